@@ -1,0 +1,33 @@
+"""Collaborative filtering on Apache Spark that uses what is known about users and items.
+
+The public surface is the names below, `sparkcf.ml` and `sparkcf.cli.main`. Every other module is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sparkcf.errors import InputError
+
+if TYPE_CHECKING:
+    from sparkcf.model import Model, load
+    from sparkcf.models.spectral.losses import Loss
+    from sparkcf.models.spectral.penalties import Penalty
+    from sparkcf.training import train
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Loss", "Model", "Penalty", "load", "train"]
+
+_HOMES = {
+    "Loss": "sparkcf.models.spectral.losses",
+    "Model": "sparkcf.model",
+    "Penalty": "sparkcf.models.spectral.penalties",
+    "load": "sparkcf.model",
+    "train": "sparkcf.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, so that an executor imports only the modules that its task uses.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sparkcf' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

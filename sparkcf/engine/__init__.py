@@ -1,0 +1,1 @@
+"""Running numpy functions over shards, on Spark or in one process."""

@@ -1,0 +1,39 @@
+"""A bar at a terminal, and one line per epoch in a scheduler's log."""
+
+import logging
+import sys
+import time
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+
+class Progress:
+    def __init__(self, name: str, most_epochs: int) -> None:
+        self.name, self.most_epochs = name, most_epochs
+        self.history: list[dict[str, Any]] = []
+        self._last = time.monotonic()
+        self._bar = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
+
+    def epoch(self, **figures: float | None) -> None:
+        now = time.monotonic()
+        known = {name: float(value) for name, value in figures.items() if value is not None}
+        done = len(self.history) + 1
+        self.history.append({"epoch": done, "seconds": round(now - self._last, 3), **known})
+        self._last = now
+        recent = [record["seconds"] for record in self.history[-5:]]
+        left = min(recent) * max(self.most_epochs - done, 0)
+        shown = "".join(
+            f"{name.replace('_', ' ').replace('rmse', 'RMSE')} {value:.4f}, " for name, value in known.items()
+        )
+        line = f"{self.name} epoch {done}/{self.most_epochs}: {shown}about {left:.0f} s left"
+        if self._bar:
+            filled = "#" * min(20, 20 * done // self.most_epochs)
+            print(f"\x1b[K[{filled:<20}] {line}", end="\r", file=sys.stderr, flush=True)
+        else:
+            log.info(line)
+
+    def finish(self) -> list[dict[str, Any]]:
+        if self._bar and self.history:
+            print(file=sys.stderr)
+        return self.history

@@ -1,0 +1,125 @@
+"""Finding or starting Spark, shipping this package to its executors, and making its errors readable."""
+
+import atexit
+import logging
+import os
+import re
+import shutil
+import sys
+import tempfile
+import uuid
+import weakref
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from pyspark import SparkConf, SparkContext
+from pyspark.sql import SparkSession
+
+from sparkcf.errors import InputError
+
+# How an InputError appears in an executor's traceback. Checks written in Spark SQL raise with the same words.
+INPUT_ERROR_MARK = "sparkcf.errors.InputError: "
+
+_CONNECT = (
+    "this is a Spark Connect session, which has no RDDs, and sparkcf needs them. "
+    "Use spark-submit or a classic session (unset SPARK_REMOTE; on Databricks, use dedicated access mode)."
+)
+_COMMAND_LINE_DEFAULTS = {
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.legacy.javaCharsets": "true",  # Spark 4 otherwise refuses windows-1252
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+}
+_shipped: "weakref.WeakSet[SparkContext]" = weakref.WeakSet()
+
+
+def start(name: str = "sparkcf", log_level: str = "OFF", catalog: bool = False) -> SparkSession:
+    """The running session, untouched, or else a new one: local, unless the job was submitted to a cluster."""
+    if running := SparkSession.getActiveSession():
+        return prepare(running)
+    if os.environ.get("SPARK_REMOTE"):
+        raise InputError(_CONNECT)
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:
+        require_java()
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    SparkContext._ensure_initialized()  # so that SparkConf sees spark-submit's options
+    conf = SparkConf()
+    defaults = {**_COMMAND_LINE_DEFAULTS, "spark.log.level": log_level}
+    if catalog:
+        defaults["spark.sql.catalogImplementation"] = "hive"
+    for key, value in defaults.items():
+        conf.setIfMissing(key, value)
+    if conf.get("spark.app.name", "").endswith(("pyspark-shell", ".py")):
+        conf.setAppName(name)
+    for noisy in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(noisy).disabled = True
+    return prepare(SparkSession.builder.config(conf=conf).getOrCreate())
+
+
+def prepare(spark: SparkSession) -> SparkSession:
+    """Send this package to the executors, once per Spark context."""
+    if ".connect." in type(spark).__module__:
+        raise InputError(_CONNECT)
+    if spark.sparkContext not in _shipped:
+        folder = tempfile.mkdtemp(prefix="sparkcf-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        archive = Path(folder, f"sparkcf-{uuid.uuid4().hex[:8]}.zip")
+        with zipfile.ZipFile(archive, "w") as zipped:
+            _add_sources(zipped, resources.files("sparkcf"), "sparkcf")
+        spark.sparkContext.addPyFile(archive.as_uri())
+        _shipped.add(spark.sparkContext)
+    return spark
+
+
+@contextmanager
+def step(spark: SparkSession, description: str) -> Iterator[None]:
+    """Name the jobs inside in Spark's UI, and let an executor's InputError out as itself."""
+    context, key = spark.sparkContext, "spark.job.description"
+    outer: Any = context.getLocalProperty(key)
+    context.setLocalProperty(key, f"sparkcf: {description}")
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        text = _full_text(error)
+        if found := re.search(re.escape(INPUT_ERROR_MARK) + r"(.*?)( SQLSTATE: \w+)?$", text, re.MULTILINE):
+            raise InputError(found[1]) from None
+        if found := re.search(r"(?:error while reading file|Could not read footer for file:?) (\S+)", text):
+            raise InputError(f"cannot read {found[1]} {root_cause(error)}. Mend or export it again.") from None
+        raise
+    finally:
+        if context._jsc is not None:
+            context.setLocalProperty(key, outer)
+
+
+def root_cause(error: Exception) -> str:
+    """The one line of a Java or Python trace that says what happened."""
+    lines = re.findall(r"^(?:Caused by: |: )?[\w.$]*(?:Error|Exception)\w*: (.+)$", _full_text(error), re.MULTILINE)
+    cause = lines[-1] if lines else next(iter(str(error).strip().splitlines()), type(error).__name__)
+    return re.sub(r" SQLSTATE: \w+", "", cause)[:400].rstrip(". ")
+
+
+def _full_text(error: Exception) -> str:
+    return f"{error}\n{getattr(error, '_stackTrace', None) or getattr(error, 'stackTrace', None) or ''}"
+
+
+def require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which(os.path.join(home, "bin", "java") if home else "java"):
+        raise InputError(
+            f"Spark needs Java 17 or 21, and there is none {f'in JAVA_HOME ({home})' if home else 'on the PATH'}. "
+            "Install it (`apt install openjdk-17-jre-headless`, `brew install openjdk@17`) or set JAVA_HOME."
+        )
+
+
+def _add_sources(zipped: zipfile.ZipFile, folder: Any, name: str) -> None:
+    # Through importlib.resources, because in cluster deploy mode the package is itself inside a zip.
+    for entry in folder.iterdir():
+        if entry.is_dir():
+            _add_sources(zipped, entry, f"{name}/{entry.name}")
+        elif entry.name.endswith(".py"):
+            zipped.writestr(f"{name}/{entry.name}", entry.read_bytes())

@@ -1,0 +1,15 @@
+"""The error for anything that the user can mend."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad data or settings. The message is one line, which names the cause and the remedy."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    names = sorted(known)
+    nearest = difflib.get_close_matches(name.lower(), names, n=1)
+    hint = f'Did you mean "{nearest[0]}"?' if nearest else f"Choose from: {', '.join(names)}."
+    return InputError(f'unknown {kind} "{name}". {hint}')
