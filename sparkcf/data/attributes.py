@@ -1,0 +1,160 @@
+"""Checking an attribute table, and deciding from its values how each column is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sparkcf.data import values
+from sparkcf.data.encoding import Attribute, Encoding, canonical, members
+from sparkcf.data.limits import MOST_LABEL_UNITS
+from sparkcf.engine.parcels import hash_ids
+from sparkcf.errors import InputError, unknown_name
+
+KINDS = ("category", "flag", "set", "number", "date", "vector", "skip")
+SAMPLE_ROWS = 20_000
+_BINS = 8
+
+
+@dataclass(frozen=True)
+class AttributeRules:
+    table: str
+    role: str
+    id_column: str = "id"
+    shown: dict[str, str] = field(default_factory=dict)  # each column's name as the user spells it
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    day_first: bool | None = None
+
+
+def clean_attributes(table: pa.Table | None, rules: AttributeRules | None) -> pd.DataFrame:
+    """One row per id, indexed by it."""
+    if table is None or rules is None:
+        return pd.DataFrame(index=pd.Index([], dtype=object))
+    rows = table.to_pandas().dropna(subset=["id"]).fillna("").drop_duplicates().set_index("id")
+    rows.columns = [name.removeprefix("attribute_") for name in rows.columns]
+    if rows.index.has_duplicates:
+        repeated = rows[rows.index.duplicated(keep=False)].apply(values.tidy)
+        differing = repeated.groupby(level=0).nunique().stack().loc[lambda distinct: distinct > 1]
+        if len(differing):
+            id_, name = differing.index[0]
+            raise InputError(
+                f'{rules.table} lists id "{id_}" twice, with different values of "{rules.shown.get(name, name)}". '
+                "Keep one row per id."
+            )
+    return rows[~rows.index.duplicated()]
+
+
+def sample(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows that decide the encoding: the same ones however the table is ordered or split."""
+    return rows.iloc[np.argsort(hash_ids(rows.index.to_numpy()))[:SAMPLE_ROWS]]
+
+
+def fit_encoding(rows: pd.DataFrame, rules: AttributeRules, most_choices: int) -> tuple[Encoding, dict[str, str]]:
+    """The encoding, and a line on how each column was read."""
+    for name in rules.overrides:
+        if name not in rows.columns:
+            raise unknown_name(f"column of {rules.table}", name, rows.columns)
+    attributes, notes = [], {}
+    for name in sorted(rows.columns):
+        text = values.tidy(rows[name])
+        attribute, note = _read_column(name, text[text != ""].reset_index(drop=True), rules, most_choices)
+        notes[rules.shown.get(name, name)] = note
+        if attribute:
+            attributes.append(attribute)
+    encoding = Encoding(attributes)
+    if len(encoding.names) > MOST_LABEL_UNITS:
+        raise InputError(
+            f"the columns of {rules.table} make {len(encoding.names):,} units, past the limit of {MOST_LABEL_UNITS:,}. "
+            f"Lower max_categories, or skip columns: --set {rules.role}.attributes.NAME=skip."
+        )
+    return encoding, notes
+
+
+def _read_column(name: str, text: pd.Series, rules: AttributeRules, most_choices: int) -> tuple[Attribute | None, str]:
+    override, option = rules.overrides.get(name), f"{rules.role}.attributes.{name}"
+    edges = override if isinstance(override, list) else None
+    if edges is not None and not (edges and all(isinstance(edge, int | float) for edge in edges)):
+        raise InputError(f"{option} is {edges!r}, but bin edges must be a list of numbers.")
+    if edges is None and override is not None and override not in KINDS:
+        raise unknown_name(f"kind for {option}", str(override), KINDS)
+    if override == "skip" or text.empty:
+        return None, "skipped, as asked" if override == "skip" else "skipped: empty, or of a nested type"
+    if text.nunique() == 1 and canonical(text[:1])[0] not in values.FLAGS:
+        return None, "skipped: constant"
+    kind = "number" if edges else override or _guess_kind(text)
+    if kind == "flag":
+        if canonical(text).map(values.FLAGS).nunique() < 2:
+            return None, "skipped: constant"
+        return Attribute(name, kind, ["yes"]), "flag"
+    if kind in ("category", "set"):
+        return _choices(Attribute(name, kind), text, most_choices, forced=bool(override))
+    if kind == "skip":
+        return None, "skipped: a row number"
+    attribute = Attribute(name, kind)
+    if kind == "vector":
+        attribute = replace(attribute, centre=[0.0] * int(members(text).groupby(level=0).size().mode()[0]))
+    if kind == "date":
+        attribute = replace(attribute, day_first=_day_first(name, text, rules))
+    return _reals(attribute, text, edges, option)
+
+
+def _guess_kind(text: pd.Series) -> str:
+    distinct = canonical(pd.Series(text.unique()))
+    if distinct.isin(values.FLAGS).all():
+        return "flag"
+    if text.str.contains("|", regex=False).any() or text.str.match(r"\[.*\]$").all():
+        parts = members(text[:200])
+        numbers = values.numbers(parts)
+        is_vector = parts.groupby(level=0).size().nunique() == 1 and np.isfinite(numbers).all() and (numbers % 1).any()
+        return "vector" if is_vector else "set"
+    numbers = values.numbers(text)
+    if np.isfinite(numbers).mean() >= 0.9 and not distinct.str.match(r"0\d").any():
+        counts_rows = len(text) >= 50 and len(distinct) == len(text) and np.ptp(numbers) == len(text) - 1
+        return "skip" if counts_rows else "number"
+    return "date" if np.isfinite(values.dates(text[:200], None)).mean() >= 0.9 else "category"
+
+
+def _day_first(name: str, text: pd.Series, rules: AttributeRules) -> bool | None:
+    try:
+        return values.day_comes_first(text) if rules.day_first is None else rules.day_first
+    except values.AmbiguousDates as example:
+        raise InputError(
+            f'the date "{example}" in column "{rules.shown.get(name, name)}" of {rules.table} could be day first or '
+            f"month first. Say which: --set {rules.role}.day_first=true or false."
+        ) from None
+
+
+def _choices(attribute: Attribute, text: pd.Series, most: int, forced: bool) -> tuple[Attribute | None, str]:
+    parts = canonical(members(text) if attribute.kind == "set" else text)
+    counts = parts.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    if not forced and (counts.empty or (len(counts) > len(parts) / 2 and len(parts) >= 20) or counts.max() == 1):
+        return None, f"skipped: free text or near-unique ({len(counts):,} values)"
+    kept = f", the {most} most frequent kept" if len(counts) > most else ""
+    return replace(attribute, choices=sorted(counts.index[:most])), f"{attribute.kind} of {len(counts):,} values{kept}"
+
+
+def _reals(
+    attribute: Attribute, text: pd.Series, edges: list[float] | None, option: str
+) -> tuple[Attribute | None, str]:
+    reals = attribute.reals(text)
+    readable = np.isfinite(reals).all(1)
+    if not readable.any():
+        raise InputError(f'{option} is "{attribute.kind}", but the column holds values such as "{text[0][:40]}".')
+    reals = reals[readable]
+    if not np.ptp(reals, axis=0).any():
+        return None, "skipped: constant"
+    rest = "" if readable.all() else f'; values such as "{text[~readable].iloc[0][:40]}" count as missing'
+    if attribute.kind == "vector":
+        spread = float(np.sqrt(reals.var(0).sum()))
+        return replace(attribute, centre=reals.mean(0).tolist(), spread=spread), f"vector of {reals.shape[1]}{rest}"
+    if edges is None:
+        distinct = np.unique(reals)
+        quantiles = np.quantile(reals, np.arange(1, _BINS) / _BINS, method="higher")
+        edges = np.setdiff1d(distinct if len(distinct) <= _BINS else np.r_[quantiles], distinct[:1]).tolist()
+        edges = edges or [float(distinct[1])]
+    edges = sorted({float(edge) for edge in edges})
+    binned = replace(attribute, edges=edges, centre=[float(reals.mean())], spread=2 * float(reals.std()))
+    return binned, f"{attribute.kind} in {len(edges) + 1} bins{rest}"

@@ -1,0 +1,156 @@
+"""Finding columns by their usual names, and selecting them in the one shape that the rest of the package reads."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sparkcf.data.options import Table
+from sparkcf.engine.session import INPUT_ERROR_MARK
+from sparkcf.errors import InputError
+
+USUAL_NAMES = {
+    "user": ("userid", "user", "customerid", "uid"),
+    "item": ("itemid", "movieid", "item", "productid", "movie"),
+    "rating": ("rating", "ratings", "stars"),
+    "time": ("timestamp", "time", "ratedat", "date", "datetime", "ts"),
+}
+
+
+def squeeze(name: str) -> str:
+    """`User ID`, `user_id` and `userId` are one name."""
+    return re.sub(r"[\W_]+", "", name).lower()
+
+
+def column(name: str) -> Column:
+    """A column whose name may hold dots and backticks."""
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+def refuse(message: str, example: Column) -> Column:
+    """An expression that fails the job with an InputError. `{}` in the message stands for the example."""
+    before, _, after = message.rpartition("{}")
+    shown = F.regexp_replace(F.substring(example.cast("string"), 1, 80), r"\s", " ")
+    return F.raise_error(F.concat(F.lit(INPUT_ERROR_MARK + before), shown, F.lit(after)))
+
+
+@dataclass(frozen=True)
+class ColumnNames:
+    """The names that the user gave, if any."""
+
+    user: str | None = None
+    item: str | None = None
+    rating: str | None = None
+    time: str | None = None
+    binding: bool = True  # whether the ratings table must use them
+
+    def named(self) -> dict[str, str]:
+        return {meaning: getattr(self, meaning) for meaning in USUAL_NAMES if getattr(self, meaning)}
+
+    def candidates(self, meaning: str, role: str, own_id: str | None = None) -> list[str]:
+        """Names to look for, best first."""
+        given = getattr(self, meaning)
+        if own_id or (given and role == "ratings" and self.binding):
+            return [own_id or given]
+        bare_id = ["id"] if role in ("users", "items", "for_users") else []
+        return [*([given] if given else []), *USUAL_NAMES[meaning], *bare_id]
+
+    def find(self, table: Table, meaning: str) -> str | None:
+        names: Sequence[str] = table.frame.columns
+        for wanted in self.candidates(meaning, table.role, table.options.id):
+            matches = [name for name in names if squeeze(name) == squeeze(wanted)]
+            if len(matches) > 1 and sum(name.lower() == wanted.lower() for name in names) != 1:
+                raise InputError(f"{table.name} has several {meaning} columns ({', '.join(matches)}). Remove one.")
+            if matches:
+                return next((name for name in matches if name.lower() == wanted.lower()), matches[0])
+        return None
+
+    def require(self, table: Table, meaning: str) -> str:
+        if found := self.find(table, meaning):
+            return found
+        given = table.options.id or getattr(self, meaning)
+        remedy = f"--set {table.role}.id=NAME" if table.role in ("users", "items") else f"--{meaning}-col"
+        raise InputError(
+            f"{table.name} has no {meaning} column{f' named {given!r}' if given else ''}. "
+            f"Its columns are: {', '.join(table.frame.columns)}. Name the right one with {remedy}."
+        )
+
+
+def id_column(table: Table, name: str) -> Column:
+    """Integers stay as they are, which is faster to ship; any other id becomes its text."""
+    kind, ids = table.frame.schema[name].dataType, column(name)
+    if isinstance(kind, T.IntegralType):
+        return ids
+    if isinstance(kind, T.FloatType | T.DoubleType):
+        # A whole number in a float column is what pandas makes of integers with a gap.
+        exact = (ids == F.floor(ids)) & (F.abs(ids) < (2**24 if isinstance(kind, T.FloatType) else 2**53))
+        message = f'column "{name}" of {table.name} holds {{}}, which is no exact id. Store ids as integers or text.'
+        return F.when(ids.isNull() | F.isnan(ids), None).when(exact, ids.cast("long")).otherwise(refuse(message, ids))
+    if isinstance(kind, T.StringType | T.DecimalType | T.NullType):
+        return F.when(ids.cast("string") != "", ids.cast("string"))
+    raise InputError(f'column "{name}" of {table.name} is {kind.simpleString()}. Ids must be integers or text.')
+
+
+def number_column(table: Table, name: str) -> Column:
+    """Text stays text, to be parsed where a bad value can be shown."""
+    kind = table.frame.schema[name].dataType
+    if isinstance(kind, T.NumericType | T.BooleanType | T.NullType):
+        return column(name).cast("double")
+    if isinstance(kind, T.StringType):
+        return column(name)
+    raise InputError(f'column "{name}" of {table.name} is {kind.simpleString()}, but must hold numbers.')
+
+
+def select_ratings(table: Table, names: ColumnNames) -> tuple[DataFrame, ColumnNames]:
+    """user, item, rating and perhaps time, and what they were called."""
+    user, item, rating = (names.require(table, meaning) for meaning in ("user", "item", "rating"))
+    if len({user, item, rating}) < 3:
+        raise InputError(f"the user, item and rating columns of {table.name} must differ: {user}, {item}, {rating}.")
+    time = names.require(table, "time") if names.time and names.binding else names.find(table, "time")
+    chosen = [id_column(table, user).alias("user"), id_column(table, item).alias("item")]
+    chosen.append(number_column(table, rating).alias("rating"))
+    if time:
+        is_date = isinstance(table.frame.schema[time].dataType, T.DateType | T.TimestampType | T.TimestampNTZType)
+        seconds = column(time).cast("timestamp").cast("double") if is_date else number_column(table, time)
+        chosen.append(seconds.alias("time"))
+    return table.frame.select(chosen), ColumnNames(user, item, rating, time)
+
+
+def select_attributes(table: Table, id_name: str) -> DataFrame:
+    """The id, then every other column as text, so that a value means the same in every file format."""
+    chosen = [id_column(table, id_name).cast("string").alias("id")]
+    seen = {"": id_name}
+    for each in table.frame.schema:
+        if each.name == id_name or not squeeze(each.name):
+            continue
+        if (other := seen.setdefault(squeeze(each.name), each.name)) != each.name:
+            raise InputError(f'{table.name} has both "{other}" and "{each.name}". Rename or remove one.')
+        chosen.append(_as_text(each).alias(f"attribute_{squeeze(each.name)}"))
+    return table.frame.select(chosen)
+
+
+def select_kernel(table: Table) -> DataFrame:
+    if len(table.frame.columns) != 3:
+        raise InputError(
+            f"{table.name} has {len(table.frame.columns)} columns, but a kernel has three: id, id, similarity. "
+            "Write a square matrix as one row per pair."
+        )
+    table = Table(table.frame.toDF("first", "second", "similarity"), table.role, table.name)
+    ids = [id_column(table, name).alias(name) for name in ("first", "second")]
+    return table.frame.select(*ids, number_column(table, "similarity").alias("similarity"))
+
+
+def _as_text(field: T.StructField) -> Column:
+    values, kind = column(field.name), field.dataType
+    if type(kind).__name__ == "VectorUDT":
+        from pyspark.ml.functions import vector_to_array  # slow to import, and rarely needed
+
+        values, kind = vector_to_array(values), T.ArrayType(T.DoubleType())
+    if isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.AtomicType):
+        return F.array_join(values.cast("array<string>"), "|")
+    if isinstance(kind, T.AtomicType) and not isinstance(kind, T.BinaryType):
+        return values.cast("string")
+    return F.lit(None).cast("string")

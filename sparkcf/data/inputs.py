@@ -1,0 +1,80 @@
+"""The training tables as Spark DataFrames, and the way from them to a dataset."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from pyspark.sql import DataFrame, SparkSession
+
+from sparkcf.data.attributes import AttributeRules
+from sparkcf.data.columns import ColumnNames, select_attributes, select_kernel, select_ratings, squeeze
+from sparkcf.data.dataset import Dataset, open_dataset
+from sparkcf.data.kernels import NO_KERNEL, KernelRoot, kernel_root
+from sparkcf.data.limits import MOST_RATINGS_PER_SHARD
+from sparkcf.data.options import Table
+from sparkcf.data.ratings import RatingRules
+from sparkcf.data.survey import Rules
+from sparkcf.engine.routing import route
+from sparkcf.errors import InputError
+from sparkcf.settings import Settings
+
+_RATINGS_PER_SHARD = 2_000_000
+
+
+@dataclass(frozen=True)
+class Inputs:
+    ratings: Table
+    users: Table | None = None
+    items: Table | None = None
+    user_kernel: Table | None = None
+    item_kernel: Table | None = None
+    names: ColumnNames = field(default_factory=ColumnNames)
+
+    @property
+    def spark(self) -> SparkSession:
+        return self.ratings.frame.sparkSession
+
+    @property
+    def found_names(self) -> ColumnNames:
+        return select_ratings(self.ratings, self.names)[1]
+
+    @contextmanager
+    def dataset(self, settings: Settings) -> Iterator[Dataset]:
+        frames = {}
+        frames["ratings"], rating_rules = rating_rows(self.ratings, self.names, settings.duplicates)
+        attribute_rules = {}
+        for table in filter(None, (self.users, self.items)):
+            frames[table.role], attribute_rules[table.role] = attribute_rows(table, self.found_names)
+        count = shard_count(frames["ratings"].count(), settings.shards)
+        kernels = [_root(table, count, settings.seed) for table in (self.user_kernel, self.item_kernel)]
+        with open_dataset(route(frames, count), Rules(rating_rules, **attribute_rules), settings, *kernels) as dataset:
+            yield dataset
+
+
+def shard_count(ratings: int, given: int | None) -> int:
+    """From the data and never the cluster, so that a run gives the same model anywhere."""
+    if given and ratings > given * MOST_RATINGS_PER_SHARD:
+        raise InputError(f"--shards {given} puts over {MOST_RATINGS_PER_SHARD:,} ratings in a shard. Use more.")
+    return given or 2 ** math.ceil(math.log2(max(2, ratings / _RATINGS_PER_SHARD)))
+
+
+def rating_rows(table: Table, names: ColumnNames, duplicates: str | None) -> tuple[DataFrame, RatingRules]:
+    frame, found = select_ratings(table, names)
+    if duplicates == "latest" and not found.time:
+        raise InputError(f'duplicates is "latest", but {table.name} has no time column. Name it with --time-col.')
+    if duplicates in ("mean", "keep", "error"):
+        frame = frame.drop("time")
+    return frame, RatingRules(table.name, table.role, str(found.rating), duplicates, table.options.day_first)
+
+
+def attribute_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, AttributeRules]:
+    id_name = names.require(table, table.role.removesuffix("s"))
+    rules = AttributeRules(table.name, table.role, id_name, day_first=table.options.day_first)
+    shown = {squeeze(name): name for name in table.frame.columns}
+    overrides = {squeeze(name): kind for name, kind in table.options.attributes.items()}
+    return select_attributes(table, id_name), replace(rules, shown=shown, overrides=overrides)
+
+
+def _root(table: Table | None, count: int, seed: int) -> KernelRoot:
+    return kernel_root(route({"kernel": select_kernel(table)}, count), table.name, seed) if table else NO_KERNEL
