@@ -1,0 +1,1 @@
+"""The models. Their maths is numpy over shards and knows nothing of Spark."""

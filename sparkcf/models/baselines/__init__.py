@@ -1,0 +1,1 @@
+"""The models that the papers compare against, and the plain baselines."""

@@ -1,0 +1,147 @@
+"""`lcmf`, `lcmc` and `sparse-mf`, by alternating least squares. The driver holds every item's normal equations."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sparkcf.arrays import Bools, Floats, Sparse
+from sparkcf.data.dataset import Dataset
+from sparkcf.data.encoding import CHOICE, SWITCH, Encoding, has_labels
+from sparkcf.data.scale import Scale
+from sparkcf.data.users import UserShard
+from sparkcf.engine.progress import Progress
+from sparkcf.models.baselines.factors import FactorPredictor, LabelFit, normal_equations, solve_each
+from sparkcf.models.groundwork import BIAS_RIDGE, Groundwork, holds_out_much, noise_singular_value
+from sparkcf.models.predictor import Fit, with_zero_row
+from sparkcf.models.spectral.settings import STRENGTH
+from sparkcf.models.validation import judged_pairs, rmse, squared_error
+from sparkcf.settings import Settings, setting
+
+_LASSO_SWEEPS = 20
+
+
+@dataclass(frozen=True)
+class FactorSettings(Settings):
+    epochs: int = setting(16, "Alternating passes.", low=1, high=100_000)
+    rank: int = setting(10, "Factors.", low=1, high=500)
+    lambda_: float | None = setting(None, "The ridge, for ratings in units of their noise.", float, low=1e-9)
+    strength: float = setting(0.45, STRENGTH, low=1e-6)
+
+
+@dataclass(frozen=True)
+class LcmfSettings(FactorSettings):
+    delta: float = setting(4.0, "The weight of the labels against the ratings.", low=0)
+
+
+@dataclass(frozen=True)
+class LcmcSettings(LcmfSettings):
+    rank: int = setting(40, "The most factors. The nuclear norm decides how many are used.", low=1, high=500)
+
+
+@dataclass(frozen=True)
+class SparseSettings(FactorSettings):
+    lasso: float = setting(0.15, "The weight of the item factors' L1 norm, over lambda.", low=0)
+
+
+def fit_alternating(dataset: Dataset, ground: Groundwork, settings: FactorSettings, _: Any) -> Fit:
+    strength = settings.lambda_ or settings.strength * noise_singular_value(dataset)
+    delta, labels = getattr(settings, "delta", 0.0), dataset.items.labels
+    factors = np.random.default_rng(settings.seed).normal(0, 0.1, (len(dataset.items), settings.rank))
+    items = np.column_stack([factors * (dataset.totals.counts > 0)[:, None], ground.item_bias / ground.noise])
+    model = FactorPredictor(
+        ground.mean,
+        ground.noise,
+        with_zero_row(items.astype(np.float32)),
+        np.r_[np.full(settings.rank, strength), BIAS_RIDGE],
+        user_labels=_label_fit(dataset.user_encoding, dataset.shards.total(_label_sums), settings.rank, delta),
+        item_labels=_label_fit(dataset.item_encoding, _sums(labels), settings.rank, delta),
+    )
+    finishing = settings.epochs // 6 if holds_out_much(dataset) else 0
+    progress, checked, error = Progress("factorisation", settings.epochs), model, None
+    for epoch in range(settings.epochs):
+        everything = epoch >= settings.epochs - finishing
+        found = dataset.shards.total(_round, model, everything, dataset.totals.training_counts > 0, dataset.scale)
+        if not everything:
+            checked, error = model, rmse(found["validation"])
+        model = _with_new_items(model, found, labels, settings, strength)
+        progress.epoch(validation_rmse=None if everything else error)
+    zeros = float(np.mean(model.items[:-1][dataset.totals.counts > 0, :-1] == 0))
+    return Fit(model, checked, error, progress.finish(), {"lambda": strength, "zero_item_factors": zeros})
+
+
+def driver_bytes(dataset: Dataset, settings: FactorSettings) -> float:
+    return 40.0 * len(dataset.items) * (settings.rank + 1) ** 2
+
+
+def lasso(grams: Floats, rights: Floats, start: Floats, weights: Floats) -> Floats:
+    """Minimise x'Gx/2 - b'x + sum(weights * |x|) for each row, by coordinate descent."""
+    solution = start.copy()
+    for column in list(range(solution.shape[1])) * _LASSO_SWEEPS:
+        curvature = grams[:, column, column]
+        pull = rights[:, column] - np.einsum("ij,ij->i", grams[:, column], solution) + curvature * solution[:, column]
+        solution[:, column] = np.sign(pull) * np.maximum(np.abs(pull) - weights[column], 0) / curvature
+    return solution
+
+
+def _with_new_items(
+    model: FactorPredictor, found: dict[str, Any], labels: Sparse, settings: FactorSettings, strength: float
+) -> FactorPredictor:
+    grams, rights = found["items"]
+    if isinstance(settings, SparseSettings):
+        # The L1 norm takes the ridge's place; a trace of ridge keeps unrated items defined.
+        ridge, weights = np.r_[np.full(settings.rank, 0.25 * strength), BIAS_RIDGE], np.r_[np.ones(settings.rank), 0]
+        items = lasso(grams + np.diag(ridge), rights, model.items[:-1], weights * settings.lasso * strength)
+        return replace(model, items=with_zero_row(items))
+    if model.item_labels:
+        grams, rights = map(np.add, (grams, rights), model.item_labels.terms(labels))
+    items = solve_each(grams + np.diag(model.ridge), rights)
+    return replace(
+        model,
+        items=with_zero_row(items),
+        user_labels=model.user_labels and _refitted(model.user_labels, found["labels"], strength),
+        item_labels=model.item_labels
+        and _refitted(model.item_labels, _moments(model.item_labels, labels, items), strength),
+    )
+
+
+def _round(shard: UserShard, model: FactorPredictor, everything: bool, trained: Bools, scale: Scale) -> dict[str, Any]:
+    users = shard.visible(everything)
+    states = model.states(users)
+    targets = users.ratings.copy()
+    targets.data = (targets.data - model.mean) / model.unit - np.repeat(states[:, -1], users.counts)
+    rows, items, ratings = judged_pairs(shard, trained)
+    return {
+        "items": normal_equations(
+            targets.T.tocsr(), np.column_stack([states[:, :-1], np.ones(len(states), np.float32)])
+        ),
+        "labels": _moments(model.user_labels, users.labels, states) if model.user_labels else 0,
+        "validation": squared_error(model.pairs(replace(users, states=states), rows, items), ratings, scale),
+    }
+
+
+def _moments(fit: LabelFit, labels: Sparse, rows: Floats) -> tuple[Floats, Floats]:
+    factors = rows[:, :-1] * has_labels(labels)[:, None]
+    return factors.T @ factors, factors.T @ fit.centred(labels)
+
+
+def _refitted(fit: LabelFit, moments: tuple[Floats, Floats], strength: float) -> LabelFit:
+    gram, right = moments
+    return replace(
+        fit, loadings=with_zero_row(np.linalg.solve(gram + strength / fit.weight * np.eye(len(gram)), right))
+    )
+
+
+def _label_fit(encoding: Encoding, sums: tuple[Floats, int], rank: int, delta: float) -> LabelFit | None:
+    columns = np.flatnonzero(np.isin(encoding.sorts, (CHOICE, SWITCH)))
+    if not (delta and len(columns)):
+        return None
+    return LabelFit(columns, sums[0][columns] / max(sums[1], 1), np.zeros((rank + 1, len(columns))), delta)
+
+
+def _sums(labels: Sparse) -> tuple[Floats, int]:
+    return np.asarray(labels.sum(0)).ravel(), int(has_labels(labels).sum())
+
+
+def _label_sums(shard: UserShard) -> tuple[Floats, int]:
+    return _sums(shard.users.labels)

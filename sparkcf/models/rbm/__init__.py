@@ -1,0 +1,1 @@
+"""The label-consistent restricted Boltzmann machine of Verma, Patel and Majumdar."""

@@ -1,0 +1,63 @@
+"""The machine's equations. Hidden units are centred on 1/2 and label units on their rates.
+
+The weight between level k of a column and a hidden unit is `basis[k] @ weights["rating"][column]`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparkcf.arrays import Floats, Ints, Sparse
+from sparkcf.data.scale import Scale
+from sparkcf.data.users import Users
+from sparkcf.engine.batches import chunks
+from sparkcf.models.rbm.units import LabelUnits, softmax_columns
+
+# "rating": (columns + 1, directions, hidden), the last row all 0. "label": (units, hidden). "hidden": (hidden,).
+Weights = dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    scale: Scale
+    basis: Floats  # (levels, directions)
+    labels: LabelUnits
+    column_logits: Floats  # (columns + 1, levels)
+
+
+def hidden_drive(weights: Weights, architecture: Architecture, cases: Users) -> Floats:
+    """The logit of p(h = 1 | ratings, labels), equation 19. Returns (cases, hidden)."""
+    drive = weights["hidden"] + _rating_drive(weights["rating"], architecture, cases.ratings)
+    for part in chunks(len(cases), 4096):
+        drive[part] += architecture.labels.centred(cases.labels[part])[0] @ weights["label"]
+    return drive
+
+
+def _rating_drive(weights: Floats, architecture: Architecture, ratings: Sparse) -> Floats:
+    columns, directions, hidden = weights.shape
+    units = ratings.indices[:, None] * directions + np.arange(directions, dtype=np.int32)
+    values = architecture.basis.take(architecture.scale.level_of(ratings.data), 0)
+    shape = (ratings.shape[0], columns * directions)
+    return sp.csr_matrix((values.ravel(), units.ravel(), ratings.indptr * directions), shape) @ weights.reshape(
+        -1, hidden
+    )
+
+
+def rating_distribution(
+    drive: Floats, cases: Ints, weights: Floats, columns: Ints, basis: Floats, logits: Floats
+) -> Floats:
+    """p(rating = k | the case's ratings and labels), equation 13, for each (cases[n], columns[n]).
+
+    drive: (cases, hidden). weights: (columns, directions, hidden). logits and the result: (pairs, levels).
+    """
+    levels, hidden = len(basis), drive.shape[1]
+    energy, ones = np.empty((levels, len(cases)), np.float32), np.ones(hidden, np.float32)
+    for part in chunks(len(cases), max(1, 150_000 // (levels * hidden))):
+        chosen = weights[columns[part]].transpose(1, 0, 2)
+        terms = (basis @ chosen.reshape(len(chosen), -1)).reshape(levels, -1, hidden)
+        terms += np.clip(drive[cases[part]], -20, 20)
+        np.exp(np.minimum(terms, 80, out=terms), out=terms)
+        terms += 1
+        energy[:, part] = np.log(terms, out=terms) @ ones - 0.5 * basis @ (chosen @ ones)
+    return softmax_columns(energy + logits.T).T

@@ -1,0 +1,1 @@
+"""Kernel collaborative filtering with spectral regularisation, after Abernethy, Bach, Evgeniou and Vert."""

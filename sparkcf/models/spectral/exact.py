@@ -1,0 +1,167 @@
+"""The solver that holds alpha whole: accelerated proximal gradient, for any spectral penalty, on small problems."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparkcf.arrays import Floats, Sparse
+from sparkcf.data.dataset import Dataset
+from sparkcf.data.users import stacked
+from sparkcf.engine.batches import row_numbers
+from sparkcf.models.spectral.kernels import history_features
+from sparkcf.models.spectral.penalties import Penalty
+from sparkcf.models.spectral.problem import Problem, Solution
+from sparkcf.models.spectral.solver import Iteration, Solver
+from sparkcf.models.validation import judged_pairs, rmse, squared_error
+
+MOST_PER_SIDE = 2000
+STEPS_PER_ITERATION = 25
+
+Point = tuple[Floats, Floats, Floats]  # alpha, and the items' and the users' biases in their roots' coordinates
+
+
+@dataclass(frozen=True)
+class _Root:
+    """`matrix @ matrix.T` = dirac * I + features @ features.T, and `to_features` gives the features' coefficients."""
+
+    matrix: Floats
+    to_features: Floats
+
+    @classmethod
+    def of(cls, features: Sparse, dirac: float) -> "_Root":
+        spectrum, vectors = np.linalg.eigh((features @ features.T).toarray() + dirac * np.eye(features.shape[0]))
+        kept = spectrum > 1e-9 * spectrum.max()
+        lengths = np.sqrt(spectrum[kept])
+        return cls(vectors[:, kept] * lengths, features.T @ (vectors[:, kept] / lengths))
+
+
+class ExactSolver(Solver):
+    def __init__(self, dataset: Dataset, problem: Problem, features: Floats, penalty: Penalty) -> None:
+        shards, self._problem, self._penalty = dataset.shards.collect(), problem, penalty
+        self._everyone, training = stacked([s.users for s in shards]), stacked([s.training() for s in shards])
+        trained, firsts = dataset.totals.training_counts > 0, np.cumsum([0] + [len(shard.users) for shard in shards])
+        judged = [judged_pairs(shard, trained) for shard in shards]
+        judged = [(rows + first, items, ratings) for (rows, items, ratings), first in zip(judged, firsts)]
+        self._held_out = tuple(map(np.concatenate, zip(*judged)))
+        by_attribute = problem.users.kernel.features(training)
+        by_history = history_features(training.ratings, problem.users.history)[
+            :, : None if problem.users.history else 0
+        ]
+        self._user_width = by_attribute.shape[1]
+        items, users = sp.csr_matrix(features, dtype=float), sp.hstack([by_attribute, by_history], "csr", float)
+        self._items, self._users = _Root.of(items, problem.items.dirac), _Root.of(users, problem.users.dirac)
+        self._bias_roots = _Root.of(items, 1.0), _Root.of(users, 1.0)
+        alpha = np.zeros((self._items.matrix.shape[1], self._users.matrix.shape[1]))
+        self._point: Point = (alpha, np.zeros(len(features)), np.zeros(len(training)))
+        self._strength, self._caution = 0.0, 1.0
+        self._factors = alpha[:, :0], np.zeros(0), alpha[:0], np.zeros(0)
+        self._use(training.ratings)
+
+    def aim(self, strength: float) -> None:
+        self._strength, self._value = strength, math.inf
+        self._ahead, self._momentum = self._point, 1.0
+
+    def include_validation(self) -> None:
+        self._use(self._everyone.ratings)
+        self._held_out = tuple(each[:0] for each in self._held_out)
+        self.aim(self._strength)
+
+    def iterate(self) -> Iteration:
+        before = self._value
+        for _ in range(STEPS_PER_ITERATION):
+            self._step()
+        units, (rows, items, ratings) = self._problem.units, self._held_out
+        fitted = self._fitted(self._point)[items, rows]
+        error = rmse(squared_error(units.ratings(fitted), ratings, units.scale))
+        loss = float(self._problem.loss.value(fitted, units.targets(ratings)).sum())
+        return Iteration(self._value, (before - self._value) / max(abs(self._value), 1e-30), error, loss)
+
+    def solution(self) -> Solution:
+        """A = U sqrt(s) and B = V sqrt(s). The penalty's slope at each s is then the ridge on a user's own row."""
+        left, singular, right, slopes = self._factors
+        if not len(singular):
+            left, singular, right, slopes = (
+                np.zeros((len(left), 1)),
+                np.zeros(1),
+                np.zeros((1, right.shape[1])),
+                np.ones(1),
+            )
+        left, right = left * np.sqrt(singular), right.T * np.sqrt(singular)
+        (_, item_bias, user_bias), (item_root, user_root) = self._point, self._bias_roots
+        user_map = np.column_stack([self._users.to_features @ right, user_root.to_features @ user_bias])
+        arrays = (
+            np.column_stack([self._items.matrix @ left, item_root.matrix @ item_bias]),
+            np.column_stack([self._items.to_features @ left, item_root.to_features @ item_bias]),
+            *np.split(user_map, [self._user_width]),
+        )
+        items, item_map, by_attribute, by_history = (each.astype(np.float32) for each in arrays)
+        prior = np.diag(np.r_[np.maximum(slopes, 1e-6 * self._strength), self._problem.bias_penalty])
+        return Solution(items, item_map, by_attribute, by_history, prior)
+
+    def measure(self, certify: bool) -> dict[str, Any]:
+        pull = -self._smooth(self._point)[1][0]
+        certificate = {"dual_norm": float(np.linalg.norm(pull, 2)), "alignment": float(np.sum(pull * self._point[0]))}
+        return {"singular_values": self._factors[1], **(certificate if certify else {})}
+
+    def _use(self, ratings: Sparse) -> None:
+        self._pairs = ratings.indices, row_numbers(ratings.indptr)
+        self._targets = self._problem.units.targets(ratings.data).astype(np.float64)
+        self._lipschitz = math.prod(float((root.matrix**2).sum(0).max()) for root in (self._items, self._users))
+        self._bias_metrics = []
+        for root, owners in zip(self._bias_roots, self._pairs):
+            counts = np.bincount(owners, minlength=len(root.matrix))
+            self._bias_metrics.append(np.linalg.eigh(root.matrix.T @ (counts[:, None] * root.matrix)))
+
+    def _fitted(self, point: Point) -> Floats:
+        """(items, users)."""
+        item_bias, user_bias = (root.matrix @ bias for root, bias in zip(self._bias_roots, point[1:]))
+        interaction = self._items.matrix @ point[0] @ self._users.matrix.T
+        return self._problem.units.offset + interaction + item_bias[:, None] + user_bias
+
+    def _smooth(self, point: Point) -> tuple[float, Point]:
+        """The loss plus the biases' ridge, and its gradient."""
+        loss, ridge, whole = self._problem.loss, self._problem.bias_penalty, self._fitted(point)
+        fitted, slopes = whole[self._pairs], np.zeros_like(whole)
+        slopes[self._pairs] = loss.slope(fitted, self._targets)
+        to_items, to_users = (
+            (root.matrix.T @ slopes.sum(axis) + ridge * bias) * self._problem.biases
+            for root, bias, axis in zip(self._bias_roots, point[1:], (1, 0))
+        )
+        value = loss.value(fitted, self._targets).sum() + 0.5 * ridge * (point[1] @ point[1] + point[2] @ point[2])
+        return float(value), (self._items.matrix.T @ slopes @ self._users.matrix, to_items, to_users)
+
+    def _step(self) -> None:
+        """FISTA, with a step that lengthens until it fails, and a restart whenever the objective rises."""
+        value, gradient = self._smooth(self._ahead)
+        self._caution *= 0.9
+        while True:
+            trial, factors, distance = self._proximal(gradient)
+            linear = sum(np.sum(pull * (new - old)) for pull, new, old in zip(gradient, trial, self._ahead))
+            reached = self._smooth(trial)[0]
+            if reached <= value + linear + distance / 2 + 1e-12 * abs(value) or self._caution > 1e12:
+                break
+            self._caution *= 2
+        reached += self._strength * self._penalty.value(factors[1])
+        momentum = 1.0 if reached > self._value else (1 + math.sqrt(1 + 4 * self._momentum**2)) / 2
+        carry = 0.0 if reached > self._value else (self._momentum - 1) / momentum
+        alpha, item_bias, user_bias = (new + carry * (new - old) for new, old in zip(trial, self._point))
+        self._ahead, self._momentum = (alpha, item_bias, user_bias), momentum
+        self._point, self._value, self._factors = trial, reached, factors
+
+    def _proximal(self, gradient: Point) -> tuple[Point, tuple[Floats, Floats, Floats, Floats], float]:
+        """The next point, alpha's decomposition with the penalty's slopes, and the squared distance moved."""
+        step = 1 / (self._caution * self._lipschitz)
+        left, singular, right = np.linalg.svd(self._ahead[0] - step * gradient[0], full_matrices=False)
+        shrunk = np.asarray(self._penalty.shrink(singular, step * self._strength))
+        kept = shrunk > 0
+        alpha = left[:, kept] * shrunk[kept] @ right[kept]
+        distance, biases = np.sum((alpha - self._ahead[0]) ** 2) / step, []
+        for (spectrum, basis), bias, pull in zip(self._bias_metrics, self._ahead[1:], gradient[1:]):
+            move = basis @ (basis.T @ pull / (2 * (self._caution + 1) * spectrum + self._problem.bias_penalty))
+            distance += move @ pull
+            biases.append(bias - move)
+        slopes = (singular - shrunk)[kept] / step
+        return (alpha, biases[0], biases[1]), (left[:, kept], shrunk[kept], right[kept], slopes), float(distance)

@@ -1,0 +1,171 @@
+"""The solver that scales: alpha = A B', by L-BFGS at the driver, with each user's own row solved on the executors.
+
+The trace norm is the least (|A|^2 + |B|^2) / 2 over such factors, and |alpha|^2 is the trace of A'A B'B.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparkcf.arrays import Floats
+from sparkcf.data.dataset import Dataset
+from sparkcf.data.users import places
+from sparkcf.errors import InputError
+from sparkcf.models.groundwork import Groundwork
+from sparkcf.models.predictor import carried_over
+from sparkcf.models.spectral import rounds
+from sparkcf.models.spectral.certificate import residual_norm
+from sparkcf.models.spectral.elimination import Coordinates
+from sparkcf.models.spectral.lbfgs import Lbfgs
+from sparkcf.models.spectral.penalties import Mixture
+from sparkcf.models.spectral.preconditioner import Preconditioner
+from sparkcf.models.spectral.problem import Problem, Solution
+from sparkcf.models.spectral.settings import SpectralSettings
+from sparkcf.models.spectral.solver import Iteration, Solver
+from sparkcf.models.validation import rmse
+
+
+def typical_singular_value(dataset: Dataset) -> float:
+    """Of alpha, for ratings in units of their noise. It relates the quadratic penalties' lambda to the trace norm's."""
+    return 0.1 * math.sqrt(dataset.summary["raters"] * dataset.summary["rated_items"])
+
+
+class FactoredSolver(Solver):
+    """The point is a flat array of four blocks: the items' own rows of A, then `Solution`'s three maps."""
+
+    inner_tolerance = 0.01
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        ground: Groundwork,
+        problem: Problem,
+        features: Floats,
+        user_width: int,
+        settings: SpectralSettings,
+    ) -> None:
+        penalty, items = settings.penalty_function, len(features)
+        assert isinstance(penalty, Mixture)
+        self._dataset, self._ground, self._problem, self._features = dataset, ground, problem, features
+        self._penalty, self._settings, self._rank = penalty, settings, min(settings.rank, items)
+        self._sizes = [items, features.shape[1], user_width, items if problem.users.history else 0]
+        self._item_scale = problem.column_scale(problem.items, self._rank)
+        self._shards = dataset.shards.map(rounds.prepare, problem, ground.spectrum.counts > 0, False)
+        self._point = self._random_start()
+        self._strength, self._grams = 0.0, (np.zeros(0), np.zeros(0))
+        self._last = Iteration(math.inf, math.inf, None, math.inf)
+
+    def resume(self, warm: dict[str, Any], feature_names: Floats) -> bool:
+        """Start from yesterday's item factors, split afresh between today's features and the items' own rows."""
+        if "items" not in warm or warm["items"].shape[1] != self._rank + 1:
+            return False
+        own, item_map, user_map, history_map = self._blocks(self._point)
+        found = places(warm["item_ids"], self._dataset.items.ids)
+        found[self._ground.spectrum.counts == 0] = -1
+        known, old = self._features[found >= 0].astype(np.float64), warm["items"][found[found >= 0]]
+        for columns, dirac in ((slice(-1), self._problem.items.dirac), (slice(-1, None), 1.0)):
+            gram = known.T @ known + max(dirac, 1e-6) * np.eye(known.shape[1])
+            item_map[:, columns] = np.linalg.solve(gram, known.T @ old[:, columns])
+        own[found >= 0] = (old - known @ item_map) * self._item_scale / np.maximum(self._item_scale**2, 1e-6)
+        user_map[:] = carried_over(warm["user_map"], places(warm["feature_names"], feature_names), user_map)
+        if len(history_map) and len(warm["history_map"]):
+            history_map[:] = carried_over(warm["history_map"], found, history_map)
+        return True
+
+    def aim(self, strength: float) -> None:
+        self._strength = strength
+        ridge = strength * (self._penalty.linear + self._penalty.quadratic * typical_singular_value(self._dataset))
+        self._inverse = Preconditioner(self._shards, self._problem, self._features, self._ground, self._rank, ridge)
+        self._optimiser = Lbfgs(self._point, lambda gradient: self._flat(self._inverse(*self._blocks(gradient))))
+
+    def include_validation(self) -> None:
+        self.close()
+        self._shards = self._dataset.shards.map(rounds.prepare, self._problem, self._ground.spectrum.counts > 0, True)
+        self._optimiser.restart()
+
+    def iterate(self) -> Iteration:
+        before = self._optimiser.value
+        value, gradient, found = self.evaluate(self._optimiser.trial)
+        if not math.isfinite(min(before, value)) or (math.isnan(value) and math.isinf(before)):
+            raise InputError("the objective is not finite. Raise lambda, or check the loss.")
+        if not self._optimiser.tell(value, gradient):
+            return Iteration(before, math.inf, self._last.validation_rmse, self._last.validation_loss)
+        self._point, self._grams = self._optimiser.point, found["grams"]
+        gain = (before - value) / max(abs(value), 1e-30)
+        self._last = Iteration(value, gain, rmse(found["validation"]), found["validation_loss"])
+        return self._last
+
+    def evaluate(self, point: Floats) -> tuple[float, Floats, dict[str, Any]]:
+        blocks, solution = self._blocks(point), self._solution(point)
+        coordinates = Coordinates.of(self._problem, solution, self._ground.spectrum.counts)
+        found = self._shards.total(rounds.loss_and_gradient, self._problem, solution, coordinates, self.inner_tolerance)
+        item_gram, user_gram = _gram(blocks[:2]), _gram(blocks[2:]) + found["own_gram"]
+        value = found["loss"] + 0.5 * (
+            np.sum(solution.prior * user_gram) + np.sum(self._prior(0 * user_gram) * item_gram)
+        )
+        to_items = found["to_items"]
+        pulls = [
+            to_items * self._item_scale,
+            self._features.T @ to_items,
+            found["to_user_map"],
+            found["to_history_map"],
+        ]
+        priors = [self._prior(user_gram)] * 2 + [solution.prior] * 2
+        gradient = [pull + block @ prior.astype(np.float32) for pull, block, prior in zip(pulls, blocks, priors)]
+        return float(value), self._flat(gradient), {**found, "grams": (item_gram[:-1, :-1], user_gram[:-1, :-1])}
+
+    def solution(self) -> Solution:
+        return self._solution(self._point)
+
+    def measure(self, certify: bool) -> dict[str, Any]:
+        squares = np.sort(np.linalg.eigvals(self._grams[0] @ self._grams[1]).real)[::-1]
+        measures: dict[str, Any] = {"singular_values": np.sqrt(np.maximum(squares, 0))}
+        if certify and self._settings.certificate_steps:
+            solution = self.solution()
+            coordinates = Coordinates.of(self._problem, solution, self._ground.spectrum.counts)
+            measures |= residual_norm(
+                self._shards, self._problem, self._features, solution, coordinates, self._settings
+            )
+        return measures
+
+    def close(self) -> None:
+        self._shards.release()
+
+    def _solution(self, point: Floats) -> Solution:
+        own, item_map, user_map, history_map = self._blocks(point)
+        items = own * self._item_scale + self._features @ item_map
+        return Solution(items, item_map, user_map, history_map, self._prior(_gram([own, item_map])))
+
+    def _prior(self, other_gram: Floats) -> Floats:
+        """The penalty's Hessian in one row of A or B, given the other's Gram matrix."""
+        rank, prior = self._rank, np.zeros_like(other_gram)
+        prior[:rank, :rank] = self._penalty.quadratic * other_gram[:rank, :rank]
+        prior[:rank, :rank] += max(self._penalty.linear, 1e-4) * np.eye(rank)
+        prior *= self._strength
+        prior[rank, rank] = self._problem.bias_penalty
+        return prior
+
+    def _blocks(self, point: Floats) -> list[Floats]:
+        return np.split(point.reshape(-1, self._rank + 1), np.cumsum(self._sizes)[:-1])
+
+    def _flat(self, blocks: list[Floats]) -> Floats:
+        rows = np.concatenate(blocks, dtype=np.float32)
+        rows[:, -1] *= self._problem.biases
+        return rows.ravel()
+
+    def _random_start(self) -> Floats:
+        """A function of the Gram matrices alone, so that no rotation of the features can change the result."""
+        counts = self._ground.spectrum.counts[:, None]
+        noise = np.random.default_rng(self._settings.seed).standard_normal((len(counts), self._rank + 1), np.float32)
+        own, item_map, user_map, history_map = (np.zeros((size, self._rank + 1), np.float32) for size in self._sizes)
+        own[:] = 0.03 * noise * (counts > 0)
+        item_map[:] = self._features.T @ own
+        item_map *= 0.1 / max(float((self._features @ item_map).std()), 1e-12)
+        own[:, -1], item_map[:, -1] = self._ground.item_bias / self._problem.units.unit, 0
+        return self._flat([own, item_map, user_map, history_map])
+
+
+def _gram(blocks: list[Floats]) -> Floats:
+    rows = np.concatenate(blocks, dtype=np.float64)
+    return rows.T @ rows

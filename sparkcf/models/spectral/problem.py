@@ -1,0 +1,134 @@
+"""The problem that both solvers solve, set up from a dataset, and the form of its solution."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import expit, logit
+
+from sparkcf.arrays import Floats, Sparse
+from sparkcf.data.dataset import Dataset
+from sparkcf.data.encoding import Encoding
+from sparkcf.data.scale import Scale
+from sparkcf.data.users import UserShard
+from sparkcf.errors import InputError
+from sparkcf.models.groundwork import Groundwork
+from sparkcf.models.spectral.kernels import AttributeKernel, fewest, landmark_candidates
+from sparkcf.models.spectral.losses import Loss
+from sparkcf.models.spectral.settings import SpectralSettings
+
+_ATTRIBUTE_WEIGHT, _SUPPLIED_WEIGHT, _HISTORY_WEIGHT = 0.05, 0.7, 0.3
+
+
+@dataclass(frozen=True)
+class Units:
+    """Between ratings and the loss's targets. A fitted value is `offset` plus the biases plus the interaction."""
+
+    scale: Scale
+    centre: float
+    unit: float
+    offset: float
+    sharpness: float  # 0, or for two-valued losses the logit per fitted unit
+
+    def targets(self, ratings: Floats) -> Floats:
+        return ((ratings - self.centre) / self.unit).astype(np.float32)
+
+    def ratings(self, fitted: Floats) -> Floats:
+        return self.centre + self.unit * (2 * expit(self.sharpness * fitted) - 1 if self.sharpness else fitted)
+
+
+@dataclass(frozen=True)
+class Side:
+    kernel: AttributeKernel
+    history: float  # the weights of the history and Dirac kernels
+    dirac: float
+
+
+@dataclass(frozen=True)
+class Problem:
+    units: Units
+    loss: Loss
+    users: Side
+    items: Side
+    biases: bool
+    bias_penalty: float
+
+    def column_scale(self, side: Side, rank: int) -> Floats:
+        """The root of the Dirac weight for each factor. Biases are a user's or an item's own at any weight."""
+        return np.r_[np.full(rank, math.sqrt(side.dirac)), float(self.biases)].astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """alpha = A B'. Each array has a column per factor and a last one for biases. B's Dirac rows are left implicit."""
+
+    items: Floats  # X A
+    item_map: Floats  # the rows of A for the item features
+    user_map: Floats  # the rows of B for the user features
+    history_map: Floats  # the rows of B for the history features: one per item, or none
+    prior: Floats  # a user's Dirac row b costs b' prior b / 2
+
+
+def set_up(dataset: Dataset, ground: Groundwork, settings: SpectralSettings) -> tuple[Problem, Floats]:
+    """The problem, and the items' features: attributes first, then history."""
+    history = usual_history(dataset) if settings.history is None else settings.history
+    users = _side(dataset.user_encoding, dataset.user_kernel_width > 0, settings.zeta, history)
+    items = _side(dataset.item_encoding, dataset.items.kernel.shape[1] > 0, settings.eta, history)
+    if settings.attribute_kernel == "gaussian":
+        count = settings.landmarks
+        if len(users.kernel.columns):
+            found = dataset.shards.total(_user_landmarks, users.kernel, count, combine=partial(fewest, count))
+            users = _gaussian(users, found, settings.bandwidth)
+        if len(items.kernel.columns):
+            items = _gaussian(items, landmark_candidates(items.kernel, dataset.items.labels, count), settings.bandwidth)
+    features = items.kernel.features(dataset.items).toarray()
+    if items.history:
+        features = np.hstack([features, math.sqrt(items.history) * item_history_root(ground)])
+    units = _units(dataset.scale, ground, settings)
+    return Problem(units, settings.loss_function, users, items, settings.biases, settings.bias_penalty), features
+
+
+def item_history_root(ground: Groundwork) -> Floats:
+    """Of the cosine between two items' sets of raters, each rater weighted by count^-1/2."""
+    spectrum = ground.spectrum
+    lengths = np.sqrt(np.maximum(ground.item_weight, 1e-12), dtype=np.float32)[:, None]
+    return spectrum.vectors * np.sqrt(spectrum.squares) * spectrum.column_scale / lengths
+
+
+def usual_history(dataset: Dataset) -> float:
+    """Who rated what says nothing when nearly every pair is rated, as in a table of interactions."""
+    filled = dataset.summary["ratings"] / dataset.summary["raters"] / dataset.summary["rated_items"]
+    return _HISTORY_WEIGHT if filled < 0.5 else 0.0
+
+
+def usual_weight(encoding: Encoding, supplied: bool) -> float:
+    return _SUPPLIED_WEIGHT if supplied else _ATTRIBUTE_WEIGHT if encoding.attributes else 0.0
+
+
+def _side(encoding: Encoding, supplied: bool, weight: float | None, history: float) -> Side:
+    if weight is None or not usual_weight(encoding, supplied):
+        weight = usual_weight(encoding, supplied)
+    return Side(AttributeKernel.of(encoding, supplied, weight), (1 - weight) * history, (1 - weight) * (1 - history))
+
+
+def _gaussian(side: Side, candidates: dict[int, Floats], bandwidth: float) -> Side:
+    return Side(side.kernel.gaussian(np.array(list(candidates.values())), bandwidth), side.history, side.dirac)
+
+
+def _user_landmarks(shard: UserShard, kernel: AttributeKernel, count: int) -> dict[int, Sparse]:
+    return landmark_candidates(kernel, shard.users.labels, count)
+
+
+def _units(scale: Scale, ground: Groundwork, settings: SpectralSettings) -> Units:
+    if not settings.loss_function.two_valued:
+        return Units(scale, ground.mean * settings.biases, ground.noise if settings.standardize else 1.0, 0.0, 0.0)
+    if not scale.two_valued:
+        raise InputError(
+            f'loss "{settings.loss}" needs ratings with exactly two values, but these run from {scale}. '
+            "Use the squared or huber loss, or turn the ratings into 0 and 1."
+        )
+    sharpness = 3.0 if settings.loss == "hinge" else 1.0
+    share = np.clip((ground.mean - scale.low) / (scale.high - scale.low), 1e-6, 1 - 1e-6)
+    offset = float(logit(share)) / sharpness * settings.biases
+    return Units(scale, (scale.low + scale.high) / 2, (scale.high - scale.low) / 2, offset, sharpness)
