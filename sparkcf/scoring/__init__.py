@@ -1,0 +1,1 @@
+"""Predictions and lists from any trained model, computed on the executors."""

@@ -1,0 +1,101 @@
+"""Business rules: who gets a list, and which items may be on it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+from pyspark.sql import DataFrame
+
+from sparkcf.arrays import Bools, Sparse, Strings
+from sparkcf.data.columns import id_column, squeeze
+from sparkcf.data.limits import MOST_ITEMS
+from sparkcf.data.options import Table
+from sparkcf.data.users import places
+from sparkcf.engine.parcels import factorize
+from sparkcf.engine.routing import collect
+from sparkcf.errors import InputError
+from sparkcf.scoring.job import Job
+
+
+@dataclass
+class ListRules:
+    eligible: Bools | None = None  # per item, for everyone
+    frames: dict[str, DataFrame] = field(default_factory=dict)  # to be routed by user
+
+
+def read_rules(job: Job, for_users: Table | None, allow: Table | None, deny: Table | None) -> ListRules:
+    rules, catalogue = ListRules(), job.reader.scorer.item_ids
+    if for_users:
+        frame = for_users.frame.select(
+            id_column(for_users, job.names.require(for_users, "user")).alias("user")
+        ).dropna()
+        if frame.isEmpty():
+            raise InputError(f"{for_users.name} (--for-users) is empty. Check the job that writes it.")
+        rules.frames["for_users"] = frame
+    for table in filter(None, (allow, deny)):
+        user, item = job.names.find(table, "user"), job.names.require(table, "item")
+        _refuse_doubtful_columns(table, user, item)
+        ids = [id_column(table, name).alias(alias) for name, alias in ((user, "user"), (item, "item")) if name]
+        frame = table.frame.select(ids)
+        named = collect(frame.select("item").dropna().distinct().limit(4 * MOST_ITEMS))
+        if named is None and table is deny:
+            continue
+        listed = _listed_items(table, named, catalogue)
+        if user:
+            rules.frames[table.role] = _with_known_user(job, table, frame, rules)
+        else:
+            kept = listed if table is allow else ~listed
+            rules.eligible = kept if rules.eligible is None else rules.eligible & kept
+    return rules
+
+
+def pair_matrix(table: pa.Table | None, user_ids: Strings, item_ids: Strings) -> Sparse:
+    """(users, items), with an entry for each listed pair."""
+    shape = (len(user_ids), len(item_ids))
+    if table is None:
+        return sp.csr_matrix(shape, dtype=bool)
+    rows, items = (
+        places(ids, named)[codes] for ids, (codes, named) in zip((user_ids, item_ids), map(factorize, table.columns))
+    )
+    known = (rows >= 0) & (items >= 0)
+    return sp.csr_matrix((np.ones(known.sum(), bool), (rows[known], items[known])), shape)
+
+
+def _refuse_doubtful_columns(table: Table, user: str | None, item: str) -> None:
+    """Taking a per-user rule for everyone's would be a silent misread."""
+    others = [name for name in table.frame.columns if name != item]
+    doubtful = [
+        name for name in others if any(word in squeeze(name) for word in ("user", "customer", "member", "account"))
+    ]
+    if doubtful and not user:
+        raise InputError(
+            f'column "{doubtful[0]}" of {table.name} may be its users. Name it with --user-col, or drop it.'
+        )
+
+
+def _listed_items(table: Table, named: pa.Table | None, catalogue: Strings) -> Bools:
+    if named is None:
+        raise InputError(
+            f"{table.name} (--allow) is empty, so nothing could be recommended. Check the job that writes it."
+        )
+    ids = factorize(named["item"])[1]
+    listed = places(ids, catalogue) >= 0
+    if not listed.any():
+        raise InputError(
+            f'no item in {table.name} (e.g. "{ids[0]}") is in the model\'s catalogue (e.g. "{catalogue[0]}"). '
+            "Make the two id formats agree."
+        )
+    return listed
+
+
+def _with_known_user(job: Job, table: Table, frame: DataFrame, rules: ListRules) -> DataFrame:
+    named = frame.selectExpr("cast(user as string) as id")
+    sources = [job.stored, *job.arrived.values(), *filter(None, [rules.frames.get("for_users")])]
+    known = (source.selectExpr(f"cast({source.columns[0]} as string) as id") for source in sources)
+    if all(named.join(ids, "id", "left_semi").isEmpty() for ids in known):
+        raise InputError(
+            f'no user in {table.name} (e.g. "{named.head(1)[0][0]}") is known to the model '
+            f'(e.g. "{job.manifest["data"]["example_user"]}"). Make the two id formats agree.'
+        )
+    return frame

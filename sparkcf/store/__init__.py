@@ -1,0 +1,1 @@
+"""Model folders and output folders that stay whole whatever happens."""
