@@ -1,0 +1,84 @@
+"""One call of a command: its flags, settings and tables, and its Spark session."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from sparkcf.cli.flags import FLAGS, spelt
+from sparkcf.data.columns import ColumnNames
+from sparkcf.data.inputs import Inputs
+from sparkcf.data.options import ROLES, Table, TableOptions
+from sparkcf.data.sources import CATALOG_PREFIX, read_table
+from sparkcf.engine import session
+from sparkcf.errors import InputError
+from sparkcf.store.output import Output
+
+_SETTING_FLAGS = ("side", "shards", "seed")
+
+
+@dataclass
+class Call:
+    command: str
+    given: dict[str, Any]  # on the command line
+    configured: dict[str, Any]  # in the config file
+    assigned: dict[str, Any]  # settings from --set
+    file_settings: dict[str, Any]
+    tables: dict[str, TableOptions]
+    _started: list[SparkSession] = field(default_factory=list)
+
+    def get(self, name: str) -> Any:
+        """A flag beats the config file, which beats the default."""
+        return self.given.get(name, self.configured.get(name, FLAGS[name].default if name in FLAGS else None))
+
+    def require(self, *names: str) -> None:
+        if missing := [spelt(name) for name in names if not self.get(name)]:
+            raise InputError(f"{self.command} needs {' and '.join(missing)}. See `sparkcf {self.command} --help`.")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        configured, given = (
+            {name: flags[name] for name in _SETTING_FLAGS if name in flags} for flags in (self.configured, self.given)
+        )
+        return {**self.file_settings, **configured, **self.assigned, **given}
+
+    @property
+    def names(self) -> ColumnNames:
+        return ColumnNames(*(self.get(f"{meaning}_col") for meaning in ("user", "item", "rating", "time")))
+
+    @cached_property
+    def spark(self) -> SparkSession:
+        was_running = SparkSession.getActiveSession() is not None
+        catalog = any(str(self.get(role)).startswith(CATALOG_PREFIX) for role in ROLES)
+        spark = session.start(f"sparkcf {self.command}", "WARN" if self.get("verbose") else "OFF", catalog)
+        self._started += [] if was_running else [spark]
+        return spark
+
+    def table(self, role: str, names: ColumnNames | None = None) -> Any:
+        """A Table, or None if the flag is absent."""
+        if (source := self.get(role)) is None:
+            return None
+        table: Table = read_table(self.spark, source, role, self.tables.get(role, TableOptions()), names or self.names)
+        return table
+
+    def inputs(self) -> Inputs:
+        ratings = self.table("ratings")
+        found = Inputs(ratings, names=self.names).found_names
+        return Inputs(
+            ratings, *(self.table(role, found) for role in ("users", "items", "user_kernel", "item_kernel")), self.names
+        )
+
+    def output(self, default: str | None = None) -> Output:
+        paths = [self.get(name) for name in (*ROLES, "model", "folder", "data")]
+        local = [
+            path
+            for name, path in zip((*ROLES, "", "", ""), paths)
+            if path and not self.tables.get(name, TableOptions()).format
+        ]
+        inputs = [path for path in local if not path.startswith(CATALOG_PREFIX)]
+        return Output(self.spark, self.get("output") or default, self.get("overwrite"), inputs)
+
+    def close(self) -> None:
+        for spark in self._started:
+            spark.stop()

@@ -1,0 +1,69 @@
+"""Every flag, declared once. A config file's top-level keys are these names."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sparkcf.evaluation.splits import SPLITS
+from sparkcf.model import RANK_BY
+
+
+@dataclass(frozen=True)
+class Flag:
+    shape: str  # what --help shows as its value; empty for a switch
+    meaning: str
+    kind: type = str
+    default: Any = None
+    choices: tuple[str, ...] = ()
+
+
+def _switch(meaning: str) -> Flag:
+    return Flag("", meaning, bool, False)
+
+
+FLAGS = {
+    "ratings": Flag("TABLE", "user, item, rating and perhaps time; when scoring, those that arrived after training"),
+    "users": Flag("TABLE", "user attributes"),
+    "items": Flag("TABLE", "item attributes"),
+    "user_kernel": Flag("TABLE", "user, user, similarity (spectral)"),
+    "item_kernel": Flag("TABLE", "item, item, similarity (spectral)"),
+    "output": Flag("DIR", "where to write"),
+    "overwrite": _switch("replace an existing output, once the new one is complete"),
+    "side": Flag("SIDE", "user or item: the cases of an RBM, the neighbours of knn", choices=("user", "item")),
+    "shards": Flag("N", "parts that the users are split into (default: by size)", int),
+    "seed": Flag("N", "seeds the validation slice and every random draw (default: 0)", int),
+    "warm_start": _switch("begin from the version that --output serves"),
+    "dry_run": _switch("show how the data is understood and the memory needed, and train nothing"),
+    "model": Flag("DIR", "a model folder"),
+    "version": Flag("NAME", "this version of the model, as `sparkcf inspect` lists it"),
+    "pairs": Flag("TABLE", "the users and items to predict for"),
+    "probabilities": _switch("add each rating's probability (RBMs)"),
+    "test": Flag("TABLE", "ratings to measure against"),
+    "top_k": Flag("N", "items per list (default: 10)", int, 10),
+    "rank_by": Flag("WHAT", "relevance (the default) or rating", choices=RANK_BY),
+    "for_users": Flag("TABLE", "only these users"),
+    "allow": Flag("TABLE", "only these items: for everyone, or per user"),
+    "deny": Flag("TABLE", "never these items: for everyone, or per user"),
+    "include_seen": _switch("let a list hold items that the user has rated"),
+    "models": Flag("A,B,C", "models, such as spectral,lcrbm:item (default: spectral,lcrbm)", default="spectral,lcrbm"),
+    "no_baselines": _switch("do not add bias, popularity and als"),
+    "split": Flag("HOW", f"{', '.join(SPLITS)} (default: random)", default="random", choices=SPLITS),
+    "test_share": Flag("SHARE", "of the ratings, users or items (default: 0.2)", float, 0.2),
+    "folds": Flag("N", "for --split kfold (default: 5)", int, 5),
+    "trials": Flag("N", "the most trials (default: 20)", int, 20),
+    "data": Flag("FOLDER", "a local folder that holds ml-100k, ml-1m or yamanishi"),
+    "only": Flag("A,B", "some of: table-100k, table-1m, simulation, grid, drugs"),
+    "user_col": Flag("C", "the user id column"),
+    "item_col": Flag("C", "the item id column"),
+    "rating_col": Flag("C", "the rating column"),
+    "time_col": Flag("C", "the time column"),
+    "verbose": _switch("show Spark's warnings, and the trace of an unexpected error"),
+}
+
+COMMON = ("user_col", "item_col", "rating_col", "time_col", "verbose")
+TRAINING = ("ratings", "users", "items", "user_kernel", "item_kernel", "output", "side", "shards", "seed", "dry_run")
+SCORING = ("model", "version", "output", "overwrite", "ratings", "users", "items")
+LISTS = ("top_k", "rank_by", "for_users", "allow", "deny", "include_seen")
+
+
+def spelt(name: str) -> str:
+    return "--" + name.replace("_", "-")

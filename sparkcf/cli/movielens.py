@@ -1,0 +1,22 @@
+"""`sparkcf movielens`."""
+
+import shlex
+from pathlib import Path
+
+from sparkcf.cli.call import Call
+from sparkcf.data.movielens import read_movielens
+
+
+def movielens(call: Call) -> None:
+    """Turn a MovieLens download into parquet."""
+    call.require("output")
+    tables, output = read_movielens(Path(call.get("folder"))), call.output()
+    with output.staged() as place:
+        for name, table in tables.items():
+            (place / name / "part-0.parquet").write(table.to_parquet(index=False))
+    for name, table in tables.items():
+        print(f"{output.target / name}: {len(table):,} rows")
+    flags = " ".join(
+        f"--{name} {shlex.quote(str(output.target / name))}" for name in ("ratings", "users", "items") if name in tables
+    )
+    print(f"Next: sparkcf train spectral {flags} --output model")

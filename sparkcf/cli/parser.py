@@ -1,0 +1,90 @@
+"""From the command line and the config file to a command and its call."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from sparkcf import __version__
+from sparkcf.cli import compare, demo, evaluate, movielens, reference, reproduce, score, train, tune, versions
+from sparkcf.cli.call import Call
+from sparkcf.cli.config import apply_assignments, read_config
+from sparkcf.cli.flags import COMMON, FLAGS, LISTS, SCORING, TRAINING, spelt
+from sparkcf.data.options import TableOptions
+from sparkcf.errors import InputError, unknown_name
+from sparkcf.models.registry import MODELS
+
+Run = Callable[[Call], int | None]
+
+
+@dataclass(frozen=True)
+class Command:
+    run: Run
+    flags: tuple[str, ...]
+    argument: str | None = None
+
+
+COMMANDS = {
+    "train": Command(train.train, (*TRAINING, "warm_start"), "name"),
+    "recommend": Command(score.recommend, (*SCORING, *LISTS)),
+    "predict": Command(score.predict, (*SCORING, "pairs", "probabilities")),
+    "score": Command(score.score, (*SCORING, *LISTS, "pairs", "probabilities")),
+    "similar": Command(score.similar, ("model", "version", "output", "overwrite", "items", "top_k")),
+    "evaluate": Command(evaluate.evaluate, (*SCORING, "test", "top_k", "rank_by")),
+    "compare": Command(
+        compare.compare, (*TRAINING, "overwrite", "models", "no_baselines", "split", "test_share", "folds")
+    ),
+    "tune": Command(tune.tune, (*TRAINING, "overwrite", "trials"), "name"),
+    "reproduce": Command(reproduce.reproduce, ("data", "only", "output", "overwrite")),
+    "inspect": Command(versions.inspect, ("model",)),
+    "rollback": Command(versions.rollback, ("model", "version")),
+    "movielens": Command(movielens.movielens, ("output", "overwrite"), "folder"),
+    "demo": Command(demo.demo, ("output",)),
+}
+_ARGUMENTS = {"name": f"the model: {', '.join(MODELS)}", "folder": "an unpacked MovieLens download"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def parse(argv: list[str]) -> tuple[Run, Call]:
+    namespace, unknown = _parser(argv).parse_known_args(argv or ["--help"])
+    given = vars(namespace)
+    name = given.pop("command")
+    command = COMMANDS[name]
+    if unknown:
+        known = [*map(spelt, (*command.flags, *COMMON)), "--config", "--set"]
+        raise unknown_name(f"option of {name},", unknown[0].split("=")[0], known)
+    configured, file_settings, tables = read_config(given.pop("config", None))
+    assigned = apply_assignments(given.pop("set", []), tables)
+    # One file may serve several commands, each of which reads its own flags.
+    configured = {flag: value for flag, value in configured.items() if flag in (*command.flags, *COMMON)}
+    options = {role: TableOptions.build(role, values) for role, values in tables.items()}
+    return command.run, Call(name, given, configured, assigned, file_settings, options)
+
+
+def _parser(argv: list[str]) -> argparse.ArgumentParser:
+    parser = _Parser(prog="sparkcf", description="Collaborative filtering on Spark, with user and item attributes.")
+    parser.add_argument("--version", action="version", version=f"sparkcf {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        sub = commands.add_parser(
+            name,
+            help=command.run.__doc__,
+            description=command.run.__doc__,
+            epilog=reference.help_text(name, next((word for word in argv if word in MODELS), None)),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        if command.argument:
+            sub.add_argument(command.argument, metavar=command.argument.upper(), help=_ARGUMENTS[command.argument])
+        for flag_name in (*command.flags, *COMMON):
+            flag = FLAGS[flag_name]
+            value: dict[str, Any] = {"type": flag.kind, "metavar": flag.shape, "choices": flag.choices or None}
+            sub.add_argument(spelt(flag_name), help=flag.meaning, **(value if flag.shape else {"action": "store_true"}))
+        sub.add_argument("--config", metavar="FILE.toml", help="flags by name, [settings] and [tables.ROLE]")
+        sub.add_argument("--set", action="append", metavar="NAME=VALUE", help="one setting, or ROLE.OPTION for a table")
+    return parser

@@ -1,0 +1,79 @@
+"""`sparkcf tune`."""
+
+import json
+import shlex
+from dataclasses import asdict
+from typing import Any
+
+from sparkcf.cli.call import Call
+from sparkcf.cli.results import report
+from sparkcf.cli.train import dry_run
+from sparkcf.data.options import TableOptions
+from sparkcf.errors import InputError
+from sparkcf.evaluation import tune as tuning
+from sparkcf.evaluation.sections import tuning_sections
+from sparkcf.models.registry import entry
+from sparkcf.settings import build
+from sparkcf.training import opened
+
+# Choosing between settings takes a larger slice than stopping does.
+_VALIDATION = {"validation": 0.15, "validation_rows": 200_000}
+
+
+def tune(call: Call) -> int:
+    """Search a model's settings on validation ratings, and write best.toml."""
+    name, fixed = call.get("name"), {**_VALIDATION, **call.settings}
+    settings = build(entry(name).settings, fixed)
+    call.require("ratings")
+    if not 1 <= call.get("trials") <= 1000:
+        raise InputError(f"--trials is {call.get('trials')}, but must be from 1 to 1000.")
+    if call.get("dry_run"):
+        return dry_run(call.inputs(), {name: settings}, settings)
+    output, inputs = call.output("tuning"), call.inputs()
+    with opened(inputs, settings) as dataset:
+        best, trials = tuning.tune(call.spark, name, dataset, fixed, call.get("trials"))
+    if "failed" in best:
+        raise InputError(f"every trial failed: {best['failed']}.")
+    changed = ", ".join(
+        f"{key} = {value:g}" for key, value in best["settings"].items() if value != trials[0]["settings"][key]
+    )
+    before = f"{trials[0]['validation_rmse']:.4f}" if "failed" not in trials[0] else "a failure"
+    verdict = (
+        f"With {changed}, {name} reaches validation RMSE {best['validation_rmse']:.4f}, against {before} at the start."
+        if changed
+        else f"No trial clearly beat the starting settings of {name}, at validation RMSE {before}."
+    )
+    data = f"{inputs.ratings.name}, with {dataset.summary['validation_ratings']:,} ratings held out."
+    config = {"best.toml": _config(call, {**call.settings, **best["settings"]}).encode()}
+    report(
+        output,
+        f"Tuning {name}",
+        verdict,
+        tuning_sections(best, trials, data),
+        {"best": best, "trials": trials},
+        **config,
+    )
+    print(
+        f"Next: sparkcf train {name} --config {shlex.quote(f'{output.target}/best.toml')} --ratings ... --output model"
+    )
+    return 0
+
+
+def _config(call: Call, settings: dict[str, Any]) -> str:
+    columns = {f"{meaning}-col": name for meaning, name in call.names.named().items()}
+    sections = {"": columns, "[settings]": settings}
+    for role, options in call.tables.items():
+        # A source's options may hold a password, so they stay in the user's own file.
+        given = {name: value for name, value in asdict(options).items() if value != getattr(TableOptions(), name)}
+        sections[f"[tables.{role}]"] = {name: value for name, value in given.items() if name != "options"}
+    blocks = [
+        "\n".join([title, *(f"{key} = {_toml(value)}" for key, value in values.items())])
+        for title, values in sections.items()
+    ]
+    return "\n\n".join(blocks).strip() + "\n"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_toml(key)} = {_toml(member)}" for key, member in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)

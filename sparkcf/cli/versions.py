@@ -1,0 +1,47 @@
+"""`sparkcf inspect` and `rollback`."""
+
+from typing import Any
+
+from sparkcf.cli.call import Call
+from sparkcf.errors import InputError
+from sparkcf.evaluation.report import Section
+from sparkcf.store.folder import ModelFolder
+from sparkcf.store.version import verified_manifest
+
+
+def inspect(call: Call) -> None:
+    """List a model folder's versions, and check that each is whole."""
+    call.require("model")
+    folder = ModelFolder(call.spark, call.get("model"))
+    names = folder.versions.names()
+    served = folder.served() if names else folder.require_served()
+    rows: list[list[Any]] = []
+    notes = []
+    for name in names:
+        try:
+            manifest = verified_manifest(folder, name)
+        except InputError as error:
+            rows.append([name, "served, unusable" if name == served else "unusable", *[None] * 5])
+            notes.append(f"{name}: {error}")
+            continue
+        state = "served" if name == served else "held back" if manifest.get("held_back") else "kept"
+        figures = [
+            f"{manifest['data']['ratings']:,}",
+            len(manifest["history"]),
+            manifest["validation_rmse"],
+            manifest["baseline_rmse"],
+        ]
+        rows.append([name, state, manifest["model"], *figures])
+        notes += [f"{name} was held back: {manifest['held_back']}."] if state == "held back" else []
+    header = ["version", "state", "model", "ratings", "epochs", "validation RMSE", "baseline RMSE"]
+    print(Section(f"Versions in {folder.root}", header=header, rows=rows).as_text(), *notes, sep="\n")
+
+
+def rollback(call: Call) -> None:
+    """Serve the version before the served one, or the one named by --version."""
+    call.require("model")
+    folder = ModelFolder(call.spark, call.get("model"))
+    version = folder.require_version(call.get("version")) if call.get("version") else folder.previous()
+    verified_manifest(folder, version)
+    folder.serve(version)
+    print(f"{folder.root} now serves version {version}.")

@@ -1,0 +1,147 @@
+"""A trained model, as Python programs see it."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from sparkcf.data.columns import ColumnNames
+from sparkcf.data.options import Table
+from sparkcf.engine import session
+from sparkcf.errors import unknown_name
+from sparkcf.evaluation.evaluate import metric_sums
+from sparkcf.evaluation.metrics import figures
+from sparkcf.scoring.arrivals import Arrivals
+from sparkcf.scoring.job import Job
+from sparkcf.scoring.predict import predict
+from sparkcf.scoring.recommend import recommend, require_top_k
+from sparkcf.scoring.rules import read_rules
+from sparkcf.scoring.similar import similar
+from sparkcf.scoring.summary import Tally
+from sparkcf.store.folder import ModelFolder
+from sparkcf.store.version import Contents, read_version, write_version
+
+RANK_BY = ("relevance", "rating")
+
+
+class Model:
+    """From `sparkcf.train` or `sparkcf.load`. Its methods return lazy DataFrames, and cache nothing.
+
+    `ratings`, `users` and `items` are rows that arrived after training; they are used without retraining.
+    """
+
+    def __init__(self, contents: Contents, names: ColumnNames | None = None) -> None:
+        self._contents, self._names = contents, names or ColumnNames()
+        self._spark = contents.users.sparkSession
+        self._last: tuple[Tally, Job] | None = None
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The model's name, settings, data summary, validation error and history per epoch."""
+        return copy.deepcopy(self._contents.manifest)
+
+    def predict(
+        self,
+        pairs: DataFrame,
+        *,
+        probabilities: bool = False,
+        ratings: DataFrame | None = None,
+        users: DataFrame | None = None,
+        items: DataFrame | None = None,
+    ) -> DataFrame:
+        """Every row and column of `pairs`, with `prediction` and `basis`."""
+        with session.step(self._spark, "prepare predictions"):
+            job, tally = self._last_job(ratings, users, items)
+            return predict(job, Table.of(pairs, "pairs"), probabilities, tally)
+
+    def recommend(
+        self,
+        top_k: int = 10,
+        *,
+        rank_by: str | None = None,
+        for_users: DataFrame | None = None,
+        allow: DataFrame | None = None,
+        deny: DataFrame | None = None,
+        include_seen: bool = False,
+        ratings: DataFrame | None = None,
+        users: DataFrame | None = None,
+        items: DataFrame | None = None,
+        **settings: Any,
+    ) -> DataFrame:
+        """User, item, `rank`, `score`, `prediction` and `basis`. The settings are `good_rating` and `long_tail`."""
+        _require_list_options(top_k, rank_by)
+        with session.step(self._spark, "prepare lists"):
+            job, tally = self._last_job(ratings, users, items)
+            request = job.request(top_k, rank_by, settings)
+            rules = read_rules(job, **_tables(for_users=for_users, allow=allow, deny=deny))
+            request = replace(request, include_seen=include_seen, eligible=rules.eligible)
+            return recommend(job, request, rules.frames, tally)
+
+    def similar(self, top_k: int = 10, *, items: DataFrame | None = None) -> DataFrame:
+        """Item, `similar_item`, `rank` and `score`."""
+        require_top_k(top_k)
+        with session.step(self._spark, "prepare similar items"):
+            return similar(self._job(items=items), top_k)
+
+    def evaluate(
+        self,
+        test: DataFrame,
+        top_k: int = 10,
+        *,
+        rank_by: str | None = None,
+        ratings: DataFrame | None = None,
+        users: DataFrame | None = None,
+        items: DataFrame | None = None,
+        **settings: Any,
+    ) -> dict[str, Any]:
+        """What `sparkcf evaluate` writes to metrics.json."""
+        _require_list_options(top_k, rank_by)
+        with session.step(self._spark, "evaluate"):
+            job = self._job(ratings=ratings, users=users, items=items)
+            sums = metric_sums(job, Table.of(test, "test"), job.request(top_k, rank_by, settings))
+        return figures(sums, job.reader.scorer)
+
+    def save(self, path: str) -> str:
+        """Add a version to the model folder at `path`, serve it, and return its name. No gate applies."""
+        folder = ModelFolder(self._spark, str(path))
+        folder.require_trainable()
+        with session.step(self._spark, "save the model"):
+            version = write_version(folder, self._contents)
+        folder.serve(version)
+        return version
+
+    def _job(self, **arrivals: Any) -> Job:
+        return Job(self._contents, Arrivals(**_tables(**arrivals)), self._names)
+
+    def _last_job(self, ratings: Any, users: Any, items: Any) -> tuple[Job, Tally]:
+        self._last = tally, job = Tally(self._spark), self._job(ratings=ratings, users=users, items=items)
+        return job, tally
+
+    def _summary(self) -> dict[str, Any]:
+        """Of the last predictions or lists, once they have been written."""
+        about = {name: self._contents.manifest.get(name) for name in ("model", "version")}
+        if self._last is None:
+            return about
+        tally, job = self._last
+        return about | tally.summary(job.manifest["data"]["example_user"], job.reader.scorer.item_ids)
+
+
+def load(path: str, version: str | None = None, *, spark: SparkSession | None = None) -> Model:
+    """The served version of the model folder at `path`, or the named one."""
+    return Model(read_contents(session.prepare(spark) if spark else session.start(), str(path), version))
+
+
+def read_contents(spark: SparkSession, path: str, version: str | None) -> Contents:
+    folder = ModelFolder(spark, path)
+    return read_version(folder, folder.require_version(version) if version else folder.require_served())
+
+
+def _tables(**frames: Any) -> dict[str, Any]:
+    return {role: None if frame is None else Table.of(frame, role) for role, frame in frames.items()}
+
+
+def _require_list_options(top_k: int, rank_by: str | None) -> None:
+    require_top_k(top_k)
+    if rank_by is not None and rank_by not in RANK_BY:
+        raise unknown_name("rank_by", rank_by, RANK_BY)
