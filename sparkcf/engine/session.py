@@ -29,7 +29,6 @@ _CONNECT = (
     "Use spark-submit or a classic session (unset SPARK_REMOTE; on Databricks, use dedicated access mode)."
 )
 _COMMAND_LINE_DEFAULTS = {
-    "spark.ui.showConsoleProgress": "false",
     "spark.sql.legacy.javaCharsets": "true",  # Spark 4 otherwise refuses windows-1252
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
@@ -42,11 +41,14 @@ def start(name: str = "sparkcf", log_level: str = "OFF", catalog: bool = False) 
         return prepare(running)
     if os.environ.get("SPARK_REMOTE"):
         raise InputError(_CONNECT)
-    if "PYSPARK_GATEWAY_PORT" not in os.environ:
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    if not submitted:
         require_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     SparkContext._ensure_initialized()  # so that SparkConf sees spark-submit's options
     conf = SparkConf()
+    if not submitted:  # pyspark takes itself for a shell, and turns Spark's own bar on
+        conf.set("spark.ui.showConsoleProgress", "false")
     defaults = {**_COMMAND_LINE_DEFAULTS, "spark.log.level": log_level}
     if catalog:
         defaults["spark.sql.catalogImplementation"] = "hive"

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test test-cluster lint docs
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/sparkcf demo
+
+test: install
+	$(BIN)/python -m pytest
+
+test-cluster: install
+	$(BIN)/python -m pytest -m cluster
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: install
+	$(BIN)/python -c 'from sparkcf.cli.reference import markdown; print(markdown(), end="")' > docs/settings.md

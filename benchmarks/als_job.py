@@ -1,0 +1,45 @@
+"""The peer: Spark's ALS, as its users would write it.
+
+spark-submit als_job.py train RATINGS MODEL PARAMS_AS_JSON | recommend MODEL OUTPUT | search RATINGS TEST GRID_AS_JSON
+"""
+
+import json
+import sys
+import time
+from typing import Any
+
+from pyspark.ml.recommendation import ALS, ALSModel
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+
+def fit(ratings: DataFrame, rank: int, reg: float, iterations: int, blocks: int) -> ALSModel:
+    als = ALS(userCol="user_id", itemCol="item_id", rank=rank, regParam=reg, maxIter=iterations, seed=0)
+    return als.setNumBlocks(blocks).fit(ratings)
+
+
+def search(ratings: DataFrame, test: DataFrame, grid: list[dict[str, Any]]) -> None:
+    """ALS's predictions are clipped to the scale, and its NaNs replaced by the mean, which both help it."""
+    low, mean, high = ratings.agg(F.min("rating"), F.mean("rating"), F.max("rating")).collect()[0]
+    predicted = F.greatest(F.least(F.nanvl("prediction", F.lit(mean)), F.lit(high)), F.lit(low))
+    for params in grid:
+        began = time.monotonic()
+        model = fit(ratings, **params)
+        seconds = time.monotonic() - began
+        rmse = model.transform(test).agg(F.sqrt(F.mean((predicted - F.col("rating")) ** 2))).collect()[0][0]
+        print(json.dumps({"params": params, "rmse": rmse, "seconds": seconds}), flush=True)
+
+
+def main(action: str, source: str, target: str, params: str = "{}") -> None:
+    spark = SparkSession.builder.config("spark.log.level", "ERROR").getOrCreate()
+    if action == "train":
+        fit(spark.read.parquet(source), **json.loads(params)).write().overwrite().save(target)
+    elif action == "recommend":
+        ALSModel.load(source).recommendForAllUsers(10).write.mode("overwrite").parquet(target)
+    else:
+        search(spark.read.parquet(source), spark.read.parquet(target), json.loads(params))
+    spark.stop()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

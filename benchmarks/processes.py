@@ -1,0 +1,71 @@
+"""Running one whole spark-submit process, and measuring its time and memory."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    peak_gb: float  # of all the processes together
+    driver_gb: float  # of the Python driver alone
+    output: str
+
+
+def submit(script: str, *arguments: object, cores: int = 2, memory: str = "1g") -> Run:
+    """The process is pinned to its cores, so that one core really is one."""
+    tools = Path(sys.executable).parent
+    environment = {**os.environ, "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}", "PYSPARK_PYTHON": sys.executable}
+    pinned = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
+    spark = ["spark-submit", "--master", f"local[{cores}]", "--driver-memory", memory]
+    command = [*pinned, *spark, str(ROOT / script), *map(str, arguments)]
+    with tempfile.TemporaryFile("w+") as log:
+        began, peak, driver = time.monotonic(), 0, 0
+        process = psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT, env=environment)
+        while not _ends_within(process, 0.5):
+            with suppress(psutil.Error, OSError, StopIteration):
+                children = process.children(recursive=True)
+                peak = max(peak, sum(each.memory_info().rss for each in [process, *children]))
+                driver = max(driver, _high_water(next(each for each in children if _is_driver(each, script))))
+        seconds = time.monotonic() - began
+        log.seek(0)
+        output = log.read()
+    if process.wait():
+        raise SystemExit(f"{' '.join(command)} failed:\n{output[-3000:]}")
+    return Run(seconds, peak / 1e9, driver / 1e9, output)
+
+
+def table_flags(data: Path) -> list[object]:
+    return ["--ratings", data / "train", "--users", data / "users", "--items", data / "items"]
+
+
+def newest_manifest(model: Path) -> dict[str, Any]:
+    return json.loads(max(model.glob("versions/*/manifest.json")).read_text())
+
+
+def _ends_within(process: psutil.Popen, seconds: float) -> bool:
+    with suppress(psutil.TimeoutExpired):
+        process.wait(seconds)
+        return True
+    return False
+
+
+def _is_driver(process: psutil.Process, script: str) -> bool:
+    return process.cmdline()[1:2] == [str(ROOT / script)]
+
+
+def _high_water(process: psutil.Process) -> int:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return 1024 * int(next(line for line in status.splitlines() if line.startswith("VmHWM")).split()[1])
