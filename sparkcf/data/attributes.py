@@ -33,7 +33,7 @@ def clean_attributes(table: pa.Table | None, rules: AttributeRules | None) -> pd
     """One row per id, indexed by it."""
     if table is None or rules is None:
         return pd.DataFrame(index=pd.Index([], dtype=object))
-    rows = table.to_pandas().dropna(subset=["id"]).fillna("").drop_duplicates().set_index("id")
+    rows = table.to_pandas().dropna(subset=["id"]).fillna("").set_index("id")
     rows.columns = [name.removeprefix("attribute_") for name in rows.columns]
     if rows.index.has_duplicates:
         repeated = rows[rows.index.duplicated(keep=False)].apply(values.tidy)

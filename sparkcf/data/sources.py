@@ -1,11 +1,15 @@
 """Opening a TABLE: parquet, delimited text, JSON Lines, a catalog table, or any source that Spark has."""
 
+import re
 from collections import defaultdict
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from itertools import chain
+from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from sparkcf.data import text
 from sparkcf.data.columns import ColumnNames, column, refuse
@@ -41,11 +45,13 @@ def _open(
         raise InputError(f"{source} (--{role.replace('_', '-')}) does not exist. Check the path.")
     start = first[1].lstrip(b"\xef\xbb\xbf \t\r\n") if first else b""
     if start.startswith(b"PAR1"):
-        return reader.parquet(source), "parquet"
+        return _keeping_partition_text(
+            reader.parquet(source), location, lambda s: reader.schema(s).parquet(source)
+        ), "parquet"
     if start.startswith(b"PK\x03\x04"):
         raise InputError(f"{source} is a workbook or a zip archive. Save it as CSV or parquet.")
     if start.startswith((b"{", b"[")):
-        return _read_json(spark, source, role, options), "JSON Lines"
+        return _read_json(location, role, options), "JSON Lines"
 
     meanings = () if role.endswith("kernel") else _KEYED_BY.get(role, ("user", "item"))
     id_names = [name for meaning in meanings for name in names.candidates(meaning, role, options.id)]
@@ -66,10 +72,24 @@ def _open(
     return reduce(lambda left, right: left.unionByName(right), frames), f"text separated by {separators}"
 
 
-def _read_json(spark: SparkSession, source: str, role: str, options: TableOptions) -> DataFrame:
+def _keeping_partition_text(
+    frame: DataFrame, location: Location, reread: Callable[[T.StructType], DataFrame]
+) -> DataFrame:
+    """Spark would read the folder `user=007` as the number 7."""
+    if not any("=" in name for name in location.names()):
+        return frame
+    pairs = {pair for file in frame.inputFiles() for pair in re.findall(r"/([^/=]+)=([^/]*)(?=/)", unquote(file))}
+    texts = {name for name, value in pairs if not re.fullmatch(r"0|-?[1-9]\d{0,18}|__HIVE_DEFAULT_PARTITION__", value)}
+    fields = [T.StructField(each.name, T.StringType()) if each.name in texts else each for each in frame.schema]
+    return reread(T.StructType(fields)) if texts else frame
+
+
+def _read_json(location: Location, role: str, options: TableOptions) -> DataFrame:
+    source = str(location)
     encoding = {} if options.encoding == TableOptions.encoding else {"encoding": options.encoding, "lineSep": "\n"}
+    reader = location.spark.read.options(**{"mode": "FAILFAST", **encoding, **options.options})
     try:
-        frame = spark.read.options(**{"mode": "FAILFAST", **encoding, **options.options}).json(source)
+        frame = _keeping_partition_text(reader.json(source), location, partial(reader.json, source))
     except JAVA_ERRORS as error:
         raise InputError(
             f"{source} is not JSON Lines in {options.encoding}, one whole object per line: {root_cause(error)}. "

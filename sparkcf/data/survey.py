@@ -68,7 +68,9 @@ def survey(shard: CleanShard, kernel_users: Strings) -> dict[str, Any]:
 
 
 def merge_surveys(left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
-    rated_items = pd.unique(np.concatenate([left["rated_items"], right["rated_items"]]))
+    rated_items = np.concatenate(
+        [left["rated_items"], right["rated_items"][places(left["rated_items"], right["rated_items"]) < 0]]
+    )
     items = pd.concat([left["items"], right["items"]])
     require_catalogue_fits(max(len(rated_items), len(items)))
     return {

@@ -5,6 +5,7 @@ import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
@@ -63,7 +64,7 @@ def read_text(
 ) -> DataFrame:
     """Every column as text. One spare column catches rows that have more cells than the header."""
     cells = [f"_cell{number}" for number in range(len(layout.names) + 1)]
-    reading = {
+    reading: dict[str, Any] = {
         "sep": layout.separator,
         "encoding": _java_encoding(options.encoding),
         "escape": '"',
@@ -73,7 +74,9 @@ def read_text(
         "ignoreTrailingWhiteSpace": True,
         **options.options,
     }
-    frame = spark.read.options(**reading).csv(paths, T.StructType([T.StructField(c, T.StringType()) for c in cells]))
+    partitions = re.findall(r"/([^/=]+)=", paths[0].removeprefix(reading.get("basePath", paths[0])))
+    schema = T.StructType([T.StructField(each, T.StringType()) for each in (*cells, *partitions)])
+    frame = spark.read.options(**reading).csv(paths, schema)
     line = F.concat_ws(layout.separator, *cells)
     undecodable = f'{name} is not valid {options.encoding}: see "{{}}". {encoding_remedy(role)}'
     too_long = f'{name} has a row with more cells than its header: "{{}}". Quote values that hold the separator.'
@@ -84,8 +87,7 @@ def read_text(
         .otherwise(True)
     )
     named = [F.trim(cell).alias(header) for cell, header in zip(cells, layout.names) if header]
-    partitions = [column(each) for each in frame.columns[len(cells) :]]
-    return frame.where(keep).select(*named, *partitions)
+    return frame.where(keep).select(*named, *map(column, partitions))
 
 
 def _decode(head: bytes, name: str, role: str, encoding: str) -> list[str]:

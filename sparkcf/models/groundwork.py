@@ -39,6 +39,8 @@ def lay_groundwork(dataset: Dataset, settings: Settings) -> Groundwork:
     item_bias = (totals.training_sums - mean * counts) / (counts + BIAS_RIDGE)
     width = min(settings.exposure_rank, len(counts))
     start = np.random.default_rng(settings.seed).standard_normal((len(counts), width), np.float32)
+    if width == len(counts):  # every direction is kept, so the result is exact
+        start = np.eye(width, dtype=np.float32)
     spectrum = Spectrum(start * np.sqrt(counts, dtype=np.float32)[:, None], np.ones(width), counts)
     for _ in range(settings.exposure_rounds):
         found = dataset.shards.total(_round, mean, item_bias, probe(spectrum), counts > 0, dataset.scale)

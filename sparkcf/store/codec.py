@@ -15,6 +15,7 @@ from sparkcf.models.baselines.neighbours import KnnPredictor
 from sparkcf.models.blend import Blend
 from sparkcf.models.exposure import Exposure
 from sparkcf.models.rbm.machine import Architecture
+from sparkcf.models.rbm.newcomers import Newcomers
 from sparkcf.models.rbm.predictors import ItemSideRbm, UserSideRbm
 from sparkcf.models.rbm.units import LabelUnits
 from sparkcf.models.scorer import Scorer
@@ -33,6 +34,7 @@ _CLASSES: dict[str, type] = {
     "scorer": Scorer,
     "rbm.architecture": Architecture,
     "rbm.labels": LabelUnits,
+    "rbm.newcomers": Newcomers,
     "rbm.user_side": UserSideRbm,
     "rbm.item_side": ItemSideRbm,
     "spectral": SpectralPredictor,

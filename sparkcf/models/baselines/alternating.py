@@ -19,6 +19,8 @@ from sparkcf.models.validation import judged_pairs, rmse, squared_error
 from sparkcf.settings import Settings, setting
 
 _LASSO_SWEEPS = 20
+# Epochs over which the L1 norm comes in: at full weight it would hold the small random start at 0.
+_LASSO_RAMP = 6
 
 
 @dataclass(frozen=True)
@@ -26,17 +28,19 @@ class FactorSettings(Settings):
     epochs: int = setting(16, "Alternating passes.", low=1, high=100_000)
     rank: int = setting(10, "Factors.", low=1, high=500)
     lambda_: float | None = setting(None, "The ridge, for ratings in units of their noise.", float, low=1e-9)
-    strength: float = setting(0.45, STRENGTH, low=1e-6)
+    strength: float = setting(0.55, STRENGTH, low=1e-6)
 
 
 @dataclass(frozen=True)
 class LcmfSettings(FactorSettings):
+    strength: float = setting(0.4, STRENGTH, low=1e-6)
     delta: float = setting(4.0, "The weight of the labels against the ratings.", low=0)
 
 
 @dataclass(frozen=True)
 class LcmcSettings(LcmfSettings):
     rank: int = setting(40, "The most factors. The nuclear norm decides how many are used.", low=1, high=500)
+    strength: float = setting(0.6, STRENGTH, low=1e-6)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def fit_alternating(dataset: Dataset, ground: Groundwork, settings: FactorSettin
         found = dataset.shards.total(_round, model, everything, dataset.totals.training_counts > 0, dataset.scale)
         if not everything:
             checked, error = model, rmse(found["validation"])
-        model = _with_new_items(model, found, labels, settings, strength)
+        model = _with_new_items(model, found, labels, settings, strength, epoch)
         progress.epoch(validation_rmse=None if everything else error)
     zeros = float(np.mean(model.items[:-1][dataset.totals.counts > 0, :-1] == 0))
     return Fit(model, checked, error, progress.finish(), {"lambda": strength, "zero_item_factors": zeros})
@@ -85,13 +89,14 @@ def lasso(grams: Floats, rights: Floats, start: Floats, weights: Floats) -> Floa
 
 
 def _with_new_items(
-    model: FactorPredictor, found: dict[str, Any], labels: Sparse, settings: FactorSettings, strength: float
+    model: FactorPredictor, found: dict[str, Any], labels: Sparse, settings: FactorSettings, strength: float, epoch: int
 ) -> FactorPredictor:
     grams, rights = found["items"]
     if isinstance(settings, SparseSettings):
         # The L1 norm takes the ridge's place; a trace of ridge keeps unrated items defined.
         ridge, weights = np.r_[np.full(settings.rank, 0.25 * strength), BIAS_RIDGE], np.r_[np.ones(settings.rank), 0]
-        items = lasso(grams + np.diag(ridge), rights, model.items[:-1], weights * settings.lasso * strength)
+        weights *= settings.lasso * strength * min(epoch / _LASSO_RAMP, 1)
+        items = lasso(grams + np.diag(ridge), rights, model.items[:-1], weights)
         return replace(model, items=with_zero_row(items))
     if model.item_labels:
         grams, rights = map(np.add, (grams, rights), model.item_labels.terms(labels))

@@ -15,12 +15,13 @@ from sparkcf.settings import Settings, setting
 class PmfSettings(Settings):
     rank: int = setting(10, "Factors.", low=1, high=2000)
     lambda_: float | None = setting(None, "The ridge, for ratings in units of their noise.", float, low=1e-9)
-    strength: float = setting(0.45, STRENGTH, low=1e-6)
+    strength: float = setting(0.55, STRENGTH, low=1e-6)
 
 
 @dataclass(frozen=True)
 class CompletionSettings(PmfSettings):
     rank: int = setting(60, "The most factors. The nuclear norm decides how many are used.", low=1, high=2000)
+    strength: float = setting(0.65, STRENGTH, low=1e-6)
 
 
 def fit_dirac(dataset: Dataset, ground: Groundwork, settings: PmfSettings, warm: dict[str, Any] | None) -> Fit:

@@ -118,9 +118,10 @@ def update(
     for _ in range(settings.cd_steps):
         state = (rng.random(active.shape, np.float32) < dreamt) - np.float32(0.5)
         levels = softmax_columns(basis @ (gathered @ state[:, :, None]).reshape(-1, directions).T + logits)
-        on = units.probabilities(state @ weights["label"].T)
+        # Labels are always sampled: on probabilities, the hidden units learn to copy even labels that say nothing.
+        on = units.sample(units.probabilities(state @ weights["label"].T), rng)
         if settings.cd_steps > 1:  # one step is less noisy on probabilities, but a chain must sample to be exact
-            levels, on = _sample_levels(levels, rng), units.sample(on, rng)
+            levels = _sample_levels(levels, rng)
         dreamt_ratings = (levels.T @ basis).reshape(count, length, directions) * real
         dreamt_labels = (on - units.rate) * observed
         dreamt = hidden_given(dreamt_ratings, dreamt_labels)

@@ -12,6 +12,7 @@ from sparkcf.arrays import Floats, Ints, Sparse
 from sparkcf.data.scale import Scale
 from sparkcf.data.users import Users
 from sparkcf.engine.batches import chunks
+from sparkcf.models.rbm.offsets import OffsetRule
 from sparkcf.models.rbm.units import LabelUnits, softmax_columns
 
 # "rating": (columns + 1, directions, hidden), the last row all 0. "label": (units, hidden). "hidden": (hidden,).
@@ -32,6 +33,14 @@ def hidden_drive(weights: Weights, architecture: Architecture, cases: Users) -> 
     for part in chunks(len(cases), 4096):
         drive[part] += architecture.labels.centred(cases.labels[part])[0] @ weights["label"]
     return drive
+
+
+def case_states(weights: Weights, architecture: Architecture, cases: Users, with_offsets: bool) -> Floats:
+    """Each case's offsets, then its hidden drive."""
+    offsets = np.zeros((len(cases), len(architecture.basis)), np.float32)
+    if with_offsets:
+        offsets = OffsetRule.of(architecture.scale).for_rows(cases.ratings, architecture.column_logits)
+    return np.hstack([offsets, hidden_drive(weights, architecture, cases)])
 
 
 def _rating_drive(weights: Floats, architecture: Architecture, ratings: Sparse) -> Floats:

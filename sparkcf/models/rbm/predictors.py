@@ -9,23 +9,17 @@ from scipy.special import expit
 from sparkcf.arrays import Floats, Ints, Strings
 from sparkcf.data.users import Items, Users, places
 from sparkcf.models.predictor import Predictor, before_last
-from sparkcf.models.rbm.machine import Architecture, Weights, hidden_drive, rating_distribution
+from sparkcf.models.rbm.machine import Architecture, Weights, case_states, rating_distribution
+from sparkcf.models.rbm.newcomers import Newcomers
 from sparkcf.models.rbm.offsets import OffsetRule
 from sparkcf.models.rbm.units import softmax_columns
-
-
-def case_states(weights: Weights, architecture: Architecture, cases: Users, with_offsets: bool) -> Floats:
-    """Each case's offsets, then its hidden drive."""
-    offsets = np.zeros((len(cases), len(architecture.basis)), np.float32)
-    if with_offsets:
-        offsets = OffsetRule.of(architecture.scale).for_rows(cases.ratings, architecture.column_logits)
-    return np.hstack([offsets, hidden_drive(weights, architecture, cases)])
 
 
 @dataclass(frozen=True)
 class _Rbm(Predictor):
     architecture: Architecture
     weights: Weights
+    newcomers: Newcomers
     estimate: str
 
     @abstractmethod
@@ -60,10 +54,11 @@ class _Rbm(Predictor):
 @dataclass(frozen=True)
 class UserSideRbm(_Rbm):
     with_offsets: bool
-    average_drive: Floats
 
     def states(self, users: Users) -> Floats:
-        return case_states(self.weights, self.architecture, users, self.with_offsets)
+        states, new = case_states(self.weights, self.architecture, users, self.with_offsets), users.counts == 0
+        states[new] = self.newcomers.states(self.architecture.labels, users.labels[new])
+        return states
 
     def distribution(self, users: Users, rows: Ints, items: Ints) -> Floats:
         offsets, drive = self._split(users.state)
@@ -83,8 +78,7 @@ class UserSideRbm(_Rbm):
         return replace(self, architecture=architecture, weights=weights)
 
     def average_state(self) -> Floats | None:
-        offsets = np.zeros(len(self.architecture.basis), np.float32)
-        return np.concatenate([offsets, self.average_drive]) if len(self.architecture.labels) else None
+        return self.newcomers.average_state() if len(self.architecture.labels) else None
 
     def item_vectors(self) -> Floats:
         return self.weights["rating"][:-1].reshape(len(self.weights["rating"]) - 1, -1)
@@ -126,9 +120,8 @@ class ItemSideRbm(_Rbm):
         return offsets + self.architecture.column_logits, weights.reshape(shape)
 
     def with_items(self, items: Items) -> Predictor:
-        drive = self.weights["hidden"] + self.architecture.labels.centred(items.labels)[0] @ self.weights["label"]
-        offsets = np.zeros((len(items), len(self.architecture.basis)))
-        return replace(self, item_states=before_last(self.item_states, np.hstack([offsets, drive])))
+        states = self.newcomers.states(self.architecture.labels, items.labels)
+        return replace(self, item_states=before_last(self.item_states, states))
 
     def reads_item_attributes(self) -> bool:
         return len(self.architecture.labels) > 0

@@ -20,7 +20,7 @@ class RbmSettings(Settings):
     merges: int | None = setting(None, "Driver steps per epoch. Auto: more on large data.", int, low=1, high=1000)
     merge_rate: float = setting(0.012, "Adam's step.", low=1e-9)
     weight_decay: float = setting(10.0, "Pull of the rating weights towards 0.", low=0)
-    label_decay: float = setting(40.0, "Pull of the label weights towards 0.", low=0)
+    label_decay: float = setting(8.0, "Pull of the label weights towards 0.", low=0)
     offsets: bool = setting(True, "Give each case its own visible biases.")
     ordinal: bool = setting(True, "Smooth the weights across rating levels.")
     directions: int = setting(2, "With `ordinal`: the weights' shapes across levels (constant, linear, ...).", low=1)

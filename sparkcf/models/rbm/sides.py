@@ -14,9 +14,10 @@ from sparkcf.data.users import Users, UserShard, sorted_csr
 from sparkcf.engine.batches import row_numbers
 from sparkcf.models.groundwork import Groundwork
 from sparkcf.models.predictor import Fit
-from sparkcf.models.rbm.predictors import ItemSideRbm, UserSideRbm, case_states
+from sparkcf.models.rbm.machine import case_states
+from sparkcf.models.rbm.predictors import ItemSideRbm, UserSideRbm
 from sparkcf.models.rbm.settings import RbmSettings
-from sparkcf.models.rbm.training import Problem, Trained, train_machine
+from sparkcf.models.rbm.training import Problem, train_machine
 
 # The weights, their moving average, the best so far, Adam's moment, and the deltas and copies in flight.
 _COPIES = 12
@@ -36,7 +37,7 @@ def fit_rbm(
         return _fit_item_side(dataset, problem, settings, warm)
     trained = train_machine(problem, settings, warm)
     predictor = UserSideRbm(
-        trained.architecture, trained.weights, settings.estimate, settings.offsets, _average(trained)
+        trained.architecture, trained.weights, trained.newcomers, settings.estimate, settings.offsets
     )
     return Fit(predictor, predictor, trained.validation_rmse, trained.history, trained.findings, trained.warm)
 
@@ -62,16 +63,15 @@ def _fit_item_side(dataset: Dataset, problem: Problem, settings: RbmSettings, wa
         rows = np.zeros((len(dataset.items) + 1, len(architecture.basis) + settings.hidden), np.float32)
         for index in range(count):
             rows[:-1][index::count] = states[index, everything]
-        rows[-1, -settings.hidden :] = _average(trained)
-        return ItemSideRbm(architecture, weights, settings.estimate, rows, (user_ids, trained.weights["rating"]))
+        unrated = (dataset.totals.counts if everything else dataset.totals.training_counts) == 0
+        rows[:-1][unrated] = trained.newcomers.states(architecture.labels, dataset.items.labels[unrated])
+        rows[-1] = trained.newcomers.average_state()
+        by_user = user_ids, trained.weights["rating"]
+        return ItemSideRbm(architecture, weights, trained.newcomers, settings.estimate, rows, by_user)
 
     return Fit(
         predictor(True), predictor(False), trained.validation_rmse, trained.history, trained.findings, trained.warm
     )
-
-
-def _average(trained: Trained) -> Floats:
-    return (trained.weights["hidden"] + trained.average_labels @ trained.weights["label"]).astype(np.float32)
 
 
 def _user_ids(shard: UserShard) -> dict[int, Strings]:

@@ -17,6 +17,7 @@ from sparkcf.models.predictor import carried_over, with_zero_row
 from sparkcf.models.rbm.divergence import Step, prepare_cases, train_on_shard, validation_error
 from sparkcf.models.rbm.machine import Architecture, Weights
 from sparkcf.models.rbm.merge import Merger
+from sparkcf.models.rbm.newcomers import Newcomers
 from sparkcf.models.rbm.offsets import OffsetRule, expected_counts, level_counts
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.units import LabelUnits, level_basis, ordinal_gains
@@ -41,7 +42,7 @@ class Problem:
 class Trained:
     architecture: Architecture
     weights: Weights
-    average_labels: Floats  # centred, and weighted by ratings
+    newcomers: Newcomers
     validation_rmse: float | None
     history: list[dict[str, Any]]
     findings: dict[str, Any]
@@ -49,7 +50,7 @@ class Trained:
 
 
 def train_machine(problem: Problem, settings: RbmSettings, warm: dict[str, Any] | None) -> Trained:
-    observed, label_sums, weighted_sums = problem.shards.total(_count, problem.scale)
+    observed, label_sums = problem.shards.total(_count, problem.scale)
     architecture = _architecture(problem, settings, observed, label_sums)
     units, directions = architecture.labels, architecture.basis.shape[1]
     names = np.array(problem.encoding.names, object)[units.columns]
@@ -78,10 +79,10 @@ def train_machine(problem: Problem, settings: RbmSettings, warm: dict[str, Any] 
                 break
         best.offer(merger.served, rmse(cases.total(validation_error, architecture, merger.served)), epoch + 1)
 
-    average = (weighted_sums[units.columns] - units.rate * weighted_sums[units.present]) / observed.sum()
+    newcomers = Newcomers.of(problem.shards, best.weights, architecture, settings.offsets)
     findings = {"best_epoch": best.epoch, "hidden_activity": float(activity.mean()), "warm_start": resumed}
     to_keep = {**best.weights, "columns": problem.column_ids, "labels": names}
-    return Trained(architecture, best.weights, average, best.error, progress.finish(), findings, to_keep)
+    return Trained(architecture, best.weights, newcomers, best.error, progress.finish(), findings, to_keep)
 
 
 class _Best:
@@ -137,16 +138,16 @@ def _resume(weights: Weights, warm: dict[str, Any], column_ids: Strings, label_n
     return True
 
 
-def _count(shard: UserShard, scale: Scale) -> tuple[Floats, Floats, Floats]:
+def _count(shard: UserShard, scale: Scale) -> tuple[Floats, Floats]:
     cases = shard.training()
     ratings, active = cases.ratings, cases.counts > 0
     observed = level_counts(ratings.indices, scale.level_of(ratings.data), ratings.shape[1], scale)
-    return observed, cases.labels.T @ active.astype(np.float64), cases.labels.T @ cases.counts.astype(np.float64)
+    return observed, cases.labels.T @ active.astype(np.float64)
 
 
 def _expected(shard: UserShard, rule: OffsetRule, column_logits: Floats, with_offsets: bool) -> Floats:
     ratings = shard.training().ratings
     offsets = np.zeros((ratings.shape[0], column_logits.shape[1]), np.float32)
-    return expected_counts(ratings, rule.for_rows(ratings, column_logits) if with_offsets else offsets, column_logits)[
-        1
-    ]
+    if with_offsets:
+        offsets = rule.for_rows(ratings, column_logits)
+    return expected_counts(ratings, offsets, column_logits)[1]

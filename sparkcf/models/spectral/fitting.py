@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 _EXACT_UP_TO_PAIRS = 50_000
 _PATH_LENGTH = 10
+# Below this there is little to find beside the biases, and too few validation ratings to notice, so lambda rises.
+_FEW_RATINGS = 20_000
 # The point, its gradient, L-BFGS's pairs, and the copies in flight.
 _COPIES = 30
 
@@ -116,6 +118,7 @@ class _Run:
 def _usual_strength(dataset: Dataset, ground: Groundwork, problem: Problem, settings: SpectralSettings) -> float:
     strength = settings.strength * noise_singular_value(dataset)
     strength *= ground.noise / problem.units.unit / (2 if settings.loss == "logistic" else 1)
+    strength *= max(1, _FEW_RATINGS / dataset.summary["ratings"]) ** (1 / 6)
     penalty = settings.penalty_function
     is_quadratic = isinstance(penalty, Mixture) and not penalty.linear
     return strength / typical_singular_value(dataset) if is_quadratic else strength

@@ -1,0 +1,78 @@
+"""The state of a case with no ratings: a ridge regression of the other cases' states on their labels.
+
+The label weights alone would say too little, because in training the ratings and the offsets explain most of a case.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from sparkcf.arrays import Floats, Sparse
+from sparkcf.data.users import UserShard
+from sparkcf.engine.batches import chunks
+from sparkcf.engine.shards import Shards
+from sparkcf.models.rbm.machine import Architecture, Weights, case_states
+from sparkcf.models.rbm.units import LabelUnits
+
+# A case with this many ratings counts half: fewer say little of its state.
+_HALF_WEIGHT_RATINGS = 10
+_RIDGES = 3.0 ** np.arange(14)
+
+
+@dataclass(frozen=True)
+class Newcomers:
+    """Both arrays give the offsets and then the hidden units' means."""
+
+    average: Floats
+    loadings: Floats  # (label units, levels + hidden)
+    label_means: Floats
+    levels: int
+
+    @classmethod
+    def of(cls, shards: Shards, weights: Weights, architecture: Architecture, with_offsets: bool) -> "Newcomers":
+        gram, products, squares = shards.total(_moments, weights, architecture, with_offsets)
+        mass, levels = gram[-1, -1], len(architecture.basis)
+        label_means, average = gram[-1, :-1] / mass, products[-1] / mass
+        gram, squares = gram[:-1, :-1] - mass * np.outer(label_means, label_means), squares - mass * average**2
+        products = products[:-1] - mass * np.outer(label_means, average)
+        parts = slice(levels), slice(levels, None)
+        loadings = np.hstack([_ridge(gram, products[:, part], squares[part].sum(), mass) for part in parts])
+        return cls(average, loadings, label_means, levels)
+
+    def states(self, units: LabelUnits, labels: Sparse) -> Floats:
+        return self._as_states(self.average + (units.centred(labels)[0] - self.label_means) @ self.loadings)
+
+    def average_state(self) -> Floats:
+        return self._as_states(self.average[None])[0]
+
+    def _as_states(self, rows: Floats) -> Floats:
+        offsets, means = np.split(rows, [self.levels], axis=1)
+        return np.hstack([offsets, logit(np.clip(means, 0.01, 0.99))]).astype(np.float32)
+
+
+def _moments(shard: UserShard, weights: Weights, architecture: Architecture, with_offsets: bool) -> tuple[Floats, ...]:
+    width, levels = len(architecture.labels) + 1, len(architecture.basis)
+    outputs = levels + len(weights["hidden"])
+    gram, products, squares = np.zeros((width, width)), np.zeros((width, outputs)), np.zeros(outputs)
+    for part in chunks(len(shard.users), 8192):
+        cases = shard.users[part]
+        states, share = case_states(weights, architecture, cases, with_offsets), cases.counts[:, None]
+        states[:, levels:] = expit(states[:, levels:])
+        root = np.sqrt(share / (share + _HALF_WEIGHT_RATINGS))
+        design, targets = (
+            root * np.column_stack([architecture.labels.centred(cases.labels)[0], np.ones(len(cases))]),
+            root * states,
+        )
+        gram, products, squares = gram + design.T @ design, products + design.T @ targets, squares + (targets**2).sum(0)
+    return gram, products, squares
+
+
+def _ridge(gram: Floats, products: Floats, squares: float, cases: float) -> Floats:
+    """With the ridge that generalised cross-validation picks, so labels that say nothing move nothing."""
+    spectrum, basis = np.linalg.eigh(gram)
+    spectrum, along = np.maximum(spectrum, 0), basis.T @ products
+    inverse = 1 / (spectrum + _RIDGES[:, None])
+    residual = squares - (2 * inverse - spectrum * inverse**2) @ (along**2).sum(1)
+    score = residual / np.maximum(1 - 1.4 * (inverse @ spectrum) / cases, 1e-3) ** 2
+    return basis @ (inverse[score.argmin(), :, None] * along)
