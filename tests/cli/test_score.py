@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support import read, saved, snapshot
+
+
+@pytest.fixture
+def score(cli, served, tmp_path):
+    def run(command, *flags, model="spectral"):
+        result = cli(command, "--model", served(model), "--output", tmp_path / "out", "--overwrite", *flags)
+        return read(tmp_path / "out"), result
+
+    return run
+
+
+def test_predict_keeps_every_row_and_column_and_gives_the_distribution(score, tmp_path):
+    pairs = saved(tmp_path / "pairs", userId=["1", "1", "01", None], item=[2, 2, 2, 2], **{"my.note": list("abcd")})
+    table = score("score", "--pairs", pairs, "--probabilities", model="lcrbm")[0].sort_values("my.note")
+    assert list(table.columns) == ["userId", "item", "my.note", "prediction", "basis", "probabilities"]
+    assert table["basis"].tolist() == ["ratings", "ratings", "fallback", "fallback"]
+    means = [sum(rating * chance for rating, chance in row) for row in table["probabilities"]]
+    np.testing.assert_allclose(means, table["prediction"], atol=1e-4)
+
+
+def test_rules_apply_before_the_cut_and_the_summary_counts_who_got_nothing(score, tmp_path):
+    wanted = saved(tmp_path / "wanted", user_id=[1, 2, 3, 7777])
+    allow = saved(tmp_path / "allow", user_id=[1, 1, 1, 1, 2, 2, 7777], item_id=[1, 2, 3, 4, 1, 2, 9])
+    (tmp_path / "deny.csv").write_text("item_id\n2\n")
+    rules = ["--for-users", wanted, "--allow", allow, "--deny", tmp_path / "deny.csv", "--include-seen"]
+    table, _ = score("recommend", *rules, "--top-k", 3)
+    assert table.groupby("user_id")["item_id"].apply(set).to_dict() == {1: {1, 3, 4}, 2: {1}, 7777: {9}}
+    summary = json.loads((tmp_path / "out/_summary.json").read_text())
+    assert (summary["users_scored"], summary["users_with_nothing_eligible"]) == (3, 1)
+    assert summary["basis"]["fallback"] == 0.2
+
+
+def test_an_empty_deny_table_is_fine_and_ranking_by_rating_scores_by_the_prediction(score, tmp_path):
+    (tmp_path / "deny.csv").write_text("")
+    table, _ = score("recommend", "--deny", tmp_path / "deny.csv", "--rank-by", "rating", "--top-k", 2)
+    assert len(table) == 800 and table["score"].equals(table["prediction"])
+    assert (table["user_id"].dtype, table["item_id"].dtype) == (np.int32, np.int32)
+
+
+@pytest.mark.parametrize("model", ["spectral", "lcrbm", "lcrbm:item"])
+def test_a_newcomer_with_a_known_users_rows_is_folded_in(model, score, shop, tmp_path):
+    for name in ("ratings", "users"):
+        pd.read_parquet(shop / name).query("user_id == 5").assign(user_id=9005).to_parquet(tmp_path / name)
+    pairs = saved(tmp_path / "pairs", user_id=np.repeat([5, 9005], 20), item_id=np.tile(np.arange(20), 2))
+    arrivals = ["--ratings", tmp_path / "ratings", "--users", tmp_path / "users"]
+    table, _ = score("predict", "--pairs", pairs, *arrivals, model=model)
+    assert table["basis"][:20].tolist() == table["basis"][20:].tolist()
+    np.testing.assert_allclose(table["prediction"][:20], table["prediction"][20:], atol=0.1 if ":" in model else 1e-4)
+
+
+def test_arrivals_count_as_seen_and_new_users_and_items_are_served(score, tmp_path):
+    ratings = saved(tmp_path / "ratings", user_id=[1], item_id=[9000], rating=[5])
+    users = saved(tmp_path / "users", user_id=["new"], region=["never seen"], plan=["free"], age=[30])
+    items = saved(tmp_path / "items", item_id=[9000], genres=["drama"], year=[2020])
+    allow = saved(tmp_path / "allow", item_id=[9000])
+    table, result = score("recommend", "--ratings", ratings, "--users", users, "--items", items, "--allow", allow)
+    assert set(table["user_id"]) == {"new", *map(str, range(400))} - {"1"}
+    assert set(table["basis"]) == {"attributes"} and (table["score"] > 0).all()
+    assert "written as string" in result.err
+
+
+def test_many_fallbacks_warn_with_sample_ids(score, tmp_path):
+    _, result = score("predict", "--pairs", saved(tmp_path / "pairs", user_id=["U-1"], item_id=[1]))
+    assert '100% of the rows are fallbacks, such as user "U-1"' in result.err
+
+
+def test_similar_lists_other_items_nearest_first(score):
+    table, _ = score("similar", "--top-k", 3)
+    assert list(table.columns) == ["item_id", "similar_item", "rank", "score"] and len(table) == 450
+    assert (table["item_id"] != table["similar_item"]).all()
+    assert (table.groupby("item_id")["score"].diff().dropna() <= 0).all()
+
+
+def test_bad_rules_leave_the_earlier_output_whole(score, cli, served, tmp_path):
+    score("recommend")
+    before, command = (
+        snapshot(tmp_path / "out"),
+        ["recommend", "--model", served("spectral"), "--output", tmp_path / "out"],
+    )
+    assert "--overwrite" in cli.refused(*command)
+    for flags, cause in [
+        (["--top-k", 0], "from 1 to 10,000"),
+        (["--top-k", 10_001], "from 1 to 10,000"),
+        (["--allow", saved(tmp_path / "a", sku=[1])], "has no item column"),
+        (["--deny", saved(tmp_path / "b", item_id=["x"])], "id formats agree"),
+        (["--deny", saved(tmp_path / "c", user_id=["x"], item_id=[1])], "no user in"),
+        (["--deny", saved(tmp_path / "d", member=[1], item_id=[1])], "may be its users"),
+        (["--ratings", saved(tmp_path / "e", user_id=[1], item_id=[1], rating=[80])], "on that scale"),
+    ]:
+        assert cause in cli.refused(*command, "--overwrite", *flags)
+    assert snapshot(tmp_path / "out") == before
+    assert not list(tmp_path.glob("out.*"))

@@ -1,0 +1,91 @@
+import io
+import os
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+from pyspark.sql import SparkSession
+
+from sparkcf.cli import main
+from tests.support import table_flags, write_shop
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    options = {
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "OFF",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.legacy.javaCharsets": "true",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+    }
+    session = SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
+    yield session
+    session.stop()
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+
+class Cli:
+    """The real commands, in this process, so that all the tests share one JVM."""
+
+    def run(self, *arguments):
+        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+            try:
+                status = main([*map(str, arguments), "--verbose"])
+            except SystemExit as stop:
+                status = stop.code
+        return Result(status, out.getvalue(), err.getvalue())
+
+    def __call__(self, *arguments):
+        result = self.run(*arguments)
+        assert result.status == 0, result.err
+        return result
+
+    def refused(self, *arguments):
+        """The one line that says why."""
+        result = self.run(*arguments)
+        errors = [line for line in result.err.splitlines() if not line.startswith("warning: ")]
+        assert result.status == 2 and len(errors) == 1 and errors[0].startswith("error: "), result.err
+        return errors[0]
+
+
+@pytest.fixture(scope="session")
+def cli(spark):
+    return Cli()
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    return write_shop(tmp_path_factory.mktemp("shop"), users=400, items=150)
+
+
+@pytest.fixture(scope="session")
+def served(cli, shop, tmp_path_factory):
+    """The folder of a model trained on the shop. Copy it before changing it."""
+    folders = {}
+
+    def folder(name):
+        if name not in folders:
+            folders[name] = tmp_path_factory.mktemp("model")
+            model, _, side = name.partition(":")
+            quick = ["--set", "epochs=3", "--set", "exposure_rounds=1", *(["--side", side] if side else [])]
+            quick += ["--set", "lambda=0.1"] if name == "als" else []
+            cli("train", model, *table_flags(shop), "--output", folders[name], *quick)
+        return folders[name]
+
+    return folder

@@ -1,0 +1,113 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparkcf.data import kernels, survey
+from sparkcf.data.attributes import AttributeRules, clean_attributes, fit_encoding
+from sparkcf.data.inputs import shard_count
+from sparkcf.data.ratings import RatingRules, clean_ratings
+from sparkcf.engine.parcels import route_locally
+from sparkcf.errors import InputError
+
+RULES = AttributeRules("users.csv", "users")
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 3)] * 4), min_size=1), st.booleans())
+def test_repeats_give_the_latest_rating_or_else_the_mean(rows, timed):
+    table = pd.DataFrame(rows, columns=["user", "item", "rating", "time"])
+    found = clean_ratings(pa.table(table if timed else table.drop(columns="time")), RatingRules())
+    latest = table[table["time"] == table.groupby(["user", "item"])["time"].transform("max")]
+    expected = (latest if timed else table).groupby(["user", "item"])["rating"].mean()
+    np.testing.assert_allclose(found.values, expected, rtol=1e-6)
+    assert found.repeats == len(table) - len(expected)
+
+
+def repeated(times):
+    table = pa.table({"user": [1, 1], "item": [1, 1], "rating": [5.0, 1.0], "time": times})
+    return clean_ratings(table, RatingRules()).values.tolist()
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [1_700_000_000, 1_600_000_000_000],
+        ["1700000000", "999999999"],
+        ["2024-02-01 00:00:00", "2024-01-31T23:00:00Z"],
+        ["01/02/2024", "31/01/2024"],
+        ["02/01/2024", "01/31/2024"],
+        ["1 Feb 2024", "Jan 31, 2024"],
+        ["2024-01-01", None],
+    ],
+)
+def test_the_latest_rating_wins_however_time_is_spelt(times):
+    assert repeated(times) == [5]
+
+
+def test_dates_that_could_be_either_way_round_ask_which():
+    with pytest.raises(InputError, match="day_first"):
+        repeated(["01/02/2024", "02/01/2024"])
+
+
+@pytest.mark.parametrize(
+    ("values", "note"),
+    [
+        (["red", "Red ", "blue", "NA"], "category of 2 values"),
+        (["true", "false", "", "TRUE"], "flag"),
+        (["1.5", "2,5", "30", "n/a"], "number in 3 bins"),
+        (["01234", "99999", "01234", "02222"], "category of 3 values"),
+        (["a|b", "['b', 'c']", "a", ""], "set of 3 values"),
+        (["0.1|0.2", "0.3|-1", "", "1|2"], "vector of 2"),
+        (["2020-01-01", "2021-05-05", "", "2022-01-01"], "date in 3 bins"),
+        (["x", "x", "", "x"], "skipped: constant"),
+        (list("abcdefg"), "category of 7 values, the 5 most frequent kept"),
+    ],
+)
+def test_a_column_is_read_by_what_it_holds(values, note):
+    assert fit_encoding(pd.DataFrame({"c": values * 10}), RULES, 5)[1] == {"c": note}
+
+
+def test_free_text_is_skipped_and_an_unseen_category_is_missing():
+    rows = pd.DataFrame({"bio": [f"text {n}" for n in range(40)], "plan": ["a", "b"] * 20})
+    encoding, notes = fit_encoding(rows, RULES, 100)
+    assert notes["bio"].startswith("skipped: free text")
+    assert encoding.encode(pd.DataFrame({"plan": ["b", "new", None]})).getnnz(1).tolist() == [2, 0, 0]
+
+
+def test_an_id_listed_twice_must_agree_with_itself():
+    assert len(clean_attributes(pa.table({"id": ["1", "1"], "attribute_age": ["3", "3"]}), RULES)) == 1
+    with pytest.raises(InputError, match='id "1" twice, with different values of "age"'):
+        clean_attributes(pa.table({"id": ["1", "1"], "attribute_age": ["3", "4"]}), RULES)
+
+
+def test_input_past_a_limit_is_refused():
+    with pytest.raises(InputError, match="5,000,000 items"):
+        survey.require_catalogue_fits(5_000_001)
+    with pytest.raises(InputError, match="Use more"):
+        shard_count(10**9, 2)
+    wide = pd.DataFrame({f"c{n}": [f"v{k}" for k in range(1500)] * 2 for n in range(3)})
+    with pytest.raises(InputError, match="limit of 4,000"):
+        fit_encoding(wide, RULES, 2000)
+
+
+def gram_of_root(matrix, shards):
+    first, second = np.nonzero(matrix)
+    table = pa.table({"first": first, "second": second, "similarity": matrix[first, second]})
+    found = kernels.kernel_root(route_locally({"kernel": table}, shards), "the kernel", 0)
+    root = found.rows(np.arange(len(matrix)).astype(str).astype(object))
+    return root @ root.T
+
+
+def test_an_asymmetric_indefinite_kernel_is_repaired_and_the_log_says_so(caplog):
+    matrix = np.random.default_rng(0).random((12, 12))
+    spectrum, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    np.testing.assert_allclose(gram_of_root(matrix, 3), vectors * spectrum.clip(0) @ vectors.T, atol=1e-5)
+    assert "asymmetric" in caplog.text and "indefinite" in caplog.text
+
+
+def test_a_large_sparse_kernel_is_rooted_on_the_shards():
+    clique = np.arange(kernels.MOST_IDS_HELD_WHOLE + 100) % 70
+    matrix = (clique[:, None] == clique).astype(float)
+    np.testing.assert_allclose(gram_of_root(matrix - np.eye(len(matrix)), 4), matrix, atol=1e-4)

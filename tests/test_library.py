@@ -1,0 +1,93 @@
+"""The Python functions and the Spark ML wrappers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.evaluation import RegressionEvaluator
+from pyspark.ml.tuning import CrossValidator
+
+import sparkcf
+from sparkcf.engine import session
+from sparkcf.evaluation.in_process import Frames, fit_locally
+from sparkcf.ml import LCRBM, SpectralCF
+from tests.support import read
+
+QUICK = {"exposure_rounds": 1}
+
+
+@pytest.fixture
+def tables(spark, shop):
+    return [spark.read.parquet(str(shop / name)) for name in ("ratings", "users", "items", "test")]
+
+
+@pytest.mark.parametrize("name", ["lcrbm", "spectral"])
+def test_spark_and_one_process_fit_the_same_model_whatever_the_row_order(name, tables, spark):
+    ratings, users, items, test = tables
+    options, cached = spark.conf.getAll, spark.sparkContext._jsc.getPersistentRDDs().size()
+    model = sparkcf.train(name, ratings.repartition(3), users, items, epochs=4, shards=5, **QUICK)
+    on_spark = model.predict(test).toPandas()
+    local = fit_locally(name, Frames(*(each.toPandas() for each in tables[:3])), epochs=4, shards=5, **QUICK)
+    np.testing.assert_allclose(on_spark["prediction"], local.predict(on_spark), atol=1e-5)
+    if name == "lcrbm":
+        for part, weights in local.fitted.scorer.predictor.weights.items():
+            np.testing.assert_allclose(model._contents.scorer.predictor.weights[part], weights, atol=1e-6)
+    assert spark.conf.getAll == options and spark.sparkContext._jsc.getPersistentRDDs().size() == cached
+
+
+TEXT_IDS = st.lists(st.text(st.characters(codec="utf-8"), min_size=1, max_size=5), min_size=6, max_size=6, unique=True)
+WHOLE_IDS = st.lists(st.integers(-(2**63), 2**63 - 1), min_size=6, max_size=6, unique=True)
+
+
+@settings(max_examples=3)
+@given(TEXT_IDS | WHOLE_IDS)
+@example(["7", "007", "7.0", " 7", "José", "Jose\u0301"])
+@example(["a", "a\0", "a\0b", "NA", "null", "用户"])
+@example([2**63 - 1, 2**63 - 2, -(2**63), -1, 0, 2**53 + 1])
+def test_any_ids_survive_train_save_load_and_recommend(spark, tmp_path_factory, ids):
+    rows = [(user, ids[(row + step) % 6], float(step + row % 2)) for row, user in enumerate(ids) for step in range(3)]
+    folder = tmp_path_factory.mktemp("ids")
+    sparkcf.train("bias", spark.createDataFrame(rows, ["user", "item", "rating"]), epochs=1, **QUICK).save(folder)
+    listed = [(row.user, row.item) for row in sparkcf.load(folder).recommend().collect()]
+    assert sorted(listed) == sorted({(user, item) for user in ids for item in ids} - {row[:2] for row in rows})
+
+
+def test_an_estimator_works_in_a_pipeline_that_saves_and_loads(tables, tmp_path):
+    ratings, users, _, test = tables
+    rbm = LCRBM(userCol="user_id", itemCol="item_id", predictionCol="stars", maxIter=2, users=users, settings=QUICK)
+    fitted = Pipeline(stages=[rbm]).fit(ratings)
+    fitted.save(str(tmp_path / "pipeline"))
+    loaded = PipelineModel.load(str(tmp_path / "pipeline"))
+    for name, model in {"before": fitted, "after": loaded}.items():
+        model.transform(test).write.parquet(str(tmp_path / name))
+    assert list(read(tmp_path / "after").columns) == [*test.columns, "stars"]
+    pd.testing.assert_frame_equal(read(tmp_path / "before"), read(tmp_path / "after"))
+    row = loaded.stages[0].recommendForAllUsers(3).first()
+    assert len(row.recommendations) == 3 and list(row.recommendations[0].asDict()) == ["item_id", "rating"]
+
+
+def test_a_cross_validator_tells_settings_apart(tables):
+    quick = {**QUICK, "certificate_steps": 0, "validation": 0}
+    spectral = SpectralCF(userCol="user_id", itemCol="item_id", maxIter=4, settings=quick)
+    grid = [{spectral.strength: 0.01}, {spectral.strength: 0.6}]
+    search = CrossValidator(
+        estimator=spectral,
+        estimatorParamMaps=grid,
+        evaluator=RegressionEvaluator(labelCol="rating"),
+        numFolds=2,
+        seed=0,
+    )
+    assert search.fit(tables[0]).bestModel.model.manifest["settings"]["strength"] == 0.6
+
+
+def test_a_pandas_table_gets_a_message():
+    with pytest.raises(sparkcf.InputError, match="must be a Spark DataFrame"):
+        sparkcf.train("bias", pd.DataFrame())
+
+
+def test_a_missing_java_gets_a_message(monkeypatch, tmp_path):
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    with pytest.raises(sparkcf.InputError, match="apt install"):
+        session.require_java()
