@@ -76,7 +76,7 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
 
     @classmethod
     def read(cls) -> Any:
-        return _Reader(cls)
+        return _Reader(cls)  # type: ignore[arg-type]
 
 
 class _Writer(DefaultParamsWriter):

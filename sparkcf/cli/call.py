@@ -65,11 +65,10 @@ class Call:
     def inputs(self) -> Inputs:
         ratings = self.table("ratings")
         found = Inputs(ratings, names=self.names).found_names
-        return Inputs(
-            ratings, *(self.table(role, found) for role in ("users", "items", "user_kernel", "item_kernel")), self.names
-        )
+        others = {role: self.table(role, found) for role in ("users", "items", "user_kernel", "item_kernel")}
+        return Inputs(ratings, **others, names=self.names)
 
-    def output(self, default: str | None = None) -> Output:
+    def output(self, default: str = "") -> Output:
         paths = [self.get(name) for name in (*ROLES, "model", "folder", "data")]
         local = [
             path

@@ -32,10 +32,8 @@ def train(call: Call) -> int:
     with trained(name, call.inputs(), settings, folder if call.get("warm_start") else None) as contents:
         published = publish(folder, contents, settings)
     manifest, model = contents.manifest, shlex.quote(path)
-    if manifest["validation_rmse"] is not None:
-        print(
-            f"Validation RMSE {manifest['validation_rmse']:.4f}; the bias baseline's is {manifest['baseline_rmse']:.4f}."
-        )
+    if (error := manifest["validation_rmse"]) is not None:
+        print(f"Validation RMSE {error:.4f}; the bias baseline's is {manifest['baseline_rmse']:.4f}.")
     if published.objection:
         print(
             f"error: the quality gate kept version {published.version} from being served: {published.objection}. "
@@ -44,9 +42,8 @@ def train(call: Call) -> int:
             file=sys.stderr,
         )
         return GATE_STATUS
-    print(
-        f"{path} now serves {name} version {published.version}.\nNext: sparkcf recommend --model {model} --output scores"
-    )
+    print(f"{path} now serves {name} version {published.version}.")
+    print(f"Next: sparkcf recommend --model {model} --output scores")
     return 0
 
 
@@ -55,8 +52,9 @@ def dry_run(inputs: Inputs, models: dict[str, Settings], shared: Settings) -> in
         for name, settings in models.items():
             needed = memory_needed(name, dataset, settings)
             print(
-                f"Memory for {name}: about {needed['driver']:.1f} GB in the Python driver and {needed['worker']:.1f} GB per "
-                f"executor core, beside the JVMs. The executors cache {25e-9 * dataset.summary['ratings']:.2f} GB in all."
+                f"Memory for {name}: about {needed['driver']:.1f} GB in the Python driver and "
+                f"{needed['worker']:.1f} GB per executor core, beside the JVMs. "
+                f"The executors cache {needed['cache']:.2f} GB in all."
             )
             require_memory(name, dataset, settings)
     print("Dry run: nothing was trained or written.")

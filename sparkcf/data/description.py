@@ -12,7 +12,8 @@ def describe(inputs: Inputs, summary: dict[str, Any]) -> str:
         f"Ratings: {ratings.name} ({ratings.how}): {columns}" + (f', time "{names.time}"' if names.time else ""),
         f"  {summary['ratings']:,} ratings by {summary['raters']:,} users of {summary['rated_items']:,} items; "
         f"scale {summary['scale']}",
-        f"  {summary['dropped']:,} rows dropped for a missing id or rating; {summary['repeats']:,} repeated ratings merged",
+        f"  {summary['dropped']:,} rows dropped for a missing id or rating; "
+        f"{summary['repeats']:,} repeated ratings merged",
         f"  {summary['validation_ratings']:,} held out for validation; {summary['shards']} shards",
     ]
     sides = (("user", inputs.users, "raters"), ("item", inputs.items, "rated_items"))

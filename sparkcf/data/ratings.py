@@ -37,7 +37,8 @@ class Ratings:
 
 def clean_ratings(table: pa.Table | None, rules: RatingRules) -> Ratings:
     if table is None:
-        return Ratings(np.array([], object), np.array([], object), *np.zeros((2, 0), np.int32), np.zeros(0, np.float32))
+        no_ids, no_places = np.array([], object), np.zeros(0, np.int32)
+        return Ratings(no_ids, no_ids, no_places, no_places, np.zeros(0, np.float32))
     rating = parse_numbers(table["rating"], f'column "{rules.rating_column}" of {rules.table}')
     (users, user_ids), (items, item_ids) = factorize(table["user"]), factorize(table["item"])
     whole = ~np.isnan(rating) & (user_ids != "")[users] & (item_ids != "")[items]

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
@@ -22,7 +22,7 @@ class Location:
 
     def __init__(self, spark: SparkSession, path: str, _beside: "Location | None" = None) -> None:
         self.spark, self._text = spark, str(path)
-        self._java: Any = spark.sparkContext._jvm
+        self._java = cast(Any, spark.sparkContext._jvm)
         self._conf: Any = _beside._conf if _beside else spark._jsparkSession.sessionState().newHadoopConf()
         try:
             self._path = self._java.org.apache.hadoop.fs.Path(self._text)

@@ -29,7 +29,7 @@ class SparkShards(Shards):
             lambda index, mine: [(index, build(index, [piece for _, piece in mine]))]
         )
         context = spark.sparkContext
-        on_one_machine = context.master == "local" or context.master.startswith("local[")
+        on_one_machine = str(context.master).partition("[")[0] == "local"
         if on_one_machine and count > context.defaultParallelism:
             # A task costs time and sends a result of its own, so each core takes a run of shards.
             rdd = rdd.coalesce(context.defaultParallelism)

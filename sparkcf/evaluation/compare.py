@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -83,7 +82,7 @@ def interval(mine: Floats, theirs: Floats, statistic: Any) -> dict[str, float] |
     }
 
 
-def verdict(results: list[Mapping[str, Any]]) -> str:
+def verdict(results: list[dict[str, Any]]) -> str:
     best = results[0]
     if "failed" in best:
         return "Every model failed."
@@ -92,7 +91,8 @@ def verdict(results: list[Mapping[str, Any]]) -> str:
         return f"{lead}."
     gap = best["rmse_difference"]
     clear = "a clear lead" if gap["high"] < 0 else "which may be chance"
-    return f"{lead}: {-gap['difference']:.4f} below {best['against']} (95% interval {-gap['high']:.4f} to {-gap['low']:.4f}), {clear}."
+    span = f"95% interval {-gap['high']:.4f} to {-gap['low']:.4f}"
+    return f"{lead}: {-gap['difference']:.4f} below {best['against']} ({span}), {clear}."
 
 
 def _rmse(sums: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Training and predicting on pandas tables in one process: the same code as on Spark, for experiments that fit a task."""
+"""Training and predicting on pandas tables in one process: the same code as on Spark, for small experiments."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

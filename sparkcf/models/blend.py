@@ -107,7 +107,8 @@ def driver_bytes(dataset: Dataset, settings: BlendSettings) -> float:
 
 def _rbm_settings(dataset: Dataset, settings: BlendSettings) -> RbmSettings:
     values = {each.name: getattr(settings, each.name) for each in fields(RbmSettings)}
-    chosen = RbmSettings(**values | {"epochs": settings.epochs or RbmSettings.epochs, "side": settings.side or "item"})
+    values.update(epochs=settings.epochs or RbmSettings.epochs, side=settings.side or "item")
+    chosen = RbmSettings(**values)
     too_large = sides.driver_bytes(dataset, chosen) > 1e9 * settings.max_driver_gb / 4
     return replace(chosen, side="user") if settings.side is None and too_large else chosen
 

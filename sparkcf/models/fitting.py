@@ -14,6 +14,7 @@ from sparkcf.models.scorer import MEAN_PRIOR, Scorer, is_described
 from sparkcf.settings import Settings
 
 _BYTES_PER_RATING = 200  # a worker's peak, while it sorts a shard
+_CACHED_BYTES_PER_RATING = 25
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,11 @@ class Fitted:
 
 
 def memory_needed(name: str, dataset: Dataset, settings: Settings) -> dict[str, float]:
-    """Rough peaks in GB of the Python driver, and of one Python worker: an executor runs one per core."""
+    """Rough peaks in GB of the Python driver, of one Python worker (one per core), and of all executors' caches."""
     model = entry(name).driver_bytes(dataset, settings) + 4.0 * 10 * len(dataset.items) * settings.exposure_rank
     shard = _BYTES_PER_RATING * dataset.summary["ratings"] / dataset.shards.count
-    return {"driver": 0.2 + model / 1e9, "worker": 0.2 + (model / 3 + shard) / 1e9}
+    cache = _CACHED_BYTES_PER_RATING * dataset.summary["ratings"]
+    return {"driver": 0.2 + model / 1e9, "worker": 0.2 + (model / 3 + shard) / 1e9, "cache": cache / 1e9}
 
 
 def require_memory(name: str, dataset: Dataset, settings: Settings) -> None:

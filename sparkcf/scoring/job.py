@@ -36,7 +36,7 @@ class Reader:
 def column_names(manifest: Mapping[str, Any], given: ColumnNames) -> ColumnNames:
     """Tables at scoring time may use the given names, or else the training ratings', or else the usual ones."""
     trained = {meaning: column["name"] for meaning, column in manifest["columns"].items()}
-    return ColumnNames(**trained | {meaning: name for meaning, name in given.named().items()}, binding=False)
+    return ColumnNames(**trained | given.named(), binding=False)
 
 
 class Job:

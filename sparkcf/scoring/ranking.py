@@ -6,6 +6,7 @@ scored exactly, so the list equals that of sorting every eligible item.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -106,11 +107,11 @@ def _top_of_block(
     more = _cells_from(ceiling, to_beat - 1e-6 * np.abs(to_beat))
     more_scores = exact_scores(scorer, users, request, ceiling, *more)
     better = more_scores >= to_beat[more[0]]
-    both = (np.concatenate([old, new[better]]) for old, new in zip((rows, items, scores), (*more, more_scores)))
-    return best_per_row(*both, request.top_k)  # type: ignore[call-arg]
+    rows, items, scores = (np.r_[old, new[better]] for old, new in zip((rows, items, scores), (*more, more_scores)))
+    return best_per_row(rows, items, scores, request.top_k)
 
 
-def _ineligible(users: Users, request: Request, allowed: Sparse, denied: Sparse) -> Iterator[object]:
+def _ineligible(users: Users, request: Request, allowed: Sparse, denied: Sparse) -> Iterator[Any]:
     if request.eligible is not None:
         yield slice(None), ~request.eligible
     if allowed is not None:

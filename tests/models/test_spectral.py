@@ -64,8 +64,15 @@ def test_hilbert_schmidt_is_ridge_regression_with_the_kronecker_kernel():
 
 @pytest.mark.parametrize(
     ("penalty", "loss", "strength"),
-    [("trace", "squared", 4), ("trace", "huber", 4), ("trace", "logistic", 1.5), ("trace", "hinge", 2.5)]
-    + [("elastic", "squared", 4), ("rank", "squared", 2), ("rank", "logistic", 0.5)],
+    [
+        ("trace", "squared", 4),
+        ("trace", "huber", 4),
+        ("trace", "logistic", 1.5),
+        ("trace", "hinge", 2.5),
+        ("elastic", "squared", 4),
+        ("rank", "squared", 2),
+        ("rank", "logistic", 0.5),
+    ],
 )
 def test_the_two_solvers_reach_the_same_objective(penalty, loss, strength):
     settings = {"penalty": penalty, "loss": loss, "lambda_": strength, "eta": 0.3, "zeta": 0.2, "history": 0.3}

@@ -1,4 +1,5 @@
-"""Table I of Verma, Patel and Majumdar, "Collaborative Filtering with Label Consistent Restricted Boltzmann Machine"."""
+"""Table I of Verma, Patel and Majumdar, "Collaborative Filtering with Label Consistent Restricted Boltzmann
+Machine"."""
 
 from dataclasses import replace
 from typing import Any

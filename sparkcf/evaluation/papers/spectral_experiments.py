@@ -55,12 +55,16 @@ def weight_grid(spark: SparkSession, folds: list[Fold]) -> Outcome:
     errors = {
         case: each.get("mse", math.inf) for case, each in zip(cases, mean_over_folds(spark, folds, _grid_error, cases))
     }
-    best, corner = min(errors, key=errors.__getitem__), min(errors[case] for case in product((0.0, 1.0), repeat=2))
+    best = min(errors, key=errors.__getitem__)
+    corner = min(errors[eta, zeta] for eta in (0.0, 1.0) for zeta in (0.0, 1.0))
     rows = [[f"zeta {zeta:g}", *(errors[eta, zeta] for eta in _WEIGHTS)] for zeta in _WEIGHTS]
     header = ["test MSE", *(f"eta {eta:g}" for eta in _WEIGHTS)]
     note = "Five folds, trace norm, and no history kernel, as in the paper."
     section = Section("Kernel weights, MovieLens 100K", note, header, rows, [plots.weight_map("Test MSE", errors)])
-    verdict = f"The grid is best at eta {best[0]:g}, zeta {best[1]:g}: MSE {errors[best]:.4f}, against {corner:.4f} at the best corner."
+    verdict = (
+        f"The grid is best at eta {best[0]:g}, zeta {best[1]:g}: MSE {errors[best]:.4f}, "
+        f"against {corner:.4f} at the best corner."
+    )
     return Outcome(verdict, [section], rows)
 
 

@@ -25,7 +25,8 @@ class CompletionSettings(PmfSettings):
 
 
 def fit_dirac(dataset: Dataset, ground: Groundwork, settings: PmfSettings, warm: dict[str, Any] | None) -> Fit:
-    values = asdict(settings) | {"lambda_": settings.lambda_ or settings.strength * noise_singular_value(dataset)}
+    values = asdict(settings)
+    values["lambda_"] = settings.lambda_ or settings.strength * noise_singular_value(dataset)
     certificate = SpectralSettings.certificate_steps if isinstance(settings, CompletionSettings) else 0
     spectral = SpectralSettings(**values, eta=0, zeta=0, history=0, solver="factored", certificate_steps=certificate)
     return fit_spectral(dataset, ground, spectral, warm)

@@ -25,8 +25,8 @@ from sparkcf.models.validation import rmse
 
 _OFFSET_ROUNDS = 2
 _RATINGS_PER_MERGE, _MOST_MERGES = 3_000_000, 8
-# A smaller fall in validation RMSE, as a share, does not renew the patience.
-_LEAST_GAIN = 3e-4
+# A smaller fall in validation RMSE, as a share, does not renew the patience. A warm start is at its plateau already.
+_LEAST_GAIN, _LEAST_WARM_GAIN = 3e-4, 3e-3
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def train_machine(problem: Problem, settings: RbmSettings, warm: dict[str, Any] 
     resumed = bool(warm) and _resume(weights, warm or {}, problem.column_ids, names)
     parts = settings.merges or int(np.clip(observed.sum() // _RATINGS_PER_MERGE, 1, _MOST_MERGES))
     merger = Merger(weights, settings, problem.shards.count, parts, len(problem.scale.levels))
-    best, progress = _Best(settings.patience), Progress(f"{settings.side}-side RBM", settings.epochs)
+    best, progress = _Best(settings.patience, resumed), Progress(f"{settings.side}-side RBM", settings.epochs)
     activity = np.full(settings.hidden, settings.sparsity if problem.sparse else 0.5, np.float32)
 
     with problem.shards.map(prepare_cases, architecture, observed.any(1), settings) as cases:
@@ -75,7 +75,7 @@ def train_machine(problem: Problem, settings: RbmSettings, warm: dict[str, Any] 
                 if found["cases"]:
                     activity = (found["activity"] / found["cases"]).astype(np.float32)
             progress.epoch(validation_rmse=error, hidden_activity=float(activity.mean()))
-            if best.out_of_patience(epoch, resumed):
+            if best.out_of_patience(epoch):
                 break
         best.offer(merger.served, rmse(cases.total(validation_error, architecture, merger.served)), epoch + 1)
 
@@ -88,23 +88,23 @@ def train_machine(problem: Problem, settings: RbmSettings, warm: dict[str, Any] 
 class _Best:
     """Early stopping. With no validation ratings, or no patience set, the last weights are the best."""
 
-    def __init__(self, patience: int) -> None:
+    def __init__(self, patience: int, resumed: bool) -> None:
         self.weights: Weights = {}
         self.error: float | None = None
         self.epoch = self._renewed = 0
         self._patience, self._to_beat = patience, math.inf
+        self._least_gain = _LEAST_WARM_GAIN if resumed else _LEAST_GAIN
+        # From small random weights, the error barely moves for the first epochs.
+        self._earliest_stop = 0 if resumed else 3 * patience
 
     def offer(self, weights: Weights, error: float | None, epoch: int) -> None:
         if error is None or self.error is None or error <= self.error or not self._patience:
             self.weights, self.error, self.epoch = dict(weights), error, epoch
         if error is None or error < self._to_beat:
-            self._renewed, self._to_beat = epoch, (error or math.inf) * (1 - _LEAST_GAIN)
+            self._renewed, self._to_beat = epoch, (error or math.inf) * (1 - self._least_gain)
 
-    def out_of_patience(self, epoch: int, resumed: bool) -> bool:
-        # From small random weights, the error barely moves for the first epochs.
-        return (
-            self._patience > 0 and epoch - self._renewed >= self._patience and (resumed or epoch >= 3 * self._patience)
-        )
+    def out_of_patience(self, epoch: int) -> bool:
+        return self._patience > 0 and epoch >= max(self._renewed + self._patience, self._earliest_stop)
 
 
 def _architecture(problem: Problem, settings: RbmSettings, observed: Floats, label_sums: Floats) -> Architecture:

@@ -51,7 +51,7 @@ class LabelUnits:
         return len(self.columns)
 
     def centred(self, labels: Sparse) -> tuple[Floats, Floats]:
-        """The units less their rates, and which are observed. A missing attribute's units are absent, like a rating's."""
+        """The units less their rates, and which are observed. A missing attribute's units are absent."""
         dense = labels.toarray()
         observed = dense[:, self.present]
         return (dense[:, self.columns] - self.rate) * observed, observed

@@ -62,7 +62,9 @@ def residual_norm(
         (solution.items.shape[1] - 1, _BLOCK_WIDTH)
     )
     start += np.random.default_rng(1).standard_normal(start.shape) * (start.std() + 1e-6)
-    block, bases, images = np.vstack([own * start, features.T @ start]), [], []
+    block = np.vstack([own * start, features.T @ start])
+    bases: list[Floats] = []
+    images = []
     with shards.map(_residuals, problem, solution, coordinates) as residuals:
         for _ in range(settings.certificate_steps):
             block = np.linalg.qr(np.hstack([*bases, block]))[0][:, sum(each.shape[1] for each in bases) :]

@@ -155,8 +155,9 @@ def _uses_exact_solver(dataset: Dataset, settings: SpectralSettings) -> bool:
     fits = max(users, items) <= MOST_PER_SIDE
     if exact and not fits:
         raise InputError(
-            f"this penalty or solver holds alpha whole, for at most {MOST_PER_SIDE:,} users and as many items, but there "
-            f"are {users:,} users and {items:,} items. Use the trace, rank or elastic penalty with the factored solver."
+            f"this penalty or solver holds alpha whole, for at most {MOST_PER_SIDE:,} users and as many items, "
+            f"but there are {users:,} users and {items:,} items. "
+            "Use the trace, rank or elastic penalty with the factored solver."
         )
     return exact or (settings.solver is None and fits and users * items <= _EXACT_UP_TO_PAIRS)
 

@@ -21,7 +21,7 @@ class Penalty(ABC):
 
 @dataclass(frozen=True)
 class Mixture(Penalty):
-    """linear * sum(s) + quadratic * sum(s^2) / 2, with at most `rank` of the s above 0. It covers all four built-ins."""
+    """linear * sum(s) + quadratic * sum(s^2) / 2, with at most `rank` of the s above 0."""
 
     linear: float
     quadratic: float
