@@ -1,0 +1,94 @@
+"""sparkcf and Spark's ALS in turn, as whole spark-submit processes with the same cores and memory."""
+
+import argparse
+import json
+import tempfile
+from collections import defaultdict
+from itertools import product
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.processes import ROOT, Run, submit, table_flags
+
+ALS_JOB = "benchmarks/als_job.py"
+MODELS = {
+    "spectral-fast": ["spectral", "--config", ROOT / "conf" / "spectral-fast.toml"],
+    "spectral": ["spectral"],
+    "lcrbm": ["lcrbm"],
+}
+
+
+def als_trials(data: Path, grid: list[dict[str, Any]], memory: str) -> list[dict[str, Any]]:
+    output = submit(ALS_JOB, "search", data / "train", data / "test", json.dumps(grid), memory=memory).output
+    trials = [json.loads(line) for line in output.splitlines() if line.startswith('{"params"')]
+    for trial in trials:
+        print(f"ALS {trial['params']}: RMSE {trial['rmse']:.4f}, fitted in {trial['seconds']:.1f} s", flush=True)
+    return trials
+
+
+def search_als(data: Path, memory: str) -> dict[str, Any]:
+    """The fastest way to within 0.1% of ALS's lowest error. ALS, unlike sparkcf, is tuned on the test rows."""
+    shapes = product((10, 14, 20, 40), (0.03, 0.05, 0.07, 0.1))
+    trials = als_trials(data, [{"rank": r, "reg": reg, "iterations": 20, "blocks": 2} for r, reg in shapes], memory)
+    good = [trial["params"] for trial in trials if trial["rmse"] <= 1.001 * min(each["rmse"] for each in trials)]
+    budgets = list(product((8, 11, 15, 20), (2, 4)))
+    trials += als_trials(data, [{**p, "iterations": n, "blocks": b} for p in good for n, b in budgets], memory)
+    close = [trial for trial in trials if trial["rmse"] <= 1.001 * min(each["rmse"] for each in trials)]
+    return min(close, key=lambda trial: trial["seconds"])["params"]
+
+
+def held_out_rmse(data: Path, model: Path, memory: str) -> float:
+    predicted = model.with_suffix(".predicted")
+    submit("jobs/score.py", "--model", model, "--pairs", data / "test", "--output", predicted, memory=memory)
+    rows = pd.read_parquet(predicted)
+    return float(np.sqrt(np.mean((rows["prediction"] - rows["rating"]) ** 2)))
+
+
+def race(data: Path, als: dict[str, Any], repeats: int, memory: str, work: Path) -> dict[tuple[str, str], list[Run]]:
+    jobs: dict[tuple[str, str], list[Any]] = {
+        ("train", "als"): [ALS_JOB, "train", data / "train", work / "als", json.dumps(als)],
+        ("top 10", "als"): [ALS_JOB, "recommend", work / "als", work / "als-lists"],
+    }
+    for name, model in MODELS.items():
+        jobs["train", name] = ["jobs/train.py", *model, *table_flags(data), "--output", work / name]
+    for name in ("spectral", "lcrbm"):
+        jobs["top 10", name] = ["jobs/score.py", "--model", work / name, "--output", work / "lists", "--overwrite"]
+    runs = defaultdict(list)
+    for _, (key, job) in product(range(repeats), jobs.items()):
+        runs[key].append(submit(*job, memory=memory))
+        print(f"{' '.join(key)}: {runs[key][-1].seconds:.1f} s", flush=True)
+    return runs
+
+
+def main(data: Path, als: dict[str, Any] | None, repeats: int, memory: str) -> None:
+    als = als or search_als(data, memory)
+    with tempfile.TemporaryDirectory() as work:
+        runs = race(data, als, repeats, memory, Path(work))
+        errors = {name: held_out_rmse(data, Path(work, name), memory) for name in MODELS}
+    errors["als"] = als_trials(data, [als], memory)[0]["rmse"]
+    seconds = {key: median(run.seconds for run in mine) for key, mine in runs.items()}
+    rows = [
+        {
+            "job": job,
+            "model": name,
+            "seconds": round(seconds[job, name], 1),
+            "against ALS": round(seconds[job, name] / seconds[job, "als"], 2),
+            "peak GB": round(median(run.peak_gb for run in runs[job, name]), 2),
+            "RMSE": round(errors[name], 4),
+        }
+        for job, name in sorted(runs)
+    ]
+    print(f"\nMedians of {repeats} runs; ALS with {json.dumps(als)}", pd.DataFrame(rows).to_string(), sep="\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=lambda path: Path(path).resolve(), help="a folder from benchmarks.prepare")
+    parser.add_argument("--als", type=json.loads, help="rank, reg, iterations and blocks as JSON, to skip the search")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--memory", default="1g", help="of the JVM, for both")
+    main(**vars(parser.parse_args()))

@@ -1,0 +1,74 @@
+import re
+import subprocess
+import sysconfig
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.cluster.processes import SPARK_BIN, Process, submit_command
+
+
+@pytest.fixture
+def submit(tmp_path):
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Process(submit_command(*arguments, **options), tmp_path / f"job-{len(started)}.log"))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+
+
+@pytest.fixture(scope="session")
+def bare_python(tmp_path_factory):
+    """A Python with the numeric libraries, and without sparkcf."""
+    folder, installed = tmp_path_factory.mktemp("bare"), Path(sysconfig.get_path("purelib"))
+    venv.create(folder)
+    packages = next(folder.glob("lib/python*/site-packages"))
+    for name in ("numpy", "scipy", "pandas", "pyarrow", "dateutil", "pytz", "tzdata", "six"):
+        for source in installed.glob(f"{name}*"):
+            (packages / source.name).symlink_to(source)
+    python = folder / "bin" / "python"
+    assert subprocess.run([python, "-I", "-c", "import sparkcf"], capture_output=True).returncode
+    return python
+
+
+@dataclass
+class Standalone:
+    url: str
+    workers: list
+
+    def executors(self):
+        children = [child for worker in self.workers for child in psutil.Process(worker.popen.pid).children()]
+        return [child for child in children if "CoarseGrainedExecutorBackend" in " ".join(child.cmdline())]
+
+
+@pytest.fixture(scope="module")
+def standalone(tmp_path_factory):
+    """A master and two one-core workers on loopback, each in a folder of its own."""
+    daemons = []
+
+    def daemon(kind, *arguments):
+        folder = tmp_path_factory.mktemp(kind.lower())
+        command = [SPARK_BIN / "spark-class", f"org.apache.spark.deploy.{kind.lower()}.{kind}", "--host", "127.0.0.1"]
+        command += ["--port", 0, "--webui-port", 0, *(["--work-dir", folder] if arguments else []), *arguments]
+        environment = {"SPARK_LOCAL_DIRS": folder, "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
+        daemons.append(Process(command, folder / "log", SPARK_SCALA_VERSION="2.13", **environment))
+        return daemons[-1]
+
+    try:
+        master = daemon("Master")
+        master.until("I have been elected leader")
+        url = re.search(r"spark://127\.0\.0\.1:\d+", master.output)[0]
+        workers = [daemon("Worker", "--cores", 1, "--memory", "2g", url) for _ in range(2)]
+        for worker in workers:
+            worker.until("Successfully registered with master")
+        yield Standalone(url, workers)
+    finally:
+        for process in daemons:
+            process.kill()

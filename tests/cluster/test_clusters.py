@@ -1,0 +1,86 @@
+"""Executors that are real processes, lack sparkcf, and sometimes die."""
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from tests.support import manifests, read, table_flags
+
+pytestmark = pytest.mark.cluster
+TRAINING = ("--shards", 8, "--set", "epochs=14")
+
+
+@pytest.fixture
+def predictions(cli, shop, tmp_path):
+    def of(model):
+        cli("predict", "--model", model, "--pairs", shop / "test", "--output", tmp_path / "predicted", "--overwrite")
+        return read(tmp_path / "predicted")["prediction"]
+
+    return of
+
+
+@pytest.fixture
+def undisturbed(cli, shop, predictions, tmp_path):
+    def of(name):
+        cli("train", name, *table_flags(shop), *TRAINING, "--output", tmp_path / "undisturbed")
+        return predictions(tmp_path / "undisturbed")
+
+    return of
+
+
+@pytest.mark.parametrize("name", ["lcrbm", "spectral"])
+def test_losing_an_executor_changes_no_prediction(name, standalone, bare_python, submit, undisturbed, shop, tmp_path):
+    """The model and the scores go through viewfs, which only Hadoop can open."""
+    (tmp_path / "mounted").mkdir()
+    mount = {"spark.hadoop.fs.viewfs.mounttable.shop.link./data": (tmp_path / "mounted").as_uri()}
+    cluster = {"master": standalone.url, "conf": {"spark.pyspark.python": bare_python, **mount}}
+    model, scores = "viewfs://shop/data/model", "viewfs://shop/data/scores"
+
+    training = submit(f"train_{name}.py", *table_flags(shop), *TRAINING, "--output", model, **cluster)
+    training.until("epoch 3/")
+    executors = standalone.executors()
+    assert len(executors) == 2
+    for process in [*executors[0].children(recursive=True), executors[0]]:
+        process.kill()
+    assert "epoch 14/" not in training.output
+    training.finish()
+
+    submit("score.py", "--model", model, "--pairs", shop / "test", "--output", scores, **cluster).finish()
+    np.testing.assert_allclose(read(tmp_path / "mounted/scores")["prediction"], undisturbed(name), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["lcrbm", "spectral"])
+def test_one_core_and_shuffled_rows_change_no_prediction(name, submit, predictions, undisturbed, shop, tmp_path):
+    for table in ("ratings", "users", "items"):
+        pd.read_parquet(shop / table).sample(frac=1, random_state=0).to_parquet(tmp_path / table, index=False)
+    submit("train.py", name, *table_flags(tmp_path), *TRAINING, "--output", "model", master="local[1]").finish()
+    np.testing.assert_allclose(predictions(tmp_path / "model"), undisturbed(name), atol=1e-3)
+
+
+def test_300_epochs_need_no_checkpoints_and_bounded_memory_and_disk(submit, bare_python, shop, tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    conf = {"spark.pyspark.python": bare_python, "spark.local.dir": scratch}
+    settings = ["--shards", 6, "--set", "epochs=300", "--set", "patience=0", "--set", "hidden=1000"]
+    flags = [*table_flags(shop), *settings, "--output", "model"]
+    training = submit("train_lcrbm.py", *flags, master="local-cluster[2,1,2048]", conf=conf)
+
+    def usage_at(epoch):
+        training.until(f"epoch {epoch}/")
+        pythons = [each for each in psutil.Process(training.popen.pid).children(True) if "python" in each.name()]
+        return sum(each.memory_info().rss for each in pythons), _bytes_in(scratch)
+
+    (memory, disk), (later_memory, later_disk) = usage_at(50), usage_at(280)
+    training.finish()
+    assert len(manifests(tmp_path / "model")[0]["history"]) == 300
+    # The weights are 1.2 MB, so keeping one copy per epoch would add 280 MB.
+    assert later_memory < memory + 100e6 and later_disk < disk + 50e6
+
+
+def _bytes_in(folder):
+    while True:
+        try:
+            return sum(file.stat().st_size for file in folder.rglob("*"))
+        except FileNotFoundError:  # Spark is deleting as we count
+            continue
