@@ -15,7 +15,7 @@ import pandas as pd
 from benchmarks.processes import ROOT, Run, submit, table_flags
 
 ALS_JOB = "benchmarks/als_job.py"
-MODELS = {
+MODELS: dict[str, list[object]] = {
     "spectral-fast": ["spectral", "--config", ROOT / "conf" / "spectral-fast.toml"],
     "spectral": ["spectral"],
     "lcrbm": ["lcrbm"],

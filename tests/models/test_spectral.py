@@ -15,6 +15,7 @@ from sparkcf.models.spectral.kernels import history_features
 from sparkcf.models.spectral.losses import LOSSES
 from sparkcf.models.spectral.problem import item_history_root, set_up
 from sparkcf.models.spectral.settings import SpectralSettings
+from sparkcf.models.validation import validate
 from tests.support import generated, rating_table
 
 PLAIN = {"history": 0, "biases": False, "standardize": False, "validation": 0, "tolerance": 1e-9}
@@ -186,3 +187,13 @@ def test_a_researchers_own_penalty_and_loss_are_used():
 def test_what_neither_solver_can_hold_is_refused():
     with pytest.raises(sparkcf.InputError, match="at most 2,000 users"):
         fit_locally("spectral", generated(2100, 20, 3)[0], penalty="hilbert-schmidt")
+
+
+def test_a_run_that_overfits_keeps_its_best_iterate():
+    frames, _ = generated(1500, 300, 50)
+    fit = fit_locally("spectral", frames, strength=0.1, validation=0.1).fitted.fit
+    errors = [epoch["validation_rmse"] for epoch in fit.history if "validation_rmse" in epoch]
+    assert fit.findings["stopped_early"] and len(fit.history) < 30
+    assert fit.validation_rmse == min(errors) < errors[-1]
+    with frames.dataset(SpectralSettings(validation=0.1)) as dataset:
+        assert validate(dataset, fit.checked) == pytest.approx(fit.validation_rmse, abs=1e-3)

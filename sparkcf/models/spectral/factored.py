@@ -4,6 +4,7 @@ The trace norm is the least (|A|^2 + |B|^2) / 2 over such factors, and |alpha|^2
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from sparkcf.arrays import Floats
 from sparkcf.data.dataset import Dataset
 from sparkcf.data.users import places
 from sparkcf.errors import InputError
-from sparkcf.models.groundwork import Groundwork
+from sparkcf.models.groundwork import Groundwork, noise_singular_value
 from sparkcf.models.predictor import carried_over
 from sparkcf.models.spectral import rounds
 from sparkcf.models.spectral.certificate import residual_norm
@@ -76,13 +77,27 @@ class FactoredSolver(Solver):
     def aim(self, strength: float) -> None:
         self._strength = strength
         ridge = strength * (self._penalty.linear + self._penalty.quadratic * typical_singular_value(self._dataset))
-        self._inverse = Preconditioner(self._shards, self._problem, self._features, self._ground, self._rank, ridge)
+        # The weaker the ridge, the larger the factors grow.
+        spread = float(np.clip(0.0165 * noise_singular_value(self._dataset) / ridge, 0.03, 0.1))
+        self._inverse = Preconditioner(
+            self._shards, self._problem, self._features, self._ground, self._rank, ridge, spread
+        )
         self._optimiser = Lbfgs(self._point, lambda gradient: self._flat(self._inverse(*self._blocks(gradient))))
 
     def include_validation(self) -> None:
         self.close()
         self._shards = self._dataset.shards.map(rounds.prepare, self._problem, self._ground.spectrum.counts > 0, True)
         self._optimiser.restart()
+
+    def bookmark(self) -> Callable[[], None]:
+        state = self._point, self._grams, self._last
+
+        def go_back() -> None:
+            self._point, self._grams, self._last = state
+            self._optimiser.point = self._point
+            self._optimiser.restart()
+
+        return go_back
 
     def iterate(self) -> Iteration:
         before = self._optimiser.value

@@ -22,15 +22,16 @@ from sparkcf.models.spectral.penalties import Mixture
 from sparkcf.models.spectral.predictor import SpectralPredictor
 from sparkcf.models.spectral.problem import Problem, Solution, set_up
 from sparkcf.models.spectral.rounds import feature_moments
+from sparkcf.models.spectral.schedule import Run, raise_until_ahead, search_path
 from sparkcf.models.spectral.settings import SpectralSettings
-from sparkcf.models.spectral.solver import Iteration, Solver
+from sparkcf.models.spectral.solver import Solver
 
 log = logging.getLogger(__name__)
 
 _EXACT_UP_TO_PAIRS = 50_000
-_PATH_LENGTH = 10
 # Below this there is little to find beside the biases, and too few validation ratings to notice, so lambda rises.
 _FEW_RATINGS = 20_000
+_ENOUGH_TO_STOP_ON = 2000  # validation ratings
 # The point, its gradient, L-BFGS's pairs, and the copies in flight.
 _COPIES = 30
 
@@ -58,21 +59,25 @@ def fit_spectral(dataset: Dataset, ground: Groundwork, settings: SpectralSetting
     finishing = math.ceil((epochs - 1) / (3 if resumed else 6)) if holds_out_much(dataset) else 0
 
     with closing(solver):
-        run = _Run(solver, Progress("spectral", epochs), settings.tolerance)
+        run = Run(solver, Progress("spectral", epochs), settings.tolerance)
         if searches:
-            strength = _search(run, strength, epochs - finishing)
+            strength = search_path(run, strength, epochs - finishing)
         run.aim(strength)
-        if settings.lambda_ is None and has_rule and not resumed:
-            _raise_until_ahead(run, ground.baseline_rmse, epochs - finishing)
-        error = run.until(epochs - finishing).validation_rmse
+        if settings.lambda_ is None and has_rule:
+            if ground.baseline_rmse and dataset.totals.held_out >= _ENOUGH_TO_STOP_ON:
+                run.stop_on_overfitting(ground.baseline_rmse)
+            if not resumed:
+                raise_until_ahead(run, ground.baseline_rmse, epochs - finishing)
+        error = (run.last if run.overfits else run.until(epochs - finishing)).validation_rmse
         checked = solver.solution()
         if finishing:
             solver.include_validation()
-            run.until(epochs)
+            run.until(min(epochs, run.spent + 2) if run.overfits else epochs)
         history, measures = run.progress.finish(), solver.measure(settings.penalty == "trace")
 
     findings = {"solver": "exact" if exact else "factored", "lambda": run.strength, "objective": run.last.objective}
-    findings |= verdict(measures, run.strength, run.last.objective, None if exact else settings.rank)
+    findings |= verdict(measures, run.strength, run.last.objective, None if exact or run.overfits else settings.rank)
+    findings["stopped_early"] = run.overfits
     _report(findings, settings)
     to_keep = {
         "item_ids": dataset.items.ids,
@@ -91,30 +96,6 @@ def driver_bytes(dataset: Dataset, settings: SpectralSettings) -> float:
     return 4.0 * len(dataset.items) * (_COPIES * 2 * (settings.rank + 1) + 4 * features)
 
 
-class _Run:
-    """One budget of iterations, shared by every lambda that is tried."""
-
-    def __init__(self, solver: Solver, progress: Progress, tolerance: float) -> None:
-        self.solver, self.progress, self._tolerance = solver, progress, tolerance
-        self.strength, self.last = 0.0, Iteration(math.inf, math.inf, None, math.inf)
-
-    @property
-    def spent(self) -> int:
-        return len(self.progress.history)
-
-    def aim(self, strength: float) -> None:
-        self.strength = strength
-        self.solver.aim(strength)
-
-    def until(self, epoch: int) -> Iteration:
-        stalled = 0
-        while self.spent < epoch and stalled < 2:
-            self.last = self.solver.iterate()
-            self.progress.epoch(validation_rmse=self.last.validation_rmse, objective=self.last.objective)
-            stalled = stalled + 1 if abs(self.last.gain) < self._tolerance else 0
-        return self.last
-
-
 def _usual_strength(dataset: Dataset, ground: Groundwork, problem: Problem, settings: SpectralSettings) -> float:
     strength = settings.strength * noise_singular_value(dataset)
     strength *= ground.noise / problem.units.unit / (2 if settings.loss == "logistic" else 1)
@@ -122,28 +103,6 @@ def _usual_strength(dataset: Dataset, ground: Groundwork, problem: Problem, sett
     penalty = settings.penalty_function
     is_quadratic = isinstance(penalty, Mixture) and not penalty.linear
     return strength / typical_singular_value(dataset) if is_quadratic else strength
-
-
-def _search(run: _Run, usual: float, epochs: int) -> float:
-    """Down a warm-started path, until the validation loss turns up."""
-    each, losses = max(epochs // (_PATH_LENGTH + 2), 1), {}
-    for strength in usual * 4 * 0.6 ** np.arange(_PATH_LENGTH):
-        if run.spent + 2 * each > epochs:
-            break
-        run.aim(float(strength))
-        losses[float(strength)] = run.until(run.spent + each).validation_loss
-        if len(losses) > 2 and min(list(losses.values())[-2:]) > 1.001 * min(losses.values()):
-            break
-    return min(losses, key=losses.__getitem__, default=usual)
-
-
-def _raise_until_ahead(run: _Run, baseline: float | None, epochs: int) -> None:
-    """On tiny or very sparse data the usual lambda fits noise, which shows as a model no better than the biases."""
-    for check in range(12, epochs - 3, 4):
-        error = run.until(check).validation_rmse
-        if error is None or baseline is None or error < baseline:
-            return
-        run.aim(2 * run.strength)
 
 
 def _uses_exact_solver(dataset: Dataset, settings: SpectralSettings) -> bool:
@@ -191,6 +150,11 @@ def _report(findings: dict[str, Any], settings: SpectralSettings) -> None:
             f"optimum), duality gap at most {certificate['relative_gap']:.1%}"
         )
     log.info(line)
+    if findings["stopped_early"]:
+        log.info(
+            "Validation error turned up, so the best iterate was kept, short of the optimum. "
+            "A lower rank and strength may do better: `sparkcf tune spectral` searches them."
+        )
     if findings.get("rank_limited"):
         log.info(
             f"rank = {settings.rank} was the limit: a higher rank would lower the objective, and perhaps the error."

@@ -12,8 +12,6 @@ from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.spectral.problem import Problem
 from sparkcf.models.spectral.rounds import Prepared
 
-# Stands for the mean square of one factor.
-_SPREAD = 0.03
 _HISTORY_DIRECTIONS = 50
 
 
@@ -29,12 +27,20 @@ class _Scales:
 
 class Preconditioner:
     def __init__(
-        self, shards: Shards, problem: Problem, features: Floats, ground: Groundwork, rank: int, ridge: float
+        self,
+        shards: Shards,
+        problem: Problem,
+        features: Floats,
+        ground: Groundwork,
+        rank: int,
+        ridge: float,
+        spread: float,
     ) -> None:
+        """`spread` stands for the mean square of one factor."""
         offset = np.array([problem.units.offset])
         curvature = max(float(problem.loss.curvature(offset, np.sign(offset)).mean()), 0.05)
         scales = _Scales(
-            curvature * np.array([_SPREAD, 1]),
+            curvature * np.array([spread, 1]),
             np.array([ridge, problem.bias_penalty]),
             np.array([problem.users.dirac, 1]),
             np.array([problem.items.dirac, 1]),

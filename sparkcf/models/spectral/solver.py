@@ -1,6 +1,7 @@
 """What the fitting procedure asks of either solver."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,10 @@ class Solver(ABC):
     @abstractmethod
     def measure(self, certify: bool) -> dict[str, Any]:
         """Alpha's "singular_values"; and to certify, "dual_norm" = |X' R Y|_2 and "alignment" = <alpha, X' R Y>."""
+
+    def bookmark(self) -> Callable[[], None] | None:
+        """A function that returns to the present point, if this solver can."""
+        return None
 
     def close(self) -> None:  # noqa: B027
         """Free what is cached."""
