@@ -30,12 +30,12 @@ def als_trials(data: Path, grid: list[dict[str, Any]], memory: str) -> list[dict
     return trials
 
 
-def search_als(data: Path, memory: str) -> dict[str, Any]:
+def search_als(data: Path, ranks: list[int], regs: list[float], memory: str) -> dict[str, Any]:
     """The fastest way to within 0.1% of ALS's lowest error. ALS, unlike sparkcf, is tuned on the test rows."""
-    shapes = product((10, 14, 20, 40), (0.03, 0.05, 0.07, 0.1))
+    shapes = product(ranks, regs)
     trials = als_trials(data, [{"rank": r, "reg": reg, "iterations": 20, "blocks": 2} for r, reg in shapes], memory)
     good = [trial["params"] for trial in trials if trial["rmse"] <= 1.001 * min(each["rmse"] for each in trials)]
-    budgets = list(product((8, 11, 15, 20), (2, 4)))
+    budgets = [(10, 2), (12, 2), (15, 2), (15, 4)]
     trials += als_trials(data, [{**p, "iterations": n, "blocks": b} for p in good for n, b in budgets], memory)
     close = [trial for trial in trials if trial["rmse"] <= 1.001 * min(each["rmse"] for each in trials)]
     return min(close, key=lambda trial: trial["seconds"])["params"]
@@ -64,8 +64,10 @@ def race(data: Path, als: dict[str, Any], repeats: int, memory: str, work: Path)
     return runs
 
 
-def main(data: Path, als: dict[str, Any] | None, repeats: int, memory: str) -> None:
-    als = als or search_als(data, memory)
+def main(
+    data: Path, als: dict[str, Any] | None, ranks: list[int], regs: list[float], repeats: int, memory: str
+) -> None:
+    als = als or search_als(data, ranks, regs, memory)
     with tempfile.TemporaryDirectory() as work:
         runs = race(data, als, repeats, memory, Path(work))
         errors = {name: held_out_rmse(data, Path(work, name), memory) for name in MODELS}
@@ -89,6 +91,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=lambda path: Path(path).resolve(), help="a folder from benchmarks.prepare")
     parser.add_argument("--als", type=json.loads, help="rank, reg, iterations and blocks as JSON, to skip the search")
+    parser.add_argument("--ranks", type=int, nargs="+", default=[12, 20, 40], help="for the search")
+    parser.add_argument("--regs", type=float, nargs="+", default=[0.025, 0.035, 0.05, 0.07, 0.1], help="for the search")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--memory", default="1g", help="of the JVM, for both")
     main(**vars(parser.parse_args()))

@@ -12,10 +12,13 @@ from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import ROLES, Table, TableOptions
 from sparkcf.data.sources import CATALOG_PREFIX, read_table
 from sparkcf.engine import session
+from sparkcf.engine.warm_up import warm_up
 from sparkcf.errors import InputError
 from sparkcf.store.output import Output
 
 _SETTING_FLAGS = ("side", "shards", "seed")
+# Reading ratings takes two Python workers per core, and scoring one.
+_WORKERS_AT_START = {"train": 4, "score": 2, "recommend": 2, "predict": 2}
 
 
 @dataclass
@@ -52,7 +55,10 @@ class Call:
         was_running = SparkSession.getActiveSession() is not None
         catalog = any(str(self.get(role)).startswith(CATALOG_PREFIX) for role in ROLES)
         spark = session.start(f"sparkcf {self.command}", "WARN" if self.get("verbose") else "OFF", catalog)
-        self._started += [] if was_running else [spark]
+        if not was_running:
+            self._started.append(spark)
+            if self.command in _WORKERS_AT_START:
+                warm_up(spark, "sparkcf.scoring.job", _WORKERS_AT_START[self.command])
         return spark
 
     def table(self, role: str, names: ColumnNames | None = None) -> Any:

@@ -31,6 +31,8 @@ _CONNECT = (
 _COMMAND_LINE_DEFAULTS = {
     "spark.sql.legacy.javaCharsets": "true",  # Spark 4 otherwise refuses windows-1252
     "spark.python.sql.dataFrameDebugging.enabled": "false",
+    # DataFrame tasks set this. With the same environment, RDD tasks share their Python workers.
+    "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",
 }
 _shipped: "weakref.WeakSet[SparkContext]" = weakref.WeakSet()
 

@@ -1,8 +1,9 @@
 """The runner that keeps shards on Spark's executors."""
 
+import gc
 import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -78,7 +79,14 @@ class SparkShards(Shards):
 def _total_of_task(
     function: Callable[..., Any], shared: Broadcast, combine: Combine, shards: Iterable[tuple[int, Any]]
 ) -> list[Partial]:
+    _freeze_imports()
     return merge_siblings((((0, index), function(shard, *shared.value)) for index, shard in shards), combine)
+
+
+@cache
+def _freeze_imports() -> None:
+    """Spark collects garbage after every task, and would walk all of pandas and scipy each time."""
+    gc.freeze()
 
 
 def _merged(partials: RDD, groups: int, span: int, combine: Combine) -> RDD:

@@ -28,7 +28,7 @@ def write_version(folder: ModelFolder, contents: Contents) -> str:
     """The manifest goes last, so a version that has one is whole."""
     version = folder.new_version()
     place = folder.versions / version
-    contents.users.write.parquet((place / _USERS).uri)
+    contents.users.write.option("parquet.enable.dictionary", "false").parquet((place / _USERS).uri)
     (place / _PARAMETERS).write(codec.dumps(contents.scorer))
     (place / _WARM).write(codec.dumps(contents.warm))
     names = [_PARAMETERS, _WARM, *(f"{_USERS}/{file.name}" for file in (place / _USERS).data_files())]

@@ -11,7 +11,7 @@ from sparkcf.models.spectral.elimination import Block, Coordinates, shared_facto
 from sparkcf.models.spectral.losses import LOSSES, Loss
 from sparkcf.models.spectral.problem import Problem, Side, Solution, Units
 
-_TOLERANCE = 1e-5
+_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
