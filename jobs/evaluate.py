@@ -1,8 +1,10 @@
 """spark-submit jobs/evaluate.py --model DIR --test TABLE [--output DIR]"""
 
 import sys
-
-from sparkcf.cli import main
+from pathlib import Path
 
 if __name__ == "__main__":
+    sys.path.append(str(Path(sys.argv[0]).resolve().parent.parent))  # a checkout needs no install
+    from sparkcf.cli import main
+
     main(["evaluate", *sys.argv[1:]])

@@ -1,8 +1,10 @@
 """spark-submit jobs/train_lcrbm.py [--side user|item] --ratings TABLE [--users TABLE] [--items TABLE] --output DIR"""
 
 import sys
-
-from sparkcf.cli import main
+from pathlib import Path
 
 if __name__ == "__main__":
+    sys.path.append(str(Path(sys.argv[0]).resolve().parent.parent))  # a checkout needs no install
+    from sparkcf.cli import main
+
     main(["train", "lcrbm", *sys.argv[1:]])

@@ -45,7 +45,7 @@ class Standalone:
 
     def executors(self):
         children = [child for worker in self.workers for child in psutil.Process(worker.popen.pid).children()]
-        return [child for child in children if "CoarseGrainedExecutorBackend" in " ".join(child.cmdline())]
+        return [child for child in children if child.name() == "java" and child.status() != psutil.STATUS_ZOMBIE]
 
 
 @pytest.fixture(scope="module")

@@ -77,7 +77,8 @@ def test_a_driver_that_lacks_sparkcf_takes_it_from_py_files(wheel, bare_python, 
     conf = {"spark.pyspark.driver.python": bare_python, "spark.pyspark.python": bare_python}
     options = ["--py-files", shutil.copy(wheel, tmp_path / "sparkcf.zip")]
     flags = [*table_flags(shop), "--set", "epochs=3", "--output", "model"]
-    submit("train_spectral.py", *flags, master="local-cluster[2,1,2048]", conf=conf, options=options).finish()
+    job = shutil.copy(ROOT / "jobs" / "train_spectral.py", tmp_path)  # away from the checkout
+    submit(job, *flags, master="local-cluster[2,1,2048]", conf=conf, options=options).finish()
     assert len(manifests(tmp_path / "model")) == 1
 
 
