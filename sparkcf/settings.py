@@ -101,7 +101,9 @@ class Settings(RankingSettings):
     max_dropped: float = setting(0.1, "The largest share of rows that may lack an id or a rating.", low=0, high=1)
     max_categories: int = setting(100, "The most frequent values kept per attribute.", low=2, high=2000)
     exposure_rank: int = setting(100, "Directions kept of who rated what, for lists and history.", low=1, high=1000)
-    exposure_rounds: int = setting(3, "Rounds of power iteration that find those directions.", low=1, high=100)
+    exposure_rounds: int | None = setting(
+        None, "Rounds of power iteration that find them. Auto: 7, or 3 on large data.", int, low=1, high=100
+    )
     max_driver_gb: float = setting(8.0, "Refuse a model estimated to need more driver memory.", low=0.001)
     gate_error: float = setting(0.02, "Serve only within this share of the bias model's validation RMSE.", low=0)
     gate_shrink: float = setting(0.3, "Serve only if the ratings shrank by less than this share.", low=0, high=1)

@@ -17,6 +17,7 @@ from sparkcf.settings import Settings
 BIAS_RIDGE = 5.0
 # Below this share, training once more with the validation ratings put back changes nothing that can be measured.
 NEGLIGIBLE_SHARE = 0.005
+_CHEAP_ROUNDS_BELOW = 5_000_000  # ratings
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def lay_groundwork(dataset: Dataset, settings: Settings) -> Groundwork:
     if width == len(counts):  # every direction is kept, so the result is exact
         start = np.eye(width, dtype=np.float32)
     spectrum = Spectrum(start * np.sqrt(counts, dtype=np.float32)[:, None], np.ones(width), counts)
-    for _ in range(settings.exposure_rounds):
+    for _ in range(settings.exposure_rounds or (7 if counts.sum() < _CHEAP_ROUNDS_BELOW else 3)):
         found = dataset.shards.total(_round, mean, item_bias, probe(spectrum), counts > 0, dataset.scale)
         item_bias = found["item_sums"] / (counts + BIAS_RIDGE)
         spectrum = refined(spectrum, found["product"])
