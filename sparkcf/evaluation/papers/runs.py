@@ -47,6 +47,7 @@ def mean_over_folds(
     shared = [spark.sparkContext.broadcast(fold) for fold in folds]
 
     def run(task: tuple[Any, int]) -> dict[str, float] | str:
+        logging.getLogger("sparkcf").setLevel(logging.ERROR)  # or every fit repeats the same warnings
         try:
             return measure(shared[task[1]].value, task[0])
         except Exception as error:
