@@ -93,6 +93,11 @@ def _read_column(name: str, text: pd.Series, rules: AttributeRules, most_choices
         return _choices(Attribute(name, kind), text, most_choices, forced=bool(override))
     if kind == "skip":
         return None, "skipped: a row number"
+    if kind == "number" and not override and (example := values.doubtful_comma(text)):
+        raise InputError(
+            f'the comma of "{example}" in column "{rules.shown.get(name, name)}" of {rules.table} could mark '
+            f"thousands or decimals. Export it without thousands separators; if it is decimal, --set {option}=number."
+        )
     attribute = Attribute(name, kind)
     if kind == "vector":
         attribute = replace(attribute, centre=[0.0] * int(members(text).groupby(level=0).size().mode()[0]))

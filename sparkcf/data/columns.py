@@ -18,6 +18,7 @@ USUAL_NAMES = {
     "rating": ("rating", "ratings", "stars"),
     "time": ("timestamp", "time", "ratedat", "date", "datetime", "ts"),
 }
+SIMILARITY = "similarity"
 
 
 def squeeze(name: str) -> str:
@@ -138,7 +139,9 @@ def select_kernel(table: Table) -> DataFrame:
             f"{table.name} has {len(table.frame.columns)} columns, but a kernel has three: id, id, similarity. "
             "Write a square matrix as one row per pair."
         )
-    table = Table(table.frame.toDF("first", "second", "similarity"), table.role, table.name)
+    found, names = [squeeze(name) for name in table.frame.columns], ["first", "second"]
+    names.insert(found.index(SIMILARITY) if SIMILARITY in found else 2, SIMILARITY)
+    table = Table(table.frame.toDF(*names), table.role, table.name)
     ids = [id_column(table, name).alias(name) for name in ("first", "second")]
     return table.frame.select(*ids, number_column(table, "similarity").alias("similarity"))
 

@@ -88,7 +88,7 @@ def _block(parcel: Parcel, ids: Strings, name: str) -> Sparse:
     table = parcel.tables.get("kernel")
     if table is None:
         return sp.csr_matrix((len(ids), len(ids)))
-    similarity = parse_numbers(table["similarity"], f"the third column of {name}")
+    similarity = parse_numbers(table["similarity"], f"the similarity column of {name}")
     if np.isnan(similarity).any():
         raise InputError(f"{name} has a similarity that is missing or not finite. Mend or drop the row.")
     first, second = (places(ids, distinct)[codes] for codes, distinct in map(factorize, table.columns[:2]))

@@ -5,6 +5,7 @@ import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -13,7 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkcf.data import values
-from sparkcf.data.columns import column, refuse, squeeze
+from sparkcf.data.columns import SIMILARITY, column, refuse, squeeze
 from sparkcf.data.options import TableOptions
 from sparkcf.errors import InputError
 
@@ -27,6 +28,7 @@ class TextLayout:
     separator: str
     names: tuple[str, ...]
     skipped: tuple[str, ...]  # the header and the titles above it, each as its cells run together
+    line_end: str
 
 
 def encoding_remedy(role: str) -> str:
@@ -39,24 +41,29 @@ def find_layout(head: bytes, name: str, role: str, options: TableOptions, id_nam
     if not lines:
         return None
     separators = [options.separator.replace("\\t", "\t")] if options.separator else _SEPARATORS
+    line_end = "\r" if b"\r" in head and b"\n" not in head else "\n"
     if options.columns:
         separator = max(separators, key=lambda each: len(_cells(lines[0], each)) == len(options.columns or ()))
-        return TextLayout(separator, tuple(options.columns), ())
-    number, separator = _header(lines, separators, id_names) if id_names else _kernel_header(lines, separators)
+        return TextLayout(separator, tuple(options.columns), (), line_end)
+    if id_names:
+        number, separator = _header(lines, separators, id_names)
+        names = _cells(lines[number or 0], separator)
+    else:
+        number, separator, names = _kernel_header(lines, separators)
     if number is None:
         example = {"users": "user_id,age", "items": "item_id,genres", "for_users": "user_id"}
-        wanted = f"names the id column ({', '.join(id_names[:3])})" if id_names else "has three columns"
+        wanted = f"names the id column ({', '.join(id_names[:3])})" if id_names else "is id, id, similarity"
         raise InputError(
             f'{name} has no header: no line near the top {wanted}. It starts "{lines[0][:60]}". '
             "Name the id columns with --user-col and --item-col; or, if there is no header, name every column: "
             f"--set {role}.columns={example.get(role, 'user_id,item_id,rating') if id_names else 'a,b,similarity'}"
             f" (and --set {role}.separator=... if it is not a comma, semicolon, tab or bar)."
         )
-    names = _cells(lines[number], separator) if id_names else ["first", "second", "similarity"]
     if repeated := [each for each in names if each and [n.lower() for n in names].count(each.lower()) > 1]:
         raise InputError(f'the header of {name} names "{repeated[0]}" twice. Rename or remove one.')
-    skipped = (_cells(line, separator)[: len(names) + 1] for line in lines[: number + 1])
-    return TextLayout(separator, tuple(names), tuple(re.sub(r'[\s"]', "", "".join(cells)) for cells in skipped))
+    above = (_cells(line, separator)[: len(names) + 1] for line in lines[: number + 1])
+    skipped = tuple(re.sub(r'[\s"]', "", "".join(cells)) for cells in above)
+    return TextLayout(separator, tuple(names), skipped, line_end)
 
 
 def read_text(
@@ -64,12 +71,14 @@ def read_text(
 ) -> DataFrame:
     """Every column as text. One spare column catches rows that have more cells than the header."""
     cells = [f"_cell{number}" for number in range(len(layout.names) + 1)]
+    # It stops a file from being split, so it is kept for the small tables that hold prose.
+    multi_line = role in ("users", "items") or "16" in options.encoding
     reading: dict[str, Any] = {
         "sep": layout.separator,
         "encoding": _java_encoding(options.encoding),
         "escape": '"',
-        # It stops a file from being split, so it is kept for the small tables that hold prose.
-        "multiLine": role in ("users", "items") or "16" in options.encoding,
+        "multiLine": multi_line,
+        **({"lineSep": layout.line_end} if multi_line else {}),  # or CRLF and LF could not be mixed
         "ignoreLeadingWhiteSpace": True,
         "ignoreTrailingWhiteSpace": True,
         **options.options,
@@ -130,11 +139,15 @@ def _header(lines: list[str], separators: Sequence[str], id_names: Sequence[str]
     return number, separator if width > 1 or separator in lines[number] or len(separators) == 1 else ","
 
 
-def _kernel_header(lines: list[str], separators: Sequence[str]) -> tuple[int | None, str]:
-    """A kernel's columns go by position, so its header is whatever lies above the first row that ends in a number."""
-    for number, line in enumerate(lines):
-        for separator in separators:
-            cells = _cells(line, separator)
-            if len(cells) == 3 and (pd.notna(values.numbers(pd.Series(cells[2:]))[0]) or cells[2].lower() == "nan"):
-                return number - 1, separator
-    return None, ","
+def _kernel_header(lines: list[str], separators: Sequence[str]) -> tuple[int | None, str, list[str]]:
+    """Unless one is named "similarity", a kernel's columns go by position, and it needs no header."""
+    header, separator = _header(lines, separators, [SIMILARITY])
+    if header is not None and len(names := _cells(lines[header], separator)) >= 3:
+        return header, separator, names
+    for (number, line), separator in product(enumerate(lines), separators):
+        cells = _cells(line.rstrip(separator), separator)
+        if len(cells) >= 3 and all(cells[:2]) and pd.notna(values.numbers(pd.Series(cells[2:3]))[0]):
+            # Below the header, a row with a bad number is data, and gets its own message.
+            above = (place for place in range(number) if any(_cells(lines[place], separator)[2:]))
+            return next(above, number - 1), separator, [f"column {place + 1}" for place in range(len(cells))]
+    return None, ",", []

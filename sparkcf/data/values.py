@@ -10,6 +10,7 @@ from sparkcf.arrays import Floats
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "nat", "\\n", "?", "-")
 FLAGS = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "n": 0.0, "f": 0.0, "0": 0.0}
 
+_THOUSANDS = re.compile(r"^[-+]?[1-9]\d{0,2}([,.'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?$")
 _DAY_AND_MONTH = re.compile(r"^(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})\b(.*)$")
 _LOOKS_LIKE_A_DATE = (
     r"\d{4}[/.-]\d{1,2}[/.-]\d|\d{1,2}[/.-]\d{1,2}[/.-]\d\d|.*\b[a-z]{3,9}\b.*\d{4}|\d{1,2}-[a-z]{3}-\d\d"
@@ -28,9 +29,25 @@ def tidy(text: pd.Series) -> pd.Series:
 
 
 def numbers(text: pd.Series) -> Floats:
-    """NaN where the text is no number. A comma is a decimal comma."""
-    plain = text.str.replace(",", ".", regex=False).str.replace("\u2212", "-", regex=False)
-    return pd.to_numeric(plain, errors="coerce").to_numpy(np.float64)
+    """NaN where the text is no number. A lone comma is a decimal comma."""
+    text = text.str.replace("\u2212", "-", regex=False)
+    parsed = _plain_numbers(text)
+    if (failed := np.isnan(parsed)).any():
+        ungrouped = text[failed].str.replace(_THOUSANDS, lambda found: found[0].replace(found[1], ""), regex=True)
+        parsed[failed] = _plain_numbers(ungrouped)
+    return parsed
+
+
+def doubtful_comma(text: pd.Series) -> str | None:
+    """A value such as 1,250, if its comma may mark thousands and that would change its place among the others."""
+    with_comma = text[text.str.contains(",", regex=False)]
+    doubtful = with_comma[with_comma.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")]
+    may_be_thousands = with_comma.str.match(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?$").all()
+    return doubtful.iloc[0] if may_be_thousands and 0 < len(doubtful) < len(text) else None
+
+
+def _plain_numbers(text: pd.Series) -> Floats:
+    return pd.to_numeric(text.str.replace(",", ".", regex=False), errors="coerce").to_numpy(np.float64, copy=True)
 
 
 def day_comes_first(text: pd.Series) -> bool | None:

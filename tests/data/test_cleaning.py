@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -67,6 +69,19 @@ def test_dates_that_could_be_either_way_round_ask_which():
 )
 def test_a_column_is_read_by_what_it_holds(values, note):
     assert fit_encoding(pd.DataFrame({"c": values * 10}), RULES, 5)[1] == {"c": note}
+
+
+@pytest.mark.parametrize("spelt", ["1,250.5|990|2,000,000", "1.250,5|990|2.000.000", "1 250,5|990|2\u00a0000\u00a0000"])
+def test_thousands_separators_are_read(spelt):
+    rows = pd.DataFrame({"c": spelt.split("|")})
+    assert fit_encoding(rows, RULES, 5)[0].attributes[0].edges == [1250.5, 2e6]
+
+
+def test_a_comma_that_may_mark_thousands_or_decimals_is_not_guessed():
+    rows = pd.DataFrame({"c": ["1,250", "990", "3,500"]})
+    with pytest.raises(InputError, match=r"users\.attributes\.c=number"):
+        fit_encoding(rows, RULES, 5)
+    assert fit_encoding(rows, replace(RULES, overrides={"c": "number"}), 5)[0].attributes[0].edges == [3.5, 990]
 
 
 def test_free_text_is_skipped_and_an_unseen_category_is_missing():

@@ -6,12 +6,14 @@ import pandas as pd
 import pytest
 
 from sparkcf.data.attributes import clean_attributes, fit_encoding
-from sparkcf.data.columns import ColumnNames
+from sparkcf.data.columns import ColumnNames, select_kernel
 from sparkcf.data.inputs import attribute_rows, rating_rows
+from sparkcf.data.kernels import kernel_root
 from sparkcf.data.options import TableOptions
 from sparkcf.data.ratings import clean_ratings
 from sparkcf.data.sources import read_table
 from sparkcf.engine import session
+from sparkcf.engine.parcels import route_locally
 from sparkcf.engine.routing import collect
 from sparkcf.errors import InputError
 
@@ -115,7 +117,7 @@ def test_attributes_encode_alike_from_typed_columns_and_from_text(spark, tmp_pat
     typed.to_parquet(tmp_path / "typed")
     since = ["31/01/2020", "03/02/2021", "", "04/03/2022"] * 2
     text = typed.assign(Tags=typed["Tags"].str.join("|"), since=since, **{"in.stock": ["Yes", "no", "NA", "Y"] * 2})
-    (tmp_path / "text").write_text("Items\n" + text.to_csv(index=False, sep=";", decimal=",", na_rep="NA"))
+    (tmp_path / "text").write_text("Items\r\n" + text.to_csv(index=False, sep=";", decimal=",", na_rep="NA"))
 
     def encoded(name):
         table = read_table(spark, str(tmp_path / name), "items", TableOptions(), ColumnNames())
@@ -126,3 +128,32 @@ def test_attributes_encode_alike_from_typed_columns_and_from_text(spark, tmp_pat
 
     assert encoded("typed")[0] == ["flag", "category", "date", "set", "number"]
     assert encoded("text") == encoded("typed")
+
+
+def kernel_in(spark, path, content):
+    path.write_text(content)
+    table = read_table(spark, str(path), "item_kernel", TableOptions(), ColumnNames())
+    found = kernel_root(route_locally({"kernel": collect(select_kernel(table))}, 1), table.name, 0)
+    return list(found.ids), (found.root @ found.root.T).astype(float).round(4).tolist()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x,y,0.5\ny,x,0.5\n",
+        "Similarity\na;b;score;\nx;y;0,5;\ny;x;0,5;\n",
+        "Similarity,a,b\n0.5,x,y\n0.5,y,x\n",
+        pd.DataFrame([[1, 0.5], [0.5, 1]], ["x", "y"], ["x", "y"]).stack().to_csv(),
+    ],
+    ids=["no header", "title and trailing separators", "column order", "stacked matrix"],
+)
+def test_kernels_read_alike(content, spark, tmp_path):
+    assert kernel_in(spark, tmp_path / "k", content) == (["x", "y"], [[1, 0.5], [0.5, 1]])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [("a,b,c\nx,y,n/a\ny,x,0.5\n", "not finite"), (",x,y,z\nx,1,0,0\n", "square matrix")]
+)
+def test_a_kernel_is_refused_for_a_bad_first_row_or_more_columns(content, cause, spark, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        kernel_in(spark, tmp_path / "k", content)
