@@ -51,7 +51,6 @@ class Step:
 
     weights: Weights
     gains: Floats  # per direction
-    sparse: bool
     epoch: int
     part: int
     parts: int
@@ -126,8 +125,7 @@ def update(
         dreamt_labels = (on - units.rate) * observed
         dreamt = hidden_given(dreamt_ratings, dreamt_labels)
 
-    push = settings.sparsity - active.mean(0) if step.sparse else 0
-    positive, negative = settings.learning_rate * (active - 0.5 + push), settings.learning_rate * (dreamt - 0.5)
+    positive, negative = settings.learning_rate * (active - 0.5), settings.learning_rate * (dreamt - 0.5)
     rows = (batch.columns[:, :, None] * directions + np.arange(directions, dtype=np.int32)).reshape(count, -1)
     flat = weights["rating"].reshape(-1, hidden)
     scatter_add(flat, rows, ratings * step.gains, positive)

@@ -1,6 +1,7 @@
 """The driver's part: turning the workers' deltas into the next weights."""
 
 import numpy as np
+from scipy.special import logit
 
 from sparkcf.arrays import Floats
 from sparkcf.errors import InputError
@@ -46,6 +47,11 @@ class Merger:
                     f"the weights stopped being finite at step {self._steps}. Lower learning_rate "
                     f"({settings.learning_rate:g}) or merge_rate ({settings.merge_rate:g})."
                 )
+
+    def steer_activity(self, activity: Floats) -> None:
+        """Towards the sparsity target, by the hidden biases alone: pushing the weights too costs 1% in error."""
+        gap = logit(self._settings.sparsity) - logit(np.clip(activity, 1e-3, 1 - 1e-3))
+        self.weights["hidden"] = self.weights["hidden"] + gap.astype(np.float32)
 
     def _adam(self, name: str, pull: Floats) -> Floats:
         if name == "rating":

@@ -66,14 +66,16 @@ def train_machine(problem: Problem, settings: RbmSettings, warm: dict[str, Any] 
         for epoch in range(settings.epochs):
             for part in range(parts):
                 # Validation rides on the next epoch's first round, which saves a round of its own.
-                step = Step(merger.weights, gains, problem.sparse, epoch, part, parts, None if part else merger.served)
+                step = Step(merger.weights, gains, epoch, part, parts, None if part else merger.served)
                 found = cases.total(train_on_shard, architecture, step, settings)
                 if not part:
                     error = rmse(found["validation"])
                     best.offer(merger.served, error, epoch)
-                merger.step(found["delta"])
                 if found["cases"]:
                     activity = (found["activity"] / found["cases"]).astype(np.float32)
+                if problem.sparse:
+                    merger.steer_activity(activity)
+                merger.step(found["delta"])
             progress.epoch(validation_rmse=error, hidden_activity=float(activity.mean()))
             if best.out_of_patience(epoch):
                 break
