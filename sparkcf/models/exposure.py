@@ -9,7 +9,7 @@ from sparkcf.arrays import Floats, Sparse
 from sparkcf.data.encoding import has_labels
 from sparkcf.data.users import with_values
 
-_HALF_SHRUNK_DIRECTION = 20
+_HALF_SHRUNK_DIRECTION = 25
 # Every item keeps this share of its popularity, which orders the items that a history says nothing about.
 _FLOOR = 1e-3
 _ATTRIBUTE_RIDGE = 10.0
@@ -60,8 +60,8 @@ class Exposure:
     @classmethod
     def of(cls, spectrum: Spectrum, labels: Sparse, raters: int) -> "Exposure":
         squares, rated = spectrum.squares, spectrum.counts > 0
-        half = squares[min(_HALF_SHRUNK_DIRECTION, len(squares) // 5 + 1) - 1]
-        shrunk = spectrum.vectors * np.sqrt(squares / (squares + half))
+        half = squares[min(_HALF_SHRUNK_DIRECTION, len(squares), rated.sum() // 4 + 1) - 1]
+        shrunk = spectrum.vectors * (squares / np.hypot(squares, half))
         known = np.column_stack([shrunk * spectrum.column_scale, spectrum.counts / raters]).astype(np.float32)
         design = _with_constant(labels)
         gram = (design[rated].T @ design[rated]).toarray() + _ATTRIBUTE_RIDGE * np.eye(design.shape[1])
