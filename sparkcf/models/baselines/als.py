@@ -59,7 +59,12 @@ def _fit_once(dataset: Dataset, settings: AlsSettings, ridge: float, everything:
     ratings = shards.table(_rows, "user int, item int, rating float", firsts, everything)
     blocks = {"numUserBlocks": shards.count, "numItemBlocks": shards.count}
     als = ALS(rank=settings.rank, regParam=ridge, maxIter=settings.epochs, seed=settings.seed, **blocks)  # type: ignore[arg-type]
-    model = als.setFinalStorageLevel("NONE").fit(ratings)
+    try:
+        # ALS peeks at the first row, and a Python worker that is cut short prints a stack trace.
+        ratings.cache().count()
+        model = als.setFinalStorageLevel("NONE").fit(ratings)
+    finally:
+        ratings.unpersist()
     items = np.zeros((len(dataset.items) + 1, settings.rank + 1), np.float32)
     for index, factors in model.itemFactors.collect():
         items[index, :-1] = factors
