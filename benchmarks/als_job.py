@@ -5,7 +5,6 @@ spark-submit als_job.py train RATINGS MODEL PARAMS_AS_JSON | recommend MODEL OUT
 
 import json
 import sys
-import tempfile
 import time
 from typing import Any
 
@@ -13,14 +12,10 @@ from pyspark.ml.recommendation import ALS, ALSModel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-_CHECKPOINTS = tempfile.TemporaryDirectory()
-
 
 def fit(ratings: DataFrame, rank: int, reg: float, iterations: int, blocks: int) -> ALSModel:
     als = ALS(userCol="user_id", itemCol="item_id", rank=rank, regParam=reg, maxIter=iterations, seed=0)
-    if iterations > 15:  # or its lineage overflows the stack
-        ratings.sparkSession.sparkContext.setCheckpointDir(_CHECKPOINTS.name)
-    return als.setCheckpointInterval(15 if iterations > 15 else -1).setNumBlocks(blocks).fit(ratings)
+    return als.setNumBlocks(blocks).fit(ratings)
 
 
 def search(ratings: DataFrame, test: DataFrame, grid: list[dict[str, Any]]) -> None:

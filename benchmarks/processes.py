@@ -30,6 +30,7 @@ def submit(script: str, *arguments: object, cores: int = 2, memory: str = "1g") 
     environment = {**os.environ, "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}", "PYSPARK_PYTHON": sys.executable}
     pinned = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
     spark = ["spark-submit", "--master", f"local[{cores}]", "--driver-memory", memory]
+    spark += ["--driver-java-options", "-Xss16m"]  # so that ALS's long lineage needs no checkpoints
     command = [*pinned, *spark, str(ROOT / script), *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as log:
         began, peak, driver = time.monotonic(), 0, 0

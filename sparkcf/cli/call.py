@@ -12,13 +12,11 @@ from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import ROLES, Table, TableOptions
 from sparkcf.data.sources import CATALOG_PREFIX, read_table
 from sparkcf.engine import session
-from sparkcf.engine.warm_up import warm_up
 from sparkcf.errors import InputError
 from sparkcf.store.output import Output
 
 _SETTING_FLAGS = ("side", "shards", "seed")
-# Reading ratings takes two Python workers per core, and scoring one.
-_WORKERS_AT_START = {"train": 4, "score": 2, "recommend": 2, "predict": 2}
+_WITHOUT_WORKERS = ("inspect", "rollback")
 
 
 @dataclass
@@ -57,8 +55,8 @@ class Call:
         spark = session.start(f"sparkcf {self.command}", "WARN" if self.get("verbose") else "OFF", catalog)
         if not was_running:
             self._started.append(spark)
-            if self.command in _WORKERS_AT_START:
-                warm_up(spark, "sparkcf.scoring.job", _WORKERS_AT_START[self.command])
+            if self.command not in _WITHOUT_WORKERS:
+                session.start_workers(spark)
         return spark
 
     def table(self, role: str, names: ColumnNames | None = None) -> Any:

@@ -7,11 +7,12 @@ import re
 import shutil
 import sys
 import tempfile
+import threading
 import uuid
 import weakref
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,7 @@ _COMMAND_LINE_DEFAULTS = {
     # DataFrame tasks set this. With the same environment, RDD tasks share their Python workers.
     "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",
 }
+_WORKER_PATH = "spark.executorEnv.PYTHONPATH"
 _shipped: "weakref.WeakSet[SparkContext]" = weakref.WeakSet()
 
 
@@ -54,6 +56,8 @@ def start(name: str = "sparkcf", log_level: str = "OFF", catalog: bool = False) 
     defaults = {**_COMMAND_LINE_DEFAULTS, "spark.log.level": log_level}
     if catalog:
         defaults["spark.sql.catalogImplementation"] = "hive"
+    if is_local(conf.get("spark.master", "local")) and not conf.contains(_WORKER_PATH):
+        defaults |= {_WORKER_PATH: str(_archive()), "spark.python.daemon.module": "sparkcf.engine.daemon"}
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
     if conf.get("spark.app.name", "").endswith(("pyspark-shell", ".py")):
@@ -68,14 +72,23 @@ def prepare(spark: SparkSession) -> SparkSession:
     if ".connect." in type(spark).__module__:
         raise InputError(_CONNECT)
     if spark.sparkContext not in _shipped:
-        folder = tempfile.mkdtemp(prefix="sparkcf-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        archive = Path(folder, f"sparkcf-{uuid.uuid4().hex[:8]}.zip")
-        with zipfile.ZipFile(archive, "w") as zipped:
-            _add_sources(zipped, resources.files("sparkcf"), "sparkcf")
-        spark.sparkContext.addPyFile(archive.as_uri())
+        spark.sparkContext.addPyFile(_archive().as_uri())
         _shipped.add(spark.sparkContext)
     return spark
+
+
+def is_local(master: str | None) -> bool:
+    return str(master).partition("[")[0] == "local"
+
+
+def start_workers(spark: SparkSession) -> None:
+    """In the background, while the driver is still opening its tables."""
+
+    def run() -> None:
+        with suppress(Exception), step(spark, "start the Python workers"):  # a real job will report a failure
+            spark.sparkContext.parallelize([], 1).count()
+
+    threading.Thread(target=run, daemon=True).start()
 
 
 @contextmanager
@@ -118,6 +131,15 @@ def require_java() -> None:
             f"Spark needs Java 17 or 21, and there is none {f'in JAVA_HOME ({home})' if home else 'on the PATH'}. "
             "Install it (`apt install openjdk-17-jre-headless`, `brew install openjdk@17`) or set JAVA_HOME."
         )
+
+
+def _archive() -> Path:
+    folder = tempfile.mkdtemp(prefix="sparkcf-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    archive = Path(folder, f"sparkcf-{uuid.uuid4().hex[:8]}.zip")
+    with zipfile.ZipFile(archive, "w") as zipped:
+        _add_sources(zipped, resources.files("sparkcf"), "sparkcf")
+    return archive
 
 
 def _add_sources(zipped: zipfile.ZipFile, folder: Any, name: str) -> None:

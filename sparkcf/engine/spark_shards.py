@@ -11,6 +11,7 @@ from pyspark import RDD, Broadcast, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcf.engine.parcels import pack, unpack
+from sparkcf.engine.session import is_local
 from sparkcf.engine.shards import Build, Shards, Split
 from sparkcf.engine.sums import Combine, Partial, add, finish, merge_siblings
 
@@ -30,8 +31,7 @@ class SparkShards(Shards):
             lambda index, mine: [(index, build(index, [piece for _, piece in mine]))]
         )
         context = spark.sparkContext
-        on_one_machine = str(context.master).partition("[")[0] == "local"
-        if on_one_machine and count > context.defaultParallelism:
+        if is_local(context.master) and count > context.defaultParallelism:
             # A task costs time and sends a result of its own, so each core takes a run of shards.
             rdd = rdd.coalesce(context.defaultParallelism)
         return cls(spark, rdd, count)
