@@ -15,6 +15,7 @@ from sparkcf.arrays import Ints, Strings
 from sparkcf.engine.shards import LocalShards
 
 _ROWS_PER_SPLIT = 1_000_000
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def factorize(column: pa.ChunkedArray | pa.Array) -> tuple[Ints, Strings]:
 
 def pack(rows: pa.Table | pa.RecordBatch) -> bytes:
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, rows.schema) as writer:
+    with pa.ipc.new_stream(sink, rows.schema, options=_COMPRESSED) as writer:
         writer.write(rows)
     return sink.getvalue().to_pybytes()
 

@@ -31,7 +31,7 @@ def collect(frame: DataFrame) -> pa.Table | None:
 
 @contextmanager
 def _batches_limited_by_rows_alone(spark: SparkSession) -> Iterator[None]:
-    """For plans made inside. Spark 4 otherwise measures the batch after every row, which doubles the cost of reading."""
+    """For plans made inside. Spark 4 otherwise measures the batch after every row, which doubles the JVM's work."""
     before = spark.conf.get(_BATCH_BYTES, None)
     spark.conf.set(_BATCH_BYTES, str(2**31 - 1))
     try:
