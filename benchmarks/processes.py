@@ -64,7 +64,7 @@ def _ends_within(process: psutil.Popen, seconds: float) -> bool:
 
 
 def _is_driver(process: psutil.Process, script: str) -> bool:
-    return process.cmdline()[1:2] == [str(ROOT / script)]
+    return process.status() != psutil.STATUS_ZOMBIE and process.cmdline()[1:2] == [str(ROOT / script)]
 
 
 def _high_water(process: psutil.Process) -> int:
