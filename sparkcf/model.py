@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 from sparkcf.data.columns import ColumnNames
 from sparkcf.data.options import Table
 from sparkcf.engine import session
+from sparkcf.engine.failures import step
 from sparkcf.errors import unknown_name
 from sparkcf.evaluation.evaluate import metric_sums
 from sparkcf.evaluation.metrics import figures
@@ -51,7 +52,7 @@ class Model:
         items: DataFrame | None = None,
     ) -> DataFrame:
         """Every row and column of `pairs`, with `prediction` and `basis`."""
-        with session.step(self._spark, "prepare predictions"):
+        with step(self._spark, "prepare predictions"):
             job, tally = self._last_job(ratings, users, items)
             return predict(job, Table.of(pairs, "pairs"), probabilities, tally)
 
@@ -71,7 +72,7 @@ class Model:
     ) -> DataFrame:
         """User, item, `rank`, `score`, `prediction` and `basis`. The settings are `good_rating` and `long_tail`."""
         _require_list_options(top_k, rank_by)
-        with session.step(self._spark, "prepare lists"):
+        with step(self._spark, "prepare lists"):
             job, tally = self._last_job(ratings, users, items)
             request = job.request(top_k, rank_by, settings)
             rules = read_rules(job, **_tables(for_users=for_users, allow=allow, deny=deny))
@@ -81,7 +82,7 @@ class Model:
     def similar(self, top_k: int = 10, *, items: DataFrame | None = None) -> DataFrame:
         """Item, `similar_item`, `rank` and `score`."""
         require_top_k(top_k)
-        with session.step(self._spark, "prepare similar items"):
+        with step(self._spark, "prepare similar items"):
             return similar(self._job(items=items), top_k)
 
     def evaluate(
@@ -97,7 +98,7 @@ class Model:
     ) -> dict[str, Any]:
         """What `sparkcf evaluate` writes to metrics.json."""
         _require_list_options(top_k, rank_by)
-        with session.step(self._spark, "evaluate"):
+        with step(self._spark, "evaluate"):
             job = self._job(ratings=ratings, users=users, items=items)
             sums = metric_sums(job, Table.of(test, "test"), job.request(top_k, rank_by, settings))
         return figures(sums, job.reader.scorer)
@@ -106,7 +107,7 @@ class Model:
         """Add a version to the model folder at `path`, serve it, and return its name. No gate applies."""
         folder = ModelFolder(self._spark, str(path))
         folder.require_trainable()
-        with session.step(self._spark, "save the model"):
+        with step(self._spark, "save the model"):
             version = write_version(folder, self._contents)
         folder.serve(version)
         return version

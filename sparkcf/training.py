@@ -16,6 +16,7 @@ from sparkcf.data.description import describe
 from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import Table, TableOptions
 from sparkcf.engine import session
+from sparkcf.engine.failures import step
 from sparkcf.engine.spark_shards import SparkShards
 from sparkcf.errors import InputError
 from sparkcf.model import Model
@@ -24,8 +25,9 @@ from sparkcf.models.groundwork import Groundwork
 from sparkcf.models.registry import entry
 from sparkcf.settings import Settings, as_plain, build
 from sparkcf.store import gate, user_rows
+from sparkcf.store import warm_start as warm_starts
 from sparkcf.store.folder import ModelFolder
-from sparkcf.store.version import Contents, read_warm_start, write_version
+from sparkcf.store.version import Contents, write_version
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +69,7 @@ def train(
 
 @contextmanager
 def opened(inputs: Inputs, settings: Settings) -> Iterator[Dataset]:
-    with session.step(inputs.spark, "read and check the data"), inputs.dataset(settings) as dataset:
+    with step(inputs.spark, "read and check the data"), inputs.dataset(settings) as dataset:
         log.info(describe(inputs, dataset.summary))
         yield dataset
 
@@ -77,7 +79,7 @@ def trained(name: str, inputs: Inputs, settings: Settings, warm_from: ModelFolde
     """Inside the block the data is still cached, so the users' rows are quick to write."""
     warm = None
     if warm_from:
-        settings, warm = _warm_start(name, settings, warm_from)
+        settings, warm = warm_starts.warm_start(name, settings, warm_from)
     with opened(inputs, settings) as dataset:
         yield fit_contents(name, inputs, dataset, settings, warm)
 
@@ -91,11 +93,9 @@ def fit_contents(
     ground: Groundwork | None = None,
 ) -> Contents:
     began = time.monotonic()
-    with session.step(inputs.spark, f"train {name}"):
+    with step(inputs.spark, f"train {name}"):
         fitted = fit_model(name, dataset, settings, warm, ground)
     fit, schema = fitted.fit, inputs.ratings.frame.schema
-    if warm and fit.findings.get("warm_start") is False:
-        log.warning("the served version's weights do not fit these settings, so this run started cold.")
     manifest = {
         "model": name,
         "trained": datetime.now(timezone.utc).isoformat(timespec="seconds"),
@@ -133,24 +133,9 @@ def publish(folder: ModelFolder, contents: Contents, settings: Settings) -> Publ
         objection = gate.objection(contents.manifest, before, settings)
     elif doubt := gate.trails_baseline(contents.manifest, settings):
         log.warning(f"this version is served because it is the folder's first, but {doubt}.")
-    with session.step(folder.root.spark, "save the model"):
+    with step(folder.root.spark, "save the model"):
         version = write_version(folder, replace(contents, manifest={**contents.manifest, "held_back": objection}))
     if not objection:
         folder.serve(version)
     folder.prune(settings.keep_versions)
     return Published(version, objection)
-
-
-def _warm_start(name: str, settings: Settings, folder: ModelFolder) -> tuple[Settings, dict[str, Any] | None]:
-    """Today's validation ratings must be among those that the old weights never trained on."""
-    served = folder.served()
-    manifest, warm = read_warm_start(folder, served) if served else ({}, {})
-    if not warm or (manifest["model"], manifest["settings"].get("side")) != (name, getattr(settings, "side", None)):
-        log.warning(f"{folder.root} serves no {name} model that can be continued, so this run starts cold.")
-        return settings, None
-    share = min(settings.validation, manifest["data"]["validation_share"])
-    if not share and settings.validation:
-        log.warning("the served version trained on every rating, so none is left to validate on. This run starts cold.")
-        return settings, None
-    log.info(f"Starting from version {served}, and keeping its seed ({manifest['seed']}) and validation slice.")
-    return replace(settings, seed=manifest["seed"], validation=share), warm

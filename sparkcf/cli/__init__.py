@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from sparkcf.cli.call import Call
 from sparkcf.cli.parser import parse
-from sparkcf.engine.session import root_cause
+from sparkcf.engine.failures import root_cause
 from sparkcf.errors import InputError
 
 __all__ = ["main"]

@@ -50,7 +50,7 @@ class Call:
 
     @cached_property
     def spark(self) -> SparkSession:
-        was_running = SparkSession.getActiveSession() is not None
+        was_running = session.running() is not None
         catalog = any(str(self.get(role)).startswith(CATALOG_PREFIX) for role in ROLES)
         spark = session.start(f"sparkcf {self.command}", "WARN" if self.get("verbose") else "OFF", catalog)
         if not was_running:

@@ -5,7 +5,7 @@ from typing import Any
 from sparkcf.cli.call import Call
 from sparkcf.cli.results import report
 from sparkcf.cli.train import dry_run
-from sparkcf.engine import session
+from sparkcf.engine.failures import step
 from sparkcf.errors import unknown_name
 from sparkcf.evaluation import compare as comparison
 from sparkcf.evaluation.sections import comparison_sections
@@ -26,7 +26,7 @@ def compare(call: Call) -> int:
     if call.get("dry_run"):
         return dry_run(call.inputs(), {each.name: each.settings for each in candidates}, shared)
     output, inputs = call.output("comparison"), call.inputs()
-    with session.step(call.spark, "split the ratings"):
+    with step(call.spark, "split the ratings"):
         folds = split(inputs, call.get("split"), call.get("test_share"), call.get("folds"), shared.seed)
     results = comparison.compare(candidates, folds, shared)
     names = inputs.found_names

@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 from sparkcf.cli.call import Call
 from sparkcf.cli.results import report
 from sparkcf.data.movielens import read_movielens
-from sparkcf.engine import session
+from sparkcf.engine.failures import step
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.evaluation.papers.rbm_table import table_one
 from sparkcf.evaluation.papers.runs import Outcome, movielens_folds
@@ -47,7 +47,7 @@ def reproduce(call: Call) -> None:
     for name in chosen:
         log.info(f"Running {name}")
         folder, run = _EXPERIMENTS[name]
-        with session.step(call.spark, f"reproduce {name}"):
+        with step(call.spark, f"reproduce {name}"):
             outcomes[name] = run(call.spark, Path(data or ".", folder))
     verdict = " ".join(outcome.verdict for outcome in outcomes.values())
     sections = [section for outcome in outcomes.values() for section in outcome.sections]

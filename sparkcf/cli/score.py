@@ -6,7 +6,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from sparkcf.cli.call import Call
-from sparkcf.engine import session
+from sparkcf.engine.failures import step
 from sparkcf.errors import InputError
 from sparkcf.model import Model, read_contents
 from sparkcf.models.registry import MODELS
@@ -76,7 +76,7 @@ def _open(call: Call, *roles: str) -> tuple[Output, Model, dict[str, Any]]:
 
 
 def _write(output: Output, model: Model, rows: DataFrame) -> None:
-    with output.staged() as place, session.step(rows.sparkSession, "score and write"):
+    with output.staged() as place, step(rows.sparkSession, "score and write"):
         rows.write.parquet(place.uri)
         summary = model._summary()
         # Parquet readers pass over names that start with an underscore.

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkcf.data.options import Table
-from sparkcf.engine.session import INPUT_ERROR_MARK
+from sparkcf.engine.failures import INPUT_ERROR_MARK
 from sparkcf.errors import InputError
 
 USUAL_NAMES = {

@@ -14,8 +14,8 @@ from pyspark.sql import types as T
 from sparkcf.data import text
 from sparkcf.data.columns import ColumnNames, column, refuse
 from sparkcf.data.options import Table, TableOptions
+from sparkcf.engine.failures import root_cause
 from sparkcf.engine.files import JAVA_ERRORS, Location
-from sparkcf.engine.session import root_cause
 from sparkcf.errors import InputError
 
 CATALOG_PREFIX = "table:"

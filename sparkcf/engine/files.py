@@ -11,7 +11,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from sparkcf.engine.session import root_cause
+from sparkcf.engine.failures import root_cause
 from sparkcf.errors import InputError
 
 JAVA_ERRORS = (Py4JJavaError, PySparkException)

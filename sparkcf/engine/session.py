@@ -1,9 +1,8 @@
-"""Finding or starting Spark, shipping this package to its executors, and making its errors readable."""
+"""Finding or starting Spark, and shipping this package to its executors."""
 
 import atexit
 import logging
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -11,8 +10,7 @@ import threading
 import uuid
 import weakref
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -20,10 +18,8 @@ from typing import Any
 from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
+from sparkcf.engine.failures import step
 from sparkcf.errors import InputError
-
-# How an InputError appears in an executor's traceback. Checks written in Spark SQL raise with the same words.
-INPUT_ERROR_MARK = "sparkcf.errors.InputError: "
 
 _CONNECT = (
     "this is a Spark Connect session, which has no RDDs, and sparkcf needs them. "
@@ -41,8 +37,8 @@ _shipped: "weakref.WeakSet[SparkContext]" = weakref.WeakSet()
 
 def start(name: str = "sparkcf", log_level: str = "OFF", catalog: bool = False) -> SparkSession:
     """The running session, untouched, or else a new one: local, unless the job was submitted to a cluster."""
-    if running := SparkSession.getActiveSession():
-        return prepare(running)
+    if spark := running():
+        return prepare(spark)
     if os.environ.get("SPARK_REMOTE"):
         raise InputError(_CONNECT)
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
@@ -67,6 +63,13 @@ def start(name: str = "sparkcf", log_level: str = "OFF", catalog: bool = False) 
     return prepare(SparkSession.builder.config(conf=conf).getOrCreate())
 
 
+def running() -> SparkSession | None:
+    """This process's session, whichever thread started it: Spark's own "active" session is per thread."""
+    if active := SparkSession.getActiveSession():
+        return active
+    return SparkSession.builder.getOrCreate() if SparkContext._active_spark_context else None
+
+
 def prepare(spark: SparkSession) -> SparkSession:
     """Send this package to the executors, once per Spark context."""
     if ".connect." in type(spark).__module__:
@@ -89,39 +92,6 @@ def start_workers(spark: SparkSession) -> None:
             spark.sparkContext.parallelize([], 1).count()
 
     threading.Thread(target=run, daemon=True).start()
-
-
-@contextmanager
-def step(spark: SparkSession, description: str) -> Iterator[None]:
-    """Name the jobs inside in Spark's UI, and let an executor's InputError out as itself."""
-    context, key = spark.sparkContext, "spark.job.description"
-    outer: Any = context.getLocalProperty(key)
-    context.setLocalProperty(key, f"sparkcf: {description}")
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        text = _full_text(error)
-        if found := re.search(re.escape(INPUT_ERROR_MARK) + r"(.*?)( SQLSTATE: \w+)?$", text, re.MULTILINE):
-            raise InputError(found[1]) from None
-        if found := re.search(r"(?:error while reading file|Could not read footer for file:?) (\S+)", text):
-            raise InputError(f"cannot read {found[1]} {root_cause(error)}. Mend or export it again.") from None
-        raise
-    finally:
-        if context._jsc is not None:
-            context.setLocalProperty(key, outer)
-
-
-def root_cause(error: Exception) -> str:
-    """The one line of a Java or Python trace that says what happened."""
-    lines = re.findall(r"^(?:Caused by: |: )?[\w.$]*(?:Error|Exception)\w*: (.+)$", _full_text(error), re.MULTILINE)
-    cause = lines[-1] if lines else next(iter(str(error).strip().splitlines()), type(error).__name__)
-    return re.sub(r" SQLSTATE: \w+", "", cause)[:400].rstrip(". ")
-
-
-def _full_text(error: Exception) -> str:
-    return f"{error}\n{getattr(error, '_stackTrace', None) or getattr(error, 'stackTrace', None) or ''}"
 
 
 def require_java() -> None:

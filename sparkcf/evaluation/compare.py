@@ -12,7 +12,7 @@ from sparkcf.arrays import Floats
 from sparkcf.data.columns import ColumnNames
 from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import Table
-from sparkcf.engine import session
+from sparkcf.engine.failures import root_cause
 from sparkcf.evaluation.evaluate import metric_sums
 from sparkcf.evaluation.metrics import USER_GROUPS, error_figures, figures
 from sparkcf.models.groundwork import lay_groundwork
@@ -52,7 +52,7 @@ def compare(candidates: list[Candidate], folds: list[tuple[Inputs, Table]], shar
                 try:
                     contents = fit_contents(candidate.name, inputs, dataset, candidate.settings, ground=ground)
                 except Exception as error:
-                    candidate.failure = session.root_cause(error)
+                    candidate.failure = root_cause(error)
                     log.warning(f"{candidate.label} failed: {candidate.failure}.")
                     continue
                 candidate.seconds += (time.monotonic() - began) / len(folds)

@@ -9,7 +9,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from sparkcf.data.dataset import Dataset
-from sparkcf.engine.session import root_cause
+from sparkcf.engine.failures import root_cause
 from sparkcf.engine.shards import LocalShards
 from sparkcf.errors import InputError
 from sparkcf.models.fitting import fit_model

@@ -1,5 +1,6 @@
 """From a dataset to a scorer, for any model."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ from sparkcf.models.predictor import Fit
 from sparkcf.models.registry import entry
 from sparkcf.models.scorer import MEAN_PRIOR, Scorer, is_described
 from sparkcf.settings import Settings
+
+log = logging.getLogger(__name__)
 
 _BYTES_PER_RATING = 200  # a worker's peak, while it sorts a shard
 _CACHED_BYTES_PER_RATING = 25
@@ -56,6 +59,8 @@ def fit_model(
     require_memory(name, dataset, settings)
     ground = ground or lay_groundwork(dataset, settings)
     fit = entry(name).fit(dataset, ground, settings, warm)
+    if warm and fit.findings.get("warm_start") is False:
+        log.warning("the served version's weights do not fit these settings, so this run started cold.")
     counts, sums = np.append(dataset.totals.counts, 0), np.append(dataset.totals.sums, 0)
     scorer = Scorer(
         fit.predictor,

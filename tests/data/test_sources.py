@@ -12,7 +12,7 @@ from sparkcf.data.kernels import kernel_root
 from sparkcf.data.options import TableOptions
 from sparkcf.data.ratings import clean_ratings
 from sparkcf.data.sources import read_table
-from sparkcf.engine import session
+from sparkcf.engine.failures import step
 from sparkcf.engine.parcels import route_locally
 from sparkcf.engine.routing import collect
 from sparkcf.errors import InputError
@@ -23,7 +23,7 @@ CSV = CLEAN.to_csv(index=False)
 
 
 def ratings_in(spark, source, **options):
-    with session.step(spark, "read"):
+    with step(spark, "read"):
         table = read_table(spark, str(source), "ratings", TableOptions(**options), ColumnNames())
         frame, rules = rating_rows(table, ColumnNames(), None)
         found = clean_ratings(collect(frame), rules)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import SparkSession
 
-from sparkcf.engine.session import root_cause
+from sparkcf.engine.failures import root_cause
 from sparkcf.evaluation.in_process import Frames
 from sparkcf.evaluation.report import Section
 
