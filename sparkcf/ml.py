@@ -1,5 +1,6 @@
 """sparkcf's two main models as Spark ML Estimators, with the parameter names of Spark's ALS."""
 
+import json
 from typing import Any
 
 from pyspark.ml import Estimator, Model
@@ -18,7 +19,10 @@ from pyspark.sql import functions as F
 
 import sparkcf
 from sparkcf.data.columns import ColumnNames, column
+from sparkcf.engine.files import Location
 from sparkcf.errors import InputError
+from sparkcf.store.folder import ModelFolder
+from sparkcf.store.spare import SpareCopy
 
 __all__ = ["LCRBM", "SparkCFModel", "SpectralCF"]
 
@@ -52,6 +56,7 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
     def __init__(self, model: Any = None) -> None:
         super().__init__()
         self.model = model
+        self._spare: SpareCopy | None = None
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         names = ColumnNames(self.getOrDefault("userCol"), self.getOrDefault("itemCol"))
@@ -80,23 +85,36 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
 
 
 class _Writer(DefaultParamsWriter):
-    def saveImpl(self, path: str) -> None:
-        instance: Any = self.instance
-        instance.model.save(f"{path}/model")
-        super().saveImpl(path)
-
-    def _handleOverwrite(self, path: str) -> None:
+    def save(self, path: str) -> None:
         """Nothing is deleted first: the model may be reading from there, and its folder takes a new version."""
-        super()._handleOverwrite(f"{path}/metadata")  # type: ignore[misc]
+        instance: Any = self.instance
+        metadata, folder = (
+            Location(self.sparkSession, path) / "metadata",
+            ModelFolder(self.sparkSession, f"{path}/model"),
+        )
+        if not self.shouldOverwrite and (metadata.exists() or folder.served()):
+            raise InputError(f"{path} already holds a model. Use write().overwrite().save(path) to replace it.")
+        if not all(name.startswith(("part-", "_SUCCESS", ".", "_started", "_committed")) for name in metadata.names()):
+            raise InputError(f"{metadata} holds files that Spark ML did not write. Save to another path.")
+        if instance._spare and instance._spare.restore_if_deleted(folder):
+            instance.model = sparkcf.load(str(folder.root), spark=self.sparkSession)
+        else:
+            instance.model.save(str(folder.root))
+        metadata.delete()
+        self.saveImpl(path)
 
 
 class _Reader(DefaultParamsReader):
     def load(self, path: str) -> Any:
-        # Spark's own reader would import whatever class the metadata names.
-        metadata, loaded = DefaultParamsReader.loadMetadata(path, self.sc), SparkCFModel()
+        # Spark's own reader would import whatever class the metadata names, and take the path for a pattern.
+        parts = (Location(self.sparkSession, path) / "metadata").data_files()
+        if not (text := b"".join(part.read() for part in parts)):
+            raise InputError(f"{path} holds no saved model. Give the path that save() was given.")
+        metadata, loaded = json.loads(text), SparkCFModel()
         loaded._resetUid(metadata["uid"])
         DefaultParamsReader.getAndSetParams(loaded, metadata)
         loaded.model = sparkcf.load(f"{path}/model", spark=self.sparkSession)
+        loaded._spare = SpareCopy(ModelFolder(self.sparkSession, f"{path}/model"), loaded.model.manifest)
         return loaded
 
 

@@ -10,18 +10,19 @@ from sparkcf.data.columns import ColumnNames
 from sparkcf.data.options import Table
 from sparkcf.engine import session
 from sparkcf.engine.failures import step
-from sparkcf.errors import unknown_name
+from sparkcf.errors import InputError, unknown_name
 from sparkcf.evaluation.evaluate import metric_sums
 from sparkcf.evaluation.metrics import figures
+from sparkcf.publishing.publish import publish
 from sparkcf.scoring.arrivals import Arrivals
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.predict import predict
 from sparkcf.scoring.recommend import recommend, require_top_k
 from sparkcf.scoring.rules import read_rules
 from sparkcf.scoring.similar import similar
-from sparkcf.scoring.summary import Tally
+from sparkcf.settings import Settings, build
 from sparkcf.store.folder import ModelFolder
-from sparkcf.store.version import Contents, read_version, write_version
+from sparkcf.store.version import Contents, read_version
 
 RANK_BY = ("relevance", "rating")
 
@@ -35,7 +36,6 @@ class Model:
     def __init__(self, contents: Contents, names: ColumnNames | None = None) -> None:
         self._contents, self._names = contents, names or ColumnNames()
         self._spark = contents.users.sparkSession
-        self._last: tuple[Tally, Job] | None = None
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -53,8 +53,8 @@ class Model:
     ) -> DataFrame:
         """Every row and column of `pairs`, with `prediction` and `basis`."""
         with step(self._spark, "prepare predictions"):
-            job, tally = self._last_job(ratings, users, items)
-            return predict(job, Table.of(pairs, "pairs"), probabilities, tally)
+            job = self._job(ratings=ratings, users=users, items=items)
+            return predict(job, Table.of(pairs, "pairs"), probabilities)
 
     def recommend(
         self,
@@ -73,11 +73,10 @@ class Model:
         """User, item, `rank`, `score`, `prediction` and `basis`. The settings are `good_rating` and `long_tail`."""
         _require_list_options(top_k, rank_by)
         with step(self._spark, "prepare lists"):
-            job, tally = self._last_job(ratings, users, items)
+            job = self._job(ratings=ratings, users=users, items=items)
             request = job.request(top_k, rank_by, settings)
             rules = read_rules(job, **_tables(for_users=for_users, allow=allow, deny=deny))
-            request = replace(request, include_seen=include_seen, eligible=rules.eligible)
-            return recommend(job, request, rules.frames, tally)
+            return recommend(job, replace(request, include_seen=include_seen), rules)
 
     def similar(self, top_k: int = 10, *, items: DataFrame | None = None) -> DataFrame:
         """Item, `similar_item`, `rank` and `score`."""
@@ -101,31 +100,23 @@ class Model:
         with step(self._spark, "evaluate"):
             job = self._job(ratings=ratings, users=users, items=items)
             sums = metric_sums(job, Table.of(test, "test"), job.request(top_k, rank_by, settings))
-        return figures(sums, job.reader.scorer)
+        return figures(sums, job.scorer)
 
-    def save(self, path: str) -> str:
-        """Add a version to the model folder at `path`, serve it, and return its name. No gate applies."""
+    def save(self, path: str, *, gate: bool = False) -> str:
+        """Add a version to the model folder at `path`, serve it, and return its name.
+
+        With `gate`, a version that the quality gate objects to is kept but not served, and `InputError` says why.
+        """
         folder = ModelFolder(self._spark, str(path))
         folder.require_trainable()
-        with step(self._spark, "save the model"):
-            version = write_version(folder, self._contents)
-        folder.serve(version)
-        return version
+        stored = {name: value for name, value in self.manifest["settings"].items() if name.startswith("gate_")}
+        published = publish(folder, self._contents, build(Settings, stored) if gate else None)
+        if published.objection:
+            raise InputError(published.objection)
+        return published.version
 
     def _job(self, **arrivals: Any) -> Job:
         return Job(self._contents, Arrivals(**_tables(**arrivals)), self._names)
-
-    def _last_job(self, ratings: Any, users: Any, items: Any) -> tuple[Job, Tally]:
-        self._last = tally, job = Tally(self._spark), self._job(ratings=ratings, users=users, items=items)
-        return job, tally
-
-    def _summary(self) -> dict[str, Any]:
-        """Of the last predictions or lists, once they have been written."""
-        about = {name: self._contents.manifest.get(name) for name in ("model", "version")}
-        if self._last is None:
-            return about
-        tally, job = self._last
-        return about | tally.summary(job.manifest["data"]["example_user"], job.reader.scorer.item_ids)
 
 
 def load(path: str, version: str | None = None, *, spark: SparkSession | None = None) -> Model:

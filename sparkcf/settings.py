@@ -94,9 +94,9 @@ class Settings(RankingSettings):
     validation_rows: int = setting(20_000, "The most ratings to hold out.", low=1)
     duplicates: str | None = setting(
         None,
-        "Which of a user's repeated ratings of an item counts. Auto: the latest if there is a time column, else mean.",
+        "Which repeated rating counts. Auto: the latest; with no time, the mean, or of two values the majority.",
         str,
-        choices=("latest", "mean", "error"),
+        choices=("latest", "mean", "max", "error"),
     )
     max_dropped: float = setting(0.1, "The largest share of rows that may lack an id or a rating.", low=0, high=1)
     max_categories: int = setting(100, "The most frequent values kept per attribute.", low=2, high=2000)
@@ -107,4 +107,15 @@ class Settings(RankingSettings):
     max_driver_gb: float = setting(8.0, "Refuse a model estimated to need more driver memory.", low=0.001)
     gate_error: float = setting(0.02, "Serve only within this share of the bias model's validation RMSE.", low=0)
     gate_shrink: float = setting(0.3, "Serve only if the ratings shrank by less than this share.", low=0, high=1)
+    gate_history: float = setting(0.8, "The same for the mean number of ratings per user.", low=0, high=1)
+    gate_users: float = setting(
+        0.8, "The most of the served users, or of today's if fewer, that the other version may lack.", low=0, high=1
+    )
+    gate_items: float = setting(0.8, "The same for items.", low=0, high=1)
+    gate_scale: float = setting(0.4, "How far an end of the rating scale may move, as a share of its width.", low=0)
+    gate_drift: float = setting(0.12, "How far the served model's RMSE may rise on today's ratings, as a share.", low=0)
+    gate_changed: float = setting(
+        0.5, "How much the ratings of the same pairs may change, from 0 (not at all) to 1 (as if unrelated).", low=0
+    )
+    gate_lists: float = setting(0.85, "The largest share of the listed items that may change.", low=0, high=1)
     keep_versions: int = setting(5, "Versions kept in a model folder, besides the served one.", low=2)

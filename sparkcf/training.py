@@ -3,8 +3,8 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime, timezone
 from typing import Any
 
@@ -17,17 +17,17 @@ from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import Table, TableOptions
 from sparkcf.engine import session
 from sparkcf.engine.failures import step
+from sparkcf.engine.sharing import Shared
 from sparkcf.engine.spark_shards import SparkShards
-from sparkcf.errors import InputError
 from sparkcf.model import Model
 from sparkcf.models.fitting import fit_model
 from sparkcf.models.groundwork import Groundwork
 from sparkcf.models.registry import entry
 from sparkcf.settings import Settings, as_plain, build
-from sparkcf.store import gate, user_rows
+from sparkcf.store import user_rows
 from sparkcf.store import warm_start as warm_starts
 from sparkcf.store.folder import ModelFolder
-from sparkcf.store.version import Contents, write_version
+from sparkcf.store.version import Contents
 
 log = logging.getLogger(__name__)
 
@@ -113,29 +113,6 @@ def fit_contents(
         "history": fit.history,
     }
     assert isinstance(dataset.shards, SparkShards)
-    users = dataset.shards.table(user_rows.rows_of_shard, user_rows.SCHEMA, fitted.scorer)
+    shared = Shared(inputs.spark, fitted.scorer)
+    users = dataset.shards.table(lambda shard: user_rows.rows_of_shard(shard, shared.value), user_rows.SCHEMA)
     return Contents(manifest, fitted.scorer, users, fit.warm)
-
-
-@dataclass(frozen=True)
-class Published:
-    version: str
-    objection: str | None  # why it is not served
-
-
-def publish(folder: ModelFolder, contents: Contents, settings: Settings) -> Published:
-    """Write a version, serve it if it passes the gate, and prune old ones."""
-    objection, served = None, folder.served()
-    if served:
-        before = None
-        with suppress(InputError):  # a damaged version must not keep its successor out
-            before = folder.manifest(served)
-        objection = gate.objection(contents.manifest, before, settings)
-    elif doubt := gate.trails_baseline(contents.manifest, settings):
-        log.warning(f"this version is served because it is the folder's first, but {doubt}.")
-    with step(folder.root.spark, "save the model"):
-        version = write_version(folder, replace(contents, manifest={**contents.manifest, "held_back": objection}))
-    if not objection:
-        folder.serve(version)
-    folder.prune(settings.keep_versions)
-    return Published(version, objection)

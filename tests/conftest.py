@@ -3,10 +3,11 @@ import os
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrameWriter, SparkSession
 
 from sparkcf.cli import main
 from tests.support import table_flags, write_shop
@@ -89,3 +90,15 @@ def served(cli, shop, tmp_path_factory):
         return folders[name]
 
     return folder
+
+
+@pytest.fixture
+def parts_stay_on_the_workers(monkeypatch):
+    """As on a cluster with a path that is not shared: Spark reports success, and a part never arrives."""
+    write = DataFrameWriter.parquet
+
+    def write_and_lose(self, path):
+        write(self, path)
+        max(Path(path.removeprefix("file:")).glob("part-*")).unlink()
+
+    monkeypatch.setattr(DataFrameWriter, "parquet", write_and_lose)

@@ -10,6 +10,7 @@ from sparkcf.data.generated import World
 from sparkcf.evaluation.in_process import Frames
 
 ROOT = Path(__file__).resolve().parents[1]
+QUICK = ("--set", "epochs=1", "--set", "exposure_rounds=1")
 
 
 def generated(users=300, items=120, per_user=25, test_share=0.2, **world):

@@ -1,5 +1,8 @@
 """The Python functions and the Spark ML wrappers."""
 
+import os
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,8 +15,8 @@ from pyspark.ml.tuning import CrossValidator
 import sparkcf
 from sparkcf.engine import session
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.ml import LCRBM, SpectralCF
-from tests.support import read
+from sparkcf.ml import LCRBM, SparkCFModel, SpectralCF
+from tests.support import read, snapshot
 
 QUICK = {"exposure_rounds": 1}
 
@@ -66,6 +69,59 @@ def test_an_estimator_works_in_a_pipeline_that_saves_and_loads(tables, tmp_path)
     pd.testing.assert_frame_equal(read(tmp_path / "before"), read(tmp_path / "after"))
     row = loaded.stages[0].recommendForAllUsers(3).first()
     assert len(row.recommendations) == 3 and list(row.recommendations[0].asDict()) == ["item_id", "rating"]
+
+    loaded.write().overwrite().save(str(tmp_path / "pipeline"))
+    for model in (loaded, PipelineModel.load(str(tmp_path / "pipeline"))):
+        model.transform(test).write.mode("overwrite").parquet(str(tmp_path / "after"))
+        pd.testing.assert_frame_equal(read(tmp_path / "before"), read(tmp_path / "after"))
+
+
+def test_a_stage_saves_over_another_only_when_asked(served, tmp_path):
+    stage, path = SparkCFModel(sparkcf.load(served("bias"))), str(tmp_path / "stage")
+    stage.save(path)
+    before = snapshot(path)
+    with pytest.raises(sparkcf.InputError, match="overwrite"):
+        stage.save(path)
+    assert snapshot(path) == before
+    SparkCFModel.load(path).setPredictionCol("stars").write().overwrite().save(path)
+    assert SparkCFModel.load(path).getPredictionCol() == "stars" and len(os.listdir(f"{path}/model/versions")) == 2
+
+
+def test_decimal_ids_are_the_integers_that_they_equal_and_none_comes_out_null(spark, tmp_path):
+    rows = [(Decimal(user), Decimal(item), float((user + item) % 3)) for user in range(4) for item in (0, 10, user + 1)]
+    ratings = spark.createDataFrame(rows, "user decimal(38,10), item decimal(12,10), rating double")
+    sparkcf.train("bias", ratings, epochs=1, **QUICK).save(tmp_path)
+    model = sparkcf.load(tmp_path)
+    pairs = spark.createDataFrame([(0, "10"), (3, "10.0000000000")], "user int, item string")
+    assert [row.basis for row in model.predict(pairs).collect()] == ["ratings"] * 2
+    assert model.recommend().dtypes[:2] == ratings.dtypes[:2]
+    late = spark.createDataFrame([("guest", 100, 1.0), ("0", 3, 1.0)], "user string, item int, rating double")
+    lists = model.recommend(ratings=late).toPandas()
+    assert set(lists["user"]) == {"guest", "0", "1", "2", "3"} and {"100", "10"} <= set(lists["item"])
+
+
+def test_a_loss_from_the_users_own_script_reaches_the_executors(tables, tmp_path, caplog):
+    class Halved(sparkcf.Loss):
+        def value(self, fitted, targets):
+            return (fitted - targets) ** 2 / 4
+
+        def slope(self, fitted, targets):
+            return (fitted - targets) / 2
+
+    model = sparkcf.train(
+        "spectral", tables[0], loss=Halved(), solver="factored", epochs=3, certificate_steps=0, **QUICK
+    )
+    assert model.recommend(1, ratings=tables[3]).count() == 400
+    model.save(tmp_path)
+    assert "by a built-in loss, not by Halved" in caplog.text
+
+
+def test_scoring_calls_share_one_broadcast(served, tables, spark):
+    model, test = sparkcf.load(served("bias")), tables[3]
+    model.recommend()
+    before = set(os.listdir(spark.sparkContext._temp_dir))
+    frames = [model.recommend(), model.recommend(ratings=test), model.predict(test), model.similar()]
+    assert frames and set(os.listdir(spark.sparkContext._temp_dir)) <= before
 
 
 def test_a_cross_validator_tells_settings_apart(tables):

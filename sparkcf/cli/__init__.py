@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from sparkcf.cli.call import Call
 from sparkcf.cli.parser import parse
+from sparkcf.cli.status import Failure, StatusFile, unparsed_call
 from sparkcf.engine.failures import root_cause
 from sparkcf.errors import InputError
 
@@ -19,30 +20,40 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     It never exits on success, which some platforms would count as a failure.
     """
-    call: Call | None = None
+    words = sys.argv[1:] if argv is None else list(argv)
+    call = unparsed_call(words)
+    status_file = StatusFile(call)
     with _logging_to_console():
         try:
-            run, call = parse(sys.argv[1:] if argv is None else list(argv))
-            status = run(call) or 0
-        except InputError as error:
-            print(f"error: {error}", file=sys.stderr)
-            status = 2
-        except KeyboardInterrupt:
-            status = 130
-        except Exception as error:
-            if call and call.get("verbose"):
-                traceback.print_exc()
-            print(
-                f"error: {root_cause(error)}. Earlier models and scores are whole; --verbose shows more.",
-                file=sys.stderr,
-            )
-            status = 1
+            try:
+                run, call = parse(words)
+                status_file = StatusFile(call)
+                status_file.begin()
+                status = run(call) or 0
+                message = "failed" if status else "done"
+            except (Exception, KeyboardInterrupt) as error:
+                status, message = _ending(error, call)
+                print(f"error: {message}", file=sys.stderr)
+            try:
+                status_file.end(status, message)
+            except Exception as error:
+                print(f"error: cannot write --status-file: {root_cause(error)}.", file=sys.stderr)
+                status = status or 1
         finally:
-            if call:
-                call.close()
+            call.close()
     if status:
         raise SystemExit(status)
     return 0
+
+
+def _ending(error: Exception | KeyboardInterrupt, call: Call) -> tuple[int, str]:
+    if isinstance(error, KeyboardInterrupt):
+        return 130, "interrupted."
+    if isinstance(error, InputError | Failure):
+        return error.status if isinstance(error, Failure) else 2, str(error)
+    if call.get("verbose"):
+        traceback.print_exception(error)
+    return 1, f"{root_cause(error)}. Earlier models and scores are whole; --verbose shows more."
 
 
 @contextmanager

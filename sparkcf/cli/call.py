@@ -10,10 +10,13 @@ from sparkcf.cli.flags import FLAGS, spelt
 from sparkcf.data.columns import ColumnNames
 from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import ROLES, Table, TableOptions
-from sparkcf.data.sources import CATALOG_PREFIX, read_table
+from sparkcf.data.sources import CATALOG_PREFIX, places_read, read_table
 from sparkcf.engine import session
+from sparkcf.engine.files import Location
 from sparkcf.errors import InputError
+from sparkcf.store.folder import ModelFolder, require_outside_versions
 from sparkcf.store.output import Output
+from sparkcf.store.overlap import Source, require_not_inside, require_not_replaced
 
 _SETTING_FLAGS = ("side", "shards", "seed")
 _WITHOUT_WORKERS = ("inspect", "rollback")
@@ -27,6 +30,7 @@ class Call:
     assigned: dict[str, Any]  # settings from --set
     file_settings: dict[str, Any]
     tables: dict[str, TableOptions]
+    version: str | None = None  # of the model that was trained or used, for --status-file
     _started: list[SparkSession] = field(default_factory=list)
 
     def get(self, name: str) -> Any:
@@ -73,14 +77,34 @@ class Call:
         return Inputs(ratings, **others, names=self.names)
 
     def output(self, default: str = "") -> Output:
-        paths = [self.get(name) for name in (*ROLES, "model", "folder", "data")]
-        local = [
-            path
-            for name, path in zip((*ROLES, "", "", ""), paths)
-            if path and not self.tables.get(name, TableOptions()).format
+        """A folder that is replaced as a whole."""
+        target = Location(self.spark, self.get("output") or default)
+        for source in self.sources:
+            require_not_replaced("--output", target, source)
+            require_not_inside("--output", target, source)
+        require_outside_versions("--output", target)
+        return Output(target, self.get("overwrite"))
+
+    def model_folder(self) -> ModelFolder:
+        """The --output of a training, which gains a version and loses old ones."""
+        folder = ModelFolder(self.spark, self.get("output"))
+        for source in self.sources:
+            require_not_inside("--output", folder.root, source)
+            for pruned in (folder.versions, folder.serving):
+                require_not_replaced("--output", pruned, source)
+        status_file = self.get("status_file")
+        folder.require_trainable([Location(self.spark, status_file).name] if status_file else [])
+        return folder
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        """Every place that this call reads."""
+        given = {name: path for name in (*ROLES, "model", "folder", "data") if (path := self.get(name))}
+        return [
+            Source(path, place, is_table=name in ROLES)
+            for name, path in given.items()
+            for place in places_read(self.spark, path, name, self.tables.get(name, TableOptions()))
         ]
-        inputs = [path for path in local if not path.startswith(CATALOG_PREFIX)]
-        return Output(self.spark, self.get("output") or default, self.get("overwrite"), inputs)
 
     def close(self) -> None:
         for spark in self._started:

@@ -4,6 +4,7 @@ from typing import Any
 
 from sparkcf.cli.call import Call
 from sparkcf.cli.results import report
+from sparkcf.cli.status import Failure
 from sparkcf.cli.train import dry_run
 from sparkcf.engine.failures import step
 from sparkcf.errors import unknown_name
@@ -32,7 +33,9 @@ def compare(call: Call) -> int:
     names = inputs.found_names
     data = f'{inputs.ratings.name}: "{names.rating}" by "{names.user}" of "{names.item}", split: {call.get("split")}.'
     report(output, "Comparison of models", comparison.verdict(results), comparison_sections(results, data), results)
-    return int("failed" in results[0])
+    if "failed" in results[0]:
+        raise Failure(1, f"every model failed: {results[0]['failed']}.")
+    return 0
 
 
 def _candidates(labels: list[str], settings: dict[str, Any]) -> list[comparison.Candidate]:

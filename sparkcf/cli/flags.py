@@ -56,10 +56,11 @@ FLAGS = {
     "item_col": Flag("C", "the item id column"),
     "rating_col": Flag("C", "the rating column"),
     "time_col": Flag("C", "the time column"),
+    "status_file": Flag("PATH", "write how the run ended there, as JSON: status, message and version"),
     "verbose": _switch("show Spark's warnings, and the trace of an unexpected error"),
 }
 
-COMMON = ("user_col", "item_col", "rating_col", "time_col", "verbose")
+COMMON = ("user_col", "item_col", "rating_col", "time_col", "status_file", "verbose")
 TRAINING = ("ratings", "users", "items", "user_kernel", "item_kernel", "output", "side", "shards", "seed", "dry_run")
 SCORING = ("model", "version", "output", "overwrite", "ratings", "users", "items")
 LISTS = ("top_k", "rank_by", "for_users", "allow", "deny", "include_seen")

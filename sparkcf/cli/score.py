@@ -1,6 +1,7 @@
 """`sparkcf recommend`, `predict` and `similar`."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -8,13 +9,20 @@ from pyspark.sql import DataFrame
 from sparkcf.cli.call import Call
 from sparkcf.engine.failures import step
 from sparkcf.errors import InputError
-from sparkcf.model import Model, read_contents
+from sparkcf.model import read_contents
 from sparkcf.models.registry import MODELS
-from sparkcf.scoring.job import column_names
+from sparkcf.scoring import predict as predictions
+from sparkcf.scoring import recommend as lists
+from sparkcf.scoring import similar as neighbours
+from sparkcf.scoring.arrivals import Arrivals
+from sparkcf.scoring.job import Job, column_names
 from sparkcf.scoring.recommend import require_top_k
-from sparkcf.scoring.summary import describe
+from sparkcf.scoring.rules import read_rules
+from sparkcf.scoring.summary import Tally, describe
 from sparkcf.settings import RankingSettings, as_plain, build, declared
 from sparkcf.store.output import Output
+from sparkcf.store.ownership import SUMMARY
+from sparkcf.store.version import Contents, require_arrived
 
 _ARRIVALS = ("ratings", "users", "items")
 
@@ -23,17 +31,24 @@ def recommend(call: Call) -> None:
     """Write every user's top items."""
     require_top_k(call.get("top_k"))
     settings = ranking_settings(call)
-    output, model, tables = _open(call, *_ARRIVALS, "for_users", "allow", "deny")
-    options = {name: call.get(name) for name in ("top_k", "rank_by", "include_seen")}
-    _write(output, model, model.recommend(**options, **tables, **settings))
+    output, job = _open(call, *_ARRIVALS)
+    with step(call.spark, "prepare lists"):
+        request = job.request(call.get("top_k"), call.get("rank_by"), settings)
+        rules = read_rules(job, *(call.table(role, job.names) for role in ("for_users", "allow", "deny")))
+        tally = Tally(call.spark)
+        rows = lists.recommend(job, replace(request, include_seen=call.get("include_seen")), rules, tally)
+    _write(output, job, rows, tally)
 
 
 def predict(call: Call) -> None:
     """Write a prediction for each pair in a table."""
     call.require("pairs")
     ranking_settings(call)
-    output, model, tables = _open(call, *_ARRIVALS, "pairs")
-    _write(output, model, model.predict(probabilities=call.get("probabilities"), **tables))
+    output, job = _open(call, *_ARRIVALS)
+    with step(call.spark, "prepare predictions"):
+        tally = Tally(call.spark)
+        rows = predictions.predict(job, call.table("pairs", job.names), call.get("probabilities"), tally)
+    _write(output, job, rows, tally)
 
 
 def score(call: Call) -> None:
@@ -48,8 +63,9 @@ def similar(call: Call) -> None:
     """Write the nearest items to each item."""
     require_top_k(call.get("top_k"))
     ranking_settings(call)
-    output, model, tables = _open(call, "items")
-    _write(output, model, model.similar(call.get("top_k"), **tables))
+    output, job = _open(call, "items")
+    items = len(job.scorer.item_ids)
+    _write(output, job, neighbours.similar(job, call.get("top_k")), items * min(call.get("top_k"), items - 1))
 
 
 def ranking_settings(call: Call) -> dict[str, Any]:
@@ -64,23 +80,28 @@ def ranking_settings(call: Call) -> dict[str, Any]:
     return {name: value for name, value in as_plain(build(RankingSettings, values)).items() if name in values}
 
 
-def open_model(call: Call, *roles: str) -> tuple[Model, dict[str, Any]]:
+def open_model(call: Call, *roles: str) -> tuple[Contents, dict[str, Any]]:
     contents = read_contents(call.spark, call.get("model"), call.get("version"))
-    names = column_names(contents.manifest, call.names)
-    return Model(contents, call.names), {role: call.table(role, names) for role in roles}
+    call.version, names = contents.manifest["version"], column_names(contents.manifest, call.names)
+    return contents, {role: call.table(role, names) for role in roles}
 
 
-def _open(call: Call, *roles: str) -> tuple[Output, Model, dict[str, Any]]:
+def _open(call: Call, *arrivals: str) -> tuple[Output, Job]:
     call.require("model", "output")
-    return call.output(), *open_model(call, *roles)
+    output, (contents, tables) = call.output(), open_model(call, *arrivals)
+    with step(call.spark, "read the new rows"):
+        return output, Job(contents, Arrivals(**tables), call.names)
 
 
-def _write(output: Output, model: Model, rows: DataFrame) -> None:
+def _write(output: Output, job: Job, rows: DataFrame, count: Tally | int) -> None:
+    """`count` is the number of rows, or what counts them as they are computed."""
+    summary = {name: job.manifest[name] for name in ("model", "version")}
     with output.staged() as place, step(rows.sparkSession, "score and write"):
         rows.write.parquet(place.uri)
-        summary = model._summary()
-        # Parquet readers pass over names that start with an underscore.
-        (place / "_summary.json").write(json.dumps(summary, indent=1).encode())
+        if isinstance(count, Tally):
+            summary |= count.summary(job.manifest["data"]["example_user"], job.scorer.item_ids)
+        require_arrived(place, summary.get("rows", count), output.target)
+        (place / SUMMARY).write(json.dumps(summary, indent=1).encode())
     if "rows" in summary:
         print(describe(summary))
     print(f"Wrote {output.target}")

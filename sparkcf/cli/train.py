@@ -1,16 +1,20 @@
 """`sparkcf train`."""
 
+import logging
 import shlex
-import sys
 
 from sparkcf.cli.call import Call
+from sparkcf.cli.status import Failure
 from sparkcf.data.inputs import Inputs
+from sparkcf.engine.failures import JAVA_ERRORS, root_cause
 from sparkcf.errors import InputError
 from sparkcf.models.fitting import memory_needed, require_memory
 from sparkcf.models.registry import entry
+from sparkcf.publishing.publish import publish
 from sparkcf.settings import Settings, build
-from sparkcf.store.folder import ModelFolder
-from sparkcf.training import opened, publish, trained
+from sparkcf.training import opened, trained
+
+log = logging.getLogger(__name__)
 
 GATE_STATUS = 3
 
@@ -25,25 +29,22 @@ def train(call: Call) -> int:
             f"{name} takes no kernel. Train spectral or blend, or leave out --user-kernel and --item-kernel."
         )
     if path:
-        folder = ModelFolder(call.spark, path)
-        folder.require_trainable()
+        folder = call.model_folder()
     if call.get("dry_run"):
         return dry_run(call.inputs(), {name: settings}, settings)
     with trained(name, call.inputs(), settings, folder if call.get("warm_start") else None) as contents:
+        if (error := contents.manifest["validation_rmse"]) is not None:
+            print(f"Validation RMSE {error:.4f}; the bias baseline's is {contents.manifest['baseline_rmse']:.4f}.")
         published = publish(folder, contents, settings)
-    manifest, model = contents.manifest, shlex.quote(path)
-    if (error := manifest["validation_rmse"]) is not None:
-        print(f"Validation RMSE {error:.4f}; the bias baseline's is {manifest['baseline_rmse']:.4f}.")
+    call.version = published.version
+    try:
+        folder.prune(settings.keep_versions)
+    except (OSError, *JAVA_ERRORS) as failure:  # the new version stands, and the next run prunes again
+        log.warning(f"old versions were not pruned: {root_cause(failure)}.")
     if published.objection:
-        print(
-            f"error: the quality gate kept version {published.version} from being served: {published.objection}. "
-            f"{folder.served()} is still served. To serve the new one anyway: "
-            f"sparkcf rollback --model {model} --version {published.version}",
-            file=sys.stderr,
-        )
-        return GATE_STATUS
+        raise Failure(GATE_STATUS, published.objection)
     print(f"{path} now serves {name} version {published.version}.")
-    print(f"Next: sparkcf recommend --model {model} --output scores")
+    print(f"Next: sparkcf recommend --model {shlex.quote(path)} --output scores")
     return 0
 
 

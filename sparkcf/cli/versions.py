@@ -5,15 +5,16 @@ from typing import Any
 from sparkcf.cli.call import Call
 from sparkcf.errors import InputError
 from sparkcf.evaluation.report import Section
+from sparkcf.publishing.readback import require_scores
 from sparkcf.store.folder import ModelFolder
-from sparkcf.store.version import verified_manifest
+from sparkcf.store.version import read_version, verified_manifest
 
 
 def inspect(call: Call) -> None:
     """List a model folder's versions, and check that each is whole."""
     call.require("model")
     folder = ModelFolder(call.spark, call.get("model"))
-    names = folder.versions.names()
+    names = [name for name in folder.versions.names() if (folder.versions / name).is_folder()]
     served = folder.served() if names else folder.require_served()
     rows: list[list[Any]] = []
     notes = []
@@ -42,6 +43,7 @@ def rollback(call: Call) -> None:
     call.require("model")
     folder = ModelFolder(call.spark, call.get("model"))
     version = folder.require_version(call.get("version")) if call.get("version") else folder.previous()
-    verified_manifest(folder, version)
+    require_scores(read_version(folder, version))
     folder.serve(version)
+    call.version = version
     print(f"{folder.root} now serves version {version}.")

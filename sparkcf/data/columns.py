@@ -8,6 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from sparkcf.data import decimals
 from sparkcf.data.options import Table
 from sparkcf.engine.failures import INPUT_ERROR_MARK
 from sparkcf.errors import InputError
@@ -47,6 +48,7 @@ class ColumnNames:
     rating: str | None = None
     time: str | None = None
     binding: bool = True  # whether the ratings table must use them
+    decimal: tuple[str, ...] = ()  # "user" or "item", if the training ratings held those ids as decimals
 
     def named(self) -> dict[str, str]:
         return {meaning: getattr(self, meaning) for meaning in USUAL_NAMES if getattr(self, meaning)}
@@ -69,6 +71,9 @@ class ColumnNames:
                 return next((name for name in matches if name.lower() == wanted.lower()), matches[0])
         return None
 
+    def ids(self, table: Table, meaning: str) -> Column:
+        return id_column(table, self.require(table, meaning), meaning in self.decimal)
+
     def require(self, table: Table, meaning: str) -> str:
         if found := self.find(table, meaning):
             return found
@@ -80,7 +85,7 @@ class ColumnNames:
         )
 
 
-def id_column(table: Table, name: str) -> Column:
+def id_column(table: Table, name: str, decimal: bool = False) -> Column:
     """Integers stay as they are, which is faster to ship; any other id becomes its text."""
     kind, ids = table.frame.schema[name].dataType, column(name)
     if isinstance(kind, T.IntegralType):
@@ -91,7 +96,8 @@ def id_column(table: Table, name: str) -> Column:
         message = f'column "{name}" of {table.name} holds {{}}, which is no exact id. Store ids as integers or text.'
         return F.when(ids.isNull() | F.isnan(ids), None).when(exact, ids.cast("long")).otherwise(refuse(message, ids))
     if isinstance(kind, T.StringType | T.DecimalType | T.NullType):
-        return F.when(ids.cast("string") != "", ids.cast("string"))
+        text = decimals.plain(ids) if decimal or isinstance(kind, T.DecimalType) else ids.cast("string")
+        return F.when(text != "", text)
     raise InputError(f'column "{name}" of {table.name} is {kind.simpleString()}. Ids must be integers or text.')
 
 
@@ -111,18 +117,20 @@ def select_ratings(table: Table, names: ColumnNames) -> tuple[DataFrame, ColumnN
     if len({user, item, rating}) < 3:
         raise InputError(f"the user, item and rating columns of {table.name} must differ: {user}, {item}, {rating}.")
     time = names.require(table, "time") if names.time and names.binding else names.find(table, "time")
-    chosen = [id_column(table, user).alias("user"), id_column(table, item).alias("item")]
+    chosen = [names.ids(table, meaning).alias(meaning) for meaning in ("user", "item")]
     chosen.append(number_column(table, rating).alias("rating"))
     if time:
         is_date = isinstance(table.frame.schema[time].dataType, T.DateType | T.TimestampType | T.TimestampNTZType)
         seconds = column(time).cast("timestamp").cast("double") if is_date else number_column(table, time)
         chosen.append(seconds.alias("time"))
-    return table.frame.select(chosen), ColumnNames(user, item, rating, time)
+    kinds = {"user": table.frame.schema[user].dataType, "item": table.frame.schema[item].dataType}
+    decimal = tuple(meaning for meaning, kind in kinds.items() if isinstance(kind, T.DecimalType))
+    return table.frame.select(chosen), ColumnNames(user, item, rating, time, decimal=decimal)
 
 
-def select_attributes(table: Table, id_name: str) -> DataFrame:
+def select_attributes(table: Table, id_name: str, decimal: bool) -> DataFrame:
     """The id, then every other column as text, so that a value means the same in every file format."""
-    chosen = [id_column(table, id_name).cast("string").alias("id")]
+    chosen = [id_column(table, id_name, decimal).cast("string").alias("id")]
     seen = {"": id_name}
     for each in table.frame.schema:
         if each.name == id_name or not squeeze(each.name):
@@ -133,7 +141,7 @@ def select_attributes(table: Table, id_name: str) -> DataFrame:
     return table.frame.select(chosen)
 
 
-def select_kernel(table: Table) -> DataFrame:
+def select_kernel(table: Table, decimal: bool = False) -> DataFrame:
     if len(table.frame.columns) != 3:
         raise InputError(
             f"{table.name} has {len(table.frame.columns)} columns, but a kernel has three: id, id, similarity. "
@@ -142,7 +150,7 @@ def select_kernel(table: Table) -> DataFrame:
     found, names = [squeeze(name) for name in table.frame.columns], ["first", "second"]
     names.insert(found.index(SIMILARITY) if SIMILARITY in found else 2, SIMILARITY)
     table = Table(table.frame.toDF(*names), table.role, table.name)
-    ids = [id_column(table, name).alias(name) for name in ("first", "second")]
+    ids = [id_column(table, name, decimal).alias(name) for name in ("first", "second")]
     return table.frame.select(*ids, number_column(table, "similarity").alias("similarity"))
 
 

@@ -1,8 +1,9 @@
 """From parcels to a dataset: checked, indexed, encoded, and with a validation slice marked."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from sparkcf.arrays import Bools, Floats, Ints, Strings
 from sparkcf.data.attributes import AttributeRules, fit_encoding, sample
 from sparkcf.data.encoding import Encoding
 from sparkcf.data.kernels import NO_KERNEL, KernelRoot
-from sparkcf.data.scale import Scale
+from sparkcf.data.scale import Scale, stray_ratings
 from sparkcf.data.survey import CleanShard, Rules, clean_shard, merge_surveys, survey
 from sparkcf.data.users import Items, Users, UserShard, places, rows_or_blank, sorted_csr
 from sparkcf.engine.parcels import hash_ids
 from sparkcf.engine.shards import Shards
 from sparkcf.errors import InputError
 from sparkcf.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,16 @@ def open_dataset(
     item_kernel: KernelRoot = NO_KERNEL,
 ) -> Iterator[Dataset]:
     """The shards stay cached inside the `with` block."""
-    with parcels.map(clean_shard, rules) as cleaned:
-        found = cleaned.total(survey, user_kernel.ids, combine=merge_surveys)
+    with _cleaned(parcels, rules, user_kernel) as (cleaned, found):
         counts, rated = found["counts"], found["rated_items"]
         scale = _checked_scale(found, rules, settings)
+        scale.good_from(settings.good_rating)  # refused now, not after the training
+        if strays := stray_ratings(found["extremes"], counts["ratings"]):
+            log.warning(
+                f"a few ratings in {rules.ratings.table} lie far from all the others: "
+                f"{', '.join(f'{each:g}' for each in strays[-5:])}. They stretch the scale to {scale}, and with it "
+                "what counts as good. If they are mistakes, drop those rows."
+            )
         described = found["items"].index.to_numpy()
         items_described = int((places(described, rated) >= 0).sum())
         _require_overlap(rules.users, rules, found["users"].index, counts["raters_described"], found["rater"])
@@ -76,12 +85,12 @@ def open_dataset(
         ids = np.unique(np.concatenate([rated, described, item_kernel.ids]))
         labels = rows_or_blank(item_encoding.encode(found["items"]), places(described, ids))
         share = min(settings.validation, settings.validation_rows / counts["ratings"])
-        shards = cleaned.map(_index, ids, user_encoding, user_kernel, cleaned.count, share, settings.seed)
-        try:
-            totals = _totals(shards)
-        except BaseException:
+        shards, totals = _indexed(cleaned, ids, user_encoding, user_kernel, share, settings.seed)
+        if not totals.training_counts.any():
+            log.warning("so few ratings all fell in the validation slice, so none is held out.")
             shards.release()
-            raise
+            share = 0.0
+            shards, totals = _indexed(cleaned, ids, user_encoding, user_kernel, share, settings.seed)
     summary = {
         **{name: counts[name] for name in ("ratings", "dropped", "repeats", "raters", "raters_described")},
         "users": totals.users,
@@ -91,6 +100,7 @@ def open_dataset(
         "example_user": found["rater"][0],
         "narrowest_user_type": totals.narrowest_user_type,
         "scale": str(scale),
+        "stray_ratings": strays,
         "shards": shards.count,
         "validation_share": share,
         "validation_ratings": totals.held_out,
@@ -125,6 +135,32 @@ def held_out(user_hashes: Ints, item_hashes: Ints, share: float, seed: int) -> B
         mixed ^= mixed >> np.uint64(shift)
         mixed *= np.uint64(factor)
     return mixed < np.uint64(share * 2**64)
+
+
+@contextmanager
+def _cleaned(parcels: Shards, rules: Rules, kernel: KernelRoot) -> Iterator[tuple[Shards, dict[str, Any]]]:
+    """No shard alone can tell that the scale has two values, so one that merging gave a third is cleaned again."""
+    with parcels.map(clean_shard, rules) as cleaned:
+        found = cleaned.total(survey, kernel.ids, combine=merge_surveys)
+        values = sorted(found["unmerged"])
+        gained_level = len(values) == 2 and not np.isin(found["distinct"], np.array(values, np.float32)).all()
+        if not gained_level or rules.ratings.duplicates == "mean":
+            yield cleaned, found
+            return
+    rules = replace(rules, ratings=replace(rules.ratings, two_values=(values[0], values[1])))
+    with parcels.map(clean_shard, rules) as cleaned:
+        yield cleaned, cleaned.total(survey, kernel.ids, combine=merge_surveys)
+
+
+def _indexed(
+    cleaned: Shards, item_ids: Strings, encoding: Encoding, kernel: KernelRoot, share: float, seed: int
+) -> tuple[Shards, Totals]:
+    shards = cleaned.map(_index, item_ids, encoding, kernel, cleaned.count, share, seed)
+    try:
+        return shards, _totals(shards)
+    except BaseException:
+        shards.release()
+        raise
 
 
 def _index(

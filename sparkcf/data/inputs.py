@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -35,7 +36,7 @@ class Inputs:
     def spark(self) -> SparkSession:
         return self.ratings.frame.sparkSession
 
-    @property
+    @cached_property
     def found_names(self) -> ColumnNames:
         return select_ratings(self.ratings, self.names)[1]
 
@@ -47,7 +48,9 @@ class Inputs:
         for table in filter(None, (self.users, self.items)):
             frames[table.role], attribute_rules[table.role] = attribute_rows(table, self.found_names)
         count = shard_count(frames["ratings"].count(), settings.shards)
-        kernels = [_root(table, count, settings.seed) for table in (self.user_kernel, self.item_kernel)]
+        kernels = [
+            _root(table, self.found_names, count, settings.seed) for table in (self.user_kernel, self.item_kernel)
+        ]
         with open_dataset(route(frames, count), Rules(rating_rules, **attribute_rules), settings, *kernels) as dataset:
             yield dataset
 
@@ -63,18 +66,22 @@ def rating_rows(table: Table, names: ColumnNames, duplicates: str | None) -> tup
     frame, found = select_ratings(table, names)
     if duplicates == "latest" and not found.time:
         raise InputError(f'duplicates is "latest", but {table.name} has no time column. Name it with --time-col.')
-    if duplicates in ("mean", "keep", "error"):
+    if duplicates in ("mean", "max", "keep", "error"):
         frame = frame.drop("time")
     return frame, RatingRules(table.name, table.role, str(found.rating), duplicates, table.options.day_first)
 
 
 def attribute_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, AttributeRules]:
-    id_name = names.require(table, table.role.removesuffix("s"))
+    meaning = table.role.removesuffix("s")
+    id_name = names.require(table, meaning)
     rules = AttributeRules(table.name, table.role, id_name, day_first=table.options.day_first)
     shown = {squeeze(name): name for name in table.frame.columns}
     overrides = {squeeze(name): kind for name, kind in table.options.attributes.items()}
-    return select_attributes(table, id_name), replace(rules, shown=shown, overrides=overrides)
+    return select_attributes(table, id_name, meaning in names.decimal), replace(rules, shown=shown, overrides=overrides)
 
 
-def _root(table: Table | None, count: int, seed: int) -> KernelRoot:
-    return kernel_root(route({"kernel": select_kernel(table)}, count), table.name, seed) if table else NO_KERNEL
+def _root(table: Table | None, names: ColumnNames, count: int, seed: int) -> KernelRoot:
+    if table is None:
+        return NO_KERNEL
+    frame = select_kernel(table, table.role.removesuffix("_kernel") in names.decimal)
+    return kernel_root(route({"kernel": frame}, count), table.name, seed)

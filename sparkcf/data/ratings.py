@@ -20,6 +20,7 @@ class RatingRules:
     rating_column: str = "rating"
     duplicates: str | None = None  # "keep" leaves repeats as they are, for test rows
     day_first: bool | None = None
+    two_values: tuple[float, float] | None = None  # of a scale that merging repeats must not add a third to
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Ratings:
     values: Floats
     dropped: int = 0
     repeats: int = 0
+    unmerged: tuple[float, ...] = ()  # up to three of the distinct ratings, before repeats were merged
 
 
 def clean_ratings(table: pa.Table | None, rules: RatingRules) -> Ratings:
@@ -48,21 +50,32 @@ def clean_ratings(table: pa.Table | None, rules: RatingRules) -> Ratings:
     order = np.argsort(pair)
     pair, users, items, kept = pair[order], users[order], items[order], kept[order]
     rating = rating[kept]
-    starts = np.flatnonzero(np.diff(pair, prepend=-1))
+    starts, unmerged = np.flatnonzero(np.diff(pair, prepend=-1)), tuple(pd.unique(rating)[:3])
     if len(starts) < len(pair) and rules.duplicates != "keep":
         repeated = np.flatnonzero(np.diff(pair) == 0)[0]
         if rules.duplicates == "error":
             raise InputError(
                 f'{rules.table} has several ratings of item "{item_ids[items[repeated]]}" by user '
-                f'"{user_ids[users[repeated]]}". Remove them, or set duplicates to "latest" or "mean".'
+                f'"{user_ids[users[repeated]]}". Remove them, or set duplicates to "latest", "mean" or "max".'
             )
-        counts = np.ones(len(pair))
-        if "time" in table.column_names and rules.duplicates != "mean":
-            counts = _is_latest(table["time"], kept, starts, rules)
-        rating = np.add.reduceat(rating * counts, starts) / np.add.reduceat(counts, starts)
-        users, items = users[starts], items[starts]
-    dropped = table.num_rows - len(pair)
-    return Ratings(user_ids, item_ids, users, items, rating.astype(np.float32), dropped, len(pair) - len(rating))
+        counted = np.ones(len(pair))
+        if "time" in table.column_names and rules.duplicates in (None, "latest"):
+            counted = _is_latest(table["time"], kept, starts, rules)
+        rating, users, items = _merged(rating, counted, starts, rules), users[starts], items[starts]
+    dropped, repeats = table.num_rows - len(pair), len(pair) - len(rating)
+    return Ratings(user_ids, item_ids, users, items, rating.astype(np.float32), dropped, repeats, unmerged)
+
+
+def _merged(ratings: Floats, counted: Floats, starts: Ints, rules: RatingRules) -> Floats:
+    if rules.duplicates == "max":
+        return np.maximum.reduceat(ratings, starts)
+    counts = np.add.reduceat(counted, starts)
+    means = np.add.reduceat(ratings * counted, starts) / counts
+    if rules.two_values is None or rules.duplicates == "mean":
+        return means
+    low, high = rules.two_values
+    majority = np.where(means >= (low + high) / 2 - 1e-6 * (high - low), high, low)  # a tie goes to the higher
+    return np.where(counts > 1, majority, means)
 
 
 def parse_numbers(column: pa.ChunkedArray, where: str) -> Floats:

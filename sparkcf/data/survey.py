@@ -10,7 +10,7 @@ from sparkcf.arrays import Strings
 from sparkcf.data.attributes import AttributeRules, clean_attributes, sample
 from sparkcf.data.limits import MOST_ITEMS
 from sparkcf.data.ratings import RatingRules, Ratings, clean_ratings
-from sparkcf.data.scale import MOST_LEVELS
+from sparkcf.data.scale import MOST_LEVELS, extremes
 from sparkcf.data.users import places
 from sparkcf.engine.parcels import Parcel
 from sparkcf.engine.sums import add
@@ -60,6 +60,8 @@ def survey(shard: CleanShard, kernel_users: Strings) -> dict[str, Any]:
         "low": values.min(initial=np.inf),
         "high": values.max(initial=-np.inf),
         "distinct": np.sort(pd.unique(ratings.values))[: MOST_LEVELS + 1],
+        "unmerged": set(ratings.unmerged),
+        "extremes": extremes(pd.Series(ratings.values).value_counts()),
         "rated_items": ratings.item_ids,
         "rater": list(ratings.user_ids[:1]),
         "users": sample(shard.users),
@@ -78,6 +80,8 @@ def merge_surveys(left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]
         "low": min(left["low"], right["low"]),
         "high": max(left["high"], right["high"]),
         "distinct": np.union1d(left["distinct"], right["distinct"])[: MOST_LEVELS + 1],
+        "unmerged": left["unmerged"] | right["unmerged"],
+        "extremes": extremes(left["extremes"].add(right["extremes"], fill_value=0)),
         "rated_items": rated_items,
         "rater": (left["rater"] + right["rater"])[:1],
         "users": sample(pd.concat([left["users"], right["users"]])),

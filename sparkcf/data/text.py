@@ -16,6 +16,7 @@ from pyspark.sql import types as T
 from sparkcf.data import values
 from sparkcf.data.columns import SIMILARITY, column, refuse, squeeze
 from sparkcf.data.options import TableOptions
+from sparkcf.engine.files import load_literally
 from sparkcf.errors import InputError
 
 HEAD_BYTES = 65536
@@ -85,7 +86,7 @@ def read_text(
     }
     partitions = re.findall(r"/([^/=]+)=", paths[0].removeprefix(reading.get("basePath", paths[0])))
     schema = T.StructType([T.StructField(each, T.StringType()) for each in (*cells, *partitions)])
-    frame = spark.read.options(**reading).csv(paths, schema)
+    frame = load_literally(spark.read.format("csv").options(**reading).schema(schema), paths)
     line = F.concat_ws(layout.separator, *cells)
     undecodable = f'{name} is not valid {options.encoding}: see "{{}}". {encoding_remedy(role)}'
     too_long = f'{name} has a row with more cells than its header: "{{}}". Quote values that hold the separator.'

@@ -5,12 +5,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sparkcf.errors import InputError
 
 # How an InputError appears in an executor's traceback. Checks written in Spark SQL raise with the same words.
 INPUT_ERROR_MARK = "sparkcf.errors.InputError: "
+JAVA_ERRORS = (Py4JJavaError, PySparkException)
+
+_FAILED_IO = re.compile(
+    r"\b(java\.(io|net|nio)\.[\w.]*|hadoop\.(fs|hdfs|ipc|net)\.[\w.]*|[\w.]*(IO|SQLTransient\w*|SQLRecoverable))"
+    r"(Exception|Error)\b"
+)
+# Failures of input and output that a second try would meet again: a refusal, or a file that is not what it claims.
+_LASTING = re.compile(
+    r"FileNotFound|AccessControl|AccessDenied|UnsupportedFileSystem|UnsupportedEncoding|URISyntax|NotDirectory"
+    r"|FileAlreadyExists|Mkdirs failed|Permission denied|Read-only|Illegal file pattern|no schema specified"
+    r"|not a Parquet file|can not read class|FAILED_TO_UNCOMPRESS|ChecksumException|FileFormatException"
+    r"|MALFORMED_RECORD|ZipException|not a gzip|Unexpected end of input|incorrect (header|data) check"
+    r"|invalid (block|distance|code|stored)"
+)
 
 
 @contextmanager
@@ -27,12 +43,25 @@ def step(spark: SparkSession, description: str) -> Iterator[None]:
         text = _full_text(error)
         if found := re.search(re.escape(INPUT_ERROR_MARK) + r"(.*?)( SQLSTATE: \w+)?$", text, re.MULTILINE):
             raise InputError(found[1]) from None
-        if found := re.search(r"(?:error while reading file|Could not read footer for file:?) (\S+)", text):
-            raise InputError(f"cannot read {found[1]} {root_cause(error)}. Mend or export it again.") from None
+        found = re.search(r"(?:error while reading file|Could not read footer for file:?) (\S+)", text)
+        if found and "FILE_NOT_EXIST" not in text:  # a file that vanished while it was read may be back next time
+            raise explained(error, f"cannot read {found[1].rstrip('.')}", " Mend or export it again.") from None
         raise
     finally:
         if context._jsc is not None:
             context.setLocalProperty(key, outer)
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether a file system or a server failed, so that the same run may succeed later."""
+    messages = "\n".join(line for line in _full_text(error).splitlines() if not line.lstrip().startswith("at "))
+    return bool(_FAILED_IO.search(messages)) and not _LASTING.search(messages)
+
+
+def explained(error: Exception, what: str, remedy: str = "") -> Exception:
+    """An OSError for an outage, which is worth a retry, and otherwise an InputError."""
+    message = f"{what}: {root_cause(error)}"
+    return OSError(message) if is_outage(error) else InputError(f"{message}.{remedy}")
 
 
 def root_cause(error: Exception) -> str:

@@ -1,20 +1,20 @@
 """Files on any file system that Spark is configured for, through its Hadoop configuration."""
 
+import errno
+import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Any, cast
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 
-from sparkcf.engine.failures import root_cause
-from sparkcf.errors import InputError
+from sparkcf.engine.failures import JAVA_ERRORS, explained, root_cause
 
-JAVA_ERRORS = (Py4JJavaError, PySparkException)
+_PATTERN_SIGNS = frozenset("*?[]{}\\")
 
 
 class Location:
@@ -24,11 +24,13 @@ class Location:
         self.spark, self._text = spark, str(path)
         self._java = cast(Any, spark.sparkContext._jvm)
         self._conf: Any = _beside._conf if _beside else spark._jsparkSession.sessionState().newHadoopConf()
+        self._new_path: Any = _beside._new_path if _beside else self._java.org.apache.hadoop.fs.Path
         try:
-            self._path = self._java.org.apache.hadoop.fs.Path(self._text)
+            self._path = self._new_path(self._text)
             self._system: Any = _beside._system if _beside else self._file_system()
         except JAVA_ERRORS as error:
-            raise InputError(f'cannot use the path "{path}": {root_cause(error)}.') from None
+            remedy = " Start a relative path that holds a colon with ./." if "URISyntax" in str(error) else ""
+            raise explained(error, f'cannot use the path "{path}"', remedy) from None
 
     def _file_system(self) -> Any:
         system = self._path.getFileSystem(self._conf)
@@ -58,24 +60,74 @@ class Location:
         above = self._system.makeQualified(self._path).getParent()
         return Location(self.spark, above.toString(), self) if above else self
 
+    @property
+    def local_path(self) -> str | None:
+        uri = self._system.makeQualified(self._path).toUri()
+        return uri.getPath() if uri.getScheme() == "file" else None
+
+    def resolved(self) -> "Location":
+        """With links and viewfs mounts followed, so that two names of one place are equal. It need not exist."""
+        if local := self.local_path:
+            return Location(self.spark, f"file:{os.path.realpath(local)}", self)
+        if not self.exists():
+            return self if (parent := self.parent) is self else parent.resolved() / self.name
+        real = Location(self.spark, self._system.resolvePath(self._path).toString())
+        return real.resolved() if real.local_path else real
+
     def exists(self) -> bool:
         return self._system.exists(self._path)
 
     def is_folder(self) -> bool:
         return self._system.isDirectory(self._path)
 
-    def modified(self) -> float:
-        return self._system.getFileStatus(self._path).getModificationTime() / 1000
+    def is_mount_point(self) -> bool:
+        """Such a folder cannot be renamed."""
+        local = self.local_path
+        if not local or os.path.islink(local):
+            return self.parent is self
+        try:  # a bind mount has its parent's device, and shows only in how a rename fails
+            os.rename(f"{local}/{uuid.uuid4().hex}", f"{local}.{uuid.uuid4().hex}")
+        except OSError as error:
+            if error.errno == errno.EXDEV:
+                return True
+        return os.path.ismount(local)
 
     def names(self) -> list[str]:
         if not self.is_folder():
             return []
         return sorted(status.getPath().getName() for status in self._system.listStatus(self._path))
 
+    def contents(self) -> Iterator[tuple[str, int]]:
+        """The relative name and size of every file beneath, hidden ones too. An empty folder's name ends in a slash."""
+        for status in self._system.listStatus(self._path) if self.is_folder() else []:
+            name = status.getPath().getName()
+            if not status.isDirectory():
+                yield name, status.getLen()
+                continue
+            inner = (self / name).contents()
+            first, size = next(inner, ("", 0))
+            yield f"{name}/{first}", size
+            yield from ((f"{name}/{other}", size) for other, size in inner)
+
+    def matches(self) -> list["Location"]:
+        """Itself if it exists, and otherwise what it matches as a pattern."""
+        if self.exists():
+            return [self]
+        found = self._system.globStatus(self._path) if self.is_pattern() else None
+        return [Location(self.spark, status.getPath().toString(), self) for status in found or []]
+
+    def is_pattern(self) -> bool:
+        return not _PATTERN_SIGNS.isdisjoint(self._text) and not self.exists()
+
+    def would_match(self, other: "Location") -> bool:
+        """Whether this pattern matches `other`, or a folder above it."""
+        above = "/".join(other.uri.split("/")[: self.uri.count("/") + 1])
+        return self._java.org.apache.hadoop.fs.GlobPattern(self.uri).matches(above)
+
     def data_files(self) -> Iterator["Location"]:
         """The files that Spark would read here, patterns and subfolders included."""
-        for status in self._system.globStatus(self._path) or []:
-            yield from self._files_under(status)
+        for match in self.matches():
+            yield from self._files_under(self._system.getFileStatus(match._path))
 
     def _files_under(self, status: Any) -> Iterator["Location"]:
         if not status.isDirectory():
@@ -93,36 +145,62 @@ class Location:
             tools = self._java.org.apache.commons.io
             return bytes(tools.IOUtils.toByteArray(tools.input.BoundedInputStream(source, size)))
 
+    def parquet_rows(self) -> int:
+        """In all the files here, by their footers."""
+        rows = 0
+        for file in self.data_files():
+            with file._parquet_reader() as reader:
+                rows += reader.getRecordCount()
+        return rows
+
+    def parquet_columns(self) -> list[str]:
+        with self._parquet_reader() as reader:
+            return [field.getName() for field in reader.getFileMetaData().getSchema().getFields()]
+
+    def _parquet_reader(self) -> Any:
+        parquet = self._java.org.apache.parquet.hadoop
+        return closing(parquet.ParquetFileReader.open(parquet.util.HadoopInputFile.fromPath(self._path, self._conf)))
+
     def sha256(self) -> str:
-        with closing(self._system.open(self._path)) as stream:
+        with self._reading(), closing(self._system.open(self._path)) as stream:
             return self._java.org.apache.commons.codec.digest.DigestUtils.sha256Hex(stream)
 
     def read(self) -> bytes:
-        with self._local_copy() as (local, java_path):
-            self._system.copyToLocalFile(False, self._path, java_path, True)
+        with _scratch_file() as local, self._reading():
+            self.download(local)
             return local.read_bytes()
 
-    def write(self, content: bytes) -> None:
-        with self._local_copy() as (local, java_path):
+    def write(self, content: bytes, replace: bool = False) -> None:
+        with _scratch_file() as local:
             local.write_bytes(content)
-            self._system.copyFromLocalFile(False, False, java_path, self._path)
+            self.upload(local, replace)
+
+    def download(self, local: Path) -> None:
+        self._system.copyToLocalFile(False, self._path, self._new_path(f"file:{local}"), True)
+
+    def upload(self, local: Path, replace: bool = False) -> None:
+        self._system.copyFromLocalFile(False, replace, self._new_path(f"file:{local}"), self._path)
 
     @contextmanager
-    def _local_copy(self) -> Iterator[tuple[Path, Any]]:
-        # Large byte strings cross from Python to Java far faster through a file than through Py4J.
-        with tempfile.TemporaryDirectory(prefix="sparkcf-") as folder:
-            local = Path(folder, "content")
-            yield local, self._java.org.apache.hadoop.fs.Path(f"file:{local}")
+    def _reading(self) -> Iterator[None]:
+        """FileNotFoundError only if the file is not there. Any other OSError says nothing about the file itself."""
+        try:
+            yield
+        except (*JAVA_ERRORS, OSError) as error:
+            if "FileNotFoundException" in str(error) and self.name not in self.parent.names():
+                raise FileNotFoundError(f"{self} is missing") from None
+            raise OSError(f"cannot read {self}: {root_cause(error)}") from None
 
     def delete(self) -> None:
         self._system.delete(self._path, True)
 
     def rename(self, target: "Location") -> None:
         # Hadoop would move the source into an existing folder.
+        self._system.mkdirs(target.parent._path)
         if target.exists() or not self._system.rename(self._path, target._path):
             raise OSError(f"could not rename {self} to {target}")
 
-    def require_writable(self) -> None:
+    def require_writable(self, flag: str = "--output") -> None:
         """Prove that files can be made here, and leave none behind."""
         folder = self
         try:
@@ -132,4 +210,19 @@ class Location:
             probe.write(b"")
             probe.delete()
         except JAVA_ERRORS as error:
-            raise InputError(f"cannot write to {self}: {root_cause(error)}. Choose another --output.") from None
+            raise explained(error, f"cannot write to {self}", f" Choose another {flag}.") from None
+
+
+def load_literally(reader: DataFrameReader, paths: Sequence[str]) -> DataFrame:
+    """Spark would take the brackets and braces in a real folder's name for a pattern."""
+    if all(map(_PATTERN_SIGNS.isdisjoint, paths)):
+        return reader.load(list(paths))
+    # One at a time: with patterns turned off, Spark reads every path once for each that looks like one.
+    return reduce(lambda left, right: left.union(right), map(reader.option("__globPaths__", False).load, paths))
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    # Large byte strings cross from Python to Java far faster through a file than through Py4J.
+    with tempfile.TemporaryDirectory(prefix="sparkcf-") as folder:
+        yield Path(folder, "content")

@@ -7,12 +7,13 @@ from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
-from pyspark import RDD, Broadcast, StorageLevel
+from pyspark import RDD, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcf.engine.parcels import pack, unpack
 from sparkcf.engine.session import is_local
 from sparkcf.engine.shards import Build, Shards, Split
+from sparkcf.engine.sharing import Shared
 from sparkcf.engine.sums import Combine, Partial, add, finish, merge_siblings
 
 _MOST_RESULTS_AT_DRIVER = 4
@@ -37,7 +38,7 @@ class SparkShards(Shards):
         return cls(spark, rdd, count)
 
     def total(self, function: Callable[..., Any], *args: Any, combine: Combine = add) -> Any:
-        shared = self.spark.sparkContext.broadcast(args)
+        shared = Shared(self.spark, args)
         partials = self._rdd.mapPartitions(partial(_total_of_task, function, shared, combine))
         tasks, span = self._rdd.getNumPartitions(), 1
         while tasks > _MOST_RESULTS_AT_DRIVER:
@@ -53,19 +54,18 @@ class SparkShards(Shards):
                 partials.cleanShuffleDependencies()
 
     def map(self, function: Callable[..., Any], *args: Any) -> "SparkShards":
-        shared = self.spark.sparkContext.broadcast(args)
+        shared = Shared(self.spark, args)
         rdd = self._rdd.mapValues(lambda shard: function(shard, *shared.value))
         return SparkShards(self.spark, rdd, self.count)._cached()
 
     def regroup(self, split: Split, build: Build, *args: Any) -> "SparkShards":
-        shared = self.spark.sparkContext.broadcast(args)
+        shared = Shared(self.spark, args)
         pieces = self._rdd.flatMap(lambda pair: split(pair[1], *shared.value))
         return SparkShards.gather(self.spark, pieces, build, self.count)._cached()
 
     def table(self, function: Callable[..., Iterable[pa.RecordBatch]], schema: str, *args: Any) -> DataFrame:
-        """The batches that the function yields for each shard, as a lazy DataFrame."""
-        shared = self.spark.sparkContext.broadcast(args)
-        packed = self._rdd.flatMap(lambda pair: ((pack(batch),) for batch in function(pair[1], *shared.value)))
+        """The batches that the function yields for each shard, as a lazy DataFrame. Large values go as `Shared`."""
+        packed = self._rdd.flatMap(lambda pair: ((pack(batch),) for batch in function(pair[1], *args)))
         return self.spark.createDataFrame(packed, "packed binary", verifySchema=False).mapInArrow(_unpacked, schema)
 
     def release(self) -> None:
@@ -77,7 +77,7 @@ class SparkShards(Shards):
 
 
 def _total_of_task(
-    function: Callable[..., Any], shared: Broadcast, combine: Combine, shards: Iterable[tuple[int, Any]]
+    function: Callable[..., Any], shared: Shared[tuple[Any, ...]], combine: Combine, shards: Iterable[tuple[int, Any]]
 ) -> list[Partial]:
     _freeze_imports()
     return merge_siblings((((0, index), function(shard, *shared.value)) for index, shard in shards), combine)

@@ -35,6 +35,10 @@ def shard_sums(scorer: Scorer, users: Users, test: Ratings, request: Request, cu
         "by_history": _errors(np.digitize(users.counts, HISTORY_EDGES)[rows], miss, len(HISTORY_EDGES) + 1),
         "in_training": int(np.isin(rows.astype(np.int64) * (len(scorer.item_ids) + 1) + items, seen).sum()),
         "dropped": test.dropped,
+        "off_scale": (
+            int(((test.values < scale.low) | (test.values > scale.high)).sum()),
+            int(scale.is_far(test.values).sum()),
+        ),
         "calibration": _sums_by(np.minimum(chance * _CALIBRATION_BINS, 9).astype(int), _CALIBRATION_BINS, chance, good),
         **_list_sums(scorer, users, test, good, groups, request, cutoffs),
     }
@@ -43,6 +47,11 @@ def shard_sums(scorer: Scorer, users: Users, test: Ratings, request: Request, cu
         positive = (test.values > scale.levels.mean()).astype(int)
         sums["score_counts"] = sp.csr_matrix((np.ones(len(bins)), (positive, bins)), (2, _SCORE_BINS + 1))
     return sums
+
+
+def shown_counts(scorer: Scorer, users: Users, request: Request) -> Ints:
+    """How many of these users' lists hold each item."""
+    return np.bincount(top_items(scorer, users, request).items, minlength=len(scorer.item_ids))
 
 
 def list_metrics(rows: Ints, ranks: Ints, hits: Bools, relevant: Ints, cutoff: int) -> dict[str, Floats]:
@@ -110,7 +119,6 @@ def _list_sums(
     return {
         "lists": {name: values.sum() for name, values in per_user.items()},
         "list_groups": _sums_by(groups[chosen], USER_GROUPS, per_user["ndcg_at_10"]),
-        "shown": np.bincount(lists.items[lists.ranks <= cutoffs[0]], minlength=len(scorer.item_ids)),
     }
 
 

@@ -102,7 +102,8 @@ class Scorer:
     def chance_above(self, users: Users, rows: Ints, items: Ints, threshold: float) -> Floats:
         probabilities = self.distribution(users, rows, items)
         if probabilities is not None:
-            return np.minimum(probabilities @ (self.scale.levels > threshold), 1)
+            levels = self.scale.levels  # on a continuous scale, the top one stands for all the ratings above it
+            return np.minimum(probabilities @ (levels > min(threshold, levels[-2:].mean())), 1)
         predictions = self.predict(users, rows, items)
         if self.predictor.link() == "logit":
             return self.reported(predictions)

@@ -36,8 +36,8 @@ class Arrivals:
 
     def prepare(
         self, scorer: Scorer, names: ColumnNames, duplicates: str | None
-    ) -> tuple[Scorer, dict[str, DataFrame], Rules | None]:
-        """The scorer with any new items, the frames to route by user, and the rules to clean them by."""
+    ) -> tuple[Items | None, dict[str, DataFrame], Rules | None]:
+        """Any new items, the frames to route by user, and the rules to clean them by."""
         frames, rating_rules, user_rules = {}, None, None
         described = clean_attributes(None, None)
         if self.items:
@@ -46,16 +46,18 @@ class Arrivals:
         ids = described.index.to_numpy()
         if self.ratings:
             frames["ratings"], rating_rules = rating_rows(self.ratings, names, duplicates)
+            if scorer.scale.two_valued:
+                rating_rules = replace(rating_rules, two_values=(scorer.scale.low, scorer.scale.high))
             rated = collect(frames["ratings"].select("item").dropna().distinct().limit(MOST_ITEMS + 1))
             ids = np.concatenate([ids, factorize(rated["item"])[1]]) if rated else ids
         if self.users:
             frames["users"], user_rules = _attribute_rows(self.users, names, scorer.user_encoding)
-        new = np.unique(ids[places(scorer.item_ids, ids) < 0])
+        new, items = np.unique(ids[places(scorer.item_ids, ids) < 0]), None
         if len(new):
             require_catalogue_fits(len(scorer.item_ids) + len(new))
             labels = rows_or_blank(scorer.item_encoding.encode(described), places(described.index.to_numpy(), new))
-            scorer = scorer.with_items(Items(new, labels, np.zeros((len(new), scorer.item_kernel_width), np.float32)))
-        return scorer, frames, Rules(rating_rules, user_rules) if frames else None  # type: ignore[arg-type]
+            items = Items(new, labels, np.zeros((len(new), scorer.item_kernel_width), np.float32))
+        return items, frames, Rules(rating_rules, user_rules) if frames else None  # type: ignore[arg-type]
 
 
 def current_users(tables: dict[str, pa.Table], scorer: Scorer, rules: Rules | None, wanted: Strings | None) -> Users:
@@ -85,8 +87,7 @@ def current_users(tables: dict[str, pa.Table], scorer: Scorer, rules: Rules | No
 def _with_ratings(users: Users, new: Ratings, scorer: Scorer) -> Users:
     """A new rating of an item replaces the user's old one."""
     scale, old = scorer.scale, users.ratings
-    slack = (scale.high - scale.low) / 2
-    if (outside := (new.values < scale.low - slack) | (new.values > scale.high + slack)).any():
+    if (outside := scale.is_far(new.values)).any():
         raise InputError(
             f"--ratings holds the rating {new.values[outside][0]:g}, but the model was trained on {scale}. "
             "Put the new ratings on that scale."

@@ -1,40 +1,57 @@
 """Ids leave in the names and types that they came in."""
 
 import logging
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from sparkcf.data.dataset import widest_type
+from sparkcf.arrays import Strings
+from sparkcf.data import decimals
+from sparkcf.data.dataset import narrowest_type, widest_type
 
 log = logging.getLogger(__name__)
 
 INTEGER_TYPES = ("tinyint", "smallint", "int", "bigint")
 
 
-def needed_type(frames: Iterable[DataFrame]) -> str:
-    """The narrowest type that holds the ids in the frames' first columns."""
-    kinds = ["tinyint"]
-    for frame in frames:
-        text = F.col(frame.columns[0]).cast("string")
-        fits = [
-            F.min(F.expr(f"try_cast(id as {kind})").cast("string").eqNullSafe(F.col("id"))) for kind in INTEGER_TYPES
-        ]
-        row = frame.select(text.alias("id")).agg(*fits).collect()[0]
-        kinds.append(next((kind for kind, fit in zip(INTEGER_TYPES, row) if fit is not False), "string"))
-    return widest_type(*kinds)
+def user_type(manifest: Mapping[str, Any], stored: DataFrame, newcomers: Iterable[DataFrame]) -> str:
+    """The training ratings' type, or a wider one if some id would not survive it. Ids are each frame's first column."""
+    kind = manifest["columns"]["user"]["type"]
+    if decimals.is_decimal(kind):
+        strays = (_text(frame).where(~F.col("id").rlike(decimals.fitting_ids(kind))) for frame in (stored, *newcomers))
+        return kind if all(frame.isEmpty() for frame in strays) else "string"
+    needed = [_needed_type(frame) for frame in newcomers if kind not in ("string", frame.dtypes[0][1])]
+    return _widened(kind, widest_type(manifest["data"]["narrowest_user_type"], *needed))
 
 
-def restored(name: str, column: dict[str, str], needed: str) -> Column:
-    """The text column `name` as the training ratings had it, in a wider type only if some id would not survive."""
-    kind = column["type"]
-    if kind in INTEGER_TYPES:
-        kind = widest_type(kind, needed)
-    elif needed == "string" and not kind.startswith("decimal"):
-        kind = "string"
+def item_type(manifest: Mapping[str, Any], ids: Strings) -> str:
+    kind = manifest["columns"]["item"]["type"]
+    if decimals.is_decimal(kind):
+        return kind if all(map(re.compile(decimals.fitting_ids(kind)).match, ids)) else "string"
+    return _widened(kind, narrowest_type(ids))
+
+
+def restored(name: str, column: Mapping[str, str], kind: str) -> Column:
+    """The text column `name`, under the name that it had in the training ratings."""
     if kind != column["type"]:
         log.warning(f'some ids do not fit "{column["name"]}" as {column["type"]}, so it is written as {kind}.')
-    if kind.startswith("decimal") and needed == "string":
-        return F.expr(f"try_cast({name} as {kind})").alias(column["name"])
     return F.col(name).cast(kind).alias(column["name"])
+
+
+def _widened(kind: str, needed: str) -> str:
+    if kind in INTEGER_TYPES:
+        return widest_type(kind, needed)
+    return "string" if needed == "string" else kind
+
+
+def _needed_type(frame: DataFrame) -> str:
+    fits = [F.min(F.expr(f"try_cast(id as {kind})").cast("string").eqNullSafe(F.col("id"))) for kind in INTEGER_TYPES]
+    row = _text(frame).agg(*fits).collect()[0]
+    return next((kind for kind, fit in zip(INTEGER_TYPES, row) if fit is not False), "string")
+
+
+def _text(frame: DataFrame) -> DataFrame:
+    return frame.select(F.col(frame.columns[0]).cast("string").alias("id"))

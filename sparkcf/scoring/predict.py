@@ -1,6 +1,7 @@
 """A prediction for each row of a table of pairs."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.arrays import Ints
-from sparkcf.data.columns import column, id_column
+from sparkcf.data.columns import column
 from sparkcf.data.options import Table
 from sparkcf.data.users import places
 from sparkcf.engine.batches import chunks
@@ -21,20 +22,17 @@ from sparkcf.scoring.summary import Tally
 _PAIRS_PER_BATCH = 500_000
 
 
-def predict(job: Job, pairs: Table, probabilities: bool, tally: Tally) -> DataFrame:
+def predict(job: Job, pairs: Table, probabilities: bool, tally: Tally | None = None) -> DataFrame:
     if probabilities and not job.has_distribution():
         raise InputError(f"--probabilities needs an RBM, and this model is {job.manifest['model']}. Leave it out.")
-    user, item = (
-        F.coalesce(id_column(pairs, job.names.require(pairs, meaning)).cast("string"), F.lit(""))
-        for meaning in ("user", "item")
-    )
+    user, item = (F.coalesce(job.names.ids(pairs, meaning).cast("string"), F.lit("")) for meaning in ("user", "item"))
     added = ["prediction", "basis", *(["probabilities"] if probabilities else [])]
     if taken := [name for name in pairs.frame.columns if name.lower() in added]:
         raise InputError(f'{pairs.name} already has a column "{taken[0]}", which the output needs. Rename it.')
     schema = "_sparkcf_user string, _sparkcf_item string, prediction double, basis string, probabilities array<double>"
     parcels = job.route({"pairs": pairs.frame.select(user.alias("user"), item.alias("item"))})
-    scored = parcels.table(_predictions, schema, job.reader, probabilities, tally.sink)
-    levels = F.array(*(F.lit(float(f"{level:.7g}")) for level in job.reader.scorer.scale.levels))
+    scored = parcels.table(partial(_predictions, job.reader, probabilities, tally), schema)
+    levels = F.array(*(F.lit(float(f"{level:.7g}")) for level in job.scorer.scale.levels))
     scored = scored.withColumn("probabilities", F.map_from_arrays(levels, "probabilities"))
     # A join, so that the pairs' other columns never pass through Python, whatever their types.
     joined = pairs.frame.join(scored, (user == F.col("_sparkcf_user")) & (item == F.col("_sparkcf_item")), "inner")
@@ -45,7 +43,7 @@ def basis_names(basis: Ints) -> pa.Array:
     return pa.array(BASES).take(pa.array(basis))
 
 
-def _predictions(parcel: Parcel, reader: Reader, probabilities: bool, sink: object) -> Iterator[pa.RecordBatch]:
+def _predictions(reader: Reader, probabilities: bool, tally: Tally | None, parcel: Parcel) -> Iterator[pa.RecordBatch]:
     if "pairs" not in parcel.tables:
         return
     (rows, user_ids), (codes, item_ids) = map(factorize, parcel.tables["pairs"].columns)
@@ -61,7 +59,8 @@ def _predictions(parcel: Parcel, reader: Reader, probabilities: bool, sink: obje
         if distribution is not None:
             offsets = np.arange(len(rows) + 1, dtype=np.int32) * distribution.shape[1]
             spread = pa.ListArray.from_arrays(offsets, distribution.astype(np.float64).ravel())
-        Tally.report(sink, (parcel.index, number), user_ids[rows], item_ids[codes], items, basis, repeats[part])
+        if tally:
+            tally.report((parcel.index, number), user_ids[rows], item_ids[codes], items, basis, repeats[part])
         ids = [pa.array(each, pa.string()) for each in (user_ids[rows], item_ids[codes])]
         columns = [*ids, scorer.reported(scorer.predict(users, rows, items)), basis_names(basis), spread]
         yield pa.record_batch(columns, ["_sparkcf_user", "_sparkcf_item", "prediction", "basis", "probabilities"])

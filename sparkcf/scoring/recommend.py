@@ -1,16 +1,15 @@
 """Every user's top items, as a table."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark import Broadcast, TaskContext
+from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
-from sparkcf.data.dataset import narrowest_type, widest_type
 from sparkcf.data.limits import MOST_TOP_K
 from sparkcf.engine.batches import chunks
 from sparkcf.engine.parcels import Parcel, factorize, joined
@@ -19,7 +18,7 @@ from sparkcf.scoring import ids
 from sparkcf.scoring.job import Job, Reader
 from sparkcf.scoring.predict import basis_names
 from sparkcf.scoring.ranking import Request, top_items
-from sparkcf.scoring.rules import pair_matrix
+from sparkcf.scoring.rules import ListRules, pair_matrix
 from sparkcf.scoring.summary import Tally
 
 _COLUMNS = {
@@ -39,7 +38,7 @@ class _Task:
     reader: Reader
     request: Request
     per_user: tuple[str, ...]  # which of for_users, allow and deny are given
-    sink: Any
+    tally: Tally | None
 
 
 def require_top_k(top_k: int) -> None:
@@ -47,31 +46,26 @@ def require_top_k(top_k: int) -> None:
         raise InputError(f"--top-k is {top_k!r}, but must be a whole number from 1 to {MOST_TOP_K:,}.")
 
 
-def recommend(job: Job, request: Request, frames: dict[str, DataFrame], tally: Tally) -> DataFrame:
-    task = _Task(job.reader, request, tuple(frames), tally.sink)
+def recommend(job: Job, request: Request, rules: ListRules, tally: Tally | None = None) -> DataFrame:
+    frames = rules.frames
+    task = _Task(job.reader, replace(request, eligible=rules.eligible), tuple(frames), tally)
     if frames or job.arrived:
-        rows = job.route(frames).table(_lists_of_parcel, _SCHEMA, task)
+        rows = job.route(frames).table(partial(_lists_of_parcel, task), _SCHEMA)
     else:  # each stored row is all that its list needs, so nothing is shuffled
-        shared = job.stored.sparkSession.sparkContext.broadcast(task)
-        rows = job.stored.mapInArrow(partial(_lists_of_stored, shared), _SCHEMA)
-    columns, needed = job.manifest["columns"], job.manifest["data"]["narrowest_user_type"]
-    if columns["user"]["type"] != "string":
-        newcomers = [*job.arrived.values(), *(frame for name, frame in frames.items() if name == "for_users")]
-        needed = widest_type(
-            needed, ids.needed_type(each for each in newcomers if each.dtypes[0][1] != columns["user"]["type"])
-        )
-    user = ids.restored("user", columns["user"], needed)
-    item = ids.restored("item", columns["item"], narrowest_type(job.reader.scorer.item_ids))
+        rows = job.stored.mapInArrow(partial(_lists_of_stored, task), _SCHEMA)
+    newcomers = [*job.arrived.values(), *(frame for name, frame in frames.items() if name == "for_users")]
+    user = ids.restored("user", job.manifest["columns"]["user"], ids.user_type(job.manifest, job.stored, newcomers))
+    item = ids.restored("item", job.manifest["columns"]["item"], ids.item_type(job.manifest, job.scorer.item_ids))
     return rows.select(user, item, *list(_COLUMNS)[2:])
 
 
-def _lists_of_stored(shared: Broadcast, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _lists_of_stored(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     context: Any = TaskContext.get()
     for number, table in enumerate(joined(batches, 50_000)):
-        yield from _lists({"stored": table}, (context.partitionId(), number), shared.value)
+        yield from _lists({"stored": table}, (context.partitionId(), number), task)
 
 
-def _lists_of_parcel(parcel: Parcel, task: _Task) -> Iterator[pa.RecordBatch]:
+def _lists_of_parcel(task: _Task, parcel: Parcel) -> Iterator[pa.RecordBatch]:
     return _lists(parcel.tables, (parcel.index,), task)
 
 
@@ -89,7 +83,8 @@ def _lists(tables: dict[str, pa.Table], key: tuple[int, ...], task: _Task) -> It
         lists = top_items(scorer, users, task.request, *(None if rule is None else rule[part] for rule in rules))
         user_ids, item_ids = users.ids[lists.rows], scorer.item_ids[lists.items]
         basis, left_out = scorer.basis(users, lists.rows, lists.items), len(users) - int((lists.ranks == 1).sum())
-        Tally.report(task.sink, (*key, part.start), user_ids, item_ids, lists.items, basis, left_out=left_out)
+        if task.tally:
+            task.tally.report((*key, part.start), user_ids, item_ids, lists.items, basis, left_out=left_out)
         predictions = scorer.reported(scorer.predict(users, lists.rows, lists.items))
         scores = predictions if task.request.rank_by == "rating" else lists.scores
         texts = [pa.array(each, pa.string()) for each in (user_ids, item_ids)]

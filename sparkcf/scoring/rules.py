@@ -1,6 +1,7 @@
 """Business rules: who gets a list, and which items may be on it."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,6 @@ import scipy.sparse as sp
 from pyspark.sql import DataFrame
 
 from sparkcf.arrays import Bools, Sparse, Strings
-from sparkcf.data.columns import id_column, squeeze
 from sparkcf.data.limits import MOST_ITEMS
 from sparkcf.data.options import Table
 from sparkcf.data.users import places
@@ -16,6 +16,7 @@ from sparkcf.engine.parcels import factorize
 from sparkcf.engine.routing import collect
 from sparkcf.errors import InputError
 from sparkcf.scoring.job import Job
+from sparkcf.scoring.unnamed_users import require_no_user_column
 
 
 @dataclass
@@ -25,19 +26,17 @@ class ListRules:
 
 
 def read_rules(job: Job, for_users: Table | None, allow: Table | None, deny: Table | None) -> ListRules:
-    rules, catalogue = ListRules(), job.reader.scorer.item_ids
+    rules, catalogue = ListRules(), job.scorer.item_ids
     if for_users:
-        frame = for_users.frame.select(
-            id_column(for_users, job.names.require(for_users, "user")).alias("user")
-        ).dropna()
+        frame = for_users.frame.select(job.names.ids(for_users, "user").alias("user")).dropna()
         if frame.isEmpty():
             raise InputError(f"{for_users.name} (--for-users) is empty. Check the job that writes it.")
         rules.frames["for_users"] = frame
     for table in filter(None, (allow, deny)):
         user, item = job.names.find(table, "user"), job.names.require(table, "item")
-        _refuse_doubtful_columns(table, user, item)
-        ids = [id_column(table, name).alias(alias) for name, alias in ((user, "user"), (item, "item")) if name]
-        frame = table.frame.select(ids)
+        if not user:
+            require_no_user_column(table, item, _known_users(job, rules))
+        frame = table.frame.select([job.names.ids(table, each).alias(each) for each in ("user", "item")[not user :]])
         named = collect(frame.select("item").dropna().distinct().limit(4 * MOST_ITEMS))
         if named is None and table is deny:
             continue
@@ -62,18 +61,6 @@ def pair_matrix(table: pa.Table | None, user_ids: Strings, item_ids: Strings) ->
     return sp.csr_matrix((np.ones(known.sum(), bool), (rows[known], items[known])), shape)
 
 
-def _refuse_doubtful_columns(table: Table, user: str | None, item: str) -> None:
-    """Taking a per-user rule for everyone's would be a silent misread."""
-    others = [name for name in table.frame.columns if name != item]
-    doubtful = [
-        name for name in others if any(word in squeeze(name) for word in ("user", "customer", "member", "account"))
-    ]
-    if doubtful and not user:
-        raise InputError(
-            f'column "{doubtful[0]}" of {table.name} may be its users. Name it with --user-col, or drop it.'
-        )
-
-
 def _listed_items(table: Table, named: pa.Table | None, catalogue: Strings) -> Bools:
     if named is None:
         raise InputError(
@@ -91,11 +78,15 @@ def _listed_items(table: Table, named: pa.Table | None, catalogue: Strings) -> B
 
 def _with_known_user(job: Job, table: Table, frame: DataFrame, rules: ListRules) -> DataFrame:
     named = frame.selectExpr("cast(user as string) as id")
-    sources = [job.stored, *job.arrived.values(), *filter(None, [rules.frames.get("for_users")])]
-    known = (source.selectExpr(f"cast({source.columns[0]} as string) as id") for source in sources)
-    if all(named.join(ids, "id", "left_semi").isEmpty() for ids in known):
+    if named.join(_known_users(job, rules), "id", "left_semi").isEmpty():
         raise InputError(
             f'no user in {table.name} (e.g. "{named.head(1)[0][0]}") is known to the model '
             f'(e.g. "{job.manifest["data"]["example_user"]}"). Make the two id formats agree.'
         )
     return frame
+
+
+def _known_users(job: Job, rules: ListRules) -> DataFrame:
+    sources = [job.stored, *job.arrived.values(), *filter(None, [rules.frames.get("for_users")])]
+    ids = (source.selectExpr(f"cast({source.columns[0]} as string) as id") for source in sources)
+    return reduce(lambda left, right: left.union(right), ids)

@@ -5,15 +5,13 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from pyspark import Broadcast
 from pyspark.sql import DataFrame
 
 from sparkcf.arrays import Floats
-from sparkcf.data.dataset import narrowest_type
 from sparkcf.engine.batches import chunks
 from sparkcf.models.scorer import Scorer
 from sparkcf.scoring import ids
-from sparkcf.scoring.job import Job
+from sparkcf.scoring.job import Job, Reader
 from sparkcf.scoring.ranking import best_per_row, leading_cells
 
 _CELLS_PER_BLOCK = 4_000_000
@@ -27,17 +25,16 @@ def item_directions(scorer: Scorer) -> Floats:
 
 
 def similar(job: Job, top_k: int) -> DataFrame:
-    scorer, spark = job.reader.scorer, job.stored.sparkSession
-    shared = spark.sparkContext.broadcast((item_directions(scorer), scorer.item_ids))
+    scorer, spark = job.scorer, job.stored.sparkSession
     schema = "item string, similar string, rank int, score double"
-    rows = spark.range(len(scorer.item_ids)).mapInArrow(partial(_neighbours, shared, top_k), schema)
-    column, needed = job.manifest["columns"]["item"], narrowest_type(scorer.item_ids)
+    rows = spark.range(len(scorer.item_ids)).mapInArrow(partial(_neighbours, job.reader, top_k), schema)
+    column, needed = job.manifest["columns"]["item"], ids.item_type(job.manifest, scorer.item_ids)
     other = ids.restored("similar", {**column, "name": "similar_item"}, needed)
     return rows.select(ids.restored("item", column, needed), other, "rank", "score")
 
 
-def _neighbours(shared: Broadcast, top_k: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    directions, item_ids = shared.value
+def _neighbours(reader: Reader, top_k: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    directions, item_ids = item_directions(reader.scorer), reader.scorer.item_ids
     for batch in batches:
         for part in chunks(len(batch), max(1, _CELLS_PER_BLOCK // len(item_ids))):
             items = batch.column(0).to_numpy()[part]

@@ -27,12 +27,13 @@ class _LatestByKey(AccumulatorParam):
 
 
 class Tally:
+    """It must travel in a task's closure: a broadcast is unpickled once per worker, and would count one task."""
+
     def __init__(self, spark: SparkSession) -> None:
         self.sink: Any = spark.sparkContext.accumulator({}, _LatestByKey())
 
-    @staticmethod
     def report(
-        sink: Any,
+        self,
         key: Any,
         user_ids: Strings,
         item_ids: Strings,
@@ -51,7 +52,7 @@ class Tally:
             "items": np.packbits(np.bincount(items[items >= 0]) > 0),
             "examples": [[user_ids[row], item_ids[row]] for row in guessed],
         }
-        sink.add({key: counts})
+        self.sink.add({key: counts})
 
     def summary(self, example_user: str, item_ids: Strings) -> dict[str, Any]:
         batches = list(self.sink.value.values())

@@ -2,45 +2,58 @@
 
 import json
 import re
-import time
 import uuid
-from contextlib import suppress
-from datetime import datetime, timezone
+from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from pyspark.sql import SparkSession
 
-from sparkcf.engine.files import JAVA_ERRORS, Location
+from sparkcf.engine.files import Location
 from sparkcf.errors import InputError
 
-MANIFEST = "manifest.json"
+MANIFEST, PARAMETERS, WARM, USERS = "manifest.json", "parameters.npz", "warm.npz", "users"
+_VERSIONS, _SERVING = "versions", "serving"
 # A version with no manifest may be another run's, still being written.
-_ABANDONED_AFTER_SECONDS = 24 * 3600
+_ABANDONED_AFTER = timedelta(days=1)
 _RECORD = re.compile(r"\d{10}-\w+\.json$")
+_VERSION = re.compile(r"\d{8}T\d{9}-[0-9a-f]{6}$")
+_IN_A_VERSION = re.compile(
+    rf"\.?({MANIFEST}|{PARAMETERS}|{WARM})(\.crc)?|{USERS}/(|\.?part-.*|\.?_SUCCESS.*|_(temporary/|started_|committed_).*)"
+)
 
 
 class ModelFolder:
     def __init__(self, spark: SparkSession, path: str) -> None:
         self.root = Location(spark, path)
-        self.versions, self._serving = self.root / "versions", self.root / "serving"
+        self.versions, self.serving = self.root / _VERSIONS, self.root / _SERVING
 
-    def require_trainable(self) -> None:
-        """Found out before training, not after it."""
-        strangers = [name for name in self.root.names() if name not in ("versions", "serving") and name[0] not in "._"]
-        if (strangers and not self._records()) or (self.root.exists() and not self.root.is_folder()):
+    def require_trainable(self, expected: Collection[str] = ()) -> None:
+        """Found out before training, not after it. `expected` are names that this run itself puts in the folder."""
+        require_outside_versions("--output", self.root)
+        strangers = [
+            *(name for name in self.root.names() if name not in (_VERSIONS, _SERVING, *expected)),
+            *(name for name in self.versions.names() if not _VERSION.match(name)),
+            *(name for name in self.serving.names() if not _RECORD.match(name)),
+        ]
+        in_use = any(name[0] not in "._" for name in strangers) and not self.served()
+        if in_use or any(each.exists() and not each.is_folder() for each in (self.root, self.versions, self.serving)):
             raise InputError(f"{self.root} already exists and is not a model folder. Choose a new or empty --output.")
         self.versions.require_writable()
-        self._serving.require_writable()
+        self.serving.require_writable()
+
+    def is_ours(self) -> bool:
+        return any(map(_VERSION.match, self.versions.names())) or any(map(_RECORD.match, self.serving.names()))
 
     def new_version(self) -> str:
-        return f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S%f}"[:-3] + f"-{uuid.uuid4().hex[:6]}"
+        return f"{_stamp(datetime.now(timezone.utc))}-{uuid.uuid4().hex[:6]}"
 
     def version_names(self) -> list[str]:
         """Of the versions that were written to the end, oldest first."""
         return [name for name in self.versions.names() if self._was_finished(name)]
 
     def served(self) -> str | None:
-        return next((version for _, version in reversed(self._records())), None)
+        return next((version for _, version in self._records()), None)
 
     def require_served(self) -> str:
         if version := self.served():
@@ -58,44 +71,45 @@ class ModelFolder:
         try:
             manifest = json.loads(file.read())
             int(manifest["format_version"])
-        except (*JAVA_ERRORS, ValueError, KeyError, TypeError):
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise damaged(file, "is missing or is not a whole manifest") from None
         return manifest
 
     def serve(self, version: str) -> None:
         """The one write that changes what readers see. A torn record does not parse, and is passed over."""
-        taken = [int(name[:10]) for name in self._serving.names() if _RECORD.match(name)]
+        taken = [int(name[:10]) for name in self.serving.names() if _RECORD.match(name)]
         record = {"version": version, "written": datetime.now(timezone.utc).isoformat(timespec="seconds")}
-        (self._serving / f"{max(taken, default=0) + 1:010d}-{uuid.uuid4().hex[:8]}.json").write(
+        (self.serving / f"{max(taken, default=0) + 1:010d}-{uuid.uuid4().hex[:8]}.json").write(
             json.dumps(record).encode()
         )
 
     def previous(self) -> str:
         """The newest version before the served one that was itself once served."""
-        served, whole = self.require_served(), self.version_names()
-        earlier = [version for _, version in self._records() if version < served and version in whole]
-        if not earlier:
-            raise InputError(f"{self.root} has no earlier served version to go back to. Name one with --version.")
-        return max(earlier)
+        served = self.require_served()
+        earlier = sorted({version for _, version in self._records() if version < served}, reverse=True)
+        if version := next(filter(self._was_finished, earlier), None):
+            return version
+        raise InputError(f"{self.root} has no earlier served version to go back to. Name one with --version.")
 
     def prune(self, keep: int) -> None:
         """Keep the newest versions, and the last two that were served: a scoring job may still be reading one."""
-        records, whole = self._records(), self.version_names()
-        lately_served = list(dict.fromkeys(version for _, version in reversed(records)))[:2]
-        kept = {
-            *lately_served,
-            *[name for name in reversed(whole) if name not in lately_served][: keep - len(lately_served)],
-        }
-        kept.update(whole[-1:])
-        for name in set(self.versions.names()) - kept:
+        ours, records = list(filter(_VERSION.match, self.versions.names())), list(self._records())
+        whole = list(filter(self._was_finished, ours))
+        lately_served = list(dict.fromkeys(version for _, version in records))[:2]
+        others = [name for name in reversed(whole) if name not in lately_served]
+        kept = {*lately_served, *others[: keep - len(lately_served)], *whole[-1:]}
+        # By its name, because an object store gives a folder no true time.
+        abandoned_before = _stamp(datetime.now(timezone.utc) - _ABANDONED_AFTER)
+        for name in set(ours) - kept:
             version = self.versions / name
-            with suppress(*JAVA_ERRORS):  # another run may be pruning too
-                if name in whole or time.time() - version.modified() > _ABANDONED_AFTER_SECONDS:
-                    (version / MANIFEST).delete()
-                    version.delete()
+            is_due = (name in whole or name < abandoned_before) and version.is_folder()
+            if is_due and all(_IN_A_VERSION.fullmatch(file) for file, _ in version.contents()):
+                (version / MANIFEST).delete()
+                version.delete()
+        left = {*kept, *self.versions.names()}
         for record, version_name in records:
-            if version_name not in kept:
-                (self._serving / record).delete()
+            if version_name not in left:
+                (self.serving / record).delete()
 
     def _was_finished(self, version: str) -> bool:
         try:
@@ -104,14 +118,27 @@ class ModelFolder:
             return False
         return True
 
-    def _records(self) -> list[tuple[str, str]]:
-        """(file name, version) of each whole record, oldest first."""
-        records = []
-        for name in filter(_RECORD.match, self._serving.names()):
-            with suppress(*JAVA_ERRORS, ValueError, KeyError, TypeError):
-                records.append((name, json.loads((self._serving / name).read())["version"]))
-        return records
+    def _records(self) -> Iterator[tuple[str, str]]:
+        """(file name, version) of each whole record, newest first. One that cannot be read just now raises."""
+        for name in filter(_RECORD.match, reversed(self.serving.names())):
+            try:
+                version = json.loads((self.serving / name).read())["version"]
+            except (FileNotFoundError, ValueError, KeyError, TypeError):
+                continue
+            yield name, version
+
+
+def require_outside_versions(flag: str, target: Location) -> None:
+    """A model folder may hold scores beside its versions and its records, but not among them."""
+    parts = target.resolved().uri.split("/")
+    for depth, name in enumerate(parts):
+        if name in (_VERSIONS, _SERVING) and ModelFolder(target.spark, "/".join(parts[:depth]) + "/").is_ours():
+            raise InputError(f"{flag} {target} lies inside a model's {name} folder. Choose another {flag}.")
 
 
 def damaged(file: Location, how: str) -> InputError:
     return InputError(f"the model is damaged: {file} {how}. Restore it, run `sparkcf rollback`, or train again.")
+
+
+def _stamp(time: datetime) -> str:
+    return f"{time:%Y%m%dT%H%M%S%f}"[:-3]

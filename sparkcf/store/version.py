@@ -1,19 +1,22 @@
 """Writing and reading one version of a model."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from pyspark.sql import DataFrame
 
 from sparkcf import __version__
+from sparkcf.data import decimals
+from sparkcf.engine.files import Location, load_literally
+from sparkcf.engine.sharing import Shared
 from sparkcf.errors import InputError
 from sparkcf.models.scorer import Scorer
 from sparkcf.store import codec, user_rows
-from sparkcf.store.folder import MANIFEST, ModelFolder, damaged
+from sparkcf.store.folder import MANIFEST, PARAMETERS, USERS, WARM, ModelFolder, damaged
 
 FORMAT_VERSION = 1
-_PARAMETERS, _WARM, _USERS = "parameters.npz", "warm.npz", "users"
 
 
 @dataclass(frozen=True)
@@ -23,24 +26,41 @@ class Contents:
     users: DataFrame
     warm: dict[str, Any] = field(default_factory=dict)
 
+    @cached_property
+    def shared_scorer(self) -> Shared[Scorer]:
+        """One broadcast serves every scoring call."""
+        return Shared(self.users.sparkSession, self.scorer)
 
-def write_version(folder: ModelFolder, contents: Contents) -> str:
-    """The manifest goes last, so a version that has one is whole."""
-    version = folder.new_version()
-    place = folder.versions / version
-    contents.users.write.option("parquet.enable.dictionary", "false").parquet((place / _USERS).uri)
-    (place / _PARAMETERS).write(codec.dumps(contents.scorer))
-    (place / _WARM).write(codec.dumps(contents.warm))
-    names = [_PARAMETERS, _WARM, *(f"{_USERS}/{file.name}" for file in (place / _USERS).data_files())]
+
+def write_files(place: Location, contents: Contents) -> Contents:
+    """Everything but the manifest. Returns the version as its files give it back."""
+    contents.users.write.option("parquet.enable.dictionary", "false").parquet((place / USERS).uri)
+    require_arrived(place / USERS, contents.manifest["data"]["users"], place.parent.parent)
+    (place / PARAMETERS).write(codec.dumps(contents.scorer))
+    (place / WARM).write(codec.dumps(contents.warm))
+    names = [PARAMETERS, WARM, *(f"{USERS}/{file.name}" for file in (place / USERS).data_files())]
     manifest = {
         **contents.manifest,
         "format_version": FORMAT_VERSION,
         "sparkcf_version": __version__,
-        "version": version,
+        "version": place.name,
         "checksums": {name: (place / name).sha256() for name in names},
     }
+    return _contents(place, manifest)
+
+
+def write_manifest(place: Location, manifest: dict[str, Any]) -> None:
+    """It goes last, so a version that has one is whole."""
     (place / MANIFEST).write(json.dumps(manifest, indent=1).encode())
-    return version
+
+
+def require_arrived(parts: Location, rows: int, output: Location) -> None:
+    """Spark reports success even when each executor wrote to a disk of its own."""
+    if (found := parts.parquet_rows()) < rows:
+        raise InputError(
+            f"only {found:,} of the {rows:,} rows that the executors wrote arrived in {output}, so nothing was "
+            "replaced. Use a path that the driver and every executor share, such as hdfs://, s3a:// or a network mount."
+        )
 
 
 def verified_manifest(folder: ModelFolder, version: str) -> dict[str, Any]:
@@ -61,12 +81,23 @@ def verified_manifest(folder: ModelFolder, version: str) -> dict[str, Any]:
 
 
 def read_version(folder: ModelFolder, version: str) -> Contents:
-    manifest, place = verified_manifest(folder, version), folder.versions / version
-    files = [(place / name).uri for name in manifest["checksums"] if name.startswith(f"{_USERS}/")]
-    users = place.spark.read.schema(user_rows.SCHEMA).parquet(*files)
-    return Contents(manifest, codec.loads((place / _PARAMETERS).read()), users)
+    return _contents(folder.versions / version, verified_manifest(folder, version))
 
 
 def read_warm_start(folder: ModelFolder, version: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """The manifest, and the weights to start from."""
-    return verified_manifest(folder, version), codec.loads((folder.versions / version / _WARM).read())
+    return verified_manifest(folder, version), codec.loads((folder.versions / version / WARM).read())
+
+
+def _contents(place: Location, manifest: dict[str, Any]) -> Contents:
+    files = [(place / name).uri for name in manifest["checksums"] if name.startswith(f"{USERS}/")]
+    if not files:
+        raise damaged(place / USERS, "holds no users")
+    users = load_literally(place.spark.read.format("parquet").schema(user_rows.SCHEMA), files)
+    scorer = codec.loads((place / PARAMETERS).read())
+    # Version 0.1.0 stored a decimal id with its trailing zeros.
+    if decimals.is_decimal(manifest["columns"]["user"]["type"]):
+        users = users.withColumn("user", decimals.plain(users["user"]))
+    if decimals.is_decimal(manifest["columns"]["item"]["type"]):
+        scorer = replace(scorer, item_ids=decimals.plain_ids(scorer.item_ids))
+    return Contents(manifest, scorer, users)

@@ -44,6 +44,14 @@ def test_evaluate_warns_of_training_rows_and_refuses_an_empty_test(cli, served, 
     assert "is empty" in cli.refused("evaluate", "--model", served("bias"), "--test", tmp_path / "none")
 
 
+def test_evaluate_refuses_another_scale_and_counts_coverage_over_every_list(cli, served, shop, spark):
+    model, test = sparkcf.load(served("bias")), spark.read.parquet(str(shop / "test"))
+    with pytest.raises(sparkcf.InputError, match="Put the test ratings on that scale"):
+        model.evaluate(test.withColumn("rating", F.col("rating") * 20))
+    listed = model.recommend().select("item_id").distinct().count()
+    assert model.evaluate(test.where("user_id < 3"))["coverage"] == pytest.approx(listed / 150)
+
+
 def test_compare_keeps_the_others_when_one_model_fails_and_escapes_column_names(cli, shop, tmp_path):
     pd.read_parquet(shop / "ratings").rename(columns={"rating": "<script>"}).to_parquet(tmp_path / "ratings")
     flags = [

@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import sparkcf
 from tests.support import read, saved, snapshot
 
 
@@ -93,7 +95,32 @@ def test_bad_rules_leave_the_earlier_output_whole(score, cli, served, tmp_path):
         (["--deny", saved(tmp_path / "c", user_id=["x"], item_id=[1])], "no user in"),
         (["--deny", saved(tmp_path / "d", member=[1], item_id=[1])], "may be its users"),
         (["--ratings", saved(tmp_path / "e", user_id=[1], item_id=[1], rating=[80])], "on that scale"),
+        (["--deny", saved(tmp_path / "f", shopper=[1, 2], item_id=[1, 1])], "--user-col"),
+        (["--set", "good_rating=6"], "none would be good"),
     ]:
         assert cause in cli.refused(*command, "--overwrite", *flags)
     assert snapshot(tmp_path / "out") == before
-    assert not list(tmp_path.glob("out.*"))
+    assert not list(tmp_path.glob("*out.*"))
+
+
+def test_a_rule_is_per_user_once_its_column_is_named_and_a_stock_column_is_no_user(score, tmp_path):
+    allow = saved(tmp_path / "allow", item_id=[1, 2, 2], stock=[3, 4, 5])
+    deny = saved(tmp_path / "deny", shopper=[1], item_id=[1])
+    rules = ["--allow", allow, "--deny", deny, "--include-seen"]
+    table, result = score("recommend", *rules, model="bias")
+    assert len(table) == 400 and '"shopper" holds known user ids' in result.err and "stock" not in result.err
+    table, result = score("recommend", *rules, "--user-col", "shopper", model="bias")
+    assert len(table) == 799 and not result.err
+
+
+def test_the_summary_counts_every_task_of_a_worker(cli, served, spark, tmp_path):
+    whole = sparkcf.load(served("bias"))._contents
+    sparkcf.Model(replace(whole, users=whole.users.repartition(7))).save(tmp_path / "m")
+    spark.conf.set("spark.sql.files.minPartitionNum", 7)
+    try:
+        cli("recommend", "--model", tmp_path / "m", "--output", tmp_path / "out")
+    finally:
+        spark.conf.unset("spark.sql.files.minPartitionNum")
+    summary = json.loads((tmp_path / "out/_summary.json").read_text())
+    assert len(list(tmp_path.glob("out/part-*"))) > 4
+    assert (summary["rows"], summary["users_scored"]) == (len(read(tmp_path / "out")), 400)

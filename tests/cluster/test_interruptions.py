@@ -54,11 +54,11 @@ def test_a_training_killed_at_any_moment_leaves_a_whole_model(moment, submit, cl
 
 @pytest.mark.parametrize("moment", ["_claim", "new/_temporary", "new/_SUCCESS", "mid-swap", "swapped"])
 def test_a_scoring_killed_at_any_moment_leaves_complete_scores(moment, submit, cli, model, tmp_path):
-    scores, previous = tmp_path / "scores", tmp_path / "scores.sparkcf-previous"
+    scores, previous = tmp_path / "scores", tmp_path / ".scores.sparkcf-previous"
     flags = ["--model", model, "--output", scores, "--overwrite"]
     cli("recommend", *flags, "--top-k", 3)
     old_part, swapped = next(scores.glob("part-*")), appears(scores, "part-*")
-    staged = appears(tmp_path, f"scores.sparkcf-staging-*/{moment}")
+    staged = appears(tmp_path, f".scores.sparkcf-staging-*/{moment}")
     scoring = submit("score.py", *flags, "--top-k", 5)
     scoring.until(swapped if moment == "swapped" else lambda: staged() or not old_part.exists())
     assert scoring.kill() == -signal.SIGKILL
@@ -66,7 +66,7 @@ def test_a_scoring_killed_at_any_moment_leaves_complete_scores(moment, submit, c
     assert_complete(scores if scores.exists() else previous, [3, 5])
     cli("recommend", *flags, "--top-k", 4)
     assert_complete(scores, [4])
-    assert [path.name for path in tmp_path.glob("scores*")] == ["scores"]
+    assert [path.name for path in tmp_path.glob("*scores*")] == ["scores"]
 
 
 def test_two_trainings_at_once_both_end_whole_and_a_reader_keeps_its_version(submit, cli, model, shop):

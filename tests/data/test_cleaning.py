@@ -9,10 +9,15 @@ from hypothesis import strategies as st
 
 from sparkcf.data import kernels, survey
 from sparkcf.data.attributes import AttributeRules, clean_attributes, fit_encoding
+from sparkcf.data.dataset import open_dataset
 from sparkcf.data.inputs import shard_count
 from sparkcf.data.ratings import RatingRules, clean_ratings
+from sparkcf.data.scale import extremes, stray_ratings
+from sparkcf.data.users import stacked
 from sparkcf.engine.parcels import route_locally
 from sparkcf.errors import InputError
+from sparkcf.evaluation.in_process import Frames, fit_locally
+from sparkcf.settings import Settings
 
 RULES = AttributeRules("users.csv", "users")
 
@@ -25,6 +30,40 @@ def test_repeats_give_the_latest_rating_or_else_the_mean(rows, timed):
     expected = (latest if timed else table).groupby(["user", "item"])["rating"].mean()
     np.testing.assert_allclose(found.values, expected, rtol=1e-6)
     assert found.repeats == len(table) - len(expected)
+
+
+@pytest.mark.parametrize(
+    ("duplicates", "merged"), [(None, [0, 1, 1, 0]), ("max", [1, 1, 1, 0]), ("mean", [1 / 3, 0.5, 1, 0])]
+)
+def test_conflicting_repeats_add_no_third_value_unless_the_mean_is_asked_for(duplicates, merged):
+    table = pa.table({"user": [1, 1, 1, 2, 2, 3, 4], "item": [1] * 7, "rating": [0.0, 0, 1, 0, 1, 1, 0]})
+    parcels, rules = route_locally({"ratings": table}, 3), survey.Rules(RatingRules(duplicates=duplicates))
+    with open_dataset(parcels, rules, Settings()) as dataset:
+        users = stacked([shard.users for shard in dataset.shards.collect()])
+    assert users.ratings.data[np.argsort(users.ids)] == pytest.approx(merged)
+    assert dataset.scale.two_valued == (duplicates != "mean") and dataset.scale.mean == pytest.approx(np.mean(merged))
+
+
+@pytest.mark.parametrize(
+    ("ratings", "strays"),
+    [
+        ([1, 2, 3, 4, 5] * 50 + [55], [55]),
+        ([1, 2, 3, 4, 5] * 50 + [-99, 6, 44, 55], [-99, 44, 55]),
+        ([1, 2, 3, 4, 5] * 50 + [0], []),
+        ([0] * 5000 + [1], []),
+        ([1, 2] * 50 + [10] * 20, []),
+        (np.random.default_rng(0).lognormal(size=5000), []),
+    ],
+)
+def test_a_few_ratings_far_from_all_others_are_strays(ratings, strays):
+    assert stray_ratings(extremes(pd.Series(ratings).value_counts()), len(ratings)) == strays
+
+
+def test_a_table_that_falls_wholly_in_the_validation_slice_trains(caplog):
+    frames = Frames(pd.DataFrame({"user": [1, 2], "item": [1, 1], "rating": [1.0, 5.0]}))
+    for seed in range(12):
+        assert np.isfinite(fit_locally("bias", frames, validation=0.5, seed=seed).predict(frames.ratings)).all()
+    assert "none is held out" in caplog.text
 
 
 def repeated(times):

@@ -103,6 +103,23 @@ def test_what_would_be_misread_is_refused(content, cause, spark, tmp_path):
         ratings_in(spark, tmp_path / "r")
 
 
+@pytest.mark.parametrize(
+    ("log", "data", "name"),
+    [
+        ("_delta_log/0.json", "day=1", "delta"),
+        (".hoodie/a", "2026/12", "hudi"),
+        ("metadata/1.metadata.json", "data", "iceberg"),
+    ],
+)
+def test_a_table_format_is_never_read_as_plain_parquet(log, data, name, spark, tmp_path):
+    for file in (tmp_path / log, tmp_path / data / "part-0.parquet"):
+        file.parent.mkdir(parents=True)
+        CLEAN.to_parquet(file)
+    for source in (tmp_path, tmp_path / data / "*.parquet")[: 1 if name == "hudi" else 2]:
+        with pytest.raises(InputError, match=f"--set ratings.format={name}"):
+            ratings_in(spark, source)
+
+
 def test_attributes_encode_alike_from_typed_columns_and_from_text(spark, tmp_path):
     typed = pd.DataFrame(
         {

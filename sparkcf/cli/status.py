@@ -1,0 +1,87 @@
+"""`--status-file`: how a run ended, for schedulers that never see the driver's exit status."""
+
+import argparse
+import json
+from pathlib import Path
+
+from sparkcf.cli.call import Call
+from sparkcf.engine.files import Location
+from sparkcf.errors import InputError
+from sparkcf.store.folder import require_outside_versions
+from sparkcf.store.overlap import Source, is_within, require_not_inside
+
+_FLAG = "--status-file"
+_LONGEST = 1 << 20  # bytes
+
+
+class Failure(Exception):
+    """An ending with an exit status of its own."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class StatusFile:
+    def __init__(self, call: Call) -> None:
+        self._call, self._path = call, call.get("status_file")
+
+    def begin(self) -> None:
+        """A run that is killed must not leave an earlier run's success standing."""
+        if not self._path:
+            return
+        file, sources = Location(self._call.spark, self._path), self._call.sources
+        try:
+            self._require_free(file, sources)
+        except InputError:
+            self._path = None
+            raise
+        file.write(self._content(None, "running"), replace=True)
+
+    def _require_free(self, file: Location, sources: list[Source]) -> None:
+        _require_ours(file)
+        require_outside_versions(_FLAG, file)
+        for source in sources:
+            require_not_inside(_FLAG, file, source)
+        output = self._call.command != "train" and self._call.get("output")
+        if output and is_within(file.resolved(), Location(file.spark, output).resolved()):
+            raise InputError(f"{_FLAG} {file} lies inside --output, which is replaced. Choose another {_FLAG}.")
+        file.parent.require_writable(_FLAG)
+
+    def end(self, status: int, message: str) -> None:
+        if not self._path:
+            return
+        content = self._content(status, message)
+        try:
+            file = Location(self._call.spark, self._path)
+        except Exception:
+            # The failure to report may be that Spark would not start, or has died.
+            local = Path(self._path.removeprefix("file:"))
+            if "://" in self._path.removeprefix("file:") or (local.exists() and not _is_status(local.read_bytes())):
+                raise
+            local.write_bytes(content)
+        else:
+            _require_ours(file)
+            file.write(content, replace=True)
+
+    def _content(self, status: int | None, message: str) -> bytes:
+        return json.dumps({"status": status, "message": message, "version": self._call.version}, indent=1).encode()
+
+
+def unparsed_call(argv: list[str]) -> Call:
+    """All that reporting needs, of a command line that may not parse."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument(_FLAG, nargs="?")
+    return Call("status", vars(parser.parse_known_args(argv)[0]), {}, {}, {}, {})
+
+
+def _require_ours(file: Location) -> None:
+    if file.exists() and (file.is_folder() or not _is_status(file.head(_LONGEST))):
+        raise InputError(f"{file} already exists and is not a status file. Choose another {_FLAG}.")
+
+
+def _is_status(content: bytes) -> bool:
+    try:
+        return not content or json.loads(content).keys() >= {"status", "message", "version"}
+    except (ValueError, AttributeError):
+        return False

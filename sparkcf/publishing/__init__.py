@@ -1,0 +1,1 @@
+"""From a trained model to a served version: writing it, reading it back, and the quality gate."""

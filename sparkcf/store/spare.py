@@ -1,0 +1,33 @@
+"""A loaded version's files, kept on the driver's disk.
+
+To overwrite a pipeline, Spark ML deletes its folder before any stage is asked to save itself.
+"""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from sparkcf.store.folder import MANIFEST, ModelFolder
+from sparkcf.store.version import verified_manifest
+
+
+class SpareCopy:
+    """The copy is deleted with this object."""
+
+    def __init__(self, folder: ModelFolder, manifest: dict[str, Any]) -> None:
+        self._version, self._names = manifest["version"], [*manifest["checksums"], MANIFEST]
+        self._source, self._scratch = folder.versions / self._version, tempfile.TemporaryDirectory(prefix="sparkcf-")
+        for name in self._names:
+            (self._source / name).download(Path(self._scratch.name, name))
+
+    def restore_if_deleted(self, folder: ModelFolder) -> bool:
+        """Whether the version had gone from where it was loaded, and is now served by `folder`."""
+        if (self._source / MANIFEST).exists():
+            return False
+        folder.require_trainable()
+        self._source = folder.versions / self._version
+        for name in self._names:
+            (self._source / name).upload(Path(self._scratch.name, name), replace=True)
+        verified_manifest(folder, self._version)
+        folder.serve(self._version)
+        return True

@@ -1,0 +1,113 @@
+"""Broken exports are held back, and honest changes are not."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sparkcf
+from sparkcf.publishing import gate
+from sparkcf.settings import Settings
+from tests.support import generated, manifests
+
+RNG = np.random.default_rng(0)
+RATINGS = generated(600, 300, 40, test_share=0)[0].ratings.drop(columns="latent")
+YESTERDAY = RATINGS.sample(frac=0.6, random_state=0)
+QUICK = ("--set", "exposure_rounds=2", "--set", "epochs=1")
+
+BROKEN = {
+    "shuffled items": (YESTERDAY.assign(item_id=RNG.permutation(YESTERDAY["item_id"])), "gate_changed"),
+    "inverted ratings": (YESTERDAY.assign(rating=6 - YESTERDAY["rating"]), "gate_drift"),
+    "renumbered items": (YESTERDAY.assign(item_id=RNG.permutation(300)[YESTERDAY["item_id"]]), "gate_lists"),
+    "row numbers": (YESTERDAY.assign(user_id=np.arange(len(YESTERDAY))), "gate_history"),
+    "stray rating": (YESTERDAY.assign(rating=np.r_[55, YESTERDAY["rating"][1:]]), "gate_scale"),
+    "other user ids": (YESTERDAY.assign(user_id=YESTERDAY["user_id"] + 10_000), "gate_users"),
+    "other item ids": (YESTERDAY.assign(item_id=YESTERDAY["item_id"] + 10_000), "gate_items"),
+}
+
+
+@pytest.fixture(scope="module")
+def healthy(cli, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("healthy")
+    YESTERDAY.to_parquet(folder / "ratings", index=False)
+    cli("train", "bias", "--ratings", folder / "ratings", *QUICK, "--output", folder / "model")
+    return folder / "model"
+
+
+@pytest.fixture
+def model(healthy, tmp_path):
+    return shutil.copytree(healthy, tmp_path / "model")
+
+
+@pytest.fixture
+def train(cli, model, tmp_path):
+    def run(ratings, *flags, name="bias"):
+        ratings.to_parquet(tmp_path / "ratings", index=False)
+        return cli.run("train", name, "--ratings", tmp_path / "ratings", *QUICK, "--output", model, *flags)
+
+    return run
+
+
+@pytest.mark.parametrize("export", BROKEN)
+def test_a_broken_export_is_held_back(export, train, model, tmp_path):
+    ratings, setting = BROKEN[export]
+    result = train(ratings, "--status-file", tmp_path / "status.json")
+    first, second = (manifest["version"] for manifest in manifests(model))
+    assert result.status == 3 and f"past {setting}" in result.err and f"--version {second}" in result.err
+    assert sparkcf.load(model).manifest["version"] == first
+    status = json.loads((tmp_path / "status.json").read_text())
+    assert (status["status"], status["version"]) == (3, second) and setting in status["message"]
+    assert ("lie far from all the others: 55" in result.err) == (export == "stray rating")
+
+
+def test_a_new_season_with_other_settings_and_no_validation_passes(train):
+    season = RATINGS.drop(YESTERDAY.index)
+    arrivals = YESTERDAY.assign(user_id=YESTERDAY["user_id"] + 600, item_id=YESTERDAY["item_id"] + 300)[::2]
+    flags = ["--seed", 5, "--set", "long_tail=0.8", "--set", "good_rating=5", "--set", "validation=0"]
+    result = train(pd.concat([season, arrivals]), *flags)
+    assert result.status == 0 and "gate_error cannot apply" in result.out, result.err
+    assert "7 checks passed" in result.out
+
+
+def test_popularity_is_not_held_back_for_its_error(train, model):
+    assert train(RATINGS, name="popularity").status == 0
+    manifest = manifests(model)[1]
+    assert manifest["validation_rmse"] > 1.02 * manifest["baseline_rmse"]
+
+
+def test_a_first_version_is_served_with_a_warning_even_if_it_trails(train, model):
+    shutil.rmtree(model)
+    result = train(YESTERDAY, "--set", "biases=false", "--set", "certificate_steps=0", name="spectral")
+    assert result.status == 0 and "because it is the folder's first" in result.err
+
+
+def test_save_is_gated_only_when_asked(model, spark):
+    broken = sparkcf.train("bias", spark.createDataFrame(BROKEN["stray rating"][0]), epochs=1, exposure_rounds=2)
+    first = sparkcf.load(model).manifest["version"]
+    with pytest.raises(sparkcf.InputError, match="gate_scale"):
+        broken.save(model, gate=True)
+    assert sparkcf.load(model).manifest["version"] == first
+    assert broken.save(model) == sparkcf.load(model).manifest["version"]
+
+
+def trained(error, model="als"):
+    return {"model": model, "validation_rmse": error, "baseline_rmse": 1.0}
+
+
+@pytest.mark.parametrize(
+    ("error", "served", "passes"),
+    [
+        (1.01, trained(0.9), True),
+        (1.03, trained(0.9), False),
+        (1.03, trained(1.015), False),
+        (float("nan"), trained(0.9), False),
+        (1.06, trained(1.05), True),
+        (1.08, trained(1.05), False),
+        (1.06, trained(1.05, "knn"), False),
+        (None, trained(0.9), None),
+    ],
+)
+def test_the_gate_wants_a_finite_error_near_the_baselines_or_no_further_behind(error, served, passes):
+    assert gate.against_baseline(trained(error), served, Settings()).passed is passes
