@@ -84,16 +84,19 @@ def fit_blend(dataset: Dataset, ground: Groundwork, settings: BlendSettings, war
     spectral = fitting.fit_spectral(dataset, ground, settings, warm.get("spectral"))
     rbm = sides.fit_rbm(dataset, ground, _rbm_settings(dataset, settings), warm.get("rbm"))
     trained = dataset.totals.training_counts > 0
-    moments, count, widths = dataset.shards.total(_error_moments, spectral.checked, rbm.checked, trained)
+    moments, count, (nobody, *_) = dataset.shards.total(_error_moments, spectral.checked, rbm.checked, trained)
     weight = settings.weight
     if weight is None:
         # Least squares, drawn towards the usual weight when there are few validation ratings.
         best = (moments[1, 1] - moments[0, 1]) / max(moments[0, 0] + moments[1, 1] - 2 * moments[0, 1], 1e-30)
         weight = float((count * np.clip(best, 0, 1) + _PRIOR_RATINGS * _USUAL_WEIGHT) / (count + _PRIOR_RATINGS))
     shares = np.array([weight, 1 - weight])
+    # The exact solver's rank can change in the finishing epochs, so each blend has widths of its own.
+    pairs = [(spectral.predictor, rbm.predictor), (spectral.checked, rbm.checked)]
+    final, checked = (Blend(*pair, weight, *(half.states(nobody).shape[1] for half in pair)) for pair in pairs)
     return Fit(
-        Blend(spectral.predictor, rbm.predictor, weight, *widths[0]),
-        Blend(spectral.checked, rbm.checked, weight, *widths[0]),
+        final,
+        checked,
         rmse(np.array([shares @ moments @ shares, count])),
         spectral.history,
         {"weight": weight, "spectral": spectral.findings, "rbm": {**rbm.findings, "history": rbm.history}},
@@ -115,10 +118,7 @@ def _rbm_settings(dataset: Dataset, settings: BlendSettings) -> RbmSettings:
 
 def _error_moments(
     shard: UserShard, first: Predictor, second: Predictor, trained: Bools
-) -> tuple[Floats, int, list[Any]]:
+) -> tuple[Floats, int, list[Users]]:
+    """The last is a table with no users, whose states show a model's width."""
     errors = np.array([np.subtract(*predict_held_out(shard, each, trained)) for each in (first, second)], np.float64)
-    return (
-        errors @ errors.T,
-        errors.shape[1],
-        [tuple(each.states(shard.users[:0]).shape[1] for each in (first, second))],
-    )
+    return errors @ errors.T, errors.shape[1], [shard.users[:0]]
