@@ -105,10 +105,10 @@ class FactoredSolver(Solver):
         if not math.isfinite(min(before, value)) or (math.isnan(value) and math.isinf(before)):
             raise InputError("the objective is not finite. Raise lambda, or check the loss.")
         if not self._optimiser.tell(value, gradient):
-            return Iteration(before, math.inf, self._last.validation_rmse, self._last.validation_loss)
+            return Iteration(before, math.inf, self._last.validation_rmse, self._last.validation_loss, moved=False)
         self._point, self._grams = self._optimiser.point, found["grams"]
         gain = (before - value) / max(abs(value), 1e-30)
-        self._last = Iteration(value, gain, rmse(found["validation"]), found["validation_loss"])
+        self._last = Iteration(value, gain, rmse(found["validation"]), found["validation_loss"], math.isfinite(before))
         return self._last
 
     def evaluate(self, point: Floats) -> tuple[float, Floats, dict[str, Any]]:

@@ -11,6 +11,7 @@ from sparkcf.models.spectral.solver import Iteration, Solver
 _PATH_LENGTH = 10
 # Validation error this far above its lowest is overfitting, and not the jitter of one step.
 _CLEAR_RISE = 1.003
+_FEW_EPOCHS, _MOST_TRIES = 3, 10
 
 
 class Run:
@@ -36,9 +37,14 @@ class Run:
         self.solver.aim(strength)
 
     def until(self, epoch: int) -> Iteration:
+        # So short a stretch could end before its first step, so only iterations that move count towards it.
+        tries = _MOST_TRIES if epoch <= _FEW_EPOCHS or epoch == self.spent + 1 else 1
         stalled = 0
         while self.spent < epoch and stalled < 2:
-            self.last = self.solver.iterate()
+            for _ in range(tries):
+                self.last = self.solver.iterate()
+                if self.last.moved:
+                    break
             self.progress.epoch(validation_rmse=self.last.validation_rmse, objective=self.last.objective)
             stalled = stalled + 1 if abs(self.last.gain) < self._tolerance else 0
             if self._turned_up():

@@ -14,6 +14,7 @@ class Iteration:
     gain: float  # the objective's fall, as a share
     validation_rmse: float | None
     validation_loss: float
+    moved: bool = True  # False if it only evaluated the start, or a trial that was turned down
 
 
 class Solver(ABC):
