@@ -106,3 +106,11 @@ def test_a_warm_start_matches_a_cold_one_in_far_fewer_epochs(name):
 def test_the_comparison_models_beat_the_biases(name):
     frames, test = generated(600, 150, 45)
     assert rmse(name, frames, test) < 0.99 * rmse("bias", frames, test)
+
+
+def test_a_blend_scores_when_the_exact_solver_changes_rank_while_finishing():
+    frames, test = generated(60, 50, 20)
+    model = fit_locally("blend", frames, epochs=6, strength=0.3, validation=0.2, hidden=5)
+    fit = model.fitted.fit
+    assert fit.predictor.first.item_vectors().shape != fit.checked.first.item_vectors().shape
+    assert np.isfinite(model.predict(test)).all()

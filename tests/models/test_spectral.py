@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 import sparkcf
 from sparkcf.data.users import stacked
 from sparkcf.evaluation.in_process import Frames, fit_locally
+from sparkcf.models.fitting import fit_model
 from sparkcf.models.groundwork import lay_groundwork
 from sparkcf.models.spectral.factored import FactoredSolver
 from sparkcf.models.spectral.kernels import history_features
@@ -197,3 +198,16 @@ def test_a_run_that_overfits_keeps_its_best_iterate():
     assert fit.validation_rmse == min(errors) < errors[-1]
     with frames.dataset(SpectralSettings(validation=0.1)) as dataset:
         assert validate(dataset, fit.checked) == pytest.approx(fit.validation_rmse, abs=1e-3)
+
+
+@pytest.mark.parametrize("epochs", [1, 2, 3])
+@pytest.mark.parametrize("validation", [0, 0.05])
+def test_the_fewest_epochs_leave_the_random_start(epochs, validation):
+    settings = SpectralSettings(solver="factored", epochs=epochs, validation=validation, lambda_=5.0)
+    with SMALL.dataset(settings) as dataset:
+        ground = lay_groundwork(dataset, settings)
+        start = FactoredSolver(dataset, ground, *set_up(dataset, ground, settings), 0, settings).solution()
+        fit = fit_model("spectral", dataset, settings, ground=ground).fit
+    assert len(fit.history) == epochs and not np.allclose(fit.checked.solution.items[:-1], start.items)
+    if validation and epochs > 1:
+        assert not np.allclose(fit.predictor.solution.items, fit.checked.solution.items)
