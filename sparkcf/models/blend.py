@@ -99,7 +99,12 @@ def fit_blend(dataset: Dataset, ground: Groundwork, settings: BlendSettings, war
         checked,
         rmse(np.array([shares @ moments @ shares, count])),
         spectral.history,
-        {"weight": weight, "spectral": spectral.findings, "rbm": {**rbm.findings, "history": rbm.history}},
+        {
+            "weight": weight,
+            "spectral": spectral.findings,
+            "rbm": {**rbm.findings, "history": rbm.history},
+            "warm_start": spectral.findings["warm_start"] or rbm.findings["warm_start"],
+        },
         {"spectral": spectral.warm, "rbm": rbm.warm},
     )
 

@@ -1,7 +1,7 @@
 """From a dataset to a scorer, for any model."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from sparkcf.data.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.groundwork import Groundwork, lay_groundwork
+from sparkcf.models.lineage import drift, lineage_of, reason_to_start_cold
 from sparkcf.models.predictor import Fit
 from sparkcf.models.registry import entry
 from sparkcf.models.scorer import MEAN_PRIOR, Scorer, is_described
@@ -58,9 +59,7 @@ def fit_model(
 ) -> Fitted:
     require_memory(name, dataset, settings)
     ground = ground or lay_groundwork(dataset, settings)
-    fit = entry(name).fit(dataset, ground, settings, warm)
-    if warm and fit.findings.get("warm_start") is False:
-        log.warning("the served version's weights do not fit these settings, so this run started cold.")
+    fit = _warm_or_cold(name, dataset, ground, settings, warm or {})
     counts, sums = np.append(dataset.totals.counts, 0), np.append(dataset.totals.sums, 0)
     scorer = Scorer(
         fit.predictor,
@@ -77,3 +76,22 @@ def fit_model(
         dataset.items.kernel.shape[1],
     )
     return Fitted(scorer, fit, ground.baseline_rmse)
+
+
+def _warm_or_cold(name: str, dataset: Dataset, ground: Groundwork, settings: Settings, warm: dict[str, Any]) -> Fit:
+    old = warm.get("lineage")
+    new = lineage_of(dataset, settings) if old else None
+    if old and new and (reason := reason_to_start_cold(old, new)):
+        log.warning(f"{reason}, so this run starts cold.")
+        warm = {}
+    fit = entry(name).fit(dataset, ground, settings, warm or None)
+    resumed = fit.findings.get("warm_start")
+    if warm and not resumed:
+        reason = fit.findings.get("cold_because", "the served version's weights do not fit these settings")
+        log.warning(f"{reason}, so this run started cold.")
+    if not fit.warm:
+        return fit
+    new = new or lineage_of(dataset, settings)
+    if old and resumed:
+        new["drift"] = drift(old, new)
+    return replace(fit, warm={**fit.warm, "lineage": new})

@@ -56,7 +56,9 @@ def train_machine(problem: Problem, settings: RbmSettings, warm: dict[str, Any] 
     names = np.array(problem.encoding.names, object)[units.columns]
     gains = ordinal_gains(directions) if settings.ordinal else np.ones(directions, np.float32)
     weights = _initial_weights(problem, settings, gains, len(units))
-    resumed = bool(warm) and _resume(weights, warm or {}, problem.column_ids, names)
+    # A blend picks its side by size, and a user's id can equal an item's.
+    warm = warm if warm and warm.get("side", settings.side) == settings.side else {}
+    resumed = _resume(weights, warm, problem.column_ids, names)
     parts = settings.merges or int(np.clip(observed.sum() // _RATINGS_PER_MERGE, 1, _MOST_MERGES))
     merger = Merger(weights, settings, problem.shards.count, parts, len(problem.scale.levels))
     best, progress = _Best(settings.patience, resumed), Progress(f"{settings.side}-side RBM", settings.epochs)
@@ -83,7 +85,7 @@ def train_machine(problem: Problem, settings: RbmSettings, warm: dict[str, Any] 
 
     newcomers = Newcomers.of(problem.shards, best.weights, architecture, settings.offsets)
     findings = {"best_epoch": best.epoch, "hidden_activity": float(activity.mean()), "warm_start": resumed}
-    to_keep = {**best.weights, "columns": problem.column_ids, "labels": names}
+    to_keep = {**best.weights, "columns": problem.column_ids, "labels": names, "side": settings.side}
     return Trained(architecture, best.weights, newcomers, best.error, progress.finish(), findings, to_keep)
 
 

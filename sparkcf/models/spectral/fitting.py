@@ -37,6 +37,20 @@ _COPIES = 30
 
 
 def fit_spectral(dataset: Dataset, ground: Groundwork, settings: SpectralSettings, warm: dict[str, Any] | None) -> Fit:
+    """Lambda is raised while the model trails the biases, and a warm start is too short to decide that afresh."""
+    if not warm or settings.lambda_ or not _has_rule(settings):
+        return _fit(dataset, ground, settings, warm)
+    if not warm.get("raised"):
+        fit = _fit(dataset, ground, settings, warm)
+        trails = (fit.validation_rmse or 0) > (ground.baseline_rmse or math.inf)
+        if not (trails and fit.findings["warm_start"] and warm["strength_ratio"] == 1):
+            return fit
+    fit = _fit(dataset, ground, settings, None)
+    reason = "the model barely beats the biases, and lambda had to be chosen afresh"
+    return replace(fit, findings={**fit.findings, "cold_because": reason})
+
+
+def _fit(dataset: Dataset, ground: Groundwork, settings: SpectralSettings, warm: dict[str, Any] | None) -> Fit:
     exact = _uses_exact_solver(dataset, settings)
     problem, features = set_up(dataset, ground, settings)
     average = np.zeros(0)
@@ -49,7 +63,7 @@ def fit_spectral(dataset: Dataset, ground: Groundwork, settings: SpectralSetting
     else:
         solver = FactoredSolver(dataset, ground, problem, features, len(average), settings)
         resumed = bool(warm) and solver.resume(warm or {}, names)
-    has_rule = settings.loss == "squared" and settings.penalty in ("trace", "elastic")
+    has_rule = _has_rule(settings)
     searches = settings.lambda_ is None and not has_rule and dataset.totals.held_out > 0
     epochs = settings.epochs or (80 if searches else 30)
     strength = settings.lambda_ or _usual_strength(dataset, ground, problem, settings)
@@ -79,10 +93,12 @@ def fit_spectral(dataset: Dataset, ground: Groundwork, settings: SpectralSetting
     findings |= verdict(measures, run.strength, run.last.objective, None if exact or run.overfits else settings.rank)
     findings["stopped_early"] = run.overfits
     _report(findings, settings)
+    ratio = run.strength / _usual_strength(dataset, ground, problem, settings)
     to_keep = {
         "item_ids": dataset.items.ids,
         "feature_names": names,
-        "strength_ratio": run.strength / _usual_strength(dataset, ground, problem, settings),
+        "strength_ratio": ratio,
+        "raised": ratio > 1,
         **{name: getattr(checked, name) for name in ("items", "user_map", "history_map")},
     }
     final, before = (
@@ -94,6 +110,10 @@ def fit_spectral(dataset: Dataset, ground: Groundwork, settings: SpectralSetting
 def driver_bytes(dataset: Dataset, settings: SpectralSettings) -> float:
     features = len(dataset.item_encoding.names) + dataset.items.kernel.shape[1] + settings.exposure_rank
     return 4.0 * len(dataset.items) * (_COPIES * 2 * (settings.rank + 1) + 4 * features)
+
+
+def _has_rule(settings: SpectralSettings) -> bool:
+    return settings.loss == "squared" and settings.penalty in ("trace", "elastic")
 
 
 def _usual_strength(dataset: Dataset, ground: Groundwork, problem: Problem, settings: SpectralSettings) -> float:
