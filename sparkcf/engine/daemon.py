@@ -7,7 +7,7 @@ from importlib import import_module
 from pyspark.daemon import manager
 
 if __name__ == "__main__":
-    with suppress(ImportError):  # a task will meet the same failure, and report it
+    with suppress(Exception):  # a task will meet the same failure, and report it
         import_module("pyspark.worker")
         import_module("sparkcf.scoring.job")
     gc.freeze()

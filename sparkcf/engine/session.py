@@ -3,7 +3,9 @@
 import atexit
 import logging
 import os
+import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import threading
@@ -15,9 +17,11 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import pyspark
 from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
+from sparkcf.engine import compatibility
 from sparkcf.engine.failures import step
 from sparkcf.errors import InputError
 
@@ -33,10 +37,14 @@ _COMMAND_LINE_DEFAULTS = {
 }
 _WORKER_PATH = "spark.executorEnv.PYTHONPATH"
 _shipped: "weakref.WeakSet[SparkContext]" = weakref.WeakSet()
+_checked: "weakref.WeakSet[SparkContext]" = weakref.WeakSet()
 
 
-def start(name: str = "sparkcf", log_level: str = "OFF", catalog: bool = False) -> SparkSession:
-    """The running session, untouched, or else a new one: local, unless the job was submitted to a cluster."""
+def start(name: str | None = None, log_level: str = "OFF", catalog: bool = False) -> SparkSession:
+    """The running session, untouched, or else a new one: local, unless the job was submitted to a cluster.
+
+    A command names its new session, and leaves the check of versions to `start_workers`: a rollback must need neither.
+    """
     if spark := running():
         return prepare(spark)
     if os.environ.get("SPARK_REMOTE"):
@@ -57,10 +65,11 @@ def start(name: str = "sparkcf", log_level: str = "OFF", catalog: bool = False) 
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
     if conf.get("spark.app.name", "").endswith(("pyspark-shell", ".py")):
-        conf.setAppName(name)
+        conf.setAppName(name or "sparkcf")
     for noisy in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         logging.getLogger(noisy).disabled = True
-    return prepare(SparkSession.builder.config(conf=conf).getOrCreate())
+    spark = SparkSession.builder.config(conf=conf).getOrCreate()
+    return _ship(spark) if name else prepare(spark)
 
 
 def running() -> SparkSession | None:
@@ -71,7 +80,15 @@ def running() -> SparkSession | None:
 
 
 def prepare(spark: SparkSession) -> SparkSession:
-    """Send this package to the executors, once per Spark context."""
+    """Send this package to the executors and check that they can run it, once per Spark context."""
+    context = _ship(spark).sparkContext
+    if context not in _checked:
+        compatibility.check(spark, is_local(context.master))
+        _checked.add(context)
+    return spark
+
+
+def _ship(spark: SparkSession) -> SparkSession:
     if ".connect." in type(spark).__module__:
         raise InputError(_CONNECT)
     if spark.sparkContext not in _shipped:
@@ -85,22 +102,38 @@ def is_local(master: str | None) -> bool:
 
 
 def start_workers(spark: SparkSession) -> None:
-    """In the background, while the driver is still opening its tables."""
+    """Check the versions, while the side that the check leaves idle warms up in the background."""
 
-    def run() -> None:
+    def warm_up() -> None:
         with suppress(Exception), step(spark, "start the Python workers"):  # a real job will report a failure
-            spark.sparkContext.parallelize([], 1).count()
+            if is_local(spark.sparkContext.master):
+                spark.sparkContext.parallelize([], 1).count()
+            else:  # the check starts the workers, and meanwhile this loads Spark SQL for the driver's tables
+                spark.range(0)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=warm_up, daemon=True).start()
+    prepare(spark)
 
 
 def require_java() -> None:
+    """Before Spark starts, which it would not with no Java or too old a one."""
     home = os.environ.get("JAVA_HOME")
-    if not shutil.which(os.path.join(home, "bin", "java") if home else "java"):
-        raise InputError(
-            f"Spark needs Java 17 or 21, and there is none {f'in JAVA_HOME ({home})' if home else 'on the PATH'}. "
-            "Install it (`apt install openjdk-17-jre-headless`, `brew install openjdk@17`) or set JAVA_HOME."
-        )
+    place = f"in JAVA_HOME ({home})" if home else "on the PATH"
+    remedy = "Install Java 17 (`apt install openjdk-17-jre-headless`, `brew install openjdk@17`) or set JAVA_HOME."
+    if not (java := shutil.which(os.path.join(home, "bin", "java") if home else "java")):
+        raise InputError(f"Spark needs Java, and the driver has none {place}. {remedy}")
+    version = _java_version(java)
+    if version and compatibility.numbers(version) < (17,) and compatibility.numbers(pyspark.__version__) >= (4,):
+        raise InputError(f"on the driver, Java {version} {place} is too old for Spark {pyspark.__version__}. {remedy}")
+
+
+def _java_version(java: str) -> str | None:
+    # Unlike -version, this starts no JVM.
+    with suppress(OSError):
+        said = subprocess.run([java, "-fullversion"], capture_output=True, text=True, errors="replace").stderr
+        if found := re.search(r'version "([\d._]+)', said):
+            return found[1]
+    return None
 
 
 def _archive() -> Path:
