@@ -112,7 +112,10 @@ def start_workers(spark: SparkSession) -> None:
                 spark.range(0)
 
     threading.Thread(target=warm_up, daemon=True).start()
-    prepare(spark)
+    try:
+        prepare(spark)
+    finally:
+        _checked.add(spark.sparkContext)  # a refused command still needs its session, to write its status file
 
 
 def require_java() -> None:

@@ -113,3 +113,10 @@ def test_java_must_be_new_enough_for_this_spark(spark_version, java, refused, mo
     monkeypatch.setattr(pyspark, "__version__", spark_version)
     with pytest.raises(sparkcf.InputError, match=f"Java {java} .* too old") if refused else nullcontext():
         session.require_java()
+
+
+def test_a_refused_command_can_still_have_its_session_to_report_with(unchecked, monkeypatch):
+    monkeypatch.setattr(scipy, "__version__", "1.9.3")
+    with pytest.raises(sparkcf.InputError):
+        session.start_workers(unchecked)
+    assert session.start("sparkcf train") is unchecked
