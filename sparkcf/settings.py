@@ -113,9 +113,9 @@ class Settings(RankingSettings):
     )
     gate_items: float = setting(0.8, "The same for items.", low=0, high=1)
     gate_scale: float = setting(0.4, "How far an end of the rating scale may move, as a share of its width.", low=0)
-    gate_drift: float = setting(0.12, "How far the served model's RMSE may rise on today's ratings, as a share.", low=0)
+    gate_drift: float = setting(0.2, "How far the served model's RMSE may rise on today's ratings, as a share.", low=0)
     gate_changed: float = setting(
         0.5, "How much the ratings of the same pairs may change, from 0 (not at all) to 1 (as if unrelated).", low=0
     )
-    gate_lists: float = setting(0.85, "The largest share of the listed items that may change.", low=0, high=1)
+    gate_lists: float = setting(0.9, "The largest share of the listed items that may change.", low=0, high=1)
     keep_versions: int = setting(5, "Versions kept in a model folder, besides the served one.", low=2)

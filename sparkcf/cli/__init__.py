@@ -1,16 +1,7 @@
 """The `sparkcf` command, which the scripts in jobs/ call too."""
 
-import logging
 import sys
-import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-
-from sparkcf.cli.call import Call
-from sparkcf.cli.parser import parse
-from sparkcf.cli.status import Failure, StatusFile, unparsed_call
-from sparkcf.engine.failures import root_cause
-from sparkcf.errors import InputError
+from collections.abc import Sequence
 
 __all__ = ["main"]
 
@@ -20,57 +11,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     It never exits on success, which some platforms would count as a failure.
     """
-    words = sys.argv[1:] if argv is None else list(argv)
-    call = unparsed_call(words)
-    status_file = StatusFile(call)
-    with _logging_to_console():
-        try:
-            try:
-                run, call = parse(words)
-                status_file = StatusFile(call)
-                status_file.begin()
-                status = run(call) or 0
-                message = "failed" if status else "done"
-            except (Exception, KeyboardInterrupt) as error:
-                status, message = _ending(error, call)
-                print(f"error: {message}", file=sys.stderr)
-            try:
-                status_file.end(status, message)
-            except Exception as error:
-                print(f"error: cannot write --status-file: {root_cause(error)}.", file=sys.stderr)
-                status = status or 1
-        finally:
-            call.close()
-    if status:
+    try:
+        from sparkcf.cli.run import run_command
+    except ModuleNotFoundError as error:
+        print(f"error: on the driver ({sys.executable}), {error.name} is missing. Install it there.", file=sys.stderr)
+        raise SystemExit(2) from None
+    if status := run_command(sys.argv[1:] if argv is None else list(argv)):
         raise SystemExit(status)
     return 0
-
-
-def _ending(error: Exception | KeyboardInterrupt, call: Call) -> tuple[int, str]:
-    if isinstance(error, KeyboardInterrupt):
-        return 130, "interrupted."
-    if isinstance(error, InputError | Failure):
-        return error.status if isinstance(error, Failure) else 2, str(error)
-    if call.get("verbose"):
-        traceback.print_exception(error)
-    return 1, f"{root_cause(error)}. Earlier models and scores are whole; --verbose shows more."
-
-
-@contextmanager
-def _logging_to_console() -> Iterator[None]:
-    log, news, warnings = (
-        logging.getLogger("sparkcf"),
-        logging.StreamHandler(sys.stdout),
-        logging.StreamHandler(sys.stderr),
-    )
-    news.addFilter(lambda record: record.levelno < logging.WARNING)
-    warnings.setLevel(logging.WARNING)
-    warnings.setFormatter(logging.Formatter("warning: %(message)s"))
-    before = log.level, log.propagate, log.handlers
-    log.setLevel(logging.INFO)
-    log.propagate, log.handlers = False, [news, warnings]
-    try:
-        yield
-    finally:
-        log.setLevel(before[0])
-        log.propagate, log.handlers = before[1:]

@@ -63,9 +63,9 @@ class SparkShards(Shards):
         pieces = self._rdd.flatMap(lambda pair: split(pair[1], *shared.value))
         return SparkShards.gather(self.spark, pieces, build, self.count)._cached()
 
-    def table(self, function: Callable[..., Iterable[pa.RecordBatch]], schema: str, *args: Any) -> DataFrame:
+    def table(self, function: Callable[[Any], Iterable[pa.RecordBatch]], schema: str) -> DataFrame:
         """The batches that the function yields for each shard, as a lazy DataFrame. Large values go as `Shared`."""
-        packed = self._rdd.flatMap(lambda pair: ((pack(batch),) for batch in function(pair[1], *args)))
+        packed = self._rdd.flatMap(lambda pair: ((pack(batch),) for batch in function(pair[1])))
         return self.spark.createDataFrame(packed, "packed binary", verifySchema=False).mapInArrow(_unpacked, schema)
 
     def release(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ def _fit_once(dataset: Dataset, settings: AlsSettings, ridge: float, everything:
         raise InputError("als cannot run inside a tuning task. It searches its own lambda: just train it.")
     sizes = shards.total(_size)
     firsts = np.cumsum([0] + [sizes[index] for index in range(shards.count)])
-    ratings = shards.table(_rows, "user int, item int, rating float", firsts, everything)
+    ratings = shards.table(partial(_rows, firsts, everything), "user int, item int, rating float")
     blocks = {"numUserBlocks": shards.count, "numItemBlocks": shards.count}
     als = ALS(rank=settings.rank, regParam=ridge, maxIter=settings.epochs, seed=settings.seed, **blocks)  # type: ignore[arg-type]
     try:
@@ -75,7 +76,7 @@ def _size(shard: UserShard) -> dict[int, int]:
     return {shard.index: len(shard.users)}
 
 
-def _rows(shard: UserShard, firsts: Ints, everything: bool) -> Iterator[pa.RecordBatch]:
+def _rows(firsts: Ints, everything: bool, shard: UserShard) -> Iterator[pa.RecordBatch]:
     ratings = shard.visible(everything).ratings
     users = (row_numbers(ratings.indptr) + firsts[shard.index]).astype(np.int32)
     yield pa.record_batch([users, ratings.indices, ratings.data], ["user", "item", "rating"])

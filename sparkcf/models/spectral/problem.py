@@ -127,6 +127,7 @@ def _units(scale: Scale, ground: Groundwork, settings: SpectralSettings) -> Unit
         raise InputError(
             f'loss "{settings.loss}" needs ratings with exactly two values, but these run from {scale}. '
             "Use the squared or huber loss, or turn the ratings into 0 and 1."
+            + (" If averaging repeats made the others, set duplicates to max." if settings.duplicates == "mean" else "")
         )
     sharpness = 3.0 if settings.loss == "hinge" else 1.0
     share = np.clip((ground.mean - scale.low) / (scale.high - scale.low), 1e-6, 1 - 1e-6)
