@@ -112,14 +112,15 @@ class Output:
                 self.target.delete()
 
     def _require_torn_copy(self, torn: Location, other: Location, staged: list[Location]) -> None:
-        """Each file must be one that a marker or another copy lists, or a part with the other copy's columns."""
+        """Each file must be one that a marker or another copy lists, or a part with another copy's columns."""
         if not ownership.stranger(torn):
             return
         known = {ownership.MARKER, ownership.SUMMARY}
         for folder in (torn, other, *staged):
             known |= set(ownership.marked_files(folder) or ())
             known |= set() if folder is torn else {name for name, _ in folder.contents()}
-        columns = next(filter(None, map(ownership.parquet_columns, other.data_files())), None)
+        parts = (part for folder in (other, *staged) for part in folder.data_files())
+        columns = next(filter(None, map(ownership.parquet_columns, parts)), None)
         for name, size in torn.contents():
             if name in known or ownership.is_litter(name, size, known):
                 continue

@@ -138,7 +138,7 @@ def test_on_an_object_store_a_kill_after_any_file_leaves_a_whole_output(earlier,
         shutil.rmtree(self.local_path, ignore_errors=True)
 
     old, new = scores(), scores(JOB.replace("0", "1"))
-    for limit in range(21):
+    for limit in range(26):
         target, steps = tmp_path / str(limit) / "out", limit
         {"marked": replace, "unmarked": lay, "none": lambda *_: None}[earlier](target, old)
         with monkeypatch.context() as store, suppress(Killed):
