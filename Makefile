@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/sparkcf demo
 
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 test-cluster: install
 	$(BIN)/python -m pytest -m cluster
@@ -23,6 +23,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 docs: install
 	$(BIN)/python -c 'from sparkcf.cli.reference import markdown; print(markdown(), end="")' > docs/settings.md

@@ -17,9 +17,9 @@ from benchmarks.processes import newest_manifest
 from sparkcf.cli import main as sparkcf
 from sparkcf.data.movielens import read_movielens
 from sparkcf.engine import session
-from sparkcf.evaluation.in_process import Frames
-from sparkcf.evaluation.papers.runs import Fold, movielens_folds, random_folds
-from sparkcf.evaluation.papers.spectral_experiments import read_interactions
+from sparkcf.workflows.in_process import Frames
+from sparkcf.workflows.papers.runs import Fold, movielens_folds, random_folds
+from sparkcf.workflows.papers.spectral_experiments import read_interactions
 
 MAIN = ("spectral", "lcrbm --side user", "lcrbm --side item")
 ALL = (*MAIN, "blend", "sparse-lcrbm --side user", "sparse-lcrbm --side item", "bias")

@@ -62,7 +62,7 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
         names = ColumnNames(self.getOrDefault("userCol"), self.getOrDefault("itemCol"))
         # Under safe names, so that an earlier stage's `prediction` column is no obstacle.
         safe = {name: f"_sparkcf_{name}" for name in dataset.columns if name.lower() in ("prediction", "basis")}
-        predicted = sparkcf.Model(self.model._contents, names).predict(dataset.withColumnsRenamed(safe))
+        predicted = sparkcf.Model(self.model._version, names).predict(dataset.withColumnsRenamed(safe))
         kept = [column(safe.get(name, name)).alias(name) for name in dataset.columns]
         return predicted.select(*kept, F.col("prediction").alias(self.getPredictionCol()))
 
@@ -114,7 +114,7 @@ class _Reader(DefaultParamsReader):
         loaded._resetUid(metadata["uid"])
         DefaultParamsReader.getAndSetParams(loaded, metadata)
         loaded.model = sparkcf.load(f"{path}/model", spark=self.sparkSession)
-        loaded._spare = SpareCopy(ModelFolder(self.sparkSession, f"{path}/model"), loaded.model.manifest)
+        loaded._spare = SpareCopy(ModelFolder(self.sparkSession, f"{path}/model"), loaded.model._version.manifest)
         return loaded
 
 

@@ -6,23 +6,23 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkcf.core.setting_groups import GateSettings
+from sparkcf.core.settings import pick
 from sparkcf.data.columns import ColumnNames
 from sparkcf.data.options import Table
 from sparkcf.engine import session
 from sparkcf.engine.failures import step
 from sparkcf.errors import InputError, unknown_name
-from sparkcf.evaluation.evaluate import metric_sums
-from sparkcf.evaluation.metrics import figures
+from sparkcf.evaluation.evaluate import evaluate
 from sparkcf.publishing.publish import publish
-from sparkcf.scoring.arrivals import Arrivals
 from sparkcf.scoring.job import Job
+from sparkcf.scoring.late_rows import LateRows
 from sparkcf.scoring.predict import predict
 from sparkcf.scoring.recommend import recommend, require_top_k
 from sparkcf.scoring.rules import read_rules
 from sparkcf.scoring.similar import similar
-from sparkcf.settings import Settings, build
 from sparkcf.store.folder import ModelFolder
-from sparkcf.store.version import Contents, read_version
+from sparkcf.store.version import ModelVersion, read_version
 
 RANK_BY = ("relevance", "rating")
 
@@ -33,14 +33,14 @@ class Model:
     `ratings`, `users` and `items` are rows that arrived after training; they are used without retraining.
     """
 
-    def __init__(self, contents: Contents, names: ColumnNames | None = None) -> None:
-        self._contents, self._names = contents, names or ColumnNames()
+    def __init__(self, contents: ModelVersion, names: ColumnNames | None = None) -> None:
+        self._version, self._names = contents, names or ColumnNames()
         self._spark = contents.users.sparkSession
 
     @property
     def manifest(self) -> dict[str, Any]:
         """The model's name, settings, data summary, validation error and history per epoch."""
-        return copy.deepcopy(self._contents.manifest)
+        return copy.deepcopy(dict(self._version.manifest))
 
     def predict(
         self,
@@ -99,8 +99,7 @@ class Model:
         _require_list_options(top_k, rank_by)
         with step(self._spark, "evaluate"):
             job = self._job(ratings=ratings, users=users, items=items)
-            sums = metric_sums(job, Table.of(test, "test"), job.request(top_k, rank_by, settings))
-        return figures(sums, job.scorer)
+            return evaluate(job, Table.of(test, "test"), job.request(top_k, rank_by, settings)).figures
 
     def save(self, path: str, *, gate: bool = False) -> str:
         """Add a version to the model folder at `path`, serve it, and return its name.
@@ -109,22 +108,21 @@ class Model:
         """
         folder = ModelFolder(self._spark, str(path))
         folder.require_trainable()
-        stored = {name: value for name, value in self.manifest["settings"].items() if name.startswith("gate_")}
-        published = publish(folder, self._contents, build(Settings, stored) if gate else None)
+        published = publish(folder, self._version, pick(GateSettings, self.manifest["settings"]) if gate else None)
         if published.objection:
             raise InputError(published.objection)
         return published.version
 
-    def _job(self, **arrivals: Any) -> Job:
-        return Job(self._contents, Arrivals(**_tables(**arrivals)), self._names)
+    def _job(self, **late_rows: Any) -> Job:
+        return Job(self._version, LateRows(**_tables(**late_rows)), self._names)
 
 
 def load(path: str, version: str | None = None, *, spark: SparkSession | None = None) -> Model:
     """The served version of the model folder at `path`, or the named one."""
-    return Model(read_contents(session.prepare(spark) if spark else session.start(), str(path), version))
+    return Model(open_version(session.prepare(spark) if spark else session.start(), str(path), version))
 
 
-def read_contents(spark: SparkSession, path: str, version: str | None) -> Contents:
+def open_version(spark: SparkSession, path: str, version: str | None) -> ModelVersion:
     folder = ModelFolder(spark, path)
     return read_version(folder, folder.require_version(version) if version else folder.require_served())
 

@@ -1,7 +1,7 @@
 import io
 import os
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from pyspark.sql import DataFrameWriter, SparkSession
 
 from sparkcf.cli import main
-from tests.support import table_flags, write_shop
+from tests.support import ROOT, quick_settings, table_flags, write_shop
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
@@ -27,6 +27,14 @@ def spark(tmp_path_factory):
         "spark.log.level": "OFF",
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.legacy.javaCharsets": "true",
+        # On tables this small, compiling code costs more than running it.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xss16m",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",
+        "spark.executorEnv.PYTHONPATH": str(ROOT),
+        "spark.python.daemon.module": "sparkcf.engine.daemon",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
     }
     session = SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
@@ -78,16 +86,18 @@ def shop(tmp_path_factory):
 @pytest.fixture(scope="session")
 def served(cli, shop, tmp_path_factory):
     """The folder of a model trained on the shop. Copy it before changing it."""
-    folders = {}
+    base = tmp_path_factory.getbasetemp()
+    models = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "served"  # the workers share them
+    models.mkdir(exist_ok=True)
 
     def folder(name):
-        if name not in folders:
-            folders[name] = tmp_path_factory.mktemp("model")
-            model, _, side = name.partition(":")
-            quick = ["--set", "epochs=3", "--set", "exposure_rounds=1", *(["--side", side] if side else [])]
-            quick += ["--set", "lambda=0.1"] if name == "als" else []
-            cli("train", model, *table_flags(shop), "--output", folders[name], *quick)
-        return folders[name]
+        if not (place := models / name.replace(":", "-")).exists():
+            (model, _, side), own = name.partition(":"), tmp_path_factory.mktemp("model")
+            quick = [part for setting in quick_settings(name).items() for part in ("--set", "{}={}".format(*setting))]
+            cli("train", model, *table_flags(shop), "--output", own, *quick, *(["--side", side] if side else []))
+            with suppress(OSError):  # the other worker was first
+                own.rename(place)
+        return place
 
     return folder
 

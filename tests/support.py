@@ -7,10 +7,15 @@ import numpy as np
 import pandas as pd
 
 from sparkcf.data.generated import World
-from sparkcf.evaluation.in_process import Frames
+from sparkcf.workflows.in_process import Frames
 
 ROOT = Path(__file__).resolve().parents[1]
 QUICK = ("--set", "epochs=1", "--set", "exposure_rounds=1")
+
+
+def quick_settings(name):
+    """Those of the shared models that the `served` fixture trains."""
+    return {"epochs": 3, "exposure_rounds": 1} | ({"lambda": 0.1} if name == "als" else {})
 
 
 def generated(users=300, items=120, per_user=25, test_share=0.2, **world):

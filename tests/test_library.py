@@ -14,8 +14,8 @@ from pyspark.ml.tuning import CrossValidator
 
 import sparkcf
 from sparkcf.engine import session
-from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.ml import LCRBM, SparkCFModel, SpectralCF
+from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.support import read, snapshot
 
 QUICK = {"exposure_rounds": 1}
@@ -35,8 +35,8 @@ def test_spark_and_one_process_fit_the_same_model_whatever_the_row_order(name, t
     local = fit_locally(name, Frames(*(each.toPandas() for each in tables[:3])), epochs=4, shards=5, **QUICK)
     np.testing.assert_allclose(on_spark["prediction"], local.predict(on_spark), atol=1e-5)
     if name == "lcrbm":
-        for part, weights in local.fitted.scorer.predictor.weights.items():
-            np.testing.assert_allclose(model._contents.scorer.predictor.weights[part], weights, atol=1e-6)
+        for part, weights in enumerate(local.recommender.scorer.predictor.weights):
+            np.testing.assert_allclose(model._version.scorer.predictor.weights[part], weights, atol=1e-6)
     assert spark.conf.getAll == options and spark.sparkContext._jsc.getPersistentRDDs().size() == cached
 
 

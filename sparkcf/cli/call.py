@@ -72,8 +72,8 @@ class Call:
 
     def inputs(self) -> Inputs:
         ratings = self.table("ratings")
-        found = Inputs(ratings, names=self.names).found_names
-        others = {role: self.table(role, found) for role in ("users", "items", "user_kernel", "item_kernel")}
+        resolved = Inputs(ratings, names=self.names).resolved_names
+        others = {role: self.table(role, resolved) for role in ("users", "items", "user_kernel", "item_kernel")}
         return Inputs(ratings, **others, names=self.names)
 
     def output(self, default: str = "") -> Output:

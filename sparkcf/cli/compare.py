@@ -6,33 +6,36 @@ from sparkcf.cli.call import Call
 from sparkcf.cli.results import report
 from sparkcf.cli.status import Failure
 from sparkcf.cli.train import dry_run
+from sparkcf.core.setting_groups import ModelSettings, Settings, all_declared
+from sparkcf.core.task import RATINGS
 from sparkcf.engine.failures import step
 from sparkcf.errors import unknown_name
-from sparkcf.evaluation import compare as comparison
-from sparkcf.evaluation.sections import comparison_sections
 from sparkcf.evaluation.splits import split
 from sparkcf.models.registry import entry
-from sparkcf.settings import Settings, build, declared
-
-_BASELINES = ("bias", "popularity", "als")
+from sparkcf.workflows import compare as comparison
+from sparkcf.workflows.sections import comparison_sections
 
 
 def compare(call: Call) -> int:
     """Train several models on one split of your ratings, and report which is best."""
+    task = RATINGS
     labels = [label.strip() for label in call.get("models").split(",") if label.strip()]
-    labels = list(dict.fromkeys([*labels, *([] if call.get("no_baselines") else _BASELINES)]))
+    labels = list(dict.fromkeys([*labels, *([] if call.get("no_baselines") else task.compared_with)]))
     candidates = _candidates(labels, call.settings)
-    shared = build(Settings, {name: value for name, value in call.settings.items() if name in declared(Settings)})
+    shared = Settings.of(
+        ModelSettings, {name: value for name, value in call.settings.items() if name in all_declared()}
+    )
     call.require("ratings")
     if call.get("dry_run"):
         return dry_run(call.inputs(), {each.name: each.settings for each in candidates}, shared)
     output, inputs = call.output("comparison"), call.inputs()
     with step(call.spark, "split the ratings"):
-        folds = split(inputs, call.get("split"), call.get("test_share"), call.get("folds"), shared.seed)
-    results = comparison.compare(candidates, folds, shared)
-    names = inputs.found_names
+        folds = split(inputs, call.get("split"), call.get("test_share"), call.get("folds"), shared.data.seed)
+    results = comparison.compare(task, candidates, folds, shared)
+    names = inputs.resolved_names
     data = f'{inputs.ratings.name}: "{names.rating}" by "{names.user}" of "{names.item}", split: {call.get("split")}.'
-    report(output, "Comparison of models", comparison.verdict(results), comparison_sections(results, data), results)
+    verdict, sections = comparison.verdict(task.metric, results), comparison_sections(task.metric, results, data)
+    report(output, "Comparison of models", verdict, sections, results)
     if "failed" in results[0]:
         raise Failure(1, f"every model failed: {results[0]['failed']}.")
     return 0
@@ -41,16 +44,15 @@ def compare(call: Call) -> int:
 def _candidates(labels: list[str], settings: dict[str, Any]) -> list[comparison.Candidate]:
     """A setting goes to each model that has it, and `MODEL.NAME` to that model alone."""
     names = {label: label.partition(":")[0] for label in labels}
-    known = {setting for name in names.values() for setting in declared(entry(name).settings)}
+    known = {setting for name in names.values() for setting in all_declared(entry(name).settings)}
     for setting, value in settings.items():
         if setting not in (choices := set(names.values()) if isinstance(value, dict) else known):
             raise unknown_name("setting or model of this comparison", setting, choices)
     candidates = []
     for label, name in names.items():
         kind, side = entry(name).settings, label.partition(":")[2]
-        # ALS is tuned by its own rule, so settings meant for the others do not reach it.
-        mine = set(declared(Settings)) - {"epochs"} if name == "als" else declared(kind)
+        mine = set(all_declared()) - {"epochs"} if entry(name).tunes_itself else all_declared(kind)
         values = {setting: value for setting, value in settings.items() if setting in mine}
         values |= settings.get(name, {}) | ({"side": side} if side else {})
-        candidates.append(comparison.Candidate(label, name, build(kind, values)))
+        candidates.append(comparison.Candidate(label, name, Settings.of(kind, values)))
     return candidates

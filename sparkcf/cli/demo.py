@@ -16,6 +16,7 @@ from sparkcf.cli.call import Call
 from sparkcf.data.generated import World
 from sparkcf.engine.session import require_java
 from sparkcf.errors import InputError
+from sparkcf.models.registry import MAIN_MODELS
 
 _MARK = ".sparkcf-demo"
 
@@ -29,7 +30,7 @@ def demo(call: Call) -> int:
     train, test, items = _generate(folder)
     tables = [part for name in ("ratings", "users", "items") for part in (f"--{name}", f"{name}.parquet")]
     for arguments in (
-        ["train", "lcrbm", *tables, "--output", "model"],
+        ["train", MAIN_MODELS[1], *tables, "--output", "model"],
         ["recommend", "--model", "model", "--top-k", "5", "--output", "scores", "--overwrite"],
         ["evaluate", "--model", "model", "--test", "test.parquet", "--output", "evaluation", "--overwrite"],
     ):

@@ -3,8 +3,8 @@
 from sparkcf.cli.call import Call
 from sparkcf.cli.results import as_json, write_files
 from sparkcf.cli.score import open_model, ranking_settings
-from sparkcf.evaluation.sections import evaluation_sections
 from sparkcf.model import Model
+from sparkcf.workflows.sections import evaluation_sections
 
 
 def evaluate(call: Call) -> None:
@@ -12,8 +12,8 @@ def evaluate(call: Call) -> None:
     call.require("model", "test")
     settings = ranking_settings(call)
     output = call.output() if call.get("output") else None
-    contents, tables = open_model(call, "test", "ratings", "users", "items")
-    model = Model(contents, call.names)
+    version, tables = open_model(call, "test", "ratings", "users", "items")
+    model = Model(version, call.names)
     metrics = model.evaluate(top_k=call.get("top_k"), rank_by=call.get("rank_by"), **tables, **settings)
     print(*(section.as_text() for section in evaluation_sections(metrics)), sep="\n\n")
     if output:

@@ -5,6 +5,9 @@ from typing import Any
 
 from sparkcf.evaluation.splits import SPLITS
 from sparkcf.model import RANK_BY
+from sparkcf.models.registry import MAIN_MODELS, names_of
+
+_MAIN, _WITH_KERNELS = ",".join(MAIN_MODELS), " or ".join(names_of(lambda model: model.takes_kernels))
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,11 @@ FLAGS = {
     "ratings": Flag("TABLE", "user, item, rating and perhaps time; when scoring, those that arrived after training"),
     "users": Flag("TABLE", "user attributes"),
     "items": Flag("TABLE", "item attributes"),
-    "user_kernel": Flag("TABLE", "user, user, similarity (spectral)"),
-    "item_kernel": Flag("TABLE", "item, item, similarity (spectral)"),
+    "user_kernel": Flag("TABLE", f"user, user, similarity ({_WITH_KERNELS})"),
+    "item_kernel": Flag("TABLE", f"item, item, similarity ({_WITH_KERNELS})"),
     "output": Flag("DIR", "where to write"),
     "overwrite": _switch("replace an existing output, once the new one is complete"),
-    "side": Flag("SIDE", "user or item: the cases of an RBM, the neighbours of knn", choices=("user", "item")),
+    "side": Flag("SIDE", "user or item: what a model's cases, or neighbours, are", choices=("user", "item")),
     "shards": Flag("N", "parts that the users are split into (default: by size)", int),
     "seed": Flag("N", "seeds the validation slice and every random draw (default: 0)", int),
     "warm_start": _switch("begin from the version that --output serves"),
@@ -44,8 +47,8 @@ FLAGS = {
     "allow": Flag("TABLE", "only these items: for everyone, or per user"),
     "deny": Flag("TABLE", "never these items: for everyone, or per user"),
     "include_seen": _switch("let a list hold items that the user has rated"),
-    "models": Flag("A,B,C", "models, such as spectral,lcrbm:item (default: spectral,lcrbm)", default="spectral,lcrbm"),
-    "no_baselines": _switch("do not add bias, popularity and als"),
+    "models": Flag("A,B,C", f"models, each NAME or NAME:SIDE (default: {_MAIN})", default=_MAIN),
+    "no_baselines": _switch("do not add the usual baselines"),
     "split": Flag("HOW", f"{', '.join(SPLITS)} (default: random)", default="random", choices=SPLITS),
     "test_share": Flag("SHARE", "of the ratings, users or items (default: 0.2)", float, 0.2),
     "folds": Flag("N", "for --split kfold (default: 5)", int, 5),

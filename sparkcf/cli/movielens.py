@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sparkcf.cli.call import Call
 from sparkcf.data.movielens import read_movielens
+from sparkcf.models.registry import MAIN_MODELS
 
 
 def movielens(call: Call) -> None:
@@ -19,4 +20,4 @@ def movielens(call: Call) -> None:
     flags = " ".join(
         f"--{name} {shlex.quote(str(output.target / name))}" for name in ("ratings", "users", "items") if name in tables
     )
-    print(f"Next: sparkcf train spectral {flags} --output model")
+    print(f"Next: sparkcf train {MAIN_MODELS[0]} {flags} --output model")

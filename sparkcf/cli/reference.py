@@ -1,18 +1,20 @@
 """The settings, from their declarations: for `--help`, and as docs/settings.md (`make docs`)."""
 
+from dataclasses import Field
 from typing import Any
 
+from sparkcf.core.setting_groups import ListSettings, ModelSettings, all_declared
+from sparkcf.core.settings import declaration, declared
 from sparkcf.models.registry import MODELS
-from sparkcf.settings import RankingSettings, Settings, declared
 
 
 def help_text(command: str, model: str | None) -> str | None:
     if command in ("recommend", "score", "evaluate"):
-        rows = _rows(RankingSettings)
+        rows = _rows(declared(ListSettings))
     elif command in ("train", "tune"):
         if not model:
             return f"`sparkcf {command} NAME --help` lists that model's settings."
-        rows = _rows(MODELS[model].settings)
+        rows = _rows(all_declared(MODELS[model].settings))
     else:
         return None
     return "settings, for --set:\n" + "\n".join(
@@ -29,13 +31,12 @@ def markdown() -> str:
         "Give a setting as `--set NAME=VALUE`, under `[settings]` in a config file, or as a keyword of `sparkcf.train`",
         "(`lambda` is `lambda_` there). `make docs` writes this page from the declarations in the code.",
     ]
-    tables = {"Every model": _rows(Settings)}
+    tables = {"Every model": _rows(all_declared())}
     for kind, names in groups.items():
-        inherited = [
-            row for parent in (kind.__bases__ if len(kind.__bases__) > 1 else [Settings]) for row in _rows(parent)
-        ]
-        also = " (with those of `spectral` and `lcrbm`)" if len(kind.__bases__) > 1 else ""
-        tables[", ".join(names) + also] = [row for row in _rows(kind) if row not in inherited]
+        parents = kind.__bases__ if len(kind.__bases__) > 1 else ()
+        inherited = [row for parent in parents or [ModelSettings] for row in _rows(declared(parent))]
+        also = f" (with those of {' and '.join(groups[parent][0] for parent in parents)})" if parents else ""
+        tables[", ".join(names) + also] = [row for row in _rows(declared(kind)) if row not in inherited]
     for title, rows in tables.items():
         if rows:
             lines += [f"\n## {title}\n", "| setting | default | values | meaning |", "|---|---|---|---|"]
@@ -43,13 +44,13 @@ def markdown() -> str:
     return "\n".join(lines) + "\n"
 
 
-def _rows(kind: Any) -> list[tuple[str, str, str, str]]:
+def _rows(settings: dict[str, Field[Any]]) -> list[tuple[str, str, str, str]]:
     return [
         (
             name,
             "auto" if each.default is None else str(each.default).lower(),
-            each.metadata["rule"].describe(),
-            each.metadata["rule"].meaning,
+            declaration(each).describe(),
+            declaration(each).meaning,
         )
-        for name, each in declared(kind).items()
+        for name, each in settings.items()
     ]

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from sparkcf.evaluation.report import Section, page
 from sparkcf.store.output import Output
+from sparkcf.workflows.report import Section, page
 
 
 def as_json(value: Any) -> bytes:

@@ -2,16 +2,19 @@
 
 import logging
 import shlex
+from typing import Any
 
 from sparkcf.cli.call import Call
 from sparkcf.cli.status import Failure
+from sparkcf.core.setting_groups import Settings
+from sparkcf.core.task import TASKS
 from sparkcf.data.inputs import Inputs
 from sparkcf.engine.failures import JAVA_ERRORS, root_cause
 from sparkcf.errors import InputError
-from sparkcf.models.fitting import memory_needed, require_memory
-from sparkcf.models.registry import entry
+from sparkcf.models.memory import memory_needed, require_memory
+from sparkcf.models.registry import entry, names_of
 from sparkcf.publishing.publish import publish
-from sparkcf.settings import Settings, build
+from sparkcf.store.manifest import validation_figures
 from sparkcf.training import opened, trained
 
 log = logging.getLogger(__name__)
@@ -22,23 +25,23 @@ GATE_STATUS = 3
 def train(call: Call) -> int:
     """Train a model, and add it to a model folder."""
     name, path = call.get("name"), call.get("output")
-    settings = build(entry(name).settings, call.settings)
+    settings = Settings.of(entry(name).settings, call.settings)
     call.require("ratings", *([] if call.get("dry_run") else ["output"]))
-    if name not in ("spectral", "blend") and (call.get("user_kernel") or call.get("item_kernel")):
-        raise InputError(
-            f"{name} takes no kernel. Train spectral or blend, or leave out --user-kernel and --item-kernel."
-        )
+    if not entry(name).takes_kernels and (call.get("user_kernel") or call.get("item_kernel")):
+        others = " or ".join(names_of(lambda model: model.takes_kernels))
+        raise InputError(f"{name} takes no kernel. Train {others}, or leave out --user-kernel and --item-kernel.")
     if path:
         folder = call.model_folder()
     if call.get("dry_run"):
         return dry_run(call.inputs(), {name: settings}, settings)
-    with trained(name, call.inputs(), settings, folder if call.get("warm_start") else None) as contents:
-        if (error := contents.manifest["validation_rmse"]) is not None:
-            print(f"Validation RMSE {error:.4f}; the bias baseline's is {contents.manifest['baseline_rmse']:.4f}.")
-        published = publish(folder, contents, settings)
+    with trained(name, call.inputs(), settings, folder if call.get("warm_start") else None) as version:
+        task, (figure, baseline) = TASKS[version.manifest["task"]], validation_figures(version.manifest)
+        if figure is not None:
+            print(f"Validation {task.metric.label} {figure:.4f}; the {task.baseline} baseline's is {baseline:.4f}.")
+        published = publish(folder, version, settings.gate)
     call.version = published.version
     try:
-        folder.prune(settings.keep_versions)
+        folder.prune(settings.store.keep_versions)
     except (OSError, *JAVA_ERRORS) as failure:  # the new version stands, and the next run prunes again
         log.warning(f"old versions were not pruned: {root_cause(failure)}.")
     if published.objection:
@@ -48,14 +51,15 @@ def train(call: Call) -> int:
     return 0
 
 
-def dry_run(inputs: Inputs, models: dict[str, Settings], shared: Settings) -> int:
-    with opened(inputs, shared) as dataset:
+def dry_run(inputs: Inputs, models: dict[str, Settings[Any]], shared: Settings[Any]) -> int:
+    with opened(inputs, shared.data) as dataset:
+        dataset.scale.good_from(shared.lists.good_rating)
         for name, settings in models.items():
             needed = memory_needed(name, dataset, settings)
             print(
-                f"Memory for {name}: about {needed['driver']:.1f} GB in the Python driver and "
-                f"{needed['worker']:.1f} GB per executor core, beside the JVMs. "
-                f"The executors cache {needed['cache']:.2f} GB in all."
+                f"Memory for {name}: about {needed.driver:.1f} GB in the Python driver and "
+                f"{needed.worker:.1f} GB per executor core, beside the JVMs. "
+                f"The executors cache {needed.cache:.2f} GB in all."
             )
             require_memory(name, dataset, settings)
     print("Dry run: nothing was trained or written.")

@@ -8,13 +8,13 @@ from typing import Any
 from sparkcf.cli.call import Call
 from sparkcf.cli.results import report
 from sparkcf.cli.train import dry_run
+from sparkcf.core.setting_groups import Settings
 from sparkcf.data.options import TableOptions
 from sparkcf.errors import InputError
-from sparkcf.evaluation import tune as tuning
-from sparkcf.evaluation.sections import tuning_sections
 from sparkcf.models.registry import entry
-from sparkcf.settings import build
 from sparkcf.training import opened
+from sparkcf.workflows import tune as tuning
+from sparkcf.workflows.sections import tuning_sections
 
 # Choosing between settings takes a larger slice than stopping does.
 _VALIDATION = {"validation": 0.15, "validation_rows": 200_000}
@@ -23,36 +23,30 @@ _VALIDATION = {"validation": 0.15, "validation_rows": 200_000}
 def tune(call: Call) -> int:
     """Search a model's settings on validation ratings, and write best.toml."""
     name, fixed = call.get("name"), {**_VALIDATION, **call.settings}
-    settings = build(entry(name).settings, fixed)
+    settings = Settings.of(entry(name).settings, fixed)
     call.require("ratings")
     if not 1 <= call.get("trials") <= 1000:
         raise InputError(f"--trials is {call.get('trials')}, but must be from 1 to 1000.")
     if call.get("dry_run"):
         return dry_run(call.inputs(), {name: settings}, settings)
     output, inputs = call.output("tuning"), call.inputs()
-    with opened(inputs, settings) as dataset:
-        best, trials = tuning.tune(call.spark, name, dataset, fixed, call.get("trials"))
-    if "failed" in best:
-        raise InputError(f"every trial failed: {best['failed']}.")
-    changed = ", ".join(
-        f"{key} = {value:g}" for key, value in best["settings"].items() if value != trials[0]["settings"][key]
-    )
-    before = f"{trials[0]['validation_rmse']:.4f}" if "failed" not in trials[0] else "a failure"
+    with opened(inputs, settings.data) as dataset:
+        best, trials = tuning.tune(name, dataset, fixed, call.get("trials"))
+    if best.failure:
+        raise InputError(f"every trial failed: {best.failure}.")
+    metric, first = dataset.task.metric, trials[0]
+    changed = ", ".join(f"{key} = {value:g}" for key, value in best.settings.items() if value != first.settings[key])
+    before = "a failure" if first.failure else f"{first.validation:.4f}"
+    figure = f"validation {metric.label}"
     verdict = (
-        f"With {changed}, {name} reaches validation RMSE {best['validation_rmse']:.4f}, against {before} at the start."
+        f"With {changed}, {name} reaches {figure} {best.validation:.4f}, against {before} at the start."
         if changed
-        else f"No trial clearly beat the starting settings of {name}, at validation RMSE {before}."
+        else f"No trial clearly beat the starting settings of {name}, at {figure} {before}."
     )
     data = f"{inputs.ratings.name}, with {dataset.summary['validation_ratings']:,} ratings held out."
-    config = {"best.toml": _config(call, {**call.settings, **best["settings"]}).encode()}
-    report(
-        output,
-        f"Tuning {name}",
-        verdict,
-        tuning_sections(best, trials, data),
-        {"best": best, "trials": trials},
-        **config,
-    )
+    results = {"best": best.record(metric), "trials": [trial.record(metric) for trial in trials]}
+    config = {"best.toml": _config(call, {**call.settings, **best.settings}).encode()}
+    report(output, f"Tuning {name}", verdict, tuning_sections(metric, best, trials, data), results, **config)
     print(
         f"Next: sparkcf train {name} --config {shlex.quote(f'{output.target}/best.toml')} --ratings ... --output model"
     )

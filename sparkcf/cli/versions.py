@@ -4,10 +4,11 @@ from typing import Any
 
 from sparkcf.cli.call import Call
 from sparkcf.errors import InputError
-from sparkcf.evaluation.report import Section
 from sparkcf.publishing.readback import require_scores
 from sparkcf.store.folder import ModelFolder
+from sparkcf.store.manifest import metric_of, validation_figures
 from sparkcf.store.version import read_version, verified_manifest
+from sparkcf.workflows.report import Section
 
 
 def inspect(call: Call) -> None:
@@ -17,7 +18,7 @@ def inspect(call: Call) -> None:
     names = [name for name in folder.versions.names() if (folder.versions / name).is_folder()]
     served = folder.served() if names else folder.require_served()
     rows: list[list[Any]] = []
-    notes = []
+    notes, labels = [], set()
     for name in names:
         try:
             manifest = verified_manifest(folder, name)
@@ -29,12 +30,13 @@ def inspect(call: Call) -> None:
         figures = [
             f"{manifest['data']['ratings']:,}",
             len(manifest["history"]),
-            manifest["validation_rmse"],
-            manifest["baseline_rmse"],
+            *validation_figures(manifest),
         ]
+        labels.add(metric_of(manifest).label)
         rows.append([name, state, manifest["model"], *figures])
         notes += [f"{name} was held back: {manifest['held_back']}."] if state == "held back" else []
-    header = ["version", "state", "model", "ratings", "epochs", "validation RMSE", "baseline RMSE"]
+    metric = " or ".join(sorted(labels))
+    header = ["version", "state", "model", "ratings", "epochs", f"validation {metric}", f"baseline {metric}"]
     print(Section(f"Versions in {folder.root}", header=header, rows=rows).as_text(), *notes, sep="\n")
 
 

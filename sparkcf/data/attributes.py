@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from sparkcf.core.vocabulary import hash_ids
 from sparkcf.data import values
 from sparkcf.data.encoding import Attribute, Encoding, canonical, members
 from sparkcf.data.limits import MOST_LABEL_UNITS
-from sparkcf.engine.parcels import hash_ids
 from sparkcf.errors import InputError, unknown_name
 
 KINDS = ("category", "flag", "set", "number", "date", "vector", "skip")
@@ -20,7 +20,7 @@ _BINS = 8
 
 
 @dataclass(frozen=True)
-class AttributeRules:
+class AttributeSchema:
     table: str
     role: str
     id_column: str = "id"
@@ -29,9 +29,9 @@ class AttributeRules:
     day_first: bool | None = None
 
 
-def clean_attributes(table: pa.Table | None, rules: AttributeRules | None) -> pd.DataFrame:
+def clean_attributes(table: pa.Table | None, schema: AttributeSchema | None) -> pd.DataFrame:
     """One row per id, indexed by it."""
-    if table is None or rules is None:
+    if table is None or schema is None:
         return pd.DataFrame(index=pd.Index([], dtype=object))
     rows = table.to_pandas().dropna(subset=["id"]).fillna("").set_index("id")
     rows.columns = [name.removeprefix("attribute_") for name in rows.columns]
@@ -41,7 +41,7 @@ def clean_attributes(table: pa.Table | None, rules: AttributeRules | None) -> pd
         if len(differing):
             id_, name = differing.index[0]
             raise InputError(
-                f'{rules.table} lists id "{id_}" twice, with different values of "{rules.shown.get(name, name)}". '
+                f'{schema.table} lists id "{id_}" twice, with different values of "{schema.shown.get(name, name)}". '
                 "Keep one row per id."
             )
     return rows[~rows.index.duplicated()]
@@ -52,29 +52,31 @@ def sample(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[np.argsort(hash_ids(rows.index.to_numpy()))[:SAMPLE_ROWS]]
 
 
-def fit_encoding(rows: pd.DataFrame, rules: AttributeRules, most_choices: int) -> tuple[Encoding, dict[str, str]]:
+def fit_encoding(rows: pd.DataFrame, schema: AttributeSchema, most_choices: int) -> tuple[Encoding, dict[str, str]]:
     """The encoding, and a line on how each column was read."""
-    for name in rules.overrides:
+    for name in schema.overrides:
         if name not in rows.columns:
-            raise unknown_name(f"column of {rules.table}", name, rows.columns)
+            raise unknown_name(f"column of {schema.table}", name, rows.columns)
     attributes, notes = [], {}
     for name in sorted(rows.columns):
         text = values.tidy(rows[name])
-        attribute, note = _read_column(name, text[text != ""].reset_index(drop=True), rules, most_choices)
-        notes[rules.shown.get(name, name)] = note
+        attribute, note = _read_column(name, text[text != ""].reset_index(drop=True), schema, most_choices)
+        notes[schema.shown.get(name, name)] = note
         if attribute:
             attributes.append(attribute)
     encoding = Encoding(attributes)
     if len(encoding.names) > MOST_LABEL_UNITS:
         raise InputError(
-            f"the columns of {rules.table} make {len(encoding.names):,} units, past the limit of {MOST_LABEL_UNITS:,}. "
-            f"Lower max_categories, or skip columns: --set {rules.role}.attributes.NAME=skip."
+            f"the columns of {schema.table} make {len(encoding.names):,} units, past the limit of "
+            f"{MOST_LABEL_UNITS:,}. Lower max_categories, or skip columns: --set {schema.role}.attributes.NAME=skip."
         )
     return encoding, notes
 
 
-def _read_column(name: str, text: pd.Series, rules: AttributeRules, most_choices: int) -> tuple[Attribute | None, str]:
-    override, option = rules.overrides.get(name), f"{rules.role}.attributes.{name}"
+def _read_column(
+    name: str, text: pd.Series, schema: AttributeSchema, most_choices: int
+) -> tuple[Attribute | None, str]:
+    override, option = schema.overrides.get(name), f"{schema.role}.attributes.{name}"
     edges = override if isinstance(override, list) else None
     if edges is not None and not (edges and all(isinstance(edge, int | float) for edge in edges)):
         raise InputError(f"{option} is {edges!r}, but bin edges must be a list of numbers.")
@@ -95,14 +97,14 @@ def _read_column(name: str, text: pd.Series, rules: AttributeRules, most_choices
         return None, "skipped: a row number"
     if kind == "number" and not override and (example := values.doubtful_comma(text)):
         raise InputError(
-            f'the comma of "{example}" in column "{rules.shown.get(name, name)}" of {rules.table} could mark '
+            f'the comma of "{example}" in column "{schema.shown.get(name, name)}" of {schema.table} could mark '
             f"thousands or decimals. Export it without thousands separators; if it is decimal, --set {option}=number."
         )
     attribute = Attribute(name, kind)
     if kind == "vector":
         attribute = replace(attribute, centre=[0.0] * int(members(text).groupby(level=0).size().mode()[0]))
     if kind == "date":
-        attribute = replace(attribute, day_first=_day_first(name, text, rules))
+        attribute = replace(attribute, day_first=_day_first(name, text, schema))
     return _reals(attribute, text, edges, option)
 
 
@@ -122,13 +124,13 @@ def _guess_kind(text: pd.Series) -> str:
     return "date" if np.isfinite(values.dates(text[:200], None)).mean() >= 0.9 else "category"
 
 
-def _day_first(name: str, text: pd.Series, rules: AttributeRules) -> bool | None:
+def _day_first(name: str, text: pd.Series, schema: AttributeSchema) -> bool | None:
     try:
-        return values.day_comes_first(text) if rules.day_first is None else rules.day_first
+        return values.day_comes_first(text) if schema.day_first is None else schema.day_first
     except values.AmbiguousDates as example:
         raise InputError(
-            f'the date "{example}" in column "{rules.shown.get(name, name)}" of {rules.table} could be day first or '
-            f"month first. Say which: --set {rules.role}.day_first=true or false."
+            f'the date "{example}" in column "{schema.shown.get(name, name)}" of {schema.table} could be day first or '
+            f"month first. Say which: --set {schema.role}.day_first=true or false."
         ) from None
 
 

@@ -75,8 +75,8 @@ class ColumnNames:
         return id_column(table, self.require(table, meaning), meaning in self.decimal)
 
     def require(self, table: Table, meaning: str) -> str:
-        if found := self.find(table, meaning):
-            return found
+        if name := self.find(table, meaning):
+            return name
         given = table.options.id or getattr(self, meaning)
         remedy = f"--set {table.role}.id=NAME" if table.role in ("users", "items") else f"--{meaning}-col"
         raise InputError(
@@ -147,8 +147,8 @@ def select_kernel(table: Table, decimal: bool = False) -> DataFrame:
             f"{table.name} has {len(table.frame.columns)} columns, but a kernel has three: id, id, similarity. "
             "Write a square matrix as one row per pair."
         )
-    found, names = [squeeze(name) for name in table.frame.columns], ["first", "second"]
-    names.insert(found.index(SIMILARITY) if SIMILARITY in found else 2, SIMILARITY)
+    given, names = [squeeze(name) for name in table.frame.columns], ["first", "second"]
+    names.insert(given.index(SIMILARITY) if SIMILARITY in given else 2, SIMILARITY)
     table = Table(table.frame.toDF(*names), table.role, table.name)
     ids = [id_column(table, name, decimal).alias(name) for name in ("first", "second")]
     return table.frame.select(*ids, number_column(table, "similarity").alias("similarity"))

@@ -6,7 +6,7 @@ import numpy as np
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from sparkcf.arrays import Strings
+from sparkcf.core.arrays import Strings
 
 _TRAILING_ZEROS = r"(?<=\d)\.0+$|(?<=^0)E-\d+$"  # Spark may write zero as 0E-10
 

@@ -1,12 +1,13 @@
 """How the data was understood, for a person to check."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sparkcf.data.inputs import Inputs
 
 
-def describe(inputs: Inputs, summary: dict[str, Any]) -> str:
-    names, ratings = inputs.found_names, inputs.ratings
+def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
+    names, ratings = inputs.resolved_names, inputs.ratings
     columns = f'user "{names.user}", item "{names.item}", rating "{names.rating}"'
     lines = [
         f"Ratings: {ratings.name} ({ratings.how}): {columns}" + (f', time "{names.time}"' if names.time else ""),

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from sparkcf.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.stored import stored
 from sparkcf.data import values
 
 # What a unit is: whether the attribute has a value at all, one of exclusive choices, on or off, or a real number.
@@ -27,6 +28,7 @@ def canonical(text: pd.Series) -> pd.Series:
     return text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
+@stored("attribute", "name kind choices edges centre spread day_first")
 @dataclass(frozen=True)
 class Attribute:
     name: str
@@ -76,6 +78,7 @@ class Attribute:
         return sp.csr_matrix((np.ones(len(rows)), (rows, units)), (count, len(self.units()))).minimum(1)
 
 
+@stored("encoding", "attributes")
 @dataclass(frozen=True)
 class Encoding:
     attributes: list[Attribute] = field(default_factory=list)

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkcf.arrays import Floats, Ints
+from sparkcf.core.arrays import Floats, Ints
 
 _GENRES = np.array(["action", "comedy", "drama", "horror", "music", "nature", "romance", "science", "sport", "travel"])
 _REGIONS = np.array(["north", "south", "east", "west", "centre", "islands"])

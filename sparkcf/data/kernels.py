@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from sparkcf.arrays import Floats, Ints, Sparse, Strings
+from sparkcf.core.arrays import Floats, Ints, Sparse, Strings
+from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
+from sparkcf.data.cells import parse_numbers
 from sparkcf.data.limits import MOST_KERNEL_IDS
-from sparkcf.data.ratings import parse_numbers
-from sparkcf.data.users import places
-from sparkcf.engine.parcels import Parcel, factorize
-from sparkcf.engine.shards import Shards
+from sparkcf.engine.runner import Shards
+from sparkcf.engine.shard_tables import ShardTables, factorize
 from sparkcf.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -25,30 +25,34 @@ _POWER_ROUNDS = 12
 class KernelRoot:
     """`root @ root.T` is the repaired kernel."""
 
-    ids: Strings
+    vocabulary: Vocabulary
     root: Floats
 
+    @property
+    def ids(self) -> Strings:
+        return self.vocabulary.ids
+
     def rows(self, ids: Strings) -> Floats:
-        found = places(self.ids, ids)
+        numbers = self.vocabulary.numbers(ids)
         rows = np.zeros((len(ids), self.root.shape[1]), np.float32)
-        rows[found >= 0] = self.root[found[found >= 0]]
+        rows[numbers != UNKNOWN] = self.root[numbers[numbers != UNKNOWN]]
         return rows
 
 
-NO_KERNEL = KernelRoot(np.array([], object), np.zeros((0, 0), np.float32))
+NO_KERNEL = KernelRoot(Vocabulary(np.array([], object)), np.zeros((0, 0), np.float32))
 
 
-def kernel_root(parcels: Shards, name: str, seed: int) -> KernelRoot:
+def kernel_root(tables: Shards[ShardTables], name: str, seed: int) -> KernelRoot:
     """Exact for a small kernel; for a large one, its leading directions by block power iteration on the shards."""
-    ids = parcels.total(_ids, name, combine=np.union1d)
+    ids = tables.reduce(np.union1d, _ids, name)
     if not len(ids):
         raise InputError(f"{name} is empty. Check the job that writes it.")
     if len(ids) > MOST_KERNEL_IDS:
         raise InputError(f"{name} has {len(ids):,} ids, past the limit of {MOST_KERNEL_IDS:,}. Use attributes instead.")
-    with parcels.map(_block, ids, name) as blocks:
-        unlisted = 1.0 - blocks.total(_listed_diagonal)
+    with tables.map(_block, ids, name).cached() as blocks:
+        unlisted = 1.0 - blocks.aggregate(_listed_diagonal)
         if len(ids) <= MOST_IDS_HELD_WHOLE:
-            whole = blocks.total(lambda block: block).toarray() + np.diag(unlisted)
+            whole = blocks.aggregate(lambda block: block).toarray() + np.diag(unlisted)
             asymmetry = np.linalg.norm(whole - whole.T) / 2 / max(np.linalg.norm(whole), 1e-30)
             spectrum, vectors = np.linalg.eigh((whole + whole.T) / 2)
         else:
@@ -61,21 +65,21 @@ def kernel_root(parcels: Shards, name: str, seed: int) -> KernelRoot:
             f"{name} is indefinite: its negative eigenvalues, {negative:.2%} of its spectrum, were clipped to 0."
         )
     kept = spectrum > 1e-9 * np.abs(spectrum).max()
-    return KernelRoot(ids, (vectors[:, kept] * np.sqrt(spectrum[kept])).astype(np.float32))
+    return KernelRoot(Vocabulary(ids), (vectors[:, kept] * np.sqrt(spectrum[kept])).astype(np.float32))
 
 
-def _leading_directions(blocks: Shards, unlisted: Floats, seed: int) -> tuple[Floats, Floats, float]:
+def _leading_directions(blocks: Shards[Sparse], unlisted: Floats, seed: int) -> tuple[Floats, Floats, float]:
     product = np.random.default_rng(seed).standard_normal((len(unlisted), ROOT_WIDTH))
     for _ in range(_POWER_ROUNDS):
         basis = np.linalg.qr(product)[0]
-        forward, backward = blocks.total(_products, basis.astype(np.float32))
+        forward, backward = blocks.aggregate(_products, basis.astype(np.float32))
         product = (forward + backward) / 2 + unlisted[:, None] * basis
     spectrum, rotation = np.linalg.eigh(basis.T @ product)
     return spectrum, basis @ rotation, float(np.linalg.norm(forward - backward) / 2 / np.linalg.norm(product))
 
 
-def _ids(parcel: Parcel, name: str) -> Strings:
-    table = parcel.tables.get("kernel")
+def _ids(shard: ShardTables, name: str) -> Strings:
+    table = shard.tables.get("kernel")
     if table is None:
         return np.array([], object)
     ids = np.union1d(factorize(table["first"])[1], factorize(table["second"])[1])
@@ -84,14 +88,15 @@ def _ids(parcel: Parcel, name: str) -> Strings:
     return ids
 
 
-def _block(parcel: Parcel, ids: Strings, name: str) -> Sparse:
-    table = parcel.tables.get("kernel")
+def _block(shard: ShardTables, ids: Strings, name: str) -> Sparse:
+    table = shard.tables.get("kernel")
     if table is None:
         return sp.csr_matrix((len(ids), len(ids)))
     similarity = parse_numbers(table["similarity"], f"the similarity column of {name}")
     if np.isnan(similarity).any():
         raise InputError(f"{name} has a similarity that is missing or not finite. Mend or drop the row.")
-    first, second = (places(ids, distinct)[codes] for codes, distinct in map(factorize, table.columns[:2]))
+    vocabulary = Vocabulary(ids)
+    first, second = (vocabulary.numbers(distinct)[codes] for codes, distinct in map(factorize, table.columns[:2]))
     _, once, pair = np.unique(first * len(ids) + second, return_index=True, return_inverse=True)
     if (differs := similarity != similarity[once][pair]).any():
         example = f'"{ids[first[differs][0]]}", "{ids[second[differs][0]]}"'

@@ -127,16 +127,16 @@ def _cells(line: str, separator: str) -> list[str]:
 def _header(lines: list[str], separators: Sequence[str], id_names: Sequence[str]) -> tuple[int | None, str]:
     """The first line that names an id column. A title that is just "Items" yields to a fuller line below."""
     wanted = {squeeze(name) for name in id_names}
-    found = [
+    candidates = [
         (number, separator, sum(map(bool, cells)))
         for number, line in enumerate(lines)
         for separator in separators
         for cells in [_cells(line, separator)]
         if wanted & {squeeze(cell) for cell in cells}
     ]
-    if not found:
+    if not candidates:
         return None, ","
-    number, separator, width = min(found, key=lambda each: (each[2] == 1, each[0], -each[2]))
+    number, separator, width = min(candidates, key=lambda each: (each[2] == 1, each[0], -each[2]))
     return number, separator if width > 1 or separator in lines[number] or len(separators) == 1 else ","
 
 

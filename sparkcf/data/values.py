@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from sparkcf.arrays import Floats
+from sparkcf.core.arrays import Floats
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "nat", "\\n", "?", "-")
 FLAGS = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "n": 0.0, "f": 0.0, "0": 0.0}
@@ -33,7 +33,7 @@ def numbers(text: pd.Series) -> Floats:
     text = text.str.replace("\u2212", "-", regex=False)
     parsed = _plain_numbers(text)
     if (failed := np.isnan(parsed)).any():
-        ungrouped = text[failed].str.replace(_THOUSANDS, lambda found: found[0].replace(found[1], ""), regex=True)
+        ungrouped = text[failed].str.replace(_THOUSANDS, lambda match: match[0].replace(match[1], ""), regex=True)
         parsed[failed] = _plain_numbers(ungrouped)
     return parsed
 

@@ -71,8 +71,8 @@ def _unmet_minimum_of_spark(name: str) -> str | None:
     try:
         getattr(spark_requirements, f"require_minimum_{name}_version", lambda: None)()
     except Exception as error:
-        if found := re.search(r">= ([\d.]+) must be installed", str(error)):
-            return found[1]
+        if match := re.search(r">= ([\d.]+) must be installed", str(error)):
+            return match[1]
     return None
 
 
@@ -100,10 +100,10 @@ def _check_java(spark: SparkSession, local: bool) -> None:
 
 def _is_this_python(command: str) -> bool:
     # By folder, since an environment's Python is a link to one with other libraries.
-    found = shutil.which(command)
-    if not found or os.path.dirname(os.path.abspath(found)) != os.path.dirname(sys.executable):
+    path = shutil.which(command)
+    if not path or os.path.dirname(os.path.abspath(path)) != os.path.dirname(sys.executable):
         return False
-    return os.path.samefile(found, sys.executable)
+    return os.path.samefile(path, sys.executable)
 
 
 def _check_executors(context: SparkContext, driver_numpy: str) -> None:
@@ -111,9 +111,9 @@ def _check_executors(context: SparkContext, driver_numpy: str) -> None:
     try:
         reports = context.parallelize([], context.defaultParallelism).mapPartitions(lambda _: [examine()]).collect()
     except Exception as error:
-        if found := re.search(r"different version:? \(?(\d+)[., ]+(\d+)", str(error)):
+        if match := re.search(r"different version:? \(?(\d+)[., ]+(\d+)", str(error)):
             raise InputError(
-                f"on the executors ({context.pythonExec}), Python is {found[1]}.{found[2]}, and Spark needs the "
+                f"on the executors ({context.pythonExec}), Python is {match[1]}.{match[2]}, and Spark needs the "
                 f"driver's {context.pythonVer}. Install that there, or {_OTHER_PYTHON}."
             ) from None
         if f'Cannot run program "{context.pythonExec}"' in str(error):

@@ -41,11 +41,11 @@ def step(spark: SparkSession, description: str) -> Iterator[None]:
         raise
     except Exception as error:
         text = _full_text(error)
-        if found := re.search(re.escape(INPUT_ERROR_MARK) + r"(.*?)( SQLSTATE: \w+)?$", text, re.MULTILINE):
-            raise InputError(found[1]) from None
-        found = re.search(r"(?:error while reading file|Could not read footer for file:?) (\S+)", text)
-        if found and "FILE_NOT_EXIST" not in text:  # a file that vanished while it was read may be back next time
-            raise explained(error, f"cannot read {found[1].rstrip('.')}", " Mend or export it again.") from None
+        if match := re.search(re.escape(INPUT_ERROR_MARK) + r"(.*?)( SQLSTATE: \w+)?$", text, re.MULTILINE):
+            raise InputError(match[1]) from None
+        match = re.search(r"(?:error while reading file|Could not read footer for file:?) (\S+)", text)
+        if match and "FILE_NOT_EXIST" not in text:  # a file that vanished while it was read may be back next time
+            raise explained(error, f"cannot read {match[1].rstrip('.')}", " Mend or export it again.") from None
         raise
     finally:
         if context._jsc is not None:

@@ -113,8 +113,8 @@ class Location:
         """Itself if it exists, and otherwise what it matches as a pattern."""
         if self.exists():
             return [self]
-        found = self._system.globStatus(self._path) if self.is_pattern() else None
-        return [Location(self.spark, status.getPath().toString(), self) for status in found or []]
+        statuses = self._system.globStatus(self._path) if self.is_pattern() else None
+        return [Location(self.spark, status.getPath().toString(), self) for status in statuses or []]
 
     def is_pattern(self) -> bool:
         return not _PATTERN_SIGNS.isdisjoint(self._text) and not self.exists()

@@ -3,20 +3,27 @@
 import logging
 import sys
 import time
-from typing import Any
+from typing import TypeAlias
+
+from sparkcf.core.metrics import Metric
 
 log = logging.getLogger(__name__)
 
 
+# Per epoch: its number, its seconds, its validation figure if it has one, and whatever else the model shows.
+History: TypeAlias = list[dict[str, float]]
+
+
 class Progress:
-    def __init__(self, name: str, most_epochs: int) -> None:
-        self.name, self.most_epochs = name, most_epochs
-        self.history: list[dict[str, Any]] = []
+    def __init__(self, name: str, most_epochs: int, metric: Metric) -> None:
+        self.name, self.most_epochs, self._metric = name, most_epochs, metric
+        self.history: History = []
         self._last = time.monotonic()
         self._bar = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
 
-    def epoch(self, **figures: float | None) -> None:
-        now = time.monotonic()
+    def epoch(self, validation: float | None, **others: float) -> None:
+        now, metric = time.monotonic(), self._metric
+        figures = {metric.validation_key: validation, **others}
         known = {name: float(value) for name, value in figures.items() if value is not None}
         done = len(self.history) + 1
         self.history.append({"epoch": done, "seconds": round(now - self._last, 3), **known})
@@ -24,7 +31,7 @@ class Progress:
         recent = [record["seconds"] for record in self.history[-5:]]
         left = min(recent) * max(self.most_epochs - done, 0)
         shown = "".join(
-            f"{name.replace('_', ' ').replace('rmse', 'RMSE')} {value:.4f}, " for name, value in known.items()
+            f"{name.replace('_', ' ').replace(metric.key, metric.label)} {value:.4f}, " for name, value in known.items()
         )
         line = f"{self.name} epoch {done}/{self.most_epochs}: {shown}about {left:.0f} s left"
         if self._bar:
@@ -33,7 +40,7 @@ class Progress:
         else:
             log.info(line)
 
-    def finish(self) -> list[dict[str, Any]]:
+    def finish(self) -> History:
         if self._bar and self.history:
             print(file=sys.stderr)
         return self.history

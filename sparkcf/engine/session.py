@@ -53,7 +53,8 @@ def start(name: str | None = None, log_level: str = "OFF", catalog: bool = False
     if not submitted:
         require_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    SparkContext._ensure_initialized()  # so that SparkConf sees spark-submit's options
+    # Spark's ALS overflows the usual stack. Starting the JVM now also lets SparkConf see spark-submit's options.
+    SparkContext._ensure_initialized(conf=SparkConf(False).set("spark.driver.defaultJavaOptions", "-Xss16m"))
     conf = SparkConf()
     if not submitted:  # pyspark takes itself for a shell, and turns Spark's own bar on
         conf.set("spark.ui.showConsoleProgress", "false")
@@ -134,8 +135,8 @@ def _java_version(java: str) -> str | None:
     # Unlike -version, this starts no JVM.
     with suppress(OSError):
         said = subprocess.run([java, "-fullversion"], capture_output=True, text=True, errors="replace").stderr
-        if found := re.search(r'version "([\d._]+)', said):
-            return found[1]
+        if match := re.search(r'version "([\d._]+)', said):
+            return match[1]
     return None
 
 

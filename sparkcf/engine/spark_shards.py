@@ -1,45 +1,54 @@
-"""The runner that keeps shards on Spark's executors."""
+"""Shards as an RDD."""
 
 import gc
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from typing import Any
+from typing import Any, Concatenate, cast
 
 import pyarrow as pa
 from pyspark import RDD, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkcf.engine.parcels import pack, unpack
+from sparkcf.engine.runner import P, R, Runner, S, Shards, Shared, T
 from sparkcf.engine.session import is_local
-from sparkcf.engine.shards import Build, Shards, Split
-from sparkcf.engine.sharing import Shared
-from sparkcf.engine.sums import Combine, Partial, add, finish, merge_siblings
+from sparkcf.engine.shard_tables import pack, unpack
+from sparkcf.engine.sums import Combine, Partial, finish, merge_siblings
 
 _MOST_RESULTS_AT_DRIVER = 4
 _FAN_IN = 8
 
+_Arguments = Shared[tuple[tuple[Any, ...], dict[str, Any]]]
 
-class SparkShards(Shards):
-    def __init__(self, spark: SparkSession, rdd: RDD, count: int) -> None:
+
+class SparkShards(Shards[S]):
+    def __init__(self, runner: Runner[DataFrame], spark: SparkSession, rdd: RDD, count: int) -> None:
         """`rdd` holds (index, shard)."""
-        self.spark, self._rdd, self.count = spark, rdd, count
+        self.runner, self._spark, self._rdd, self.count = runner, spark, rdd, count
 
-    @classmethod
-    def gather(cls, spark: SparkSession, pieces: RDD, build: Build, count: int) -> "SparkShards":
+    @staticmethod
+    def gather(
+        runner: Runner[DataFrame], spark: SparkSession, pieces: RDD, build: Callable[[int, list[T]], R], count: int
+    ) -> Shards[R]:
         """Shuffle (destination, piece) pairs, and build one shard from each destination's pieces."""
         rdd = pieces.partitionBy(count, int).mapPartitionsWithIndex(
             lambda index, mine: [(index, build(index, [piece for _, piece in mine]))]
         )
-        context = spark.sparkContext
-        if is_local(context.master) and count > context.defaultParallelism:
+        if is_local(spark.sparkContext.master) and count > runner.parallelism:
             # A task costs time and sends a result of its own, so each core takes a run of shards.
-            rdd = rdd.coalesce(context.defaultParallelism)
-        return cls(spark, rdd, count)
+            rdd = rdd.coalesce(runner.parallelism)
+        return SparkShards(runner, spark, rdd, count)
 
-    def total(self, function: Callable[..., Any], *args: Any, combine: Combine = add) -> Any:
-        shared = Shared(self.spark, args)
-        partials = self._rdd.mapPartitions(partial(_total_of_task, function, shared, combine))
+    def reduce(
+        self,
+        combine: Callable[[R, R], R],
+        function: Callable[Concatenate[S, P], R],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> R:
+        arguments: _Arguments = self.runner.share((args, kwargs))
+        partials = self._rdd.mapPartitions(partial(_sum_of_task, partial(_apply, function, arguments), combine))
         tasks, span = self._rdd.getNumPartitions(), 1
         while tasks > _MOST_RESULTS_AT_DRIVER:
             span *= _FAN_IN
@@ -49,38 +58,38 @@ class SparkShards(Shards):
         try:
             return finish(partials.collect(), combine)
         finally:
-            shared.destroy()
+            arguments.destroy()
             if span > 1 and self._rdd.is_cached:
                 partials.cleanShuffleDependencies()
 
-    def map(self, function: Callable[..., Any], *args: Any) -> "SparkShards":
-        shared = Shared(self.spark, args)
-        rdd = self._rdd.mapValues(lambda shard: function(shard, *shared.value))
-        return SparkShards(self.spark, rdd, self.count)._cached()
+    def map(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> Shards[R]:
+        call: Any = partial(_apply, function, self.runner.share((args, kwargs))) if args or kwargs else function
+        return SparkShards(self.runner, self._spark, self._rdd.mapValues(call), self.count)
 
-    def regroup(self, split: Split, build: Build, *args: Any) -> "SparkShards":
-        shared = Shared(self.spark, args)
-        pieces = self._rdd.flatMap(lambda pair: split(pair[1], *shared.value))
-        return SparkShards.gather(self.spark, pieces, build, self.count)._cached()
+    def shuffle(self: Shards[Iterable[tuple[int, T]]], build: Callable[[int, list[T]], R]) -> Shards[R]:
+        mine = cast(SparkShards[Any], self)
+        return mine.gather(mine.runner, mine._spark, mine._rdd.flatMap(lambda pair: pair[1]), build, mine.count)
 
-    def table(self, function: Callable[[Any], Iterable[pa.RecordBatch]], schema: str) -> DataFrame:
-        """The batches that the function yields for each shard, as a lazy DataFrame. Large values go as `Shared`."""
+    def to_table(self, function: Callable[[S], Iterable[pa.RecordBatch]], schema: str) -> DataFrame:
         packed = self._rdd.flatMap(lambda pair: ((pack(batch),) for batch in function(pair[1])))
-        return self.spark.createDataFrame(packed, "packed binary", verifySchema=False).mapInArrow(_unpacked, schema)
+        return self._spark.createDataFrame(packed, "packed binary", verifySchema=False).mapInArrow(_unpacked, schema)
+
+    def cached(self) -> Shards[S]:
+        self._rdd.persist(StorageLevel.MEMORY_AND_DISK)
+        return self
 
     def release(self) -> None:
         self._rdd.unpersist()
 
-    def _cached(self) -> "SparkShards":
-        self._rdd.persist(StorageLevel.MEMORY_AND_DISK)
-        return self
+
+def _apply(function: Callable[..., R], arguments: _Arguments, shard: Any) -> R:
+    args, kwargs = arguments.value
+    return function(shard, *args, **kwargs)
 
 
-def _total_of_task(
-    function: Callable[..., Any], shared: Shared[tuple[Any, ...]], combine: Combine, shards: Iterable[tuple[int, Any]]
-) -> list[Partial]:
+def _sum_of_task(function: Callable[[Any], Any], combine: Combine, shards: Iterable[tuple[int, Any]]) -> list[Partial]:
     _freeze_imports()
-    return merge_siblings((((0, index), function(shard, *shared.value)) for index, shard in shards), combine)
+    return merge_siblings((((0, index), function(shard)) for index, shard in shards), combine)
 
 
 @cache

@@ -9,11 +9,13 @@ Partial = tuple[tuple[int, int], Any]
 
 
 def add(left: Any, right: Any) -> Any:
-    """Add numbers and arrays, join lists, and do so member by member in dicts and tuples."""
+    """Add numbers and arrays, join lists, and do so member by member in dicts and tuples. None adds nothing."""
+    if left is None or right is None:
+        return right if left is None else left
     if isinstance(left, dict):
         return {**left, **right, **{key: add(left[key], right[key]) for key in left.keys() & right.keys()}}
     if isinstance(left, tuple):
-        return tuple(map(add, left, right))
+        return getattr(left, "_make", tuple)(map(add, left, right))
     return left + right
 
 

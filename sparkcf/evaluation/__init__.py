@@ -1,1 +1,1 @@
-"""Measuring, comparing and tuning models."""
+"""Judging a model on a test table, and splitting a table to get one."""

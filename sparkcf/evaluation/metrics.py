@@ -1,17 +1,19 @@
-"""Metrics as sums that each shard computes and the driver adds, and the figures made from those sums."""
+"""A test table's metrics as sums that each shard computes and the driver adds, and the figures made from those sums."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparkcf.arrays import Bools, Floats, Ints
-from sparkcf.data.ratings import Ratings
-from sparkcf.data.users import Users, places
-from sparkcf.engine.batches import row_numbers
-from sparkcf.engine.parcels import hash_ids
+from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.metrics import NDCG, RMSE, curve_areas, list_metrics
+from sparkcf.core.users import Users
+from sparkcf.core.vocabulary import Vocabulary, hash_ids
+from sparkcf.data.ratings import CleanRows
 from sparkcf.models.scorer import BASES, Scorer
-from sparkcf.scoring.ranking import Request, top_items
+from sparkcf.ranking.recommender import Recommender
+from sparkcf.ranking.request import Request
 
 HISTORY_EDGES = (1, 5, 20, 50, 100, 300)
 HISTORY_LABELS = ("0", "1-4", "5-19", "20-49", "50-99", "100-299", "300+")
@@ -21,104 +23,89 @@ _SCORE_BINS = 2**22
 _CALIBRATION_BINS = 10
 
 
-def shard_sums(scorer: Scorer, users: Users, test: Ratings, request: Request, cutoffs: list[int]) -> dict[str, Any]:
-    """`users` are the test ratings' users, in their order."""
-    rows, items, scale = test.users, places(scorer.item_ids, test.item_ids)[test.items], scorer.scale
-    predictions = scorer.predict(users, rows, items)
-    miss, groups = predictions - test.values, (hash_ids(users.ids) >> np.uint64(32)).astype(np.int64) % USER_GROUPS
-    seen = row_numbers(users.ratings.indptr).astype(np.int64) * (len(scorer.item_ids) + 1) + users.ratings.indices
-    good = test.values > request.good_from
-    chance = scorer.chance_above(users, rows, items, request.good_from)
-    sums = {
-        "by_group": _errors(groups[rows], miss, USER_GROUPS),
-        "by_basis": _errors(scorer.basis(users, rows, items), miss, len(BASES)),
-        "by_history": _errors(np.digitize(users.counts, HISTORY_EDGES)[rows], miss, len(HISTORY_EDGES) + 1),
-        "in_training": int(np.isin(rows.astype(np.int64) * (len(scorer.item_ids) + 1) + items, seen).sum()),
-        "dropped": test.dropped,
-        "off_scale": (
-            int(((test.values < scale.low) | (test.values > scale.high)).sum()),
-            int(scale.is_far(test.values).sum()),
-        ),
-        "calibration": _sums_by(np.minimum(chance * _CALIBRATION_BINS, 9).astype(int), _CALIBRATION_BINS, chance, good),
-        **_list_sums(scorer, users, test, good, groups, request, cutoffs),
-    }
+class Outcomes(NamedTuple):
+    """Each array has a row of counts and then rows of sums, with a column per group."""
+
+    by_group: dict[str, Floats]  # for each metric's key
+    by_basis: Floats
+    by_history: Floats
+    calibration: Floats
+    lists: dict[str, float]
+    in_training: int
+    dropped: int
+    outside_scale: int
+    far_from_scale: int
+    score_counts: Sparse | None  # for two-valued ratings
+
+
+def outcomes(recommender: Recommender, users: Users, test: CleanRows, request: Request, cutoffs: list[int]) -> Outcomes:
+    """`users` are the test rows' users, in their order."""
+    scorer, pairs, scale = recommender.scorer, test.interactions, recommender.scorer.scale
+    rows, items, ratings = pairs.rows, scorer.catalogue.numbers(test.item_ids)[pairs.items], pairs.ratings
+    predictions, width = scorer.predict(users, rows, items), np.int64(len(scorer.catalogue) + 1)
+    miss, groups = predictions - ratings, (hash_ids(users.ids) >> np.uint64(32)).astype(np.int64) % USER_GROUPS
+    seen = users.interactions.rows.astype(np.int64) * width + users.interactions.items
+    good, chance = ratings > request.good_from, scorer.chance_above(users, rows, items, request.good_from)
+    judged, per_user = _list_metrics(recommender, users, test, good, request, cutoffs)
+    score_counts = None
     if scale.two_valued:
         bins = np.rint((predictions - scale.low) / (scale.high - scale.low) * _SCORE_BINS).astype(int)
-        positive = (test.values > scale.levels.mean()).astype(int)
-        sums["score_counts"] = sp.csr_matrix((np.ones(len(bins)), (positive, bins)), (2, _SCORE_BINS + 1))
-    return sums
+        positive = (ratings > scale.levels.mean()).astype(int)
+        score_counts = sp.csr_matrix((np.ones(len(bins)), (positive, bins)), (2, _SCORE_BINS + 1))
+    return Outcomes(
+        by_group={
+            RMSE.key: _errors(groups[rows], miss, USER_GROUPS),
+            NDCG.key: _sums_by(groups[judged], USER_GROUPS, per_user["ndcg_at_10"]),
+        },
+        by_basis=_errors(scorer.basis(users, rows, items), miss, len(BASES)),
+        by_history=_errors(np.digitize(users.counts, HISTORY_EDGES)[rows], miss, len(HISTORY_EDGES) + 1),
+        calibration=_sums_by(np.minimum(chance * _CALIBRATION_BINS, 9).astype(int), _CALIBRATION_BINS, chance, good),
+        lists={name: values.sum() for name, values in per_user.items()},
+        in_training=int(np.isin(rows.astype(np.int64) * width + items, seen).sum()),
+        dropped=test.dropped,
+        outside_scale=int(((ratings < scale.low) | (ratings > scale.high)).sum()),
+        far_from_scale=int(scale.is_far(ratings).sum()),
+        score_counts=score_counts,
+    )
 
 
-def shown_counts(scorer: Scorer, users: Users, request: Request) -> Ints:
-    """How many of these users' lists hold each item."""
-    return np.bincount(top_items(scorer, users, request).items, minlength=len(scorer.item_ids))
-
-
-def list_metrics(rows: Ints, ranks: Ints, hits: Bools, relevant: Ints, cutoff: int) -> dict[str, Floats]:
-    """Per user, from lists sorted by row and rank, with binary gains. `relevant` counts each user's relevant items."""
-    rows, ranks = rows[hits & (ranks <= cutoff)], ranks[hits & (ranks <= cutoff)]
-    found, possible = np.bincount(rows, minlength=len(relevant)), np.minimum(relevant, cutoff)
-    hits_so_far = np.arange(len(rows)) - np.searchsorted(rows, rows) + 1
-    ideal = np.cumsum(1 / np.log2(np.arange(cutoff) + 2))[possible - 1]
-    return {
-        "precision": found / cutoff,
-        "recall": found / relevant,
-        "ndcg": np.bincount(rows, 1 / np.log2(ranks + 1), len(relevant)) / ideal,
-        "map": np.bincount(rows, hits_so_far / ranks, len(relevant)) / possible,
-    }
-
-
-def curve_areas(negatives: Floats, positives: Floats) -> dict[str, float | None]:
-    """AUC and average precision, from counts per distinct score, lowest score first."""
-    if not (negatives.sum() and positives.sum()):
-        return {"auc": None, "aupr": None}
-    wins = positives @ (np.cumsum(negatives) - negatives / 2)
-    precision = np.cumsum(positives[::-1]) / np.cumsum((positives + negatives)[::-1])
-    return {
-        "auc": float(wins / positives.sum() / negatives.sum()),
-        "aupr": float(precision @ positives[::-1] / positives.sum()),
-    }
-
-
-def figures(sums: dict[str, Any], scorer: Scorer) -> dict[str, Any]:
-    judged, shown, counts = sums["list_groups"][0].sum(), sums["shown"], scorer.item_counts[:-1]
-    metrics = error_figures(sums["by_group"].sum(1))
-    metrics |= {name: float(total / judged) if judged else None for name, total in sorted(sums["lists"].items())}
-    if "score_counts" in sums:
-        used = np.unique(sums["score_counts"].indices)
-        metrics |= curve_areas(*sums["score_counts"][:, used].toarray())
+def figures(sums: Outcomes, shown: Ints, scorer: Scorer) -> dict[str, Any]:
+    """What metrics.json holds. `shown` is how many lists hold each item."""
+    judged, counts = sums.by_group[NDCG.key][0].sum(), scorer.item_counts
+    metrics = error_figures(sums.by_group[RMSE.key].sum(1))
+    metrics |= {name: float(summed / judged) if judged else None for name, summed in sorted(sums.lists.items())}
+    if sums.score_counts is not None:
+        metrics |= curve_areas(*sums.score_counts[:, np.unique(sums.score_counts.indices)].toarray())
     return metrics | {
         "coverage": float(np.mean(shown > 0)),
         "popularity_bias": float(shown @ counts / max(shown.sum(), 1) / (counts @ counts / counts.sum())),
         "ranked_users": int(judged),
-        "rows_in_training": sums["in_training"],
-        "rows_dropped": sums["dropped"],
-        "by_basis": _labelled(BASES, sums["by_basis"]),
-        "by_history": _labelled(HISTORY_LABELS, sums["by_history"]),
+        "rows_in_training": sums.in_training,
+        "rows_dropped": sums.dropped,
+        "by_basis": _labelled(BASES, sums.by_basis),
+        "by_history": _labelled(HISTORY_LABELS, sums.by_history),
         "calibration": [
             {"rows": int(count), "predicted": float(chance / count), "observed": float(good / count)}
-            for count, chance, good in sums["calibration"].T
+            for count, chance, good in sums.calibration.T
             if count
         ],
     }
 
 
-def _list_sums(
-    scorer: Scorer, users: Users, test: Ratings, good: Bools, groups: Ints, request: Request, cutoffs: list[int]
-) -> dict[str, Any]:
-    width = len(test.item_ids) + 1
-    relevant = np.unique(test.users[good].astype(np.int64) * width + test.items[good])
-    chosen, counts = np.unique(relevant // width, return_counts=True)
-    lists = top_items(scorer, users[chosen], request)
-    hits = np.isin(chosen[lists.rows] * width + places(test.item_ids, scorer.item_ids)[lists.items] % width, relevant)
-    per_user = {
+def _list_metrics(
+    recommender: Recommender, users: Users, test: CleanRows, good: Bools, request: Request, cutoffs: list[int]
+) -> tuple[Ints, dict[str, Floats]]:
+    """The users who have something to find, and each metric for each of them."""
+    pairs, width = test.interactions, len(test.item_ids) + 1
+    relevant = np.unique(pairs.rows[good].astype(np.int64) * width + pairs.items[good])
+    judged, counts = np.unique(relevant // width, return_counts=True)
+    lists = recommender.top_items(users[judged], request)
+    listed = Vocabulary(test.item_ids).numbers(recommender.scorer.item_ids)[lists.items] % width
+    hits = np.isin(judged[lists.rows] * width + listed, relevant)
+    return judged, {
         f"{name}_at_{cutoff}": values
         for cutoff in cutoffs
         for name, values in list_metrics(lists.rows, lists.ranks, hits, counts, cutoff).items()
-    }
-    return {
-        "lists": {name: values.sum() for name, values in per_user.items()},
-        "list_groups": _sums_by(groups[chosen], USER_GROUPS, per_user["ndcg_at_10"]),
     }
 
 
@@ -135,5 +122,5 @@ def error_figures(sums: Floats) -> dict[str, Any]:
     return {"rows": int(sums[0]), "rmse": float(np.sqrt(sums[1] / sums[0])), "mae": float(sums[2] / sums[0])}
 
 
-def _labelled(labels: Any, sums: Floats) -> dict[str, Any]:
+def _labelled(labels: Sequence[str], sums: Floats) -> dict[str, Any]:
     return {label: error_figures(column) for label, column in zip(labels, sums.T) if column[0]}

@@ -8,11 +8,11 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from sparkcf.data.cells import TableSchema, parse_times
 from sparkcf.data.columns import column, id_column, select_ratings
 from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import Table
-from sparkcf.data.ratings import RatingRules, parse_times
-from sparkcf.engine.parcels import joined
+from sparkcf.engine.shard_tables import joined
 from sparkcf.errors import InputError
 
 SPLITS = ("random", "kfold", "time", "new-users", "new-items")
@@ -22,7 +22,7 @@ def split(inputs: Inputs, how: str, share: float, folds: int, seed: int) -> list
     """(training inputs, test table) for each fold. Hashing keeps a pair's repeats on one side."""
     if not 0 < share < 1 or not 2 <= folds <= 20:
         raise InputError("--test-share must lie between 0 and 1, and --folds from 2 to 20.")
-    table, names = inputs.ratings, inputs.found_names
+    table, names = inputs.ratings, inputs.resolved_names
     if how == "time":
         table, masks = _by_time(inputs, share)
     else:
@@ -45,8 +45,8 @@ def _by_time(inputs: Inputs, share: float) -> tuple[Table, list[Column]]:
     if not names.time:
         raise InputError(f"--split time needs a time column, and {table.name} has none. Name it with --time-col.")
     schema = ", ".join(f"{name} {'double' if name == 'time' else kind}" for name, kind in frame.dtypes)
-    rules = RatingRules(table.name, day_first=table.options.day_first)
-    timed: DataFrame = frame.mapInArrow(partial(_with_seconds, rules), schema)
+    cells = TableSchema(table.name, day_first=table.options.day_first)
+    timed: DataFrame = frame.mapInArrow(partial(_with_seconds, cells), schema)
     cuts = timed.approxQuantile("time", [1 - share, 1.0], 1e-4)
     if not cuts or cuts[0] == cuts[1]:
         raise InputError(
@@ -56,7 +56,7 @@ def _by_time(inputs: Inputs, share: float) -> tuple[Table, list[Column]]:
     return replace(table, frame=renamed), [F.coalesce(column(names.time) > cuts[0], F.lit(False))]
 
 
-def _with_seconds(rules: RatingRules, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _with_seconds(cells: TableSchema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for table in joined(batches):
-        seconds = pa.array(parse_times(table["time"], rules), from_pandas=True)
+        seconds = pa.array(parse_times(table["time"], cells), from_pandas=True)
         yield from table.set_column(3, "time", seconds).to_batches()

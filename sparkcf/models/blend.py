@@ -1,22 +1,26 @@
 """`blend`: the spectral model and an RBM, weighted on validation ratings."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
-from sparkcf.arrays import Bools, Floats, Ints
+from sparkcf.core.arrays import Bools, Floats, Ints
+from sparkcf.core.metrics import RMSE
+from sparkcf.core.settings import setting
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Items, Users, UserShard
 from sparkcf.data.dataset import Dataset
-from sparkcf.data.users import Items, Users, UserShard
 from sparkcf.errors import InputError
-from sparkcf.models.groundwork import Groundwork
 from sparkcf.models.predictor import Fit, Predictor
 from sparkcf.models.rbm import sides
 from sparkcf.models.rbm.settings import RbmSettings
+from sparkcf.models.rbm.training import RbmWarmStart
 from sparkcf.models.spectral import fitting
+from sparkcf.models.spectral.factored import SpectralWarmStart
 from sparkcf.models.spectral.settings import SpectralSettings
-from sparkcf.models.validation import predict_held_out, rmse
-from sparkcf.settings import setting
+from sparkcf.models.statistics import Statistics
+from sparkcf.models.validation import predict_held_out
 
 _USUAL_WEIGHT, _PRIOR_RATINGS = 0.65, 2000
 
@@ -24,9 +28,25 @@ _USUAL_WEIGHT, _PRIOR_RATINGS = 0.65, 2000
 @dataclass(frozen=True)
 class BlendSettings(SpectralSettings, RbmSettings):
     side: Any = setting(None, "The RBM's side. Auto: item, if the driver can hold it.", str, choices=("user", "item"))
-    weight: float | None = setting(None, "The spectral model's share. Auto: from validation.", float, low=0, high=1)
+    weight: float | None = setting(
+        None, "The spectral model's share. Auto: from validation.", float, low=0, high=1, moves_weights=False
+    )
 
 
+class BlendFindings(TypedDict):
+    weight: float
+    spectral: dict[str, object]
+    rbm: dict[str, object]
+
+
+@stored("blend.warm_start", "spectral rbm")
+@dataclass(frozen=True)
+class BlendWarmStart:
+    spectral: SpectralWarmStart | None
+    rbm: RbmWarmStart | None
+
+
+@stored("blend", "first second weight first_width second_width")
 @dataclass(frozen=True)
 class Blend(Predictor):
     """A user's state is the two models' states, side by side."""
@@ -53,15 +73,18 @@ class Blend(Predictor):
             second, rows, items
         )
 
-    def matrix(self, users: Users) -> Floats:
+    def matrix(self, users: Users, items: slice) -> Floats:
         first, second = self._halves(users)
-        return self.weight * self.first.matrix(first) + (1 - self.weight) * self.second.matrix(second)
+        return self.weight * self.first.matrix(first, items) + (1 - self.weight) * self.second.matrix(second, items)
 
     def matrix_error(self) -> float:
         return self.weight * self.first.matrix_error() + (1 - self.weight) * self.second.matrix_error()
 
     def with_items(self, items: Items) -> Predictor:
         return replace(self, first=self.first.with_items(items), second=self.second.with_items(items))
+
+    def average_item(self) -> Predictor:
+        return replace(self, first=self.first.average_item(), second=self.second.average_item())
 
     def average_state(self) -> Floats | None:
         states = self.first.average_state(), self.second.average_state()
@@ -77,14 +100,16 @@ class Blend(Predictor):
         return self.first.item_vectors()
 
 
-def fit_blend(dataset: Dataset, ground: Groundwork, settings: BlendSettings, warm: dict[str, Any] | None) -> Fit:
+def fit_blend(
+    dataset: Dataset, statistics: Statistics, settings: BlendSettings, warm: BlendWarmStart | None
+) -> Fit[BlendWarmStart]:
     if settings.loss_function.two_valued:
         raise InputError("blend takes the squared or huber loss. For a two-valued loss, train spectral.")
-    warm = warm or {}
-    spectral = fitting.fit_spectral(dataset, ground, settings, warm.get("spectral"))
-    rbm = sides.fit_rbm(dataset, ground, _rbm_settings(dataset, settings), warm.get("rbm"))
+    warm = warm or BlendWarmStart(None, None)
+    spectral = fitting.fit_spectral(dataset, statistics, settings, warm.spectral)
+    rbm = sides.fit_rbm(dataset, statistics, _rbm_settings(dataset, settings), warm.rbm)
     trained = dataset.totals.training_counts > 0
-    moments, count, (nobody, *_) = dataset.shards.total(_error_moments, spectral.checked, rbm.checked, trained)
+    moments, count, (nobody, *_) = dataset.shards.aggregate(_error_moments, spectral.validated, rbm.validated, trained)
     weight = settings.weight
     if weight is None:
         # Least squares, drawn towards the usual weight when there are few validation ratings.
@@ -92,21 +117,15 @@ def fit_blend(dataset: Dataset, ground: Groundwork, settings: BlendSettings, war
         weight = float((count * np.clip(best, 0, 1) + _PRIOR_RATINGS * _USUAL_WEIGHT) / (count + _PRIOR_RATINGS))
     shares = np.array([weight, 1 - weight])
     # The exact solver's rank can change in the finishing epochs, so each blend has widths of its own.
-    pairs = [(spectral.predictor, rbm.predictor), (spectral.checked, rbm.checked)]
-    final, checked = (Blend(*pair, weight, *(half.states(nobody).shape[1] for half in pair)) for pair in pairs)
-    return Fit(
-        final,
-        checked,
-        rmse(np.array([shares @ moments @ shares, count])),
-        spectral.history,
-        {
-            "weight": weight,
-            "spectral": spectral.findings,
-            "rbm": {**rbm.findings, "history": rbm.history},
-            "warm_start": spectral.findings["warm_start"] or rbm.findings["warm_start"],
-        },
-        {"spectral": spectral.warm, "rbm": rbm.warm},
+    pairs = [(spectral.predictor, rbm.predictor), (spectral.validated, rbm.validated)]
+    final, validated = (Blend(*pair, weight, *(half.states(nobody).shape[1] for half in pair)) for pair in pairs)
+    findings = BlendFindings(
+        weight=weight,
+        spectral={**spectral.findings, "warm_start": spectral.resumed},
+        rbm={**rbm.findings, "warm_start": rbm.resumed, "history": rbm.history},
     )
+    error, to_keep = RMSE.value(np.array([count, shares @ moments @ shares])), BlendWarmStart(spectral.warm, rbm.warm)
+    return Fit(final, validated, error, spectral.history, findings, to_keep, spectral.resumed or rbm.resumed)
 
 
 def driver_bytes(dataset: Dataset, settings: BlendSettings) -> float:

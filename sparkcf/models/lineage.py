@@ -1,69 +1,75 @@
 """What weights were trained on and with, and whether a few epochs from them can still match a cold start."""
 
-from dataclasses import fields
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from sparkcf.arrays import Floats, Ints
-from sparkcf.data.dataset import Dataset
-from sparkcf.data.users import UserShard
-from sparkcf.engine.parcels import hash_ids
-from sparkcf.settings import Settings, as_plain
+from sparkcf.core.arrays import Floats
+from sparkcf.core.setting_groups import ModelSettings, all_declared
+from sparkcf.core.settings import as_plain, declaration, declared
+from sparkcf.core.stored import stored
+from sparkcf.data.dataset import Dataset, DataSummary
 
 # The share of the ratings that may come or go between cold starts. It is summed over the nights, as the lag is.
 _MOST_DRIFT = 0.12
-_BUCKETS = 4096
-# These leave the best weights where they are.
-_HARMLESS = {each.name for each in fields(Settings)} | {"certificate_steps", "estimate", "weight"}
 
 
-def recorded(settings: dict[str, Any], summary: dict[str, Any]) -> dict[str, Any]:
-    """As much of a lineage as a manifest holds."""
-    attributes = {
-        side: sorted(name for name, note in summary[side].items() if not note.startswith("skipped"))
-        for side in ("user_attributes", "item_attributes")
-    }
-    return {"choices": settings | attributes, "ratings": summary["ratings"], "drift": 0.0}
+@stored("lineage", "choices ratings drift sketch")
+@dataclass(frozen=True)
+class Lineage:
+    choices: dict[str, Any]  # settings, and which attributes and kernels there were
+    ratings: int
+    drift: float = 0.0
+    sketch: Floats | None = None
+
+    @classmethod
+    def recorded(cls, settings: Mapping[str, Any], summary: DataSummary) -> "Lineage":
+        """As much as a manifest holds."""
+        sides = {"user_attributes": summary["user_attributes"], "item_attributes": summary["item_attributes"]}
+        attributes = {
+            side: sorted(name for name, note in notes.items() if not note.startswith("skipped"))
+            for side, notes in sides.items()
+        }
+        return cls({**settings, **attributes}, summary["ratings"])
+
+    @classmethod
+    def of(cls, dataset: Dataset, settings: ModelSettings) -> "Lineage":
+        kernels = {"user_kernel": dataset.user_kernel_width > 0, "item_kernel": dataset.items.kernel.shape[1] > 0}
+        return replace(cls.recorded(as_plain(settings) | kernels, dataset.summary), sketch=dataset.totals.sketch)
+
+    def drift_to(self, new: "Lineage") -> float:
+        """The share of the ratings that came or went since the last cold start. A changed rating did both."""
+        changed = abs(new.ratings - self.ratings)
+        if self.sketch is not None and new.sketch is not None:
+            changed = max(changed, np.sum((new.sketch - self.sketch) ** 2))
+        return float(self.drift + changed / self.ratings)
+
+    def reason_to_start_cold(self, new: "Lineage", model: type[ModelSettings]) -> str | None:
+        before, now = self.choices, new.choices
+        harmless = {
+            *all_declared(),
+            *(name for name, each in declared(model).items() if not declaration(each).moves_weights),
+        }
+        names = [name for name in now if name not in harmless and before.get(name, now[name]) != now[name]]
+        if before["epochs"] and (now["epochs"] is None or now["epochs"] > before["epochs"]):
+            names.append("epochs")  # the old weights may have been cut short
+        if names:
+            return ", ".join(f"{name} changed from {_shown(before[name])} to {_shown(now[name])}" for name in names)
+        if (share := self.drift_to(new)) > _MOST_DRIFT:
+            return (
+                f"the ratings have changed by {share:.1%} since the last cold start, "
+                f"and a warm start keeps up with only {_MOST_DRIFT:.0%}"
+            )
+        return None
 
 
-def lineage_of(dataset: Dataset, settings: Settings) -> dict[str, Any]:
-    lineage = recorded(as_plain(settings), dataset.summary)
-    lineage["choices"]["user_kernel"] = dataset.user_kernel_width > 0
-    lineage["choices"]["item_kernel"] = dataset.items.kernel.shape[1] > 0
-    return lineage | {"sketch": dataset.shards.total(_sketch, hash_ids(dataset.items.ids))}
-
-
-def drift(old: dict[str, Any], new: dict[str, Any]) -> float:
-    """The share of the ratings that came or went since the last cold start. A changed rating did both."""
-    changed = abs(new["ratings"] - old["ratings"])
-    if "sketch" in old:
-        changed = max(changed, np.sum((new["sketch"] - old["sketch"]) ** 2))
-    return float(old["drift"] + changed / old["ratings"])
-
-
-def reason_to_start_cold(old: dict[str, Any], new: dict[str, Any]) -> str | None:
-    before, now = old["choices"], new["choices"]
-    names = [name for name in now if name not in _HARMLESS and before.get(name, now[name]) != now[name]]
-    if before["epochs"] and (now["epochs"] is None or now["epochs"] > before["epochs"]):
-        names.append("epochs")  # the old weights may have been cut short
-    if names:
-        return ", ".join(f"{name} changed from {_shown(before[name])} to {_shown(now[name])}" for name in names)
-    if (share := drift(old, new)) > _MOST_DRIFT:
-        return (
-            f"the ratings have changed by {share:.1%} since the last cold start, "
-            f"and a warm start keeps up with only {_MOST_DRIFT:.0%}"
-        )
-    return None
-
-
-def _sketch(shard: UserShard, item_hashes: Ints) -> Floats:
-    """A count sketch: the squared distance between two estimates how many ratings are in only one of them."""
-    users, ratings = shard.users, shard.users.ratings
-    pairs = np.repeat(hash_ids(users.ids), users.counts) + np.uint64(3) * item_hashes[ratings.indices]
-    hashes = pd.util.hash_array(pairs + pd.util.hash_array(ratings.data)).view(np.int64)
-    return np.bincount(hashes % _BUCKETS, np.sign(hashes), _BUCKETS).astype(np.float64)
+@stored("warm_start", "weights lineage")
+@dataclass(frozen=True)
+class WarmStart:
+    weights: object  # what the model's fit kept
+    lineage: Lineage | None
 
 
 def _shown(value: Any) -> str:

@@ -1,20 +1,24 @@
 """What every model gives the rest of the package."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from sparkcf.arrays import Floats, Ints
-from sparkcf.data.users import Items, Users
-from sparkcf.engine.batches import chunks
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.batches import chunks
+from sparkcf.core.users import Items, Users
+from sparkcf.core.vocabulary import UNKNOWN
+from sparkcf.engine.progress import History
+
+W = TypeVar("W")
 
 
 class Predictor(ABC):
     """A model's parameters, as a frozen dataclass of arrays.
 
-    Per-item arrays end with one row more than the catalogue: item -1, which has no ratings and average attributes.
     Predictions are on the rating scale, and need no clipping: the scorer does that, and handles newcomers.
     """
 
@@ -27,12 +31,16 @@ class Predictor(ABC):
         """The prediction for each (rows[n], items[n])."""
 
     @abstractmethod
-    def matrix(self, users: Users) -> Floats:
-        """(users, items + 1): every prediction, to within `matrix_error` standard deviations of the ratings."""
+    def matrix(self, users: Users, items: slice) -> Floats:
+        """(users, items) for a range of the catalogue, to within `matrix_error` standard deviations of the ratings."""
 
     @abstractmethod
     def with_items(self, items: Items) -> "Predictor":
         """The same model, with these unrated items added to the end of the catalogue."""
+
+    @abstractmethod
+    def average_item(self) -> "Predictor":
+        """A model that predicts from the same states, whose one item has average attributes and no ratings."""
 
     def matrix_error(self) -> float:
         return 1e-4
@@ -58,23 +66,26 @@ class Predictor(ABC):
 
 
 @dataclass(frozen=True)
-class Fit:
+class Fit(Generic[W]):
     predictor: Predictor
-    checked: Predictor  # as it stood before it saw the validation ratings
-    validation_rmse: float | None
-    history: list[dict[str, Any]] = field(default_factory=list)
-    findings: dict[str, Any] = field(default_factory=dict)  # for the log and the manifest
-    warm: dict[str, Any] = field(default_factory=dict)  # where tomorrow's run can start; never saw validation ratings
+    validated: Predictor  # as it stood before it saw the validation rows
+    validation: float | None  # by the task's metric
+    history: History = field(default_factory=list)
+    findings: Mapping[str, object] = field(default_factory=dict)  # a model's own entries in the manifest
+    warm: W | None = None  # where tomorrow's run can start; it never saw the validation rows
+    resumed: bool = False
+    cold_because: str | None = None  # why the weights that it was offered were passed over
 
 
-def before_last(rows: Floats, added: Floats | int) -> Floats:
-    """A per-item array with new rows, or that many copies of item -1, ahead of item -1."""
-    new = np.repeat(rows[-1:], added, axis=0) if isinstance(added, int) else added
-    return np.concatenate([rows[:-1], new.astype(rows.dtype), rows[-1:]])
+def extended(rows: Floats, added: Floats | int) -> Floats:
+    """A per-item array with more rows, or with that many rows of zeros."""
+    new = np.zeros((added, *rows.shape[1:])) if isinstance(added, int) else added
+    return np.concatenate([rows, new.astype(rows.dtype)])
 
 
 def with_zero_row(rows: Floats) -> Floats:
-    return np.concatenate([rows, np.zeros((1, *rows.shape[1:]), rows.dtype)])
+    """For a kernel to gather from, where padding points one past the last row."""
+    return extended(rows, 1)
 
 
 def paired_dots(left: Floats, rows: Ints, right: Floats, columns: Ints) -> Floats:
@@ -84,8 +95,8 @@ def paired_dots(left: Floats, rows: Ints, right: Floats, columns: Ints) -> Float
     return dots
 
 
-def carried_over(old: Floats, found: Ints, fresh: Floats) -> Floats:
-    """`fresh`, with the old row wherever `found` names one."""
-    merged = fresh.copy()
-    merged[: len(found)][found >= 0] = old[found[found >= 0]]
+def carried_over(old: Floats, numbers: Ints, fresh: Floats) -> Floats:
+    """`fresh`, with the old row wherever `numbers` names one."""
+    merged, known = fresh.copy(), numbers != UNKNOWN
+    merged[: len(numbers)][known] = old[numbers[known]]
     return merged

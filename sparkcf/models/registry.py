@@ -1,40 +1,51 @@
-"""Every model by name. Adding one takes a line here."""
+"""Every model by name, with all that the rest of the package knows of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Generic
 
+from sparkcf.core.setting_groups import M, ModelSettings
 from sparkcf.data.dataset import Dataset
 from sparkcf.errors import unknown_name
 from sparkcf.models import blend
 from sparkcf.models.baselines import als, alternating, dirac, neighbours, plain
-from sparkcf.models.predictor import Fit
+from sparkcf.models.predictor import Fit, W
 from sparkcf.models.rbm import sides
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.spectral import fitting
+from sparkcf.models.spectral.problem import usual_weights
 from sparkcf.models.spectral.settings import SpectralSettings
-from sparkcf.settings import Settings
+from sparkcf.models.statistics import Statistics
 
 
-def _small(dataset: Dataset, settings: Any) -> float:
+def _small(dataset: Dataset, settings: ModelSettings) -> float:
     return 4.0 * 60 * len(dataset.items) * (getattr(settings, "rank", 0) + 1)
 
 
 @dataclass(frozen=True)
-class Entry:
-    settings: type[Settings]
-    fit: Callable[..., Fit]  # (dataset, groundwork, settings, warm start or None)
-    driver_bytes: Callable[[Dataset, Any], float] = _small
+class Entry(Generic[M, W]):
+    settings: type[M]
+    fit: Callable[[Dataset, Statistics, M, W | None], Fit[W]]
+    driver_bytes: Callable[[Dataset, M], float] = _small
+    memory_remedy: Callable[[M], str] = lambda _: "Lower rank or hidden"
+    auto_values: Callable[[Dataset], Mapping[str, float | None]] = lambda _: {}  # where `tune` starts; None: left out
     rank_by: str = "relevance"
+    takes_kernels: bool = False
+    has_distribution: bool = False
+    needs_spark: bool = False  # it cannot train inside one task
+    tunes_itself: bool = False  # in `compare`, settings that are meant for every model do not reach it
 
 
-MODELS = {
-    "lcrbm": Entry(RbmSettings, sides.fit_rbm, sides.driver_bytes),
-    "sparse-lcrbm": Entry(RbmSettings, partial(sides.fit_rbm, sparse=True), sides.driver_bytes),
-    "rbm": Entry(RbmSettings, partial(sides.fit_rbm, labelled=False), sides.driver_bytes),
-    "spectral": Entry(SpectralSettings, fitting.fit_spectral, fitting.driver_bytes),
-    "blend": Entry(blend.BlendSettings, blend.fit_blend, blend.driver_bytes),
+_RBM = Entry(RbmSettings, sides.fit_rbm, sides.driver_bytes, sides.memory_remedy, has_distribution=True)
+_WITH_KERNELS: dict[str, Any] = {"auto_values": usual_weights, "takes_kernels": True}
+
+MODELS: dict[str, Entry[Any, Any]] = {
+    "lcrbm": _RBM,
+    "sparse-lcrbm": replace(_RBM, fit=partial(sides.fit_rbm, sparse=True)),
+    "rbm": replace(_RBM, fit=partial(sides.fit_rbm, labelled=False)),
+    "spectral": Entry(SpectralSettings, fitting.fit_spectral, fitting.driver_bytes, **_WITH_KERNELS),
+    "blend": Entry(blend.BlendSettings, blend.fit_blend, blend.driver_bytes, **_WITH_KERNELS),
     "pmf": Entry(dirac.PmfSettings, dirac.fit_dirac),
     "matrix-completion": Entry(dirac.CompletionSettings, dirac.fit_dirac),
     "sparse-mf": Entry(alternating.SparseSettings, alternating.fit_alternating, alternating.driver_bytes),
@@ -42,12 +53,17 @@ MODELS = {
     "lcmc": Entry(alternating.LcmcSettings, alternating.fit_alternating, alternating.driver_bytes),
     "knn": Entry(neighbours.KnnSettings, neighbours.fit_knn),
     "bias": Entry(plain.BiasSettings, plain.fit_bias),
-    "popularity": Entry(Settings, plain.fit_popularity, rank_by="popularity"),
-    "als": Entry(als.AlsSettings, als.fit_als, rank_by="rating"),
+    "popularity": Entry(ModelSettings, plain.fit_popularity, rank_by="popularity"),
+    "als": Entry(als.AlsSettings, als.fit_als, rank_by="rating", needs_spark=True, tunes_itself=True),
 }
+MAIN_MODELS = ("spectral", "lcrbm")  # the two papers'; the first is the one to start with
 
 
-def entry(name: str) -> Entry:
+def entry(name: str) -> Entry[Any, Any]:
     if name not in MODELS:
         raise unknown_name("model", name, MODELS)
     return MODELS[name]
+
+
+def names_of(wanted: Callable[[Entry[Any, Any]], bool]) -> list[str]:
+    return [name for name, model in MODELS.items() if wanted(model)]

@@ -1,17 +1,22 @@
 """A predictor made safe to serve: an answer for every pair, newcomers included, and what it rests on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit, logit, ndtr
 
-from sparkcf.arrays import Bools, Floats, Ints, Strings
+from sparkcf.core.arrays import Bools, Floats, Ints, Strings
+from sparkcf.core.interactions import Interactions
+from sparkcf.core.scale import Scale
+from sparkcf.core.stored import stored
+from sparkcf.core.task import TASKS, Task
+from sparkcf.core.users import Items, Users, stacked
+from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.data.encoding import Encoding, has_labels
-from sparkcf.data.scale import Scale
-from sparkcf.data.users import Items, Users, kept_entries, stacked
-from sparkcf.models.exposure import Exposure
-from sparkcf.models.predictor import Predictor, before_last
+from sparkcf.models.predictor import Predictor, extended
 
 BASES = ("fallback", "attributes", "ratings")  # weakest first
 FALLBACK, ATTRIBUTES, RATINGS = range(3)
@@ -19,14 +24,22 @@ FALLBACK, ATTRIBUTES, RATINGS = range(3)
 MEAN_PRIOR = 3.0
 
 
+@stored(
+    "scorer",
+    "predictor scale noise catalogue item_counts item_means item_described user_encoding item_encoding "
+    "user_kernel_width item_kernel_width",
+    task="task_name",
+)
 @dataclass(frozen=True)
 class Scorer:
+    """Its methods take `UNKNOWN` for an item that is not in the catalogue."""
+
+    task_name: str
     predictor: Predictor
-    exposure: Exposure
     scale: Scale
     noise: float
-    item_ids: Strings
-    item_counts: Floats  # these three end with item -1
+    catalogue: Vocabulary
+    item_counts: Floats
     item_means: Floats
     item_described: Bools
     user_encoding: Encoding
@@ -34,66 +47,82 @@ class Scorer:
     user_kernel_width: int
     item_kernel_width: int
 
+    @property
+    def task(self) -> Task:
+        return TASKS[self.task_name]
+
+    @property
+    def item_ids(self) -> Strings:
+        return self.catalogue.ids
+
     def with_items(self, items: Items) -> "Scorer":
         return replace(
             self,
             predictor=self.predictor.with_items(items),
-            exposure=self.exposure.with_items(items.labels),
-            item_ids=np.concatenate([self.item_ids, items.ids]),
-            item_counts=before_last(self.item_counts, len(items)),
-            item_means=before_last(self.item_means, len(items)),
-            item_described=before_last(self.item_described, is_described(items)),
+            catalogue=Vocabulary(np.concatenate([self.item_ids, items.ids])),
+            item_counts=extended(self.item_counts, len(items)),
+            item_means=extended(self.item_means, np.full(len(items), self.scale.mean)),
+            item_described=extended(self.item_described, is_described(items)),
         )
+
+    def blank_user(self) -> Users:
+        """Someone of whom nothing is known, and who has not been through the model."""
+        labels = sp.csr_matrix((1, len(self.user_encoding.names)), dtype=np.float32)
+        kernel = np.zeros((1, self.user_kernel_width), np.float32)
+        return Users(np.array([""], object), Interactions.none(1, len(self.catalogue)), labels, kernel)
 
     def informative(self, users: Users) -> Users:
         """Without their ratings of items that the model has learnt nothing about."""
-        known = self.item_counts[users.ratings.indices] > 0
-        return users if known.all() else replace(users, ratings=kept_entries(users.ratings, known))
+        known = self.item_counts[users.interactions.items] > 0
+        return users if known.all() else users.kept(known)
 
     def with_states(self, users: Users) -> Users:
         return replace(users, states=self.predictor.states(self.informative(users)).astype(np.float32))
 
     def basis(self, users: Users, rows: Ints, items: Ints) -> Ints:
-        return np.minimum(self._user_basis(users)[rows], self._item_basis()[items])
+        return np.minimum(self._user_basis(users)[rows], self._item_basis(items))
 
     def predict(self, users: Users, rows: Ints, items: Ints) -> Floats:
         """On the rating scale. For a newcomer: the other side's plain mean, plus what its attributes add."""
-        users = self.informative(users)
-        predictions = self.predictor.pairs(users, rows, items).astype(np.float64)
-        new_user, new_item = users.counts[rows] == 0, self.item_counts[items] == 0
+        users, item_basis = self.informative(users), self._item_basis(items)
+        predictions = self._pairs(users, rows, items).astype(np.float64)
+        new_user, new_item = users.counts[rows] == 0, item_basis != RATINGS
         if (new := new_user | new_item).any():
             rows, items, new_user, new_item = rows[new], items[new], new_user[new], new_item[new]
-            plain = np.where(new_user, self.item_means[items], self.user_means(users)[rows])
+            item_means = np.where(new_item, self.scale.mean, self.item_means[items])
+            plain = np.where(new_user, item_means, self.user_means(users)[rows])
             # Where one side is only a fallback, both predictions use the average for it.
-            guessed_user, guessed_item = (
-                self._user_basis(users)[rows] == FALLBACK,
-                self._item_basis()[items] == FALLBACK,
-            )
-            users = self._with_average(users)
-            own = self.predictor.pairs(users, np.where(guessed_user, -1, rows), np.where(guessed_item, -1, items))
-            usual = self.predictor.pairs(users, np.where(new_user, -1, rows), np.where(new_item, -1, items))
+            guessed_user, guessed_item = self._user_basis(users)[rows] == FALLBACK, item_basis[new] == FALLBACK
+            average, users = len(users), self._with_average(users)
+            own = self._pairs(users, np.where(guessed_user, average, rows), np.where(guessed_item, UNKNOWN, items))
+            usual = self._pairs(users, np.where(new_user, average, rows), np.where(new_item, UNKNOWN, items))
             predictions[new] = self._shifted(plain, own, usual)
-        return np.clip(predictions, self.scale.low, self.scale.high)
+        return np.clip(predictions, *self.task.output_range(self.scale))
 
-    def ceiling(self, users: Users) -> Floats:
+    def ceiling(self, users: Users, items: slice) -> Floats:
         """(users, items): no prediction is above these."""
-        users = self.informative(users)
-        new_user, new_item = users.counts == 0, self.item_counts == 0
-        raw = self.predictor.matrix(self._with_average(users))
-        matrix, usual = raw[:-1], raw[-1]
-        matrix[self._user_basis(users) == FALLBACK] = usual
-        matrix[:, self._item_basis() == FALLBACK] = matrix[:, -1:]
-        for_new_users = self._shifted(self.item_means, matrix[new_user], np.where(new_item, usual[-1], usual))
-        matrix[:, new_item] = self._shifted(self.user_means(users)[:, None], matrix[:, new_item], matrix[:, -1:])
+        users, item_basis = self.informative(users), self._item_basis(np.arange(len(self.catalogue))[items])
+        new_user, new_item, everyone = users.counts == 0, item_basis != RATINGS, self._with_average(users)
+        raw, by_user = self.predictor.matrix(everyone, items), self.predictor.average_item().matrix(everyone, slice(1))
+        raw[:, item_basis == FALLBACK] = by_user
+        matrix, by_item = raw[:-1], raw[-1]
+        matrix[self._user_basis(users) == FALLBACK] = by_item
+        usual = np.where(new_item, by_user[-1], by_item)
+        for_new_users = self._shifted(self.item_means[items], matrix[new_user], usual)
+        matrix[:, new_item] = self._shifted(self.user_means(users)[:, None], matrix[:, new_item], by_user[:-1])
         matrix[new_user] = for_new_users
         matrix += self.predictor.matrix_error() * self.scale.deviation
-        return np.maximum(matrix[:, :-1], np.float32(self.scale.low + 1e-4 * self.scale.deviation))
+        return np.maximum(matrix, np.float32(self.scale.low + 1e-4 * self.scale.deviation))
+
+    def has_distribution(self) -> bool:
+        nothing = np.zeros(0, int)
+        return self.predictor.distribution(self.with_states(self.blank_user()), nothing, nothing) is not None
 
     def distribution(self, users: Users, rows: Ints, items: Ints) -> Floats | None:
         """The model's own probabilities. A newcomer's are tilted, so that their mean is the prediction."""
         users = self.informative(users)
-        probabilities = self.predictor.distribution(users, rows, items)
-        new = (users.counts[rows] == 0) | (self.item_counts[items] == 0)
+        probabilities = self._ask(lambda model, rows, items: model.distribution(users, rows, items), rows, items)
+        new = (users.counts[rows] == 0) | (self._item_basis(items) != RATINGS)
         if probabilities is not None and new.any():
             means = self.predict(users, rows[new], items[new])
             probabilities[new] = _tilted(probabilities[new], self.scale.levels, means)
@@ -116,20 +145,29 @@ class Scorer:
         return predictions
 
     def user_means(self, users: Users) -> Floats:
-        return (users.row_sums(users.ratings.data) + MEAN_PRIOR * self.scale.mean) / (users.counts + MEAN_PRIOR)
+        return (users.row_sums(users.interactions.ratings) + MEAN_PRIOR * self.scale.mean) / (users.counts + MEAN_PRIOR)
 
     def _user_basis(self, users: Users) -> Ints:
         described = is_described(users) & (self.predictor.average_state() is not None)
         return np.where(self.informative(users).counts > 0, RATINGS, described * ATTRIBUTES)
 
-    def _item_basis(self) -> Ints:
-        described = self.item_described & self.predictor.reads_item_attributes()
-        return np.where(self.item_counts > 0, RATINGS, described * ATTRIBUTES)
+    def _item_basis(self, items: Ints) -> Ints:
+        described = self.item_described[items] & self.predictor.reads_item_attributes()
+        return np.where(self.item_counts[items] > 0, RATINGS, described * ATTRIBUTES) * (items != UNKNOWN)
+
+    def _pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
+        return self._ask(lambda model, rows, items: model.pairs(users, rows, items), rows, items)
+
+    def _ask(self, question: Callable[[Predictor, Ints, Ints], Floats | None], rows: Ints, items: Ints) -> Any:
+        """The average item answers for those that are not in the catalogue."""
+        answers, unknown = question(self.predictor, rows, np.maximum(items, 0)), np.flatnonzero(items == UNKNOWN)
+        if answers is not None and len(unknown):
+            answers[unknown] = question(self.predictor.average_item(), rows[unknown], np.zeros_like(unknown))
+        return answers
 
     def _with_average(self, users: Users) -> Users:
-        """These users and then user -1, who has average attributes and no ratings."""
-        nobody = blank_users(np.array([""], object), self)
-        average = self.predictor.average_state()
+        """These users, and then one who has average attributes and no ratings."""
+        nobody, average = self.blank_user(), self.predictor.average_state()
         states = self.predictor.states(nobody) if average is None else average[None]
         return stacked([users, replace(nobody, states=states.astype(np.float32))])
 
@@ -142,15 +180,6 @@ class Scorer:
 
 def is_described(side: Users | Items) -> Bools:
     return has_labels(side.labels) | side.kernel.any(1)
-
-
-def blank_users(ids: Strings, scorer: Scorer) -> Users:
-    return Users(
-        ids,
-        sp.csr_matrix((len(ids), len(scorer.item_ids)), dtype=np.float32),
-        sp.csr_matrix((len(ids), len(scorer.user_encoding.names)), dtype=np.float32),
-        np.zeros((len(ids), scorer.user_kernel_width), np.float32),
-    )
 
 
 def _tilted(probabilities: Floats, levels: Floats, means: Floats) -> Floats:

@@ -7,13 +7,15 @@ import numpy as np
 import scipy.sparse as sp
 from pyspark.sql import functions as F
 
-from sparkcf.arrays import Floats, Ints, Sparse
-from sparkcf.data.users import Users, places
-from sparkcf.engine.batches import row_numbers
+from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.sparse import row_numbers
+from sparkcf.core.users import Users
+from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.models.scorer import Scorer
 from sparkcf.publishing.readback import require_scored, users_of
-from sparkcf.scoring.ranking import Request, top_items
-from sparkcf.store.version import Contents
+from sparkcf.ranking.recommender import Recommender
+from sparkcf.ranking.request import Request, UserRules
+from sparkcf.store.version import ModelVersion
 
 _WANTED_USERS, _MOST_USERS, _MOST_RATINGS = 500, 10_000, 500_000
 _JUDGED_RATINGS, _LISTED_USERS, _TOP_K = 20_000, 200, 10
@@ -38,26 +40,26 @@ class Comparison:
     lists_moved: float | None  # the share of the top 10 that differs
 
 
-def compare_versions(served: Contents, new: Contents) -> Comparison:
+def compare_versions(served: ModelVersion, new: ModelVersion) -> Comparison:
     old_users, new_users = _samples(served, new)
     old, now = served.scorer, new.scorer
-    old_rated, new_rated = old.item_counts[:-1] > 0, now.item_counts[:-1] > 0
-    to_old = places(old.item_ids, now.item_ids)
+    old_rated, new_rated = old.item_counts > 0, now.item_counts > 0
+    to_old = old.catalogue.numbers(now.item_ids)
     to_old[~(old_rated[to_old] & new_rated)] = -1
-    found = places(old_users.ids, new_users.ids)
+    matches = Vocabulary(old_users.ids).numbers(new_users.ids)
     raters = served.manifest["data"]["raters"], new.manifest["data"]["raters"]
     fewer = min(len(old_users), len(new_users))
-    users = Overlap(*raters, share=float((found >= 0).sum() / fewer) if fewer else None)
+    users = Overlap(*raters, share=float((matches >= 0).sum() / fewer) if fewer else None)
     rated = int(old_rated.sum()), int(new_rated.sum())
     items = Overlap(*rated, share=float((to_old >= 0).sum() / min(rated)))
-    before, after = old_users[found[found >= 0]], new_users[np.flatnonzero(found >= 0)]
+    before, after = old_users[matches[matches >= 0]], new_users[np.flatnonzero(matches >= 0)]
     miss = _misses(old, before, after.ratings, to_old)
     error = math.sqrt(np.mean(miss**2)) if len(miss) else None
-    moved = _lists_moved(old, before[:_LISTED_USERS], now, after[:_LISTED_USERS], to_old)
+    moved = _lists_moved(served.recommender, before[:_LISTED_USERS], new.recommender, after[:_LISTED_USERS], to_old)
     return Comparison(users, items, error, len(miss), _changes(before.ratings, after.ratings, to_old), moved)
 
 
-def _samples(served: Contents, new: Contents) -> list[Users]:
+def _samples(served: ModelVersion, new: ModelVersion) -> list[Users]:
     """Each version's raters whose ids hash below one bound, so that a user of both is in both samples or neither."""
     data = [each.manifest["data"] for each in (served, new)]
     share = min(
@@ -90,19 +92,18 @@ def _changes(before: Sparse, after: Sparse, to_old: Ints) -> Floats:
     return after.data[known][new].astype(np.float64) - before.data[old]
 
 
-def _lists_moved(old: Scorer, before: Users, now: Scorer, after: Users, to_old: Ints) -> float | None:
+def _lists_moved(old: Recommender, before: Users, now: Recommender, after: Users, to_old: Ints) -> float | None:
     """Like for like: both by default relevance, over the items that both know and that neither saw the user rate."""
     shared = np.flatnonzero(to_old >= 0)
     if not len(before) or not len(shared):
         return None
-    old_to_new = sp.csr_matrix((np.ones(len(shared)), (to_old[shared], shared)), (len(old.item_ids), len(to_old)))
+    old_to_new = sp.csr_matrix(
+        (np.ones(len(shared)), (to_old[shared], shared)), (len(old.scorer.catalogue), len(to_old))
+    )
 
-    def listed(scorer: Scorer, users: Users, mapping: Sparse, other: Users) -> Sparse:
-        request = Request(_TOP_K, "relevance", scorer.scale.good_from(None), eligible=mapping.getnnz(0) > 0)
-        seen = sp.csr_matrix(
-            (np.ones(other.ratings.nnz), other.ratings.indices, other.ratings.indptr), other.ratings.shape
-        )
-        lists = top_items(scorer, users, request, denied=seen @ mapping)
+    def listed(model: Recommender, users: Users, mapping: Sparse, other: Users) -> Sparse:
+        request = Request(_TOP_K, "relevance", model.scorer.scale.good_from(None), eligible=mapping.getnnz(0) > 0)
+        lists = model.top_items(users, request, UserRules(denied=other.interactions.pattern() @ mapping))
         return sp.csr_matrix((np.ones(len(lists.rows)), (lists.rows, lists.items)), users.ratings.shape)
 
     old_lists, new_lists = listed(old, before, old_to_new.T, after) @ old_to_new, listed(now, after, old_to_new, before)

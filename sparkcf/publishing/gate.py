@@ -3,16 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from sparkcf.arrays import Floats
-from sparkcf.data.scale import Scale
+from sparkcf.core.arrays import Floats
+from sparkcf.core.scale import Scale
+from sparkcf.core.setting_groups import GateSettings
+from sparkcf.core.task import TASKS
 from sparkcf.models.registry import entry
 from sparkcf.models.scorer import Scorer
 from sparkcf.publishing.comparison import Comparison, Overlap
-from sparkcf.settings import Settings
-
-Manifest = dict[str, Any]
+from sparkcf.store.manifest import CheckRecord, Manifest, metric_of, validation_figures
 
 # With this many times the ratings, a model has good reason to list other items.
 _GROWTH_THAT_MOVES_LISTS = 2
@@ -25,28 +24,32 @@ class Check:
     passed: bool | None  # None if it cannot apply
     finding: str  # both figures, or why it cannot apply
 
-    def objection(self, settings: Settings) -> str:
+    def record(self) -> CheckRecord:
+        return CheckRecord(setting=self.setting, passed=self.passed, finding=self.finding)
+
+    def objection(self, settings: GateSettings) -> str:
         return f"{self.finding}, past {self.setting} ({getattr(settings, self.setting):g})"
 
 
-def against_baseline(new: Manifest, served: Manifest | None, settings: Settings) -> Check:
-    error, baseline = new["validation_rmse"], new["baseline_rmse"]
-    if error is None or baseline is None:
+def against_baseline(new: Manifest, served: Manifest | None, settings: GateSettings) -> Check:
+    (figure, baseline), metric = validation_figures(new), metric_of(new)
+    if figure is None or baseline is None:
         return Check("gate_error", None, "there is no validation figure")
-    if not math.isfinite(error):
+    if not math.isfinite(figure):
         return Check("gate_error", False, "its validation error is not finite")
     if entry(new["model"]).rank_by == "popularity":
         return Check("gate_error", None, f"the lists of {new['model']} do not rest on its predictions")
     limit = 1 + settings.gate_error
-    if served and served["model"] == new["model"] and served["validation_rmse"] and served["baseline_rmse"]:
+    if served and (served["model"], served["task"]) == (new["model"], new["task"]) and all(validation_figures(served)):
         # A model that was served although it trails must only not fall further behind.
-        behind = served["validation_rmse"] / served["baseline_rmse"]
-        limit *= behind if behind > limit else 1
-    finding = f"its validation RMSE is {error:.4f}, against the bias baseline's {baseline:.4f}"
-    return Check("gate_error", error <= baseline * limit, finding)
+        its_cost, its_baseline = map(metric.cost, validation_figures(served))
+        limit *= its_cost / its_baseline if its_cost > limit * its_baseline else 1
+    name = TASKS[new["task"]].baseline
+    finding = f"its validation {metric.label} is {figure:.4f}, against the {name} baseline's {baseline:.4f}"
+    return Check("gate_error", metric.cost(figure) <= metric.cost(baseline) * limit, finding)
 
 
-def against_counts(new: Manifest, served: Manifest, settings: Settings) -> Iterator[Check]:
+def against_counts(new: Manifest, served: Manifest, settings: GateSettings) -> Iterator[Check]:
     now, before = new["data"], served["data"]
     verb = "shrank" if now["ratings"] < before["ratings"] else "went"
     yield Check(
@@ -62,7 +65,7 @@ def against_counts(new: Manifest, served: Manifest, settings: Settings) -> Itera
     )
 
 
-def against_scale(new: Scale, served: Scale, served_manifest: Manifest, settings: Settings) -> Check:
+def against_scale(new: Scale, served: Scale, served_manifest: Manifest, settings: GateSettings) -> Check:
     if served_manifest["data"].get("stray_ratings") and served.low <= new.low and new.high <= served.high:
         return Check("gate_scale", None, "the served version had stray ratings")
     # The extremes of a continuous scale move whenever the data grows. Its levels do not.
@@ -72,19 +75,21 @@ def against_scale(new: Scale, served: Scale, served_manifest: Manifest, settings
 
 
 def against_served(
-    found: Comparison, new: Manifest, served: Manifest, scorer: Scorer, settings: Settings
+    comparison: Comparison, new: Manifest, served: Manifest, scorer: Scorer, settings: GateSettings
 ) -> Iterator[Check]:
-    yield _overlap("users", found.users, settings.gate_users)
-    yield _overlap("items", found.items, settings.gate_items)
-    yield _drift(found, scorer.noise, served["data"]["validation_ratings"] or served["data"]["ratings"], settings)
-    yield _changed(found.changes, scorer.scale, settings)
-    if found.lists_moved is None:
+    yield _overlap("users", comparison.users, settings.gate_users)
+    yield _overlap("items", comparison.items, settings.gate_items)
+    yield _drift(comparison, scorer.noise, served["data"]["validation_ratings"] or served["data"]["ratings"], settings)
+    yield _changed(comparison.changes, scorer.scale, settings)
+    if comparison.lists_moved is None:
         yield Check("gate_lists", None, "the two versions share no user with an item left to list")
     elif reason := _reason_to_move(new, served):
         yield Check("gate_lists", None, reason)
     else:
-        finding = f"{found.lists_moved:.0%} of the listed items changed, and {1 - found.lists_moved:.0%} stayed"
-        yield Check("gate_lists", found.lists_moved <= settings.gate_lists, finding)
+        finding = (
+            f"{comparison.lists_moved:.0%} of the listed items changed, and {1 - comparison.lists_moved:.0%} stayed"
+        )
+        yield Check("gate_lists", comparison.lists_moved <= settings.gate_lists, finding)
 
 
 def _overlap(side: str, overlap: Overlap, most_lost: float) -> Check:
@@ -98,18 +103,18 @@ def _overlap(side: str, overlap: Overlap, most_lost: float) -> Check:
     )
 
 
-def _drift(found: Comparison, usual_error: float, usual_ratings: int, settings: Settings) -> Check:
-    if found.served_error is None:
+def _drift(comparison: Comparison, usual_error: float, usual_ratings: int, settings: GateSettings) -> Check:
+    if comparison.served_error is None:
         return Check("gate_drift", None, "the served version knows the user and item of none of today's ratings")
-    chance = math.sqrt(2 / found.judged_ratings + 2 / usual_ratings)  # two standard errors of the ratio
+    chance = math.sqrt(2 / comparison.judged_ratings + 2 / usual_ratings)  # two standard errors of the ratio
     return Check(
         "gate_drift",
-        found.served_error <= usual_error * (1 + max(settings.gate_drift, chance)),
-        f"the served version's RMSE is {found.served_error:.4f} on today's ratings, and was {usual_error:.4f}",
+        comparison.served_error <= usual_error * (1 + max(settings.gate_drift, chance)),
+        f"the served version's RMSE is {comparison.served_error:.4f} on today's ratings, and was {usual_error:.4f}",
     )
 
 
-def _changed(changes: Floats, scale: Scale, settings: Settings) -> Check:
+def _changed(changes: Floats, scale: Scale, settings: GateSettings) -> Check:
     if len(changes) < _ENOUGH_PAIRS:
         return Check("gate_changed", None, "the two versions have too few rated pairs in common")
     typical, unrelated = math.sqrt(changes @ changes / len(changes)), math.sqrt(2) * scale.deviation

@@ -3,18 +3,18 @@
 import logging
 import shlex
 import time
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
+from sparkcf.core.setting_groups import GateSettings
 from sparkcf.engine.failures import step
 from sparkcf.errors import InputError
 from sparkcf.models.spectral.losses import LOSSES
 from sparkcf.publishing import gate
 from sparkcf.publishing.comparison import compare_versions
 from sparkcf.publishing.readback import require_scores
-from sparkcf.settings import Settings
 from sparkcf.store.folder import ModelFolder
-from sparkcf.store.version import Contents, read_version, write_files, write_manifest
+from sparkcf.store.manifest import GateRecord
+from sparkcf.store.version import ModelVersion, read_version, write_files, write_manifest
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +25,9 @@ class Published:
     objection: str | None  # why it is not served, and how to serve it anyway
 
 
-def publish(folder: ModelFolder, contents: Contents, gate_settings: Settings | None) -> Published:
+def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSettings | None) -> Published:
     """With no settings, no gate applies."""
-    if (loss := contents.manifest["settings"].get("loss", "squared")) not in LOSSES:
+    if (loss := model.manifest["settings"].get("loss", "squared")) not in LOSSES:
         log.warning(
             f"a model folder holds no code, so once loaded this model folds new ratings in by a built-in loss, not by "
             f"{loss}: the squared loss, or the logistic if yours is two-valued."
@@ -36,31 +36,33 @@ def publish(folder: ModelFolder, contents: Contents, gate_settings: Settings | N
     place, served = folder.versions / version, folder.served()
     try:
         with step(folder.root.spark, "save the model"):
-            written = write_files(place, contents)
+            written = write_files(place, model)
             require_scores(written)
-            verdict = _verdict(folder, served, written, gate_settings)
-        write_manifest(place, written.manifest | verdict)
+            held_back, record = _verdict(folder, served, written, gate_settings)
+        write_manifest(place, {**written.manifest, "held_back": held_back, "gate": record})
     except Exception:
         place.delete()
         raise
-    if not verdict["held_back"]:
+    if not held_back:
         folder.serve(version)
         return Published(version, None)
     return Published(
         version,
-        f"the quality gate kept version {version} from being served: {verdict['held_back']}. {served} is still served. "
+        f"the quality gate kept version {version} from being served: {held_back}. {served} is still served. "
         f"To serve the new one anyway: sparkcf rollback --model {shlex.quote(str(folder.root))} --version {version}",
     )
 
 
-def _verdict(folder: ModelFolder, served: str | None, new: Contents, settings: Settings | None) -> dict[str, Any]:
-    """The manifest's entries."""
+def _verdict(
+    folder: ModelFolder, served: str | None, new: ModelVersion, settings: GateSettings | None
+) -> tuple[str | None, GateRecord | None]:
+    """Why the version is held back, and every check's result."""
     if settings is None:
-        return {"held_back": None, "gate": None}
+        return None, None
     if served is None:
         if (check := gate.against_baseline(new.manifest, None, settings)).passed is False:
             log.warning(f"this version is served because it is the folder's first, but {check.objection(settings)}.")
-        return {"held_back": None, "gate": None}
+        return None, None
     began = time.monotonic()
     checks = _checks(folder, served, new, settings)
     seconds = round(time.monotonic() - began, 2)
@@ -69,13 +71,11 @@ def _verdict(folder: ModelFolder, served: str | None, new: Contents, settings: S
             log.info(f"{check.setting} cannot apply: {check.finding}.")
     passed, failed = ([check for check in checks if check.passed is outcome] for outcome in (True, False))
     log.info(f"Quality gate: {len(passed)} checks passed and {len(failed)} failed, in {seconds:.1f} s.")
-    return {
-        "held_back": "; ".join(check.objection(settings) for check in failed) or None,
-        "gate": {"served": served, "seconds": seconds, "checks": [asdict(check) for check in checks]},
-    }
+    record = GateRecord(served=served, seconds=seconds, checks=[check.record() for check in checks])
+    return "; ".join(check.objection(settings) for check in failed) or None, record
 
 
-def _checks(folder: ModelFolder, version: str, new: Contents, settings: Settings) -> list[gate.Check]:
+def _checks(folder: ModelFolder, version: str, new: ModelVersion, settings: GateSettings) -> list[gate.Check]:
     checks: list[gate.Check] = []
     before = None
     try:
@@ -84,8 +84,8 @@ def _checks(folder: ModelFolder, version: str, new: Contents, settings: Settings
             checks += gate.against_counts(new.manifest, before, settings)
         served = read_version(folder, version)
         checks.append(gate.against_scale(new.scorer.scale, served.scorer.scale, served.manifest, settings))
-        found = compare_versions(served, new)
-        checks += gate.against_served(found, new.manifest, served.manifest, served.scorer, settings)
+        comparison = compare_versions(served, new)
+        checks += gate.against_served(comparison, new.manifest, served.manifest, served.scorer, settings)
     except InputError as error:  # a damaged version must not keep its successor out; an outage is no InputError
         log.warning(f"the gate's checks against the served model cannot apply, because {error}")
     return [*checks, gate.against_baseline(new.manifest, before, settings)]

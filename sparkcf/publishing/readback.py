@@ -4,34 +4,34 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import Row
 
-from sparkcf.data.users import Users, stacked
+from sparkcf.core.users import Users, stacked
 from sparkcf.errors import InputError
-from sparkcf.models.scorer import Scorer, blank_users
-from sparkcf.scoring.ranking import Request, top_items
+from sparkcf.models.scorer import Scorer
+from sparkcf.ranking.request import Request
 from sparkcf.store.user_rows import from_rows
-from sparkcf.store.version import Contents
+from sparkcf.store.version import ModelVersion
 
 _USERS = 5
 
 
-def require_scores(contents: Contents) -> None:
-    require_scored(contents, contents.users.limit(_USERS).collect())
+def require_scores(model: ModelVersion) -> None:
+    require_scored(model, model.users.limit(_USERS).collect())
 
 
-def require_scored(contents: Contents, rows: list[Row]) -> None:
+def require_scored(model: ModelVersion, rows: list[Row]) -> None:
     """Stored users, the same users folded in afresh, and a stranger must each get a list and finite predictions."""
-    scorer = contents.scorer
+    scorer = model.scorer
     try:
         stored = users_of(rows[:_USERS], scorer)
-        stranger = blank_users(np.array([""], object), scorer)
-        users = stacked([stored, scorer.with_states(stored), scorer.with_states(stranger)])
-        lists = top_items(scorer, users, Request(1, "relevance", scorer.scale.good_from(None), include_seen=True))
+        users = stacked([stored, scorer.with_states(stored), scorer.with_states(scorer.blank_user())])
+        request = Request(1, "relevance", scorer.scale.good_from(None), include_seen=True)
+        lists = model.recommender.top_items(users, request)
         figures = np.r_[lists.scores, scorer.predict(users, lists.rows, lists.items)]
         if len(lists.rows) < len(users) or not np.isfinite(figures).all():
             raise ValueError("its scores are not finite")
     except (ValueError, IndexError) as error:
         raise InputError(
-            f"version {contents.manifest['version']} cannot score its users ({error}), so it is not served. "
+            f"version {model.manifest['version']} cannot score its users ({error}), so it is not served. "
             "Train again, with other settings if this recurs."
         ) from None
 

@@ -2,22 +2,22 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from sparkcf.arrays import Strings
+from sparkcf.core.arrays import Strings
 from sparkcf.data import decimals
-from sparkcf.data.dataset import narrowest_type, widest_type
+from sparkcf.data.id_types import narrowest_type, widest_type
+from sparkcf.store.manifest import ColumnType, Manifest
 
 log = logging.getLogger(__name__)
 
 INTEGER_TYPES = ("tinyint", "smallint", "int", "bigint")
 
 
-def user_type(manifest: Mapping[str, Any], stored: DataFrame, newcomers: Iterable[DataFrame]) -> str:
+def user_type(manifest: Manifest, stored: DataFrame, newcomers: Iterable[DataFrame]) -> str:
     """The training ratings' type, or a wider one if some id would not survive it. Ids are each frame's first column."""
     kind = manifest["columns"]["user"]["type"]
     if decimals.is_decimal(kind):
@@ -27,14 +27,14 @@ def user_type(manifest: Mapping[str, Any], stored: DataFrame, newcomers: Iterabl
     return _widened(kind, widest_type(manifest["data"]["narrowest_user_type"], *needed))
 
 
-def item_type(manifest: Mapping[str, Any], ids: Strings) -> str:
+def item_type(manifest: Manifest, ids: Strings) -> str:
     kind = manifest["columns"]["item"]["type"]
     if decimals.is_decimal(kind):
         return kind if all(map(re.compile(decimals.fitting_ids(kind)).match, ids)) else "string"
     return _widened(kind, narrowest_type(ids))
 
 
-def restored(name: str, column: Mapping[str, str], kind: str) -> Column:
+def restored(name: str, column: ColumnType, kind: str) -> Column:
     """The text column `name`, under the name that it had in the training ratings."""
     if kind != column["type"]:
         log.warning(f'some ids do not fit "{column["name"]}" as {column["type"]}, so it is written as {kind}.')

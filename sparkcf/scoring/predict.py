@@ -8,30 +8,29 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcf.arrays import Ints
+from sparkcf.core.arrays import Ints
+from sparkcf.core.batches import chunks
 from sparkcf.data.columns import column
 from sparkcf.data.options import Table
-from sparkcf.data.users import places
-from sparkcf.engine.batches import chunks
-from sparkcf.engine.parcels import Parcel, factorize
+from sparkcf.engine.shard_tables import ShardTables, factorize
 from sparkcf.errors import InputError
 from sparkcf.models.scorer import BASES
-from sparkcf.scoring.job import Job, Reader
-from sparkcf.scoring.summary import Tally
+from sparkcf.scoring.job import ExecutorJob, Job
+from sparkcf.scoring.summary import SummaryAccumulator
 
 _PAIRS_PER_BATCH = 500_000
 
 
-def predict(job: Job, pairs: Table, probabilities: bool, tally: Tally | None = None) -> DataFrame:
-    if probabilities and not job.has_distribution():
+def predict(job: Job, pairs: Table, probabilities: bool, summary: SummaryAccumulator | None = None) -> DataFrame:
+    if probabilities and not job.scorer.has_distribution():
         raise InputError(f"--probabilities needs an RBM, and this model is {job.manifest['model']}. Leave it out.")
     user, item = (F.coalesce(job.names.ids(pairs, meaning).cast("string"), F.lit("")) for meaning in ("user", "item"))
     added = ["prediction", "basis", *(["probabilities"] if probabilities else [])]
     if taken := [name for name in pairs.frame.columns if name.lower() in added]:
         raise InputError(f'{pairs.name} already has a column "{taken[0]}", which the output needs. Rename it.')
     schema = "_sparkcf_user string, _sparkcf_item string, prediction double, basis string, probabilities array<double>"
-    parcels = job.route({"pairs": pairs.frame.select(user.alias("user"), item.alias("item"))})
-    scored = parcels.table(partial(_predictions, job.reader, probabilities, tally), schema)
+    shards = job.shard({"pairs": pairs.frame.select(user.alias("user"), item.alias("item"))})
+    scored = shards.to_table(partial(_predictions, job.on_executors, probabilities, summary), schema)
     levels = F.array(*(F.lit(float(f"{level:.7g}")) for level in job.scorer.scale.levels))
     scored = scored.withColumn("probabilities", F.map_from_arrays(levels, "probabilities"))
     # A join, so that the pairs' other columns never pass through Python, whatever their types.
@@ -43,13 +42,15 @@ def basis_names(basis: Ints) -> pa.Array:
     return pa.array(BASES).take(pa.array(basis))
 
 
-def _predictions(reader: Reader, probabilities: bool, tally: Tally | None, parcel: Parcel) -> Iterator[pa.RecordBatch]:
-    if "pairs" not in parcel.tables:
+def _predictions(
+    job: ExecutorJob, probabilities: bool, summary: SummaryAccumulator | None, shard: ShardTables
+) -> Iterator[pa.RecordBatch]:
+    if "pairs" not in shard.tables:
         return
-    (rows, user_ids), (codes, item_ids) = map(factorize, parcel.tables["pairs"].columns)
+    (rows, user_ids), (codes, item_ids) = map(factorize, shard.tables["pairs"].columns)
     pairs, repeats = np.unique(rows.astype(np.int64) * len(item_ids) + codes, return_counts=True)
-    scorer, users = reader.scorer, reader.users(parcel.tables, user_ids)
-    catalogued = places(scorer.item_ids, item_ids)
+    scorer, users = job.recommender.scorer, job.users(shard.tables, user_ids)
+    catalogued = scorer.catalogue.numbers(item_ids)
     for number, part in enumerate(chunks(len(pairs), _PAIRS_PER_BATCH)):
         rows, codes = np.divmod(pairs[part], len(item_ids))
         items = catalogued[codes]
@@ -59,8 +60,8 @@ def _predictions(reader: Reader, probabilities: bool, tally: Tally | None, parce
         if distribution is not None:
             offsets = np.arange(len(rows) + 1, dtype=np.int32) * distribution.shape[1]
             spread = pa.ListArray.from_arrays(offsets, distribution.astype(np.float64).ravel())
-        if tally:
-            tally.report((parcel.index, number), user_ids[rows], item_ids[codes], items, basis, repeats[part])
+        if summary:
+            summary.report((shard.index, number), user_ids[rows], item_ids[codes], items, basis, repeats[part])
         ids = [pa.array(each, pa.string()) for each in (user_ids[rows], item_ids[codes])]
         columns = [*ids, scorer.reported(scorer.predict(users, rows, items)), basis_names(basis), spread]
         yield pa.record_batch(columns, ["_sparkcf_user", "_sparkcf_item", "prediction", "basis", "probabilities"])

@@ -3,23 +3,23 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
+from sparkcf.core.batches import chunks
+from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.data.limits import MOST_TOP_K
-from sparkcf.engine.batches import chunks
-from sparkcf.engine.parcels import Parcel, factorize, joined
+from sparkcf.engine.shard_tables import ShardTables, factorize, joined
+from sparkcf.engine.spark_runner import partition_number
 from sparkcf.errors import InputError
+from sparkcf.ranking.request import Request, UserRules
 from sparkcf.scoring import ids
-from sparkcf.scoring.job import Job, Reader
+from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.predict import basis_names
-from sparkcf.scoring.ranking import Request, top_items
 from sparkcf.scoring.rules import ListRules, pair_matrix
-from sparkcf.scoring.summary import Tally
+from sparkcf.scoring.summary import SummaryAccumulator
 
 _COLUMNS = {
     "user": "string",
@@ -35,10 +35,10 @@ _ROWS_PER_BATCH = 200_000
 
 @dataclass(frozen=True)
 class _Task:
-    reader: Reader
+    job: ExecutorJob
     request: Request
     per_user: tuple[str, ...]  # which of for_users, allow and deny are given
-    tally: Tally | None
+    summary: SummaryAccumulator | None
 
 
 def require_top_k(top_k: int) -> None:
@@ -46,45 +46,44 @@ def require_top_k(top_k: int) -> None:
         raise InputError(f"--top-k is {top_k!r}, but must be a whole number from 1 to {MOST_TOP_K:,}.")
 
 
-def recommend(job: Job, request: Request, rules: ListRules, tally: Tally | None = None) -> DataFrame:
+def recommend(job: Job, request: Request, rules: ListRules, summary: SummaryAccumulator | None = None) -> DataFrame:
     frames = rules.frames
-    task = _Task(job.reader, replace(request, eligible=rules.eligible), tuple(frames), tally)
-    if frames or job.arrived:
-        rows = job.route(frames).table(partial(_lists_of_parcel, task), _SCHEMA)
+    task = _Task(job.on_executors, replace(request, eligible=rules.eligible), tuple(frames), summary)
+    if frames or job.late:
+        rows = job.shard(frames).to_table(partial(_lists_of_shard, task), _SCHEMA)
     else:  # each stored row is all that its list needs, so nothing is shuffled
         rows = job.stored.mapInArrow(partial(_lists_of_stored, task), _SCHEMA)
-    newcomers = [*job.arrived.values(), *(frame for name, frame in frames.items() if name == "for_users")]
+    newcomers = [*job.late.values(), *(frame for name, frame in frames.items() if name == "for_users")]
     user = ids.restored("user", job.manifest["columns"]["user"], ids.user_type(job.manifest, job.stored, newcomers))
     item = ids.restored("item", job.manifest["columns"]["item"], ids.item_type(job.manifest, job.scorer.item_ids))
     return rows.select(user, item, *list(_COLUMNS)[2:])
 
 
 def _lists_of_stored(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    context: Any = TaskContext.get()
     for number, table in enumerate(joined(batches, 50_000)):
-        yield from _lists({"stored": table}, (context.partitionId(), number), task)
+        yield from _lists({"stored": table}, (partition_number(), number), task)
 
 
-def _lists_of_parcel(task: _Task, parcel: Parcel) -> Iterator[pa.RecordBatch]:
-    return _lists(parcel.tables, (parcel.index,), task)
+def _lists_of_shard(task: _Task, shard: ShardTables) -> Iterator[pa.RecordBatch]:
+    return _lists(shard.tables, (shard.index,), task)
 
 
 def _lists(tables: dict[str, pa.Table], key: tuple[int, ...], task: _Task) -> Iterator[pa.RecordBatch]:
     if "for_users" in task.per_user and "for_users" not in tables:
         return
-    scorer = task.reader.scorer
-    everyone = task.reader.users(tables, factorize(tables["for_users"]["user"])[1] if "for_users" in tables else None)
-    rules = [
-        pair_matrix(tables.get(name), everyone.ids, scorer.item_ids) if name in task.per_user else None
+    recommender, scorer = task.job.recommender, task.job.recommender.scorer
+    everyone = task.job.users(tables, factorize(tables["for_users"]["user"])[1] if "for_users" in tables else None)
+    allowed, denied = (
+        pair_matrix(tables.get(name), Vocabulary(everyone.ids), scorer.catalogue) if name in task.per_user else None
         for name in ("allow", "deny")
-    ]
+    )
     for part in chunks(len(everyone), max(1, _ROWS_PER_BATCH // task.request.top_k)):
         users = everyone[part]
-        lists = top_items(scorer, users, task.request, *(None if rule is None else rule[part] for rule in rules))
+        lists = recommender.top_items(users, task.request, UserRules(allowed, denied)[part])
         user_ids, item_ids = users.ids[lists.rows], scorer.item_ids[lists.items]
         basis, left_out = scorer.basis(users, lists.rows, lists.items), len(users) - int((lists.ranks == 1).sum())
-        if task.tally:
-            task.tally.report((*key, part.start), user_ids, item_ids, lists.items, basis, left_out=left_out)
+        if task.summary:
+            task.summary.report((*key, part.start), user_ids, item_ids, lists.items, basis, left_out=left_out)
         predictions = scorer.reported(scorer.predict(users, lists.rows, lists.items))
         scores = predictions if task.request.rank_by == "rating" else lists.scores
         texts = [pa.array(each, pa.string()) for each in (user_ids, item_ids)]

@@ -8,12 +8,12 @@ import pyarrow as pa
 import scipy.sparse as sp
 from pyspark.sql import DataFrame
 
-from sparkcf.arrays import Bools, Sparse, Strings
+from sparkcf.core.arrays import Bools, Sparse, Strings
+from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.data.limits import MOST_ITEMS
 from sparkcf.data.options import Table
-from sparkcf.data.users import places
-from sparkcf.engine.parcels import factorize
-from sparkcf.engine.routing import collect
+from sparkcf.engine.shard_tables import factorize
+from sparkcf.engine.spark_runner import collect
 from sparkcf.errors import InputError
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.unnamed_users import require_no_user_column
@@ -22,7 +22,7 @@ from sparkcf.scoring.unnamed_users import require_no_user_column
 @dataclass
 class ListRules:
     eligible: Bools | None = None  # per item, for everyone
-    frames: dict[str, DataFrame] = field(default_factory=dict)  # to be routed by user
+    frames: dict[str, DataFrame] = field(default_factory=dict)  # to be sharded by user
 
 
 def read_rules(job: Job, for_users: Table | None, allow: Table | None, deny: Table | None) -> ListRules:
@@ -49,15 +49,15 @@ def read_rules(job: Job, for_users: Table | None, allow: Table | None, deny: Tab
     return rules
 
 
-def pair_matrix(table: pa.Table | None, user_ids: Strings, item_ids: Strings) -> Sparse:
+def pair_matrix(table: pa.Table | None, users: Vocabulary, catalogue: Vocabulary) -> Sparse:
     """(users, items), with an entry for each listed pair."""
-    shape = (len(user_ids), len(item_ids))
+    shape = (len(users), len(catalogue))
     if table is None:
         return sp.csr_matrix(shape, dtype=bool)
     rows, items = (
-        places(ids, named)[codes] for ids, (codes, named) in zip((user_ids, item_ids), map(factorize, table.columns))
+        side.numbers(named)[codes] for side, (codes, named) in zip((users, catalogue), map(factorize, table.columns))
     )
-    known = (rows >= 0) & (items >= 0)
+    known = (rows != UNKNOWN) & (items != UNKNOWN)
     return sp.csr_matrix((np.ones(known.sum(), bool), (rows[known], items[known])), shape)
 
 
@@ -67,7 +67,7 @@ def _listed_items(table: Table, named: pa.Table | None, catalogue: Strings) -> B
             f"{table.name} (--allow) is empty, so nothing could be recommended. Check the job that writes it."
         )
     ids = factorize(named["item"])[1]
-    listed = places(ids, catalogue) >= 0
+    listed = Vocabulary(ids).numbers(catalogue) != UNKNOWN
     if not listed.any():
         raise InputError(
             f'no item in {table.name} (e.g. "{ids[0]}") is in the model\'s catalogue (e.g. "{catalogue[0]}"). '
@@ -87,6 +87,6 @@ def _with_known_user(job: Job, table: Table, frame: DataFrame, rules: ListRules)
 
 
 def _known_users(job: Job, rules: ListRules) -> DataFrame:
-    sources = [job.stored, *job.arrived.values(), *filter(None, [rules.frames.get("for_users")])]
+    sources = [job.stored, *job.late.values(), *filter(None, [rules.frames.get("for_users")])]
     ids = (source.selectExpr(f"cast({source.columns[0]} as string) as id") for source in sources)
     return reduce(lambda left, right: left.union(right), ids)

@@ -5,12 +5,14 @@ import re
 import uuid
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta, timezone
-from typing import Any
+from typing import cast
 
 from pyspark.sql import SparkSession
 
 from sparkcf.engine.files import Location
 from sparkcf.errors import InputError
+from sparkcf.store import format_1
+from sparkcf.store.manifest import Manifest
 
 MANIFEST, PARAMETERS, WARM, USERS = "manifest.json", "parameters.npz", "warm.npz", "users"
 _VERSIONS, _SERVING = "versions", "serving"
@@ -66,14 +68,14 @@ class ModelFolder:
             raise InputError(f'{self.root} has no version "{version}". See `sparkcf inspect --model {self.root}`.')
         return version
 
-    def manifest(self, version: str) -> dict[str, Any]:
+    def manifest(self, version: str) -> Manifest:
         file = self.versions / version / MANIFEST
         try:
             manifest = json.loads(file.read())
             int(manifest["format_version"])
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise damaged(file, "is missing or is not a whole manifest") from None
-        return manifest
+        return cast(Manifest, format_1.upgraded_manifest(manifest) if manifest["format_version"] == 1 else manifest)
 
     def serve(self, version: str) -> None:
         """The one write that changes what readers see. A torn record does not parse, and is passed over."""

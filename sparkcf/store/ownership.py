@@ -94,7 +94,7 @@ def _unmarked_scores(folder: Location) -> set[str]:
     if keys != {"model", "version"} and not keys >= {"model", "version", *_COUNTS}:
         return set()
     names = folder.names()
-    parts = [found for name in names if (found := _PART.fullmatch(name))]
+    parts = [match for name in names if (match := _PART.fullmatch(name))]
     if len({part[1] for part in parts}) > 1:  # another job has appended its own
         return set()
     return {SUMMARY, *(part[0] for part in parts), *filter(_COMMIT_FILE.fullmatch, names)}

@@ -5,16 +5,16 @@ To overwrite a pipeline, Spark ML deletes its folder before any stage is asked t
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from sparkcf.store.folder import MANIFEST, ModelFolder
+from sparkcf.store.manifest import Manifest
 from sparkcf.store.version import verified_manifest
 
 
 class SpareCopy:
     """The copy is deleted with this object."""
 
-    def __init__(self, folder: ModelFolder, manifest: dict[str, Any]) -> None:
+    def __init__(self, folder: ModelFolder, manifest: Manifest) -> None:
         self._version, self._names = manifest["version"], [*manifest["checksums"], MANIFEST]
         self._source, self._scratch = folder.versions / self._version, tempfile.TemporaryDirectory(prefix="sparkcf-")
         for name in self._names:

@@ -6,12 +6,15 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from sparkcf.arrays import Floats, Ints, Sparse
-from sparkcf.data.users import Users, UserShard
-from sparkcf.engine.batches import chunks
-from sparkcf.models.scorer import Scorer, blank_users
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.batches import chunks
+from sparkcf.core.interactions import Interactions
+from sparkcf.core.users import Users, UserShard
+from sparkcf.models.scorer import Scorer
 
-_ARRAYS = ("items", "ratings", "label_units", "label_values", "kernel", "state")
+# One value per item of the user's. A column that a model lacks is null or empty in every row.
+_PER_PAIR = {"ratings": "<f4", "times": "<f8"}
+_ARRAYS = ("items", *_PER_PAIR, "label_units", "label_values", "kernel", "state")
 SCHEMA = "user string, " + ", ".join(f"{name} binary" for name in _ARRAYS)
 _USERS_PER_BATCH = 20_000
 
@@ -22,37 +25,34 @@ def rows_of_shard(shard: UserShard, scorer: Scorer) -> Iterator[pa.RecordBatch]:
 
 
 def to_rows(users: Users) -> pa.RecordBatch:
-    columns = [pa.array(users.ids, pa.string())]
-    for matrix in (users.ratings, users.labels):
-        columns += [
-            _packed(matrix.indices.astype("<i4"), matrix.indptr),
-            _packed(matrix.data.astype("<f4"), matrix.indptr),
-        ]
-    columns += [
-        _packed(rows.astype("<f4").ravel(), np.arange(len(rows) + 1) * rows.shape[1])
-        for rows in (users.kernel, users.state)
-    ]
+    pairs, labels, absent = users.interactions, users.labels, pa.nulls(len(users), pa.binary())
+    columns = [pa.array(users.ids, pa.string()), _packed(pairs.items, "<i4", pairs.indptr)]
+    for name, dtype in _PER_PAIR.items():
+        columns.append(_packed(pairs.arrays[name], dtype, pairs.indptr) if name in pairs.arrays else absent)
+    columns += [_packed(labels.indices, "<i4", labels.indptr), _packed(labels.data, "<f4", labels.indptr)]
+    columns += [_packed(rows, "<f4", np.arange(len(rows) + 1) * rows.shape[1]) for rows in (users.kernel, users.state)]
     return pa.record_batch(columns, ["user", *_ARRAYS])
 
 
 def from_rows(table: pa.Table | None, scorer: Scorer) -> Users:
     if table is None:
-        return scorer.with_states(blank_users(np.array([], object), scorer))
-
-    def matrix(indices: str, values: str, width: int) -> Sparse:
-        flat, indptr = _unpacked(table[indices], "<i4")
-        return sp.csr_matrix((_unpacked(table[values], "<f4")[0], flat, indptr), (len(table), width))
+        return scorer.with_states(scorer.blank_user())[:0]
 
     def rows(name: str) -> Floats:
         flat = _unpacked(table[name], "<f4")[0]
         return flat.reshape(len(table), len(flat) // len(table))
 
-    ratings = matrix("items", "ratings", len(scorer.item_ids))
-    labels = matrix("label_units", "label_values", len(scorer.user_encoding.names))
-    return Users(table["user"].to_numpy(), ratings, labels, rows("kernel"), rows("state"))
+    items, indptr = _unpacked(table["items"], "<i4")
+    arrays = {name: _unpacked(table[name], dtype)[0] for name, dtype in _PER_PAIR.items() if name in table.column_names}
+    arrays = {name: values for name, values in arrays.items() if len(values) == len(items)}
+    interactions = Interactions(indptr, items, len(scorer.catalogue), **arrays)
+    values, width = _unpacked(table["label_values"], "<f4")[0], len(scorer.user_encoding.names)
+    labels = sp.csr_matrix((values, *_unpacked(table["label_units"], "<i4")), (len(table), width))
+    return Users(table["user"].to_numpy(), interactions, labels, rows("kernel"), rows("state"))
 
 
-def _packed(flat: Floats, indptr: Ints) -> pa.Array:
+def _packed(values: Floats, dtype: str, indptr: Ints) -> pa.Array:
+    flat = np.ascontiguousarray(values, dtype).ravel()
     offsets = (indptr.astype(np.int64) * flat.itemsize).astype(np.int32)
     return pa.Array.from_buffers(pa.binary(), len(indptr) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(flat)])
 
@@ -61,4 +61,5 @@ def _unpacked(column: pa.ChunkedArray, dtype: str) -> tuple[Floats, Ints]:
     array = column.cast(pa.large_binary()).combine_chunks()
     _, offsets, content = array.buffers()
     bounds = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
-    return np.frombuffer(content or b"", np.uint8)[bounds[0] : bounds[-1]].copy().view(dtype), (bounds - bounds[0]) // 4
+    flat = np.frombuffer(content or b"", np.uint8)[bounds[0] : bounds[-1]].copy().view(dtype)
+    return flat, ((bounds - bounds[0]) // flat.itemsize).astype(np.int32)

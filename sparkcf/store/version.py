@@ -1,69 +1,77 @@
 """Writing and reading one version of a model."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from pyspark.sql import DataFrame
 
 from sparkcf import __version__
 from sparkcf.data import decimals
 from sparkcf.engine.files import Location, load_literally
-from sparkcf.engine.sharing import Shared
+from sparkcf.engine.runner import Shared
+from sparkcf.engine.spark_runner import SparkRunner
 from sparkcf.errors import InputError
+from sparkcf.models.lineage import WarmStart
 from sparkcf.models.scorer import Scorer
-from sparkcf.store import codec, user_rows
+from sparkcf.ranking.recommender import Recommender
+from sparkcf.store import codec, format_1, user_rows
+from sparkcf.store.archive import read_archive
 from sparkcf.store.folder import MANIFEST, PARAMETERS, USERS, WARM, ModelFolder, damaged
+from sparkcf.store.manifest import Manifest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
-class Contents:
-    manifest: dict[str, Any]
-    scorer: Scorer
+class ModelVersion:
+    manifest: Manifest
+    recommender: Recommender
     users: DataFrame
-    warm: dict[str, Any] = field(default_factory=dict)
+    warm: WarmStart | None = None
+
+    @property
+    def scorer(self) -> Scorer:
+        return self.recommender.scorer
 
     @cached_property
-    def shared_scorer(self) -> Shared[Scorer]:
-        """One broadcast serves every scoring call."""
-        return Shared(self.users.sparkSession, self.scorer)
+    def shared(self) -> Shared[Recommender]:
+        """One copy on each executor serves every scoring call."""
+        return SparkRunner(self.users.sparkSession).share(self.recommender)
 
 
-def write_files(place: Location, contents: Contents) -> Contents:
+def write_files(place: Location, model: ModelVersion) -> ModelVersion:
     """Everything but the manifest. Returns the version as its files give it back."""
-    contents.users.write.option("parquet.enable.dictionary", "false").parquet((place / USERS).uri)
-    require_arrived(place / USERS, contents.manifest["data"]["users"], place.parent.parent)
-    (place / PARAMETERS).write(codec.dumps(contents.scorer))
-    (place / WARM).write(codec.dumps(contents.warm))
+    model.users.write.option("parquet.enable.dictionary", "false").parquet((place / USERS).uri)
+    require_arrived(place / USERS, model.manifest["data"]["users"], place.parent.parent)
+    (place / PARAMETERS).write(codec.dumps(model.recommender))
+    (place / WARM).write(codec.dumps(model.warm))
     names = [PARAMETERS, WARM, *(f"{USERS}/{file.name}" for file in (place / USERS).data_files())]
-    manifest = {
-        **contents.manifest,
+    manifest: Manifest = {
+        **model.manifest,
         "format_version": FORMAT_VERSION,
         "sparkcf_version": __version__,
         "version": place.name,
         "checksums": {name: (place / name).sha256() for name in names},
     }
-    return _contents(place, manifest)
+    return _read(place, manifest)
 
 
-def write_manifest(place: Location, manifest: dict[str, Any]) -> None:
+def write_manifest(place: Location, manifest: Manifest) -> None:
     """It goes last, so a version that has one is whole."""
     (place / MANIFEST).write(json.dumps(manifest, indent=1).encode())
 
 
 def require_arrived(parts: Location, rows: int, output: Location) -> None:
     """Spark reports success even when each executor wrote to a disk of its own."""
-    if (found := parts.parquet_rows()) < rows:
+    if (arrived := parts.parquet_rows()) < rows:
         raise InputError(
-            f"only {found:,} of the {rows:,} rows that the executors wrote arrived in {output}, so nothing was "
+            f"only {arrived:,} of the {rows:,} rows that the executors wrote arrived in {output}, so nothing was "
             "replaced. Use a path that the driver and every executor share, such as hdfs://, s3a:// or a network mount."
         )
 
 
-def verified_manifest(folder: ModelFolder, version: str) -> dict[str, Any]:
+def verified_manifest(folder: ModelFolder, version: str) -> Manifest:
     manifest, place = folder.manifest(version), folder.versions / version
     if manifest["format_version"] > FORMAT_VERSION:
         raise InputError(
@@ -80,24 +88,38 @@ def verified_manifest(folder: ModelFolder, version: str) -> dict[str, Any]:
     return manifest
 
 
-def read_version(folder: ModelFolder, version: str) -> Contents:
-    return _contents(folder.versions / version, verified_manifest(folder, version))
+def read_version(folder: ModelFolder, version: str) -> ModelVersion:
+    return _read(folder.versions / version, verified_manifest(folder, version))
 
 
-def read_warm_start(folder: ModelFolder, version: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The manifest, and the weights to start from."""
-    return verified_manifest(folder, version), codec.loads((folder.versions / version / WARM).read())
+def read_warm_start(folder: ModelFolder, version: str) -> tuple[Manifest, WarmStart | None]:
+    manifest = verified_manifest(folder, version)
+    return manifest, stored_warm_start(manifest, (folder.versions / version / WARM).read())
 
 
-def _contents(place: Location, manifest: dict[str, Any]) -> Contents:
+def stored_recommender(manifest: Manifest, content: bytes) -> Recommender:
+    tree = read_archive(content)
+    if manifest["format_version"] == 1:
+        tree = format_1.upgraded_parameters(tree, _is_decimal(manifest, "item"))
+    return codec.from_records(tree)
+
+
+def stored_warm_start(manifest: Manifest, content: bytes) -> WarmStart | None:
+    tree = read_archive(content)
+    if manifest["format_version"] == 1:
+        tree = format_1.upgraded_warm_start(tree, _is_decimal(manifest, "user") or _is_decimal(manifest, "item"))
+    return codec.from_records(tree)
+
+
+def _read(place: Location, manifest: Manifest) -> ModelVersion:
     files = [(place / name).uri for name in manifest["checksums"] if name.startswith(f"{USERS}/")]
     if not files:
         raise damaged(place / USERS, "holds no users")
     users = load_literally(place.spark.read.format("parquet").schema(user_rows.SCHEMA), files)
-    scorer = codec.loads((place / PARAMETERS).read())
-    # Version 0.1.0 stored a decimal id with its trailing zeros.
-    if decimals.is_decimal(manifest["columns"]["user"]["type"]):
+    if manifest["format_version"] == 1 and _is_decimal(manifest, "user"):  # stored with their trailing zeros
         users = users.withColumn("user", decimals.plain(users["user"]))
-    if decimals.is_decimal(manifest["columns"]["item"]["type"]):
-        scorer = replace(scorer, item_ids=decimals.plain_ids(scorer.item_ids))
-    return Contents(manifest, scorer, users)
+    return ModelVersion(manifest, stored_recommender(manifest, (place / PARAMETERS).read()), users)
+
+
+def _is_decimal(manifest: Manifest, side: str) -> bool:
+    return decimals.is_decimal(manifest["columns"][side]["type"])

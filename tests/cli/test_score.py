@@ -114,7 +114,7 @@ def test_a_rule_is_per_user_once_its_column_is_named_and_a_stock_column_is_no_us
 
 
 def test_the_summary_counts_every_task_of_a_worker(cli, served, spark, tmp_path):
-    whole = sparkcf.load(served("bias"))._contents
+    whole = sparkcf.load(served("bias"))._version
     sparkcf.Model(replace(whole, users=whole.users.repartition(7))).save(tmp_path / "m")
     spark.conf.set("spark.sql.files.minPartitionNum", 7)
     try:

@@ -7,9 +7,9 @@ import pytest
 from sparkcf.cli.config import read_config
 from sparkcf.cli.parser import parse
 from sparkcf.cli.reference import markdown
-from sparkcf.evaluation.papers.rbm_table import AGE_EDGES, RECIPE
+from sparkcf.core.setting_groups import Settings
 from sparkcf.models.registry import entry
-from sparkcf.settings import build
+from sparkcf.workflows.papers.rbm_table import AGE_EDGES, RECIPE
 from tests.support import ROOT, manifests, saved, snapshot, table_flags
 
 
@@ -121,7 +121,7 @@ def test_a_flag_beats_the_config_file_which_beats_the_default(tmp_path):
 @pytest.mark.parametrize("name", ["lcrbm", "spectral"])
 def test_the_commented_config_files_hold_the_defaults(name):
     kind = entry(name).settings
-    assert build(kind, read_config(str(ROOT / f"conf/{name}.toml"))[1]) == kind()
+    assert Settings.of(kind, read_config(str(ROOT / f"conf/{name}.toml"))[1]) == Settings.of(kind, {})
 
 
 def test_the_papers_config_file_is_the_recipe_that_reproduce_runs():

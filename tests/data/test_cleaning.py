@@ -7,28 +7,31 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkcf.data import kernels, survey
-from sparkcf.data.attributes import AttributeRules, clean_attributes, fit_encoding
+from sparkcf.core.scale import extremes, stray_ratings
+from sparkcf.core.setting_groups import DataSettings
+from sparkcf.core.task import RepeatPolicy
+from sparkcf.core.users import stacked
+from sparkcf.data import kernels, profile
+from sparkcf.data.attributes import AttributeSchema, clean_attributes, fit_encoding
 from sparkcf.data.dataset import open_dataset
 from sparkcf.data.inputs import shard_count
-from sparkcf.data.ratings import RatingRules, clean_ratings
-from sparkcf.data.scale import extremes, stray_ratings
-from sparkcf.data.users import stacked
-from sparkcf.engine.parcels import route_locally
+from sparkcf.data.ratings import RatingSchema, clean_ratings
+from sparkcf.engine.local_runner import LocalRunner
 from sparkcf.errors import InputError
-from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.settings import Settings
+from sparkcf.workflows.in_process import Frames, fit_locally
 
-RULES = AttributeRules("users.csv", "users")
+SCHEMA = AttributeSchema("users.csv", "users")
 
 
 @given(st.lists(st.tuples(*[st.integers(0, 3)] * 4), min_size=1), st.booleans())
 def test_repeats_give_the_latest_rating_or_else_the_mean(rows, timed):
     table = pd.DataFrame(rows, columns=["user", "item", "rating", "time"])
-    found = clean_ratings(pa.table(table if timed else table.drop(columns="time")), RatingRules())
+    found = clean_ratings(pa.table(table if timed else table.drop(columns="time")), RatingSchema())
     latest = table[table["time"] == table.groupby(["user", "item"])["time"].transform("max")]
     expected = (latest if timed else table).groupby(["user", "item"])["rating"].mean()
-    np.testing.assert_allclose(found.values, expected, rtol=1e-6)
+    np.testing.assert_allclose(found.interactions.ratings, expected, rtol=1e-6)
+    if timed:
+        np.testing.assert_array_equal(found.interactions.times, table.groupby(["user", "item"])["time"].max())
     assert found.repeats == len(table) - len(expected)
 
 
@@ -37,8 +40,11 @@ def test_repeats_give_the_latest_rating_or_else_the_mean(rows, timed):
 )
 def test_conflicting_repeats_add_no_third_value_unless_the_mean_is_asked_for(duplicates, merged):
     table = pa.table({"user": [1, 1, 1, 2, 2, 3, 4], "item": [1] * 7, "rating": [0.0, 0, 1, 0, 1, 1, 0]})
-    parcels, rules = route_locally({"ratings": table}, 3), survey.Rules(RatingRules(duplicates=duplicates))
-    with open_dataset(parcels, rules, Settings()) as dataset:
+    shards, schemas = (
+        LocalRunner().shard({"ratings": table}, 3),
+        profile.Schemas(RatingSchema(repeats=RepeatPolicy(duplicates))),
+    )
+    with open_dataset(shards, schemas, DataSettings()) as dataset:
         users = stacked([shard.users for shard in dataset.shards.collect()])
     assert users.ratings.data[np.argsort(users.ids)] == pytest.approx(merged)
     assert dataset.scale.two_valued == (duplicates != "mean") and dataset.scale.mean == pytest.approx(np.mean(merged))
@@ -68,7 +74,7 @@ def test_a_table_that_falls_wholly_in_the_validation_slice_trains(caplog):
 
 def repeated(times):
     table = pa.table({"user": [1, 1], "item": [1, 1], "rating": [5.0, 1.0], "time": times})
-    return clean_ratings(table, RatingRules()).values.tolist()
+    return clean_ratings(table, RatingSchema()).interactions.ratings.tolist()
 
 
 @pytest.mark.parametrize(
@@ -85,6 +91,12 @@ def repeated(times):
 )
 def test_the_latest_rating_wins_however_time_is_spelt(times):
     assert repeated(times) == [5]
+
+
+def test_an_unreadable_time_is_no_obstacle_while_no_repeat_needs_it():
+    table = pa.table({"user": [1, 2], "item": [1, 1], "rating": [5.0, 1.0], "time": ["soon", "2024-01-01"]})
+    rows = clean_ratings(table, RatingSchema())
+    assert rows.interactions.times is None and '"soon", which is no time' in rows.time_fault
 
 
 def test_dates_that_could_be_either_way_round_ask_which():
@@ -107,49 +119,49 @@ def test_dates_that_could_be_either_way_round_ask_which():
     ],
 )
 def test_a_column_is_read_by_what_it_holds(values, note):
-    assert fit_encoding(pd.DataFrame({"c": values * 10}), RULES, 5)[1] == {"c": note}
+    assert fit_encoding(pd.DataFrame({"c": values * 10}), SCHEMA, 5)[1] == {"c": note}
 
 
 @pytest.mark.parametrize("spelt", ["1,250.5|990|2,000,000", "1.250,5|990|2.000.000", "1 250,5|990|2\u00a0000\u00a0000"])
 def test_thousands_separators_are_read(spelt):
     rows = pd.DataFrame({"c": spelt.split("|")})
-    assert fit_encoding(rows, RULES, 5)[0].attributes[0].edges == [1250.5, 2e6]
+    assert fit_encoding(rows, SCHEMA, 5)[0].attributes[0].edges == [1250.5, 2e6]
 
 
 def test_a_comma_that_may_mark_thousands_or_decimals_is_not_guessed():
     rows = pd.DataFrame({"c": ["1,250", "990", "3,500"]})
     with pytest.raises(InputError, match=r"users\.attributes\.c=number"):
-        fit_encoding(rows, RULES, 5)
-    assert fit_encoding(rows, replace(RULES, overrides={"c": "number"}), 5)[0].attributes[0].edges == [3.5, 990]
+        fit_encoding(rows, SCHEMA, 5)
+    assert fit_encoding(rows, replace(SCHEMA, overrides={"c": "number"}), 5)[0].attributes[0].edges == [3.5, 990]
 
 
 def test_free_text_is_skipped_and_an_unseen_category_is_missing():
     rows = pd.DataFrame({"bio": [f"text {n}" for n in range(40)], "plan": ["a", "b"] * 20})
-    encoding, notes = fit_encoding(rows, RULES, 100)
+    encoding, notes = fit_encoding(rows, SCHEMA, 100)
     assert notes["bio"].startswith("skipped: free text")
     assert encoding.encode(pd.DataFrame({"plan": ["b", "new", None]})).getnnz(1).tolist() == [2, 0, 0]
 
 
 def test_an_id_listed_twice_must_agree_with_itself():
-    assert len(clean_attributes(pa.table({"id": ["1", "1"], "attribute_age": ["3", "3"]}), RULES)) == 1
+    assert len(clean_attributes(pa.table({"id": ["1", "1"], "attribute_age": ["3", "3"]}), SCHEMA)) == 1
     with pytest.raises(InputError, match='id "1" twice, with different values of "age"'):
-        clean_attributes(pa.table({"id": ["1", "1"], "attribute_age": ["3", "4"]}), RULES)
+        clean_attributes(pa.table({"id": ["1", "1"], "attribute_age": ["3", "4"]}), SCHEMA)
 
 
 def test_input_past_a_limit_is_refused():
     with pytest.raises(InputError, match="5,000,000 items"):
-        survey.require_catalogue_fits(5_000_001)
+        profile.require_catalogue_fits(5_000_001)
     with pytest.raises(InputError, match="Use more"):
         shard_count(10**9, 2)
     wide = pd.DataFrame({f"c{n}": [f"v{k}" for k in range(1500)] * 2 for n in range(3)})
     with pytest.raises(InputError, match="limit of 4,000"):
-        fit_encoding(wide, RULES, 2000)
+        fit_encoding(wide, SCHEMA, 2000)
 
 
 def gram_of_root(matrix, shards):
     first, second = np.nonzero(matrix)
     table = pa.table({"first": first, "second": second, "similarity": matrix[first, second]})
-    found = kernels.kernel_root(route_locally({"kernel": table}, shards), "the kernel", 0)
+    found = kernels.kernel_root(LocalRunner().shard({"kernel": table}, shards), "the kernel", 0)
     root = found.rows(np.arange(len(matrix)).astype(str).astype(object))
     return root @ root.T
 

@@ -13,8 +13,8 @@ from sparkcf.data.options import TableOptions
 from sparkcf.data.ratings import clean_ratings
 from sparkcf.data.sources import read_table
 from sparkcf.engine.failures import step
-from sparkcf.engine.parcels import route_locally
-from sparkcf.engine.routing import collect
+from sparkcf.engine.local_runner import LocalRunner
+from sparkcf.engine.spark_runner import collect
 from sparkcf.errors import InputError
 
 ROWS = [("007", "a", 4.5), ("7", "b", 0.0), ("Josè", "a", 3.0), ("José", "b", -1.0)]
@@ -28,7 +28,8 @@ def ratings_in(spark, source, **options):
         frame, rules = rating_rows(table, ColumnNames(), None)
         found = clean_ratings(collect(frame), rules)
     assert not found.dropped
-    return list(zip(found.user_ids[found.users], found.item_ids[found.items], found.values))
+    pairs = found.interactions
+    return list(zip(found.user_ids[pairs.rows], found.item_ids[pairs.items], pairs.ratings))
 
 
 FORMS = {
@@ -150,7 +151,7 @@ def test_attributes_encode_alike_from_typed_columns_and_from_text(spark, tmp_pat
 def kernel_in(spark, path, content):
     path.write_text(content)
     table = read_table(spark, str(path), "item_kernel", TableOptions(), ColumnNames())
-    found = kernel_root(route_locally({"kernel": collect(select_kernel(table))}, 1), table.name, 0)
+    found = kernel_root(LocalRunner().shard({"kernel": collect(select_kernel(table))}, 1), table.name, 0)
     return list(found.ids), (found.root @ found.root.T).astype(float).round(4).tolist()
 
 

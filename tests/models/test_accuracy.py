@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sparkcf.evaluation.in_process import fit_locally
+from sparkcf.workflows.in_process import fit_locally
 from tests.support import generated
 
 MAIN = ("lcrbm", "spectral")
@@ -77,9 +77,7 @@ def test_the_rbm_barely_depends_on_the_shards_or_on_what_the_ids_are_called():
 
 def test_the_sparse_rbm_has_at_most_half_the_activity():
     frames, _ = generated()
-    dense, sparse = (
-        fit_locally(name, frames).fitted.fit.findings["hidden_activity"] for name in ("lcrbm", "sparse-lcrbm")
-    )
+    dense, sparse = (fit_locally(name, frames).fit.findings["hidden_activity"] for name in ("lcrbm", "sparse-lcrbm"))
     assert sparse <= dense / 2
 
 
@@ -97,9 +95,9 @@ def test_a_user_who_rated_everything_and_an_item_that_everyone_rated_break_nothi
 def test_a_warm_start_matches_a_cold_one_in_far_fewer_epochs(name):
     frames, test = generated(1500, 300, 50)
     yesterday = fit_locally(name, replace(frames, ratings=frames.ratings.sample(frac=0.95, random_state=0)))
-    cold, warm = fit_locally(name, frames), fit_locally(name, frames, yesterday.fitted.fit.warm)
+    cold, warm = fit_locally(name, frames), fit_locally(name, frames, yesterday.warm)
     assert warm.errors(test)["rmse"] < cold.errors(test)["rmse"] + 0.002
-    assert len(warm.fitted.fit.history) <= len(cold.fitted.fit.history) / 3
+    assert len(warm.fit.history) <= len(cold.fit.history) / 3
 
 
 @pytest.mark.parametrize("name", ["pmf", "sparse-mf", "matrix-completion", "lcmf", "lcmc", "knn", "blend"])
@@ -111,6 +109,6 @@ def test_the_comparison_models_beat_the_biases(name):
 def test_a_blend_scores_when_the_exact_solver_changes_rank_while_finishing():
     frames, test = generated(60, 50, 20)
     model = fit_locally("blend", frames, epochs=6, strength=0.3, validation=0.2, hidden=5)
-    fit = model.fitted.fit
-    assert fit.predictor.first.item_vectors().shape != fit.checked.first.item_vectors().shape
+    fit = model.fit
+    assert fit.predictor.first.item_vectors().shape != fit.validated.first.item_vectors().shape
     assert np.isfinite(model.predict(test)).all()

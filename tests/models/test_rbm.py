@@ -7,26 +7,21 @@ import pytest
 import scipy.sparse as sp
 from scipy.special import logsumexp, softmax
 
+from sparkcf.core.scale import Scale
 from sparkcf.data.encoding import CHOICE, PRESENT, SWITCH
-from sparkcf.data.scale import Scale
-from sparkcf.data.users import Users
+from sparkcf.models.rbm.cases import Cases
 from sparkcf.models.rbm.divergence import Batch, Step, update
-from sparkcf.models.rbm.machine import Architecture, hidden_drive, rating_distribution
-from sparkcf.models.rbm.merge import Merger
+from sparkcf.models.rbm.machine import Architecture, Weights, hidden_drive, rating_distribution
+from sparkcf.models.rbm.parameter_server import ParameterServer
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.units import LabelUnits, level_basis
 
 LEVELS, HIDDEN = np.array([1.0, 2.0, 3.0]), 3
 RNG = np.random.default_rng(0)
 UNITS = LabelUnits.of(np.array([PRESENT, CHOICE, CHOICE, PRESENT, SWITCH]), np.array([10, 3, 7, 10, 4]))
-MACHINE = Architecture(
-    Scale.of(1, 3, 2, 1, LEVELS), level_basis(LEVELS), UNITS, RNG.normal(0, 0.5, (4, 3)).astype(np.float32)
-)
-WEIGHTS = {
-    name: RNG.normal(0, 0.8, shape).astype(np.float32)
-    for name, shape in {"rating": (4, 3, HIDDEN), "label": (3, HIDDEN), "hidden": (HIDDEN,)}.items()
-}
-WEIGHTS["rating"][-1] = 0
+LOGITS = RNG.normal(0, 0.5, (3, 3)).astype(np.float32)
+MACHINE = Architecture(Scale.of(1, 3, 2, 1, LEVELS), level_basis(LEVELS), UNITS, np.zeros(3), LOGITS)
+WEIGHTS = Weights(*(RNG.normal(0, 0.8, shape).astype(np.float32) for shape in ((3, 3, HIDDEN), (3, HIDDEN), HIDDEN)))
 OFFSETS = np.array([0.3, -0.2, 0.1], np.float32)
 # The case rated columns 0 and 1 at levels 2 and 0, is in the first category, and has the flag.
 RATED, LABELS = {0: 2, 1: 0}, np.array([1, 0, 1])
@@ -36,8 +31,8 @@ ENCODED = np.array([[1, 1, 0, 1, 1]], np.float32)
 def log_weight(weights, rated, labels):
     """log of the sum over hidden states of exp(-energy)."""
     states = np.array(list(product([-0.5, 0.5], repeat=HIDDEN)))
-    field = weights["hidden"] + (labels - UNITS.rate) @ weights["label"]
-    field = field + sum(MACHINE.basis[level] @ weights["rating"][column] for column, level in rated.items())
+    field = weights.hidden + (labels - UNITS.rate) @ weights.label
+    field = field + sum(MACHINE.basis[level] @ weights.rating[column] for column, level in rated.items())
     bias = sum(MACHINE.column_logits[column, level] + OFFSETS[level] for column, level in rated.items())
     label_bias = np.log(np.where(UNITS.exclusive, UNITS.rate, UNITS.rate / (1 - UNITS.rate)))
     return logsumexp(states @ field) + bias + labels @ label_bias
@@ -50,9 +45,9 @@ def log_likelihood(weights):
 
 
 def test_equation_13_equals_summing_over_every_hidden_state():
-    case = Users(np.array(["u"]), sp.csr_matrix([[3.0, 1.0, 0.0]]), sp.csr_matrix(ENCODED), np.zeros((1, 0)))
+    case = Cases(sp.csr_matrix([[3.0, 1.0, 0.0]]), sp.csr_matrix(ENCODED))
     drive, logits = hidden_drive(WEIGHTS, MACHINE, case), (MACHINE.column_logits[2] + OFFSETS)[None]
-    found = rating_distribution(drive, np.array([0]), WEIGHTS["rating"], np.array([2]), MACHINE.basis, logits)
+    found = rating_distribution(drive, np.array([0]), WEIGHTS.rating, np.array([2]), MACHINE.basis, logits)
     expected = softmax([log_weight(WEIGHTS, {**RATED, 2: level}, LABELS) for level in range(3)])
     np.testing.assert_allclose(found[0], expected, atol=1e-5)
 
@@ -60,25 +55,25 @@ def test_equation_13_equals_summing_over_every_hidden_state():
 def test_cd_k_for_large_k_is_the_exact_gradient():
     copies, rate = 40_000, 1e-5
     # The third slot is padding, which must change nothing.
-    columns, levels = np.tile(np.int32([0, 1, 3]), (copies, 1)), np.tile([2, 0, 3], (copies, 1))
+    columns, levels = np.tile(np.int32([0, 1, 0]), (copies, 1)), np.tile([2, 0, 3], (copies, 1))
     batch = Batch(columns, levels, np.tile(OFFSETS, (copies, 1)), sp.csr_matrix(np.tile(ENCODED, (copies, 1))))
-    moved = {name: value.copy() for name, value in WEIGHTS.items()}
+    moved = Weights(*(value.copy() for value in WEIGHTS))
     step = Step(WEIGHTS, np.ones(3, np.float32), 0, 0, 1, None)
     update(moved, MACHINE, batch, step, RbmSettings(cd_steps=25, learning_rate=rate), np.random.default_rng(0))
-    for name, value in WEIGHTS.items():
+    for name, value in WEIGHTS._asdict().items():
         exact = np.zeros(value.shape)
         for place in np.ndindex(value.shape):
             nudge = np.zeros(value.shape)
             nudge[place] = 1e-4
-            ahead, behind = (log_likelihood({**WEIGHTS, name: value + sign * nudge}) for sign in (1, -1))
+            ahead, behind = (log_likelihood(WEIGHTS._replace(**{name: value + sign * nudge})) for sign in (1, -1))
             exact[place] = (ahead - behind) / 2e-4
         assert np.abs(exact).max() > 0.05
-        np.testing.assert_allclose((moved[name] - value) / rate / copies, exact, atol=0.008)
+        np.testing.assert_allclose((getattr(moved, name) - value) / rate / copies, exact, atol=0.008)
 
 
 def test_the_average_merge_applies_the_mean_delta():
     settings = RbmSettings(merge="average", weight_decay=0, label_decay=0)
-    merger = Merger(dict(WEIGHTS), settings, shards=4, parts=1, levels=3)
-    merger.step({name: np.full_like(value, 2) for name, value in WEIGHTS.items()})
-    for name, value in WEIGHTS.items():
-        assert merger.served[name] == pytest.approx(value + 0.5, abs=1e-6)
+    server = ParameterServer(WEIGHTS, settings, shards=4, parts=1, levels=3)
+    server.step(Weights(*(np.full_like(value, 2) for value in WEIGHTS)))
+    for name, value in WEIGHTS._asdict().items():
+        assert getattr(server.served, name) == pytest.approx(value + 0.5, abs=1e-6)

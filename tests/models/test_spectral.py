@@ -7,16 +7,17 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import sparkcf
-from sparkcf.data.users import stacked
-from sparkcf.evaluation.in_process import Frames, fit_locally
+from sparkcf.core.setting_groups import DataSettings, RankerSettings
+from sparkcf.core.users import stacked
 from sparkcf.models.fitting import fit_model
-from sparkcf.models.groundwork import lay_groundwork
 from sparkcf.models.spectral.factored import FactoredSolver
 from sparkcf.models.spectral.kernels import history_features
 from sparkcf.models.spectral.losses import LOSSES
 from sparkcf.models.spectral.problem import item_history_root, set_up
 from sparkcf.models.spectral.settings import SpectralSettings
+from sparkcf.models.statistics import fit_statistics
 from sparkcf.models.validation import validate
+from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.support import generated, rating_table
 
 PLAIN = {"history": 0, "biases": False, "standardize": False, "validation": 0, "tolerance": 1e-9}
@@ -38,7 +39,7 @@ def test_dirac_kernels_on_a_full_matrix_give_the_soft_thresholded_svd(solver):
     model = fit_locally("spectral", Frames(table), lambda_=2.0, solver=solver, epochs=150, **PLAIN)
     left, singular, right = np.linalg.svd(matrix, full_matrices=False)
     np.testing.assert_allclose(model.predict(table), (left * (singular - 2).clip(0) @ right).ravel(), atol=3e-3)
-    findings = model.fitted.fit.findings
+    findings = model.fit.findings
     assert findings["effective_rank"] == (singular > 2).sum() and findings["certificate"]["optimal"]
 
 
@@ -47,7 +48,7 @@ def test_the_certificate_says_when_the_rank_was_the_limit():
     model = fit_locally(
         "spectral", Frames(rating_table(matrix)), lambda_=2.0, solver="factored", rank=2, epochs=99, **PLAIN
     )
-    findings, third = model.fitted.fit.findings, np.linalg.svd(matrix)[1][2]
+    findings, third = model.fit.findings, np.linalg.svd(matrix)[1][2]
     assert findings["rank_limited"]
     assert findings["certificate"]["dual_norm_over_lambda"] == pytest.approx(third / 2, rel=0.01)
 
@@ -82,8 +83,8 @@ def test_the_two_solvers_reach_the_same_objective(penalty, loss, strength):
         fit_locally("spectral", for_loss(loss), solver=solver, epochs=epochs, validation=0, tolerance=1e-7, **settings)
         for solver, epochs in (("exact", 30), ("factored", 120))
     )
-    assert exact.fitted.fit.findings["effective_rank"] > 0
-    assert factored.fitted.fit.findings["objective"] == pytest.approx(exact.fitted.fit.findings["objective"], rel=1e-3)
+    assert exact.fit.findings["effective_rank"] > 0
+    assert factored.fit.findings["objective"] == pytest.approx(exact.fit.findings["objective"], rel=1e-3)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -107,12 +108,12 @@ def test_a_losss_derivatives_match_finite_differences(loss):
 
 @pytest.mark.parametrize(("penalty", "loss"), [*(("trace", loss) for loss in LOSSES), ("rank", "squared")])
 def test_the_factored_gradient_matches_finite_differences_in_every_block(penalty, loss):
-    settings = SpectralSettings(penalty=penalty, loss=loss, rank=3, eta=0.3, zeta=0.3, history=0.3, exposure_rank=5)
+    settings = SpectralSettings(penalty=penalty, loss=loss, rank=3, eta=0.3, zeta=0.3, history=0.3)
     rng = np.random.default_rng(0)
-    with for_loss(loss).dataset(settings) as dataset:
-        ground = lay_groundwork(dataset, settings)
-        problem, features = set_up(dataset, ground, settings)
-        solver = FactoredSolver(dataset, ground, problem, features, len(problem.users.kernel.columns), settings)
+    with for_loss(loss).dataset(DataSettings()) as dataset:
+        statistics = fit_statistics(dataset, RankerSettings(exposure_rank=5))
+        problem, features = set_up(dataset, statistics, settings)
+        solver = FactoredSolver(dataset, statistics, problem, features, len(problem.users.kernel.columns), settings)
         solver.inner_tolerance = 1e-5
         solver.aim(1.0)
         point = rng.normal(0, 0.3, solver._point.shape).astype(np.float32)
@@ -125,11 +126,11 @@ def test_the_factored_gradient_matches_finite_differences_in_every_block(penalty
 
 
 def test_roots_built_on_the_shards_match_the_dense_gram_matrices():
-    settings = SpectralSettings(attribute_kernel="gaussian", zeta=1, shards=4, validation=0)
-    with SMALL.dataset(settings) as dataset:
-        ground = lay_groundwork(dataset, settings)
+    settings = SpectralSettings(attribute_kernel="gaussian", zeta=1)
+    with SMALL.dataset(DataSettings(shards=4, validation=0)) as dataset:
+        statistics = fit_statistics(dataset, RankerSettings())
         kernel, users = (
-            set_up(dataset, ground, settings)[0].users.kernel,
+            set_up(dataset, statistics, settings)[0].users.kernel,
             stacked([s.users for s in dataset.shards.collect()]),
         )
     rows, seen = kernel.unit_rows(users.labels).toarray(), (users.ratings.toarray() > 0) * 1.0
@@ -137,7 +138,7 @@ def test_roots_built_on_the_shards_match_the_dense_gram_matrices():
     for root, gram in (
         (kernel.features(users).toarray(), np.exp(-kernel.sharpness * cdist(rows, rows, "sqeuclidean"))),
         (history_features(users.ratings, 1).toarray(), np.nan_to_num(1 - cdist(seen, seen, "cosine"))),
-        (item_history_root(ground), np.nan_to_num(1 - cdist(weighted, weighted, "cosine"))),
+        (item_history_root(statistics.spectrum), np.nan_to_num(1 - cdist(weighted, weighted, "cosine"))),
     ):
         np.testing.assert_allclose(root @ root.T, gram, atol=2e-3)
 
@@ -192,22 +193,22 @@ def test_what_neither_solver_can_hold_is_refused():
 
 def test_a_run_that_overfits_keeps_its_best_iterate():
     frames, _ = generated(1500, 300, 50)
-    fit = fit_locally("spectral", frames, strength=0.1, validation=0.1).fitted.fit
+    fit = fit_locally("spectral", frames, strength=0.1, validation=0.1).fit
     errors = [epoch["validation_rmse"] for epoch in fit.history if "validation_rmse" in epoch]
     assert fit.findings["stopped_early"] and len(fit.history) < 30
-    assert fit.validation_rmse == min(errors) < errors[-1]
-    with frames.dataset(SpectralSettings(validation=0.1)) as dataset:
-        assert validate(dataset, fit.checked) == pytest.approx(fit.validation_rmse, abs=1e-3)
+    assert fit.validation == min(errors) < errors[-1]
+    with frames.dataset(DataSettings(validation=0.1)) as dataset:
+        assert validate(dataset, fit.validated) == pytest.approx(fit.validation, abs=1e-3)
 
 
 @pytest.mark.parametrize("epochs", [1, 2, 3])
 @pytest.mark.parametrize("validation", [0, 0.05])
 def test_the_fewest_epochs_leave_the_random_start(epochs, validation):
-    settings = SpectralSettings(solver="factored", epochs=epochs, validation=validation, lambda_=5.0)
-    with SMALL.dataset(settings) as dataset:
-        ground = lay_groundwork(dataset, settings)
-        start = FactoredSolver(dataset, ground, *set_up(dataset, ground, settings), 0, settings).solution()
-        fit = fit_model("spectral", dataset, settings, ground=ground).fit
-    assert len(fit.history) == epochs and not np.allclose(fit.checked.solution.items[:-1], start.items)
+    settings = SpectralSettings(solver="factored", epochs=epochs, lambda_=5.0)
+    with SMALL.dataset(DataSettings(validation=validation)) as dataset:
+        statistics = fit_statistics(dataset, RankerSettings())
+        start = FactoredSolver(dataset, statistics, *set_up(dataset, statistics, settings), 0, settings).solution()
+        fit = fit_model("spectral", dataset, statistics, settings).fit
+    assert len(fit.history) == epochs and not np.allclose(fit.validated.solution.items, start.items)
     if validation and epochs > 1:
-        assert not np.allclose(fit.predictor.solution.items, fit.checked.solution.items)
+        assert not np.allclose(fit.predictor.solution.items, fit.validated.solution.items)

@@ -8,10 +8,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sparkcf.core.setting_groups import Settings
 from sparkcf.errors import InputError
-from sparkcf.evaluation.in_process import fit_locally
+from sparkcf.models.lineage import WarmStart
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.store import codec, warm_start
+from sparkcf.workflows.in_process import fit_locally
 from tests.support import ROOT, generated
 
 FRAMES, TEST = generated(400, 150, 45)
@@ -28,7 +30,7 @@ CASES = {
 
 def night(case, stop, after=None, start=0.0, frames=FRAMES, **settings):
     frames = replace(frames, ratings=RATINGS[int(start * len(RATINGS)) : int(stop * len(RATINGS))])
-    warm = after and codec.loads(codec.dumps(after.fitted.fit.warm))
+    warm = after and codec.loads(codec.dumps(after.warm))
     return fit_locally(case.partition(":")[0], frames, warm, **CASES[case], **settings)
 
 
@@ -36,7 +38,7 @@ cold = cache(night)
 
 
 def resumed(model):
-    return model.fitted.fit.findings["warm_start"]
+    return model.fit.resumed
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -66,7 +68,7 @@ def test_a_window_that_moves_is_a_change_though_the_count_is_the_same():
 
 def test_another_scale_is_a_change_though_the_pairs_are_the_same():
     doubled = replace(FRAMES, ratings=RATINGS.assign(rating=2 * RATINGS["rating"]))
-    assert not resumed(fit_locally("pmf", doubled, cold("pmf", 1).fitted.fit.warm))
+    assert not resumed(fit_locally("pmf", doubled, cold("pmf", 1).warm))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +97,11 @@ def test_new_attributes_start_cold_and_settings_for_serving_do_not():
 def test_lambda_is_chosen_afresh_when_the_model_trails_the_biases(raised, caplog):
     noise = replace(FRAMES, ratings=RATINGS.assign(rating=np.random.default_rng(0).integers(1, 6, len(RATINGS))))
     first = fit_locally("spectral", noise, strength=0.2)
-    warm = first.fitted.fit.warm | ({} if raised else {"raised": False, "strength_ratio": 1.0})
+    warm = (
+        first.warm
+        if raised
+        else replace(first.warm, weights=replace(first.warm.weights, raised=False, strength_ratio=1.0))
+    )
     np.testing.assert_array_equal(fit_locally("spectral", noise, warm, strength=0.2).predict(TEST), first.predict(TEST))
     assert "lambda had to be chosen afresh" in caplog.text
 
@@ -103,7 +109,7 @@ def test_lambda_is_chosen_afresh_when_the_model_trails_the_biases(raised, caplog
 def stored(monkeypatch, *nights):
     """A folder of format 1's spectral model, each night a count of ratings and whether it started warm."""
     (place,) = (ROOT / "tests/store/format-1/spectral/versions").iterdir()
-    first, warm = json.loads((place / "manifest.json").read_text()), codec.loads((place / "warm.npz").read_bytes())
+    first, warm = json.loads((place / "manifest.json").read_text()), WarmStart(object(), None)
     manifests = {
         str(number): first | {"data": first["data"] | {"ratings": ratings}, "warm_start": was_warm}
         for number, (ratings, was_warm) in enumerate(nights)
@@ -122,8 +128,8 @@ def stored(monkeypatch, *nights):
     ],
 )
 def test_a_version_with_no_lineage_is_traced_to_its_cold_start(nights, continued, monkeypatch):
-    _, warm = warm_start.warm_start("spectral", SpectralSettings(), stored(monkeypatch, *nights))
-    assert (warm and warm["lineage"]["ratings"]) == (100 if continued else None)
+    _, warm = warm_start.warm_start("spectral", Settings.of(SpectralSettings, {}), stored(monkeypatch, *nights))
+    assert (warm and warm.lineage.ratings) == (100 if continued else None)
 
 
 def test_damage_starts_cold_but_an_outage_is_raised(monkeypatch, caplog):
@@ -132,7 +138,7 @@ def test_damage_starts_cold_but_an_outage_is_raised(monkeypatch, caplog):
             raise error
 
         monkeypatch.setattr(warm_start, "read_warm_start", read)
-        return warm_start.warm_start("spectral", SpectralSettings(), SimpleNamespace(served=lambda: "0"))
+        return warm_start.warm_start("spectral", Settings.of(SpectralSettings, {}), SimpleNamespace(served=lambda: "0"))
 
     assert start(InputError("warm.npz is missing"))[1] is None and "warm.npz is missing" in caplog.text
     with pytest.raises(OSError):

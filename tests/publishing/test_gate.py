@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import sparkcf
+from sparkcf.core.setting_groups import GateSettings
 from sparkcf.publishing import gate
-from sparkcf.settings import Settings
 from tests.support import generated, manifests
 
 RNG = np.random.default_rng(0)
@@ -74,6 +74,8 @@ def test_a_new_season_with_other_settings_and_no_validation_passes(train):
 def test_popularity_is_not_held_back_for_its_error(train, model):
     assert train(RATINGS, name="popularity").status == 0
     manifest = manifests(model)[1]
+    assert manifest["gate"].keys() >= {"served", "seconds", "checks"}
+    assert manifest["gate"]["checks"][0].keys() >= {"setting", "passed", "finding"}
     assert manifest["validation_rmse"] > 1.02 * manifest["baseline_rmse"]
 
 
@@ -93,7 +95,7 @@ def test_save_is_gated_only_when_asked(model, spark):
 
 
 def trained(error, model="als"):
-    return {"model": model, "validation_rmse": error, "baseline_rmse": 1.0}
+    return {"model": model, "task": "ratings", "validation_rmse": error, "baseline_rmse": 1.0}
 
 
 @pytest.mark.parametrize(
@@ -110,4 +112,4 @@ def trained(error, model="als"):
     ],
 )
 def test_the_gate_wants_a_finite_error_near_the_baselines_or_no_further_behind(error, served, passes):
-    assert gate.against_baseline(trained(error), served, Settings()).passed is passes
+    assert gate.against_baseline(trained(error), served, GateSettings()).passed is passes

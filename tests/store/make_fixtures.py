@@ -1,12 +1,18 @@
 """Store a small model of each family in the current format, with its scores. Run once per format version."""
 
+import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+from pyspark.ml import Pipeline
+
 from sparkcf.cli import main
 from sparkcf.engine import session
+from sparkcf.ml import LCRBM
 from sparkcf.store.version import FORMAT_VERSION
-from tests.support import read, table_flags, write_shop
+from tests.support import rating_table, read, table_flags, write_shop
 
 FAMILIES = {
     "lcrbm": ["lcrbm", "--set", "hidden=4"],
@@ -17,32 +23,98 @@ FAMILIES = {
     "lcmf": ["lcmf", "--set", "rank=3", "--set", "lambda=1"],
     "knn": ["knn"],
     "bias": ["bias"],
+    "kernel": ["spectral", "--set", "lambda=2"],
+    "logistic": [
+        "spectral",
+        "--set",
+        "loss=logistic",
+        "--set",
+        "rank=3",
+        "--set",
+        "solver=factored",
+        "--set",
+        "lambda=0.5",
+    ],
+    "sparse-lcrbm": ["sparse-lcrbm", "--set", "hidden=4"],
+    "knn-item": ["knn", "--side", "item"],
+    "popularity": ["popularity"],
+    "als": ["als", "--set", "rank=3", "--set", "lambda=0.1"],
 }
 
 
+def late_rows(fixtures):
+    """With these, scoring reads every part of a model."""
+    return [part for name in ("ratings", "users", "items") for part in (f"--{name}", fixtures / f"new-{name}.csv")]
+
+
 def scores(run, fixtures, family, output):
-    """Lists for stored users and for newcomers, which between them read every part of a model."""
-    arrivals = [part for name in ("ratings", "users", "items") for part in (f"--{name}", fixtures / f"new-{name}.csv")]
-    run("recommend", "--model", fixtures / family, *arrivals, "--top-k", 3, "--output", output)
+    run("recommend", "--model", fixtures / family, *late_rows(fixtures), "--top-k", 3, "--output", output)
     return read(output)
+
+
+def predictions(run, fixtures, family, output):
+    run(
+        "predict",
+        "--model",
+        fixtures / family,
+        *late_rows(fixtures),
+        "--pairs",
+        fixtures / "pairs.csv",
+        "--output",
+        output,
+    )
+    return read(output).astype({"user_id": int, "item_id": int}).sort_values(["user_id", "item_id"], ignore_index=True)
+
+
+def train(run, fixtures, family, model, *flags):
+    run(
+        "train",
+        *FAMILIES[family],
+        *table_flags(fixtures / "shop"),
+        "--set",
+        "exposure_rank=4",
+        "--output",
+        model,
+        *flags,
+    )
 
 
 def run(*arguments):
     main(list(map(str, arguments)))
 
 
+def write(target, work):
+    def record(name, table):
+        table.to_csv(target / f"{name}.csv", index=False, float_format="%.6g")
+
+    spark, shop = session.start(), write_shop(target / "shop", users=24, items=16, per_user=12)
+    for name in ("new-ratings", "new-users", "new-items", "pairs"):
+        shutil.copy(target.parent / "format-1" / f"{name}.csv", target)
+    ratings, roots = pd.read_parquet(shop / "ratings"), np.random.default_rng(0).random((24, 3))
+    ratings.assign(rating=np.where(ratings["rating"] > 3, 5.0, 1.0), time=range(len(ratings))).to_parquet(work / "two")
+    rating_table(roots @ roots.T).to_parquet(work / "kernel")
+    own_tables = {
+        "logistic": ["--ratings", work / "two"],
+        "kernel": ["--user-kernel", work / "kernel", "--item-kernel", work / "kernel"],
+    }
+    predicted = []
+    for family in FAMILIES:
+        train(run, target, family, target / family, *own_tables.get(family, []))
+        record(family, scores(run, target, family, work / f"{family}-lists"))
+        predicted.append(predictions(run, target, family, work / f"{family}-pairs").assign(family=family))
+    record("predictions", pd.concat(predicted))
+
+    rbm = LCRBM(userCol="user_id", itemCol="item_id", predictionCol="stars", hidden=4, settings={"exposure_rank": 4})
+    pipeline = Pipeline(stages=[rbm]).fit(spark.createDataFrame(ratings))
+    pipeline.save(str(target / "pipeline"))
+    pairs = spark.createDataFrame(pd.read_csv(target / "pairs.csv"))
+    record("pipeline", pipeline.transform(pairs).toPandas().sort_values(["user_id", "item_id"]))
+
+
 if __name__ == "__main__":
-    target = Path(__file__).parent / f"format-{FORMAT_VERSION}"
-    target.mkdir()
-    (target / "new-ratings.csv").write_text("user_id,item_id,rating\n0,1,5\n100,2,1\n100,3,4\n")
-    (target / "new-users.csv").write_text("user_id,region,plan,age\n101,north,family,30\n")
-    (target / "new-items.csv").write_text("item_id,genres,year\n100,drama|music,2020\n")
-    session.start()
-    with tempfile.TemporaryDirectory() as work:
-        shop = write_shop(Path(work), users=24, items=16, per_user=12)
-        for family, flags in FAMILIES.items():
-            run("train", *flags, *table_flags(shop), "--set", "exposure_rank=4", "--output", target / family)
-            expected = scores(run, target, family, shop / family)
-            expected.to_csv(target / f"{family}.csv", index=False, float_format="%.6g")
-    for marker in [*target.rglob(".*.crc"), *target.rglob("_SUCCESS")]:
+    folder = Path(__file__).parent / f"format-{FORMAT_VERSION}"
+    (folder / "shop").mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        write(folder, Path(scratch))
+    for marker in [*folder.rglob(".*.crc"), *folder.rglob("_SUCCESS")]:
         marker.unlink()

@@ -1,17 +1,118 @@
 """Models stored by earlier releases must score as they did."""
 
+import json
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from pyspark.ml import PipelineModel
 
-from sparkcf.store.version import FORMAT_VERSION
-from tests.store.make_fixtures import FAMILIES, scores
+import sparkcf
+from sparkcf.data.attributes import AttributeSchema, clean_attributes
+from sparkcf.data.profile import Schemas
+from sparkcf.data.ratings import RatingSchema
+from sparkcf.models.registry import entry
+from sparkcf.models.scorer import BASES
+from sparkcf.ranking.request import Request
+from sparkcf.scoring.late_rows import current_users, new_items
+from sparkcf.store.version import FORMAT_VERSION, stored_recommender, stored_warm_start
+from sparkcf.workflows.in_process import Frames, fit_locally
+from tests.store.make_fixtures import FAMILIES, predictions, scores, train
+from tests.support import manifests, read
+
+FORMATS = [Path(__file__).parent / f"format-{number + 1}" for number in range(FORMAT_VERSION)]
+every_format = pytest.mark.parametrize("fixtures", FORMATS, ids=lambda path: path.name)
 
 
+def recorded(fixtures, name, family=None):
+    table = pd.read_csv(fixtures / f"{name}.csv")
+    return table[table.pop("family") == family].reset_index(drop=True) if family else table
+
+
+def assert_same(table, expected):
+    pd.testing.assert_frame_equal(table, expected, check_dtype=False, atol=1e-4)
+
+
+def stored(fixtures, family):
+    (place,) = (fixtures / family / "versions").iterdir()
+    return place, json.loads((place / "manifest.json").read_text())
+
+
+def late(fixtures, role, *names):
+    table = pd.read_csv(fixtures / f"new-{role}.csv", dtype=str)
+    return pa.table(table.set_axis([*names, *table.columns[len(names) :]], axis=1))
+
+
+@every_format
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_stored_model_gives_its_recorded_scores(version, family, cli, tmp_path):
-    fixtures = Path(__file__).parent / f"format-{version}"
-    found, expected = scores(cli, fixtures, family, tmp_path / "scores"), pd.read_csv(fixtures / f"{family}.csv")
-    pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4)
+def test_a_stored_model_gives_its_recorded_lists_and_predictions(fixtures, family):
+    (place, manifest), schema = stored(fixtures, family), AttributeSchema("", "")
+    model = stored_recommender(manifest, (place / "parameters.npz").read_bytes())
+    described = clean_attributes(late(fixtures, "items", "id"), schema)
+    model = model.with_items(new_items(model.scorer, described, np.array([], object)))
+    scorer, schemas = model.scorer, Schemas(RatingSchema(), schema)
+    tables = {"stored": pq.read_table(place / "users"), "users": late(fixtures, "users", "id")}
+    tables["ratings"] = late(fixtures, "ratings", "user", "item")
+
+    def described_pairs(users, rows, items):
+        predicted, basis = scorer.reported(scorer.predict(users, rows, items)), scorer.basis(users, rows, items)
+        return {"prediction": predicted, "basis": np.array(BASES)[basis]}
+
+    users = current_users(tables, scorer, schemas, None)
+    lists = model.top_items(users, Request(3, entry(manifest["model"]).rank_by, scorer.scale.good_from(None)))
+    ids = {"user_id": users.ids[lists.rows].astype(int), "item_id": scorer.item_ids[lists.items].astype(int)}
+    table = pd.DataFrame(ids | {"rank": lists.ranks, "score": lists.scores} | described_pairs(users, *lists[:2]))
+    assert_same(table.sort_values(["user_id", "rank"], ignore_index=True), recorded(fixtures, family))
+
+    expected = recorded(fixtures, "predictions", family)
+    rows, wanted = pd.factorize(expected["user_id"].astype(str).to_numpy())
+    items = scorer.catalogue.numbers(expected["item_id"].astype(str).to_numpy())
+    assert_same(
+        expected.assign(**described_pairs(current_users(tables, scorer, schemas, wanted), rows, items)), expected
+    )
+
+
+@every_format
+@pytest.mark.parametrize("family", ["lcrbm", "lcrbm-item", "spectral", "blend"])
+def test_a_warm_start_begins_where_a_stored_model_left_off(fixtures, family):
+    place, manifest = stored(fixtures, family)
+    frames = Frames(*(pd.read_parquet(fixtures / "shop" / name) for name in ("ratings", "users", "items")))
+    warm = stored_warm_start(manifest, (place / "warm.npz").read_bytes())
+    fit = fit_locally(manifest["model"], frames, warm, **manifest["settings"]).fit
+    history = fit.findings["rbm"]["history"] if family == "blend" else fit.history
+    left_off = (
+        min(epoch["validation_rmse"] for epoch in manifest["rbm"]["history"])
+        if family == "blend"
+        else manifest["validation_rmse"]
+    )
+    assert fit.resumed and history[0]["validation_rmse"] == pytest.approx(left_off, abs=1e-3)
+
+
+@every_format
+def test_a_stored_pipeline_predicts_as_it_did(fixtures, spark):
+    pairs = spark.createDataFrame(recorded(fixtures, "pairs"))
+    predicted = PipelineModel.load(str(fixtures / "pipeline")).transform(pairs).toPandas()
+    assert_same(predicted.sort_values(["user_id", "item_id"], ignore_index=True), recorded(fixtures, "pipeline"))
+
+
+def test_format_1s_decimal_ids_lose_their_zeros(cli, tmp_path):
+    cli("recommend", "--model", FORMATS[0] / "decimal-ids", "--top-k", 2, "--output", tmp_path / "out")
+    assert_same(read(tmp_path / "out").astype({"user_id": int, "item_id": int}), recorded(FORMATS[0], "decimal-ids"))
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_commands_give_format_1s_recorded_scores(family, cli, tmp_path):
+    fixtures = FORMATS[0]
+    assert_same(scores(cli, fixtures, family, tmp_path / "lists"), recorded(fixtures, family))
+    if family == "blend":
+        assert_same(predictions(cli, fixtures, family, tmp_path / "pairs"), recorded(fixtures, "predictions", family))
+        model = shutil.copytree(fixtures / family, tmp_path / "model")
+        train(cli, fixtures, family, model, "--warm-start", "--set", "gate_error=100")
+        assert manifests(model)[1]["warm_start"]
+        cli("rollback", "--model", model)
+        assert sparkcf.load(model).manifest["format_version"] == 1

@@ -111,7 +111,7 @@ def test_a_damaged_served_version_does_not_keep_its_successor_out(cli, model, sh
 
 
 def test_a_model_that_cannot_score_is_never_served(served, model):
-    whole, before = sparkcf.load(served("spectral"))._contents, snapshot(model)
+    whole, before = sparkcf.load(served("spectral"))._version, snapshot(model)
     broken = replace(whole, users=whole.users.withColumn("state", F.substring("state", 1, 8)))
     with pytest.raises(sparkcf.InputError, match="cannot score"):
         sparkcf.Model(broken).save(model)

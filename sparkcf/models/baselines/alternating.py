@@ -1,22 +1,29 @@
-"""`lcmf`, `lcmc` and `sparse-mf`, by alternating least squares. The driver holds every item's normal equations."""
+"""`lcmf`, `lcmc` and `sparse-mf`: the RBM paper's equations 15, 16 and 5, by alternating least squares.
+
+The driver holds every item's normal equations.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from sparkcf.arrays import Bools, Floats, Sparse
+from sparkcf.core.arrays import Bools, Floats, Sparse
+from sparkcf.core.metrics import RMSE, squared_error
+from sparkcf.core.scale import Scale
+from sparkcf.core.setting_groups import ModelSettings
+from sparkcf.core.settings import Ladder, setting
+from sparkcf.core.users import UserShard
 from sparkcf.data.dataset import Dataset
 from sparkcf.data.encoding import CHOICE, SWITCH, Encoding, has_labels
-from sparkcf.data.scale import Scale
-from sparkcf.data.users import UserShard
 from sparkcf.engine.progress import Progress
 from sparkcf.models.baselines.factors import FactorPredictor, LabelFit, normal_equations, solve_each
-from sparkcf.models.groundwork import BIAS_RIDGE, Groundwork, holds_out_much, noise_singular_value
+from sparkcf.models.biases import BIAS_RIDGE
+from sparkcf.models.ladders import RANKS, STRENGTHS
 from sparkcf.models.predictor import Fit, with_zero_row
 from sparkcf.models.spectral.settings import STRENGTH
-from sparkcf.models.validation import judged_pairs, rmse, squared_error
-from sparkcf.settings import Settings, setting
+from sparkcf.models.statistics import Statistics, noise_singular_value
+from sparkcf.models.validation import judged_ratings
 
 _LASSO_SWEEPS = 20
 # Epochs over which the L1 norm comes in: at full weight it would hold the small random start at 0.
@@ -24,23 +31,27 @@ _LASSO_RAMP = 6
 
 
 @dataclass(frozen=True)
-class FactorSettings(Settings):
+class FactorSettings(ModelSettings):
     epochs: int = setting(16, "Alternating passes.", low=1, high=100_000)
-    rank: int = setting(10, "Factors.", low=1, high=500)
+    rank: int = setting(10, "Factors.", low=1, high=500, search=RANKS)
     lambda_: float | None = setting(None, "The ridge, for ratings in units of their noise.", float, low=1e-9)
-    strength: float = setting(0.55, STRENGTH, low=1e-6)
+    strength: float = setting(0.55, STRENGTH, low=1e-6, search=STRENGTHS)
 
 
 @dataclass(frozen=True)
 class LcmfSettings(FactorSettings):
-    strength: float = setting(0.4, STRENGTH, low=1e-6)
-    delta: float = setting(4.0, "The weight of the labels against the ratings.", low=0)
+    strength: float = setting(0.4, STRENGTH, low=1e-6, search=STRENGTHS)
+    delta: float = setting(
+        4.0, "The weight of the labels against the ratings.", low=0, search=Ladder(7, (0.0, 1.0, 4.0, 16.0))
+    )
 
 
 @dataclass(frozen=True)
 class LcmcSettings(LcmfSettings):
-    rank: int = setting(40, "The most factors. The nuclear norm decides how many are used.", low=1, high=500)
-    strength: float = setting(0.6, STRENGTH, low=1e-6)
+    rank: int = setting(
+        40, "The most factors. The nuclear norm decides how many are used.", low=1, high=500, search=RANKS
+    )
+    strength: float = setting(0.6, STRENGTH, low=1e-6, search=STRENGTHS)
 
 
 @dataclass(frozen=True)
@@ -48,30 +59,43 @@ class SparseSettings(FactorSettings):
     lasso: float = setting(0.15, "The weight of the item factors' L1 norm, over lambda.", low=0)
 
 
-def fit_alternating(dataset: Dataset, ground: Groundwork, settings: FactorSettings, _: Any) -> Fit:
+FactorFindings = TypedDict("FactorFindings", {"lambda": float, "zero_item_factors": float})
+
+
+class _Sums(NamedTuple):
+    items: tuple[Floats, Floats]  # each item's normal equations
+    labels: tuple[Floats, Floats] | None
+    validation: Floats
+
+
+def fit_alternating(dataset: Dataset, statistics: Statistics, settings: FactorSettings, _: None) -> Fit[None]:
     strength = settings.lambda_ or settings.strength * noise_singular_value(dataset)
     delta, labels = getattr(settings, "delta", 0.0), dataset.items.labels
     factors = np.random.default_rng(settings.seed).normal(0, 0.1, (len(dataset.items), settings.rank))
-    items = np.column_stack([factors * (dataset.totals.counts > 0)[:, None], ground.item_bias / ground.noise])
+    items = np.column_stack(
+        [factors * (dataset.totals.counts > 0)[:, None], statistics.biases.by_item / statistics.biases.noise]
+    )
     model = FactorPredictor(
-        ground.mean,
-        ground.noise,
-        with_zero_row(items.astype(np.float32)),
+        statistics.biases.mean,
+        statistics.biases.noise,
+        items.astype(np.float32),
         np.r_[np.full(settings.rank, strength), BIAS_RIDGE],
-        user_labels=_label_fit(dataset.user_encoding, dataset.shards.total(_label_sums), settings.rank, delta),
+        user_labels=_label_fit(dataset.user_encoding, dataset.shards.aggregate(_label_sums), settings.rank, delta),
         item_labels=_label_fit(dataset.item_encoding, _sums(labels), settings.rank, delta),
     )
-    finishing = settings.epochs // 6 if holds_out_much(dataset) else 0
-    progress, checked, error = Progress("factorisation", settings.epochs), model, None
+    finishing = settings.epochs // 6 if dataset.holds_out_much else 0
+    progress, validated, error = Progress("factorisation", settings.epochs, dataset.task.metric), model, None
     for epoch in range(settings.epochs):
         everything = epoch >= settings.epochs - finishing
-        found = dataset.shards.total(_round, model, everything, dataset.totals.training_counts > 0, dataset.scale)
+        sums = dataset.shards.aggregate(_round, model, everything, dataset.totals.training_counts > 0, dataset.scale)
         if not everything:
-            checked, error = model, rmse(found["validation"])
-        model = _with_new_items(model, found, labels, settings, strength, epoch)
-        progress.epoch(validation_rmse=None if everything else error)
-    zeros = float(np.mean(model.items[:-1][dataset.totals.counts > 0, :-1] == 0))
-    return Fit(model, checked, error, progress.finish(), {"lambda": strength, "zero_item_factors": zeros})
+            validated, error = model, RMSE.value(sums.validation)
+        model = _with_new_items(model, sums, labels, settings, strength, epoch)
+        progress.epoch(None if everything else error)
+    zeros = float(np.mean(model.items[dataset.totals.counts > 0, :-1] == 0))
+    return Fit(
+        model, validated, error, progress.finish(), FactorFindings({"lambda": strength, "zero_item_factors": zeros})
+    )
 
 
 def driver_bytes(dataset: Dataset, settings: FactorSettings) -> float:
@@ -89,40 +113,38 @@ def lasso(grams: Floats, rights: Floats, start: Floats, weights: Floats) -> Floa
 
 
 def _with_new_items(
-    model: FactorPredictor, found: dict[str, Any], labels: Sparse, settings: FactorSettings, strength: float, epoch: int
+    model: FactorPredictor, sums: _Sums, labels: Sparse, settings: FactorSettings, strength: float, epoch: int
 ) -> FactorPredictor:
-    grams, rights = found["items"]
+    grams, rights = sums.items
     if isinstance(settings, SparseSettings):
         # The L1 norm takes the ridge's place; a trace of ridge keeps unrated items defined.
         ridge, weights = np.r_[np.full(settings.rank, 0.25 * strength), BIAS_RIDGE], np.r_[np.ones(settings.rank), 0]
         weights *= settings.lasso * strength * min(epoch / _LASSO_RAMP, 1)
-        items = lasso(grams + np.diag(ridge), rights, model.items[:-1], weights)
-        return replace(model, items=with_zero_row(items))
+        items = lasso(grams + np.diag(ridge), rights, model.items, weights)
+        return replace(model, items=items)
     if model.item_labels:
         grams, rights = map(np.add, (grams, rights), model.item_labels.terms(labels))
     items = solve_each(grams + np.diag(model.ridge), rights)
     return replace(
         model,
-        items=with_zero_row(items),
-        user_labels=model.user_labels and _refitted(model.user_labels, found["labels"], strength),
+        items=items,
+        user_labels=_refitted(model.user_labels, sums.labels, strength) if model.user_labels and sums.labels else None,
         item_labels=model.item_labels
         and _refitted(model.item_labels, _moments(model.item_labels, labels, items), strength),
     )
 
 
-def _round(shard: UserShard, model: FactorPredictor, everything: bool, trained: Bools, scale: Scale) -> dict[str, Any]:
+def _round(shard: UserShard, model: FactorPredictor, everything: bool, trained: Bools, scale: Scale) -> _Sums:
     users = shard.visible(everything)
     states = model.states(users)
     targets = users.ratings.copy()
     targets.data = (targets.data - model.mean) / model.unit - np.repeat(states[:, -1], users.counts)
-    rows, items, ratings = judged_pairs(shard, trained)
-    return {
-        "items": normal_equations(
-            targets.T.tocsr(), np.column_stack([states[:, :-1], np.ones(len(states), np.float32)])
-        ),
-        "labels": _moments(model.user_labels, users.labels, states) if model.user_labels else 0,
-        "validation": squared_error(model.pairs(replace(users, states=states), rows, items), ratings, scale),
-    }
+    rows, items, ratings = judged_ratings(shard, trained)
+    return _Sums(
+        normal_equations(targets.T.tocsr(), np.column_stack([states[:, :-1], np.ones(len(states), np.float32)])),
+        _moments(model.user_labels, users.labels, states) if model.user_labels else None,
+        squared_error(model.pairs(replace(users, states=states), rows, items), ratings, scale),
+    )
 
 
 def _moments(fit: LabelFit, labels: Sparse, rows: Floats) -> tuple[Floats, Floats]:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparkcf.arrays import Floats, Ints, Sparse
+from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.batches import fill, lay_out
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Items, Users
 from sparkcf.data.encoding import has_labels
-from sparkcf.data.users import Items, Users
-from sparkcf.engine.batches import fill, lay_out
-from sparkcf.models.predictor import Predictor, before_last, paired_dots, with_zero_row
+from sparkcf.models.predictor import Predictor, extended, paired_dots, with_zero_row
 
 
 def normal_equations(targets: Sparse, design: Floats) -> tuple[Floats, Floats]:
@@ -27,6 +28,7 @@ def solve_each(grams: Floats, rights: Floats) -> Floats:
     return np.linalg.solve(grams.astype(np.float64), rights[:, :, None])[:, :, 0].astype(np.float32)
 
 
+@stored("factors.labels", "columns rates loadings weight")
 @dataclass(frozen=True)
 class LabelFit:
     """Labels as more observed columns: delta * |labels - factors @ loadings|^2, for whoever has any."""
@@ -46,6 +48,7 @@ class LabelFit:
         return has_labels(labels)[:, None, None] * gram, self.weight * self.centred(labels) @ self.loadings.T
 
 
+@stored("factors", "mean unit items ridge ridge_per_rating user_labels item_labels")
 @dataclass(frozen=True)
 class FactorPredictor(Predictor):
     """Each row of `items`, and each user's state, is the factors and then the bias."""
@@ -59,7 +62,7 @@ class FactorPredictor(Predictor):
     item_labels: LabelFit | None = None
 
     def design(self) -> Floats:
-        return np.column_stack([self.items[:-1, :-1], np.ones(len(self.items) - 1, np.float32)])
+        return np.column_stack([self.items[:, :-1], np.ones(len(self.items), np.float32)])
 
     def states(self, users: Users) -> Floats:
         width = self.items.shape[1]
@@ -79,15 +82,18 @@ class FactorPredictor(Predictor):
         interaction = paired_dots(users.state[:, :-1], rows, self.items[:, :-1], items)
         return self.mean + self.unit * (interaction + users.state[rows, -1] + self.items[items, -1])
 
-    def matrix(self, users: Users) -> Floats:
-        interaction = users.state[:, :-1] @ self.items[:, :-1].T
-        return self.mean + self.unit * (interaction + users.state[:, -1:] + self.items[:, -1])
+    def matrix(self, users: Users, items: slice) -> Floats:
+        interaction = users.state[:, :-1] @ self.items[items, :-1].T
+        return self.mean + self.unit * (interaction + users.state[:, -1:] + self.items[items, -1])
 
     def with_items(self, items: Items) -> Predictor:
         if not self.item_labels:
-            return replace(self, items=before_last(self.items, len(items)))
+            return replace(self, items=extended(self.items, len(items)))
         grams, rights = self.item_labels.terms(items.labels)
-        return replace(self, items=before_last(self.items, solve_each(grams + np.diag(self.ridge), rights)))
+        return replace(self, items=extended(self.items, solve_each(grams + np.diag(self.ridge), rights)))
+
+    def average_item(self) -> Predictor:
+        return replace(self, items=np.zeros_like(self.items[:1]))
 
     def average_state(self) -> Floats | None:
         return np.zeros(self.items.shape[1], np.float32) if self.user_labels else None
@@ -96,4 +102,4 @@ class FactorPredictor(Predictor):
         return self.item_labels is not None
 
     def item_vectors(self) -> Floats | None:
-        return self.items[:-1, :-1] if self.items.shape[1] > 1 else None
+        return self.items[:, :-1] if self.items.shape[1] > 1 else None

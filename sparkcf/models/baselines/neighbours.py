@@ -1,32 +1,44 @@
 """`knn`: the biases, plus a similarity-weighted mean of the nearest neighbours' deviations from them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparkcf.arrays import Floats, Ints, Sparse
+from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.batches import chunks
+from sparkcf.core.setting_groups import ModelSettings
+from sparkcf.core.settings import Ladder, setting
+from sparkcf.core.sparse import pattern, with_values
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Items, Users, UserShard
 from sparkcf.data.dataset import Dataset
-from sparkcf.data.users import Items, Users, UserShard, with_values
-from sparkcf.engine.batches import chunks
 from sparkcf.errors import InputError
-from sparkcf.models.groundwork import Groundwork, user_biases
-from sparkcf.models.predictor import Fit, Predictor, before_last
+from sparkcf.models.baselines.factors import FactorPredictor
+from sparkcf.models.biases import BIAS_RIDGE, user_biases
+from sparkcf.models.predictor import Fit, Predictor, extended
+from sparkcf.models.statistics import Statistics
 from sparkcf.models.validation import validate
-from sparkcf.settings import Settings, setting
 
 MOST_RATINGS = 5_000_000
 _CELLS_PER_BLOCK = 4_000_000
 
 
 @dataclass(frozen=True)
-class KnnSettings(Settings):
+class KnnSettings(ModelSettings):
     side: str = setting("user", "Whether the neighbours are users or items.", choices=("user", "item"))
-    neighbours: int = setting(200, "Neighbours kept for each user or item.", low=1, high=5000)
-    damping: float = setting(0.15, "Added to the sum of weights, so that few neighbours say little.", low=1e-6)
+    neighbours: int = setting(
+        200, "Neighbours kept for each user or item.", low=1, high=5000, search=Ladder(11, (25, 50, 100, 200, 400, 800))
+    )
+    damping: float = setting(
+        0.15,
+        "Added to the sum of weights, so that few neighbours say little.",
+        low=1e-6,
+        search=Ladder(12, (0.02, 0.05, 0.15, 0.4, 1.0)),
+    )
 
 
+@stored("knn", "mean item_bias by_user table neighbours damping")
 @dataclass(frozen=True)
 class KnnPredictor(Predictor):
     """A user's state is their bias."""
@@ -46,39 +58,42 @@ class KnnPredictor(Predictor):
         predictions = np.empty(len(rows), np.float32)
         for part in chunks(len(chosen), max(1, _CELLS_PER_BLOCK // max(self.table.shape))):
             here = (rows >= part.start) & (rows < part.stop)
-            predictions[here] = self.matrix(users[chosen[part]])[rows[here] - part.start, items[here]]
+            predictions[here] = self.matrix(users[chosen[part]], slice(None))[rows[here] - part.start, items[here]]
         return predictions
 
-    def matrix(self, users: Users) -> Floats:
+    def matrix(self, users: Users, items: slice) -> Floats:
         mine = deviations(users, self.mean, self.item_bias)[:, : self.table.shape[1]]
         if self.by_user:
             similarity = _cosines(mine, self.table)
             similarity[similarity > 0.9999] = 0  # the user's own row
             weights = _nearest(similarity, self.neighbours)
-            sums, mass = weights @ self.table, weights @ _pattern(self.table)
+            sums, mass = weights @ self.table, weights @ pattern(self.table)
         else:
-            sums, mass = mine @ self.table.T, _pattern(mine) @ self.table.T
-        matrix = self.mean + users.state + self.item_bias
-        matrix[:, : sums.shape[1]] += sums.toarray() / (mass.toarray() + self.damping)
+            sums, mass = mine @ self.table.T, pattern(mine) @ self.table.T
+        matrix, trained = self.mean + users.state + self.item_bias[items], np.arange(sums.shape[1])[items]
+        matrix[:, : len(trained)] += sums[:, trained].toarray() / (mass[:, trained].toarray() + self.damping)
         return matrix
 
     def with_items(self, items: Items) -> Predictor:
-        return replace(self, item_bias=before_last(self.item_bias, len(items)))
+        return replace(self, item_bias=extended(self.item_bias, len(items)))
+
+    def average_item(self) -> Predictor:
+        return FactorPredictor(self.mean, 1.0, np.zeros((1, 1), np.float32), np.array([BIAS_RIDGE]))
 
 
-def fit_knn(dataset: Dataset, ground: Groundwork, settings: KnnSettings, _: Any) -> Fit:
+def fit_knn(dataset: Dataset, statistics: Statistics, settings: KnnSettings, _: None) -> Fit[None]:
     if dataset.summary["ratings"] > MOST_RATINGS:
         raise InputError(f"knn holds every rating in one place, and is limited to {MOST_RATINGS:,}. Use spectral.")
-    item_bias, by_user = np.append(ground.item_bias, 0).astype(np.float32), settings.side == "user"
+    item_bias, by_user = statistics.biases.by_item.astype(np.float32), settings.side == "user"
 
     def predictor(everything: bool) -> KnnPredictor:
-        table = sp.vstack(dataset.shards.total(_deviations, everything, ground.mean, item_bias), "csr")
+        table = sp.vstack(dataset.shards.aggregate(_deviations, everything, statistics.biases.mean, item_bias), "csr")
         if not by_user:
             table = _item_neighbours(table.T.tocsr(), settings.neighbours)
-        return KnnPredictor(ground.mean, item_bias, by_user, table, settings.neighbours, settings.damping)
+        return KnnPredictor(statistics.biases.mean, item_bias, by_user, table, settings.neighbours, settings.damping)
 
-    checked = predictor(False)
-    return Fit(predictor(True), checked, validate(dataset, checked))
+    validated = predictor(False)
+    return Fit(predictor(True), validated, validate(dataset, validated))
 
 
 def deviations(users: Users, mean: float, item_bias: Floats) -> Sparse:
@@ -109,7 +124,3 @@ def _nearest(similarity: Floats, neighbours: int) -> Sparse:
     cut = max(similarity.shape[1] - neighbours, 0)
     least = np.maximum(np.partition(similarity, cut, axis=1)[:, cut, None], 0)
     return sp.csr_matrix(similarity * (similarity >= least))
-
-
-def _pattern(matrix: Sparse) -> Sparse:
-    return with_values(matrix, np.ones(matrix.nnz, np.float32))

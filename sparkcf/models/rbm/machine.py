@@ -1,45 +1,53 @@
 """The machine's equations. Hidden units are centred on 1/2 and label units on their rates.
 
-The weight between level k of a column and a hidden unit is `basis[k] @ weights["rating"][column]`.
+The weight between level k of a column and a hidden unit is `basis[k] @ weights.rating[column]`.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparkcf.arrays import Floats, Ints, Sparse
-from sparkcf.data.scale import Scale
-from sparkcf.data.users import Users
-from sparkcf.engine.batches import chunks
-from sparkcf.models.rbm.offsets import OffsetRule
+from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.batches import chunks
+from sparkcf.core.scale import Scale
+from sparkcf.core.stored import stored
+from sparkcf.models.rbm.cases import Cases
+from sparkcf.models.rbm.offsets import OffsetSolver
 from sparkcf.models.rbm.units import LabelUnits, softmax_columns
 
-# "rating": (columns + 1, directions, hidden), the last row all 0. "label": (units, hidden). "hidden": (hidden,).
-Weights = dict[str, Floats]
+
+@stored("rbm.weights", "rating label hidden")
+class Weights(NamedTuple):
+    rating: Floats  # (columns, directions, hidden)
+    label: Floats  # (units, hidden)
+    hidden: Floats
 
 
+@stored("rbm.architecture", "scale basis labels level_logits column_logits")
 @dataclass(frozen=True)
 class Architecture:
     scale: Scale
     basis: Floats  # (levels, directions)
     labels: LabelUnits
-    column_logits: Floats  # (columns + 1, levels)
+    level_logits: Floats  # of a column with no ratings
+    column_logits: Floats  # (columns, levels)
 
 
-def hidden_drive(weights: Weights, architecture: Architecture, cases: Users) -> Floats:
-    """The logit of p(h = 1 | ratings, labels), equation 19. Returns (cases, hidden)."""
-    drive = weights["hidden"] + _rating_drive(weights["rating"], architecture, cases.ratings)
+def hidden_drive(weights: Weights, architecture: Architecture, cases: Cases) -> Floats:
+    """The logit of p(h = 1 | ratings, labels), equations 19 (items) and 24 (users). Returns (cases, hidden)."""
+    drive = weights.hidden + _rating_drive(weights.rating, architecture, cases.ratings)
     for part in chunks(len(cases), 4096):
-        drive[part] += architecture.labels.centred(cases.labels[part])[0] @ weights["label"]
+        drive[part] += architecture.labels.centred(cases.labels[part])[0] @ weights.label
     return drive
 
 
-def case_states(weights: Weights, architecture: Architecture, cases: Users, with_offsets: bool) -> Floats:
+def case_states(weights: Weights, architecture: Architecture, cases: Cases, with_offsets: bool) -> Floats:
     """Each case's offsets, then its hidden drive."""
     offsets = np.zeros((len(cases), len(architecture.basis)), np.float32)
     if with_offsets:
-        offsets = OffsetRule.of(architecture.scale).for_rows(cases.ratings, architecture.column_logits)
+        offsets = OffsetSolver.of(architecture.scale).for_rows(cases.ratings, architecture.column_logits)
     return np.hstack([offsets, hidden_drive(weights, architecture, cases)])
 
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from sparkcf.arrays import Floats, Sparse
-from sparkcf.data.users import UserShard
-from sparkcf.engine.batches import chunks
-from sparkcf.engine.shards import Shards
+from sparkcf.core.arrays import Floats, Sparse
+from sparkcf.core.batches import chunks
+from sparkcf.core.stored import stored
+from sparkcf.engine.runner import Shards
+from sparkcf.models.rbm.cases import CaseShard
 from sparkcf.models.rbm.machine import Architecture, Weights, case_states
 from sparkcf.models.rbm.units import LabelUnits
 
@@ -20,6 +21,7 @@ _HALF_WEIGHT_RATINGS = 10
 _RIDGES = 3.0 ** np.arange(14)
 
 
+@stored("rbm.newcomers", "average loadings label_means levels")
 @dataclass(frozen=True)
 class Newcomers:
     """Both arrays give the offsets and then the hidden units' means."""
@@ -30,8 +32,10 @@ class Newcomers:
     levels: int
 
     @classmethod
-    def of(cls, shards: Shards, weights: Weights, architecture: Architecture, with_offsets: bool) -> "Newcomers":
-        gram, products, squares = shards.total(_moments, weights, architecture, with_offsets)
+    def of(
+        cls, shards: Shards[CaseShard], weights: Weights, architecture: Architecture, with_offsets: bool
+    ) -> "Newcomers":
+        gram, products, squares = shards.aggregate(_moments, weights, architecture, with_offsets)
         mass, levels = gram[-1, -1], len(architecture.basis)
         label_means, average = gram[-1, :-1] / mass, products[-1] / mass
         gram, squares = gram[:-1, :-1] - mass * np.outer(label_means, label_means), squares - mass * average**2
@@ -51,12 +55,12 @@ class Newcomers:
         return np.hstack([offsets, logit(np.clip(means, 0.01, 0.99))]).astype(np.float32)
 
 
-def _moments(shard: UserShard, weights: Weights, architecture: Architecture, with_offsets: bool) -> tuple[Floats, ...]:
+def _moments(shard: CaseShard, weights: Weights, architecture: Architecture, with_offsets: bool) -> tuple[Floats, ...]:
     width, levels = len(architecture.labels) + 1, len(architecture.basis)
-    outputs = levels + len(weights["hidden"])
+    outputs = levels + len(weights.hidden)
     gram, products, squares = np.zeros((width, width)), np.zeros((width, outputs)), np.zeros(outputs)
-    for part in chunks(len(shard.users), 8192):
-        cases = shard.users[part]
+    for part in chunks(len(shard.cases), 8192):
+        cases = shard.cases[part]
         states, share = case_states(weights, architecture, cases, with_offsets), cases.counts[:, None]
         states[:, levels:] = expit(states[:, levels:])
         root = np.sqrt(share / (share + _HALF_WEIGHT_RATINGS))

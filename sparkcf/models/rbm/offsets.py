@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcf.arrays import Floats, Ints, Sparse
-from sparkcf.data.scale import Scale
-from sparkcf.data.users import with_values
-from sparkcf.engine.batches import row_numbers
+from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.scale import Scale
+from sparkcf.core.sparse import row_numbers, with_values
 from sparkcf.models.rbm.units import level_basis, softmax_columns
 
 _STEPS_PER_PASS = 8
@@ -29,7 +28,7 @@ def expected_counts(ratings: Sparse, row_logits: Floats, column_logits: Floats) 
 
 
 @dataclass(frozen=True)
-class OffsetRule:
+class OffsetSolver:
     """A ridge that is hardest on the rough directions, scaled to the number and spread of the levels."""
 
     scale: Scale
@@ -38,7 +37,7 @@ class OffsetRule:
     curvature: Floats  # an upper estimate, per rating
 
     @classmethod
-    def of(cls, scale: Scale) -> "OffsetRule":
+    def of(cls, scale: Scale) -> "OffsetSolver":
         levels = scale.levels
         spread = 8 * scale.deviation**2 / np.square(levels - levels.mean()).sum()
         ridge = np.r_[1000, spread / 2, 30 / len(levels), np.full(len(levels), 60 / len(levels))][: len(levels)]
@@ -64,7 +63,7 @@ class OffsetRule:
         """(rows, levels), given the columns' logits."""
         levels = self.scale.level_of(ratings.data)
         observed = level_counts(row_numbers(ratings.indptr), levels, ratings.shape[0], self.scale)
-        offsets, columns = np.zeros_like(observed), column_logits[: ratings.shape[1]]
+        offsets = np.zeros_like(observed)
         for _ in range(_PASSES):
-            offsets = self.improved(offsets, observed, expected_counts(ratings, offsets, columns)[0])
+            offsets = self.improved(offsets, observed, expected_counts(ratings, offsets, column_logits)[0])
         return offsets

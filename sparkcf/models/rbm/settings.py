@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
-from sparkcf.settings import Settings, setting
+from sparkcf.core.setting_groups import ModelSettings
+from sparkcf.core.settings import Ladder, setting
 
 
 @dataclass(frozen=True)
-class RbmSettings(Settings):
+class RbmSettings(ModelSettings):
     side: str = setting("user", "Whether a training case is a user or an item.", choices=("user", "item"))
     epochs: int = setting(60, "The most epochs.", low=1, high=100_000)
     patience: int = setting(5, "Stop after this many epochs with no gain in validation. 0: never.", low=0)
-    hidden: int = setting(100, "Hidden units.", low=1, high=10_000)
+    hidden: int = setting(100, "Hidden units.", low=1, high=10_000, search=Ladder(9, (25, 50, 100, 200)))
     cd_steps: int = setting(1, "Gibbs steps per update: the k of CD-k.", low=1, high=10_000)
     batch_size: int = setting(64, "The most cases per mini-batch.", low=1)
     learning_rate: float = setting(0.0005, "The workers' step, per case.", low=1e-9)
@@ -18,11 +19,17 @@ class RbmSettings(Settings):
         "adaptive", "The driver's step: Adam, or the plain mean delta.", choices=("adaptive", "average")
     )
     merges: int | None = setting(None, "Driver steps per epoch. Auto: more on large data.", int, low=1, high=1000)
-    merge_rate: float = setting(0.012, "Adam's step.", low=1e-9)
-    weight_decay: float = setting(10.0, "Pull of the rating weights towards 0.", low=0)
-    label_decay: float = setting(8.0, "Pull of the label weights towards 0.", low=0)
+    merge_rate: float = setting(0.012, "Adam's step.", low=1e-9, search=Ladder(5, (0.004, 0.007, 0.012, 0.02, 0.035)))
+    weight_decay: float = setting(
+        10.0, "Pull of the rating weights towards 0.", low=0, search=Ladder(4, (2.5, 5.0, 10.0, 20.0, 40.0, 80.0))
+    )
+    label_decay: float = setting(
+        8.0, "Pull of the label weights towards 0.", low=0, search=Ladder(6, (0.4, 2.0, 8.0, 40.0, 200.0))
+    )
     offsets: bool = setting(True, "Give each case its own visible biases.")
     ordinal: bool = setting(True, "Smooth the weights across rating levels.")
     directions: int = setting(2, "With `ordinal`: the weights' shapes across levels (constant, linear, ...).", low=1)
     sparsity: float = setting(0.2, "`sparse-lcrbm` only: the hidden units' target activity.", low=0.01, high=0.99)
-    estimate: str = setting("mean", "Predict the expected or the most probable rating.", choices=("mean", "mode"))
+    estimate: str = setting(
+        "mean", "Predict the expected or the most probable rating.", choices=("mean", "mode"), moves_weights=False
+    )

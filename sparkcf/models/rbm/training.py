@@ -1,27 +1,29 @@
 """The training loop, for cases that may be users or items."""
 
-import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from scipy.special import logit
 
-from sparkcf.arrays import Floats, Strings
+from sparkcf.core.arrays import Floats
+from sparkcf.core.metrics import Metric
+from sparkcf.core.scale import Scale
+from sparkcf.core.stored import stored
+from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.data.encoding import Encoding
-from sparkcf.data.scale import Scale
-from sparkcf.data.users import UserShard, places
-from sparkcf.engine.progress import Progress
-from sparkcf.engine.shards import Shards
-from sparkcf.models.predictor import carried_over, with_zero_row
-from sparkcf.models.rbm.divergence import Step, prepare_cases, train_on_shard, validation_error
+from sparkcf.engine.progress import History, Progress
+from sparkcf.engine.runner import Shards
+from sparkcf.models.predictor import carried_over
+from sparkcf.models.rbm.cases import CaseShard
+from sparkcf.models.rbm.divergence import Step, batch_cases, train_on_shard, validation_error
 from sparkcf.models.rbm.machine import Architecture, Weights
-from sparkcf.models.rbm.merge import Merger
 from sparkcf.models.rbm.newcomers import Newcomers
-from sparkcf.models.rbm.offsets import OffsetRule, expected_counts, level_counts
+from sparkcf.models.rbm.offsets import OffsetSolver, expected_counts, level_counts
+from sparkcf.models.rbm.parameter_server import ParameterServer
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.units import LabelUnits, level_basis, ordinal_gains
-from sparkcf.models.validation import rmse
+from sparkcf.models.stopping import EarlyStopping
 
 _OFFSET_ROUNDS = 2
 _RATINGS_PER_MERGE, _MOST_MERGES = 3_000_000, 8
@@ -30,128 +32,129 @@ _LEAST_GAIN, _LEAST_WARM_GAIN = 3e-4, 3e-3
 
 
 @dataclass(frozen=True)
-class Problem:
-    shards: Shards  # of UserShard, whose "users" are the cases
-    column_ids: Strings
+class TrainingSet:
+    shards: Shards[CaseShard]
+    columns: Vocabulary
     encoding: Encoding  # of the cases' attributes; empty for the plain RBM
     scale: Scale
-    sparse: bool
+    metric: Metric
+
+
+@stored("rbm.warm_start", "weights columns labels side")
+@dataclass(frozen=True)
+class RbmWarmStart:
+    weights: Weights
+    columns: Vocabulary
+    labels: Vocabulary
+    side: str | None = None  # a blend picks its side by size, and a user's id can equal an item's
+
+
+class RbmFindings(TypedDict):
+    best_epoch: int
+    hidden_activity: float
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedMachine:
     architecture: Architecture
     weights: Weights
     newcomers: Newcomers
-    validation_rmse: float | None
-    history: list[dict[str, Any]]
-    findings: dict[str, Any]
-    warm: dict[str, Any]
+    validation: float | None
+    history: History
+    findings: RbmFindings
+    warm: RbmWarmStart
+    resumed: bool
 
 
-def train_machine(problem: Problem, settings: RbmSettings, warm: dict[str, Any] | None) -> Trained:
-    observed, label_sums = problem.shards.total(_count, problem.scale)
-    architecture = _architecture(problem, settings, observed, label_sums)
+def train_machine(data: TrainingSet, settings: RbmSettings, warm: RbmWarmStart | None, sparse: bool) -> TrainedMachine:
+    observed, label_sums = data.shards.aggregate(_count, data.scale)
+    architecture = _architecture(data, settings, observed, label_sums)
     units, directions = architecture.labels, architecture.basis.shape[1]
-    names = np.array(problem.encoding.names, object)[units.columns]
+    labels = Vocabulary(np.array(data.encoding.names, object)[units.columns])
     gains = ordinal_gains(directions) if settings.ordinal else np.ones(directions, np.float32)
-    weights = _initial_weights(problem, settings, gains, len(units))
-    # A blend picks its side by size, and a user's id can equal an item's.
-    warm = warm if warm and warm.get("side", settings.side) == settings.side else {}
-    resumed = _resume(weights, warm, problem.column_ids, names)
+    weights = _initial_weights(len(data.columns), len(units), gains, settings, sparse)
+    carried = _carried_over(warm, weights, data.columns, labels, settings.side) if warm else None
     parts = settings.merges or int(np.clip(observed.sum() // _RATINGS_PER_MERGE, 1, _MOST_MERGES))
-    merger = Merger(weights, settings, problem.shards.count, parts, len(problem.scale.levels))
-    best, progress = _Best(settings.patience, resumed), Progress(f"{settings.side}-side RBM", settings.epochs)
-    activity = np.full(settings.hidden, settings.sparsity if problem.sparse else 0.5, np.float32)
+    server = ParameterServer(carried or weights, settings, data.shards.count, parts, len(data.scale.levels))
+    stopping = _stopping(data.metric, settings.patience, resumed=carried is not None)
+    progress = Progress(f"{settings.side}-side RBM", settings.epochs, data.metric)
+    activity = np.full(settings.hidden, settings.sparsity if sparse else 0.5, np.float32)
 
-    with problem.shards.map(prepare_cases, architecture, observed.any(1), settings) as cases:
+    with data.shards.map(batch_cases, architecture, observed.sum(1) > 0, settings).cached() as batches:
         for epoch in range(settings.epochs):
             for part in range(parts):
                 # Validation rides on the next epoch's first round, which saves a round of its own.
-                step = Step(merger.weights, gains, epoch, part, parts, None if part else merger.served)
-                found = cases.total(train_on_shard, architecture, step, settings)
+                step = Step(server.weights, gains, epoch, part, parts, None if part else server.served)
+                sums = batches.aggregate(train_on_shard, architecture, step, settings)
                 if not part:
-                    error = rmse(found["validation"])
-                    best.offer(merger.served, error, epoch)
-                if found["cases"]:
-                    activity = (found["activity"] / found["cases"]).astype(np.float32)
-                if problem.sparse:
-                    merger.steer_activity(activity)
-                merger.step(found["delta"])
-            progress.epoch(validation_rmse=error, hidden_activity=float(activity.mean()))
-            if best.out_of_patience(epoch):
+                    stopping.offer(server.served, error := data.metric.value(sums.validation), epoch)
+                if sums.cases:
+                    activity = (sums.activity / sums.cases).astype(np.float32)
+                if sparse:
+                    server.steer_activity(activity)
+                server.step(sums.delta)
+            progress.epoch(error, hidden_activity=float(activity.mean()))
+            if stopping.should_stop:
                 break
-        best.offer(merger.served, rmse(cases.total(validation_error, architecture, merger.served)), epoch + 1)
+        error = data.metric.value(batches.aggregate(validation_error, architecture, server.served))
+        stopping.offer(server.served, error, epoch + 1)
 
-    newcomers = Newcomers.of(problem.shards, best.weights, architecture, settings.offsets)
-    findings = {"best_epoch": best.epoch, "hidden_activity": float(activity.mean()), "warm_start": resumed}
-    to_keep = {**best.weights, "columns": problem.column_ids, "labels": names, "side": settings.side}
-    return Trained(architecture, best.weights, newcomers, best.error, progress.finish(), findings, to_keep)
-
-
-class _Best:
-    """Early stopping. With no validation ratings, or no patience set, the last weights are the best."""
-
-    def __init__(self, patience: int, resumed: bool) -> None:
-        self.weights: Weights = {}
-        self.error: float | None = None
-        self.epoch = self._renewed = 0
-        self._patience, self._to_beat = patience, math.inf
-        self._least_gain = _LEAST_WARM_GAIN if resumed else _LEAST_GAIN
-        # From small random weights, the error barely moves for the first epochs.
-        self._earliest_stop = 0 if resumed else 3 * patience
-
-    def offer(self, weights: Weights, error: float | None, epoch: int) -> None:
-        if error is None or self.error is None or error <= self.error or not self._patience:
-            self.weights, self.error, self.epoch = dict(weights), error, epoch
-        if error is None or error < self._to_beat:
-            self._renewed, self._to_beat = epoch, (error or math.inf) * (1 - self._least_gain)
-
-    def out_of_patience(self, epoch: int) -> bool:
-        return self._patience > 0 and epoch >= max(self._renewed + self._patience, self._earliest_stop)
+    best = stopping.kept
+    newcomers = Newcomers.of(data.shards, best.state, architecture, settings.offsets)
+    findings = RbmFindings(best_epoch=best.epoch, hidden_activity=float(activity.mean()))
+    to_keep = RbmWarmStart(best.state, data.columns, labels, settings.side)
+    return TrainedMachine(
+        architecture, best.state, newcomers, best.validation, progress.finish(), findings, to_keep, carried is not None
+    )
 
 
-def _architecture(problem: Problem, settings: RbmSettings, observed: Floats, label_sums: Floats) -> Architecture:
-    rule, counts = OffsetRule.of(problem.scale), observed.sum(0) + 0.5
+def _stopping(metric: Metric, patience: int, resumed: bool) -> EarlyStopping[Weights]:
+    if resumed:
+        return EarlyStopping(metric, patience, _LEAST_WARM_GAIN)
+    # From small random weights, the error barely moves for the first epochs.
+    return EarlyStopping(metric, patience, _LEAST_GAIN, earliest=3 * patience)
+
+
+def _architecture(data: TrainingSet, settings: RbmSettings, observed: Floats, label_sums: Floats) -> Architecture:
+    solver, counts = OffsetSolver.of(data.scale), observed.sum(0) + 0.5
     shares = (counts / counts.sum()).astype(np.float32)
-    offsets = rule.improved(np.zeros_like(observed), observed, observed.sum(1, keepdims=True) * shares)
+    offsets = solver.improved(np.zeros_like(observed), observed, observed.sum(1, keepdims=True) * shares)
     for _ in range(_OFFSET_ROUNDS):
-        expected = problem.shards.total(_expected, rule, np.log(shares) + offsets, settings.offsets)
-        offsets = rule.improved(offsets, observed, expected)
-    basis = level_basis(problem.scale.levels)[:, : settings.directions if settings.ordinal else None]
-    units = LabelUnits.of(problem.encoding.sorts, label_sums)
-    return Architecture(problem.scale, basis.copy(), units, np.log(shares) + with_zero_row(offsets))
+        expected = data.shards.aggregate(_expected, solver, np.log(shares) + offsets, settings.offsets)
+        offsets = solver.improved(offsets, observed, expected)
+    basis = level_basis(data.scale.levels)[:, : settings.directions if settings.ordinal else None]
+    units = LabelUnits.of(data.encoding.sorts, label_sums)
+    return Architecture(data.scale, basis.copy(), units, np.log(shares), np.log(shares) + offsets)
 
 
-def _initial_weights(problem: Problem, settings: RbmSettings, gains: Floats, units: int) -> Weights:
-    shape = (len(problem.column_ids), len(gains), settings.hidden)
-    noise = np.random.default_rng(settings.seed).standard_normal(shape, np.float32)
-    return {
-        "rating": with_zero_row(noise * (0.01 * gains[:, None])),
-        "label": np.zeros((units, settings.hidden), np.float32),
-        "hidden": np.full(settings.hidden, logit(settings.sparsity) if problem.sparse else 0, np.float32),
-    }
+def _initial_weights(columns: int, units: int, gains: Floats, settings: RbmSettings, sparse: bool) -> Weights:
+    noise = np.random.default_rng(settings.seed).standard_normal((columns, len(gains), settings.hidden), np.float32)
+    hidden = np.full(settings.hidden, logit(settings.sparsity) if sparse else 0, np.float32)
+    return Weights(noise * (0.01 * gains[:, None]), np.zeros((units, settings.hidden), np.float32), hidden)
 
 
-def _resume(weights: Weights, warm: dict[str, Any], column_ids: Strings, label_names: Strings) -> bool:
-    if "rating" not in warm or warm["rating"].shape[1:] != weights["rating"].shape[1:]:
-        return False
-    weights["rating"] = carried_over(warm["rating"], places(warm["columns"], column_ids), weights["rating"])
-    weights["label"] = carried_over(warm["label"], places(warm["labels"], label_names), weights["label"])
-    weights["hidden"] = warm["hidden"]
-    return True
+def _carried_over(
+    warm: RbmWarmStart, fresh: Weights, columns: Vocabulary, labels: Vocabulary, side: str
+) -> Weights | None:
+    if warm.side not in (None, side) or warm.weights.rating.shape[1:] != fresh.rating.shape[1:]:
+        return None
+    return Weights(
+        carried_over(warm.weights.rating, warm.columns.numbers(columns.ids), fresh.rating),
+        carried_over(warm.weights.label, warm.labels.numbers(labels.ids), fresh.label),
+        warm.weights.hidden,
+    )
 
 
-def _count(shard: UserShard, scale: Scale) -> tuple[Floats, Floats]:
+def _count(shard: CaseShard, scale: Scale) -> tuple[Floats, Floats]:
     cases = shard.training()
     ratings, active = cases.ratings, cases.counts > 0
     observed = level_counts(ratings.indices, scale.level_of(ratings.data), ratings.shape[1], scale)
     return observed, cases.labels.T @ active.astype(np.float64)
 
 
-def _expected(shard: UserShard, rule: OffsetRule, column_logits: Floats, with_offsets: bool) -> Floats:
+def _expected(shard: CaseShard, solver: OffsetSolver, column_logits: Floats, with_offsets: bool) -> Floats:
     ratings = shard.training().ratings
     offsets = np.zeros((ratings.shape[0], column_logits.shape[1]), np.float32)
     if with_offsets:
-        offsets = rule.for_rows(ratings, column_logits)
+        offsets = solver.for_rows(ratings, column_logits)
     return expected_counts(ratings, offsets, column_logits)[1]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from sparkcf.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.stored import stored
 from sparkcf.data.encoding import CHOICE, PRESENT, SWITCH
 
 # How fast the weights learn what is constant, linear, quadratic or rougher in the level.
@@ -31,6 +32,7 @@ def softmax_columns(logits: Floats) -> Floats:
     return logits
 
 
+@stored("rbm.labels", "columns present exclusive rate")
 @dataclass(frozen=True)
 class LabelUnits:
     """A softmax per category or binned number, and a logistic unit per flag or set member."""
@@ -57,7 +59,7 @@ class LabelUnits:
         return (dense[:, self.columns] - self.rate) * observed, observed
 
     def probabilities(self, drive: Floats) -> Floats:
-        """p(labels | hidden), equation 20. drive: (cases, units)."""
+        """p(labels | hidden), equations 20 (items) and 25 to 27 (users). drive: (cases, units)."""
         if not len(self):
             return drive
         starts, group = self._groups()

@@ -6,38 +6,41 @@ its trace norm.
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
-from sparkcf.arrays import Floats, Sparse
-from sparkcf.engine.shards import Shards
+from sparkcf.core.arrays import Floats, Sparse
+from sparkcf.engine.runner import Shards
 from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.spectral.elimination import Coordinates
 from sparkcf.models.spectral.problem import Problem, Solution
-from sparkcf.models.spectral.rounds import Prepared, solve
+from sparkcf.models.spectral.rounds import SolverShard, solve
 from sparkcf.models.spectral.settings import SpectralSettings
+from sparkcf.models.spectral.solver import Measures
 
 _BLOCK_WIDTH = 8
 # Singular values below this share of the largest are taken for 0.
 _NEGLIGIBLE = 0.01
 
 
-def verdict(measures: dict[str, Any], strength: float, objective: float, most_rank: int | None) -> dict[str, Any]:
-    singular = measures["singular_values"]
-    rank = int((singular > _NEGLIGIBLE * singular.max(initial=1e-3)).sum())
-    findings: dict[str, Any] = {"effective_rank": rank}
-    if "dual_norm" in measures:
-        norm, ratio = float(singular.sum()), measures["dual_norm"] / strength
-        # The Frank-Wolfe gap, over the alphas whose penalty alone is no more than the present objective.
-        gap = abs(strength * norm - measures["alignment"]) + max(ratio - 1, 0) * objective
-        findings["certificate"] = {
-            "dual_norm_over_lambda": ratio,
-            "relative_gap": gap / objective,
-            "optimal": ratio < 1.02,
-        }
-        findings["rank_limited"] = rank == most_rank and ratio >= 1.02
-    return findings
+class Certificate(TypedDict):
+    dual_norm_over_lambda: float
+    relative_gap: float
+    optimal: bool
+
+
+def effective_rank(singular: Floats) -> int:
+    return int((singular > _NEGLIGIBLE * singular.max(initial=1e-3)).sum())
+
+
+def certificate(measures: Measures, strength: float, objective: float) -> Certificate | None:
+    if measures.dual_norm is None:
+        return None
+    norm, ratio = float(measures.singular_values.sum()), measures.dual_norm / strength
+    # The Frank-Wolfe gap, over the alphas whose penalty alone is no more than the present objective.
+    gap = abs(strength * norm - measures.alignment) + max(ratio - 1, 0) * objective
+    return Certificate(dual_norm_over_lambda=ratio, relative_gap=gap / max(objective, 1e-30), optimal=ratio < 1.02)
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,14 @@ class _Residuals:
 
 
 def residual_norm(
-    shards: Shards,
+    shards: Shards[SolverShard],
     problem: Problem,
     features: Floats,
     solution: Solution,
     coordinates: Coordinates,
     settings: SpectralSettings,
-) -> dict[str, float]:
-    """By block Lanczos, which approaches the norm from below. X is [sqrt(dirac) I, features]."""
+) -> tuple[float, float]:
+    """The dual norm and the alignment, by block Lanczos from below. X is [sqrt(dirac) I, features]."""
     own, items = math.sqrt(problem.items.dirac), len(features)
     start = solution.items[:, :-1] @ np.random.default_rng(0).standard_normal(
         (solution.items.shape[1] - 1, _BLOCK_WIDTH)
@@ -65,21 +68,21 @@ def residual_norm(
     block = np.vstack([own * start, features.T @ start])
     bases: list[Floats] = []
     images = []
-    with shards.map(_residuals, problem, solution, coordinates) as residuals:
+    with shards.map(_residuals, problem, solution, coordinates).cached() as residuals:
         for _ in range(settings.certificate_steps):
             block = np.linalg.qr(np.hstack([*bases, block]))[0][:, sum(each.shape[1] for each in bases) :]
             if not block.shape[1]:
                 break
             probe = with_zero_row(own * block[:items] + features @ block[items:]).astype(np.float32)
-            by_features, by_history, alignment = residuals.total(_forward, probe)
-            back = residuals.total(_backward, probe, by_features, by_history, problem.users.dirac)[:-1]
+            by_features, by_history, alignment = residuals.aggregate(_forward, probe)
+            back = residuals.aggregate(_backward, probe, by_features, by_history, problem.users.dirac)[:-1]
             bases.append(block)
             images.append(block := np.vstack([own * back, features.T @ back]))
     # |T T' v| for a unit v of the Krylov space is at most |T|^2, and closer to it than v' T T' v.
-    return {"dual_norm": math.sqrt(np.linalg.norm(np.hstack(images), 2)), "alignment": alignment}
+    return math.sqrt(np.linalg.norm(np.hstack(images), 2)), alignment
 
 
-def _residuals(shard: Prepared, problem: Problem, solution: Solution, coordinates: Coordinates) -> _Residuals:
+def _residuals(shard: SolverShard, problem: Problem, solution: Solution, coordinates: Coordinates) -> _Residuals:
     block, items = shard.block, len(solution.items)
     solved = solve(block, problem, solution, coordinates, 1e-3)
     alignment = -float(np.sum(solved.pull[:, :-1] * solved.factors[:, :-1], dtype=np.float64))

@@ -6,9 +6,10 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from sparkcf.arrays import Floats, Ints, Sparse
-from sparkcf.data.users import Users
-from sparkcf.engine.batches import Layout, fill, lay_out
+from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.batches import Layout, fill, lay_out
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Users
 from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.spectral.kernels import history_features
 from sparkcf.models.spectral.losses import Loss, Squared
@@ -19,7 +20,7 @@ _MOST_NEWTON_STEPS, _MOST_CG_STEPS = 30, 200
 
 @dataclass(frozen=True)
 class Block:
-    """The users who have ratings, in the layout's order. Padding is item -1, whose factors are made 0."""
+    """The users who have ratings, in the layout's order. Padding points one past the last item, at factors of 0."""
 
     layout: Layout
     items: Ints
@@ -46,6 +47,7 @@ class Block:
         return self.matrix(np.repeat(scale, np.diff(self.layout.indptr)), items)
 
 
+@stored("spectral.coordinates", "to_row to_factors curvature")
 @dataclass(frozen=True)
 class Coordinates:
     """Where the prior is the identity and a typical user's curvature is diagonal, so that few CG steps suffice."""

@@ -2,20 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparkcf.arrays import Floats, Sparse
+from sparkcf.core.arrays import Floats, Sparse
+from sparkcf.core.metrics import RMSE, squared_error
+from sparkcf.core.sparse import row_numbers
+from sparkcf.core.users import stacked
 from sparkcf.data.dataset import Dataset
-from sparkcf.data.users import stacked
-from sparkcf.engine.batches import row_numbers
 from sparkcf.models.spectral.kernels import history_features
 from sparkcf.models.spectral.penalties import Penalty
 from sparkcf.models.spectral.problem import Problem, Solution
-from sparkcf.models.spectral.solver import Iteration, Solver
-from sparkcf.models.validation import judged_pairs, rmse, squared_error
+from sparkcf.models.spectral.solver import Iteration, Measures, Solver
+from sparkcf.models.validation import judged_ratings
 
 MOST_PER_SIDE = 2000
 STEPS_PER_ITERATION = 25
@@ -43,8 +43,8 @@ class ExactSolver(Solver):
         shards, self._problem, self._penalty = dataset.shards.collect(), problem, penalty
         self._everyone, training = stacked([s.users for s in shards]), stacked([s.training() for s in shards])
         trained, firsts = dataset.totals.training_counts > 0, np.cumsum([0] + [len(shard.users) for shard in shards])
-        judged = [judged_pairs(shard, trained) for shard in shards]
-        judged = [(rows + first, items, ratings) for (rows, items, ratings), first in zip(judged, firsts)]
+        judged = [judged_ratings(shard, trained) for shard in shards]
+        judged = [pairs._replace(rows=pairs.rows + first) for pairs, first in zip(judged, firsts)]
         self._held_out = tuple(map(np.concatenate, zip(*judged)))
         by_attribute = problem.users.kernel.features(training)
         by_history = history_features(training.ratings, problem.users.history)[
@@ -75,7 +75,7 @@ class ExactSolver(Solver):
             self._step()
         units, (rows, items, ratings) = self._problem.units, self._held_out
         fitted = self._fitted(self._point)[items, rows]
-        error = rmse(squared_error(units.ratings(fitted), ratings, units.scale))
+        error = RMSE.value(squared_error(units.ratings(fitted), ratings, units.scale))
         loss = float(self._problem.loss.value(fitted, units.targets(ratings)).sum())
         return Iteration(self._value, (before - self._value) / max(abs(self._value), 1e-30), error, loss)
 
@@ -101,10 +101,11 @@ class ExactSolver(Solver):
         prior = np.diag(np.r_[np.maximum(slopes, 1e-6 * self._strength), self._problem.bias_penalty])
         return Solution(items, item_map, by_attribute, by_history, prior)
 
-    def measure(self, certify: bool) -> dict[str, Any]:
+    def measure(self, certify: bool) -> Measures:
+        if not certify:
+            return Measures(self._factors[1])
         pull = -self._smooth(self._point)[1][0]
-        certificate = {"dual_norm": float(np.linalg.norm(pull, 2)), "alignment": float(np.sum(pull * self._point[0]))}
-        return {"singular_values": self._factors[1], **(certificate if certify else {})}
+        return Measures(self._factors[1], float(np.linalg.norm(pull, 2)), float(np.sum(pull * self._point[0])))
 
     def _use(self, ratings: Sparse) -> None:
         self._pairs = ratings.indices, row_numbers(ratings.indptr)

@@ -5,26 +5,39 @@ The trace norm is the least (|A|^2 + |B|^2) / 2 over such factors, and |alpha|^2
 
 import math
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcf.arrays import Floats
+from sparkcf.core.arrays import Floats, Strings
+from sparkcf.core.metrics import RMSE
+from sparkcf.core.stored import stored
+from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.data.dataset import Dataset
-from sparkcf.data.users import places
 from sparkcf.errors import InputError
-from sparkcf.models.groundwork import Groundwork, noise_singular_value
+from sparkcf.models.optimizers import Lbfgs
 from sparkcf.models.predictor import carried_over
 from sparkcf.models.spectral import rounds
 from sparkcf.models.spectral.certificate import residual_norm
 from sparkcf.models.spectral.elimination import Coordinates
-from sparkcf.models.spectral.lbfgs import Lbfgs
 from sparkcf.models.spectral.penalties import Mixture
 from sparkcf.models.spectral.preconditioner import Preconditioner
 from sparkcf.models.spectral.problem import Problem, Solution
 from sparkcf.models.spectral.settings import SpectralSettings
-from sparkcf.models.spectral.solver import Iteration, Solver
-from sparkcf.models.validation import rmse
+from sparkcf.models.spectral.solver import Iteration, Measures, Solver
+from sparkcf.models.statistics import Statistics, noise_singular_value
+
+
+@stored("spectral.warm_start", "catalogue items user_features user_map history_map strength_ratio raised")
+@dataclass(frozen=True)
+class SpectralWarmStart:
+    catalogue: Vocabulary
+    items: Floats
+    user_features: Vocabulary
+    user_map: Floats
+    history_map: Floats
+    strength_ratio: float  # lambda, over the usual one for its data
+    raised: bool = False
 
 
 def typical_singular_value(dataset: Dataset) -> float:
@@ -40,7 +53,7 @@ class FactoredSolver(Solver):
     def __init__(
         self,
         dataset: Dataset,
-        ground: Groundwork,
+        statistics: Statistics,
         problem: Problem,
         features: Floats,
         user_width: int,
@@ -48,30 +61,31 @@ class FactoredSolver(Solver):
     ) -> None:
         penalty, items = settings.penalty_function, len(features)
         assert isinstance(penalty, Mixture)
-        self._dataset, self._ground, self._problem, self._features = dataset, ground, problem, features
+        self._dataset, self._statistics, self._problem, self._features = dataset, statistics, problem, features
         self._penalty, self._settings, self._rank = penalty, settings, min(settings.rank, items)
         self._sizes = [items, features.shape[1], user_width, items if problem.users.history else 0]
         self._item_scale = problem.column_scale(problem.items, self._rank)
-        self._shards = dataset.shards.map(rounds.prepare, problem, ground.spectrum.counts > 0, False)
+        self._counts = dataset.totals.training_counts
+        self._shards = dataset.shards.map(rounds.prepare, problem, self._counts > 0, False).cached()
         self._point = self._random_start()
         self._strength, self._grams = 0.0, (np.zeros(0), np.zeros(0))
         self._last = Iteration(math.inf, math.inf, None, math.inf)
 
-    def resume(self, warm: dict[str, Any], feature_names: Floats) -> bool:
+    def resume(self, warm: SpectralWarmStart, feature_names: Strings) -> bool:
         """Start from yesterday's item factors, split afresh between today's features and the items' own rows."""
-        if "items" not in warm or warm["items"].shape[1] != self._rank + 1:
+        if warm.items.shape[1] != self._rank + 1:
             return False
         own, item_map, user_map, history_map = self._blocks(self._point)
-        found = places(warm["item_ids"], self._dataset.items.ids)
-        found[self._ground.spectrum.counts == 0] = -1
-        known, old = self._features[found >= 0].astype(np.float64), warm["items"][found[found >= 0]]
+        numbers = np.where(self._counts > 0, warm.catalogue.numbers(self._dataset.items.ids), UNKNOWN)
+        carried = numbers != UNKNOWN
+        known, old = self._features[carried].astype(np.float64), warm.items[numbers[carried]]
         for columns, dirac in ((slice(-1), self._problem.items.dirac), (slice(-1, None), 1.0)):
             gram = known.T @ known + max(dirac, 1e-6) * np.eye(known.shape[1])
             item_map[:, columns] = np.linalg.solve(gram, known.T @ old[:, columns])
-        own[found >= 0] = (old - known @ item_map) * self._item_scale / np.maximum(self._item_scale**2, 1e-6)
-        user_map[:] = carried_over(warm["user_map"], places(warm["feature_names"], feature_names), user_map)
-        if len(history_map) and len(warm["history_map"]):
-            history_map[:] = carried_over(warm["history_map"], found, history_map)
+        own[carried] = (old - known @ item_map) * self._item_scale / np.maximum(self._item_scale**2, 1e-6)
+        user_map[:] = carried_over(warm.user_map, warm.user_features.numbers(feature_names), user_map)
+        if len(history_map) and len(warm.history_map):
+            history_map[:] = carried_over(warm.history_map, numbers, history_map)
         return True
 
     def aim(self, strength: float) -> None:
@@ -80,13 +94,13 @@ class FactoredSolver(Solver):
         # The weaker the ridge, the larger the factors grow.
         spread = float(np.clip(0.0165 * noise_singular_value(self._dataset) / ridge, 0.03, 0.1))
         self._inverse = Preconditioner(
-            self._shards, self._problem, self._features, self._ground, self._rank, ridge, spread
+            self._shards, self._problem, self._features, self._statistics.spectrum, self._rank, ridge, spread
         )
         self._optimiser = Lbfgs(self._point, lambda gradient: self._flat(self._inverse(*self._blocks(gradient))))
 
     def include_validation(self) -> None:
         self.close()
-        self._shards = self._dataset.shards.map(rounds.prepare, self._problem, self._ground.spectrum.counts > 0, True)
+        self._shards = self._dataset.shards.map(rounds.prepare, self._problem, self._counts > 0, True).cached()
         self._optimiser.restart()
 
     def bookmark(self) -> Callable[[], None]:
@@ -101,48 +115,48 @@ class FactoredSolver(Solver):
 
     def iterate(self) -> Iteration:
         before = self._optimiser.value
-        value, gradient, found = self.evaluate(self._optimiser.trial)
+        value, gradient, sums, grams = self.evaluate(self._optimiser.trial)
         if not math.isfinite(min(before, value)) or (math.isnan(value) and math.isinf(before)):
             raise InputError("the objective is not finite. Raise lambda, or check the loss.")
         if not self._optimiser.tell(value, gradient):
-            return Iteration(before, math.inf, self._last.validation_rmse, self._last.validation_loss, moved=False)
-        self._point, self._grams = self._optimiser.point, found["grams"]
+            return Iteration(before, math.inf, self._last.validation, self._last.validation_loss, moved=False)
+        self._point, self._grams = self._optimiser.point, grams
         gain = (before - value) / max(abs(value), 1e-30)
-        self._last = Iteration(value, gain, rmse(found["validation"]), found["validation_loss"], math.isfinite(before))
+        self._last = Iteration(value, gain, RMSE.value(sums.validation), sums.validation_loss, math.isfinite(before))
         return self._last
 
-    def evaluate(self, point: Floats) -> tuple[float, Floats, dict[str, Any]]:
+    def evaluate(self, point: Floats) -> tuple[float, Floats, rounds.GradientSums, tuple[Floats, Floats]]:
+        """The objective, its gradient, the round's sums, and A'A and B'B."""
         blocks, solution = self._blocks(point), self._solution(point)
-        coordinates = Coordinates.of(self._problem, solution, self._ground.spectrum.counts)
-        found = self._shards.total(rounds.loss_and_gradient, self._problem, solution, coordinates, self.inner_tolerance)
-        item_gram, user_gram = _gram(blocks[:2]), _gram(blocks[2:]) + found["own_gram"]
-        value = found["loss"] + 0.5 * (
-            np.sum(solution.prior * user_gram) + np.sum(self._prior(0 * user_gram) * item_gram)
+        coordinates = Coordinates.of(self._problem, solution, self._counts)
+        sums = self._shards.aggregate(
+            rounds.loss_and_gradient, self._problem, solution, coordinates, self.inner_tolerance
         )
-        to_items = found["to_items"]
+        item_gram, user_gram = _gram(blocks[:2]), _gram(blocks[2:]) + sums.own_gram
+        value = sums.loss + 0.5 * (np.sum(solution.prior * user_gram) + np.sum(self._prior(0 * user_gram) * item_gram))
+        to_items = sums.to_items
         pulls = [
             to_items * self._item_scale,
             self._features.T @ to_items,
-            found["to_user_map"],
-            found["to_history_map"],
+            sums.to_user_map,
+            sums.to_history_map,
         ]
         priors = [self._prior(user_gram)] * 2 + [solution.prior] * 2
         gradient = [pull + block @ prior.astype(np.float32) for pull, block, prior in zip(pulls, blocks, priors)]
-        return float(value), self._flat(gradient), {**found, "grams": (item_gram[:-1, :-1], user_gram[:-1, :-1])}
+        return float(value), self._flat(gradient), sums, (item_gram[:-1, :-1], user_gram[:-1, :-1])
 
     def solution(self) -> Solution:
         return self._solution(self._point)
 
-    def measure(self, certify: bool) -> dict[str, Any]:
+    def measure(self, certify: bool) -> Measures:
         squares = np.sort(np.linalg.eigvals(self._grams[0] @ self._grams[1]).real)[::-1]
-        measures: dict[str, Any] = {"singular_values": np.sqrt(np.maximum(squares, 0))}
-        if certify and self._settings.certificate_steps:
-            solution = self.solution()
-            coordinates = Coordinates.of(self._problem, solution, self._ground.spectrum.counts)
-            measures |= residual_norm(
-                self._shards, self._problem, self._features, solution, coordinates, self._settings
-            )
-        return measures
+        singular = np.sqrt(np.maximum(squares, 0))
+        if not (certify and self._settings.certificate_steps):
+            return Measures(singular)
+        solution = self.solution()
+        coordinates = Coordinates.of(self._problem, solution, self._counts)
+        norms = residual_norm(self._shards, self._problem, self._features, solution, coordinates, self._settings)
+        return Measures(singular, *norms)
 
     def close(self) -> None:
         self._shards.release()
@@ -171,13 +185,13 @@ class FactoredSolver(Solver):
 
     def _random_start(self) -> Floats:
         """A function of the Gram matrices alone, so that no rotation of the features can change the result."""
-        counts = self._ground.spectrum.counts[:, None]
+        counts = self._counts[:, None]
         noise = np.random.default_rng(self._settings.seed).standard_normal((len(counts), self._rank + 1), np.float32)
         own, item_map, user_map, history_map = (np.zeros((size, self._rank + 1), np.float32) for size in self._sizes)
         own[:] = 0.03 * noise * (counts > 0)
         item_map[:] = self._features.T @ own
         item_map *= 0.1 / max(float((self._features @ item_map).std()), 1e-12)
-        own[:, -1], item_map[:, -1] = self._ground.item_bias / self._problem.units.unit, 0
+        own[:, -1], item_map[:, -1] = self._statistics.biases.by_item / self._problem.units.unit, 0
         return self._flat([own, item_map, user_map, history_map])
 
 

@@ -4,27 +4,29 @@ import logging
 import math
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
-from sparkcf.arrays import Floats
+from sparkcf.core.arrays import Floats
+from sparkcf.core.setting_groups import RankerSettings
+from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.data.dataset import Dataset
 from sparkcf.engine.progress import Progress
 from sparkcf.errors import InputError
-from sparkcf.models.groundwork import Groundwork, holds_out_much, noise_singular_value
 from sparkcf.models.predictor import Fit
-from sparkcf.models.spectral.certificate import verdict
+from sparkcf.models.spectral.certificate import Certificate, certificate, effective_rank
 from sparkcf.models.spectral.elimination import Coordinates
 from sparkcf.models.spectral.exact import MOST_PER_SIDE, ExactSolver
-from sparkcf.models.spectral.factored import FactoredSolver, typical_singular_value
+from sparkcf.models.spectral.factored import FactoredSolver, SpectralWarmStart, typical_singular_value
 from sparkcf.models.spectral.penalties import Mixture
 from sparkcf.models.spectral.predictor import SpectralPredictor
 from sparkcf.models.spectral.problem import Problem, Solution, set_up
 from sparkcf.models.spectral.rounds import feature_moments
 from sparkcf.models.spectral.schedule import Run, raise_until_ahead, search_path
 from sparkcf.models.spectral.settings import SpectralSettings
-from sparkcf.models.spectral.solver import Solver
+from sparkcf.models.spectral.solver import Measures, Solver
+from sparkcf.models.statistics import Statistics, noise_singular_value
 
 log = logging.getLogger(__name__)
 
@@ -36,89 +38,101 @@ _ENOUGH_TO_STOP_ON = 2000  # validation ratings
 _COPIES = 30
 
 
-def fit_spectral(dataset: Dataset, ground: Groundwork, settings: SpectralSettings, warm: dict[str, Any] | None) -> Fit:
+SpectralFindings = TypedDict(
+    "SpectralFindings",
+    {
+        "solver": str,
+        "lambda": float,
+        "objective": float,
+        "effective_rank": int,
+        "stopped_early": bool,
+        "certificate": Certificate,
+        "rank_limited": bool,
+    },
+    total=False,
+)
+
+
+def fit_spectral(
+    dataset: Dataset, statistics: Statistics, settings: SpectralSettings, warm: SpectralWarmStart | None
+) -> Fit[SpectralWarmStart]:
     """Lambda is raised while the model trails the biases, and a warm start is too short to decide that afresh."""
-    if not warm or settings.lambda_ or not _has_rule(settings):
-        return _fit(dataset, ground, settings, warm)
-    if not warm.get("raised"):
-        fit = _fit(dataset, ground, settings, warm)
-        trails = (fit.validation_rmse or 0) > (ground.baseline_rmse or math.inf)
-        if not (trails and fit.findings["warm_start"] and warm["strength_ratio"] == 1):
+    if not warm or settings.lambda_ or not _has_formula(settings):
+        return _fit(dataset, statistics, settings, warm)
+    if not warm.raised:
+        fit, cost = _fit(dataset, statistics, settings, warm), dataset.task.metric.cost
+        trails = cost(fit.validation) > cost(statistics.biases.validation)
+        if not (trails and fit.resumed and warm.strength_ratio == 1):
             return fit
-    fit = _fit(dataset, ground, settings, None)
     reason = "the model barely beats the biases, and lambda had to be chosen afresh"
-    return replace(fit, findings={**fit.findings, "cold_because": reason})
+    return replace(_fit(dataset, statistics, settings, None), cold_because=reason)
 
 
-def _fit(dataset: Dataset, ground: Groundwork, settings: SpectralSettings, warm: dict[str, Any] | None) -> Fit:
+def _fit(
+    dataset: Dataset, statistics: Statistics, settings: SpectralSettings, warm: SpectralWarmStart | None
+) -> Fit[SpectralWarmStart]:
+    metric, baseline = dataset.task.metric, statistics.biases.validation
     exact = _uses_exact_solver(dataset, settings)
-    problem, features = set_up(dataset, ground, settings)
+    problem, features = set_up(dataset, statistics, settings)
     average = np.zeros(0)
     if len(problem.users.kernel.columns) or problem.users.kernel.supplied_scale:
-        average = dataset.shards.total(feature_moments, problem) / dataset.summary["ratings"]
+        average = dataset.shards.aggregate(feature_moments, problem) / dataset.summary["ratings"]
     names, resumed = problem.users.kernel.names(dataset.user_encoding), False
     solver: Solver
     if exact:
         solver = ExactSolver(dataset, problem, features, settings.penalty_function)
     else:
-        solver = FactoredSolver(dataset, ground, problem, features, len(average), settings)
-        resumed = bool(warm) and solver.resume(warm or {}, names)
-    has_rule = _has_rule(settings)
-    searches = settings.lambda_ is None and not has_rule and dataset.totals.held_out > 0
+        solver = FactoredSolver(dataset, statistics, problem, features, len(average), settings)
+        resumed = warm is not None and solver.resume(warm, names)
+    has_formula = _has_formula(settings)
+    searches = settings.lambda_ is None and not has_formula and dataset.totals.held_out > 0
     epochs = settings.epochs or (80 if searches else 30)
-    strength = settings.lambda_ or _usual_strength(dataset, ground, problem, settings)
+    strength = settings.lambda_ or _usual_strength(dataset, statistics, problem, settings)
     if resumed and warm:
         epochs = settings.epochs or 9
-        strength, searches = settings.lambda_ or strength * warm["strength_ratio"], False
-    finishing = math.ceil((epochs - 1) / (3 if resumed else 6)) if holds_out_much(dataset) else 0
+        strength, searches = settings.lambda_ or strength * warm.strength_ratio, False
+    finishing = math.ceil((epochs - 1) / (3 if resumed else 6)) if dataset.holds_out_much else 0
 
     with closing(solver):
-        run = Run(solver, Progress("spectral", epochs), settings.tolerance)
+        run = Run(solver, Progress("spectral", epochs, metric), settings.tolerance)
         if searches:
             strength = search_path(run, strength, epochs - finishing)
         run.aim(strength)
-        if settings.lambda_ is None and has_rule:
-            if ground.baseline_rmse and dataset.totals.held_out >= _ENOUGH_TO_STOP_ON:
-                run.stop_on_overfitting(ground.baseline_rmse)
+        if settings.lambda_ is None and has_formula:
+            if baseline and dataset.totals.held_out >= _ENOUGH_TO_STOP_ON:
+                run.stop_on_overfitting(metric, baseline)
             if not resumed:
-                raise_until_ahead(run, ground.baseline_rmse, epochs - finishing)
-        error = (run.last if run.overfits else run.until(epochs - finishing)).validation_rmse
-        checked = solver.solution()
+                raise_until_ahead(run, metric, baseline, epochs - finishing)
+        error = (run.last if run.overfits else run.until(epochs - finishing)).validation
+        validated = solver.solution()
         if finishing:
             solver.include_validation()
             run.until(min(epochs, run.spent + 2) if run.overfits else epochs)
         history, measures = run.progress.finish(), solver.measure(settings.penalty == "trace")
 
-    findings = {"solver": "exact" if exact else "factored", "lambda": run.strength, "objective": run.last.objective}
-    findings |= verdict(measures, run.strength, run.last.objective, None if exact or run.overfits else settings.rank)
-    findings["stopped_early"] = run.overfits
+    findings = _findings(run, measures, exact, settings)
     _report(findings, settings)
-    ratio = run.strength / _usual_strength(dataset, ground, problem, settings)
-    to_keep = {
-        "item_ids": dataset.items.ids,
-        "feature_names": names,
-        "strength_ratio": ratio,
-        "raised": ratio > 1,
-        **{name: getattr(checked, name) for name in ("items", "user_map", "history_map")},
-    }
+    ratio = run.strength / _usual_strength(dataset, statistics, problem, settings)
+    maps = validated.user_map, validated.history_map
+    to_keep = SpectralWarmStart(dataset.items.vocabulary, validated.items, Vocabulary(names), *maps, ratio, ratio > 1)
     final, before = (
-        _predictor(dataset, problem, features, average, each, settings) for each in (solver.solution(), checked)
+        _predictor(dataset, problem, features, average, each, settings) for each in (solver.solution(), validated)
     )
-    return Fit(final, before, error, history, {**findings, "warm_start": resumed}, {} if exact else to_keep)
+    return Fit(final, before, error, history, findings, None if exact else to_keep, resumed)
 
 
 def driver_bytes(dataset: Dataset, settings: SpectralSettings) -> float:
-    features = len(dataset.item_encoding.names) + dataset.items.kernel.shape[1] + settings.exposure_rank
+    features = len(dataset.item_encoding.names) + dataset.items.kernel.shape[1] + RankerSettings.exposure_rank
     return 4.0 * len(dataset.items) * (_COPIES * 2 * (settings.rank + 1) + 4 * features)
 
 
-def _has_rule(settings: SpectralSettings) -> bool:
+def _has_formula(settings: SpectralSettings) -> bool:
     return settings.loss == "squared" and settings.penalty in ("trace", "elastic")
 
 
-def _usual_strength(dataset: Dataset, ground: Groundwork, problem: Problem, settings: SpectralSettings) -> float:
+def _usual_strength(dataset: Dataset, statistics: Statistics, problem: Problem, settings: SpectralSettings) -> float:
     strength = settings.strength * noise_singular_value(dataset)
-    strength *= ground.noise / problem.units.unit / (2 if settings.loss == "logistic" else 1)
+    strength *= statistics.biases.noise / problem.units.unit / (2 if settings.loss == "logistic" else 1)
     strength *= max(1, _FEW_RATINGS / dataset.summary["ratings"]) ** (1 / 6)
     penalty = settings.penalty_function
     is_quadratic = isinstance(penalty, Mixture) and not penalty.linear
@@ -152,22 +166,36 @@ def _predictor(
     counts, width = dataset.totals.counts, problem.items.kernel.features(dataset.items).shape[1]
     coordinates = Coordinates.of(problem, solution, counts)
     average_item = counts / counts.sum() @ features[:, :width] @ solution.item_map[:width]
-    solution = replace(solution, items=np.vstack([solution.items, average_item]).astype(np.float32))
     named = isinstance(settings.loss, str)
     loss_name = settings.loss if named else "logistic" if problem.loss.two_valued else "squared"
-    average_user = (average @ solution.user_map).astype(np.float32)
+    averages = (average @ solution.user_map).astype(np.float32), average_item.astype(np.float32)
     sides = problem.users, problem.items
     return SpectralPredictor(
-        problem.units, *sides, solution, coordinates, average_user, loss_name, None if named else problem.loss
+        problem.units, *sides, solution, coordinates, *averages, loss_name, None if named else problem.loss
     )
 
 
-def _report(findings: dict[str, Any], settings: SpectralSettings) -> None:
+def _findings(run: Run, measures: Measures, exact: bool, settings: SpectralSettings) -> SpectralFindings:
+    rank = effective_rank(measures.singular_values)
+    findings: SpectralFindings = {
+        "solver": "exact" if exact else "factored",
+        "lambda": run.strength,
+        "objective": run.last.objective,
+        "effective_rank": rank,
+        "stopped_early": run.overfits,
+    }
+    if proof := certificate(measures, run.strength, run.last.objective):
+        findings["certificate"] = proof
+        findings["rank_limited"] = rank == settings.rank and not (exact or run.overfits or proof["optimal"])
+    return findings
+
+
+def _report(findings: SpectralFindings, settings: SpectralSettings) -> None:
     line = f"{findings['solver']} solver, lambda {findings['lambda']:.4g}, effective rank {findings['effective_rank']}"
-    if certificate := findings.get("certificate"):
+    if proof := findings.get("certificate"):
         line += (
-            f"; certificate: |X'RY| is {certificate['dual_norm_over_lambda']:.3f} x lambda (1 or less at the global "
-            f"optimum), duality gap at most {certificate['relative_gap']:.1%}"
+            f"; certificate: |X'RY| is {proof['dual_norm_over_lambda']:.3f} x lambda (1 or less at the global "
+            f"optimum), duality gap at most {proof['relative_gap']:.1%}"
         )
     log.info(line)
     if findings["stopped_early"]:

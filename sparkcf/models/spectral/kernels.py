@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from sparkcf.arrays import Floats, Ints, Sparse, Strings
+from sparkcf.core.arrays import Floats, Ints, Sparse, Strings
+from sparkcf.core.batches import chunks
+from sparkcf.core.sparse import with_values
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Items, Users
 from sparkcf.data.encoding import PRESENT, Encoding, has_labels
-from sparkcf.data.users import Items, Users, with_values
-from sparkcf.engine.batches import chunks
 
 
+@stored("spectral.kernel", "columns attribute_scale supplied_scale landmarks root sharpness")
 @dataclass(frozen=True)
 class AttributeKernel:
     """The attribute kernel, the supplied one, or their mean, times its weight."""
@@ -61,14 +64,14 @@ class AttributeKernel:
 
 def landmark_candidates(kernel: AttributeKernel, labels: Sparse, count: int) -> dict[int, Floats]:
     """The distinct rows with the smallest hashes, which are the same however the rows are split."""
-    found: dict[int, Floats] = {}
+    candidates: dict[int, Floats] = {}
     rows = kernel.unit_rows(labels)
     rows = rows[has_labels(rows)]
     for part in chunks(rows.shape[0], 4096):
         dense = rows[part].toarray()
         hashes = pd.util.hash_pandas_object(pd.DataFrame(dense), index=False).tolist()
-        found = fewest(count, found, dict(zip(hashes, dense)))
-    return found
+        candidates = fewest(count, candidates, dict(zip(hashes, dense)))
+    return candidates
 
 
 def fewest(count: int, left: dict[int, Floats], right: dict[int, Floats]) -> dict[int, Floats]:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import expit
 
-from sparkcf.arrays import Floats
+from sparkcf.core.arrays import Floats
 
 
 class Loss(ABC):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcf.arrays import Floats
+from sparkcf.core.arrays import Floats
 
 
 class Penalty(ABC):

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcf.arrays import Floats
-from sparkcf.engine.batches import chunks
-from sparkcf.engine.shards import Shards
-from sparkcf.models.groundwork import Groundwork
+from sparkcf.core.arrays import Floats
+from sparkcf.core.batches import chunks
+from sparkcf.engine.runner import Shards
 from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.spectral.problem import Problem
-from sparkcf.models.spectral.rounds import Prepared
+from sparkcf.models.spectral.rounds import SolverShard
+from sparkcf.models.spectrum import Spectrum
 
 _HISTORY_DIRECTIONS = 50
 
@@ -28,10 +28,10 @@ class _Scales:
 class Preconditioner:
     def __init__(
         self,
-        shards: Shards,
+        shards: Shards[SolverShard],
         problem: Problem,
         features: Floats,
-        ground: Groundwork,
+        spectrum: Spectrum,
         rank: int,
         ridge: float,
         spread: float,
@@ -45,17 +45,16 @@ class Preconditioner:
             np.array([problem.users.dirac, 1]),
             np.array([problem.items.dirac, 1]),
         )
-        data = ground.spectrum.counts[:, None] * scales.curvature
+        data = spectrum.counts[:, None] * scales.curvature
         own = scales.item_dirac * data + scales.ridge
         widen = [rank, 1]
         self._features, self._ridge = features, np.repeat(scales.ridge, widen).astype(np.float32)
         self._own = np.repeat(own, widen, 1).astype(np.float32)
         self._coupling = np.repeat(np.sqrt(scales.item_dirac) * data / own, widen, 1).astype(np.float32)
         self._items = [_inverse(_weighted_gram(features, data[:, group] / own[:, group])) for group in range(2)]
-        spectrum = ground.spectrum
         leading = (spectrum.vectors * spectrum.column_scale)[:, :_HISTORY_DIRECTIONS]
         self._basis = np.linalg.qr(leading)[0] if problem.users.history else np.zeros((0, 0), np.float32)
-        self._users = [_inverse(gram) for gram in shards.total(_user_grams, problem, self._basis, scales)]
+        self._users = [_inverse(gram) for gram in shards.aggregate(_user_grams, problem, self._basis, scales)]
 
     def __call__(self, own: Floats, item_map: Floats, user_map: Floats, history_map: Floats) -> list[Floats]:
         """Block elimination: an item's own row first, then the features that items share."""
@@ -67,7 +66,7 @@ class Preconditioner:
         return [own, item_map, solved[: len(user_map)] / self._ridge, history_map / self._ridge]
 
 
-def _user_grams(shard: Prepared, problem: Problem, basis: Floats, scales: _Scales) -> Floats:
+def _user_grams(shard: SolverShard, problem: Problem, basis: Floats, scales: _Scales) -> Floats:
     """The curvature in the user features that is left once each user's own row has adapted."""
     block = shard.block
     along = np.zeros((len(block.counts), 0), np.float32)

@@ -1,12 +1,13 @@
 """The trained spectral model."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparkcf.arrays import Floats, Ints
-from sparkcf.data.users import Items, Users
-from sparkcf.models.predictor import Predictor, before_last, paired_dots
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Items, Users
+from sparkcf.models.predictor import Predictor, extended, paired_dots
 from sparkcf.models.spectral.elimination import Block, Coordinates, shared_factors, solve_users
 from sparkcf.models.spectral.losses import LOSSES, Loss
 from sparkcf.models.spectral.problem import Problem, Side, Solution, Units
@@ -14,6 +15,7 @@ from sparkcf.models.spectral.problem import Problem, Side, Solution, Units
 _TOLERANCE = 1e-4
 
 
+@stored("spectral", "units users items solution coordinates average_user average_row loss_name")
 @dataclass(frozen=True)
 class SpectralPredictor(Predictor):
     """A user's state is their factors and their bias."""
@@ -21,18 +23,19 @@ class SpectralPredictor(Predictor):
     units: Units
     users: Side
     items: Side
-    solution: Solution  # its `items` end with item -1
+    solution: Solution
     coordinates: Coordinates
     average_user: Floats
+    average_row: Floats  # of `solution.items`, for an item with average attributes
     loss_name: str
     # A model folder holds no code, so after loading, new ratings are folded in by the named loss.
-    own_loss: Loss | None = field(default=None, metadata={"stored": False})
+    own_loss: Loss | None = None
 
     def states(self, users: Users) -> Floats:
         problem = Problem(self.units, self.own_loss or LOSSES[self.loss_name], self.users, self.items, True, 1.0)
         features = self.users.kernel.features(users)
         factors, block = shared_factors(users, problem, self.solution, features), Block.of(users, problem, features)
-        rows, items = block.layout.rows, self.solution.items[:-1]
+        rows, items = block.layout.rows, self.solution.items
         factors[rows] = solve_users(block, factors[rows], problem, items, self.coordinates, _TOLERANCE).factors
         return factors
 
@@ -41,8 +44,8 @@ class SpectralPredictor(Predictor):
         interaction = paired_dots(factors[:, :-1], rows, table[:, :-1], items)
         return self.units.ratings(self.units.offset + interaction + factors[rows, -1] + table[items, -1])
 
-    def matrix(self, users: Users) -> Floats:
-        factors, table = users.state, self.solution.items
+    def matrix(self, users: Users, items: slice) -> Floats:
+        factors, table = users.state, self.solution.items[items]
         return self.units.ratings(
             factors[:, :-1] @ table[:, :-1].T + (self.units.offset + factors[:, -1:]) + table[:, -1]
         )
@@ -50,8 +53,11 @@ class SpectralPredictor(Predictor):
     def with_items(self, items: Items) -> Predictor:
         features, old = self.items.kernel.features(items), self.solution
         blank = np.zeros((len(items) if len(old.history_map) else 0, old.history_map.shape[1]), np.float32)
-        table = before_last(old.items, features @ old.item_map[: features.shape[1]])
+        table = extended(old.items, features @ old.item_map[: features.shape[1]])
         return replace(self, solution=replace(old, items=table, history_map=np.vstack([old.history_map, blank])))
+
+    def average_item(self) -> Predictor:
+        return replace(self, solution=replace(self.solution, items=self.average_row[None]))
 
     def average_state(self) -> Floats | None:
         return self.average_user if len(self.solution.user_map) else None
@@ -60,7 +66,7 @@ class SpectralPredictor(Predictor):
         return bool(len(self.items.kernel.columns) or self.items.kernel.supplied_scale)
 
     def item_vectors(self) -> Floats:
-        return self.solution.items[:-1, :-1]
+        return self.solution.items[:, :-1]
 
     def link(self) -> str:
         return "logit" if self.loss_name == "logistic" else "identity"

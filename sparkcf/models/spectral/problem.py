@@ -7,20 +7,23 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, logit
 
-from sparkcf.arrays import Floats, Sparse
+from sparkcf.core.arrays import Floats
+from sparkcf.core.scale import Scale
+from sparkcf.core.stored import stored
+from sparkcf.core.users import UserShard
 from sparkcf.data.dataset import Dataset
 from sparkcf.data.encoding import Encoding
-from sparkcf.data.scale import Scale
-from sparkcf.data.users import UserShard
 from sparkcf.errors import InputError
-from sparkcf.models.groundwork import Groundwork
 from sparkcf.models.spectral.kernels import AttributeKernel, fewest, landmark_candidates
 from sparkcf.models.spectral.losses import Loss
 from sparkcf.models.spectral.settings import SpectralSettings
+from sparkcf.models.spectrum import Spectrum
+from sparkcf.models.statistics import Statistics
 
 _ATTRIBUTE_WEIGHT, _SUPPLIED_WEIGHT, _HISTORY_WEIGHT = 0.05, 0.7, 0.3
 
 
+@stored("spectral.units", "scale centre unit offset sharpness")
 @dataclass(frozen=True)
 class Units:
     """Between ratings and the loss's targets. A fitted value is `offset` plus the biases plus the interaction."""
@@ -38,6 +41,7 @@ class Units:
         return self.centre + self.unit * (2 * expit(self.sharpness * fitted) - 1 if self.sharpness else fitted)
 
 
+@stored("spectral.side", "kernel history dirac")
 @dataclass(frozen=True)
 class Side:
     kernel: AttributeKernel
@@ -59,6 +63,7 @@ class Problem:
         return np.r_[np.full(rank, math.sqrt(side.dirac)), float(self.biases)].astype(np.float32)
 
 
+@stored("spectral.solution", "items item_map user_map history_map prior")
 @dataclass(frozen=True)
 class Solution:
     """alpha = A B'. Each array has a column per factor and a last one for biases. B's Dirac rows are left implicit."""
@@ -70,7 +75,7 @@ class Solution:
     prior: Floats  # a user's Dirac row b costs b' prior b / 2
 
 
-def set_up(dataset: Dataset, ground: Groundwork, settings: SpectralSettings) -> tuple[Problem, Floats]:
+def set_up(dataset: Dataset, statistics: Statistics, settings: SpectralSettings) -> tuple[Problem, Floats]:
     """The problem, and the items' features: attributes first, then history."""
     history = usual_history(dataset) if settings.history is None else settings.history
     users = _side(dataset.user_encoding, dataset.user_kernel_width > 0, settings.zeta, history)
@@ -78,22 +83,30 @@ def set_up(dataset: Dataset, ground: Groundwork, settings: SpectralSettings) -> 
     if settings.attribute_kernel == "gaussian":
         count = settings.landmarks
         if len(users.kernel.columns):
-            found = dataset.shards.total(_user_landmarks, users.kernel, count, combine=partial(fewest, count))
-            users = _gaussian(users, found, settings.bandwidth)
+            candidates = dataset.shards.reduce(partial(fewest, count), _user_landmarks, users.kernel, count)
+            users = _gaussian(users, candidates, settings.bandwidth)
         if len(items.kernel.columns):
             items = _gaussian(items, landmark_candidates(items.kernel, dataset.items.labels, count), settings.bandwidth)
     features = items.kernel.features(dataset.items).toarray()
     if items.history:
-        features = np.hstack([features, math.sqrt(items.history) * item_history_root(ground)])
-    units = _units(dataset.scale, ground, settings)
+        features = np.hstack([features, math.sqrt(items.history) * item_history_root(statistics.spectrum)])
+    units = _units(dataset, statistics, settings)
     return Problem(units, settings.loss_function, users, items, settings.biases, settings.bias_penalty), features
 
 
-def item_history_root(ground: Groundwork) -> Floats:
+def item_history_root(spectrum: Spectrum) -> Floats:
     """Of the cosine between two items' sets of raters, each rater weighted by count^-1/2."""
-    spectrum = ground.spectrum
-    lengths = np.sqrt(np.maximum(ground.item_weight, 1e-12), dtype=np.float32)[:, None]
+    lengths = np.sqrt(np.maximum(spectrum.rater_weights, 1e-12), dtype=np.float32)[:, None]
     return spectrum.vectors * np.sqrt(spectrum.squares) * spectrum.column_scale / lengths
+
+
+def usual_weights(dataset: Dataset) -> dict[str, float | None]:
+    """None for a side with neither attributes nor a supplied kernel."""
+    return {
+        "eta": usual_weight(dataset.item_encoding, dataset.items.kernel.shape[1] > 0) or None,
+        "zeta": usual_weight(dataset.user_encoding, dataset.user_kernel_width > 0) or None,
+        "history": usual_history(dataset),
+    }
 
 
 def usual_history(dataset: Dataset) -> float:
@@ -116,20 +129,27 @@ def _gaussian(side: Side, candidates: dict[int, Floats], bandwidth: float) -> Si
     return Side(side.kernel.gaussian(np.array(list(candidates.values())), bandwidth), side.history, side.dirac)
 
 
-def _user_landmarks(shard: UserShard, kernel: AttributeKernel, count: int) -> dict[int, Sparse]:
+def _user_landmarks(shard: UserShard, kernel: AttributeKernel, count: int) -> dict[int, Floats]:
     return landmark_candidates(kernel, shard.users.labels, count)
 
 
-def _units(scale: Scale, ground: Groundwork, settings: SpectralSettings) -> Units:
+def _units(dataset: Dataset, statistics: Statistics, settings: SpectralSettings) -> Units:
+    scale, averaged = dataset.scale, dataset.settings.duplicates == "mean"
     if not settings.loss_function.two_valued:
-        return Units(scale, ground.mean * settings.biases, ground.noise if settings.standardize else 1.0, 0.0, 0.0)
+        return Units(
+            scale,
+            statistics.biases.mean * settings.biases,
+            statistics.biases.noise if settings.standardize else 1.0,
+            0.0,
+            0.0,
+        )
     if not scale.two_valued:
         raise InputError(
             f'loss "{settings.loss}" needs ratings with exactly two values, but these run from {scale}. '
             "Use the squared or huber loss, or turn the ratings into 0 and 1."
-            + (" If averaging repeats made the others, set duplicates to max." if settings.duplicates == "mean" else "")
+            + (" If averaging repeats made the others, set duplicates to max." if averaged else "")
         )
     sharpness = 3.0 if settings.loss == "hinge" else 1.0
-    share = np.clip((ground.mean - scale.low) / (scale.high - scale.low), 1e-6, 1 - 1e-6)
+    share = np.clip((statistics.biases.mean - scale.low) / (scale.high - scale.low), 1e-6, 1 - 1e-6)
     offset = float(logit(share)) / sharpness * settings.biases
     return Units(scale, (scale.low + scale.high) / 2, (scale.high - scale.low) / 2, offset, sharpness)

@@ -1,31 +1,43 @@
 """What each shard computes for the factored solver."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from sparkcf.arrays import Bools, Floats, Ints
-from sparkcf.data.users import UserShard
+from sparkcf.core.arrays import Bools, Floats
+from sparkcf.core.holdout import RatedPairs
+from sparkcf.core.metrics import squared_error
+from sparkcf.core.users import UserShard
 from sparkcf.models.predictor import paired_dots, with_zero_row
 from sparkcf.models.spectral.elimination import Block, Coordinates, Solved, design_table, solve_users
 from sparkcf.models.spectral.problem import Problem, Solution
-from sparkcf.models.validation import judged_pairs, squared_error
+from sparkcf.models.validation import judged_ratings
 
 
 @dataclass(frozen=True)
-class Prepared:
+class SolverShard:
     block: Block
-    held_out: tuple[Ints, Ints, Floats]  # rows of the block, items and ratings
+    held_out: RatedPairs  # by rows of the block
 
 
-def prepare(shard: UserShard, problem: Problem, trained_items: Bools, everything: bool) -> Prepared:
+class GradientSums(NamedTuple):
+    loss: float
+    own_gram: Floats  # of the users' Dirac rows
+    to_items: Floats
+    to_user_map: Floats
+    to_history_map: Floats
+    validation: Floats
+    validation_loss: float
+
+
+def prepare(shard: UserShard, problem: Problem, trained_items: Bools, everything: bool) -> SolverShard:
     users = shard.visible(everything)
     block = Block.of(users, problem, problem.users.kernel.features(users))
-    rows, items, ratings = judged_pairs(shard, trained_items & (not everything))
+    rows, items, ratings = judged_ratings(shard, trained_items & (not everything))
     place = np.zeros(len(users), np.int32)
     place[block.layout.rows] = np.arange(len(block.counts))
-    return Prepared(block, (place[rows], items, ratings))
+    return SolverShard(block, RatedPairs(place[rows], items, ratings))
 
 
 def solve(block: Block, problem: Problem, solution: Solution, coordinates: Coordinates, tolerance: float) -> Solved:
@@ -36,8 +48,8 @@ def solve(block: Block, problem: Problem, solution: Solution, coordinates: Coord
 
 
 def loss_and_gradient(
-    shard: Prepared, problem: Problem, solution: Solution, coordinates: Coordinates, tolerance: float
-) -> dict[str, Any]:
+    shard: SolverShard, problem: Problem, solution: Solution, coordinates: Coordinates, tolerance: float
+) -> GradientSums:
     """Each user's own row is at its optimum, so the gradient needs no term for how that row moves."""
     block, count = shard.block, len(solution.items)
     solved = solve(block, problem, solution, coordinates, tolerance)
@@ -48,15 +60,15 @@ def loss_and_gradient(
     fitted = paired_dots(solved.factors, rows, design_table(solution.items), items)
     fitted += solution.items[items, -1] + problem.units.offset
     own = solved.own.astype(np.float64)
-    return {
-        "loss": solved.loss,
-        "own_gram": own.T @ own,
-        "to_items": (block.matrix(solved.slopes, count).T @ design_table(solved.factors)[:-1])[:-1],
-        "to_user_map": block.features.T @ solved.pull,
-        "to_history_map": to_history,
-        "validation": squared_error(problem.units.ratings(fitted), ratings, problem.units.scale),
-        "validation_loss": float(problem.loss.value(fitted, problem.units.targets(ratings)).sum(dtype=np.float64)),
-    }
+    return GradientSums(
+        loss=solved.loss,
+        own_gram=own.T @ own,
+        to_items=(block.matrix(solved.slopes, count).T @ design_table(solved.factors)[:-1])[:-1],
+        to_user_map=block.features.T @ solved.pull,
+        to_history_map=to_history,
+        validation=squared_error(problem.units.ratings(fitted), ratings, problem.units.scale),
+        validation_loss=float(problem.loss.value(fitted, problem.units.targets(ratings)).sum(dtype=np.float64)),
+    )
 
 
 def feature_moments(shard: UserShard, problem: Problem) -> Floats:

@@ -5,12 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sparkcf.core.metrics import Metric
 from sparkcf.engine.progress import Progress
 from sparkcf.models.spectral.solver import Iteration, Solver
+from sparkcf.models.stopping import EarlyStopping
 
 _PATH_LENGTH = 10
 # Validation error this far above its lowest is overfitting, and not the jitter of one step.
-_CLEAR_RISE = 1.003
+_CLEAR_LOSS = 0.003
 _FEW_EPOCHS, _MOST_TRIES = 3, 10
 
 
@@ -21,12 +23,11 @@ class Run:
         self.solver, self.progress, self._tolerance = solver, progress, tolerance
         self.strength, self.last = 0.0, Iteration(math.inf, math.inf, None, math.inf)
         self.overfits = False
-        self._to_beat, self._best = 0.0, self.last
-        self._go_back: Callable[[], None] | None = None
+        self._stopping: EarlyStopping[tuple[Iteration, Callable[[], None]]] | None = None
 
-    def stop_on_overfitting(self, baseline: float) -> None:
-        """Once ahead of the baseline, go back to the best iterate and stop if validation error clearly rises."""
-        self._to_beat = baseline
+    def stop_on_overfitting(self, metric: Metric, baseline: float) -> None:
+        """Once ahead of the baseline, go back to the best iterate and stop if the validation figure clearly worsens."""
+        self._stopping = EarlyStopping(metric, clear_loss=_CLEAR_LOSS, baseline=baseline)
 
     @property
     def spent(self) -> int:
@@ -45,20 +46,20 @@ class Run:
                 self.last = self.solver.iterate()
                 if self.last.moved:
                     break
-            self.progress.epoch(validation_rmse=self.last.validation_rmse, objective=self.last.objective)
+            self.progress.epoch(self.last.validation, objective=self.last.objective)
             stalled = stalled + 1 if abs(self.last.gain) < self._tolerance else 0
             if self._turned_up():
                 break
         return self.last
 
     def _turned_up(self) -> bool:
-        if (error := self.last.validation_rmse) is None:
+        if not self._stopping or self.last.validation is None or not (go_back := self.solver.bookmark()):
             return False
-        if error < self._to_beat:
-            self._to_beat, self._best, self._go_back = error, self.last, self.solver.bookmark()
-        elif self._go_back and error > _CLEAR_RISE * self._to_beat:
-            self._go_back()
-            self.last, self.overfits = self._best, True
+        self._stopping.offer((self.last, go_back), self.last.validation, self.spent)
+        if self._stopping.should_stop:
+            self.last, go_back = self._stopping.kept.state
+            go_back()
+            self.overfits = True
         return self.overfits
 
 
@@ -75,10 +76,10 @@ def search_path(run: Run, usual: float, epochs: int) -> float:
     return min(losses, key=losses.__getitem__, default=usual)
 
 
-def raise_until_ahead(run: Run, baseline: float | None, epochs: int) -> None:
+def raise_until_ahead(run: Run, metric: Metric, baseline: float | None, epochs: int) -> None:
     """On tiny or very sparse data the usual lambda fits noise, which shows as a model no better than the biases."""
     for check in range(12, epochs - 3, 4):
-        error = run.until(check).validation_rmse
-        if error is None or baseline is None or error < baseline:
+        error = run.until(check).validation
+        if error is None or baseline is None or metric.cost(error) < metric.cost(baseline):
             return
         run.aim(2 * run.strength)

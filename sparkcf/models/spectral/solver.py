@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
+from sparkcf.core.arrays import Floats
 from sparkcf.models.spectral.problem import Solution
 
 
@@ -12,9 +12,18 @@ from sparkcf.models.spectral.problem import Solution
 class Iteration:
     objective: float
     gain: float  # the objective's fall, as a share
-    validation_rmse: float | None
+    validation: float | None
     validation_loss: float
     moved: bool = True  # False if it only evaluated the start, or a trial that was turned down
+
+
+@dataclass(frozen=True)
+class Measures:
+    """Of alpha. The last two are there only when a certificate was asked for."""
+
+    singular_values: Floats
+    dual_norm: float | None = None  # |X' R Y|_2
+    alignment: float = 0.0  # <alpha, X' R Y>
 
 
 class Solver(ABC):
@@ -33,8 +42,7 @@ class Solver(ABC):
     def solution(self) -> Solution: ...
 
     @abstractmethod
-    def measure(self, certify: bool) -> dict[str, Any]:
-        """Alpha's "singular_values"; and to certify, "dual_norm" = |X' R Y|_2 and "alignment" = <alpha, X' R Y>."""
+    def measure(self, certify: bool) -> Measures: ...
 
     def bookmark(self) -> Callable[[], None] | None:
         """A function that returns to the present point, if this solver can."""

@@ -1,0 +1,95 @@
+"""Which users have met which items, and what is known of each such pair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.sparse import kept_pointers, row_numbers, row_pointers
+
+# The arrays that hold one value per pair, each with its value for "not known".
+PAIR_ARRAYS: dict[str, np.generic] = {"ratings": np.float32("nan"), "times": np.float64("nan")}
+PairArrays: TypeAlias = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Interactions:
+    """One CSR pattern of users by items, sorted by item within each user, with arrays aligned to it."""
+
+    indptr: Ints
+    items: Ints
+    item_count: int
+    ratings: Floats
+    times: Floats | None = None  # of the pair's latest row, in seconds
+
+    @classmethod
+    def of(cls, rows: Ints, items: Ints, shape: tuple[int, int], arrays: PairArrays) -> "Interactions":
+        """From pairs that are sorted already."""
+        return cls(row_pointers(rows, shape[0]), items.astype(np.int32, copy=False), shape[1], **arrays)
+
+    @classmethod
+    def none(cls, users: int, item_count: int) -> "Interactions":
+        return cls(np.zeros(users + 1, np.int32), np.zeros(0, np.int32), item_count, np.zeros(0, np.float32))
+
+    @classmethod
+    def stacked(cls, blocks: Sequence["Interactions"]) -> "Interactions":
+        indptr = np.concatenate([[0], np.cumsum(np.concatenate([block.counts for block in blocks]))]).astype(np.int32)
+        items = np.concatenate([block.items for block in blocks])
+        return cls(indptr, items, blocks[0].item_count, **joined_arrays(blocks))
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    def __getitem__(self, rows: slice | Ints) -> "Interactions":
+        starts, counts = self.indptr[:-1][rows], self.counts[rows]
+        indptr = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
+        if isinstance(rows, slice) and rows.step is None and len(starts):
+            return self._with_pairs(indptr, slice(starts[0], starts[0] + indptr[-1]))
+        return self._with_pairs(indptr, np.repeat(starts - indptr[:-1], counts) + np.arange(indptr[-1]))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.item_count
+
+    @property
+    def counts(self) -> Ints:
+        """Of items, per user."""
+        return np.diff(self.indptr)
+
+    @property
+    def rows(self) -> Ints:
+        """The user of each pair."""
+        return row_numbers(self.indptr)
+
+    @property
+    def arrays(self) -> PairArrays:
+        return {name: values for name in PAIR_ARRAYS if (values := getattr(self, name)) is not None}
+
+    def matrix(self, values: Floats) -> Sparse:
+        """(users, items), with one value per pair."""
+        return sp.csr_matrix((values, self.items, self.indptr), self.shape)
+
+    def pattern(self) -> Sparse:
+        return self.matrix(np.ones(len(self.items), np.float32))
+
+    def kept(self, keep: Bools) -> "Interactions":
+        return self._with_pairs(kept_pointers(self.indptr, keep), keep)
+
+    def _with_pairs(self, indptr: Ints, pairs: slice | Ints | Bools) -> "Interactions":
+        arrays = {name: values[pairs] for name, values in self.arrays.items()}
+        return Interactions(indptr, self.items[pairs], self.item_count, **arrays)
+
+
+def joined_arrays(blocks: Sequence[Interactions]) -> PairArrays:
+    """End to end. An array that only some blocks have is "not known" in the others."""
+    return {
+        name: np.concatenate(
+            [each.arrays[name] if name in each.arrays else np.full(len(each.items), unknown) for each in blocks]
+        )
+        for name, unknown in PAIR_ARRAYS.items()
+        if any(name in each.arrays for each in blocks)
+    }

@@ -1,0 +1,85 @@
+"""The rating scale, as the data shows it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sparkcf.core.arrays import Bools, Floats, Ints
+from sparkcf.core.stored import stored
+from sparkcf.errors import InputError
+
+MOST_LEVELS = 11
+_EXTREMES = 20
+
+
+@stored("scale", "low high mean deviation levels discrete")
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+    mean: float
+    deviation: float
+    levels: Floats  # the ratings that occur or, when they are many, an even grid that stands for them
+    discrete: bool
+
+    @classmethod
+    def of(cls, low: float, high: float, mean: float, deviation: float, distinct: Floats) -> "Scale":
+        discrete = len(distinct) <= MOST_LEVELS
+        grid = np.linspace(max(low, mean - 3 * deviation), min(high, mean + 3 * deviation), MOST_LEVELS)
+        return cls(low, high, mean, deviation, np.asarray(distinct if discrete else grid, np.float64), discrete)
+
+    @property
+    def two_valued(self) -> bool:
+        return len(self.levels) == 2
+
+    def level_of(self, ratings: Floats) -> Ints:
+        """The nearest level's number."""
+        edges = ((self.levels[1:] + self.levels[:-1]) / 2).astype(np.float32)
+        return np.searchsorted(edges, ratings).astype(np.uint8)
+
+    def good_from(self, good_rating: float | None) -> float:
+        """Ratings above this are good. It lies between two levels: 3.5 for five stars."""
+        if good_rating is None:
+            good_rating = self.levels[0] + 0.75 * (self.levels[-1] - self.levels[0])
+        elif np.float32(good_rating) > np.float32(self.high):
+            raise InputError(
+                f"good_rating is {good_rating:g}, but the ratings run from {self.low:g} to {self.high:g}, so none "
+                f"would be good. Set it to {self.high:g} or less."
+            )
+        good_rating -= 1e-6 * self.deviation
+        below, above = self.levels[self.levels < good_rating], self.levels[self.levels >= good_rating]
+        return float((below[-1] + above[0]) / 2 if self.discrete and len(below) and len(above) else good_rating)
+
+    def is_far(self, ratings: Floats) -> Bools:
+        """Whether each rating lies so far outside this scale that it must belong to another."""
+        slack = (self.high - self.low) / 2
+        return (ratings < self.low - slack) | (ratings > self.high + slack)
+
+    def __str__(self) -> str:
+        kind = f"{len(self.levels)} levels" if self.discrete else "continuous"
+        return f"{self.low:g} to {self.high:g} ({kind}), mean {self.mean:.3g}"
+
+
+def extremes(counts: pd.Series) -> pd.Series:
+    """Of the counts per distinct rating, those at the two ends."""
+    counts = counts.sort_index()
+    return counts if len(counts) <= 2 * _EXTREMES else counts.iloc[np.r_[:_EXTREMES, -_EXTREMES:0]]
+
+
+def stray_ratings(ends: pd.Series, ratings: int) -> list[float]:
+    """The few ratings, if any, that lie further from all the others than those lie apart."""
+    values, counts = ends.index.to_numpy(float), ends.to_numpy()
+    few = max(min(5, ratings // 20), ratings // 1000)
+    below, above = (
+        min(int(np.searchsorted(np.cumsum(each), few, "right")), _EXTREMES - 1) for each in (counts, counts[::-1])
+    )
+    first, last = below, len(values) - 1 - above
+    if first >= last:
+        return []
+    while True:  # the usual range takes in whatever lies within its own width of it
+        width = values[last] - values[first]
+        near = np.flatnonzero((values >= values[first] - width) & (values <= values[last] + width))
+        if (near[0], near[-1]) == (first, last):
+            return [*values[:first].tolist(), *values[last + 1 :].tolist()]
+        first, last = near[0], near[-1]

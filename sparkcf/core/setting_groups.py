@@ -1,0 +1,108 @@
+"""The settings of a training, grouped by what reads them. To users they are one flat list of names."""
+
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, fields, replace
+from typing import Any, Generic, TypeVar
+
+from sparkcf.core.settings import as_plain, declared, pick, public_names, setting
+
+
+@dataclass(frozen=True)
+class _Seeded:
+    seed: int = setting(0, "Seeds the validation slice and every random draw.", low=0, high=2**63 - 1)
+
+
+@dataclass(frozen=True)
+class DataSettings(_Seeded):
+    shards: int | None = setting(None, "Parts that the users are split into. Auto: by size.", int, low=1, high=16384)
+    validation: float = setting(0.05, "Share of ratings held out to stop, choose and gate on.", low=0, high=0.5)
+    validation_rows: int = setting(20_000, "The most ratings to hold out.", low=1)
+    duplicates: str | None = setting(
+        None,
+        "Which repeated rating counts. Auto: the latest; with no time, the mean, or of two values the majority.",
+        str,
+        choices=("latest", "mean", "max", "error"),
+    )
+    max_dropped: float = setting(0.1, "The largest share of rows that may lack an id or a rating.", low=0, high=1)
+    max_categories: int = setting(100, "The most frequent values kept per attribute.", low=2, high=2000)
+
+
+@dataclass(frozen=True)
+class ModelSettings(_Seeded):
+    """Each model extends these."""
+
+    epochs: int = setting(30, "The most epochs, or solver iterations.", low=1, high=100_000)
+    max_driver_gb: float = setting(8.0, "Refuse a model estimated to need more driver memory.", low=0.001)
+
+
+@dataclass(frozen=True)
+class RankerSettings(_Seeded):
+    exposure_rank: int = setting(100, "Directions kept of who rated what, for lists and history.", low=1, high=1000)
+    exposure_rounds: int | None = setting(
+        None, "Rounds of power iteration that find them. Auto: 7, or 3 on large data.", int, low=1, high=100
+    )
+
+
+@dataclass(frozen=True)
+class ListSettings:
+    """Stored with a model, and open to change when it scores."""
+
+    good_rating: float | None = setting(None, "The lowest rating that counts as good. Auto: 4 of 5 stars.", float)
+    long_tail: float = setting(0.0, "Lists favour little-rated items as this rises.", low=0, high=1)
+
+
+@dataclass(frozen=True)
+class GateSettings:
+    gate_error: float = setting(0.02, "Serve only within this share of the bias model's validation RMSE.", low=0)
+    gate_shrink: float = setting(0.3, "Serve only if the ratings shrank by less than this share.", low=0, high=1)
+    gate_history: float = setting(0.8, "The same for the mean number of ratings per user.", low=0, high=1)
+    gate_users: float = setting(
+        0.8, "The most of the served users, or of today's if fewer, that the other version may lack.", low=0, high=1
+    )
+    gate_items: float = setting(0.8, "The same for items.", low=0, high=1)
+    gate_scale: float = setting(0.4, "How far an end of the rating scale may move, as a share of its width.", low=0)
+    gate_drift: float = setting(0.2, "How far the served model's RMSE may rise on today's ratings, as a share.", low=0)
+    gate_changed: float = setting(
+        0.5, "How much the ratings of the same pairs may change, from 0 (not at all) to 1 (as if unrelated).", low=0
+    )
+    gate_lists: float = setting(0.9, "The largest share of the listed items that may change.", low=0, high=1)
+
+
+@dataclass(frozen=True)
+class StoreSettings:
+    keep_versions: int = setting(5, "Versions kept in a model folder, besides the served one.", low=2)
+
+
+M = TypeVar("M", bound=ModelSettings)
+_BESIDE_THE_MODEL = DataSettings, RankerSettings, ListSettings, GateSettings, StoreSettings
+
+
+@dataclass(frozen=True)
+class Settings(Generic[M]):
+    model: M
+    data: DataSettings
+    ranker: RankerSettings
+    lists: ListSettings
+    gate: GateSettings
+    store: StoreSettings
+
+    @classmethod
+    def of(cls, model: type[M], values: Mapping[str, Any]) -> "Settings[M]":
+        values = public_names(values, all_declared(model))
+        others: list[Any] = [pick(group, values) for group in _BESIDE_THE_MODEL]
+        return cls(pick(model, values), *others)
+
+    def plain(self) -> dict[str, Any]:
+        return {name: value for group in self._groups() for name, value in as_plain(group).items()}
+
+    def updated(self, **values: Any) -> "Settings[M]":
+        """Each value goes to every group that has its name."""
+        mine = ({name: values[name] for name in values.keys() & declared(group)} for group in self._groups())
+        return Settings(*(replace(group, **changes) for group, changes in zip(self._groups(), mine)))
+
+    def _groups(self) -> list[Any]:
+        return [getattr(self, each.name) for each in fields(self)]
+
+
+def all_declared(model: type[ModelSettings] = ModelSettings) -> dict[str, Field[Any]]:
+    return {name: each for group in (model, *_BESIDE_THE_MODEL) for name, each in declared(group).items()}

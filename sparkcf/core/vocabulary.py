@@ -1,0 +1,41 @@
+"""Between ids, which are text, and their numbers."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sparkcf.core.arrays import Ints, Strings
+from sparkcf.core.stored import stored
+
+UNKNOWN = -1
+
+
+@stored("vocabulary", "ids")
+class Vocabulary:
+    """Distinct ids, numbered in their order. The index is built once in each process that looks one up."""
+
+    def __init__(self, ids: Strings) -> None:
+        self.ids = ids
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vocabulary, (self.ids,)
+
+    def numbers(self, ids: Strings) -> Ints:
+        """Each id's number, or `UNKNOWN`."""
+        return self._index.get_indexer(pd.Index(ids, dtype=object))
+
+    def count_known(self, ids: Strings) -> int:
+        return int((self.numbers(ids) != UNKNOWN).sum())
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.ids, dtype=object)
+
+
+def hash_ids(ids: Strings) -> Ints:
+    return pd.util.hash_array(np.asarray(ids, object), categorize=False)

@@ -1,0 +1,67 @@
+"""A column of numbers or of times, from the text or the type that it was stored in."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sparkcf.core.arrays import Floats
+from sparkcf.data import values
+from sparkcf.data.limits import LARGEST_RATING
+from sparkcf.engine.shard_tables import factorize
+from sparkcf.errors import InputError
+
+
+@dataclass(frozen=True)
+class TableSchema:
+    """What the executors need to read a table's cells, and to name it in a message."""
+
+    table: str = "the ratings table"
+    role: str = "ratings"
+    day_first: bool | None = None
+
+
+def parse_numbers(column: pa.ChunkedArray, where: str) -> Floats:
+    """NaN for a missing value. Anything else that is no finite number is an error."""
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        codes, distinct = factorize(column)
+        text = values.tidy(pd.Series(distinct)).replace({"true": "1", "false": "0"})
+        parsed = values.numbers(text)
+        if (bad := np.isnan(parsed) & (text != "").to_numpy()).any():
+            raise InputError(f'{where} holds "{distinct[bad][0][:60]!s}", which is not a number. Mend or drop the row.')
+        parsed = parsed[codes]
+    else:
+        parsed = column.cast(pa.float64()).to_numpy()
+    if (huge := np.abs(parsed) > LARGEST_RATING).any():
+        raise InputError(f"{where} holds {parsed[huge][0]}, but values must be finite and within 1e15. Drop the row.")
+    return parsed
+
+
+def parse_times(column: pa.ChunkedArray, schema: TableSchema) -> Floats:
+    """Seconds since 1970, and NaN for a missing time."""
+    if not pa.types.is_string(column.type):
+        return values.epoch_seconds(column.cast(pa.float64()).to_numpy())
+    with suppress(pa.ArrowInvalid):  # Arrow is many times faster, and reads the two commonest spellings
+        return values.epoch_seconds(column.cast(pa.float64()).to_numpy())
+    with suppress(pa.ArrowInvalid):
+        return column.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6
+    codes, distinct = factorize(column)
+    text = values.tidy(pd.Series(distinct))
+    seconds = values.epoch_seconds(values.numbers(text))
+    if (spelt := np.isnan(seconds) & (text != "").to_numpy()).any():
+        try:
+            day_first = values.day_comes_first(text[spelt]) if schema.day_first is None else schema.day_first
+        except values.AmbiguousDates as example:
+            raise InputError(
+                f'the time "{example}" in {schema.table} could be day first or month first. '
+                f"Say which: --set {schema.role}.day_first=true or false."
+            ) from None
+        seconds[spelt] = values.dates(text[spelt], day_first)
+        if (bad := spelt & np.isnan(seconds)).any():
+            raise InputError(
+                f'the time column of {schema.table} holds "{distinct[bad][0][:60]}", which is no time. '
+                "Write times as 2024-01-31 12:00:00 or epoch seconds, or --set duplicates=mean."
+            )
+    return seconds[codes]

@@ -1,0 +1,56 @@
+"""The driver's part: turning the workers' deltas into the next weights."""
+
+import numpy as np
+from scipy.special import logit
+
+from sparkcf.core.arrays import Floats
+from sparkcf.errors import InputError
+from sparkcf.models.optimizers import Adam
+from sparkcf.models.rbm.machine import Weights
+from sparkcf.models.rbm.settings import RbmSettings
+
+_SERVED_MEMORY = 0.8
+
+
+class ParameterServer:
+    """An average of S deltas moves each weight 1/S as far as one machine would, and their sum oscillates.
+
+    So the adaptive merge takes the sum for a gradient, steps by Adam, and serves a moving average of the weights.
+    """
+
+    def __init__(self, weights: Weights, settings: RbmSettings, shards: int, parts: int, levels: int) -> None:
+        self.weights = self.served = weights
+        self._settings, self._shards, self._parts, self._levels = settings, shards, parts, levels
+        self._decays = settings.weight_decay, settings.label_decay, 0.0
+        self._adams = [Adam(momentum=0.8, memory=0.95, smallest_scale=0.3) for _ in weights]
+        self._steps = 0
+
+    def step(self, summed_delta: Weights) -> None:
+        settings = self._settings
+        self._steps += 1
+        with np.errstate(all="ignore"):
+            self.weights = Weights(*map(self._moved, self.weights, summed_delta, self._decays, self._adams))
+            blended = (_SERVED_MEMORY * old + (1 - _SERVED_MEMORY) * new for old, new in zip(self.served, self.weights))
+            self.served = self.weights if settings.merge == "average" else Weights(*blended)
+            sizes = [np.vdot(each, each) + np.sum(adam.second) for each, adam in zip(self.weights, self._adams)]
+        if not np.isfinite(sizes).all():
+            raise InputError(
+                f"the weights stopped being finite at step {self._steps}. Lower learning_rate "
+                f"({settings.learning_rate:g}) or merge_rate ({settings.merge_rate:g})."
+            )
+
+    def steer_activity(self, activity: Floats) -> None:
+        """Towards the sparsity target, by the hidden biases alone: pushing the weights too costs 1% in error."""
+        gap = logit(self._settings.sparsity) - logit(np.clip(activity, 1e-3, 1 - 1e-3))
+        self.weights = self.weights._replace(hidden=self.weights.hidden + gap.astype(np.float32))
+
+    def _moved(self, weights: Floats, pull: Floats, decay: float, adam: Adam) -> Floats:
+        settings = self._settings
+        pull *= self._parts / settings.learning_rate
+        pull -= decay * weights
+        if settings.merge == "average":
+            return weights + pull * (settings.learning_rate / self._shards / self._parts)
+        square = None
+        if pull.ndim == 3:  # one second moment per visible unit, so that the smoothing across levels survives
+            square = np.einsum("cdh,cdh->c", pull, pull)[:, None, None] / (self._levels * pull.shape[2])
+        return weights + adam.step(pull, settings.merge_rate, square)

@@ -1,0 +1,57 @@
+"""The leading directions of who met what, by block power iteration."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sparkcf.core.arrays import Floats
+from sparkcf.core.interactions import Interactions
+
+
+class SpectrumSums(NamedTuple):
+    product: Floats
+    rater_weights: Floats
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Of N = rows^-1/4 S columns^-1/4, where S is 1 wherever there is a pair. N'N is close to V diag(squares) V'."""
+
+    vectors: Floats  # V: (items, directions)
+    squares: Floats
+    counts: Floats
+    rater_weights: Floats  # per item, the sum over its users of count^-1/2
+
+    @classmethod
+    def random(cls, counts: Floats, rank: int, seed: int) -> "Spectrum":
+        width = min(rank, len(counts))
+        start = np.random.default_rng(seed).standard_normal((len(counts), width), np.float32)
+        if width == len(counts):  # every direction is kept, so the result is exact
+            start = np.eye(width, dtype=np.float32)
+        return cls(start * np.sqrt(counts, dtype=np.float32)[:, None], np.ones(width), counts, np.zeros(len(counts)))
+
+    @property
+    def column_scale(self) -> Floats:
+        return np.maximum(self.counts, 1).astype(np.float32)[:, None] ** 0.25
+
+    def probe(self) -> Floats:
+        return self.vectors / self.column_scale
+
+    def refined(self, sums: SpectrumSums) -> "Spectrum":
+        """The Nystrom approximation from the `spectrum_sums` of `probe()`, which is worth half a power step more."""
+        product = (sums.product / self.column_scale).astype(np.float64)
+        inner, rotation = np.linalg.eigh(self.vectors.T @ product)
+        kept = inner > 1e-5 * inner.max()
+        whiten = rotation[:, kept] / np.sqrt(inner[kept])
+        squares, rotation = np.linalg.eigh(whiten.T @ (product.T @ product) @ whiten)
+        vectors = (product @ (whiten @ rotation / np.sqrt(squares))[:, ::-1]).astype(np.float32)
+        return replace(
+            self, vectors=vectors, squares=squares[::-1].astype(np.float32), rater_weights=sums.rater_weights
+        )
+
+
+def spectrum_sums(pairs: Interactions, block: Floats) -> SpectrumSums:
+    """S' rows^-1/2 S block, and S' rows^-1/2, for one shard's rows."""
+    seen, counts = pairs.pattern(), np.maximum(pairs.counts, 1)
+    return SpectrumSums(seen.T @ (counts.astype(np.float32)[:, None] ** -0.5 * (seen @ block)), seen.T @ counts**-0.5)

@@ -1,0 +1,1 @@
+"""From a user's history and any model to a list."""

@@ -1,0 +1,93 @@
+"""Ranking by exposure x P(good): how likely a user is to meet an item, times how likely to rate it well."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Users, UserShard
+from sparkcf.data.dataset import Dataset
+from sparkcf.data.encoding import has_labels
+from sparkcf.models.scorer import Scorer
+from sparkcf.models.spectrum import Spectrum, SpectrumSums, spectrum_sums
+from sparkcf.ranking.ranker import BoundedRanker
+from sparkcf.ranking.request import Request
+
+_HALF_SHRUNK_DIRECTION = 25
+# Every item keeps this share of its popularity, which orders the items that a history says nothing about.
+_FLOOR = 1e-3
+_ATTRIBUTE_RIDGE = 10.0
+
+
+@stored("exposure", "taste reach popularity by_attribute")
+@dataclass(frozen=True)
+class ExposureRanker(BoundedRanker):
+    taste: Floats  # (items, directions): a user's vector is the sum of these over the items that they rated
+    reach: Floats  # (items, directions): its product with that vector is the exposure
+    popularity: Floats  # the share of users who rated each item
+    by_attribute: Floats  # (units + 1, directions + 1): reach and popularity of an unrated item
+
+    @classmethod
+    def of(cls, spectrum: Spectrum, labels: Sparse, raters: int) -> "ExposureRanker":
+        squares, rated = spectrum.squares, spectrum.counts > 0
+        half = squares[min(_HALF_SHRUNK_DIRECTION, len(squares), rated.sum() // 4 + 1) - 1]
+        shrunk = spectrum.vectors * (squares / np.hypot(squares, half))
+        known = np.column_stack([shrunk * spectrum.column_scale, spectrum.counts / raters]).astype(np.float32)
+        design = _with_constant(labels)
+        gram = (design[rated].T @ design[rated]).toarray() + _ATTRIBUTE_RIDGE * np.eye(design.shape[1])
+        by_attribute = np.linalg.solve(gram, design[rated].T @ known[rated]).astype(np.float32)
+        known[~rated] = _from_attributes(labels[~rated], by_attribute, 1 / raters)
+        return cls(shrunk / spectrum.column_scale, known[:, :-1].copy(), known[:, -1].copy(), by_attribute)
+
+    def with_items(self, labels: Sparse) -> "ExposureRanker":
+        new = _from_attributes(labels, self.by_attribute, float(self.popularity.min()))
+        return replace(
+            self,
+            taste=np.vstack([self.taste, np.zeros_like(new[:, :-1])]),
+            reach=np.vstack([self.reach, new[:, :-1]]),
+            popularity=np.concatenate([self.popularity, new[:, -1]]),
+        )
+
+    def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        """The exposure, which is positive. It is popularity, for a user with no history."""
+        vectors = users.interactions.pattern() @ self.taste
+
+        def exposures(items: slice) -> Floats:
+            exposure, popularity = vectors @ self.reach[items].T, self.popularity[items]
+            exposure[~vectors.any(1)] = popularity
+            np.maximum(exposure, _FLOOR * popularity, out=exposure)
+            if request.long_tail:
+                exposure *= (popularity / self.popularity.mean() + np.float32(0.1)) ** np.float32(-request.long_tail)
+            return exposure
+
+        return exposures
+
+    def scores(
+        self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
+    ) -> Floats:
+        return ceilings.astype(np.float64) * scorer.chance_above(users, rows, items, request.good_from)
+
+
+def fit_exposure(dataset: Dataset, spectrum: Spectrum) -> ExposureRanker:
+    """From the training rows' spectrum, brought up to date with the validation rows."""
+    spectrum = replace(spectrum, counts=dataset.totals.counts)
+    if dataset.holds_out_much:
+        spectrum = spectrum.refined(dataset.shards.aggregate(_sums_of_all_rows, spectrum.probe()))
+    return ExposureRanker.of(spectrum, dataset.items.labels, dataset.summary["raters"])
+
+
+def _sums_of_all_rows(shard: UserShard, block: Floats) -> SpectrumSums:
+    return spectrum_sums(shard.users.interactions, block)
+
+
+def _with_constant(labels: Sparse) -> Sparse:
+    return sp.hstack([labels, np.ones((labels.shape[0], 1), np.float32)], "csr")
+
+
+def _from_attributes(labels: Sparse, by_attribute: Floats, least_popularity: float) -> Floats:
+    rows = (_with_constant(labels) @ by_attribute) * has_labels(labels)[:, None]
+    rows[:, -1] = np.maximum(rows[:, -1], least_popularity / 2)
+    return rows.astype(np.float32)

@@ -1,0 +1,73 @@
+"""What a ranker is, and the two that need nothing but the model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.users import Users
+from sparkcf.models.scorer import Scorer
+from sparkcf.ranking.request import NO_LISTS, Lists, Request, UserRules
+from sparkcf.ranking.top_k import bar_ineligible, best_per_row, cells_from, item_tiles, leading_cells
+
+
+class Ranker(ABC):
+    @abstractmethod
+    def top_items(self, scorer: Scorer, users: Users, request: Request, rules: UserRules) -> Lists:
+        """For a block of users that is small enough to hold against one tile of items."""
+
+
+class BoundedRanker(Ranker):
+    """One matrix product puts a ceiling on every score, and only what reaches the k-th best is scored exactly.
+
+    So the list equals that of sorting every eligible item.
+    """
+
+    @abstractmethod
+    def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        """A function from a range of items to (users, items)."""
+
+    @abstractmethod
+    def scores(
+        self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
+    ) -> Floats:
+        """Of each pair, given its ceiling."""
+
+    def top_items(self, scorer: Scorer, users: Users, request: Request, rules: UserRules) -> Lists:
+        ceilings, best, to_beat = self.ceilings(scorer, users, request), NO_LISTS, np.full(len(users), -np.inf)
+        for tile in item_tiles(len(scorer.catalogue)):
+            ceiling = ceilings(tile)
+            bar_ineligible(ceiling, users, tile, request, rules)
+            # The likeliest items go first, since their scores rule out most of the others.
+            for likeliest in (True, False) if np.isinf(to_beat).any() else (False,):
+                least = to_beat - 1e-6 * np.abs(to_beat)
+                cells = leading_cells(ceiling, 2 * request.top_k) if likeliest else cells_from(ceiling, least)
+                rows, items = cells[0], cells[1] + tile.start
+                scores = self.scores(scorer, users, request, rows, items, ceiling[cells])
+                ceiling[cells], better = -np.inf, scores >= to_beat[rows]
+                pairs = zip((best.rows, best.items, best.scores), (rows, items, scores))
+                rows, items, scores = (np.r_[old, new[better]] for old, new in pairs)
+                best = best_per_row(rows, items, scores, request.top_k)
+                to_beat[best.rows[best.ranks == request.top_k]] = best.scores[best.ranks == request.top_k]
+        return best
+
+
+class RatingRanker(BoundedRanker):
+    def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        return lambda items: scorer.ceiling(users, items)
+
+    def scores(
+        self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
+    ) -> Floats:
+        return scorer.predict(users, rows, items)
+
+
+class PopularityRanker(BoundedRanker):
+    def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        return lambda items: np.tile(scorer.item_counts[items].astype(np.float32), (len(users), 1))
+
+    def scores(
+        self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
+    ) -> Floats:
+        return ceilings.astype(np.float64)

@@ -1,0 +1,60 @@
+"""Each row's best cells, without sorting the row."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.batches import chunks
+from sparkcf.core.sparse import row_numbers
+from sparkcf.core.users import Users
+from sparkcf.ranking.request import Lists, Request, UserRules
+
+CELLS_PER_BLOCK = 4_000_000
+ITEMS_PER_TILE = 32_768
+_LOWEST = np.finfo(np.float32).min
+
+
+def user_blocks(users: int, items: int) -> Iterator[slice]:
+    return chunks(users, CELLS_PER_BLOCK // min(items, ITEMS_PER_TILE))
+
+
+def item_tiles(items: int) -> Iterator[slice]:
+    return chunks(items, ITEMS_PER_TILE)
+
+
+def bar_ineligible(scores: Floats, users: Users, tile: slice, request: Request, rules: UserRules) -> None:
+    """Set to minus infinity each cell of a (users, tile) matrix that may not be listed."""
+    if request.eligible is not None:
+        scores[:, ~request.eligible[tile]] = -np.inf
+    if rules.allowed is not None:
+        scores[rules.allowed[:, tile].toarray() == 0] = -np.inf
+    barred = [] if request.include_seen else [(users.interactions.rows, users.interactions.items)]
+    barred += [] if rules.denied is None else [(row_numbers(rules.denied.indptr), rules.denied.indices)]
+    for rows, items in barred:
+        here = (items >= tile.start) & (items < tile.stop)
+        scores[rows[here], items[here] - tile.start] = -np.inf
+
+
+def best_per_row(rows: Ints, items: Ints, scores: Floats, top_k: int) -> Lists:
+    """Ties go to the item that comes first in the catalogue."""
+    order = np.lexsort((items, -scores, rows))
+    rows, items, scores = rows[order], items[order], scores[order]
+    ranks = np.arange(len(rows)) - np.searchsorted(rows, rows) + 1
+    kept = ranks <= top_k
+    return Lists(rows[kept], items[kept], ranks[kept], scores[kept])
+
+
+def leading_cells(matrix: Floats, count: int) -> tuple[Ints, Ints]:
+    """At least each row's `count` largest finite cells, and few others, without sorting the row."""
+    groups = min(max(4 * count, 256), matrix.shape[1])
+    whole = matrix.shape[1] // groups * groups
+    maxima = matrix[:, :whole].reshape(len(matrix), -1, groups).max(1)
+    cut = max(groups - count, 0)
+    return cells_from(matrix, np.partition(maxima, cut, axis=1)[:, cut])
+
+
+def cells_from(matrix: Floats, least: Floats) -> tuple[Ints, Ints]:
+    return np.divmod(
+        np.flatnonzero(matrix >= np.maximum(least, _LOWEST).astype(matrix.dtype)[:, None]), matrix.shape[1]
+    )

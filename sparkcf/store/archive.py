@@ -1,0 +1,65 @@
+"""The container of every format: one npz file with a JSON index. Reading one runs no code from it."""
+
+import io
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+
+@dataclass(frozen=True)
+class Record:
+    """A node of the tree. Its values are records, arrays, sparse matrices, dicts, lists and JSON's own."""
+
+    kind: str
+    values: dict[str, Any]
+
+
+def write_archive(tree: Any) -> bytes:
+    arrays: dict[str, Any] = {}
+    index = json.dumps(_flatten(tree, arrays)).encode()
+    buffer = io.BytesIO()
+    np.savez(buffer, index=np.frombuffer(index, np.uint8), **arrays)
+    return buffer.getvalue()
+
+
+def read_archive(content: bytes) -> Any:
+    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+        return _rebuild(json.loads(arrays["index"].tobytes()), arrays)
+
+
+def _flatten(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, Record):
+        return {"is": value.kind, **{name: _flatten(member, arrays) for name, member in value.values.items()}}
+    if sp.issparse(value):
+        return {"is": "csr", "parts": _flatten([value.data, value.indices, value.indptr], arrays), "shape": value.shape}
+    if isinstance(value, np.ndarray):
+        if value.dtype == object:
+            return {"is": "texts", "values": value.tolist()}
+        arrays[name := f"array{len(arrays)}"] = value
+        return {"is": "array", "name": name}
+    if isinstance(value, dict):
+        return {"is": "dict", "values": {name: _flatten(member, arrays) for name, member in value.items()}}
+    if isinstance(value, list):
+        return [_flatten(member, arrays) for member in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _rebuild(node: Any, arrays: Any) -> Any:
+    if isinstance(node, list):
+        return [_rebuild(member, arrays) for member in node]
+    if not isinstance(node, dict):
+        return node
+    match node.pop("is"):
+        case "array":
+            return arrays[node["name"]]
+        case "texts":
+            return np.array(node["values"], object)
+        case "csr":
+            return sp.csr_matrix(tuple(_rebuild(node["parts"], arrays)), tuple(node["shape"]))
+        case "dict":
+            return {name: _rebuild(member, arrays) for name, member in node["values"].items()}
+        case kind:
+            return Record(kind, {name: _rebuild(member, arrays) for name, member in node.items()})

@@ -1,0 +1,59 @@
+"""What is recorded of a version, in manifest.json."""
+
+from typing import Any, TypedDict, cast
+
+from sparkcf.core.metrics import Metric
+from sparkcf.core.task import TASKS
+from sparkcf.data.dataset import DataSummary
+from sparkcf.engine.progress import History
+
+
+class ColumnType(TypedDict):
+    name: str
+    type: str
+
+
+class CheckRecord(TypedDict):
+    setting: str
+    passed: bool | None  # None if it cannot apply
+    finding: str  # both figures, or why it cannot apply
+
+
+class GateRecord(TypedDict):
+    served: str
+    seconds: float
+    checks: list[CheckRecord]
+
+
+class _OnceStored(TypedDict, total=False):
+    format_version: int
+    sparkcf_version: str
+    version: str
+    checksums: dict[str, str]
+    held_back: str | None
+    gate: GateRecord | None
+
+
+class Manifest(_OnceStored):
+    """Beside these stand the model's own findings, and the validation figures that `validation_figures` reads."""
+
+    model: str
+    task: str
+    trained: str
+    seed: int
+    settings: dict[str, Any]
+    columns: dict[str, ColumnType]
+    data: DataSummary
+    seconds: float
+    warm_start: bool
+    history: History
+
+
+def metric_of(manifest: Manifest) -> Metric:
+    return TASKS[manifest["task"]].metric
+
+
+def validation_figures(manifest: Manifest) -> tuple[float | None, float | None]:
+    """The model's and the baseline's, by the task's metric."""
+    entries, metric = cast(dict[str, Any], manifest), metric_of(manifest)
+    return entries[metric.validation_key], entries[metric.baseline_key]

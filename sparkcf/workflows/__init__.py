@@ -1,0 +1,1 @@
+"""What trains many models: compare, tune and the papers' experiments, with their reports."""

@@ -1,0 +1,91 @@
+"""Training and predicting on pandas tables in one process: the same code as on Spark, for small experiments."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sparkcf.core.arrays import Floats
+from sparkcf.core.setting_groups import DataSettings, Settings
+from sparkcf.core.users import Users, stacked
+from sparkcf.core.vocabulary import Vocabulary
+from sparkcf.data.attributes import AttributeSchema
+from sparkcf.data.dataset import Dataset, open_dataset
+from sparkcf.data.kernels import NO_KERNEL, KernelRoot, kernel_root
+from sparkcf.data.profile import Schemas
+from sparkcf.data.ratings import RatingSchema
+from sparkcf.engine.local_runner import LocalRunner
+from sparkcf.models.lineage import WarmStart
+from sparkcf.models.registry import entry
+from sparkcf.ranking.fitting import Trained, fit_recommender
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Columns go by position: user, item and rating; the id and then attributes; id, id and similarity."""
+
+    ratings: pd.DataFrame
+    users: pd.DataFrame | None = None
+    items: pd.DataFrame | None = None
+    user_kernel: pd.DataFrame | None = None
+    item_kernel: pd.DataFrame | None = None
+    user_kinds: dict[str, Any] | None = None
+
+    @contextmanager
+    def dataset(self, settings: DataSettings) -> Iterator[Dataset]:
+        tables, schemas = {"ratings": _named(self.ratings, "user", "item", "rating")}, {}
+        for role, frame, kinds in (("users", self.users, self.user_kinds), ("items", self.items, None)):
+            if frame is not None:
+                text = frame.apply(lambda column: column.astype(object).map(_as_text))
+                tables[role] = _named(text, "id", *frame.columns[1:])
+                schemas[role] = AttributeSchema(f"the {role} table", role, overrides=kinds or {})
+        kernels = (_root(kernel, settings) for kernel in (self.user_kernel, self.item_kernel))
+        shards = LocalRunner().shard(tables, settings.shards or 2)
+        with open_dataset(shards, Schemas(RatingSchema(), **schemas), settings, *kernels) as dataset:
+            yield dataset
+
+
+@dataclass(frozen=True)
+class LocalModel(Trained):
+    users: Users  # everyone, and then one blank user
+
+    def predict(self, pairs: pd.DataFrame) -> Floats:
+        scorer, (users, items) = (
+            self.recommender.scorer,
+            (pairs.iloc[:, each].astype(str).to_numpy() for each in (0, 1)),
+        )
+        rows = Vocabulary(self.users.ids).numbers(users) % len(self.users)
+        return scorer.reported(scorer.predict(self.users, rows, scorer.catalogue.numbers(items)))
+
+    def errors(self, test: pd.DataFrame) -> dict[str, float]:
+        miss = self.predict(test) - test.iloc[:, 2].to_numpy()
+        return {"rmse": float(np.sqrt(np.mean(miss**2))), "mae": float(np.mean(np.abs(miss)))}
+
+
+def fit_locally(name: str, frames: Frames, warm: WarmStart | None = None, **values: Any) -> LocalModel:
+    settings = Settings.of(entry(name).settings, values)
+    with frames.dataset(settings.data) as dataset:
+        trained = fit_recommender(name, dataset, settings, warm)
+        blocks, scorer = [shard.users for shard in dataset.shards.collect()], trained.recommender.scorer
+    return LocalModel(**vars(trained), users=scorer.with_states(stacked([*blocks, scorer.blank_user()])))
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list | np.ndarray):
+        return "|".join(map(str, value))
+    return "" if pd.isna(value) else str(value)
+
+
+def _named(frame: pd.DataFrame, *names: str) -> pa.Table:
+    return pa.table({name: frame.iloc[:, place].to_numpy() for place, name in enumerate(names)})
+
+
+def _root(kernel: pd.DataFrame | None, settings: DataSettings) -> KernelRoot:
+    if kernel is None:
+        return NO_KERNEL
+    shards = LocalRunner().shard({"kernel": _named(kernel, "first", "second", "similarity")}, settings.shards or 2)
+    return kernel_root(shards, "the kernel", settings.seed)

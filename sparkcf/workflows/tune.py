@@ -1,0 +1,127 @@
+"""Searching the settings that matter, one at a time, on validation ratings."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sparkcf.core.metrics import Metric
+from sparkcf.core.setting_groups import Settings
+from sparkcf.core.settings import Ladder, as_plain, declaration, declared
+from sparkcf.data.dataset import Dataset
+from sparkcf.engine.failures import root_cause
+from sparkcf.engine.local_runner import LocalShards
+from sparkcf.engine.progress import History
+from sparkcf.errors import InputError
+from sparkcf.models.fitting import fit_model
+from sparkcf.models.memory import require_memory
+from sparkcf.models.registry import entry
+from sparkcf.models.statistics import Statistics, fit_statistics
+
+log = logging.getLogger(__name__)
+
+MOST_RATINGS_IN_A_TASK = 2_000_000
+# A change must improve the validation figure by this share, or it is more likely luck than gain.
+_LEAST_GAIN = 3e-4
+
+Values = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: Values
+    validation: float | None = None
+    history: History = field(default_factory=list)
+    failure: str | None = None
+
+    def record(self, metric: Metric) -> dict[str, Any]:
+        """As results.json holds it."""
+        if self.failure:
+            return {"settings": self.settings, "failed": self.failure}
+        return {"settings": self.settings, metric.validation_key: self.validation, "history": self.history}
+
+
+def tune(name: str, dataset: Dataset, fixed: Mapping[str, Any], budget: int) -> tuple[Trial, list[Trial]]:
+    """The best trial and all of them, the first being the defaults. Settings in `fixed` are not searched."""
+    settings, runner = Settings.of(entry(name).settings, fixed), dataset.shards.runner
+    start, steps = _starting_point(name, dataset, settings, fixed), ladders(name)
+    dataset.scale.good_from(settings.lists.good_rating)
+    if not dataset.totals.held_out:
+        raise InputError("tune needs validation ratings, and none were held out. Raise the validation setting.")
+    statistics, metric = fit_statistics(dataset, settings.ranker), dataset.task.metric
+    if dataset.summary["ratings"] > MOST_RATINGS_IN_A_TASK or entry(name).needs_spark:
+        return search(
+            start, steps, metric, budget, lambda wave: [_trial(name, dataset, statistics, fixed, each) for each in wave]
+        )
+    shared = runner.share((replace(dataset, shards=LocalShards(dataset.shards.collect())), statistics))
+
+    def one_per_task(wave: list[Values]) -> list[Trial]:
+        return runner.run_tasks(lambda values: _trial(name, *shared.value, fixed, values), wave)
+
+    try:
+        return search(start, steps, metric, budget, one_per_task)
+    finally:
+        shared.destroy()
+
+
+def ladders(name: str) -> dict[str, Ladder]:
+    """Of the model's settings that have one, in the order in which they are searched."""
+    steps = {each: declaration(setting).search for each, setting in declared(entry(name).settings).items()}
+    return dict(sorted(((each, ladder) for each, ladder in steps.items() if ladder), key=lambda pair: pair[1].turn))
+
+
+def search(
+    start: Values, steps: Mapping[str, Ladder], metric: Metric, budget: int, run: Callable[[list[Values]], list[Trial]]
+) -> tuple[Trial, list[Trial]]:
+    """Try each setting's neighbours on its ladder, keep what is clearly better, and go round until nothing is."""
+    trials: list[Trial] = []
+
+    def attempt(wave: list[Values]) -> list[Trial]:
+        fresh = [values for values in wave if all(values != trial.settings for trial in trials)][: budget - len(trials)]
+        for trial in (results := run(fresh) if fresh else []):
+            trials.append(trial)
+            outcome = (
+                f"failed: {trial.failure}" if trial.failure else f"validation {metric.label} {trial.validation:.4f}"
+            )
+            log.info(f"trial {len(trials)}/{budget}: {trial.settings}: {outcome}")
+        return results
+
+    best, tried = attempt([start])[0], 0
+    while tried < len(trials) < budget:
+        tried = len(trials)
+        for name in start:
+            now, ladder = best.settings[name], steps[name]
+            below, above = (
+                [each for each in ladder.values if each < now],
+                [each for each in ladder.values if each > now],
+            )
+            values = dict.fromkeys([*below[:1] * ladder.may_drop, *below[-1:], *above[:1]])
+            for trial in attempt([{**best.settings, name: value} for value in values]):
+                margin = _LEAST_GAIN / 3 if ladder.may_drop and not trial.settings[name] else -_LEAST_GAIN
+                if metric.cost(trial.validation) < metric.cost(best.validation) * (1 + margin):
+                    best = trial
+    return best, trials
+
+
+def _starting_point(name: str, dataset: Dataset, settings: Settings[Any], fixed: Mapping[str, Any]) -> Values:
+    values = {**as_plain(settings.model), **entry(name).auto_values(dataset)}
+    start = {
+        each: values[each]
+        for each, ladder in ladders(name).items()
+        if values[each] is not None and each not in fixed and not (ladder.unless and values.get(ladder.unless))
+    }
+    if not start:
+        raise InputError(f"{name} has no setting left to tune. Train it as it is.")
+    return start
+
+
+def _trial(name: str, dataset: Dataset, statistics: Statistics, fixed: Mapping[str, Any], values: Values) -> Trial:
+    try:
+        settings = Settings.of(entry(name).settings, {**fixed, **values})
+        require_memory(name, dataset, settings)
+        fit = fit_model(name, dataset, statistics, settings.model).fit
+    except Exception as error:
+        return Trial(values, failure=root_cause(error))
+    if fit.validation is None:
+        return Trial(values, failure="no validation rating has a user and an item with training ratings")
+    return Trial(values, fit.validation, fit.history)

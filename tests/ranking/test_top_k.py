@@ -1,0 +1,71 @@
+from dataclasses import replace
+from functools import cache
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparkcf.core.scale import Scale
+from sparkcf.ranking import top_k as tiles
+from sparkcf.ranking.request import Request, UserRules
+from sparkcf.workflows.in_process import fit_locally
+from tests.support import generated
+
+CASES = {"spectral": {}, "lcrbm": {}, "blend": {"epochs": 20}, "popularity": {}}
+
+
+@cache
+def fitted(name):
+    """Some users and items have attributes alone, and the last user has nothing."""
+    frames, _ = generated(200, 330, 30)
+    ratings = frames.ratings.query("user_id % 9 > 0 and item_id % 11 > 0")
+    model = fit_locally(name, replace(frames, ratings=ratings), **CASES[name])
+    return model.recommender, model.users[-25:]
+
+
+@pytest.mark.parametrize("name", CASES)
+@given(
+    seed=st.integers(0, 999),
+    top_k=st.sampled_from([1, 10, 400]),
+    rank_by=st.sampled_from(["relevance", "rating", "popularity"]),
+    share=st.sampled_from([0.1, 0.6, 1]),
+    include_seen=st.booleans(),
+    tile=st.sampled_from([50, 1000]),
+)
+def test_a_list_equals_sorting_every_eligible_item(name, seed, top_k, rank_by, share, include_seen, tile):
+    (recommender, users), rng = fitted(name), np.random.default_rng(seed)
+    shape = users.ratings.shape
+    for_all, allowed, denied = rng.random(shape[1]) < share, rng.random(shape) < share, rng.random(shape) < 0.1
+    request = Request(top_k, rank_by, 3.5, rng.choice([0, 0.5]), include_seen, for_all)
+    with patch.object(tiles, "ITEMS_PER_TILE", tile):
+        lists = recommender.top_items(users, request, UserRules(sp.csr_matrix(allowed), sp.csr_matrix(denied)))
+
+    eligible = for_all & allowed & ~denied & (include_seen | (users.ratings.toarray() == 0))
+    every_pair = np.divmod(np.arange(eligible.size), shape[1])
+    ranker, question = recommender.ranker(rank_by), (recommender.scorer, users, request)
+    scores = ranker.scores(*question, *every_pair, ranker.ceilings(*question)(slice(None)).ravel()).reshape(shape)
+    for row in range(len(users)):
+        expected = sorted(np.flatnonzero(eligible[row]), key=lambda item: (-scores[row, item], item))[:top_k]
+        found = lists.items[lists.rows == row]
+        assert eligible[row, found].all() and len(set(found)) == len(expected)
+        np.testing.assert_allclose(scores[row, found], scores[row, expected], rtol=1e-5)
+        if rank_by == "popularity":  # whole numbers, so the ties are exact
+            assert found.tolist() == expected
+
+
+def test_the_long_tail_setting_lowers_the_lists_popularity():
+    recommender, users = fitted("spectral")
+    scorer = recommender.scorer
+    usual, tail = (recommender.top_items(users, Request(10, "relevance", 3.5, weight)).items for weight in (0, 0.8))
+    assert scorer.item_counts[tail].mean() < 0.7 * scorer.item_counts[usual].mean()
+
+
+@pytest.mark.parametrize(
+    ("levels", "given", "threshold"),
+    [([1, 2, 3, 4, 5], None, 3.5), ([1, 2, 3, 4, 5], 5, 4.5), (np.arange(1, 11) / 2, None, 3.75), ([0, 1], None, 0.5)],
+)
+def test_what_is_good_follows_from_the_scale(levels, given, threshold):
+    assert Scale.of(min(levels), max(levels), np.mean(levels), 1, np.array(levels)).good_from(given) == threshold
