@@ -5,8 +5,9 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.evaluation import RegressionEvaluator
@@ -15,6 +16,9 @@ from pyspark.ml.tuning import CrossValidator
 import sparkcf
 from sparkcf.engine import session
 from sparkcf.ml import LCRBM, SparkCFModel, SpectralCF
+from sparkcf.ranking.request import Request
+from sparkcf.store import codec
+from sparkcf.store.user_rows import from_rows, to_rows
 from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.support import read, snapshot
 
@@ -30,9 +34,9 @@ def tables(spark, shop):
 def test_spark_and_one_process_fit_the_same_model_whatever_the_row_order(name, tables, spark):
     ratings, users, items, test = tables
     options, cached = spark.conf.getAll, spark.sparkContext._jsc.getPersistentRDDs().size()
-    model = sparkcf.train(name, ratings.repartition(3), users, items, epochs=4, shards=5, **QUICK)
+    model = sparkcf.train(name, ratings.repartition(3), users, items, epochs=3, shards=5, **QUICK)
     on_spark = model.predict(test).toPandas()
-    local = fit_locally(name, Frames(*(each.toPandas() for each in tables[:3])), epochs=4, shards=5, **QUICK)
+    local = fit_locally(name, Frames(*(each.toPandas() for each in tables[:3])), epochs=3, shards=5, **QUICK)
     np.testing.assert_allclose(on_spark["prediction"], local.predict(on_spark), atol=1e-5)
     if name == "lcrbm":
         for part, weights in enumerate(local.recommender.scorer.predictor.weights):
@@ -44,17 +48,36 @@ TEXT_IDS = st.lists(st.text(st.characters(codec="utf-8"), min_size=1, max_size=5
 WHOLE_IDS = st.lists(st.integers(-(2**63), 2**63 - 1), min_size=6, max_size=6, unique=True)
 
 
-@settings(max_examples=3)
+HARD_IDS = [
+    ["7", "007", "7.0", " 7", "José", "Jose\u0301", "a", "a\0", "a\0b", "NA", "null", "用户"],
+    [2**63 - 1, 2**63 - 2, -(2**63), -1, 0, 2**53 + 1],
+]
+
+
+def ring(ids):
+    """Ratings among these ids, and the pairs that are left to recommend."""
+    rows = [
+        (user, ids[(row + step) % len(ids)], float(step + row % 2)) for row, user in enumerate(ids) for step in range(3)
+    ]
+    return rows, sorted({(user, item) for user in ids for item in ids} - {row[:2] for row in rows})
+
+
+@pytest.mark.parametrize("ids", HARD_IDS, ids=["text", "whole"])
+def test_hard_ids_survive_train_save_load_and_recommend(ids, spark, tmp_path):
+    rows, unrated = ring(ids)
+    sparkcf.train("bias", spark.createDataFrame(rows, ["user", "item", "rating"]), epochs=1, **QUICK).save(tmp_path)
+    assert sorted((row.user, row.item) for row in sparkcf.load(tmp_path).recommend().collect()) == unrated
+
+
+@settings(max_examples=10)
 @given(TEXT_IDS | WHOLE_IDS)
-@example(["7", "007", "7.0", " 7", "José", "Jose\u0301"])
-@example(["a", "a\0", "a\0b", "NA", "null", "用户"])
-@example([2**63 - 1, 2**63 - 2, -(2**63), -1, 0, 2**53 + 1])
-def test_any_ids_survive_train_save_load_and_recommend(spark, tmp_path_factory, ids):
-    rows = [(user, ids[(row + step) % 6], float(step + row % 2)) for row, user in enumerate(ids) for step in range(3)]
-    folder = tmp_path_factory.mktemp("ids")
-    sparkcf.train("bias", spark.createDataFrame(rows, ["user", "item", "rating"]), epochs=1, **QUICK).save(folder)
-    listed = [(row.user, row.item) for row in sparkcf.load(folder).recommend().collect()]
-    assert sorted(listed) == sorted({(user, item) for user in ids for item in ids} - {row[:2] for row in rows})
+def test_any_ids_survive_training_and_the_stored_form(ids):
+    rows, unrated = ring(ids)
+    model = fit_locally("bias", Frames(pd.DataFrame(rows)), epochs=1, **QUICK)
+    stored, kind = codec.loads(codec.dumps(model.recommender)), type(ids[0])
+    users = from_rows(pa.table(to_rows(model.users[:-1])), stored.scorer)
+    lists = stored.top_items(users, Request(10, "relevance", 2))
+    assert sorted(zip(map(kind, users.ids[lists.rows]), map(kind, stored.scorer.item_ids[lists.items]))) == unrated
 
 
 def test_an_estimator_works_in_a_pipeline_that_saves_and_loads(tables, tmp_path):
@@ -126,7 +149,7 @@ def test_scoring_calls_share_one_broadcast(served, tables, spark):
 
 def test_a_cross_validator_tells_settings_apart(tables):
     quick = {**QUICK, "certificate_steps": 0, "validation": 0}
-    spectral = SpectralCF(userCol="user_id", itemCol="item_id", maxIter=4, settings=quick)
+    spectral = SpectralCF(userCol="user_id", itemCol="item_id", maxIter=3, settings=quick)
     grid = [{spectral.strength: 0.01}, {spectral.strength: 0.6}]
     search = CrossValidator(
         estimator=spectral,

@@ -43,6 +43,14 @@ def rows_or_blank(matrix: Sparse, rows: Ints) -> Sparse:
     return sp.csr_matrix((matrix.data, matrix.indices, indptr), (matrix.shape[0] + 1, matrix.shape[1]))[rows]
 
 
+def dense_rows(matrix: Sparse, rows: slice) -> Floats:
+    """For a few rows, SciPy's slicing costs many times the copy."""
+    indptr = matrix.indptr[rows.start : rows.stop + 1]
+    dense, entries = np.zeros((len(indptr) - 1, matrix.shape[1]), matrix.dtype), slice(indptr[0], indptr[-1])
+    dense[row_numbers(indptr), matrix.indices[entries]] = matrix.data[entries]
+    return dense
+
+
 def scatter_add(target: Floats, indices: Ints, weights: Floats, vectors: Floats) -> None:
     """target[indices[r, s]] += weights[r, s] * vectors[r], for all r and s."""
     count, width = indices.shape

@@ -6,7 +6,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, cast
 
@@ -24,13 +24,17 @@ class Location:
         self.spark, self._text = spark, str(path)
         self._java = cast(Any, spark.sparkContext._jvm)
         self._conf: Any = _beside._conf if _beside else spark._jsparkSession.sessionState().newHadoopConf()
-        self._new_path: Any = _beside._new_path if _beside else self._java.org.apache.hadoop.fs.Path
+        self._new_path: Any = _beside._new_path if _beside else self._class("hadoop.fs.Path")
         try:
             self._path = self._new_path(self._text)
             self._system: Any = _beside._system if _beside else self._file_system()
         except JAVA_ERRORS as error:
             remedy = " Start a relative path that holds a colon with ./." if "URISyntax" in str(error) else ""
             raise explained(error, f'cannot use the path "{path}"', remedy) from None
+
+    def _class(self, name: str) -> Any:
+        """In one call to the JVM, where each dot would be another."""
+        return getattr(self._java, f"org.apache.{name}")
 
     def _file_system(self) -> Any:
         system = self._path.getFileSystem(self._conf)
@@ -47,7 +51,7 @@ class Location:
     def __truediv__(self, name: str) -> "Location":
         return Location(self.spark, f"{self._text.rstrip('/')}/{name}", self)
 
-    @property
+    @cached_property
     def uri(self) -> str:
         return self._system.makeQualified(self._path).toString()
 
@@ -55,12 +59,12 @@ class Location:
     def name(self) -> str:
         return self.uri.rstrip("/").rsplit("/", 1)[-1]
 
-    @property
+    @cached_property
     def parent(self) -> "Location":
         above = self._system.makeQualified(self._path).getParent()
         return Location(self.spark, above.toString(), self) if above else self
 
-    @property
+    @cached_property
     def local_path(self) -> str | None:
         uri = self._system.makeQualified(self._path).toUri()
         return uri.getPath() if uri.getScheme() == "file" else None
@@ -122,7 +126,7 @@ class Location:
     def would_match(self, other: "Location") -> bool:
         """Whether this pattern matches `other`, or a folder above it."""
         above = "/".join(other.uri.split("/")[: self.uri.count("/") + 1])
-        return self._java.org.apache.hadoop.fs.GlobPattern(self.uri).matches(above)
+        return self._class("hadoop.fs.GlobPattern")(self.uri).matches(above)
 
     def data_files(self) -> Iterator["Location"]:
         """The files that Spark would read here, patterns and subfolders included."""
@@ -139,11 +143,11 @@ class Location:
 
     def head(self, size: int) -> bytes:
         """The first bytes, decompressed as Spark would."""
-        codec = self._java.org.apache.hadoop.io.compress.CompressionCodecFactory(self._conf).getCodec(self._path)
+        codec = self._class("hadoop.io.compress.CompressionCodecFactory")(self._conf).getCodec(self._path)
         with closing(self._system.open(self._path)) as stream:
             source = codec.createInputStream(stream) if codec else stream
-            tools = self._java.org.apache.commons.io
-            return bytes(tools.IOUtils.toByteArray(tools.input.BoundedInputStream(source, size)))
+            bounded = self._class("commons.io.input.BoundedInputStream")(source, size)
+            return bytes(self._class("commons.io.IOUtils").toByteArray(bounded))
 
     def parquet_rows(self) -> int:
         """In all the files here, by their footers."""
@@ -158,12 +162,14 @@ class Location:
             return [field.getName() for field in reader.getFileMetaData().getSchema().getFields()]
 
     def _parquet_reader(self) -> Any:
-        parquet = self._java.org.apache.parquet.hadoop
-        return closing(parquet.ParquetFileReader.open(parquet.util.HadoopInputFile.fromPath(self._path, self._conf)))
+        file = self._class("parquet.hadoop.util.HadoopInputFile").fromPath(self._path, self._conf)
+        # With no options, the reader would parse Hadoop's configuration files afresh.
+        options = self._class("parquet.HadoopReadOptions").builder(self._conf).build()
+        return closing(self._class("parquet.hadoop.ParquetFileReader").open(file, options))
 
     def sha256(self) -> str:
         with self._reading(), closing(self._system.open(self._path)) as stream:
-            return self._java.org.apache.commons.codec.digest.DigestUtils.sha256Hex(stream)
+            return self._class("commons.codec.digest.DigestUtils").sha256Hex(stream)
 
     def read(self) -> bytes:
         with _scratch_file() as local, self._reading():

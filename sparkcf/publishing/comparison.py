@@ -41,13 +41,18 @@ class Comparison:
 
 
 def compare_versions(served: ModelVersion, new: ModelVersion) -> Comparison:
-    old_users, new_users = _samples(served, new)
+    raters = served.manifest["data"]["raters"], new.manifest["data"]["raters"]
+    return compare_on(served.recommender, new.recommender, *_samples(served, new), raters)
+
+
+def compare_on(
+    served: Recommender, new: Recommender, old_users: Users, new_users: Users, raters: tuple[int, int]
+) -> Comparison:
     old, now = served.scorer, new.scorer
     old_rated, new_rated = old.item_counts > 0, now.item_counts > 0
     to_old = old.catalogue.numbers(now.item_ids)
     to_old[~(old_rated[to_old] & new_rated)] = -1
     matches = Vocabulary(old_users.ids).numbers(new_users.ids)
-    raters = served.manifest["data"]["raters"], new.manifest["data"]["raters"]
     fewer = min(len(old_users), len(new_users))
     users = Overlap(*raters, share=float((matches >= 0).sum() / fewer) if fewer else None)
     rated = int(old_rated.sum()), int(new_rated.sum())
@@ -55,11 +60,11 @@ def compare_versions(served: ModelVersion, new: ModelVersion) -> Comparison:
     before, after = old_users[matches[matches >= 0]], new_users[np.flatnonzero(matches >= 0)]
     miss = _misses(old, before, after.ratings, to_old)
     error = math.sqrt(np.mean(miss**2)) if len(miss) else None
-    moved = _lists_moved(served.recommender, before[:_LISTED_USERS], new.recommender, after[:_LISTED_USERS], to_old)
+    moved = _lists_moved(served, before[:_LISTED_USERS], new, after[:_LISTED_USERS], to_old)
     return Comparison(users, items, error, len(miss), _changes(before.ratings, after.ratings, to_old), moved)
 
 
-def _samples(served: ModelVersion, new: ModelVersion) -> list[Users]:
+def _samples(served: ModelVersion, new: ModelVersion) -> tuple[Users, Users]:
     """Each version's raters whose ids hash below one bound, so that a user of both is in both samples or neither."""
     data = [each.manifest["data"] for each in (served, new)]
     share = min(
@@ -72,7 +77,7 @@ def _samples(served: ModelVersion, new: ModelVersion) -> list[Users]:
     rows.sort(key=lambda row: row.draw)
     old_rows, new_rows = ([row for row in rows if row.is_new == is_new] for is_new in (False, True))
     require_scored(served, old_rows)
-    return [users_of(old_rows, served.scorer), users_of(new_rows, new.scorer)]
+    return users_of(old_rows, served.scorer), users_of(new_rows, new.scorer)
 
 
 def _misses(served: Scorer, users: Users, ratings: Sparse, to_served: Ints) -> Floats:

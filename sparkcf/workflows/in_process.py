@@ -14,7 +14,7 @@ from sparkcf.core.setting_groups import DataSettings, Settings
 from sparkcf.core.users import Users, stacked
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.data.attributes import AttributeSchema
-from sparkcf.data.dataset import Dataset, open_dataset
+from sparkcf.data.dataset import Dataset, DataSummary, open_dataset
 from sparkcf.data.kernels import NO_KERNEL, KernelRoot, kernel_root
 from sparkcf.data.profile import Schemas
 from sparkcf.data.ratings import RatingSchema
@@ -51,6 +51,7 @@ class Frames:
 
 @dataclass(frozen=True)
 class LocalModel(Trained):
+    summary: DataSummary
     users: Users  # everyone, and then one blank user
 
     def predict(self, pairs: pd.DataFrame) -> Floats:
@@ -71,7 +72,9 @@ def fit_locally(name: str, frames: Frames, warm: WarmStart | None = None, **valu
     with frames.dataset(settings.data) as dataset:
         trained = fit_recommender(name, dataset, settings, warm)
         blocks, scorer = [shard.users for shard in dataset.shards.collect()], trained.recommender.scorer
-    return LocalModel(**vars(trained), users=scorer.with_states(stacked([*blocks, scorer.blank_user()])))
+    return LocalModel(
+        **vars(trained), summary=dataset.summary, users=scorer.with_states(stacked([*blocks, scorer.blank_user()]))
+    )
 
 
 def _as_text(value: Any) -> str:

@@ -56,7 +56,7 @@ def test_cd_k_for_large_k_is_the_exact_gradient():
     copies, rate = 40_000, 1e-5
     # The third slot is padding, which must change nothing.
     columns, levels = np.tile(np.int32([0, 1, 0]), (copies, 1)), np.tile([2, 0, 3], (copies, 1))
-    batch = Batch(columns, levels, np.tile(OFFSETS, (copies, 1)), sp.csr_matrix(np.tile(ENCODED, (copies, 1))))
+    batch = Batch(columns, levels, np.tile(OFFSETS, (copies, 1)), np.tile(ENCODED, (copies, 1)))
     moved = Weights(*(value.copy() for value in WEIGHTS))
     step = Step(WEIGHTS, np.ones(3, np.float32), 0, 0, 1, None)
     update(moved, MACHINE, batch, step, RbmSettings(cd_steps=25, learning_rate=rate), np.random.default_rng(0))

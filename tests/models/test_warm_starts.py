@@ -19,19 +19,21 @@ from tests.support import ROOT, generated
 FRAMES, TEST = generated(400, 150, 45)
 RATINGS = FRAMES.ratings.sample(frac=1, random_state=0)
 CASES = {
-    "spectral": {},
+    "spectral": {"rank": 10, "certificate_steps": 0},
     "pmf": {},
-    "matrix-completion": {},
+    "matrix-completion": {"rank": 15},
     "lcrbm": {"hidden": 20},
     "lcrbm:item": {"hidden": 20, "side": "item"},
-    "blend": {"hidden": 20},
+    "blend": {"hidden": 20, "rank": 10, "certificate_steps": 0},
 }
 
 
 def night(case, stop, after=None, start=0.0, frames=FRAMES, **settings):
     frames = replace(frames, ratings=RATINGS[int(start * len(RATINGS)) : int(stop * len(RATINGS))])
     warm = after and codec.loads(codec.dumps(after.warm))
-    return fit_locally(case.partition(":")[0], frames, warm, **CASES[case], **settings)
+    return fit_locally(
+        case.partition(":")[0], frames, warm, **CASES[case], **settings, exposure_rank=20, exposure_rounds=3
+    )
 
 
 cold = cache(night)

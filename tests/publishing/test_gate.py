@@ -8,8 +8,11 @@ import pandas as pd
 import pytest
 
 import sparkcf
-from sparkcf.core.setting_groups import GateSettings
+from sparkcf.core.setting_groups import GateSettings, RankerSettings
+from sparkcf.core.settings import as_plain
 from sparkcf.publishing import gate
+from sparkcf.publishing.comparison import compare_on
+from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.support import generated, manifests
 
 RNG = np.random.default_rng(0)
@@ -50,7 +53,26 @@ def train(cli, model, tmp_path):
     return run
 
 
+def in_one_process(ratings):
+    return fit_locally("bias", Frames(ratings), epochs=1, exposure_rounds=2)
+
+
 @pytest.mark.parametrize("export", BROKEN)
+def test_each_kind_of_broken_export_fails_its_own_check(export):
+    (ratings, setting), settings = BROKEN[export], GateSettings()
+    old, new = map(in_one_process, (YESTERDAY, ratings))
+    before, now = ({"data": each.summary, "settings": as_plain(RankerSettings())} for each in (old, new))
+    samples = old.users[:-1], new.users[:-1], (old.summary["raters"], new.summary["raters"])
+    scorer, comparison = old.recommender.scorer, compare_on(old.recommender, new.recommender, *samples)
+    checks = [
+        *gate.against_counts(now, before, settings),
+        *gate.against_served(comparison, now, before, scorer, settings),
+    ]
+    checks.append(gate.against_scale(new.recommender.scorer.scale, scorer.scale, before, settings))
+    assert setting in [check.setting for check in checks if check.passed is False]
+
+
+@pytest.mark.parametrize("export", ["shuffled items", "stray rating"])
 def test_a_broken_export_is_held_back(export, train, model, tmp_path):
     ratings, setting = BROKEN[export]
     result = train(ratings, "--status-file", tmp_path / "status.json")

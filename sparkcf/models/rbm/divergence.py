@@ -10,7 +10,7 @@ from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.batches import Layout, fill, lay_out
 from sparkcf.core.holdout import RatedPairs, judged_pairs
 from sparkcf.core.metrics import squared_error
-from sparkcf.core.sparse import scatter_add
+from sparkcf.core.sparse import dense_rows, scatter_add
 from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.rbm.cases import Cases, CaseShard
 from sparkcf.models.rbm.machine import Architecture, Weights, hidden_drive, rating_distribution
@@ -26,7 +26,7 @@ class Batch:
     columns: Ints  # (cases, length)
     levels: Ints  # (cases, length)
     offsets: Floats  # (cases, levels)
-    labels: Sparse
+    labels: Floats
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Batches:
     def batch(self, number: int) -> Batch:
         rows, slots, shape = self.layout.batch(number)
         columns, levels = self.columns[slots].reshape(shape), self.levels[slots].reshape(shape)
-        return Batch(columns, levels, self.offsets[rows], self.labels[rows])
+        return Batch(columns, levels, self.offsets[rows], dense_rows(self.labels, rows))
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.batches import chunks
 from sparkcf.core.scale import Scale
+from sparkcf.core.sparse import dense_rows
 from sparkcf.core.stored import stored
 from sparkcf.models.rbm.cases import Cases
 from sparkcf.models.rbm.offsets import OffsetSolver
@@ -39,7 +40,7 @@ def hidden_drive(weights: Weights, architecture: Architecture, cases: Cases) -> 
     """The logit of p(h = 1 | ratings, labels), equations 19 (items) and 24 (users). Returns (cases, hidden)."""
     drive = weights.hidden + _rating_drive(weights.rating, architecture, cases.ratings)
     for part in chunks(len(cases), 4096):
-        drive[part] += architecture.labels.centred(cases.labels[part])[0] @ weights.label
+        drive[part] += architecture.labels.centred(dense_rows(cases.labels, part))[0] @ weights.label
     return drive
 
 

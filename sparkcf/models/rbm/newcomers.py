@@ -45,7 +45,7 @@ class Newcomers:
         return cls(average, loadings, label_means, levels)
 
     def states(self, units: LabelUnits, labels: Sparse) -> Floats:
-        return self._as_states(self.average + (units.centred(labels)[0] - self.label_means) @ self.loadings)
+        return self._as_states(self.average + (units.centred(labels.toarray())[0] - self.label_means) @ self.loadings)
 
     def average_state(self) -> Floats:
         return self._as_states(self.average[None])[0]
@@ -65,7 +65,7 @@ def _moments(shard: CaseShard, weights: Weights, architecture: Architecture, wit
         states[:, levels:] = expit(states[:, levels:])
         root = np.sqrt(share / (share + _HALF_WEIGHT_RATINGS))
         design, targets = (
-            root * np.column_stack([architecture.labels.centred(cases.labels)[0], np.ones(len(cases))]),
+            root * np.column_stack([architecture.labels.centred(cases.labels.toarray())[0], np.ones(len(cases))]),
             root * states,
         )
         gram, products, squares = gram + design.T @ design, products + design.T @ targets, squares + (targets**2).sum(0)

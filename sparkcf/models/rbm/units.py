@@ -1,11 +1,12 @@
 """The two kinds of visible unit: ratings, a softmax over levels; and labels, made from attributes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
 
-from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.arrays import Bools, Floats, Ints
 from sparkcf.core.stored import stored
 from sparkcf.data.encoding import CHOICE, PRESENT, SWITCH
 
@@ -52,17 +53,16 @@ class LabelUnits:
     def __len__(self) -> int:
         return len(self.columns)
 
-    def centred(self, labels: Sparse) -> tuple[Floats, Floats]:
+    def centred(self, labels: Floats) -> tuple[Floats, Floats]:
         """The units less their rates, and which are observed. A missing attribute's units are absent."""
-        dense = labels.toarray()
-        observed = dense[:, self.present]
-        return (dense[:, self.columns] - self.rate) * observed, observed
+        observed = labels[:, self.present]
+        return (labels[:, self.columns] - self.rate) * observed, observed
 
     def probabilities(self, drive: Floats) -> Floats:
         """p(labels | hidden), equations 20 (items) and 25 to 27 (users). drive: (cases, units)."""
         if not len(self):
             return drive
-        starts, group = self._groups()
+        starts, group = self._groups
         weights = self.rate * np.exp(np.clip(drive, -30, 30))
         chosen = weights / np.add.reduceat(weights, starts, axis=1)[:, group]
         return np.where(self.exclusive, chosen, expit(drive + np.log(self.rate / (1 - self.rate))))
@@ -70,12 +70,13 @@ class LabelUnits:
     def sample(self, probabilities: Floats, rng: np.random.Generator) -> Floats:
         if not len(self):
             return probabilities
-        starts, group = self._groups()
+        starts, group = self._groups
         draws = rng.random(probabilities.shape)
         race = probabilities / -np.log(draws)  # the winner of an exponential race is a draw from the softmax
         won = race == np.maximum.reduceat(race, starts, axis=1)[:, group]
         return np.where(self.exclusive, won, draws < probabilities).astype(np.float32)
 
+    @cached_property
     def _groups(self) -> tuple[Ints, Ints]:
         _, starts, group = np.unique(self.present, return_index=True, return_inverse=True)
         return starts, group
