@@ -102,6 +102,17 @@ def test_a_file_added_to_our_output_protects_it_even_while_the_job_runs(replace,
     assert snapshot(tmp_path) == before
 
 
+def test_of_two_runs_with_one_output_the_earlier_gives_way(replace, spark, tmp_path):
+    with (
+        pytest.raises(InputError, match="gives way"),
+        Output(Location(spark, str(tmp_path / "out")), True).staged() as place,
+    ):
+        replace(tmp_path / "out", scores())
+        later = snapshot(tmp_path / "out")
+        lay(Path(place.local_path), {part(7): ["user_id"]})
+    assert snapshot(tmp_path / "out") == later
+
+
 def test_a_reader_of_the_parent_folder_never_meets_the_staged_files(replace, spark, tmp_path):
     replace(tmp_path / "day=1", scores())
     with Output(Location(spark, tmp_path / "day=2"), True).staged() as place:
@@ -114,6 +125,7 @@ class Killed(BaseException):
 
 
 @pytest.mark.parametrize("earlier", ["marked", "unmarked", "none"])
+@pytest.mark.cluster
 def test_on_an_object_store_a_kill_after_any_file_leaves_a_whole_output(earlier, replace, spark, tmp_path, monkeypatch):
     """Renames copy and delete file by file, and a dead process does nothing more."""
 
