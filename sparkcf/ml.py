@@ -122,7 +122,8 @@ class _Estimator(Estimator, _Columns, DefaultParamsReadable, DefaultParamsWritab
     _name: str
     _settings: tuple[tuple[str, str], ...]  # (parameter, setting)
 
-    ratingCol = _param("ratingCol", "column of ratings", TypeConverters.toString)
+    ratingCol = _param("ratingCol", "column of ratings; with implicitPrefs, of amounts", TypeConverters.toString)
+    implicitPrefs = _param("implicitPrefs", "whether the rows are events, not ratings", TypeConverters.toBoolean)
     maxIter = _param("maxIter", "the most epochs, or solver iterations", TypeConverters.toInt)
     seed = _param("seed", "random seed", TypeConverters.toInt)
     settings = _param("settings", "any other sparkcf settings, as a dict")
@@ -131,7 +132,7 @@ class _Estimator(Estimator, _Columns, DefaultParamsReadable, DefaultParamsWritab
         """`users` and `items` are attribute tables. They are data, so a saved estimator needs them set again."""
         super().__init__()
         self.users, self.items = users, items
-        self._setDefault(ratingCol="rating", seed=0, settings={})
+        self._setDefault(ratingCol="rating", implicitPrefs=False, seed=0, settings={})
         if unknown := [name for name in params if not self.hasParam(name)]:
             raise InputError(
                 f"{type(self).__name__} has no parameter {unknown[0]}. Other settings go in settings={{...}}."
@@ -142,9 +143,11 @@ class _Estimator(Estimator, _Columns, DefaultParamsReadable, DefaultParamsWritab
         names = (("maxIter", "epochs"), ("seed", "seed"), *self._settings)
         settings = {setting: self.getOrDefault(param) for param, setting in names if self.isSet(param)}
         columns = {f"{meaning}_col": self.getOrDefault(f"{meaning}Col") for meaning in ("user", "item", "rating")}
-        model = sparkcf.train(
-            self._name, dataset, self.users, self.items, **columns, **self.getOrDefault("settings") | settings
-        )
+        tables: dict[str, Any] = {"ratings": dataset, "users": self.users, "items": self.items}
+        if self.getOrDefault("implicitPrefs"):
+            amount, tables["events"] = columns.pop("rating_col"), tables.pop("ratings")
+            columns |= {"amount_col": amount} if self.isSet("ratingCol") or amount in dataset.columns else {}
+        model = sparkcf.train(self._name, **tables, **columns, **self.getOrDefault("settings") | settings)
         return self._copyValues(SparkCFModel(model))
 
 

@@ -1,7 +1,6 @@
 """A trained model, as Python programs see it."""
 
 import copy
-from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -30,7 +29,7 @@ RANK_BY = ("relevance", "rating")
 class Model:
     """From `sparkcf.train` or `sparkcf.load`. Its methods return lazy DataFrames, and cache nothing.
 
-    `ratings`, `users` and `items` are rows that arrived after training; they are used without retraining.
+    `ratings`, `events`, `users` and `items` are rows that arrived after training; they are used without retraining.
     """
 
     def __init__(self, contents: ModelVersion, names: ColumnNames | None = None) -> None:
@@ -48,12 +47,13 @@ class Model:
         *,
         probabilities: bool = False,
         ratings: DataFrame | None = None,
+        events: DataFrame | None = None,
         users: DataFrame | None = None,
         items: DataFrame | None = None,
     ) -> DataFrame:
         """Every row and column of `pairs`, with `prediction` and `basis`."""
         with step(self._spark, "prepare predictions"):
-            job = self._job(ratings=ratings, users=users, items=items)
+            job = self._job(ratings=ratings, events=events, users=users, items=items)
             return predict(job, Table.of(pairs, "pairs"), probabilities)
 
     def recommend(
@@ -66,17 +66,18 @@ class Model:
         deny: DataFrame | None = None,
         include_seen: bool = False,
         ratings: DataFrame | None = None,
+        events: DataFrame | None = None,
         users: DataFrame | None = None,
         items: DataFrame | None = None,
         **settings: Any,
     ) -> DataFrame:
-        """User, item, `rank`, `score`, `prediction` and `basis`. The settings are `good_rating` and `long_tail`."""
+        """User, item, `rank`, `score`, `prediction` and `basis`. Settings: `good_rating`, `long_tail`, `repeats`."""
         _require_list_options(top_k, rank_by)
         with step(self._spark, "prepare lists"):
-            job = self._job(ratings=ratings, users=users, items=items)
-            request = job.request(top_k, rank_by, settings)
+            job = self._job(ratings=ratings, events=events, users=users, items=items)
+            request = job.request(top_k, rank_by, settings, include_seen)
             rules = read_rules(job, **_tables(for_users=for_users, allow=allow, deny=deny))
-            return recommend(job, replace(request, include_seen=include_seen), rules)
+            return recommend(job, request, rules)
 
     def similar(self, top_k: int = 10, *, items: DataFrame | None = None) -> DataFrame:
         """Item, `similar_item`, `rank` and `score`."""
@@ -91,6 +92,7 @@ class Model:
         *,
         rank_by: str | None = None,
         ratings: DataFrame | None = None,
+        events: DataFrame | None = None,
         users: DataFrame | None = None,
         items: DataFrame | None = None,
         **settings: Any,
@@ -98,7 +100,7 @@ class Model:
         """What `sparkcf evaluate` writes to metrics.json."""
         _require_list_options(top_k, rank_by)
         with step(self._spark, "evaluate"):
-            job = self._job(ratings=ratings, users=users, items=items)
+            job = self._job(ratings=ratings, events=events, users=users, items=items)
             return evaluate(job, Table.of(test, "test"), job.request(top_k, rank_by, settings)).figures
 
     def save(self, path: str, *, gate: bool = False) -> str:

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from pyspark.sql import DataFrame
 
+from sparkcf.core.metrics import NDCG, RMSE
 from sparkcf.core.setting_groups import DataSettings, Settings
 from sparkcf.data.columns import ColumnNames
 from sparkcf.data.dataset import Dataset
@@ -20,8 +21,9 @@ from sparkcf.engine import session
 from sparkcf.engine.failures import step
 from sparkcf.model import Model
 from sparkcf.models.lineage import WarmStart
-from sparkcf.models.registry import entry
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.registry import entry, fit_function
+from sparkcf.models.statistics import AnyStatistics
+from sparkcf.ranking.choice import served_figures
 from sparkcf.ranking.fitting import fit_recommender
 from sparkcf.store import user_rows
 from sparkcf.store import warm_start as warm_starts
@@ -34,34 +36,46 @@ log = logging.getLogger(__name__)
 
 def train(
     name: str,
-    ratings: DataFrame,
+    ratings: DataFrame | None = None,
     users: DataFrame | None = None,
     items: DataFrame | None = None,
     *,
+    events: DataFrame | None = None,
     user_kernel: DataFrame | None = None,
     item_kernel: DataFrame | None = None,
     user_col: str | None = None,
     item_col: str | None = None,
     rating_col: str | None = None,
     time_col: str | None = None,
+    event_col: str | None = None,
+    amount_col: str | None = None,
     tables: Mapping[str, Mapping[str, Any]] | None = None,
     warm_start: str | None = None,
     **settings: Any,
 ) -> Model:
-    """Train the model called `name` in the ratings' own Spark session.
+    """Train the model called `name` on ratings, events or both, in their own Spark session.
 
     `tables` holds what a config file's `[tables.ROLE]` would, such as `{"users": {"attributes": {"zip": "skip"}}}`.
     `warm_start` is a model folder whose served version to start from. Raises `InputError` for bad data or settings.
     """
     grouped = Settings.of(entry(name).settings, settings)
     options = {role: TableOptions.build(role, values) for role, values in (tables or {}).items()}
-    frames = {"users": users, "items": items, "user_kernel": user_kernel, "item_kernel": item_kernel}
+    frames = {
+        "ratings": ratings,
+        "events": events,
+        "users": users,
+        "items": items,
+        "user_kernel": user_kernel,
+        "item_kernel": item_kernel,
+    }
     given = {
         role: replace(Table.of(frame, role), options=options.get(role, TableOptions()))
-        for role, frame in {"ratings": ratings, **{role: f for role, f in frames.items() if f is not None}}.items()
+        for role, frame in frames.items()
+        if frame is not None
     }
-    inputs = Inputs(**given, names=ColumnNames(user_col, item_col, rating_col, time_col))
+    inputs = Inputs(**given, names=ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col))
     session.prepare(inputs.spark)
+    fit_function(name, inputs.task)
     folder = ModelFolder(inputs.spark, str(warm_start)) if warm_start else None
     with trained(name, inputs, grouped, folder) as version:
         return Model(version)
@@ -92,28 +106,28 @@ def fit_version(
     dataset: Dataset,
     settings: Settings[Any],
     warm: WarmStart | None = None,
-    statistics: Statistics | None = None,
+    statistics: AnyStatistics | None = None,
 ) -> ModelVersion:
     began = time.monotonic()
     with step(inputs.spark, f"train {name}"):
         result = fit_recommender(name, dataset, settings, warm, statistics)
-    fit, schema, metric = result.fit, inputs.ratings.frame.schema, dataset.task.metric
+    fit, metric = result.fit, dataset.task.metric
     manifest = Manifest(
         model=name,
         task=dataset.task.name,
         trained=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         seed=settings.data.seed,
         settings=settings.plain(),
-        columns={
-            meaning: ColumnType(name=column, type=schema[column].dataType.simpleString())
-            for meaning, column in inputs.resolved_names.named().items()
-        },
+        columns={meaning: ColumnType(name=column, type=kind) for meaning, (column, kind) in inputs.columns().items()},
         data=dataset.summary,
         seconds=round(time.monotonic() - began, 2),
         warm_start=fit.resumed,
         history=fit.history,
+        ranker=result.ranker,
     )
-    figures = {metric.validation_key: fit.validation, metric.baseline_key: result.baseline}
+    figures: dict[str, float | None] = dict.fromkeys([RMSE.validation_key, RMSE.baseline_key])
+    figures |= dict(zip((NDCG.validation_key, NDCG.baseline_key), served_figures(result.ranker)))
+    figures |= {metric.validation_key: result.validation, metric.baseline_key: result.baseline}
     shared = dataset.shards.runner.share(result.recommender.scorer)
     users = dataset.shards.to_table(lambda shard: user_rows.rows_of_shard(shard, shared.value), user_rows.SCHEMA)
     return ModelVersion(cast(Manifest, {**figures, **fit.findings, **manifest}), result.recommender, users, result.warm)

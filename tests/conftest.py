@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from pyspark.sql import DataFrameWriter, SparkSession
 
 from sparkcf.cli import main
-from tests.support import ROOT, quick_settings, table_flags, write_shop
+from tests.support import ROOT, log_flags, quick_settings, table_flags, write_log, write_shop
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
@@ -84,8 +84,13 @@ def shop(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def served(cli, shop, tmp_path_factory):
-    """The folder of a model trained on the shop. Copy it before changing it."""
+def log(tmp_path_factory):
+    return write_log(tmp_path_factory.mktemp("log"))
+
+
+@pytest.fixture(scope="session")
+def served(cli, shop, log, tmp_path_factory):
+    """The folder of a model trained on the shop, or for NAME:events on the log. Copy it before changing it."""
     base = tmp_path_factory.getbasetemp()
     models = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "served"  # the workers share them
     models.mkdir(exist_ok=True)
@@ -94,7 +99,8 @@ def served(cli, shop, tmp_path_factory):
         if not (place := models / name.replace(":", "-")).exists():
             (model, _, side), own = name.partition(":"), tmp_path_factory.mktemp("model")
             quick = [part for setting in quick_settings(name).items() for part in ("--set", "{}={}".format(*setting))]
-            cli("train", model, *table_flags(shop), "--output", own, *quick, *(["--side", side] if side else []))
+            tables = log_flags(log) if side == "events" else [*table_flags(shop), *(["--side", side] if side else [])]
+            cli("train", model, *tables, "--output", own, *quick)
             with suppress(OSError):  # the other worker was first
                 own.rename(place)
         return place

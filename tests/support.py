@@ -7,15 +7,19 @@ import numpy as np
 import pandas as pd
 
 from sparkcf.data.generated import World
+from sparkcf.data.generated_log import DAY, DAYS, START, Shop
+from sparkcf.ranking.request import NO_RULES, Request
 from sparkcf.workflows.in_process import Frames
 
 ROOT = Path(__file__).resolve().parents[1]
-QUICK = ("--set", "epochs=1", "--set", "exposure_rounds=1")
+QUICK = ("--set", "epochs=1", "--set", "exposure_rounds=1", "--set", "ranker=exposure")
 
 
 def quick_settings(name):
     """Those of the shared models that the `served` fixture trains."""
-    return {"epochs": 3, "exposure_rounds": 1} | ({"lambda": 0.1} if name == "als" else {})
+    own = {"als": {"lambda": 0.1}, "implicit-als:events": {"lambda": 0.1, "alpha": 10, "rank": 8}}
+    ranker = "learnt" if name == "lcrbm:events" else "exposure"
+    return {"epochs": 3, "exposure_rounds": 1, "ranker": ranker} | own.get(name, {})
 
 
 def generated(users=300, items=120, per_user=25, test_share=0.2, **world):
@@ -24,6 +28,37 @@ def generated(users=300, items=120, per_user=25, test_share=0.2, **world):
     ratings = source.rating_table(0)
     held = np.random.default_rng(0).random(len(ratings)) < test_share
     return Frames(ratings[~held], source.user_table(0), source.item_table()), ratings[held]
+
+
+def shop_log(users=600, items=260, per_user=40):
+    """(training frames, the last four weeks' events)."""
+    source = Shop(users, items, per_user)
+    events = source.event_table(0)
+    held = events["timestamp"] > START + (DAYS - 28) * DAY
+    return Frames(users=source.user_table(0), items=source.item_table(), events=events[~held]), events[held]
+
+
+def write_log(folder, **size):
+    frames, test = shop_log(**size)
+    for name, table in {"events": frames.events, "test": test, "users": frames.users, "items": frames.items}.items():
+        table.to_parquet(folder / name, index=False)
+    return folder
+
+
+def log_flags(folder):
+    return [part for name in ("events", "users", "items") for part in (f"--{name}", folder / name)]
+
+
+def local_lists(model, top_k=10, users=None, rules=NO_RULES, rank_by="relevance", good_from=0.5, **request):
+    """Of a model from `fit_locally`. By default for everyone but its blank user."""
+    users, recommender = model.users[:-1] if users is None else users, model.recommender
+    lists = recommender.top_items(users, Request(top_k, rank_by, good_from, **request), rules)
+    ids = {"user_id": users.ids[lists.rows], "item_id": recommender.scorer.item_ids[lists.items]}
+    return pd.DataFrame(ids | {"rank": lists.ranks, "score": lists.scores})
+
+
+def hits(lists, test):
+    return len(lists.merge(test[["user_id", "item_id"]].drop_duplicates().astype(str)))
 
 
 def rating_table(matrix):

@@ -22,7 +22,7 @@ from sparkcf.store.user_rows import from_rows, to_rows
 from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.support import read, snapshot
 
-QUICK = {"exposure_rounds": 1}
+QUICK = {"exposure_rounds": 1, "ranker": "exposure"}
 
 
 @pytest.fixture
@@ -31,6 +31,7 @@ def tables(spark, shop):
 
 
 @pytest.mark.parametrize("name", ["lcrbm", "spectral"])
+@pytest.mark.cluster
 def test_spark_and_one_process_fit_the_same_model_whatever_the_row_order(name, tables, spark):
     ratings, users, items, test = tables
     options, cached = spark.conf.getAll, spark.sparkContext._jsc.getPersistentRDDs().size()
@@ -75,7 +76,7 @@ def test_any_ids_survive_training_and_the_stored_form(ids):
     rows, unrated = ring(ids)
     model = fit_locally("bias", Frames(pd.DataFrame(rows)), epochs=1, **QUICK)
     stored, kind = codec.loads(codec.dumps(model.recommender)), type(ids[0])
-    users = from_rows(pa.table(to_rows(model.users[:-1])), stored.scorer)
+    users = from_rows(pa.table(to_rows(model.users[:-1], stored.scorer.task)), stored.scorer)
     lists = stored.top_items(users, Request(10, "relevance", 2))
     assert sorted(zip(map(kind, users.ids[lists.rows]), map(kind, stored.scorer.item_ids[lists.items]))) == unrated
 
@@ -147,6 +148,7 @@ def test_scoring_calls_share_one_broadcast(served, tables, spark):
     assert frames and set(os.listdir(spark.sparkContext._temp_dir)) <= before
 
 
+@pytest.mark.cluster
 def test_a_cross_validator_tells_settings_apart(tables):
     quick = {**QUICK, "certificate_steps": 0, "validation": 0}
     spectral = SpectralCF(userCol="user_id", itemCol="item_id", maxIter=3, settings=quick)

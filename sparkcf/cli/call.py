@@ -1,13 +1,14 @@
 """One call of a command: its flags, settings and tables, and its Spark session."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from pyspark.sql import SparkSession
 
 from sparkcf.cli.flags import FLAGS, spelt
-from sparkcf.data.columns import ColumnNames
+from sparkcf.core.task import EVENTS, RATINGS, Task
+from sparkcf.data.columns import USUAL_NAMES, ColumnNames
 from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import ROLES, Table, TableOptions
 from sparkcf.data.sources import CATALOG_PREFIX, places_read, read_table
@@ -50,7 +51,13 @@ class Call:
 
     @property
     def names(self) -> ColumnNames:
-        return ColumnNames(*(self.get(f"{meaning}_col") for meaning in ("user", "item", "rating", "time")))
+        return ColumnNames(*(self.get(f"{meaning}_col") for meaning in USUAL_NAMES))
+
+    @property
+    def task(self) -> Task:
+        if not (self.get("ratings") or self.get("events")):
+            raise InputError(f"{self.command} needs --ratings or --events. See `sparkcf {self.command} --help`.")
+        return RATINGS if self.get("ratings") else EVENTS
 
     @cached_property
     def spark(self) -> SparkSession:
@@ -71,10 +78,12 @@ class Call:
         return table
 
     def inputs(self) -> Inputs:
-        ratings = self.table("ratings")
-        resolved = Inputs(ratings, names=self.names).resolved_names
+        main = {self.task.name: self.table(self.task.name)}
+        resolved = Inputs(**main, names=self.names).resolved_names
+        if self.task is RATINGS:
+            main["events"] = self.table("events", replace(resolved, binding=False))
         others = {role: self.table(role, resolved) for role in ("users", "items", "user_kernel", "item_kernel")}
-        return Inputs(ratings, **others, names=self.names)
+        return Inputs(**main, **others, names=self.names)
 
     def output(self, default: str = "") -> Output:
         """A folder that is replaced as a whole."""

@@ -7,33 +7,35 @@ from sparkcf.cli.results import report
 from sparkcf.cli.status import Failure
 from sparkcf.cli.train import dry_run
 from sparkcf.core.setting_groups import ModelSettings, Settings, all_declared
-from sparkcf.core.task import RATINGS
 from sparkcf.engine.failures import step
 from sparkcf.errors import unknown_name
-from sparkcf.evaluation.splits import split
-from sparkcf.models.registry import entry
+from sparkcf.evaluation.splits import split, usual_split
+from sparkcf.models.registry import entry, fit_function
 from sparkcf.workflows import compare as comparison
 from sparkcf.workflows.sections import comparison_sections
 
 
 def compare(call: Call) -> int:
-    """Train several models on one split of your ratings, and report which is best."""
-    task = RATINGS
+    """Train several models on one split of your ratings or events, and report which is best."""
+    task = call.task
     labels = [label.strip() for label in call.get("models").split(",") if label.strip()]
     labels = list(dict.fromkeys([*labels, *([] if call.get("no_baselines") else task.compared_with)]))
     candidates = _candidates(labels, call.settings)
     shared = Settings.of(
         ModelSettings, {name: value for name, value in call.settings.items() if name in all_declared()}
     )
-    call.require("ratings")
+    for candidate in candidates:
+        fit_function(candidate.name, task)
     if call.get("dry_run"):
         return dry_run(call.inputs(), {each.name: each.settings for each in candidates}, shared)
     output, inputs = call.output("comparison"), call.inputs()
-    with step(call.spark, "split the ratings"):
-        folds = split(inputs, call.get("split"), call.get("test_share"), call.get("folds"), shared.data.seed)
+    how = call.get("split") or usual_split(inputs)
+    with step(call.spark, f"split the {task.name}"):
+        folds = split(inputs, how, call.get("test_share"), call.get("folds"), shared.data.seed)
     results = comparison.compare(task, candidates, folds, shared)
     names = inputs.resolved_names
-    data = f'{inputs.ratings.name}: "{names.rating}" by "{names.user}" of "{names.item}", split: {call.get("split")}.'
+    rows = f'"{names.rating}"' if names.rating else "events"
+    data = f'{inputs.main.name}: {rows} by "{names.user}" of "{names.item}", split: {how}.'
     verdict, sections = comparison.verdict(task.metric, results), comparison_sections(task.metric, results, data)
     report(output, "Comparison of models", verdict, sections, results)
     if "failed" in results[0]:

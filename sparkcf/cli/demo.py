@@ -1,4 +1,4 @@
-"""`sparkcf demo`: generate data, then train, score and evaluate through spark-submit, as a scheduler would."""
+"""`sparkcf demo`: generate a shop's log, then train, score and evaluate through spark-submit, as a scheduler would."""
 
 import json
 import os
@@ -13,12 +13,15 @@ from pyspark.find_spark_home import _find_spark_home
 
 import sparkcf
 from sparkcf.cli.call import Call
-from sparkcf.data.generated import World
+from sparkcf.core.metrics import ndcg_of_hits
+from sparkcf.data.generated_log import DAY, DAYS, START, Shop
 from sparkcf.engine.session import require_java
 from sparkcf.errors import InputError
 from sparkcf.models.registry import MAIN_MODELS
 
 _MARK = ".sparkcf-demo"
+_TEST_DAYS = 14
+_CUT = START + (DAYS - _TEST_DAYS) * DAY
 
 
 def demo(call: Call) -> int:
@@ -27,8 +30,8 @@ def demo(call: Call) -> int:
     if folder.exists() and not (folder / _MARK).exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an earlier demo. Choose another --output.")
     require_java()
-    train, test, items = _generate(folder)
-    tables = [part for name in ("ratings", "users", "items") for part in (f"--{name}", f"{name}.parquet")]
+    items = _generate(folder)
+    tables = [part for name in ("events", "users", "items") for part in (f"--{name}", f"{name}.parquet")]
     for arguments in (
         ["train", MAIN_MODELS[1], *tables, "--output", "model"],
         ["recommend", "--model", "model", "--top-k", "5", "--output", "scores", "--overwrite"],
@@ -38,29 +41,38 @@ def demo(call: Call) -> int:
             return status
     scores = pd.read_parquet(folder / "scores").merge(items, on="item_id").sort_values(["user_id", "rank"])
     shown = scores[scores["user_id"] < 3][["user_id", "rank", "item_id", "genres", "score", "prediction", "basis"]]
-    print("\nThree users' recommendations:", shown.round(2).to_string(index=False), sep="\n")
-    guess = test["item_id"].map(train.groupby("item_id")["rating"].mean()).fillna(train["rating"].mean())
-    baseline = np.sqrt(np.mean((guess - test["rating"]) ** 2))
-    error = json.loads((folder / "evaluation" / "metrics.json").read_text())["rmse"]
-    print(f"\nHeld-out RMSE: {error:.3f}, against {baseline:.3f} for the baseline of each item's mean. Files: {folder}")
+    print("\nThree users' recommendations:", shown.round(3).to_string(index=False), sep="\n")
+    found, baseline = (
+        json.loads((folder / "evaluation" / "metrics.json").read_text())["ndcg_at_10"],
+        _bestsellers(folder),
+    )
+    print(
+        f"\nnDCG@10 on the next {_TEST_DAYS} days: {found:.3f}, against {baseline:.3f} for the baseline of the last "
+        f"{_TEST_DAYS} days' most popular items. Files: {folder}"
+    )
     return 0
 
 
-def _generate(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    world = World(users=3000, items=800, ratings_per_user=50)
-    ratings = world.rating_table(0).drop(columns="latent")
-    held = np.random.default_rng(0).random(len(ratings)) < 0.2
-    tables = {
-        "ratings": ratings[~held],
-        "test": ratings[held],
-        "users": world.user_table(0),
-        "items": world.item_table(),
-    }
+def _generate(folder: Path) -> pd.DataFrame:
+    shop = Shop(users=3000, items=800, ratings_per_user=50)
+    events = shop.event_table(0)
+    held = events["timestamp"] > _CUT
+    tables = {"events": events[~held], "test": events[held], "users": shop.user_table(0), "items": shop.item_table()}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).touch()
     for name, table in tables.items():
         table.to_parquet(folder / f"{name}.parquet", index=False)
-    return tables["ratings"], tables["test"], tables["items"]
+    return tables["items"]
+
+
+def _bestsellers(folder: Path) -> float:
+    """Their nDCG@10, with each user's seen items left out of the list and of the test."""
+    events, test = (pd.read_parquet(folder / f"{name}.parquet") for name in ("events", "test"))
+    popular = events[events["timestamp"] > _CUT - _TEST_DAYS * DAY]["item_id"].value_counts().index
+    seen, future = (table.groupby("user_id")["item_id"].agg(set) for table in (events, test))
+    wanted = {user: items - seen[user] for user, items in future.items() if user in seen and items - seen[user]}
+    hits = [popular[~popular.isin(seen[user])][:10].isin(items) for user, items in wanted.items()]
+    return float(ndcg_of_hits(np.array(hits), np.array([len(items) for items in wanted.values()])).mean())
 
 
 def _submit(arguments: list[str], folder: Path) -> int:

@@ -8,11 +8,11 @@ from sparkcf.workflows.sections import evaluation_sections
 
 
 def evaluate(call: Call) -> None:
-    """Measure a model against test ratings."""
+    """Measure a model against test ratings or events."""
     call.require("model", "test")
     settings = ranking_settings(call)
     output = call.output() if call.get("output") else None
-    version, tables = open_model(call, "test", "ratings", "users", "items")
+    version, tables = open_model(call, "test", "ratings", "events", "users", "items")
     model = Model(version, call.names)
     metrics = model.evaluate(top_k=call.get("top_k"), rank_by=call.get("rank_by"), **tables, **settings)
     print(*(section.as_text() for section in evaluation_sections(metrics)), sep="\n\n")

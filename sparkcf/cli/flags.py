@@ -25,6 +25,7 @@ def _switch(meaning: str) -> Flag:
 
 FLAGS = {
     "ratings": Flag("TABLE", "user, item, rating and perhaps time; when scoring, those that arrived after training"),
+    "events": Flag("TABLE", "user, item and perhaps time, kind and amount: instead of --ratings, or beside it"),
     "users": Flag("TABLE", "user attributes"),
     "items": Flag("TABLE", "item attributes"),
     "user_kernel": Flag("TABLE", f"user, user, similarity ({_WITH_KERNELS})"),
@@ -40,17 +41,17 @@ FLAGS = {
     "version": Flag("NAME", "this version of the model, as `sparkcf inspect` lists it"),
     "pairs": Flag("TABLE", "the users and items to predict for"),
     "probabilities": _switch("add each rating's probability (RBMs)"),
-    "test": Flag("TABLE", "ratings to measure against"),
+    "test": Flag("TABLE", "ratings or events to measure against"),
     "top_k": Flag("N", "items per list (default: 10)", int, 10),
     "rank_by": Flag("WHAT", "relevance (the default) or rating", choices=RANK_BY),
     "for_users": Flag("TABLE", "only these users"),
     "allow": Flag("TABLE", "only these items: for everyone, or per user"),
     "deny": Flag("TABLE", "never these items: for everyone, or per user"),
-    "include_seen": _switch("let a list hold items that the user has rated"),
+    "include_seen": _switch("let a list hold items that the user has rated or met"),
     "models": Flag("A,B,C", f"models, each NAME or NAME:SIDE (default: {_MAIN})", default=_MAIN),
     "no_baselines": _switch("do not add the usual baselines"),
-    "split": Flag("HOW", f"{', '.join(SPLITS)} (default: random)", default="random", choices=SPLITS),
-    "test_share": Flag("SHARE", "of the ratings, users or items (default: 0.2)", float, 0.2),
+    "split": Flag("HOW", f"{', '.join(SPLITS)} (default: time for timed events, else random)", choices=SPLITS),
+    "test_share": Flag("SHARE", "of the rows, users or items (default: 0.2)", float, 0.2),
     "folds": Flag("N", "for --split kfold (default: 5)", int, 5),
     "trials": Flag("N", "the most trials (default: 20)", int, 20),
     "data": Flag("FOLDER", "a local folder that holds ml-100k, ml-1m or yamanishi"),
@@ -59,13 +60,27 @@ FLAGS = {
     "item_col": Flag("C", "the item id column"),
     "rating_col": Flag("C", "the rating column"),
     "time_col": Flag("C", "the time column"),
+    "event_col": Flag("C", "the column with the kind of event"),
+    "amount_col": Flag("C", "the column with an event's quantity, count or duration"),
     "status_file": Flag("PATH", "write how the run ended there, as JSON: status, message and version"),
     "verbose": _switch("show Spark's warnings, and the trace of an unexpected error"),
 }
 
-COMMON = ("user_col", "item_col", "rating_col", "time_col", "status_file", "verbose")
-TRAINING = ("ratings", "users", "items", "user_kernel", "item_kernel", "output", "side", "shards", "seed", "dry_run")
-SCORING = ("model", "version", "output", "overwrite", "ratings", "users", "items")
+COMMON = ("user_col", "item_col", "rating_col", "time_col", "event_col", "amount_col", "status_file", "verbose")
+TRAINING = (
+    "ratings",
+    "events",
+    "users",
+    "items",
+    "user_kernel",
+    "item_kernel",
+    "output",
+    "side",
+    "shards",
+    "seed",
+    "dry_run",
+)
+SCORING = ("model", "version", "output", "overwrite", "ratings", "events", "users", "items")
 LISTS = ("top_k", "rank_by", "for_users", "allow", "deny", "include_seen")
 
 

@@ -1,7 +1,6 @@
 """`sparkcf recommend`, `predict` and `similar`."""
 
 import json
-from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -25,7 +24,7 @@ from sparkcf.store.output import Output
 from sparkcf.store.ownership import SUMMARY
 from sparkcf.store.version import ModelVersion, require_arrived
 
-_LATE_ROWS = ("ratings", "users", "items")
+_LATE_ROWS = ("ratings", "events", "users", "items")
 
 
 def recommend(call: Call) -> None:
@@ -34,10 +33,10 @@ def recommend(call: Call) -> None:
     settings = ranking_settings(call)
     output, job = _open(call, *_LATE_ROWS)
     with step(call.spark, "prepare lists"):
-        request = job.request(call.get("top_k"), call.get("rank_by"), settings)
+        request = job.request(call.get("top_k"), call.get("rank_by"), settings, call.get("include_seen"))
         rules = read_rules(job, *(call.table(role, job.names) for role in ("for_users", "allow", "deny")))
         summary = SummaryAccumulator(job.runner)
-        rows = lists.recommend(job, replace(request, include_seen=call.get("include_seen")), rules, summary)
+        rows = lists.recommend(job, request, rules, summary)
     _write(output, job, rows, summary)
 
 

@@ -12,7 +12,7 @@ from sparkcf.data.inputs import Inputs
 from sparkcf.engine.failures import JAVA_ERRORS, root_cause
 from sparkcf.errors import InputError
 from sparkcf.models.memory import memory_needed, require_memory
-from sparkcf.models.registry import entry, names_of
+from sparkcf.models.registry import entry, fit_function, names_of
 from sparkcf.publishing.publish import publish
 from sparkcf.store.manifest import validation_figures
 from sparkcf.training import opened, trained
@@ -26,7 +26,8 @@ def train(call: Call) -> int:
     """Train a model, and add it to a model folder."""
     name, path = call.get("name"), call.get("output")
     settings = Settings.of(entry(name).settings, call.settings)
-    call.require("ratings", *([] if call.get("dry_run") else ["output"]))
+    fit_function(name, call.task)
+    call.require(*([] if call.get("dry_run") else ["output"]))
     if not entry(name).takes_kernels and (call.get("user_kernel") or call.get("item_kernel")):
         others = " or ".join(names_of(lambda model: model.takes_kernels))
         raise InputError(f"{name} takes no kernel. Train {others}, or leave out --user-kernel and --item-kernel.")
@@ -53,7 +54,7 @@ def train(call: Call) -> int:
 
 def dry_run(inputs: Inputs, models: dict[str, Settings[Any]], shared: Settings[Any]) -> int:
     with opened(inputs, shared.data) as dataset:
-        dataset.scale.good_from(shared.lists.good_rating)
+        dataset.task.good_from(dataset.scale, shared.lists.good_rating)
         for name, settings in models.items():
             needed = memory_needed(name, dataset, settings)
             print(

@@ -11,7 +11,7 @@ from sparkcf.cli.train import dry_run
 from sparkcf.core.setting_groups import Settings
 from sparkcf.data.options import TableOptions
 from sparkcf.errors import InputError
-from sparkcf.models.registry import entry
+from sparkcf.models.registry import entry, fit_function
 from sparkcf.training import opened
 from sparkcf.workflows import tune as tuning
 from sparkcf.workflows.sections import tuning_sections
@@ -21,17 +21,17 @@ _VALIDATION = {"validation": 0.15, "validation_rows": 200_000}
 
 
 def tune(call: Call) -> int:
-    """Search a model's settings on validation ratings, and write best.toml."""
+    """Search a model's settings on held-out rows, and write best.toml."""
     name, fixed = call.get("name"), {**_VALIDATION, **call.settings}
     settings = Settings.of(entry(name).settings, fixed)
-    call.require("ratings")
+    fit_function(name, call.task)
     if not 1 <= call.get("trials") <= 1000:
         raise InputError(f"--trials is {call.get('trials')}, but must be from 1 to 1000.")
     if call.get("dry_run"):
         return dry_run(call.inputs(), {name: settings}, settings)
     output, inputs = call.output("tuning"), call.inputs()
     with opened(inputs, settings.data) as dataset:
-        best, trials = tuning.tune(name, dataset, fixed, call.get("trials"))
+        best, trials, baseline = tuning.tune(name, dataset, fixed, call.get("trials"))
     if best.failure:
         raise InputError(f"every trial failed: {best.failure}.")
     metric, first = dataset.task.metric, trials[0]
@@ -43,13 +43,15 @@ def tune(call: Call) -> int:
         if changed
         else f"No trial clearly beat the starting settings of {name}, at {figure} {before}."
     )
-    data = f"{inputs.ratings.name}, with {dataset.summary['validation_ratings']:,} ratings held out."
+    data = f"{inputs.main.name}, with {dataset.summary['validation_ratings']:,} ratings held out."
+    if not inputs.ratings:
+        data = f"{inputs.main.name}. Held out: {dataset.summary['holdout']}. Each trial ranks by its own prediction."
+        verdict += f" The {dataset.task.baseline} baseline reaches {baseline:.4f}."
     results = {"best": best.record(metric), "trials": [trial.record(metric) for trial in trials]}
     config = {"best.toml": _config(call, {**call.settings, **best.settings}).encode()}
     report(output, f"Tuning {name}", verdict, tuning_sections(metric, best, trials, data), results, **config)
-    print(
-        f"Next: sparkcf train {name} --config {shlex.quote(f'{output.target}/best.toml')} --ratings ... --output model"
-    )
+    written = shlex.quote(f"{output.target}/best.toml")
+    print(f"Next: sparkcf train {name} --config {written} --{dataset.task.name} ... --output model")
     return 0
 
 

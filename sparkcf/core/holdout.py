@@ -1,10 +1,18 @@
 """Which rows are held out for validation, and which of those a model is judged on."""
 
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.clock import Clock
+from sparkcf.core.interactions import Interactions
+from sparkcf.core.stored import stored
+
+_RANDOM_SHARE = 0.1
 
 
 class RatedPairs(NamedTuple):
@@ -13,13 +21,68 @@ class RatedPairs(NamedTuple):
     ratings: Floats
 
 
-def random_pairs(user_hashes: Ints, item_hashes: Ints, share: float, seed: int) -> Bools:
-    """By a hash of (user, item, seed), so a pair stays on its side from night to night. SplitMix64 does the mixing."""
-    mixed = user_hashes + item_hashes * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed * 0xD1B54A32D192ED03 % 2**64)
+@stored("holdout", "rule seed since user_share repeats users")
+@dataclass(frozen=True)
+class Holdout:
+    """The rows of a history that stand for the future, while lists are learnt and judged."""
+
+    rule: str = "none"  # or period, last or random
+    seed: int = 0
+    since: float = math.inf  # where the period starts
+    user_share: float = 1.0  # the other two rules touch only this many of the users
+    repeats: bool = False
+    users: int = 0  # about how many have both a past and a future
+
+    def rows(self, history: Interactions, user_hashes: Ints, item_hashes: Ints) -> Bools:
+        if self.rule == "none" or not len(history.items):
+            return np.zeros(len(history.items), bool)
+        times = np.zeros(len(history.items)) if history.times is None else np.nan_to_num(history.times, nan=-np.inf)
+        if self.rule == "period":
+            return times > self.since
+        chosen = np.repeat(self.draws(user_hashes) < self.user_share, history.counts)
+        if self.rule == "last":  # the whole basket, of those who have an earlier one
+            return chosen & (times == history.by_user(np.maximum, times)) & (times > history.by_user(np.minimum, times))
+        keys = item_hashes[history.items]
+        if self.repeats:  # each of a pair's events is drawn by itself
+            places = np.arange(len(keys))
+            keys = keys + (places - np.maximum.accumulate(places * history.opens_pair)).astype(np.uint64)
+        return chosen & random_pairs(np.repeat(user_hashes, history.counts), keys, _RANDOM_SHARE, self.seed + 1)
+
+    def draws(self, user_hashes: Ints) -> Floats:
+        """From 0 to 1. Every sample of users takes the lowest."""
+        return mixed(user_hashes, np.zeros(1, np.uint64), self.seed) / 2.0**64
+
+    def clock_before(self, clock: Clock) -> Clock:
+        """As it stood when the held-out rows were still to come."""
+        return replace(clock, now=self.since) if self.rule == "period" else clock
+
+    def covers(self, later: "Holdout") -> bool:
+        """Whether weights that never saw these rows never saw the later holdout's either."""
+        alike = (self.rule, self.seed, self.repeats) == (later.rule, later.seed, later.repeats)
+        return later.rule == "none" or (alike and self.since <= later.since and self.user_share >= later.user_share)
+
+
+def to_find(history: Interactions, held: Bools, reached: Bools, repeats: bool) -> Sparse:
+    """(users, items): 1 for each held-out item that a list made from the user's past could hit."""
+    past, future = history.kept(~held), history.kept(held & reached).distinct()
+    findable = np.repeat(past.counts > 0, future.counts)
+    if not repeats:
+        findable &= ~np.isin(future.keys, past.kept(np.repeat(future.counts > 0, past.counts)).keys)
+    return sp.csr_matrix(future.kept(findable).pattern())
+
+
+def mixed(user_hashes: Ints, item_hashes: Ints, seed: int) -> Ints:
+    """A hash of (user, item, seed), by SplitMix64."""
+    bits = user_hashes + item_hashes * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed * 0xD1B54A32D192ED03 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed ^= mixed >> np.uint64(shift)
-        mixed *= np.uint64(factor)
-    return mixed < np.uint64(share * 2**64)
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    return bits
+
+
+def random_pairs(user_hashes: Ints, item_hashes: Ints, share: float, seed: int) -> Bools:
+    """A pair stays on its side from night to night."""
+    return mixed(user_hashes, item_hashes, seed) < np.uint64(share * 2**64)
 
 
 def judged_pairs(ratings: Sparse, held_out: Bools, trained_columns: Bools) -> RatedPairs:

@@ -1,6 +1,6 @@
 """Which users have met which items, and what is known of each such pair."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -11,25 +11,48 @@ from numpy.typing import NDArray
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.sparse import kept_pointers, row_numbers, row_pointers
 
-# The arrays that hold one value per pair, each with its value for "not known".
-PAIR_ARRAYS: dict[str, np.generic] = {"ratings": np.float32("nan"), "times": np.float64("nan")}
+NO_KIND = 255
+# The arrays that hold one value per entry, each with its value for "not known".
+PAIR_ARRAYS: dict[str, np.generic] = {
+    "ratings": np.float32("nan"),
+    "times": np.float64("nan"),
+    "kinds": np.uint8(NO_KIND),
+    "amounts": np.float32("nan"),
+}
 PairArrays: TypeAlias = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
 class Interactions:
-    """One CSR pattern of users by items, sorted by item within each user, with arrays aligned to it."""
+    """One CSR pattern of users by items, sorted by item within each user, with arrays aligned to it.
+
+    In a history, a pair has an entry for each of its events. An event is an entry with no rating.
+    """
 
     indptr: Ints
     items: Ints
     item_count: int
     ratings: Floats
     times: Floats | None = None  # of the pair's latest row, in seconds
+    kinds: Ints | None = None
+    amounts: Floats | None = None
 
     @classmethod
     def of(cls, rows: Ints, items: Ints, shape: tuple[int, int], arrays: PairArrays) -> "Interactions":
         """From pairs that are sorted already."""
         return cls(row_pointers(rows, shape[0]), items.astype(np.int32, copy=False), shape[1], **arrays)
+
+    @classmethod
+    def ordered(cls, rows: Ints, items: Ints, shape: tuple[int, int], arrays: PairArrays) -> "Interactions":
+        """From entries in any order. A pair's entries are sorted by their values, so that order cannot matter."""
+        pairs = rows.astype(np.int64) * shape[1] + items
+        order = np.argsort(pairs)
+        repeats = np.diff(pairs[order]) == 0
+        if len(tied := np.flatnonzero(np.r_[repeats, False] | np.r_[False, repeats])):
+            chosen = order[tied]
+            values = [arrays[name][chosen] for name in PAIR_ARRAYS if name in arrays]
+            order[tied] = chosen[np.lexsort([*values[::-1], pairs[chosen]])]
+        return cls.of(rows[order], items[order], shape, {name: values[order] for name, values in arrays.items()})
 
     @classmethod
     def none(cls, users: int, item_count: int) -> "Interactions":
@@ -40,6 +63,15 @@ class Interactions:
         indptr = np.concatenate([[0], np.cumsum(np.concatenate([block.counts for block in blocks]))]).astype(np.int32)
         items = np.concatenate([block.items for block in blocks])
         return cls(indptr, items, blocks[0].item_count, **joined_arrays(blocks))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Events travel without their missing ratings."""
+        unrated = len(self.items) and np.isnan(self.ratings[0]) and np.isnan(self.ratings).all()
+        return {**vars(self), "ratings": None if unrated else self.ratings}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        unrated = {"ratings": np.full(len(state["items"]), PAIR_ARRAYS["ratings"])} if state["ratings"] is None else {}
+        vars(self).update(state | unrated)
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -68,6 +100,43 @@ class Interactions:
     @property
     def arrays(self) -> PairArrays:
         return {name: values for name in PAIR_ARRAYS if (values := getattr(self, name)) is not None}
+
+    @property
+    def keys(self) -> Ints:
+        """Each entry's pair, as one number."""
+        return self.rows.astype(np.int64) * self.item_count + self.items
+
+    @property
+    def opens_pair(self) -> Bools:
+        """Whether each entry is its pair's first."""
+        opens = np.diff(self.items, prepend=-1) != 0
+        opens[self.indptr[:-1][self.counts > 0]] = True
+        return opens
+
+    def distinct(self) -> "Interactions":
+        """One entry per pair, with nothing else known of it."""
+        opens = self.opens_pair
+        items = self.items[opens]
+        unrated = np.full(len(items), PAIR_ARRAYS["ratings"])
+        return Interactions(kept_pointers(self.indptr, opens), items, self.item_count, unrated)
+
+    def beside(self, other: "Interactions") -> "Interactions":
+        """With more entries of the same users."""
+        if not len(self.items) or not len(other.items):
+            return self if len(self.items) else other
+        rows, items = np.r_[self.rows, other.rows], np.r_[self.items, other.items]
+        return Interactions.ordered(rows, items, self.shape, joined_arrays([self, other]))
+
+    def having(self, names: Iterable[str]) -> "Interactions":
+        """With these arrays and no others."""
+        known, size = self.arrays, len(self.items)
+        arrays = {name: known[name] if name in known else np.full(size, PAIR_ARRAYS[name]) for name in names}
+        return Interactions(self.indptr, self.items, self.item_count, **arrays)
+
+    def by_user(self, combine: np.ufunc, values: Floats) -> Floats:
+        """For each entry, the combination of its user's values."""
+        counts = self.counts[self.counts > 0]
+        return np.repeat(combine.reduceat(values, np.cumsum(counts) - counts), counts)
 
     def matrix(self, values: Floats) -> Sparse:
         """(users, items), with one value per pair."""

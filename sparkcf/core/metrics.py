@@ -74,3 +74,9 @@ def curve_areas(negatives: Floats, positives: Floats) -> dict[str, float | None]
         "auc": float(wins / positives.sum() / negatives.sum()),
         "aupr": float(precision @ positives[::-1] / positives.sum()),
     }
+
+
+def ndcg_of_hits(hits: Bools, relevant: Ints) -> Floats:
+    """nDCG@10 per user, from (users, places): whether each place of the list is a hit."""
+    discounts = 1 / np.log2(np.arange(10) + 2)
+    return hits[:, :10] @ discounts[: hits.shape[1]] / np.cumsum(discounts)[np.clip(relevant, 1, 10) - 1]

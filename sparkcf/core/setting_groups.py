@@ -13,9 +13,19 @@ class _Seeded:
 
 
 @dataclass(frozen=True)
-class DataSettings(_Seeded):
+class _Repeats:
+    repeats: bool = setting(False, "People come back to items, so lists may hold those that they have seen.")
+
+
+@dataclass(frozen=True)
+class DataSettings(_Repeats, _Seeded):
     shards: int | None = setting(None, "Parts that the users are split into. Auto: by size.", int, low=1, high=16384)
-    validation: float = setting(0.05, "Share of ratings held out to stop, choose and gate on.", low=0, high=0.5)
+    validation: float = setting(
+        0.05,
+        "Share of ratings held out to stop, choose and gate on. 0: hold nothing out, of events either.",
+        low=0,
+        high=0.5,
+    )
     validation_rows: int = setting(20_000, "The most ratings to hold out.", low=1)
     duplicates: str | None = setting(
         None,
@@ -25,6 +35,13 @@ class DataSettings(_Seeded):
     )
     max_dropped: float = setting(0.1, "The largest share of rows that may lack an id or a rating.", low=0, high=1)
     max_categories: int = setting(100, "The most frequent values kept per attribute.", low=2, high=2000)
+    goal: str | None = setting(None, "The kind or kinds of event that lists should lead to. Auto: any.", str)
+    holdout: str | None = setting(
+        None,
+        "What the ranker learns to predict. Auto: period with dates, last with only an order, and otherwise random.",
+        str,
+        choices=("period", "last", "random"),
+    )
 
 
 @dataclass(frozen=True)
@@ -34,17 +51,24 @@ class ModelSettings(_Seeded):
     epochs: int = setting(30, "The most epochs, or solver iterations.", low=1, high=100_000)
     max_driver_gb: float = setting(8.0, "Refuse a model estimated to need more driver memory.", low=0.001)
 
+    def draft(self: "M") -> "M":
+        """For a cheaper fit whose predictions are much the same, which the ranker learns from."""
+        return self
+
 
 @dataclass(frozen=True)
 class RankerSettings(_Seeded):
+    ranker: str = setting(
+        "learnt", "A mix of signals, or exposure x P(good), which trains sooner.", choices=("learnt", "exposure")
+    )
     exposure_rank: int = setting(100, "Directions kept of who rated what, for lists and history.", low=1, high=1000)
     exposure_rounds: int | None = setting(
-        None, "Rounds of power iteration that find them. Auto: 7, or 3 on large data.", int, low=1, high=100
+        None, "Rounds of power iteration that find them. Auto: 3 to 7, by size.", int, low=1, high=100
     )
 
 
 @dataclass(frozen=True)
-class ListSettings:
+class ListSettings(_Repeats):
     """Stored with a model, and open to change when it scores."""
 
     good_rating: float | None = setting(None, "The lowest rating that counts as good. Auto: 4 of 5 stars.", float)
@@ -53,9 +77,11 @@ class ListSettings:
 
 @dataclass(frozen=True)
 class GateSettings:
-    gate_error: float = setting(0.02, "Serve only within this share of the bias model's validation RMSE.", low=0)
-    gate_shrink: float = setting(0.3, "Serve only if the ratings shrank by less than this share.", low=0, high=1)
-    gate_history: float = setting(0.8, "The same for the mean number of ratings per user.", low=0, high=1)
+    gate_error: float = setting(0.02, "Serve only within this share of the baseline's validation figure.", low=0)
+    gate_shrink: float = setting(
+        0.3, "Serve only if the ratings or events shrank by less than this share.", low=0, high=1
+    )
+    gate_history: float = setting(0.8, "The same for the mean number of them per user.", low=0, high=1)
     gate_users: float = setting(
         0.8, "The most of the served users, or of today's if fewer, that the other version may lack.", low=0, high=1
     )
@@ -64,6 +90,9 @@ class GateSettings:
     gate_drift: float = setting(0.2, "How far the served model's RMSE may rise on today's ratings, as a share.", low=0)
     gate_changed: float = setting(
         0.5, "How much the ratings of the same pairs may change, from 0 (not at all) to 1 (as if unrelated).", low=0
+    )
+    gate_lead: float = setting(
+        0.8, "How much of its lead over popularity the served model may lose on today's events.", low=0
     )
     gate_lists: float = setting(0.9, "The largest share of the listed items that may change.", low=0, high=1)
 

@@ -91,6 +91,8 @@ def _valid(name: str, value: Any, setting_field: Field[Any]) -> Any:
     limits = declaration(setting_field)
     if limits.custom and isinstance(value, limits.custom):
         return value
+    if limits.kind is str and not limits.choices and isinstance(value, list | tuple | int):
+        value = str(value) if isinstance(value, int) else ",".join(map(str, value))  # a kind of event may be a number
     if limits.choices and isinstance(value, str):
         value = value.lower()
     if setting_field.default is None and value in (None, "auto"):

@@ -1,21 +1,29 @@
 """What is being learnt. Stopping, the gate, `tune` and `compare` ask the task, and name no metric themselves."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints
-from sparkcf.core.holdout import random_pairs
+from sparkcf.core.holdout import Holdout, random_pairs
 from sparkcf.core.interactions import Interactions, PairArrays
-from sparkcf.core.metrics import RMSE, Metric
+from sparkcf.core.metrics import NDCG, RMSE, Metric
 from sparkcf.core.scale import Scale
+from sparkcf.core.users import Users
+from sparkcf.errors import InputError
 
 
 @dataclass(frozen=True)
 class RepeatPolicy:
     duplicates: str | None = None  # the setting; or "keep", for test rows
     two_values: tuple[float, float] | None = None  # of a scale that merging must not add a third to
+
+
+@dataclass(frozen=True)
+class Validation:
+    share: float  # of the ratings, for predictions
+    holdout: Holdout  # for lists
 
 
 class Task(ABC):
@@ -25,22 +33,33 @@ class Task(ABC):
     compared_with: tuple[str, ...]  # the models that `compare` adds; it reports differences from the last
 
     @abstractmethod
-    def merge_repeats(self, rows: PairArrays, starts: Ints, policy: RepeatPolicy) -> PairArrays:
-        """One value per pair, from rows that are sorted by pair. Each pair's rows begin at one of `starts`."""
+    def pairs(self, history: Interactions) -> Interactions:
+        """What models learn from: one entry per pair."""
 
     @abstractmethod
-    def held_out(self, pairs: Interactions, user_hashes: Ints, item_hashes: Ints, share: float, seed: int) -> Bools:
-        """The validation slice."""
+    def held_out(self, history: Interactions, user_hashes: Ints, item_hashes: Ints, validation: Validation) -> Bools:
+        """The validation slice, among `pairs`."""
 
     @abstractmethod
     def output_range(self, scale: Scale) -> tuple[float, float]: ...
+
+    def __reduce__(self) -> str:
+        """There is one of each, on the executors too."""
+        return self.name.upper()
+
+    def good_from(self, scale: Scale, good_rating: float | None) -> float:
+        return scale.good_from(good_rating)
+
+    def with_history(self, users: Users, history: Interactions) -> Users:
+        pairs = self.pairs(history)
+        return replace(users, interactions=pairs, events=None if pairs is history else history)
 
 
 class RatingTask(Task):
     name, metric, baseline, compared_with = "ratings", RMSE, "bias", ("bias", "popularity", "als")
 
     def merge_repeats(self, rows: PairArrays, starts: Ints, policy: RepeatPolicy) -> PairArrays:
-        """Ratings tied for latest are averaged, so that row order cannot matter."""
+        """From rows that are sorted by pair. Ratings tied for latest are averaged, so that row order cannot matter."""
         ratings, counted, merged = rows["ratings"], np.ones(len(rows["ratings"])), {}
         if "times" in rows:
             merged["times"] = latest = np.fmax.reduceat(rows["times"], starts)
@@ -49,15 +68,40 @@ class RatingTask(Task):
                 counted *= (rows["times"] == latest) | np.isnan(latest)
         return {"ratings": _merged_ratings(ratings, counted, starts, policy), **merged}
 
-    def held_out(self, pairs: Interactions, user_hashes: Ints, item_hashes: Ints, share: float, seed: int) -> Bools:
-        return random_pairs(np.repeat(user_hashes, pairs.counts), item_hashes[pairs.items], share, seed)
+    def pairs(self, history: Interactions) -> Interactions:
+        events = np.isnan(history.ratings)
+        return history.kept(~events) if events.any() else history
+
+    def held_out(self, history: Interactions, user_hashes: Ints, item_hashes: Ints, validation: Validation) -> Bools:
+        pairs, seed = self.pairs(history), validation.holdout.seed
+        return random_pairs(np.repeat(user_hashes, pairs.counts), item_hashes[pairs.items], validation.share, seed)
 
     def output_range(self, scale: Scale) -> tuple[float, float]:
         return scale.low, scale.high
 
 
-RATINGS = RatingTask()
-TASKS: dict[str, Task] = {task.name: task for task in (RATINGS,)}
+class EventTask(Task):
+    name, metric, baseline, compared_with = "events", NDCG, "trending", ("popularity", "trending", "implicit-als")
+
+    def pairs(self, history: Interactions) -> Interactions:
+        return history.distinct()
+
+    def held_out(self, history: Interactions, user_hashes: Ints, item_hashes: Ints, validation: Validation) -> Bools:
+        """The pairs that only the future shows."""
+        future = validation.holdout.rows(history, user_hashes, item_hashes)
+        return np.logical_and.reduceat(future, np.flatnonzero(history.opens_pair))
+
+    def output_range(self, scale: Scale) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def good_from(self, scale: Scale, good_rating: float | None) -> float:
+        if good_rating is not None:
+            raise InputError("good_rating needs ratings, and this model has only events. Leave it out, or set goal.")
+        return scale.good_from(None)
+
+
+RATINGS, EVENTS = RatingTask(), EventTask()
+TASKS: dict[str, Task] = {task.name: task for task in (RATINGS, EVENTS)}
 
 
 def _merged_ratings(ratings: Floats, counted: Floats, starts: Ints, policy: RepeatPolicy) -> Floats:

@@ -13,17 +13,29 @@ from sparkcf.core.vocabulary import Vocabulary
 @dataclass(frozen=True)
 class Users:
     ids: Strings
-    interactions: Interactions
+    interactions: Interactions  # the pairs that models learn from
     labels: Sparse  # (users, units of the user encoding)
     kernel: Floats  # (users, width): rows of the supplied kernel's root
     states: Floats | None = None  # (users, width): what the model made of each user
+    events: Interactions | None = None  # where there are any: the whole history, ratings included
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: slice | Ints) -> "Users":
         states = None if self.states is None else self.states[rows]
-        return Users(self.ids[rows], self.interactions[rows], self.labels[rows], self.kernel[rows], states)
+        events = None if self.events is None else self.events[rows]
+        return Users(self.ids[rows], self.interactions[rows], self.labels[rows], self.kernel[rows], states, events)
+
+    @property
+    def history(self) -> Interactions:
+        """Every rating and event."""
+        return self.interactions if self.events is None else self.events
+
+    @property
+    def seen(self) -> Interactions:
+        """The history's pairs."""
+        return self.interactions if self.events is None else self.events.distinct()
 
     @property
     def ratings(self) -> Sparse:
@@ -53,10 +65,11 @@ class UserShard:
     index: int
     users: Users
     held_out: Bools  # per interaction
+    wanted: Sparse = None  # (users, items), for events: the held-out items of the users who judge a model
 
     def training(self) -> Users:
-        """The users without their validation rows."""
-        return self.users.kept(~self.held_out)
+        """What models learn from, without the validation rows."""
+        return replace(self.users.kept(~self.held_out), events=None)
 
     def visible(self, everything: bool) -> Users:
         return self.users if everything else self.training()
@@ -67,6 +80,7 @@ class Items:
     vocabulary: Vocabulary
     labels: Sparse  # (items, units of the item encoding)
     kernel: Floats
+    tags: Sparse  # (items, units of the tag encoding): the same attributes, with their rare values too
 
     def __len__(self) -> int:
         return len(self.vocabulary)
@@ -78,10 +92,12 @@ class Items:
 
 def stacked(blocks: list[Users]) -> Users:
     states = [block.states for block in blocks if block.states is not None]
+    has_events = any(block.events is not None for block in blocks)
     return Users(
         np.concatenate([block.ids for block in blocks]),
         Interactions.stacked([block.interactions for block in blocks]),
         sp.vstack([block.labels for block in blocks], "csr"),
         np.vstack([block.kernel for block in blocks]),
         np.vstack(states) if states else None,
+        Interactions.stacked([block.history for block in blocks]) if has_events else None,
     )

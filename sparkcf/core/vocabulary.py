@@ -33,6 +33,10 @@ class Vocabulary:
         return int((self.numbers(ids) != UNKNOWN).sum())
 
     @cached_property
+    def hashes(self) -> Ints:
+        return hash_ids(self.ids)
+
+    @cached_property
     def _index(self) -> pd.Index:
         return pd.Index(self.ids, dtype=object)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from sparkcf.core.vocabulary import hash_ids
 from sparkcf.data import values
 from sparkcf.data.encoding import Attribute, Encoding, canonical, members
-from sparkcf.data.limits import MOST_LABEL_UNITS
+from sparkcf.data.limits import MOST_LABEL_UNITS, MOST_TAGS
 from sparkcf.errors import InputError, unknown_name
 
 KINDS = ("category", "flag", "set", "number", "date", "vector", "skip")
@@ -71,6 +71,18 @@ def fit_encoding(rows: pd.DataFrame, schema: AttributeSchema, most_choices: int)
             f"{MOST_LABEL_UNITS:,}. Lower max_categories, or skip columns: --set {schema.role}.attributes.NAME=skip."
         )
     return encoding, notes
+
+
+def tag_encoding(encoding: Encoding, rows: pd.DataFrame) -> Encoding:
+    """With every value that two rows share, within a limit. A rare brand says more of an item than a common one."""
+    attributes = []
+    for attribute in encoding.attributes:
+        if attribute.kind in ("category", "set"):
+            counts = _value_counts(attribute, values.tidy(rows[attribute.name]))
+            shared = counts.index[counts > 1][: MOST_TAGS // len(encoding.attributes)]
+            attribute = replace(attribute, choices=sorted({*attribute.choices, *shared}))
+        attributes.append(attribute)
+    return Encoding(attributes)
 
 
 def _read_column(
@@ -134,10 +146,15 @@ def _day_first(name: str, text: pd.Series, schema: AttributeSchema) -> bool | No
         ) from None
 
 
+def _value_counts(attribute: Attribute, text: pd.Series) -> pd.Series:
+    """The most frequent first."""
+    parts = canonical(members(text) if attribute.kind == "set" else text[text != ""])
+    return parts.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+
+
 def _choices(attribute: Attribute, text: pd.Series, most: int, forced: bool) -> tuple[Attribute | None, str]:
-    parts = canonical(members(text) if attribute.kind == "set" else text)
-    counts = parts.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    if not forced and (counts.empty or (len(counts) > len(parts) / 2 and len(parts) >= 20) or counts.max() == 1):
+    counts = _value_counts(attribute, text)
+    if not forced and (counts.empty or (len(counts) > counts.sum() / 2 and counts.sum() >= 20) or counts.max() == 1):
         return None, f"skipped: free text or near-unique ({len(counts):,} values)"
     kept = f", the {most} most frequent kept" if len(counts) > most else ""
     return replace(attribute, choices=sorted(counts.index[:most])), f"{attribute.kind} of {len(counts):,} values{kept}"

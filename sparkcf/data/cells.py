@@ -39,20 +39,20 @@ def parse_numbers(column: pa.ChunkedArray, where: str) -> Floats:
     return parsed
 
 
-def parse_times(column: pa.ChunkedArray, schema: TableSchema) -> Floats:
-    """Seconds since 1970, and NaN for a missing time."""
+def parse_times(column: pa.ChunkedArray, schema: TableSchema) -> tuple[Floats, bool | None]:
+    """Seconds since 1970, and NaN for a missing time; and whether the day came first, if that mattered."""
     if not pa.types.is_string(column.type):
-        return values.epoch_seconds(column.cast(pa.float64()).to_numpy())
+        return values.epoch_seconds(column.cast(pa.float64()).to_numpy()), None
     with suppress(pa.ArrowInvalid):  # Arrow is many times faster, and reads the two commonest spellings
-        return values.epoch_seconds(column.cast(pa.float64()).to_numpy())
+        return values.epoch_seconds(column.cast(pa.float64()).to_numpy()), None
     with suppress(pa.ArrowInvalid):
-        return column.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6
+        return column.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6, None
     codes, distinct = factorize(column)
-    text = values.tidy(pd.Series(distinct))
+    text, day_first = values.tidy(pd.Series(distinct)), schema.day_first
     seconds = values.epoch_seconds(values.numbers(text))
     if (spelt := np.isnan(seconds) & (text != "").to_numpy()).any():
         try:
-            day_first = values.day_comes_first(text[spelt]) if schema.day_first is None else schema.day_first
+            day_first = values.day_comes_first(text[spelt]) if day_first is None else day_first
         except values.AmbiguousDates as example:
             raise InputError(
                 f'the time "{example}" in {schema.table} could be day first or month first. '
@@ -62,6 +62,6 @@ def parse_times(column: pa.ChunkedArray, schema: TableSchema) -> Floats:
         if (bad := spelt & np.isnan(seconds)).any():
             raise InputError(
                 f'the time column of {schema.table} holds "{distinct[bad][0][:60]}", which is no time. '
-                "Write times as 2024-01-31 12:00:00 or epoch seconds, or --set duplicates=mean."
+                "Write times as 2024-01-31 12:00:00 or epoch seconds, or name another column with --time-col."
             )
-    return seconds[codes]
+    return seconds[codes], day_first

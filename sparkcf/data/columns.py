@@ -18,7 +18,11 @@ USUAL_NAMES = {
     "item": ("itemid", "movieid", "item", "productid", "movie"),
     "rating": ("rating", "ratings", "stars"),
     "time": ("timestamp", "time", "ratedat", "date", "datetime", "ts"),
+    "event": ("event", "eventtype", "action"),
+    "amount": ("quantity", "count", "plays", "hours", "amount", "qty", "playcount"),
 }
+# In a ratings table these were never read, and reading a time there would change which repeat counts.
+_ALSO_IN_EVENTS = {"user": ("visitorid",), "time": ("eventtime", "eventtimestamp", "eventdate", "createdat")}
 SIMILARITY = "similarity"
 
 
@@ -47,7 +51,9 @@ class ColumnNames:
     item: str | None = None
     rating: str | None = None
     time: str | None = None
-    binding: bool = True  # whether the ratings table must use them
+    event: str | None = None
+    amount: str | None = None
+    binding: bool = True  # whether a table of ratings or events must use them
     decimal: tuple[str, ...] = ()  # "user" or "item", if the training ratings held those ids as decimals
 
     def named(self) -> dict[str, str]:
@@ -56,10 +62,11 @@ class ColumnNames:
     def candidates(self, meaning: str, role: str, own_id: str | None = None) -> list[str]:
         """Names to look for, best first."""
         given = getattr(self, meaning)
-        if own_id or (given and role == "ratings" and self.binding):
+        if own_id or (given and role in ("ratings", "events") and self.binding):
             return [own_id or given]
         bare_id = ["id"] if role in ("users", "items", "for_users") else []
-        return [*([given] if given else []), *USUAL_NAMES[meaning], *bare_id]
+        in_events = _ALSO_IN_EVENTS.get(meaning, ()) if role == "events" else ()
+        return [*([given] if given else []), *USUAL_NAMES[meaning], *in_events, *bare_id]
 
     def find(self, table: Table, meaning: str) -> str | None:
         names: Sequence[str] = table.frame.columns
@@ -79,6 +86,7 @@ class ColumnNames:
             return name
         given = table.options.id or getattr(self, meaning)
         remedy = f"--set {table.role}.id=NAME" if table.role in ("users", "items") else f"--{meaning}-col"
+        remedy += ", or give a table with no ratings as --events" * (meaning == "rating" and table.role == "ratings")
         raise InputError(
             f"{table.name} has no {meaning} column{f' named {given!r}' if given else ''}. "
             f"Its columns are: {', '.join(table.frame.columns)}. Name the right one with {remedy}."
@@ -119,13 +127,37 @@ def select_ratings(table: Table, names: ColumnNames) -> tuple[DataFrame, ColumnN
     time = names.require(table, "time") if names.time and names.binding else names.find(table, "time")
     chosen = [names.ids(table, meaning).alias(meaning) for meaning in ("user", "item")]
     chosen.append(number_column(table, rating).alias("rating"))
-    if time:
-        is_date = isinstance(table.frame.schema[time].dataType, T.DateType | T.TimestampType | T.TimestampNTZType)
-        seconds = column(time).cast("timestamp").cast("double") if is_date else number_column(table, time)
-        chosen.append(seconds.alias("time"))
+    chosen += [time_column(table, time).alias("time")] if time else []
+    return table.frame.select(chosen), ColumnNames(user, item, rating, time, decimal=_decimal_ids(table, user, item))
+
+
+def select_events(table: Table, names: ColumnNames) -> tuple[DataFrame, ColumnNames]:
+    """user, item and perhaps time, kind and amount, and what they were called."""
+    found = {meaning: names.require(table, meaning) for meaning in ("user", "item")}
+    if found["user"] == found["item"]:
+        raise InputError(f"the user and item columns of {table.name} must differ: both are {found['user']}.")
+    for meaning in ("time", "event", "amount"):
+        name = (
+            names.require(table, meaning) if getattr(names, meaning) and names.binding else names.find(table, meaning)
+        )
+        if name and name not in found.values():
+            found[meaning] = name
+    chosen = [names.ids(table, meaning).alias(meaning) for meaning in ("user", "item")]
+    chosen += [time_column(table, found["time"]).alias("time")] if "time" in found else []
+    chosen += [column(found["event"]).cast("string").alias("kind")] if "event" in found else []
+    chosen += [number_column(table, found["amount"]).alias("amount")] if "amount" in found else []
+    ids, optional = (found["user"], found["item"]), (found.get("time"), found.get("event"), found.get("amount"))
+    return table.frame.select(chosen), ColumnNames(*ids, None, *optional, decimal=_decimal_ids(table, *ids))
+
+
+def time_column(table: Table, name: str) -> Column:
+    is_date = isinstance(table.frame.schema[name].dataType, T.DateType | T.TimestampType | T.TimestampNTZType)
+    return column(name).cast("timestamp").cast("double") if is_date else number_column(table, name)
+
+
+def _decimal_ids(table: Table, user: str, item: str) -> tuple[str, ...]:
     kinds = {"user": table.frame.schema[user].dataType, "item": table.frame.schema[item].dataType}
-    decimal = tuple(meaning for meaning, kind in kinds.items() if isinstance(kind, T.DecimalType))
-    return table.frame.select(chosen), ColumnNames(user, item, rating, time, decimal=decimal)
+    return tuple(meaning for meaning, kind in kinds.items() if isinstance(kind, T.DecimalType))
 
 
 def select_attributes(table: Table, id_name: str, decimal: bool) -> DataFrame:

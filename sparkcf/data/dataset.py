@@ -4,23 +4,27 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TypedDict
 
 import numpy as np
 
-from sparkcf.core.scale import Scale
+from sparkcf.core.clock import Clock
+from sparkcf.core.goal import Goal, goal_names
+from sparkcf.core.holdout import Holdout
+from sparkcf.core.scale import EVENT_SCALE, Scale
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.sparse import rows_or_blank
-from sparkcf.core.task import RATINGS, Task
+from sparkcf.core.task import EVENTS, RATINGS, Task, Validation
 from sparkcf.core.users import Items, UserShard
-from sparkcf.core.vocabulary import Vocabulary, hash_ids
+from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.data import checks
-from sparkcf.data.attributes import fit_encoding, sample
+from sparkcf.data.attributes import fit_encoding, sample, tag_encoding
 from sparkcf.data.encoding import Encoding
 from sparkcf.data.id_types import widest_type
 from sparkcf.data.indexing import Indexing, Totals, index_shard, shard_totals
 from sparkcf.data.kernels import NO_KERNEL, KernelRoot
 from sparkcf.data.profile import CleanShard, Profile, Schemas, clean_shard, merge_profiles, profile_shard
+from sparkcf.data.summary import DataSummary, clock_in_words, event_summary, holdout_in_words
+from sparkcf.data.timeline import choose_holdout
 from sparkcf.engine.runner import Shards
 from sparkcf.engine.shard_tables import ShardTables
 
@@ -28,29 +32,6 @@ log = logging.getLogger(__name__)
 
 # Below this share, training once more with the validation ratings put back changes nothing that can be measured.
 _NEGLIGIBLE_SHARE = 0.005
-
-
-class DataSummary(TypedDict):
-    """The manifest's `data`."""
-
-    ratings: int
-    dropped: int
-    repeats: int
-    raters: int
-    raters_described: int
-    users: int
-    items: int
-    rated_items: int
-    rated_items_described: int
-    example_user: str
-    narrowest_user_type: str
-    scale: str
-    stray_ratings: list[float]
-    shards: int
-    validation_share: float
-    validation_ratings: int
-    user_attributes: dict[str, str]
-    item_attributes: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -62,12 +43,19 @@ class Dataset:
     totals: Totals
     user_encoding: Encoding
     item_encoding: Encoding
+    tag_encoding: Encoding
     user_kernel_width: int
     settings: DataSettings
     summary: DataSummary
+    clock: Clock
+    goal: Goal
+    holdout: Holdout
 
     @property
     def holds_out_much(self) -> bool:
+        """Held-out events always count, since they are often the latest."""
+        if self.task is EVENTS:
+            return self.totals.held_out > 0
         return self.totals.held_out > _NEGLIGIBLE_SHARE * self.totals.counts.sum()
 
 
@@ -80,24 +68,40 @@ def open_dataset(
     item_kernel: KernelRoot = NO_KERNEL,
 ) -> Iterator[Dataset]:
     """The shards stay cached inside the `with` block."""
-    with _cleaned(tables, schemas, user_kernel) as (cleaned, profile):
-        counts, described = profile.counts, Vocabulary(profile.items.index.to_numpy())
-        scale = checks.rating_scale(profile, schemas.ratings.table, settings.max_dropped)
-        strays = checks.warn_of_strays(profile, schemas.ratings.table, scale)
+    with _cleaned(tables, schemas, user_kernel, goal_names(settings.goal)) as (cleaned, profile):
+        counts, described, table = profile.counts, Vocabulary(profile.items.index.to_numpy()), schemas.main.table
+        scale = checks.rating_scale(profile, table, settings.max_dropped) if schemas.ratings else EVENT_SCALE
+        strays = checks.warn_of_strays(profile, table, scale) if schemas.ratings else []
+        goal, (clock, timeline) = (
+            checks.event_goal(profile, schemas.events, settings),
+            checks.usable_times(profile, schemas),
+        )
         checks.require_shared_ids(profile, schemas, user_kernel, item_kernel)
         (user_encoding, user_notes), (item_encoding, item_notes) = (
             fit_encoding(sample(rows), schema, settings.max_categories) if schema else (Encoding(), {})
             for rows, schema in ((profile.users, schemas.users), (profile.items, schemas.items))
         )
-        catalogue = Vocabulary(np.unique(np.concatenate([profile.rated_items, described.ids, item_kernel.ids])))
-        labels = rows_or_blank(item_encoding.encode(profile.items), described.numbers(catalogue.ids))
-        share, has_times = min(settings.validation, settings.validation_rows / counts.ratings), not profile.time_fault
-        how = Indexing(RATINGS, catalogue, user_encoding, user_kernel, cleaned.count, has_times, share, settings.seed)
+        ids = np.concatenate([profile.rated_items, profile.event_items, described.ids, item_kernel.ids])
+        catalogue, tags = Vocabulary(np.unique(ids)), tag_encoding(item_encoding, sample(profile.items))
+        share = min(settings.validation, settings.validation_rows / counts.ratings)
+        how = Indexing(
+            RATINGS if schemas.ratings else EVENTS,
+            catalogue,
+            user_encoding,
+            user_kernel,
+            cleaned.count,
+            clock,
+            "ratings" not in profile.time_faults and len(profile.day_orders["ratings"]) < 2,
+            goal,
+            Validation(share, choose_holdout(timeline, clock, settings, table)),
+        )
         shards, totals = _indexed(cleaned, how)
         if not totals.training_counts.any():
-            log.warning("so few ratings all fell in the validation slice, so none is held out.")
+            log.warning(f"so few {how.task.name} all fell in the validation slice, so none is held out.")
             shards.release()
-            shards, totals = _indexed(cleaned, how := replace(how, validation_share=0.0))
+            shards, totals = _indexed(
+                cleaned, how := replace(how, validation=Validation(0.0, Holdout(seed=settings.seed)))
+            )
     summary = DataSummary(
         ratings=counts.ratings,
         dropped=counts.dropped,
@@ -113,39 +117,67 @@ def open_dataset(
         scale=str(scale),
         stray_ratings=strays,
         shards=shards.count,
-        validation_share=how.validation_share,
+        validation_share=how.validation.share,
         validation_ratings=totals.held_out,
         user_attributes=user_notes,
         item_attributes=item_notes,
+        events=event_summary(profile.events, schemas.events, goal) if schemas.events else None,
+        time=clock_in_words(clock),
+        untimed=totals.untimed,
+        holdout=holdout_in_words(how.validation.holdout),
     )
-    items, kernel_width = Items(catalogue, labels, item_kernel.rows(catalogue.ids)), user_kernel.root.shape[1]
+    rows = described.numbers(catalogue.ids)
+    labels = rows_or_blank(item_encoding.encode(profile.items), rows)
+    tagged = labels if tags == item_encoding else rows_or_blank(tags.encode(profile.items), rows)
     with shards:
         yield Dataset(
-            how.task, shards, items, scale, totals, user_encoding, item_encoding, kernel_width, settings, summary
+            task=how.task,
+            shards=shards,
+            items=Items(catalogue, labels, item_kernel.rows(catalogue.ids), tagged),
+            scale=scale,
+            totals=totals,
+            user_encoding=user_encoding,
+            item_encoding=item_encoding,
+            tag_encoding=tags,
+            user_kernel_width=user_kernel.root.shape[1],
+            settings=settings,
+            summary=summary,
+            clock=clock,
+            goal=goal,
+            holdout=how.validation.holdout,
         )
 
 
 @contextmanager
 def _cleaned(
-    tables: Shards[ShardTables], schemas: Schemas, kernel: KernelRoot
+    tables: Shards[ShardTables], schemas: Schemas, kernel: KernelRoot, goal: list[str]
 ) -> Iterator[tuple[Shards[CleanShard], Profile]]:
-    """No shard alone can tell that the scale has two values, so one that merging gave a third is cleaned again."""
     with tables.map(clean_shard, schemas).cached() as cleaned:
-        profile = cleaned.reduce(merge_profiles, profile_shard, kernel.vocabulary)
-        values, repeats = sorted(profile.unmerged), schemas.ratings.repeats
-        gained_level = len(values) == 2 and not np.isin(profile.distinct, np.array(values, np.float32)).all()
-        if not gained_level or repeats.duplicates == "mean":
+        profile = cleaned.reduce(merge_profiles, profile_shard, schemas, kernel.vocabulary, goal)
+        if (better := _with_what_all_shards_show(schemas, profile)) == schemas:
             yield cleaned, profile
             return
-    ratings = replace(schemas.ratings, repeats=replace(repeats, two_values=(values[0], values[1])))
-    with tables.map(clean_shard, replace(schemas, ratings=ratings)).cached() as cleaned:
-        yield cleaned, cleaned.reduce(merge_profiles, profile_shard, kernel.vocabulary)
+    with tables.map(clean_shard, better).cached() as cleaned:
+        yield cleaned, cleaned.reduce(merge_profiles, profile_shard, better, kernel.vocabulary, goal)
+
+
+def _with_what_all_shards_show(schemas: Schemas, profile: Profile) -> Schemas:
+    """No shard alone can tell that the scale has two values, and some cannot tell which part of a date is the day."""
+    for role in profile.time_faults:
+        if len(orders := profile.day_orders[role]) == 1:
+            schemas = replace(schemas, **{role: replace(getattr(schemas, role), day_first=min(orders))})
+    values = sorted(profile.unmerged)
+    gained_level = len(values) == 2 and not np.isin(profile.distinct, np.array(values, np.float32)).all()
+    if not schemas.ratings or not gained_level or schemas.ratings.repeats.duplicates == "mean":
+        return schemas
+    repeats = replace(schemas.ratings.repeats, two_values=(values[0], values[1]))
+    return replace(schemas, ratings=replace(schemas.ratings, repeats=repeats))
 
 
 def _indexed(cleaned: Shards[CleanShard], how: Indexing) -> tuple[Shards[UserShard], Totals]:
     shards = cleaned.map(index_shard, how).cached()
     try:
-        return shards, shards.aggregate(shard_totals, hash_ids(how.catalogue.ids))
+        return shards, shards.aggregate(shard_totals, how.catalogue.hashes)
     except BaseException:
         shards.release()
         raise

@@ -3,29 +3,65 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sparkcf.data.columns import ColumnNames, select_events
 from sparkcf.data.inputs import Inputs
+from sparkcf.data.limits import MOST_EVENTS_PER_USER
+from sparkcf.data.options import Table
+from sparkcf.data.summary import EventSummary
 
 
 def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
-    names, ratings = inputs.resolved_names, inputs.ratings
-    columns = f'user "{names.user}", item "{names.item}", rating "{names.rating}"'
-    lines = [
-        f"Ratings: {ratings.name} ({ratings.how}): {columns}" + (f', time "{names.time}"' if names.time else ""),
-        f"  {summary['ratings']:,} ratings by {summary['raters']:,} users of {summary['rated_items']:,} items; "
-        f"scale {summary['scale']}",
-        f"  {summary['dropped']:,} rows dropped for a missing id or rating; "
-        f"{summary['repeats']:,} repeated ratings merged",
-        f"  {summary['validation_ratings']:,} held out for validation; {summary['shards']} shards",
-    ]
+    lines = []
+    if inputs.ratings:
+        lines += [
+            _heading(inputs.ratings, inputs.resolved_names),
+            f"  {summary['ratings']:,} ratings by {summary['raters']:,} users of {summary['rated_items']:,} items; "
+            f"scale {summary['scale']}",
+            f"  {summary['dropped']:,} rows dropped for a missing id or rating; "
+            f"{summary['repeats']:,} repeated ratings merged",
+            f"  {summary['validation_ratings']:,} held out for validation; {summary['shards']} shards",
+        ]
+    if inputs.events:
+        alone = (
+            f" of {summary['rated_items']:,} items, {summary['repeats']:,} of them repeats; {summary['shards']} shards"
+        )
+        lines.append(_heading(inputs.events, select_events(inputs.events, inputs.event_names)[1]))
+        lines += _events(summary["events"], "" if inputs.ratings else alone)
+    if summary["time"]:
+        lines.append(f"Time: {summary['time']}; {summary['untimed']:,} rows have none, or one far from all the others")
+    lines.append(f"Holdout for lists: {summary['holdout']}")
     sides = (("user", inputs.users, "raters"), ("item", inputs.items, "rated_items"))
     for side, table, rated in sides:
         if table:
             lines.append(
                 f"{side.title()}s: {table.name} ({table.how}): describes {summary[f'{rated}_described']:,} of the "
-                f"{summary[rated]:,} {side}s with ratings; {summary[f'{side}s'] - summary[rated]:,} more have none"
+                f"{summary[rated]:,} {side}s with {inputs.task.name}; "
+                f"{summary[f'{side}s'] - summary[rated]:,} more have none"
             )
             lines += [f"  {column}: {note}" for column, note in summary[f"{side}_attributes"].items()]
     for side, kernel in (("User", inputs.user_kernel), ("Item", inputs.item_kernel)):
         if kernel:
             lines.append(f"{side} kernel: {kernel.name} ({kernel.how})")
     return "\n".join(lines)
+
+
+def _heading(table: Table, names: ColumnNames) -> str:
+    columns = ", ".join(f'{meaning} "{name}"' for meaning, name in names.named().items())
+    return f"{table.role.title()}: {table.name} ({table.how}): {columns}"
+
+
+def _events(events: EventSummary, more: str) -> list[str]:
+    lines = [
+        f"  {events['events']:,} events by {events['users']:,} users{more}",
+        f"  left out: {events['guests']:,} rows of guests (no user), {events['returns']:,} returns (an amount of 0 or "
+        f"less), {events['dropped']:,} with no item",
+    ]
+    if events["capped_users"]:
+        lines.append(
+            f"  capped: {events['capped_users']:,} users have over {MOST_EVENTS_PER_USER:,} events, "
+            f"and {events['capped_events']:,} of their older repeats are left out"
+        )
+    if events["kinds"]:
+        kinds = ", ".join(f"{name or '(blank)'} {count:,}" for name, count in events["kinds"].items())
+        lines.append(f"  kinds: {kinds}; goal: {', '.join(events['goal']) or 'any'}")
+    return lines

@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from sparkcf.core.setting_groups import DataSettings
-from sparkcf.core.task import RepeatPolicy
+from sparkcf.core.task import EVENTS, RATINGS, RepeatPolicy, Task
 from sparkcf.data.attributes import AttributeSchema
-from sparkcf.data.columns import ColumnNames, select_attributes, select_kernel, select_ratings, squeeze
+from sparkcf.data.columns import ColumnNames, select_attributes, select_events, select_kernel, select_ratings, squeeze
 from sparkcf.data.dataset import Dataset, open_dataset
+from sparkcf.data.events import EventSchema
 from sparkcf.data.kernels import NO_KERNEL, KernelRoot, kernel_root
 from sparkcf.data.limits import MOST_RATINGS_PER_SHARD
 from sparkcf.data.options import Table
@@ -26,41 +29,82 @@ _RATINGS_PER_SHARD = 2_000_000
 
 @dataclass(frozen=True)
 class Inputs:
-    ratings: Table
+    """Models learn from the ratings if there are any, and otherwise from the events."""
+
+    ratings: Table | None = None
     users: Table | None = None
     items: Table | None = None
     user_kernel: Table | None = None
     item_kernel: Table | None = None
+    events: Table | None = None
     names: ColumnNames = field(default_factory=ColumnNames)
 
     @property
+    def main(self) -> Table:
+        if not (table := self.ratings or self.events):
+            raise InputError("there is nothing to learn from. Give ratings, events or both.")
+        return table
+
+    @property
+    def task(self) -> Task:
+        return RATINGS if self.ratings else EVENTS
+
+    @property
     def spark(self) -> SparkSession:
-        return self.ratings.frame.sparkSession
+        return self.main.frame.sparkSession
 
     @cached_property
     def resolved_names(self) -> ColumnNames:
-        return select_ratings(self.ratings, self.names)[1]
+        """Of the main table."""
+        return (select_ratings if self.ratings else select_events)(self.main, self.names)[1]
+
+    @cached_property
+    def event_names(self) -> ColumnNames:
+        """To look for. Beside ratings, events may use those columns' names or the usual ones."""
+        if not (self.ratings and self.events):
+            return self.names
+        for meaning in ("event", "amount"):
+            if getattr(self.names, meaning):
+                self.names.require(self.events, meaning)
+        return replace(self.resolved_names, event=self.names.event, amount=self.names.amount, binding=False)
+
+    def columns(self) -> dict[str, tuple[str, str]]:
+        """Each meaning's column and its type."""
+        tables = [(self.main, self.resolved_names)]
+        tables += [(self.events, select_events(self.events, self.event_names)[1])] if self.events else []
+        return {
+            meaning: (name, table.frame.schema[name].dataType.simpleString())
+            for table, names in reversed(tables)
+            for meaning, name in names.named().items()
+        }
 
     @contextmanager
     def dataset(self, settings: DataSettings) -> Iterator[Dataset]:
-        frames = {}
-        frames["ratings"], rating_schema = rating_rows(self.ratings, self.names, settings.duplicates)
-        attribute_schemas = {}
+        frames, rows = {}, 0
+        schemas: dict[str, Any] = {}
+        if self.ratings:
+            frames["ratings"], schemas["ratings"] = rating_rows(self.ratings, self.names, settings.duplicates)
+            rows += frames["ratings"].count()
+        if self.events:
+            frames["events"], schema = event_rows(self.events, self.event_names)
+            logged = select_events(self.events, self.event_names)[0]
+            everyone, known = logged.agg(F.count(F.lit(1)), F.count("user")).collect()[0]
+            schemas["events"], rows = replace(schema, guests=everyone - known), rows + known
         for table in filter(None, (self.users, self.items)):
-            frames[table.role], attribute_schemas[table.role] = attribute_rows(table, self.resolved_names)
-        count = shard_count(frames["ratings"].count(), settings.shards)
+            frames[table.role], schemas[table.role] = attribute_rows(table, self.resolved_names)
+        count = shard_count(rows, settings.shards)
         kernels = [
             _root(table, self.resolved_names, count, settings.seed) for table in (self.user_kernel, self.item_kernel)
         ]
         tables = SparkRunner(self.spark).shard(frames, count)
-        with open_dataset(tables, Schemas(rating_schema, **attribute_schemas), settings, *kernels) as dataset:
+        with open_dataset(tables, Schemas(**schemas), settings, *kernels) as dataset:
             yield dataset
 
 
 def shard_count(ratings: int, given: int | None) -> int:
     """From the data and never the cluster, so that a run gives the same model anywhere."""
     if given and ratings > given * MOST_RATINGS_PER_SHARD:
-        raise InputError(f"--shards {given} puts over {MOST_RATINGS_PER_SHARD:,} ratings in a shard. Use more.")
+        raise InputError(f"--shards {given} puts over {MOST_RATINGS_PER_SHARD:,} rows in a shard. Use more.")
     return given or 2 ** math.ceil(math.log2(max(2, ratings / _RATINGS_PER_SHARD)))
 
 
@@ -73,6 +117,13 @@ def rating_rows(table: Table, names: ColumnNames, duplicates: str | None) -> tup
     return frame, RatingSchema(
         table.name, table.role, table.options.day_first, str(resolved.rating), RepeatPolicy(duplicates)
     )
+
+
+def event_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, EventSchema]:
+    """Without the guests."""
+    frame, resolved = select_events(table, names)
+    schema = EventSchema(table.name, table.role, table.options.day_first, resolved.event, resolved.amount)
+    return frame.where(F.col("user").isNotNull()), schema
 
 
 def attribute_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, AttributeSchema]:

@@ -3,6 +3,9 @@
 MOST_ITEMS = 5_000_000
 MOST_LABEL_UNITS = 4_000  # per attribute table, after encoding
 MOST_KERNEL_IDS = 1_000_000
+MOST_TAGS = 20_000  # of all the items' attributes together, for the ranker
+MOST_EVENTS_PER_USER = 10_000  # beyond these, only the latest event of each item is kept
+MOST_KINDS = 250
 MOST_TOP_K = 10_000
 MOST_RATINGS_PER_SHARD = 100_000_000
 LARGEST_RATING = 1e15

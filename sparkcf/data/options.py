@@ -8,7 +8,19 @@ from pyspark.sql import DataFrame
 
 from sparkcf.errors import InputError, unknown_name
 
-ROLES = ("ratings", "users", "items", "user_kernel", "item_kernel", "pairs", "test", "for_users", "allow", "deny")
+ROLES = (
+    "ratings",
+    "events",
+    "users",
+    "items",
+    "user_kernel",
+    "item_kernel",
+    "pairs",
+    "test",
+    "for_users",
+    "allow",
+    "deny",
+)
 
 
 @dataclass(frozen=True)

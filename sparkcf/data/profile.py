@@ -10,8 +10,12 @@ from sparkcf.core.arrays import Floats, Strings
 from sparkcf.core.scale import MOST_LEVELS, extremes
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.data.attributes import AttributeSchema, clean_attributes, sample
+from sparkcf.data.cells import TableSchema
+from sparkcf.data.events import EventSchema, clean_events
 from sparkcf.data.limits import MOST_ITEMS
-from sparkcf.data.ratings import CleanRows, RatingSchema, clean_ratings
+from sparkcf.data.ratings import RatingSchema, clean_ratings
+from sparkcf.data.rows import CleanRows
+from sparkcf.data.timeline import Timeline
 from sparkcf.engine.shard_tables import ShardTables
 from sparkcf.engine.sums import add
 from sparkcf.errors import InputError
@@ -19,20 +23,29 @@ from sparkcf.errors import InputError
 
 @dataclass(frozen=True)
 class Schemas:
-    ratings: RatingSchema
+    ratings: RatingSchema | None = None
     users: AttributeSchema | None = None
     items: AttributeSchema | None = None
+    events: EventSchema | None = None
+
+    @property
+    def main(self) -> TableSchema:
+        """Of the table that models learn from."""
+        return self.ratings or self.events or TableSchema()
 
 
 @dataclass(frozen=True)
 class CleanShard:
     index: int
-    rows: CleanRows
+    ratings: CleanRows
+    events: CleanRows
     users: pd.DataFrame
     items: pd.DataFrame
 
 
 class RowCounts(NamedTuple):
+    """Of the table that models learn from."""
+
     ratings: int
     dropped: int
     repeats: int
@@ -43,14 +56,29 @@ class RowCounts(NamedTuple):
     rating_squares: float
 
 
+class EventCounts(NamedTuple):
+    events: int
+    dropped: int
+    returns: int
+    capped: tuple[int, int]
+    users: int
+    kinds: dict[str, int]
+    amounts: int
+    log_amounts: float
+
+
 @dataclass(frozen=True)
 class Profile:
     counts: RowCounts
+    events: EventCounts
+    timelines: dict[str, Timeline]  # by the table's role, like the next two
+    time_faults: dict[str, str]
+    day_orders: dict[str, set[bool]]
     distinct: Floats  # the lowest few ratings
     unmerged: set[float]
     extremes: pd.Series  # how often each of the lowest and highest ratings occurs
-    time_fault: str | None
-    rated_items: Strings
+    rated_items: Strings  # of the table that models learn from
+    event_items: Strings  # of events beside ratings
     example_raters: list[str]
     users: pd.DataFrame  # a sample of the attribute rows
     items: pd.DataFrame
@@ -60,17 +88,19 @@ def clean_shard(shard: ShardTables, schemas: Schemas) -> CleanShard:
     return CleanShard(
         shard.index,
         clean_ratings(shard.tables.get("ratings"), schemas.ratings),
+        clean_events(shard.tables.get("events"), schemas.events),
         clean_attributes(shard.tables.get("users"), schemas.users),
         clean_attributes(shard.tables.get("items"), schemas.items),
     )
 
 
-def profile_shard(shard: CleanShard, kernel_users: Vocabulary) -> Profile:
-    rows, ratings = shard.rows, shard.rows.interactions.ratings
+def profile_shard(shard: CleanShard, schemas: Schemas, kernel_users: Vocabulary, goal: list[str]) -> Profile:
+    rows, ratings = shard.ratings if schemas.ratings else shard.events, shard.ratings.interactions.ratings
+    tables = {"ratings": shard.ratings, "events": shard.events}
     values = ratings.astype(np.float64)
     require_catalogue_fits(max(len(rows.item_ids), len(shard.items)))
     counts = RowCounts(
-        ratings=len(values),
+        ratings=len(rows.interactions.items),
         dropped=rows.dropped,
         repeats=rows.repeats,
         raters=len(rows.user_ids),
@@ -82,11 +112,15 @@ def profile_shard(shard: CleanShard, kernel_users: Vocabulary) -> Profile:
     by_rating = pd.Series(ratings).value_counts().sort_index()
     return Profile(
         counts,
+        _event_counts(shard.events),
+        {role: Timeline.of(each, goal) for role, each in tables.items()},
+        {role: each.time_fault for role, each in tables.items() if each.time_fault},
+        {role: set() if each.day_first is None else {each.day_first} for role, each in tables.items()},
         by_rating.index.to_numpy(np.float32)[: MOST_LEVELS + 1],
         set(rows.unmerged),
         extremes(by_rating),
-        rows.time_fault,
         rows.item_ids,
+        shard.events.item_ids[: None if schemas.ratings else 0],
         list(rows.user_ids[:1]),
         sample(shard.users),
         shard.items,
@@ -94,16 +128,20 @@ def profile_shard(shard: CleanShard, kernel_users: Vocabulary) -> Profile:
 
 
 def merge_profiles(left: Profile, right: Profile) -> Profile:
-    only_right = right.rated_items[Vocabulary(left.rated_items).numbers(right.rated_items) == UNKNOWN]
-    rated_items, items = np.concatenate([left.rated_items, only_right]), pd.concat([left.items, right.items])
-    require_catalogue_fits(max(len(rated_items), len(items)))
+    rated_items, event_items = _union(left.rated_items, right.rated_items), _union(left.event_items, right.event_items)
+    items = pd.concat([left.items, right.items])
+    require_catalogue_fits(max(len(rated_items), len(event_items), len(items)))
     return Profile(
         add(left.counts, right.counts),
+        add(left.events, right.events),
+        {role: timeline.merged(right.timelines[role]) for role, timeline in left.timelines.items()},
+        right.time_faults | left.time_faults,
+        {role: orders | right.day_orders[role] for role, orders in left.day_orders.items()},
         np.union1d(left.distinct, right.distinct)[: MOST_LEVELS + 1],
         left.unmerged | right.unmerged,
         extremes(left.extremes.add(right.extremes, fill_value=0)),
-        left.time_fault or right.time_fault,
         rated_items,
+        event_items,
         (left.example_raters + right.example_raters)[:1],
         sample(pd.concat([left.users, right.users])),
         items,
@@ -116,3 +154,18 @@ def require_catalogue_fits(items: int) -> None:
             f"the catalogue has more than {MOST_ITEMS:,} items, which is the limit. "
             "Drop rarely rated items, and check that the user and item columns are not swapped."
         )
+
+
+def _union(left: Strings, right: Strings) -> Strings:
+    return np.concatenate([left, right[Vocabulary(left).numbers(right) == UNKNOWN]])
+
+
+def _event_counts(rows: CleanRows) -> EventCounts:
+    events = rows.interactions
+    by_kind = [] if events.kinds is None else np.bincount(events.kinds).tolist()
+    kinds = {name: count for name, count in zip(rows.kinds, by_kind) if count}
+    amounts = np.zeros(0) if events.amounts is None else events.amounts[~np.isnan(events.amounts)]
+    logs = float(np.log(amounts, dtype=np.float64).sum())
+    return EventCounts(
+        len(events.items), rows.dropped, rows.returns, rows.capped, len(events), kinds, len(amounts), logs
+    )

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sparkcf.core.arrays import Ints, Strings
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.task import RATINGS, RepeatPolicy
 from sparkcf.data.cells import TableSchema, parse_numbers, parse_times
+from sparkcf.data.rows import NO_ROWS, CleanRows, sorted_ids
 from sparkcf.engine.shard_tables import factorize
 from sparkcf.errors import InputError
 
@@ -20,26 +20,13 @@ class RatingSchema(TableSchema):
     repeats: RepeatPolicy = field(default_factory=RepeatPolicy)
 
 
-@dataclass(frozen=True)
-class CleanRows:
-    """Interactions among only the users and items that occur, each numbered as their ids' text sorts."""
-
-    user_ids: Strings
-    item_ids: Strings
-    interactions: Interactions
-    dropped: int = 0
-    repeats: int = 0
-    unmerged: tuple[float, ...] = ()  # up to three of the distinct ratings, before repeats were merged
-    time_fault: str | None = None  # why the time column was not read
-
-
-def clean_ratings(table: pa.Table | None, schema: RatingSchema) -> CleanRows:
-    if table is None:
-        return CleanRows(np.array([], object), np.array([], object), Interactions.none(0, 0))
+def clean_ratings(table: pa.Table | None, schema: RatingSchema | None) -> CleanRows:
+    if table is None or schema is None:
+        return NO_ROWS
     ratings = parse_numbers(table["rating"], f'column "{schema.rating_column}" of {schema.table}')
     (users, user_ids), (items, item_ids) = factorize(table["user"]), factorize(table["item"])
     kept = np.flatnonzero(~np.isnan(ratings) & (user_ids != "")[users] & (item_ids != "")[items])
-    (users, user_ids), (items, item_ids) = _sorted_ids(users[kept], user_ids), _sorted_ids(items[kept], item_ids)
+    (users, user_ids), (items, item_ids) = sorted_ids(users[kept], user_ids), sorted_ids(items[kept], item_ids)
     pair = users.astype(np.int64) * len(item_ids) + items
     order = np.argsort(pair)
     pair, users, items, kept = pair[order], users[order], items[order], kept[order]
@@ -51,13 +38,14 @@ def clean_ratings(table: pa.Table | None, schema: RatingSchema) -> CleanRows:
             f'{schema.table} has several ratings of item "{item_ids[items[repeated]]}" by user '
             f'"{user_ids[users[repeated]]}". Remove them, or set duplicates to "latest", "mean" or "max".'
         )
-    arrays, time_fault = {"ratings": ratings[kept]}, None
+    arrays, time_fault, day_first = {"ratings": ratings[kept]}, None, None
     if "time" in table.column_names:
         try:
-            arrays["times"] = parse_times(table["time"], schema)[kept]
+            times, day_first = parse_times(table["time"], schema)
+            arrays["times"] = times[kept]
         except InputError as error:
             if merges and duplicates in (None, "latest"):
-                raise
+                raise InputError(f"{error} To merge repeated ratings without it, --set duplicates=mean.") from None
             time_fault = str(error)
     unmerged = tuple(pd.unique(arrays["ratings"])[:3])
     if merges:
@@ -65,12 +53,4 @@ def clean_ratings(table: pa.Table | None, schema: RatingSchema) -> CleanRows:
     arrays["ratings"] = arrays["ratings"].astype(np.float32)
     interactions = Interactions.of(users, items, (len(user_ids), len(item_ids)), arrays)
     dropped, repeats = table.num_rows - len(pair), len(pair) - len(items)
-    return CleanRows(user_ids, item_ids, interactions, dropped, repeats, unmerged, time_fault)
-
-
-def _sorted_ids(codes: Ints, ids: Strings) -> tuple[Ints, Strings]:
-    used = np.flatnonzero(np.bincount(codes, minlength=len(ids)))
-    order = used[np.argsort(ids[used])]
-    place = np.zeros(len(ids), np.int32)
-    place[order] = np.arange(len(order))
-    return place[codes], ids[order]
+    return CleanRows(user_ids, item_ids, interactions, dropped, repeats, unmerged, time_fault, day_first)

@@ -52,7 +52,12 @@ def find_layout(head: bytes, name: str, role: str, options: TableOptions, id_nam
     else:
         number, separator, names = _kernel_header(lines, separators)
     if number is None:
-        example = {"users": "user_id,age", "items": "item_id,genres", "for_users": "user_id"}
+        example = {
+            "events": "user_id,item_id",
+            "users": "user_id,age",
+            "items": "item_id,genres",
+            "for_users": "user_id",
+        }
         wanted = f"names the id column ({', '.join(id_names[:3])})" if id_names else "is id, id, similarity"
         raise InputError(
             f'{name} has no header: no line near the top {wanted}. It starts "{lines[0][:60]}". '

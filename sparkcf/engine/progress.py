@@ -3,6 +3,9 @@
 import logging
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeAlias
 
 from sparkcf.core.metrics import Metric
@@ -14,12 +17,29 @@ log = logging.getLogger(__name__)
 History: TypeAlias = list[dict[str, float]]
 
 
+_QUIET = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For a fit whose epochs are not the model's own."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
+
+
+def is_quiet() -> bool:
+    return _QUIET.get()
+
+
 class Progress:
     def __init__(self, name: str, most_epochs: int, metric: Metric) -> None:
         self.name, self.most_epochs, self._metric = name, most_epochs, metric
         self.history: History = []
         self._last = time.monotonic()
-        self._bar = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
+        self._bar = sys.stderr.isatty() and log.isEnabledFor(logging.INFO) and not is_quiet()
 
     def epoch(self, validation: float | None, **others: float) -> None:
         now, metric = time.monotonic(), self._metric
@@ -37,7 +57,7 @@ class Progress:
         if self._bar:
             filled = "#" * min(20, 20 * done // self.most_epochs)
             print(f"\x1b[K[{filled:<20}] {line}", end="\r", file=sys.stderr, flush=True)
-        else:
+        elif not is_quiet():
             log.info(line)
 
     def finish(self) -> History:

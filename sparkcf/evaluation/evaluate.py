@@ -1,20 +1,30 @@
-"""A model against a table of test ratings, computed on the executors."""
+"""A model against a table of test ratings or events, computed on the executors."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
 
-from sparkcf.core.arrays import Ints
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.metrics import NDCG
 from sparkcf.core.scale import Scale
-from sparkcf.data.inputs import rating_rows
+from sparkcf.core.task import EVENTS
+from sparkcf.core.users import Users
+from sparkcf.data.events import clean_events
+from sparkcf.data.inputs import event_rows, rating_rows
 from sparkcf.data.options import Table
-from sparkcf.data.ratings import RatingSchema, clean_ratings
+from sparkcf.data.ratings import clean_ratings
+from sparkcf.data.rows import CleanRows
 from sparkcf.engine.shard_tables import ShardTables
 from sparkcf.errors import InputError
-from sparkcf.evaluation.metrics import Outcomes, figures, outcomes
+from sparkcf.evaluation.event_metrics import event_figures, event_outcomes
+from sparkcf.evaluation.metrics import figures, outcomes
+from sparkcf.ranking.recommender import Recommender
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.job import ExecutorJob, Job
 
@@ -23,20 +33,24 @@ log = logging.getLogger(__name__)
 # Fewer test ratings far outside the scale may be a long tail, or stray rows.
 _ANOTHER_SCALE_SHARE = 0.05
 
+T = TypeVar("T")
+_Clean: TypeAlias = Callable[[pa.Table | None], CleanRows]
+_Measure: TypeAlias = Callable[[Recommender, Users, CleanRows, Request, list[int]], T]
+
 
 @dataclass(frozen=True)
 class Evaluation:
-    sums: Outcomes
+    by_group: dict[str, Floats]  # for each metric's key, its sums per group of users
     figures: dict[str, Any]  # what metrics.json holds
 
 
 def evaluate(job: Job, test: Table, request: Request) -> Evaluation:
     """Every test row counts, repeats too. The lists are measured at the request's k, and always at 10."""
+    has_events = job.manifest["data"].get("events") is not None
+    if job.scorer.task is EVENTS or (has_events and not job.names.find(test, "rating")):
+        return _on_events(job, test, request)
     frame, schema = rating_rows(test, job.names, "keep")
-    cutoffs = list(dict.fromkeys([request.top_k, 10]))
-    sums, shown = job.shard({"test": frame}).aggregate(partial(_sums, job.on_executors), schema, request, cutoffs)
-    if sums is None:
-        raise InputError(f"{test.name} is empty: it has no test ratings. Check the job that writes it, or the split.")
+    sums, shown = _summed(job, test, frame, partial(clean_ratings, schema=schema), outcomes, request)
     metrics = figures(sums, shown, job.scorer)
     rows = metrics["rows"]
     _require_same_scale(test, job.scorer.scale, rows, sums.outside_scale, sums.far_from_scale)
@@ -46,7 +60,27 @@ def evaluate(job: Job, test: Table, request: Request) -> Evaluation:
         )
     if sums.dropped:
         log.warning(f"{sums.dropped:,} rows of {test.name} lack a user, an item or a rating, and were left out.")
-    return Evaluation(sums, metrics)
+    return Evaluation(sums.by_group, metrics)
+
+
+def _on_events(job: Job, test: Table, request: Request) -> Evaluation:
+    frame, schema = event_rows(test, job.names)
+    sums, shown = _summed(job, test, frame.drop("time"), partial(clean_events, schema=schema), event_outcomes, request)
+    if sums.judged is sums.newcomers:
+        log.warning(f"no user with a history has anything to find in {test.name}, so only newcomers are judged.")
+    return Evaluation({NDCG.key: sums.judged.by_group}, event_figures(sums, shown, job.scorer))
+
+
+def _summed(
+    job: Job, test: Table, frame: DataFrame, clean: _Clean, measure: _Measure[T], request: Request
+) -> tuple[T, Ints]:
+    """The second is how many of everyone's lists hold each item."""
+    sums, shown = job.shard({"test": frame}).aggregate(partial(_sums, job.on_executors, clean, measure), request)
+    if sums is None:
+        raise InputError(
+            f"{test.name} is empty: it has no test {job.scorer.task.name}. Check the job that writes it, or the split."
+        )
+    return sums, shown
 
 
 def _require_same_scale(test: Table, scale: Scale, rows: int, outside: int, far: int) -> None:
@@ -58,13 +92,12 @@ def _require_same_scale(test: Table, scale: Scale, rows: int, outside: int, far:
 
 
 def _sums(
-    job: ExecutorJob, shard: ShardTables, schema: RatingSchema, request: Request, cutoffs: list[int]
-) -> tuple[Outcomes | None, Ints]:
-    """The second is how many of everyone's lists hold each item."""
-    test, recommender = clean_ratings(shard.tables.get("test"), schema), job.recommender
+    job: ExecutorJob, clean: _Clean, measure: _Measure[T], shard: ShardTables, request: Request
+) -> tuple[T | None, Ints]:
+    test, recommender = clean(shard.tables.get("test")), job.recommender
     listed = recommender.top_items(job.users(shard.tables), request).items
     shown = np.bincount(listed, minlength=len(recommender.scorer.catalogue))
     if not len(test.user_ids):
         return None, shown
-    users = job.users(shard.tables, test.user_ids)
-    return outcomes(recommender, users, test, replace(request, top_k=max(cutoffs)), cutoffs), shown
+    users, cutoffs = job.users(shard.tables, test.user_ids), list(dict.fromkeys([request.top_k, 10]))
+    return measure(recommender, users, test, replace(request, top_k=max(cutoffs)), cutoffs), shown

@@ -10,7 +10,7 @@ from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.metrics import NDCG, RMSE, curve_areas, list_metrics
 from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import Vocabulary, hash_ids
-from sparkcf.data.ratings import CleanRows
+from sparkcf.data.rows import CleanRows
 from sparkcf.models.scorer import BASES, Scorer
 from sparkcf.ranking.recommender import Recommender
 from sparkcf.ranking.request import Request
@@ -43,10 +43,10 @@ def outcomes(recommender: Recommender, users: Users, test: CleanRows, request: R
     scorer, pairs, scale = recommender.scorer, test.interactions, recommender.scorer.scale
     rows, items, ratings = pairs.rows, scorer.catalogue.numbers(test.item_ids)[pairs.items], pairs.ratings
     predictions, width = scorer.predict(users, rows, items), np.int64(len(scorer.catalogue) + 1)
-    miss, groups = predictions - ratings, (hash_ids(users.ids) >> np.uint64(32)).astype(np.int64) % USER_GROUPS
+    miss, groups = predictions - ratings, user_groups(users)
     seen = users.interactions.rows.astype(np.int64) * width + users.interactions.items
     good, chance = ratings > request.good_from, scorer.chance_above(users, rows, items, request.good_from)
-    judged, per_user = _list_metrics(recommender, users, test, good, request, cutoffs)
+    judged, per_user = list_metrics_of(recommender, users, test, good, request, cutoffs)
     score_counts = None
     if scale.two_valued:
         bins = np.rint((predictions - scale.low) / (scale.high - scale.low) * _SCORE_BINS).astype(int)
@@ -55,11 +55,11 @@ def outcomes(recommender: Recommender, users: Users, test: CleanRows, request: R
     return Outcomes(
         by_group={
             RMSE.key: _errors(groups[rows], miss, USER_GROUPS),
-            NDCG.key: _sums_by(groups[judged], USER_GROUPS, per_user["ndcg_at_10"]),
+            NDCG.key: sums_by(groups[judged], USER_GROUPS, per_user["ndcg_at_10"]),
         },
         by_basis=_errors(scorer.basis(users, rows, items), miss, len(BASES)),
         by_history=_errors(np.digitize(users.counts, HISTORY_EDGES)[rows], miss, len(HISTORY_EDGES) + 1),
-        calibration=_sums_by(np.minimum(chance * _CALIBRATION_BINS, 9).astype(int), _CALIBRATION_BINS, chance, good),
+        calibration=sums_by(np.minimum(chance * _CALIBRATION_BINS, 9).astype(int), _CALIBRATION_BINS, chance, good),
         lists={name: values.sum() for name, values in per_user.items()},
         in_training=int(np.isin(rows.astype(np.int64) * width + items, seen).sum()),
         dropped=test.dropped,
@@ -71,15 +71,11 @@ def outcomes(recommender: Recommender, users: Users, test: CleanRows, request: R
 
 def figures(sums: Outcomes, shown: Ints, scorer: Scorer) -> dict[str, Any]:
     """What metrics.json holds. `shown` is how many lists hold each item."""
-    judged, counts = sums.by_group[NDCG.key][0].sum(), scorer.item_counts
     metrics = error_figures(sums.by_group[RMSE.key].sum(1))
-    metrics |= {name: float(summed / judged) if judged else None for name, summed in sorted(sums.lists.items())}
+    metrics |= list_figures(sums.lists, sums.by_group[NDCG.key][0].sum(), shown, scorer.item_counts)
     if sums.score_counts is not None:
         metrics |= curve_areas(*sums.score_counts[:, np.unique(sums.score_counts.indices)].toarray())
     return metrics | {
-        "coverage": float(np.mean(shown > 0)),
-        "popularity_bias": float(shown @ counts / max(shown.sum(), 1) / (counts @ counts / counts.sum())),
-        "ranked_users": int(judged),
         "rows_in_training": sums.in_training,
         "rows_dropped": sums.dropped,
         "by_basis": _labelled(BASES, sums.by_basis),
@@ -92,7 +88,7 @@ def figures(sums: Outcomes, shown: Ints, scorer: Scorer) -> dict[str, Any]:
     }
 
 
-def _list_metrics(
+def list_metrics_of(
     recommender: Recommender, users: Users, test: CleanRows, good: Bools, request: Request, cutoffs: list[int]
 ) -> tuple[Ints, dict[str, Floats]]:
     """The users who have something to find, and each metric for each of them."""
@@ -109,13 +105,25 @@ def _list_metrics(
     }
 
 
-def _sums_by(groups: Ints, count: int, *values: Floats) -> Floats:
+def list_figures(sums: dict[str, float], judged: float, shown: Ints, counts: Floats) -> dict[str, Any]:
+    return {name: float(summed / judged) if judged else None for name, summed in sorted(sums.items())} | {
+        "coverage": float(np.mean(shown > 0)),
+        "popularity_bias": float(shown @ counts / max(shown.sum(), 1) / (counts @ counts / counts.sum())),
+        "ranked_users": int(judged),
+    }
+
+
+def user_groups(users: Users) -> Ints:
+    return (hash_ids(users.ids) >> np.uint64(32)).astype(np.int64) % USER_GROUPS
+
+
+def sums_by(groups: Ints, count: int, *values: Floats) -> Floats:
     """A row of counts, then a row of sums for each of the values."""
     return np.array([np.bincount(groups, each, count) for each in (None, *values)], np.float64)
 
 
 def _errors(groups: Ints, miss: Floats, count: int) -> Floats:
-    return _sums_by(groups, count, miss**2, np.abs(miss))
+    return sums_by(groups, count, miss**2, np.abs(miss))
 
 
 def error_figures(sums: Floats) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Splitting ratings into training and test rows, before anything is learnt from them."""
+"""Splitting ratings or events into training and test rows, before anything is learnt from them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.data.cells import TableSchema, parse_times
-from sparkcf.data.columns import column, id_column, select_ratings
+from sparkcf.data.columns import ColumnNames, column, id_column, select_events, select_ratings
 from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import Table
 from sparkcf.engine.shard_tables import joined
@@ -18,45 +18,68 @@ from sparkcf.errors import InputError
 SPLITS = ("random", "kfold", "time", "new-users", "new-items")
 
 
+def usual_split(inputs: Inputs) -> str:
+    """Lists are made for the future, so a log is judged on it."""
+    return "time" if not inputs.ratings and inputs.resolved_names.time else "random"
+
+
 def split(inputs: Inputs, how: str, share: float, folds: int, seed: int) -> list[tuple[Inputs, Table]]:
-    """(training inputs, test table) for each fold. Hashing keeps a pair's repeats on one side."""
+    """(training inputs, test table) for each fold. Events beside ratings are cut alike, to give no test row away."""
     if not 0 < share < 1 or not 2 <= folds <= 20:
         raise InputError("--test-share must lie between 0 and 1, and --folds from 2 to 20.")
-    table, names = inputs.ratings, inputs.resolved_names
+    selected = [(inputs.ratings, *select_ratings(inputs.ratings, inputs.names))] if inputs.ratings else []
+    selected += [(inputs.events, *select_events(inputs.events, inputs.event_names))] if inputs.events else []
     if how == "time":
-        table, masks = _by_time(inputs, share)
+        tables = [_timed(*each) for each in selected]
+        cut = _cut(tables[0], selected[0][2], share)
+        masks = [[F.coalesce(column(str(names.time)) > cut, F.lit(False))] for _, _, names in selected]
     else:
-        keys = {"new-users": [names.user], "new-items": [names.item]}.get(how, [names.user, names.item])
-        hashed = F.xxhash64(*(id_column(table, str(key)).cast("string") for key in keys), F.lit(str(seed)))
-        draw = F.pmod(hashed, F.lit(2**40)) / 2**40
-        masks = [F.floor(draw * folds) == fold for fold in range(folds)] if how == "kfold" else [draw < share]
+        tables = [table for table, _, _ in selected]
+        masks = [_by_hash(table, names, how, share, folds, seed) for table, _, names in selected]
+    main = tables[0]
     return [
         (
-            replace(inputs, ratings=replace(table, frame=table.frame.where(~mask))),
-            replace(table, frame=table.frame.where(mask), name=f"the test part of {table.name}"),
+            replace(inputs, **{each.role: _where(each, ~mask) for each, mask in zip(tables, fold)}),  # type: ignore[arg-type]
+            replace(_where(main, fold[0]), name=f"the test part of {main.name}"),
         )
-        for mask in masks
+        for fold in zip(*masks)
     ]
 
 
-def _by_time(inputs: Inputs, share: float) -> tuple[Table, list[Column]]:
-    table = inputs.ratings
-    frame, names = select_ratings(table, inputs.names)
+def _where(table: Table, mask: Column) -> Table:
+    return replace(table, frame=table.frame.where(mask))
+
+
+def _by_hash(table: Table, names: ColumnNames, how: str, share: float, folds: int, seed: int) -> list[Column]:
+    """Hashing keeps a pair's repeats on one side."""
+    keys = {"new-users": [names.user], "new-items": [names.item]}.get(how, [names.user, names.item])
+    hashed = F.xxhash64(*(id_column(table, str(key)).cast("string") for key in keys), F.lit(str(seed)))
+    draw = F.pmod(hashed, F.lit(2**40)) / 2**40
+    return [F.floor(draw * folds) == fold for fold in range(folds)] if how == "kfold" else [draw < share]
+
+
+def _timed(table: Table, frame: DataFrame, names: ColumnNames) -> Table:
+    """With its times as seconds."""
     if not names.time:
         raise InputError(f"--split time needs a time column, and {table.name} has none. Name it with --time-col.")
     schema = ", ".join(f"{name} {'double' if name == 'time' else kind}" for name, kind in frame.dtypes)
-    cells = TableSchema(table.name, day_first=table.options.day_first)
-    timed: DataFrame = frame.mapInArrow(partial(_with_seconds, cells), schema)
-    cuts = timed.approxQuantile("time", [1 - share, 1.0], 1e-4)
+    timed = frame.mapInArrow(
+        partial(_with_seconds, TableSchema(table.name, table.role, table.options.day_first)), schema
+    )
+    return replace(table, frame=timed.toDF(*names.named().values()))
+
+
+def _cut(table: Table, names: ColumnNames, share: float) -> float:
+    times = table.frame.where(column(str(names.user)).isNotNull()).select(column(str(names.time)).alias("time"))
+    cuts = times.approxQuantile("time", [1 - share, 1.0], 1e-4)
     if not cuts or cuts[0] == cuts[1]:
         raise InputError(
             f'column "{names.time}" of {table.name} has too few distinct times to split by. Use --split random.'
         )
-    renamed = timed.toDF(str(names.user), str(names.item), str(names.rating), names.time)
-    return replace(table, frame=renamed), [F.coalesce(column(names.time) > cuts[0], F.lit(False))]
+    return cuts[0]
 
 
 def _with_seconds(cells: TableSchema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for table in joined(batches):
-        seconds = pa.array(parse_times(table["time"], cells), from_pandas=True)
-        yield from table.set_column(3, "time", seconds).to_batches()
+        seconds = pa.array(parse_times(table["time"], cells)[0], from_pandas=True)
+        yield from table.set_column(table.column_names.index("time"), "time", seconds).to_batches()

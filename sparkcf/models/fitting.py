@@ -2,15 +2,15 @@
 
 import logging
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.data.dataset import Dataset
 from sparkcf.models.lineage import Lineage, WarmStart
-from sparkcf.models.predictor import Fit
-from sparkcf.models.registry import entry
-from sparkcf.models.scorer import MEAN_PRIOR, Scorer, is_described
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.predictor import Fit, Predictor
+from sparkcf.models.registry import fit_function
+from sparkcf.models.scorer import MEAN_PRIOR, EventScorer, Scorer, is_described
+from sparkcf.models.statistics import AnyStatistics, Statistics
 
 log = logging.getLogger(__name__)
 
@@ -23,28 +23,34 @@ class Fitted:
 
 
 def fit_model(
-    name: str, dataset: Dataset, statistics: Statistics, settings: ModelSettings, warm: WarmStart | None = None
+    name: str, dataset: Dataset, statistics: AnyStatistics, settings: ModelSettings, warm: WarmStart | None = None
 ) -> Fitted:
     old, new = warm.lineage if warm else None, Lineage.of(dataset, settings)
     if old and (reason := old.reason_to_start_cold(new, type(settings))):
         log.warning(f"{reason}, so this run starts cold.")
         warm = None
-    fit = entry(name).fit(dataset, statistics, settings, warm.weights if warm else None)
+    fit = fit_function(name, dataset.task)(dataset, statistics, settings, warm.weights if warm else None)
     if warm and not fit.resumed:
         reason = fit.cold_because or "the served version's weights do not fit these settings"
         log.warning(f"{reason}, so this run started cold.")
     if old and fit.resumed:
         new = replace(new, drift=old.drift_to(new))
-    return Fitted(_scorer(dataset, fit, statistics), fit, None if fit.warm is None else WarmStart(fit.warm, new))
+    return Fitted(
+        scorer_of(dataset, fit.predictor, fit.validation, statistics),
+        fit,
+        None if fit.warm is None else WarmStart(fit.warm, new),
+    )
 
 
-def _scorer(dataset: Dataset, fit: Fit[Any], statistics: Statistics) -> Scorer:
-    counts, sums = dataset.totals.counts, dataset.totals.sums
-    return Scorer(
+def scorer_of(dataset: Dataset, predictor: Predictor, validation: float | None, statistics: AnyStatistics) -> Scorer:
+    counts, sums, noise, kind = dataset.totals.counts, dataset.totals.sums, 1.0, cast(type[Scorer], EventScorer)
+    if isinstance(statistics, Statistics):
+        noise, kind = max(validation or statistics.biases.noise, 0.1 * dataset.scale.deviation), Scorer
+    return kind(
         dataset.task.name,
-        fit.predictor,
+        predictor,
         dataset.scale,
-        max(fit.validation or statistics.biases.noise, 0.1 * dataset.scale.deviation),
+        noise,
         dataset.items.vocabulary,
         counts,
         (sums + MEAN_PRIOR * dataset.scale.mean) / (counts + MEAN_PRIOR),
@@ -53,4 +59,8 @@ def _scorer(dataset: Dataset, fit: Fit[Any], statistics: Statistics) -> Scorer:
         dataset.item_encoding,
         dataset.user_kernel_width,
         dataset.items.kernel.shape[1],
+        dataset.tag_encoding,
+        dataset.clock,
+        dataset.goal,
+        dataset.totals.seen_counts > 0 if dataset.totals.unrated_counts.any() else None,
     )

@@ -7,22 +7,26 @@ from typing import Any
 import numpy as np
 
 from sparkcf.core.arrays import Floats
+from sparkcf.core.holdout import Holdout
 from sparkcf.core.setting_groups import ModelSettings, all_declared
 from sparkcf.core.settings import as_plain, declaration, declared
 from sparkcf.core.stored import stored
-from sparkcf.data.dataset import Dataset, DataSummary
+from sparkcf.core.task import EVENTS
+from sparkcf.data.dataset import Dataset
+from sparkcf.data.summary import DataSummary
 
 # The share of the ratings that may come or go between cold starts. It is summed over the nights, as the lag is.
 _MOST_DRIFT = 0.12
 
 
-@stored("lineage", "choices ratings drift sketch")
+@stored("lineage", "choices ratings drift sketch holdout")
 @dataclass(frozen=True)
 class Lineage:
     choices: dict[str, Any]  # settings, and which attributes and kernels there were
     ratings: int
     drift: float = 0.0
     sketch: Floats | None = None
+    holdout: Holdout | None = None  # of events
 
     @classmethod
     def recorded(cls, settings: Mapping[str, Any], summary: DataSummary) -> "Lineage":
@@ -37,7 +41,10 @@ class Lineage:
     @classmethod
     def of(cls, dataset: Dataset, settings: ModelSettings) -> "Lineage":
         kernels = {"user_kernel": dataset.user_kernel_width > 0, "item_kernel": dataset.items.kernel.shape[1] > 0}
-        return replace(cls.recorded(as_plain(settings) | kernels, dataset.summary), sketch=dataset.totals.sketch)
+        recorded = cls.recorded(as_plain(settings) | kernels, dataset.summary)
+        return replace(
+            recorded, sketch=dataset.totals.sketch, holdout=dataset.holdout if dataset.task is EVENTS else None
+        )
 
     def drift_to(self, new: "Lineage") -> float:
         """The share of the ratings that came or went since the last cold start. A changed rating did both."""
@@ -48,6 +55,10 @@ class Lineage:
 
     def reason_to_start_cold(self, new: "Lineage", model: type[ModelSettings]) -> str | None:
         before, now = self.choices, new.choices
+        if (self.holdout is None) != (new.holdout is None):
+            return "one of the two versions learns from ratings and the other from events"
+        if self.holdout and new.holdout and not self.holdout.covers(new.holdout):
+            return "the served version's weights have seen events that are held out now"
         harmless = {
             *all_declared(),
             *(name for name, each in declared(model).items() if not declaration(each).moves_weights),
@@ -59,7 +70,7 @@ class Lineage:
             return ", ".join(f"{name} changed from {_shown(before[name])} to {_shown(now[name])}" for name in names)
         if (share := self.drift_to(new)) > _MOST_DRIFT:
             return (
-                f"the ratings have changed by {share:.1%} since the last cold start, "
+                f"the {'events' if new.holdout else 'ratings'} have changed by {share:.1%} since the last cold start, "
                 f"and a warm start keeps up with only {_MOST_DRIFT:.0%}"
             )
         return None

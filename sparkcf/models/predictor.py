@@ -19,7 +19,7 @@ W = TypeVar("W")
 class Predictor(ABC):
     """A model's parameters, as a frozen dataclass of arrays.
 
-    Predictions are on the rating scale, and need no clipping: the scorer does that, and handles newcomers.
+    Predictions are on the rating scale, or from 0 to 1 for events. The scorer clips them, and handles newcomers.
     """
 
     @abstractmethod

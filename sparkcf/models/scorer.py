@@ -1,7 +1,7 @@
 """A predictor made safe to serve: an answer for every pair, newcomers included, and what it rests on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ import scipy.sparse as sp
 from scipy.special import expit, logit, ndtr
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Strings
+from sparkcf.core.clock import NO_CLOCK, Clock
+from sparkcf.core.goal import ANY_GOAL, Goal
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.scale import Scale
 from sparkcf.core.stored import stored
@@ -24,12 +26,13 @@ FALLBACK, ATTRIBUTES, RATINGS = range(3)
 MEAN_PRIOR = 3.0
 
 
-@stored(
-    "scorer",
+_STORED = (
     "predictor scale noise catalogue item_counts item_means item_described user_encoding item_encoding "
-    "user_kernel_width item_kernel_width",
-    task="task_name",
+    "user_kernel_width item_kernel_width tag_encoding clock goal item_met"
 )
+
+
+@stored("scorer", _STORED, task="task_name")
 @dataclass(frozen=True)
 class Scorer:
     """Its methods take `UNKNOWN` for an item that is not in the catalogue."""
@@ -46,6 +49,10 @@ class Scorer:
     item_encoding: Encoding
     user_kernel_width: int
     item_kernel_width: int
+    tag_encoding: Encoding = field(default_factory=Encoding)
+    clock: Clock = NO_CLOCK
+    goal: Goal = ANY_GOAL
+    item_met: Bools | None = None  # by a rating or an event, where there are both
 
     @property
     def task(self) -> Task:
@@ -63,6 +70,7 @@ class Scorer:
             item_counts=extended(self.item_counts, len(items)),
             item_means=extended(self.item_means, np.full(len(items), self.scale.mean)),
             item_described=extended(self.item_described, is_described(items)),
+            item_met=None if self.item_met is None else extended(self.item_met, len(items)),
         )
 
     def blank_user(self) -> Users:
@@ -80,7 +88,11 @@ class Scorer:
         return replace(users, states=self.predictor.states(self.informative(users)).astype(np.float32))
 
     def basis(self, users: Users, rows: Ints, items: Ints) -> Ints:
-        return np.minimum(self._user_basis(users)[rows], self._item_basis(items))
+        by_user, by_item = self._user_basis(users), self._item_basis(items)
+        if self.item_met is not None:
+            by_user[np.unique(users.history.rows[self.item_met[users.history.items]])] = RATINGS
+            by_item[self.item_met[items] & (items != UNKNOWN)] = RATINGS
+        return np.minimum(by_user[rows], by_item)
 
     def predict(self, users: Users, rows: Ints, items: Ints) -> Floats:
         """On the rating scale. For a newcomer: the other side's plain mean, plus what its attributes add."""
@@ -176,6 +188,21 @@ class Scorer:
             return plain + (own - usual)
         plain, own, usual = (logit(np.clip(self.reported(each), 1e-6, 1 - 1e-6)) for each in (plain, own, usual))
         return self.scale.low + (self.scale.high - self.scale.low) * expit(plain + (own - usual))
+
+
+@stored("event_scorer", _STORED, task="task_name")
+@dataclass(frozen=True)
+class EventScorer(Scorer):
+    """A prediction is the model's own affinity, for newcomers too, and there is no bad event."""
+
+    def predict(self, users: Users, rows: Ints, items: Ints) -> Floats:
+        return np.clip(self._pairs(users, rows, items).astype(np.float64), *self.task.output_range(self.scale))
+
+    def ceiling(self, users: Users, items: slice) -> Floats:
+        return np.maximum(self.predictor.matrix(users, items), 0) + np.float32(1e-5)
+
+    def chance_above(self, users: Users, rows: Ints, items: Ints, threshold: float) -> Floats:
+        return np.ones(len(rows))
 
 
 def is_described(side: Users | Items) -> Bools:

@@ -16,24 +16,26 @@ class SpectrumSums(NamedTuple):
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Of N = rows^-1/4 S columns^-1/4, where S is 1 wherever there is a pair. N'N is close to V diag(squares) V'."""
+    """Of N = rows^-power S columns^-power, where S is 1 for each pair. N'N is close to V diag(squares) V'."""
 
     vectors: Floats  # V: (items, directions)
     squares: Floats
     counts: Floats
     rater_weights: Floats  # per item, the sum over its users of count^-1/2
+    power: float = 0.25
 
     @classmethod
-    def random(cls, counts: Floats, rank: int, seed: int) -> "Spectrum":
+    def random(cls, counts: Floats, rank: int, seed: int, power: float = 0.25) -> "Spectrum":
         width = min(rank, len(counts))
         start = np.random.default_rng(seed).standard_normal((len(counts), width), np.float32)
         if width == len(counts):  # every direction is kept, so the result is exact
             start = np.eye(width, dtype=np.float32)
-        return cls(start * np.sqrt(counts, dtype=np.float32)[:, None], np.ones(width), counts, np.zeros(len(counts)))
+        start *= np.sqrt(counts, dtype=np.float32)[:, None] if power < 0.5 else counts[:, None] > 0
+        return cls(start, np.ones(width), counts, np.zeros(len(counts)), power)
 
     @property
     def column_scale(self) -> Floats:
-        return np.maximum(self.counts, 1).astype(np.float32)[:, None] ** 0.25
+        return np.maximum(self.counts, 1).astype(np.float32)[:, None] ** self.power
 
     def probe(self) -> Floats:
         return self.vectors / self.column_scale
@@ -51,7 +53,8 @@ class Spectrum:
         )
 
 
-def spectrum_sums(pairs: Interactions, block: Floats) -> SpectrumSums:
-    """S' rows^-1/2 S block, and S' rows^-1/2, for one shard's rows."""
+def spectrum_sums(pairs: Interactions, block: Floats, power: float = 0.25) -> SpectrumSums:
+    """S' rows^-2power S block, and S' rows^-1/2, for one shard's rows."""
     seen, counts = pairs.pattern(), np.maximum(pairs.counts, 1)
-    return SpectrumSums(seen.T @ (counts.astype(np.float32)[:, None] ** -0.5 * (seen @ block)), seen.T @ counts**-0.5)
+    image = counts.astype(np.float32)[:, None] ** (-2 * power) * (seen @ block)
+    return SpectrumSums(seen.T @ image, seen.T @ counts**-0.5)

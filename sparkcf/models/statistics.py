@@ -1,15 +1,20 @@
 """What fits start from: the bias baseline and the spectrum, from the training rows alone and in shared rounds."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats
 from sparkcf.core.scale import Scale
 from sparkcf.core.setting_groups import RankerSettings
+from sparkcf.core.task import EVENTS
 from sparkcf.core.users import UserShard
 from sparkcf.data.dataset import Dataset
 from sparkcf.models.biases import Biases, BiasSums, bias_sums
 from sparkcf.models.spectrum import Spectrum, SpectrumSums, spectrum_sums
+from sparkcf.models.trends import Trends, fit_trends
 from sparkcf.models.validation import judged_ratings
 
 _CHEAP_ROUNDS_BELOW = 5_000_000  # ratings
@@ -21,13 +26,36 @@ class Statistics:
     spectrum: Spectrum
 
 
-def fit_statistics(dataset: Dataset, settings: RankerSettings) -> Statistics:
+@dataclass(frozen=True)
+class EventStatistics:
+    spectrum: Spectrum
+    served_spectrum: Spectrum  # with the held-out rows
+    trends: Trends
+
+
+AnyStatistics: TypeAlias = Statistics | EventStatistics
+
+
+def fit_statistics(dataset: Dataset, settings: RankerSettings) -> AnyStatistics:
+    return (_of_events if dataset.task is EVENTS else rating_statistics)(dataset, settings)
+
+
+def rating_statistics(dataset: Dataset, settings: RankerSettings) -> Statistics:
     counts = dataset.totals.training_counts
-    biases, spectrum = Biases.of_items(dataset), Spectrum.random(counts, settings.exposure_rank, settings.seed)
+    seen_counts = counts + dataset.totals.unrated_counts
+    biases, spectrum = Biases.of_items(dataset), Spectrum.random(seen_counts, settings.exposure_rank, settings.seed)
     for _ in range(settings.exposure_rounds or (7 if counts.sum() < _CHEAP_ROUNDS_BELOW else 3)):
         for_biases, for_spectrum = dataset.shards.aggregate(_round, biases, spectrum.probe(), counts > 0, dataset.scale)
         biases, spectrum = biases.refined(for_biases, dataset), spectrum.refined(for_spectrum)
     return Statistics(biases, spectrum)
+
+
+def served_spectrum(dataset: Dataset, spectrum: Spectrum) -> Spectrum:
+    """The training rows' spectrum, brought up to date with the validation rows."""
+    spectrum = replace(spectrum, counts=dataset.totals.seen_counts)
+    if not dataset.holds_out_much:
+        return spectrum
+    return spectrum.refined(dataset.shards.aggregate(_sums_of_all_rows, spectrum.probe()))
 
 
 def noise_singular_value(dataset: Dataset) -> float:
@@ -39,7 +67,25 @@ def noise_singular_value(dataset: Dataset) -> float:
 def _round(
     shard: UserShard, biases: Biases, block: Floats, trained_items: Bools, scale: Scale
 ) -> tuple[BiasSums, SpectrumSums]:
-    users = shard.training()
-    return bias_sums(users, judged_ratings(shard, trained_items), biases, scale), spectrum_sums(
-        users.interactions, block
-    )
+    users = seen = shard.training()
+    if (history := shard.users.events) is not None:
+        kept = np.isnan(history.ratings)
+        kept[~kept] = ~shard.held_out
+        seen = replace(users, events=history.kept(kept))
+    return bias_sums(users, judged_ratings(shard, trained_items), biases, scale), spectrum_sums(seen.seen, block)
+
+
+def _of_events(dataset: Dataset, settings: RankerSettings) -> EventStatistics:
+    counts = dataset.totals.training_counts
+    spectrum = Spectrum.random(counts, settings.exposure_rank, settings.seed)
+    for _ in range(settings.exposure_rounds or (5 if counts.sum() < _CHEAP_ROUNDS_BELOW else 3)):
+        spectrum = spectrum.refined(dataset.shards.aggregate(_sums_of_training_rows, spectrum.probe()))
+    return EventStatistics(spectrum, served_spectrum(dataset, spectrum), fit_trends(dataset))
+
+
+def _sums_of_training_rows(shard: UserShard, block: Floats) -> SpectrumSums:
+    return spectrum_sums(shard.training().interactions, block)
+
+
+def _sums_of_all_rows(shard: UserShard, block: Floats) -> SpectrumSums:
+    return spectrum_sums(shard.users.seen, block)

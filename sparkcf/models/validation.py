@@ -1,16 +1,19 @@
-"""Errors on the validation slice."""
+"""A model's figure on the validation slice: its error on ratings, or its own lists' nDCG on events."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from sparkcf.core.arrays import Bools, Floats
+from sparkcf.core.arrays import Bools, Floats, Sparse
+from sparkcf.core.batches import chunks
 from sparkcf.core.holdout import RatedPairs, judged_pairs
-from sparkcf.core.metrics import RMSE, squared_error
+from sparkcf.core.metrics import NDCG, RMSE, ndcg_of_hits, squared_error
 from sparkcf.core.scale import Scale
-from sparkcf.core.users import UserShard
+from sparkcf.core.users import Users, UserShard
 from sparkcf.data.dataset import Dataset
 from sparkcf.models.predictor import Predictor
+
+_CELLS_PER_BLOCK = 4_000_000
 
 
 def judged_ratings(shard: UserShard, trained_items: Bools) -> RatedPairs:
@@ -34,3 +37,32 @@ def validate(dataset: Dataset, predictor: Predictor) -> float | None:
 
 def _shard_error(shard: UserShard, predictor: Predictor, trained_items: Bools, scale: Scale) -> Floats:
     return squared_error(*predict_held_out(shard, predictor, trained_items), scale)
+
+
+def judging_users(shard: UserShard) -> tuple[Users, Sparse]:
+    """Of a shard of events: those users' pasts, and what they went on to meet."""
+    rows = np.flatnonzero(shard.wanted.getnnz(1))
+    return shard.training()[rows], shard.wanted[rows]
+
+
+def list_sums(predictor: Predictor, users: Users, wanted: Sparse) -> Floats:
+    """The sums of `NDCG`."""
+    total, count = 0.0, min(10, wanted.shape[1])
+    for part in chunks(len(users), _CELLS_PER_BLOCK // wanted.shape[1] + 1):
+        some = users[part]
+        scores = predictor.matrix(replace(some, states=predictor.states(some)), slice(None))
+        scores[some.interactions.rows, some.interactions.items] = -np.inf
+        best = np.argpartition(scores, -count)[:, -count:]
+        best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), kind="stable"), 1)
+        hits = wanted[part][np.arange(len(some))[:, None], best].toarray() > 0
+        total += ndcg_of_hits(hits, wanted[part].getnnz(1)).sum()
+    return np.array([len(users), total])
+
+
+def validate_lists(dataset: Dataset, predictors: list[Predictor]) -> list[float | None]:
+    return [NDCG.value(sums) for sums in dataset.shards.aggregate(_shard_lists, predictors)]
+
+
+def _shard_lists(shard: UserShard, predictors: list[Predictor]) -> Floats:
+    users, wanted = judging_users(shard)
+    return np.array([list_sums(each, users, wanted) for each in predictors])

@@ -1,18 +1,22 @@
 """How a new version differs from the served one, measured on a bounded sample of their users."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 from pyspark.sql import functions as F
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.holdout import random_pairs, to_find
+from sparkcf.core.interactions import Interactions
 from sparkcf.core.sparse import row_numbers
+from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users
-from sparkcf.core.vocabulary import Vocabulary
+from sparkcf.core.vocabulary import Vocabulary, hash_ids
 from sparkcf.models.scorer import Scorer
 from sparkcf.publishing.readback import require_scored, users_of
+from sparkcf.ranking.judging import ndcg_of_lists
 from sparkcf.ranking.recommender import Recommender
 from sparkcf.ranking.request import Request, UserRules
 from sparkcf.store.version import ModelVersion
@@ -38,6 +42,7 @@ class Comparison:
     judged_ratings: int
     changes: Floats  # today's rating less the served version's, for the pairs that both have
     lists_moved: float | None  # the share of the top 10 that differs
+    leads: tuple[Floats, Floats] | None = None  # for events, `_leads` on the served version's rows and on today's
 
 
 def compare_versions(served: ModelVersion, new: ModelVersion) -> Comparison:
@@ -58,9 +63,17 @@ def compare_on(
     rated = int(old_rated.sum()), int(new_rated.sum())
     items = Overlap(*rated, share=float((to_old >= 0).sum() / min(rated)))
     before, after = old_users[matches[matches >= 0]], new_users[np.flatnonzero(matches >= 0)]
+    served, new = (Recommender(each.scorer, each.exposure) for each in (served, new))
+    moved = _lists_moved(served, before[:_LISTED_USERS], new, after[:_LISTED_USERS], to_old)
+    if EVENTS in (old.task, now.task):
+        leads = (
+            (_leads(served, before, np.arange(len(old.catalogue))), _leads(served, after, to_old))
+            if old.task is now.task
+            else None
+        )
+        return Comparison(users, items, None, 0, np.zeros(0), moved, leads)
     miss = _misses(old, before, after.ratings, to_old)
     error = math.sqrt(np.mean(miss**2)) if len(miss) else None
-    moved = _lists_moved(served, before[:_LISTED_USERS], new, after[:_LISTED_USERS], to_old)
     return Comparison(users, items, error, len(miss), _changes(before.ratings, after.ratings, to_old), moved)
 
 
@@ -89,6 +102,21 @@ def _misses(served: Scorer, users: Users, ratings: Sparse, to_served: Ints) -> F
     return served.predict(users, rows, items) - ratings.data[known]
 
 
+def _leads(served: Recommender, users: Users, to_served: Ints) -> Floats:
+    """Per user, how much better the served exposure finds a hidden fifth of their items than popularity does."""
+    pairs, catalogue = users.interactions[:_WANTED_USERS], served.scorer.catalogue
+    pairs = pairs.kept(to_served[pairs.items] >= 0)
+    pairs = Interactions.ordered(pairs.rows, to_served[pairs.items], (len(pairs), len(catalogue)), pairs.arrays)
+    hidden = random_pairs(
+        np.repeat(hash_ids(users.ids[: len(pairs)]), pairs.counts), catalogue.hashes[pairs.items], 0.2, 0
+    )
+    wanted = to_find(pairs, hidden, hidden, repeats=False)
+    rows = np.flatnonzero(wanted.getnnz(1))
+    pasts = replace(users[rows], interactions=pairs.kept(~hidden)[rows], events=None)
+    lists = (served.top_items(pasts, Request(_TOP_K, each, 0.5)) for each in ("relevance", "popularity"))
+    return np.subtract(*(ndcg_of_lists(each, wanted[rows]) for each in lists))
+
+
 def _changes(before: Sparse, after: Sparse, to_old: Ints) -> Floats:
     width, known = before.shape[1], to_old[after.indices] >= 0
     old_pairs = row_numbers(before.indptr).astype(np.int64) * width + before.indices
@@ -98,7 +126,7 @@ def _changes(before: Sparse, after: Sparse, to_old: Ints) -> Floats:
 
 
 def _lists_moved(old: Recommender, before: Users, now: Recommender, after: Users, to_old: Ints) -> float | None:
-    """Like for like: both by default relevance, over the items that both know and that neither saw the user rate."""
+    """Like for like: both by exposure, over the items that both know and that neither saw the user rate."""
     shared = np.flatnonzero(to_old >= 0)
     if not len(before) or not len(shared):
         return None
@@ -108,7 +136,7 @@ def _lists_moved(old: Recommender, before: Users, now: Recommender, after: Users
 
     def listed(model: Recommender, users: Users, mapping: Sparse, other: Users) -> Sparse:
         request = Request(_TOP_K, "relevance", model.scorer.scale.good_from(None), eligible=mapping.getnnz(0) > 0)
-        lists = model.top_items(users, request, UserRules(denied=other.interactions.pattern() @ mapping))
+        lists = model.top_items(users, request, UserRules(denied=other.seen.pattern() @ mapping))
         return sp.csr_matrix((np.ones(len(lists.rows)), (lists.rows, lists.items)), users.ratings.shape)
 
     old_lists, new_lists = listed(old, before, old_to_new.T, after) @ old_to_new, listed(now, after, old_to_new, before)

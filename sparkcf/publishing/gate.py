@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sparkcf.core.arrays import Floats
+from sparkcf.core.metrics import NDCG
 from sparkcf.core.scale import Scale
 from sparkcf.core.setting_groups import GateSettings
 from sparkcf.core.task import TASKS
@@ -37,7 +38,7 @@ def against_baseline(new: Manifest, served: Manifest | None, settings: GateSetti
         return Check("gate_error", None, "there is no validation figure")
     if not math.isfinite(figure):
         return Check("gate_error", False, "its validation error is not finite")
-    if entry(new["model"]).rank_by == "popularity":
+    if entry(new["model"]).rank_by in ("popularity", "trend"):
         return Check("gate_error", None, f"the lists of {new['model']} do not rest on its predictions")
     limit = 1 + settings.gate_error
     if served and (served["model"], served["task"]) == (new["model"], new["task"]) and all(validation_figures(served)):
@@ -46,22 +47,27 @@ def against_baseline(new: Manifest, served: Manifest | None, settings: GateSetti
         limit *= its_cost / its_baseline if its_cost > limit * its_baseline else 1
     name = TASKS[new["task"]].baseline
     finding = f"its validation {metric.label} is {figure:.4f}, against the {name} baseline's {baseline:.4f}"
-    return Check("gate_error", metric.cost(figure) <= metric.cost(baseline) * limit, finding)
+    # A few hundred users' nDCG is noisy, so only a loss beyond chance counts.
+    chance = (new["ranker"]["margin"] or 0) * math.sqrt(2) if metric is NDCG and new["ranker"] else 0
+    return Check("gate_error", metric.cost(figure + chance) <= metric.cost(baseline) * limit, finding)
 
 
 def against_counts(new: Manifest, served: Manifest, settings: GateSettings) -> Iterator[Check]:
-    now, before = new["data"], served["data"]
+    now, before, rows = new["data"], served["data"], new["task"]
+    if rows != served["task"]:
+        yield Check("gate_shrink", None, f"it learnt from {rows}, and the served version from {served['task']}")
+        return
     verb = "shrank" if now["ratings"] < before["ratings"] else "went"
     yield Check(
         "gate_shrink",
         now["ratings"] >= before["ratings"] * (1 - settings.gate_shrink),
-        f"its data {verb} from {before['ratings']:,} ratings to {now['ratings']:,}",
+        f"its data {verb} from {before['ratings']:,} {rows} to {now['ratings']:,}",
     )
     each_before, each_now = (data["ratings"] / data["raters"] for data in (before, now))
     yield Check(
         "gate_history",
         each_now >= each_before * (1 - settings.gate_history),
-        f"the ratings per user went from {each_before:,.1f} to {each_now:,.1f}",
+        f"the {rows} per user went from {each_before:,.1f} to {each_now:,.1f}",
     )
 
 
@@ -79,8 +85,12 @@ def against_served(
 ) -> Iterator[Check]:
     yield _overlap("users", comparison.users, settings.gate_users)
     yield _overlap("items", comparison.items, settings.gate_items)
-    yield _drift(comparison, scorer.noise, served["data"]["validation_ratings"] or served["data"]["ratings"], settings)
-    yield _changed(comparison.changes, scorer.scale, settings)
+    if comparison.leads:
+        yield _lead(*comparison.leads, settings)
+    elif new["task"] == served["task"]:
+        usual_ratings = served["data"]["validation_ratings"] or served["data"]["ratings"]
+        yield _drift(comparison, scorer.noise, usual_ratings, settings)
+        yield _changed(comparison.changes, scorer.scale, settings)
     if comparison.lists_moved is None:
         yield Check("gate_lists", None, "the two versions share no user with an item left to list")
     elif reason := _reason_to_move(new, served):
@@ -114,6 +124,18 @@ def _drift(comparison: Comparison, usual_error: float, usual_ratings: int, setti
     )
 
 
+def _lead(usual: Floats, today: Floats, settings: GateSettings) -> Check:
+    if min(len(usual), len(today)) < _ENOUGH_PAIRS:
+        return Check("gate_lead", None, "the two versions have too few users in common")
+    chance = 2 * math.sqrt(usual.var() / len(usual) + today.var() / len(today))
+    return Check(
+        "gate_lead",
+        bool(usual.mean() - today.mean() <= max(settings.gate_lead * usual.mean(), chance)),
+        f"the served version's lead over popularity is nDCG {today.mean():+.4f} on today's events, "
+        f"and {usual.mean():+.4f} on its own",
+    )
+
+
 def _changed(changes: Floats, scale: Scale, settings: GateSettings) -> Check:
     if len(changes) < _ENOUGH_PAIRS:
         return Check("gate_changed", None, "the two versions have too few rated pairs in common")
@@ -126,8 +148,10 @@ def _changed(changes: Floats, scale: Scale, settings: GateSettings) -> Check:
 
 
 def _reason_to_move(new: Manifest, served: Manifest) -> str | None:
+    if new["task"] != served["task"] or bool(new["data"].get("events")) != bool(served["data"].get("events")):
+        return "the two versions learnt from other kinds of table"
     if new["data"]["ratings"] > _GROWTH_THAT_MOVES_LISTS * served["data"]["ratings"]:
-        return "the ratings have more than doubled"
+        return f"the {new['task']} have more than doubled"
     if served["data"].get("stray_ratings") and not new["data"].get("stray_ratings"):
         return "the served version had stray ratings"
     if any(new["settings"][name] != served["settings"][name] for name in ("exposure_rank", "exposure_rounds")):

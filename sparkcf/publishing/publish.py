@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 
 from sparkcf.core.setting_groups import GateSettings
+from sparkcf.core.task import RATINGS
 from sparkcf.engine.failures import step
 from sparkcf.errors import InputError
 from sparkcf.models.spectral.losses import LOSSES
@@ -83,7 +84,8 @@ def _checks(folder: ModelFolder, version: str, new: ModelVersion, settings: Gate
             before = manifest
             checks += gate.against_counts(new.manifest, before, settings)
         served = read_version(folder, version)
-        checks.append(gate.against_scale(new.scorer.scale, served.scorer.scale, served.manifest, settings))
+        if new.scorer.task is served.scorer.task is RATINGS:
+            checks.append(gate.against_scale(new.scorer.scale, served.scorer.scale, served.manifest, settings))
         comparison = compare_versions(served, new)
         checks += gate.against_served(comparison, new.manifest, served.manifest, served.scorer, settings)
     except InputError as error:  # a damaged version must not keep its successor out; an outage is no InputError

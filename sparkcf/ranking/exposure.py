@@ -8,11 +8,10 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.stored import stored
-from sparkcf.core.users import Users, UserShard
-from sparkcf.data.dataset import Dataset
+from sparkcf.core.users import Users
 from sparkcf.data.encoding import has_labels
 from sparkcf.models.scorer import Scorer
-from sparkcf.models.spectrum import Spectrum, SpectrumSums, spectrum_sums
+from sparkcf.models.spectrum import Spectrum
 from sparkcf.ranking.ranker import BoundedRanker
 from sparkcf.ranking.request import Request
 
@@ -51,16 +50,19 @@ class ExposureRanker(BoundedRanker):
             popularity=np.concatenate([self.popularity, new[:, -1]]),
         )
 
+    def long_tail_factors(self, items: slice, long_tail: float) -> Floats:
+        return long_tail_factors(self.popularity, items, long_tail)
+
     def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
         """The exposure, which is positive. It is popularity, for a user with no history."""
-        vectors = users.interactions.pattern() @ self.taste
+        vectors = users.seen.pattern() @ self.taste
 
         def exposures(items: slice) -> Floats:
             exposure, popularity = vectors @ self.reach[items].T, self.popularity[items]
             exposure[~vectors.any(1)] = popularity
             np.maximum(exposure, _FLOOR * popularity, out=exposure)
             if request.long_tail:
-                exposure *= (popularity / self.popularity.mean() + np.float32(0.1)) ** np.float32(-request.long_tail)
+                exposure *= self.long_tail_factors(items, request.long_tail)
             return exposure
 
         return exposures
@@ -71,16 +73,10 @@ class ExposureRanker(BoundedRanker):
         return ceilings.astype(np.float64) * scorer.chance_above(users, rows, items, request.good_from)
 
 
-def fit_exposure(dataset: Dataset, spectrum: Spectrum) -> ExposureRanker:
-    """From the training rows' spectrum, brought up to date with the validation rows."""
-    spectrum = replace(spectrum, counts=dataset.totals.counts)
-    if dataset.holds_out_much:
-        spectrum = spectrum.refined(dataset.shards.aggregate(_sums_of_all_rows, spectrum.probe()))
-    return ExposureRanker.of(spectrum, dataset.items.labels, dataset.summary["raters"])
-
-
-def _sums_of_all_rows(shard: UserShard, block: Floats) -> SpectrumSums:
-    return spectrum_sums(shard.users.interactions, block)
+def long_tail_factors(popularity: Floats, items: slice, long_tail: float) -> Floats:
+    if not long_tail:
+        return np.ones((), np.float32)
+    return (popularity[items] / popularity.mean() + np.float32(0.1)) ** np.float32(-long_tail)
 
 
 def _with_constant(labels: Sparse) -> Sparse:

@@ -1,24 +1,49 @@
 """From a dataset to a recommender: the model, and then its ranker."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from sparkcf.core.holdout import Holdout
 from sparkcf.core.setting_groups import Settings
+from sparkcf.core.task import EVENTS
 from sparkcf.data.dataset import Dataset
+from sparkcf.data.timeline import FEWEST_USERS
 from sparkcf.models.fitting import fit_model
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.memory import require_memory
 from sparkcf.models.predictor import Fit
-from sparkcf.models.statistics import Statistics, fit_statistics
-from sparkcf.ranking.exposure import fit_exposure
+from sparkcf.models.registry import entry
+from sparkcf.models.scorer import Scorer
+from sparkcf.models.spectrum import Spectrum
+from sparkcf.models.statistics import AnyStatistics, EventStatistics, fit_statistics, served_spectrum
+from sparkcf.models.trends import EVER, Trends, fit_trends
+from sparkcf.ranking.choice import RankerFindings, choose, findings_of, per_user, report, served_figures
+from sparkcf.ranking.drafts import event_draft, rating_draft
+from sparkcf.ranking.exposure import ExposureRanker
+from sparkcf.ranking.histories import Weighing
+from sparkcf.ranking.judging import Trial, judge_shard
+from sparkcf.ranking.learnt import FIXED_WEIGHTS, MIX, TRENDING, Learnt
 from sparkcf.ranking.recommender import Recommender
+from sparkcf.ranking.request import Request
+from sparkcf.ranking.shortlist import EXPOSURE, MODEL, Signals
+from sparkcf.ranking.signal_fitting import fit_signals, possible_signals
+from sparkcf.ranking.trending import TrendingRanker, fit_peers
+
+log = logging.getLogger(__name__)
+
+Draft = tuple[Scorer, Spectrum]
 
 
 @dataclass(frozen=True)
 class Trained:
     recommender: Recommender
     fit: Fit[Any]
-    baseline: float | None  # the task's baseline on the validation rows
+    validation: float | None  # by the task's metric: of the predictions for ratings, and of the lists for events
+    baseline: float | None  # the task's baseline on the same rows
+    ranker: RankerFindings | None
     warm: WarmStart | None
 
 
@@ -27,11 +52,79 @@ def fit_recommender(
     dataset: Dataset,
     settings: Settings[Any],
     warm: WarmStart | None = None,
-    statistics: Statistics | None = None,
+    statistics: AnyStatistics | None = None,
 ) -> Trained:
-    dataset.scale.good_from(settings.lists.good_rating)  # refused now, not after the training
+    good_from = dataset.task.good_from(dataset.scale, settings.lists.good_rating)  # refused now, not after the training
+    dataset = replace(dataset, goal=replace(dataset.goal, good_from=None if dataset.task is EVENTS else good_from))
     require_memory(name, dataset, settings)
     statistics = statistics or fit_statistics(dataset, settings.ranker)
-    fitted = fit_model(name, dataset, statistics, settings.model, warm)
-    recommender = Recommender(fitted.scorer, fit_exposure(dataset, statistics.spectrum))
-    return Trained(recommender, fitted.fit, statistics.biases.validation, fitted.warm)
+    fitted, rank_by = fit_model(name, dataset, statistics, settings.model, warm), entry(name).rank_by
+    learns, findings = rank_by == "relevance" and settings.ranker.ranker == "learnt", None
+    if isinstance(statistics, EventStatistics):
+        recommender = Recommender(fitted.scorer, _exposure(dataset, statistics.served_spectrum))
+        trends, draft = statistics.trends, event_draft(dataset, fitted, statistics)
+        if learns:
+            recommender, findings = _learn(recommender, dataset, draft, trends)
+        else:
+            findings = _judge(name if rank_by != "relevance" else EXPOSURE, rank_by, dataset, draft, trends)
+            recommender = replace(recommender, trending=TrendingRanker.of(trends.served))
+        return Trained(recommender, fitted.fit, *served_figures(findings), findings, fitted.warm)
+    recommender = Recommender(fitted.scorer, _exposure(dataset, served_spectrum(dataset, statistics.spectrum)))
+    if learns:
+        rated = rating_draft(name, dataset, settings) if dataset.holdout.users >= FEWEST_USERS else None
+        recommender, findings = _learn(recommender, dataset, rated, fit_trends(dataset))
+    elif rank_by == "trend":
+        recommender = replace(recommender, trending=TrendingRanker.of(fit_trends(dataset).served))
+    return Trained(recommender, fitted.fit, fitted.fit.validation, statistics.biases.validation, findings, fitted.warm)
+
+
+def _learn(
+    recommender: Recommender, dataset: Dataset, draft: Draft | None, trends: Trends
+) -> tuple[Recommender, RankerFindings]:
+    holdout, names, summary = dataset.holdout, possible_signals(dataset), dataset.summary
+    has_repeats = dataset.task is EVENTS and summary["repeats"] > 0
+    if dataset.settings.repeats and dataset.task is EVENTS and not has_repeats:
+        log.warning("repeats is true, but no user meets an item twice in these rows, so lists will seldom repeat one.")
+    weighing = Weighing.of(dataset.clock, dataset.goal, has_repeats, dataset.settings.repeats)
+    follows_time, blocks, niche = dataset.clock.dated and holdout.rule in ("period", "none"), [], None
+    if draft and holdout.rule != "none":
+        log.info(f"Building the ranker's signals without the held-out rows: {', '.join(names)}")
+        personal, niche = fit_signals(dataset, names, holdout, draft[1].counts)
+        trial = _trial(dataset, draft, trends, "relevance", Signals(weighing, personal, trends.past, follows_time))
+        blocks = dataset.shards.aggregate(judge_shard, trial)
+        del personal, trial
+    findings, mix = choose(blocks, FIXED_WEIGHTS if summary["events"] else EXPOSURE, holdout.seed)
+    report(findings)
+    signals = None
+    if findings["serves"] in (MIX, FIXED_WEIGHTS):
+        names = [name for name in names if name not in findings["dropped"] and (mix or name != "regression")]
+        personal = fit_signals(dataset, names, Holdout(seed=holdout.seed), dataset.totals.seen_counts, niche)[0]
+        signals = Signals(weighing, personal, trends.served, follows_time, MODEL not in findings["dropped"])
+    learnt = Learnt(findings["serves"], signals, mix)
+    return replace(recommender, trending=fit_peers(dataset, trends.served), learnt=learnt), findings
+
+
+def _judge(shown: str, rank_by: str, dataset: Dataset, draft: Draft, trends: Trends) -> RankerFindings:
+    blocks = dataset.shards.aggregate(judge_shard, _trial(dataset, draft, trends, rank_by, None))
+    return findings_of(shown, per_user(blocks, {rank_by: shown, "trend": TRENDING}))
+
+
+def _trial(dataset: Dataset, draft: Draft, trends: Trends, rank_by: str, signals: Signals | None) -> Trial:
+    holdout, (scorer, spectrum) = dataset.holdout, draft
+    scorer = replace(scorer, clock=holdout.clock_before(dataset.clock))
+    recommender = Recommender(scorer, _exposure(dataset, spectrum), TrendingRanker.of(trends.past))
+    # An item that only the held-out rows name is in the catalogue because of them, and would be a sure hit.
+    known = (trends.past.met[EVER] > 0) | scorer.item_described
+    request = Request(
+        10,
+        rank_by,
+        0.5 if dataset.goal.good_from is None else dataset.goal.good_from,
+        0.0,
+        dataset.settings.repeats,
+        np.asarray(known),
+    )
+    return Trial(recommender, signals, holdout, request, tuple({rank_by: 0, "trend": 0}), dataset.shards.count)
+
+
+def _exposure(dataset: Dataset, spectrum: Spectrum) -> ExposureRanker:
+    return ExposureRanker.of(spectrum, dataset.items.labels, dataset.summary["raters"])

@@ -1,7 +1,7 @@
 """What a ranker is, and the two that need nothing but the model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -9,13 +9,17 @@ from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.request import NO_LISTS, Lists, Request, UserRules
-from sparkcf.ranking.top_k import bar_ineligible, best_per_row, cells_from, item_tiles, leading_cells
+from sparkcf.ranking.top_k import bar_ineligible, best_per_row, cells_from, item_tiles, leading_cells, user_blocks
 
 
 class Ranker(ABC):
+    def user_blocks(self, users: int, items: int) -> Iterator[slice]:
+        """By default, small enough to hold against one tile of items."""
+        return user_blocks(users, items)
+
     @abstractmethod
     def top_items(self, scorer: Scorer, users: Users, request: Request, rules: UserRules) -> Lists:
-        """For a block of users that is small enough to hold against one tile of items."""
+        """For one of `user_blocks`."""
 
 
 class BoundedRanker(Ranker):

@@ -4,30 +4,63 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparkcf.core.arrays import Bools, Ints
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.exposure import ExposureRanker
+from sparkcf.ranking.learnt import TRENDING, Learnt, MixRanker
 from sparkcf.ranking.ranker import PopularityRanker, Ranker, RatingRanker
 from sparkcf.ranking.request import NO_LISTS, NO_RULES, Lists, Request, UserRules
-from sparkcf.ranking.top_k import user_blocks
+from sparkcf.ranking.shortlist import Shortlister
+from sparkcf.ranking.trending import TrendingRanker
 
 
-@stored("recommender", "scorer exposure")
+@stored("recommender", "scorer exposure trending learnt")
 @dataclass(frozen=True)
 class Recommender:
     scorer: Scorer
     exposure: ExposureRanker
+    trending: TrendingRanker | None = None
+    learnt: Learnt | None = None
 
     def with_items(self, items: Items) -> "Recommender":
-        return Recommender(self.scorer.with_items(items), self.exposure.with_items(items.labels))
+        return Recommender(
+            self.scorer.with_items(items),
+            self.exposure.with_items(items.labels),
+            self.trending and self.trending.with_items(len(items)),
+            self.learnt and self.learnt.with_items(items),
+        )
 
     def ranker(self, rank_by: str) -> Ranker:
+        if rank_by == "relevance" and self.learnt and self.learnt.signals:
+            return MixRanker(Shortlister(self.learnt.signals, self.exposure, self.scorer), self.learnt.mix)
+        if self.trending and (
+            rank_by == "trend" or (rank_by == "relevance" and self.learnt and self.learnt.serves == TRENDING)
+        ):
+            return self.trending
         return {"relevance": self.exposure, "rating": RatingRanker(), "popularity": PopularityRanker()}[rank_by]
 
     def top_items(self, users: Users, request: Request, rules: UserRules = NO_RULES) -> Lists:
-        ranker, blocks = self.ranker(request.rank_by), [NO_LISTS]
-        for part in user_blocks(len(users), len(self.scorer.catalogue)):
+        """A learnt ranker lists what is trending for users with no history of items that it knows."""
+        ranker, everyone = self.ranker(request.rank_by), np.arange(len(users))
+        if not (request.rank_by == "relevance" and self.learnt and self.trending):
+            return self._lists(ranker, users, everyone, request, rules)
+        history = users.history
+        known = np.bincount(history.rows, self._informative_items()[history.items], len(users)) > 0
+        groups = (ranker, everyone[known]), (self.trending, everyone[~known])
+        parts = [self._lists(each, users[rows], rows, request, rules[rows]) for each, rows in groups]
+        lists = Lists(*map(np.concatenate, zip(*parts)))
+        order = np.argsort(lists.rows, kind="stable")
+        return Lists(*(each[order] for each in lists))
+
+    def _informative_items(self) -> Bools:
+        scorer = self.scorer
+        return scorer.item_described | (scorer.item_counts > 0 if scorer.item_met is None else scorer.item_met)
+
+    def _lists(self, ranker: Ranker, users: Users, rows: Ints, request: Request, rules: UserRules) -> Lists:
+        blocks = [NO_LISTS]
+        for part in ranker.user_blocks(len(users), len(self.scorer.catalogue)):
             lists = ranker.top_items(self.scorer, users[part], request, rules[part])
-            blocks.append(lists._replace(rows=lists.rows + part.start))
+            blocks.append(lists._replace(rows=rows[lists.rows + part.start]))
         return Lists(*map(np.concatenate, zip(*blocks)))

@@ -11,7 +11,7 @@ from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 @dataclass(frozen=True)
 class Request:
     top_k: int
-    rank_by: str  # relevance, rating or popularity
+    rank_by: str  # relevance, rating, popularity or trend
     good_from: float
     long_tail: float = 0.0
     include_seen: bool = False
@@ -25,7 +25,7 @@ class UserRules:
     allowed: Sparse = None
     denied: Sparse = None
 
-    def __getitem__(self, rows: slice) -> "UserRules":
+    def __getitem__(self, rows: slice | Ints) -> "UserRules":
         return UserRules(*(None if each is None else each[rows] for each in (self.allowed, self.denied)))
 
 

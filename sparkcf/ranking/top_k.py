@@ -29,7 +29,7 @@ def bar_ineligible(scores: Floats, users: Users, tile: slice, request: Request, 
         scores[:, ~request.eligible[tile]] = -np.inf
     if rules.allowed is not None:
         scores[rules.allowed[:, tile].toarray() == 0] = -np.inf
-    barred = [] if request.include_seen else [(users.interactions.rows, users.interactions.items)]
+    barred = [] if request.include_seen else [(users.history.rows, users.history.items)]
     barred += [] if rules.denied is None else [(row_numbers(rules.denied.indptr), rules.denied.indices)]
     for rows, items in barred:
         here = (items >= tile.start) & (items < tile.stop)
@@ -38,11 +38,19 @@ def bar_ineligible(scores: Floats, users: Users, tile: slice, request: Request, 
 
 def best_per_row(rows: Ints, items: Ints, scores: Floats, top_k: int) -> Lists:
     """Ties go to the item that comes first in the catalogue."""
-    order = np.lexsort((items, -scores, rows))
+    order = np.lexsort((items, -scores, rows)) if scores.dtype != np.float32 else _order_by_bits(rows, items, scores)
     rows, items, scores = rows[order], items[order], scores[order]
     ranks = np.arange(len(rows)) - np.searchsorted(rows, rows) + 1
     kept = ranks <= top_k
     return Lists(rows[kept], items[kept], ranks[kept], scores[kept])
+
+
+def _order_by_bits(rows: Ints, items: Ints, scores: Floats) -> Ints:
+    """The same order, several times sooner: a float's bits sort as it does, once a negative one's are flipped."""
+    bits = (scores + np.float32(0)).view(np.int32).astype(np.int64)
+    by_cell = np.argsort(rows.astype(np.int64) << 32 | items, kind="stable")
+    keys = (rows.astype(np.int64) << 33) - np.where(bits < 0, bits ^ (2**31 - 1), bits)
+    return by_cell[np.argsort(keys[by_cell], kind="stable")]
 
 
 def leading_cells(matrix: Floats, count: int) -> tuple[Ints, Ints]:

@@ -64,8 +64,13 @@ class Job:
         count = max(self.manifest["data"]["shards"], min(self.runner.parallelism, 64))
         return self.runner.shard({"stored": self.stored, **self.late, **frames}, count)
 
-    def request(self, top_k: int, rank_by: str | None, overrides: Mapping[str, Any]) -> Request:
-        stored = {name: self.manifest["settings"][name] for name in declared(ListSettings)}
-        settings = build(ListSettings, {**stored, **overrides})
-        good_from = self.scorer.scale.good_from(settings.good_rating)
-        return Request(top_k, rank_by or entry(self.manifest["model"]).rank_by, good_from, settings.long_tail)
+    def request(
+        self, top_k: int, rank_by: str | None, overrides: Mapping[str, Any], include_seen: bool = False
+    ) -> Request:
+        stored = {name: value for name, value in self.manifest["settings"].items() if name in declared(ListSettings)}
+        settings, rank_by = (
+            build(ListSettings, {**stored, **overrides}),
+            rank_by or entry(self.manifest["model"]).rank_by,
+        )
+        good_from = self.scorer.task.good_from(self.scorer.scale, settings.good_rating)
+        return Request(top_k, rank_by, good_from, settings.long_tail, include_seen or settings.repeats)

@@ -1,7 +1,8 @@
-"""Rows that arrive after training: new users, their latest ratings, and new items. The parameters stay as they are."""
+"""Rows that arrive after training: new users, ratings, events and items. The parameters stay as they are."""
 
 import logging
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,18 +11,21 @@ import scipy.sparse as sp
 from pyspark.sql import DataFrame
 
 from sparkcf.core.arrays import Strings
-from sparkcf.core.interactions import Interactions, joined_arrays
+from sparkcf.core.interactions import Interactions
 from sparkcf.core.sparse import rows_or_blank
+from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Items, Users, stacked
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.data.attributes import AttributeSchema, clean_attributes
 from sparkcf.data.columns import ColumnNames
 from sparkcf.data.encoding import Encoding
-from sparkcf.data.inputs import attribute_rows, rating_rows
+from sparkcf.data.events import clean_events
+from sparkcf.data.inputs import attribute_rows, event_rows, rating_rows
 from sparkcf.data.limits import MOST_ITEMS
 from sparkcf.data.options import Table
 from sparkcf.data.profile import Schemas, require_catalogue_fits
-from sparkcf.data.ratings import CleanRows, RatingSchema, clean_ratings
+from sparkcf.data.ratings import clean_ratings
+from sparkcf.data.rows import CleanRows
 from sparkcf.engine.shard_tables import factorize
 from sparkcf.engine.spark_runner import collect
 from sparkcf.errors import InputError
@@ -36,27 +40,34 @@ class LateRows:
     ratings: Table | None = None
     users: Table | None = None
     items: Table | None = None
+    events: Table | None = None
 
     def prepare(
         self, scorer: Scorer, names: ColumnNames, duplicates: str | None
     ) -> tuple[Items | None, dict[str, DataFrame], Schemas]:
         """Any new items, the frames to shard by user, and how to read those."""
-        frames, rating_schema, user_schema = {}, RatingSchema(), None
-        described = clean_attributes(None, None)
+        frames, described = {}, clean_attributes(None, None)
+        schemas: dict[str, Any] = {}
         if self.items:
             frame, item_schema = _attribute_rows(self.items, names, scorer.item_encoding)
             described = clean_attributes(collect(frame.limit(MOST_ITEMS + 1)), item_schema)
-        ids = np.array([], object)
         if self.ratings:
-            frames["ratings"], rating_schema = rating_rows(self.ratings, names, duplicates)
-            if scorer.scale.two_valued:
-                repeats = replace(rating_schema.repeats, two_values=(scorer.scale.low, scorer.scale.high))
-                rating_schema = replace(rating_schema, repeats=repeats)
-            rated = collect(frames["ratings"].select("item").dropna().distinct().limit(MOST_ITEMS + 1))
-            ids = factorize(rated["item"])[1] if rated else ids
+            if scorer.task is EVENTS:
+                raise InputError(f"this model learnt from events alone, so give {self.ratings.name} as --events.")
+            frames["ratings"], schema = rating_rows(self.ratings, names, duplicates)
+            two_values = (scorer.scale.low, scorer.scale.high) if scorer.scale.two_valued else None
+            schemas["ratings"] = replace(schema, repeats=replace(schema.repeats, two_values=two_values))
+        if self.events:
+            frames["events"], schemas["events"] = event_rows(self.events, names)
+        ids = [np.array([], object)]
+        for role, frame in frames.items():
+            if schemas[role].day_first is None:  # one morning's dates cannot show it
+                schemas[role] = replace(schemas[role], day_first=scorer.clock.day_first)
+            met = collect(frame.select("item").dropna().distinct().limit(MOST_ITEMS + 1))
+            ids += [factorize(met["item"])[1]] if met else []
         if self.users:
-            frames["users"], user_schema = _attribute_rows(self.users, names, scorer.user_encoding)
-        return new_items(scorer, described, ids), frames, Schemas(rating_schema, user_schema)
+            frames["users"], schemas["users"] = _attribute_rows(self.users, names, scorer.user_encoding)
+        return new_items(scorer, described, np.concatenate(ids)), frames, Schemas(**schemas)
 
 
 def new_items(scorer: Scorer, described: pd.DataFrame, rated: Strings) -> Items | None:
@@ -65,15 +76,21 @@ def new_items(scorer: Scorer, described: pd.DataFrame, rated: Strings) -> Items 
     if not len(new := np.unique(ids[scorer.catalogue.numbers(ids) == UNKNOWN])):
         return None
     require_catalogue_fits(len(scorer.catalogue) + len(new))
-    labels = rows_or_blank(scorer.item_encoding.encode(described), Vocabulary(described.index.to_numpy()).numbers(new))
-    return Items(Vocabulary(new), labels, np.zeros((len(new), scorer.item_kernel_width), np.float32))
+    rows = Vocabulary(described.index.to_numpy()).numbers(new)
+    labels, tags = (rows_or_blank(each.encode(described), rows) for each in (scorer.item_encoding, scorer.tag_encoding))
+    return Items(Vocabulary(new), labels, np.zeros((len(new), scorer.item_kernel_width), np.float32), tags)
 
 
 def current_users(tables: dict[str, pa.Table], scorer: Scorer, schemas: Schemas, wanted: Strings | None) -> Users:
     """The `wanted` users, or everyone in the shard, with their late rows folded in. Unknown ids are blank."""
     stored, late = from_rows(tables.get("stored"), scorer), clean_ratings(tables.get("ratings"), schemas.ratings)
-    described = clean_attributes(tables.get("users"), schemas.users)
-    changed = Vocabulary(np.union1d(late.user_ids, described.index.to_numpy()))
+    events, described = (
+        clean_events(tables.get("events"), schemas.events),
+        clean_attributes(tables.get("users"), schemas.users),
+    )
+    if events.time_fault:
+        raise InputError(events.time_fault)
+    changed = Vocabulary(np.unique(np.concatenate([late.user_ids, events.user_ids, described.index.to_numpy()])))
     if wanted is None:
         if not len(changed):
             return stored
@@ -83,7 +100,7 @@ def current_users(tables: dict[str, pa.Table], scorer: Scorer, schemas: Schemas,
     rows = np.flatnonzero(changed.numbers(wanted) != UNKNOWN)
     if not len(rows):
         return users
-    updated = _with_late_rows(users[rows], late, scorer)
+    updated = _with_late_rows(users[rows], late, events, scorer)
     numbers = Vocabulary(described.index.to_numpy()).numbers(updated.ids)
     labels = sp.vstack([updated.labels, scorer.user_encoding.encode(described)], "csr")
     updated = replace(updated, labels=labels[np.where(numbers == UNKNOWN, np.arange(len(rows)), len(rows) + numbers)])
@@ -92,20 +109,31 @@ def current_users(tables: dict[str, pa.Table], scorer: Scorer, schemas: Schemas,
     return stacked([users, scorer.with_states(updated)])[order]
 
 
-def _with_late_rows(users: Users, late: CleanRows, scorer: Scorer) -> Users:
-    """A new rating of an item replaces the user's old one."""
-    scale, old, numbers = scorer.scale, users.interactions, Vocabulary(users.ids).numbers(late.user_ids)
-    if (outside := scale.is_far(late.interactions.ratings)).any():
+def _with_late_rows(users: Users, ratings: CleanRows, events: CleanRows, scorer: Scorer) -> Users:
+    """A new rating of an item replaces the user's old one. An event that is stored already counts once."""
+    if (outside := scorer.scale.is_far(ratings.interactions.ratings)).any():
         raise InputError(
-            f"--ratings holds the rating {late.interactions.ratings[outside][0]:g}, but the model was trained on "
-            f"{scale}. Put the new ratings on that scale."
+            f"--ratings holds the rating {ratings.interactions.ratings[outside][0]:g}, but the model was trained on "
+            f"{scorer.scale}. Put the new ratings on that scale."
         )
-    new = late.interactions[np.flatnonzero(numbers != UNKNOWN)]
-    rows = np.concatenate([numbers[numbers != UNKNOWN][new.rows], old.rows])
-    items = np.concatenate([scorer.catalogue.numbers(late.item_ids)[new.items], old.items])
-    _, first = np.unique(rows * old.item_count + items, return_index=True)
-    arrays = {name: values[first] for name, values in joined_arrays([new, old]).items()}
-    return replace(users, interactions=Interactions.of(rows[first], items[first], old.shape, arrays))
+    old, known = users.history, Vocabulary(users.ids)
+    rated, met = (rows.renumbered(known, scorer.catalogue, scorer.goal) for rows in (ratings, events))
+    history = old.kept(np.isnan(old.ratings) | ~np.isin(old.keys, rated.keys))
+    met = met.kept(~_moments(met).isin(_moments(old.kept(np.isnan(old.ratings)))))
+    for new in (rated, met):
+        history = history.beside(_timed(new) if scorer.clock.ordered else new)
+    return scorer.task.with_history(users, history)
+
+
+def _moments(events: Interactions) -> pd.MultiIndex:
+    whole = events.having(["ratings", "times", "kinds"]).arrays
+    return pd.MultiIndex.from_arrays([events.keys, np.nan_to_num(whole["times"]), whole["kinds"]])
+
+
+def _timed(new: Interactions) -> Interactions:
+    """A late row with no time is the latest."""
+    times = np.full(len(new.items), np.nan) if new.times is None else new.times
+    return replace(new, times=np.where(np.isnan(times), np.finfo(np.float32).max, times))
 
 
 def _attribute_rows(table: Table, names: ColumnNames, encoding: Encoding) -> tuple[DataFrame, AttributeSchema]:

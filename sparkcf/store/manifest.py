@@ -4,8 +4,9 @@ from typing import Any, TypedDict, cast
 
 from sparkcf.core.metrics import Metric
 from sparkcf.core.task import TASKS
-from sparkcf.data.dataset import DataSummary
+from sparkcf.data.summary import DataSummary
 from sparkcf.engine.progress import History
+from sparkcf.ranking.choice import RankerFindings
 
 
 class ColumnType(TypedDict):
@@ -47,6 +48,7 @@ class Manifest(_OnceStored):
     seconds: float
     warm_start: bool
     history: History
+    ranker: RankerFindings | None
 
 
 def metric_of(manifest: Manifest) -> Metric:

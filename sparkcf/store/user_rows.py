@@ -9,11 +9,12 @@ import scipy.sparse as sp
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.batches import chunks
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.task import EVENTS, Task
 from sparkcf.core.users import Users, UserShard
 from sparkcf.models.scorer import Scorer
 
-# One value per item of the user's. A column that a model lacks is null or empty in every row.
-_PER_PAIR = {"ratings": "<f4", "times": "<f8"}
+# One value per rating or event of the user's. A column that a model lacks is null or empty in every row.
+_PER_PAIR = {"ratings": "<f4", "times": "<f8", "kinds": "u1", "amounts": "<f4"}
 _ARRAYS = ("items", *_PER_PAIR, "label_units", "label_values", "kernel", "state")
 SCHEMA = "user string, " + ", ".join(f"{name} binary" for name in _ARRAYS)
 _USERS_PER_BATCH = 20_000
@@ -21,14 +22,15 @@ _USERS_PER_BATCH = 20_000
 
 def rows_of_shard(shard: UserShard, scorer: Scorer) -> Iterator[pa.RecordBatch]:
     for part in chunks(len(shard.users), _USERS_PER_BATCH):
-        yield to_rows(scorer.with_states(shard.users[part]))
+        yield to_rows(scorer.with_states(shard.users[part]), scorer.task)
 
 
-def to_rows(users: Users) -> pa.RecordBatch:
-    pairs, labels, absent = users.interactions, users.labels, pa.nulls(len(users), pa.binary())
+def to_rows(users: Users, task: Task) -> pa.RecordBatch:
+    pairs, labels, absent = users.history, users.labels, pa.nulls(len(users), pa.binary())
+    arrays = {name: values for name, values in pairs.arrays.items() if name != "ratings" or task is not EVENTS}
     columns = [pa.array(users.ids, pa.string()), _packed(pairs.items, "<i4", pairs.indptr)]
     for name, dtype in _PER_PAIR.items():
-        columns.append(_packed(pairs.arrays[name], dtype, pairs.indptr) if name in pairs.arrays else absent)
+        columns.append(_packed(arrays[name], dtype, pairs.indptr) if name in arrays else absent)
     columns += [_packed(labels.indices, "<i4", labels.indptr), _packed(labels.data, "<f4", labels.indptr)]
     columns += [_packed(rows, "<f4", np.arange(len(rows) + 1) * rows.shape[1]) for rows in (users.kernel, users.state)]
     return pa.record_batch(columns, ["user", *_ARRAYS])
@@ -45,10 +47,14 @@ def from_rows(table: pa.Table | None, scorer: Scorer) -> Users:
     items, indptr = _unpacked(table["items"], "<i4")
     arrays = {name: _unpacked(table[name], dtype)[0] for name, dtype in _PER_PAIR.items() if name in table.column_names}
     arrays = {name: values for name, values in arrays.items() if len(values) == len(items)}
-    interactions = Interactions(indptr, items, len(scorer.catalogue), **arrays)
+    if "ratings" not in arrays:
+        arrays["ratings"] = np.full(len(items), np.nan, np.float32)
+    history = Interactions(indptr, items, len(scorer.catalogue), **arrays)
     values, width = _unpacked(table["label_values"], "<f4")[0], len(scorer.user_encoding.names)
     labels = sp.csr_matrix((values, *_unpacked(table["label_units"], "<i4")), (len(table), width))
-    return Users(table["user"].to_numpy(), interactions, labels, rows("kernel"), rows("state"))
+    return scorer.task.with_history(
+        Users(table["user"].to_numpy(), history, labels, rows("kernel"), rows("state")), history
+    )
 
 
 def _packed(values: Floats, dtype: str, indptr: Ints) -> pa.Array:

@@ -45,7 +45,7 @@ class Candidate:
     failure: str | None = None
 
     def by_group(self, metric: Metric) -> Floats:
-        return np.sum([fold.sums.by_group[metric.key] for fold in self.folds], 0)
+        return np.sum([fold.by_group[metric.key] for fold in self.folds], 0)
 
 
 def compare(
@@ -54,7 +54,7 @@ def compare(
     """For results.json: a result per candidate, best first. A model that fails is reported, and the others go on."""
     for number, (inputs, test) in enumerate(folds, 1):
         with opened(inputs, shared.data) as dataset:
-            dataset.scale.good_from(shared.lists.good_rating)
+            dataset.task.good_from(dataset.scale, shared.lists.good_rating)
             statistics = fit_statistics(dataset, shared.ranker)
             for candidate in (each for each in candidates if not each.failure):
                 log.info(f"Training {candidate.label}, fold {number} of {len(folds)}")
@@ -91,6 +91,8 @@ def verdict(metric: Metric, results: list[dict[str, Any]]) -> str:
     best = results[0]
     if "failed" in best:
         return "Every model failed."
+    if best[metric.figure] is None:
+        return "No test user has anything left to find, so the models cannot be told apart."
     lead = f"{best['model']} is the most accurate, with {metric.label} {best[metric.figure]:.4f}"
     if best["model"] == best["against"]:
         return f"{lead}."
@@ -108,14 +110,17 @@ def _result(candidate: Candidate, reference: Candidate) -> dict[str, Any]:
     for name, value in result.items():
         if isinstance(value, float):
             result[name] = float(np.mean([fold[name] for fold in folds if fold.get(name) is not None]))
+    measured = candidate.folds[0].by_group
     return {
         "model": candidate.label,
         **result,
-        **error_figures(candidate.by_group(RMSE).sum(1)),
+        **(error_figures(candidate.by_group(RMSE).sum(1)) if RMSE.key in measured else {}),
         "seconds": candidate.seconds,
         "against": reference.label,
         **{
             f"{metric.key}_difference": interval(metric, candidate.by_group(metric), reference.by_group(metric))
+            if metric.key in measured
+            else None
             for metric in (RMSE, NDCG)
         },
         "history": candidate.history,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,12 @@ from sparkcf.core.setting_groups import DataSettings, Settings
 from sparkcf.core.users import Users, stacked
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.data.attributes import AttributeSchema
-from sparkcf.data.dataset import Dataset, DataSummary, open_dataset
+from sparkcf.data.dataset import Dataset, open_dataset
+from sparkcf.data.events import EventSchema
 from sparkcf.data.kernels import NO_KERNEL, KernelRoot, kernel_root
 from sparkcf.data.profile import Schemas
 from sparkcf.data.ratings import RatingSchema
+from sparkcf.data.summary import DataSummary
 from sparkcf.engine.local_runner import LocalRunner
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.registry import entry
@@ -26,18 +28,28 @@ from sparkcf.ranking.fitting import Trained, fit_recommender
 
 @dataclass(frozen=True)
 class Frames:
-    """Columns go by position: user, item and rating; the id and then attributes; id, id and similarity."""
+    """Columns go by position: user, item and rating; the id and then attributes; id, id and similarity.
 
-    ratings: pd.DataFrame
+    After their ids, ratings may have a `timestamp`, and events that, an `event` and a `quantity`.
+    """
+
+    ratings: pd.DataFrame = field(default_factory=pd.DataFrame)
     users: pd.DataFrame | None = None
     items: pd.DataFrame | None = None
     user_kernel: pd.DataFrame | None = None
     item_kernel: pd.DataFrame | None = None
     user_kinds: dict[str, Any] | None = None
+    events: pd.DataFrame | None = None
 
     @contextmanager
     def dataset(self, settings: DataSettings) -> Iterator[Dataset]:
-        tables, schemas = {"ratings": _named(self.ratings, "user", "item", "rating")}, {}
+        tables: dict[str, pa.Table] = {}
+        schemas: dict[str, Any] = {}
+        if len(self.ratings.columns):
+            tables["ratings"], schemas["ratings"] = _rows(self.ratings, "user", "item", "rating"), RatingSchema()
+        if self.events is not None:
+            tables["events"] = _rows(self.events, "user", "item")
+            schemas["events"] = EventSchema(kind_column="event" if "event" in self.events else None)
         for role, frame, kinds in (("users", self.users, self.user_kinds), ("items", self.items, None)):
             if frame is not None:
                 text = frame.apply(lambda column: column.astype(object).map(_as_text))
@@ -45,7 +57,7 @@ class Frames:
                 schemas[role] = AttributeSchema(f"the {role} table", role, overrides=kinds or {})
         kernels = (_root(kernel, settings) for kernel in (self.user_kernel, self.item_kernel))
         shards = LocalRunner().shard(tables, settings.shards or 2)
-        with open_dataset(shards, Schemas(RatingSchema(), **schemas), settings, *kernels) as dataset:
+        with open_dataset(shards, Schemas(**schemas), settings, *kernels) as dataset:
             yield dataset
 
 
@@ -68,7 +80,8 @@ class LocalModel(Trained):
 
 
 def fit_locally(name: str, frames: Frames, warm: WarmStart | None = None, **values: Any) -> LocalModel:
-    settings = Settings.of(entry(name).settings, values)
+    """Experiments on ratings measure predictions, so they learn no ranker unless asked."""
+    settings = Settings.of(entry(name).settings, {"ranker": "learnt" if frames.ratings.empty else "exposure"} | values)
     with frames.dataset(settings.data) as dataset:
         trained = fit_recommender(name, dataset, settings, warm)
         blocks, scorer = [shard.users for shard in dataset.shards.collect()], trained.recommender.scorer
@@ -85,6 +98,12 @@ def _as_text(value: Any) -> str:
 
 def _named(frame: pd.DataFrame, *names: str) -> pa.Table:
     return pa.table({name: frame.iloc[:, place].to_numpy() for place, name in enumerate(names)})
+
+
+def _rows(frame: pd.DataFrame, *names: str) -> pa.Table:
+    optional = {"timestamp": "time", "event": "kind", "quantity": "amount"}
+    present = [name for name in optional if name in frame]
+    return _named(frame[[*frame.columns[: len(names)], *present]], *names, *(optional[name] for name in present))
 
 
 def _root(kernel: pd.DataFrame | None, settings: DataSettings) -> KernelRoot:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from sparkcf.core.metrics import Metric
+from sparkcf.core.metrics import RMSE, Metric
 from sparkcf.engine.progress import History
 
 Plot = tuple[str, str] | None
@@ -33,7 +33,7 @@ def lines(
     return _plot(title, x_label, y_label, draw)
 
 
-def weight_map(title: str, errors: Mapping[tuple[float, float], float]) -> Plot:
+def weight_map(title: str, errors: Mapping[tuple[float, float], float], metric: Metric = RMSE) -> Plot:
     """`errors` is by (eta, zeta). Cells that were not tried stay blank."""
     etas, zetas = (sorted({key[axis] for key in errors}) for axis in (0, 1))
 
@@ -48,7 +48,7 @@ def weight_map(title: str, errors: Mapping[tuple[float, float], float]) -> Plot:
         axes.set_xticks(range(len(etas)), [f"{eta:g}" for eta in etas])
         axes.set_yticks(range(len(zetas)), [f"{zeta:g}" for zeta in zetas])
         for (eta, zeta), error in errors.items():
-            weight = "bold" if error == min(errors.values()) else "normal"
+            weight = "bold" if error == min(errors.values(), key=metric.cost) else "normal"
             axes.text(
                 etas.index(eta), zetas.index(zeta), f"{error:.4f}", ha="center", va="center", size=8, weight=weight
             )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sparkcf.core.metrics import Metric
+from sparkcf.core.metrics import NDCG, Metric
 from sparkcf.evaluation.metrics import HISTORY_LABELS
 from sparkcf.models.registry import entry
 from sparkcf.workflows import plots
@@ -15,10 +15,11 @@ def evaluation_sections(metrics: dict[str, Any]) -> list[Section]:
     breakdowns = [
         Section(
             title,
-            header=[key, "rows", "RMSE", "MAE"],
+            header=[key, *(["users", "nDCG@10"] if metrics["rmse"] is None else ["rows", "RMSE", "MAE"])],
             rows=[[label, *part.values()] for label, part in metrics[name].items()],
         )
-        for name, key, title in (("by_basis", "basis", "By basis"), ("by_history", "ratings", "By length of history"))
+        for name, key, title in (("by_basis", "basis", "By basis"), ("by_history", "items", "By length of history"))
+        if metrics[name]
     ]
     return [Section("Metrics", header=["metric", "value"], rows=overall), *breakdowns]
 
@@ -34,9 +35,11 @@ def comparison_sections(metric: Metric, results: list[dict[str, Any]], data: str
         ]
         for each in finished
     ]
+    if metric is NDCG:  # events have no error to show
+        header, rows = header[:1] + header[4:], [row[:1] + row[4:] for row in rows]
     lengths = [label for label in HISTORY_LABELS if any(label in each["by_history"] for each in finished)]
     by_history = {
-        each["model"]: (lengths, [each["by_history"][label]["rmse"] for label in lengths]) for each in finished
+        each["model"]: (lengths, [each["by_history"][label][metric.figure] for label in lengths]) for each in finished
     }
     calibration = {
         each["model"]: (
@@ -48,14 +51,14 @@ def comparison_sections(metric: Metric, results: list[dict[str, Any]], data: str
     }
     pictures = [
         plots.learning_curves(metric, {each["model"]: each["history"] for each in finished}),
-        plots.lines("Error by length of history", "the user's training ratings", "test RMSE", by_history),
+        plots.lines("By length of history", "the user's training items", f"test {metric.label}", by_history),
         plots.lines(
             "Calibration",
             "predicted chance of a good rating",
             "observed share",
             {"ideal": ([0, 1], [0, 1]), **calibration},
         ),
-    ]
+    ][: 2 if metric is NDCG else 3]
     note = f"{data} Brackets are 95% intervals, by a bootstrap over users. Seconds are for fitting, per fold."
     failures = [[each["model"], each["failed"]] for each in results if "failed" in each]
     return [Section("Results", note, header, rows, pictures)] + [
@@ -81,7 +84,7 @@ def tuning_sections(metric: Metric, best: Trial, trials: list[Trial], data: str)
             for each in worst_first
             if each.validation is not None
         }
-        pictures.append(plots.weight_map(f"Best validation {metric.label} by kernel weight", by_weights))
+        pictures.append(plots.weight_map(f"Best validation {metric.label} by kernel weight", by_weights, metric))
     return [Section("Trials", data, ["trial", *names, f"validation {metric.label}"], rows, pictures)]
 
 

@@ -1,12 +1,12 @@
-"""Searching the settings that matter, one at a time, on validation ratings."""
+"""Searching the settings that matter, one at a time, on validation rows."""
 
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sparkcf.core.metrics import Metric
-from sparkcf.core.setting_groups import Settings
+from sparkcf.core.metrics import NDCG, RMSE, Metric
+from sparkcf.core.setting_groups import ModelSettings, Settings
 from sparkcf.core.settings import Ladder, as_plain, declaration, declared
 from sparkcf.data.dataset import Dataset
 from sparkcf.engine.failures import root_cause
@@ -16,13 +16,13 @@ from sparkcf.errors import InputError
 from sparkcf.models.fitting import fit_model
 from sparkcf.models.memory import require_memory
 from sparkcf.models.registry import entry
-from sparkcf.models.statistics import Statistics, fit_statistics
+from sparkcf.models.statistics import AnyStatistics, fit_statistics
 
 log = logging.getLogger(__name__)
 
 MOST_RATINGS_IN_A_TASK = 2_000_000
 # A change must improve the validation figure by this share, or it is more likely luck than gain.
-_LEAST_GAIN = 3e-4
+_LEAST_GAIN = {RMSE: 3e-4, NDCG: 0.02}
 
 Values = dict[str, float]
 
@@ -41,25 +41,28 @@ class Trial:
         return {"settings": self.settings, metric.validation_key: self.validation, "history": self.history}
 
 
-def tune(name: str, dataset: Dataset, fixed: Mapping[str, Any], budget: int) -> tuple[Trial, list[Trial]]:
-    """The best trial and all of them, the first being the defaults. Settings in `fixed` are not searched."""
+def tune(name: str, dataset: Dataset, fixed: Mapping[str, Any], budget: int) -> tuple[Trial, list[Trial], float | None]:
+    """The best trial; all of them, the defaults first; and the baseline's figure. What is `fixed` is not searched."""
     settings, runner = Settings.of(entry(name).settings, fixed), dataset.shards.runner
     start, steps = _starting_point(name, dataset, settings, fixed), ladders(name)
-    dataset.scale.good_from(settings.lists.good_rating)
+    dataset.task.good_from(dataset.scale, settings.lists.good_rating)
     if not dataset.totals.held_out:
-        raise InputError("tune needs validation ratings, and none were held out. Raise the validation setting.")
+        raise InputError("tune needs validation rows, and none were held out. Raise the validation setting.")
     statistics, metric = fit_statistics(dataset, settings.ranker), dataset.task.metric
+    baseline = fit_model(dataset.task.baseline, dataset, statistics, ModelSettings(epochs=1)).fit.validation
+
+    def in_turn(wave: list[Values]) -> list[Trial]:
+        return [_trial(name, dataset, statistics, fixed, each) for each in wave]
+
     if dataset.summary["ratings"] > MOST_RATINGS_IN_A_TASK or entry(name).needs_spark:
-        return search(
-            start, steps, metric, budget, lambda wave: [_trial(name, dataset, statistics, fixed, each) for each in wave]
-        )
+        return *search(start, steps, metric, budget, in_turn), baseline
     shared = runner.share((replace(dataset, shards=LocalShards(dataset.shards.collect())), statistics))
 
     def one_per_task(wave: list[Values]) -> list[Trial]:
         return runner.run_tasks(lambda values: _trial(name, *shared.value, fixed, values), wave)
 
     try:
-        return search(start, steps, metric, budget, one_per_task)
+        return *search(start, steps, metric, budget, one_per_task), baseline
     finally:
         shared.destroy()
 
@@ -97,7 +100,7 @@ def search(
             )
             values = dict.fromkeys([*below[:1] * ladder.may_drop, *below[-1:], *above[:1]])
             for trial in attempt([{**best.settings, name: value} for value in values]):
-                margin = _LEAST_GAIN / 3 if ladder.may_drop and not trial.settings[name] else -_LEAST_GAIN
+                margin = _LEAST_GAIN[metric] * (1 / 3 if ladder.may_drop and not trial.settings[name] else -1)
                 if metric.cost(trial.validation) < metric.cost(best.validation) * (1 + margin):
                     best = trial
     return best, trials
@@ -115,7 +118,7 @@ def _starting_point(name: str, dataset: Dataset, settings: Settings[Any], fixed:
     return start
 
 
-def _trial(name: str, dataset: Dataset, statistics: Statistics, fixed: Mapping[str, Any], values: Values) -> Trial:
+def _trial(name: str, dataset: Dataset, statistics: AnyStatistics, fixed: Mapping[str, Any], values: Values) -> Trial:
     try:
         settings = Settings.of(entry(name).settings, {**fixed, **values})
         require_memory(name, dataset, settings)
@@ -123,5 +126,5 @@ def _trial(name: str, dataset: Dataset, statistics: Statistics, fixed: Mapping[s
     except Exception as error:
         return Trial(values, failure=root_cause(error))
     if fit.validation is None:
-        return Trial(values, failure="no validation rating has a user and an item with training ratings")
+        return Trial(values, failure="no validation row has a user and an item with training rows")
     return Trial(values, fit.validation, fit.history)

@@ -9,7 +9,7 @@ import sparkcf
 from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import Table
 from sparkcf.evaluation.splits import split
-from tests.support import manifests, saved, table_flags
+from tests.support import QUICK, manifests, saved, table_flags
 
 
 def test_the_metrics_are_those_of_sparks_evaluators(cli, served, shop, spark, tmp_path):
@@ -52,6 +52,7 @@ def test_evaluate_refuses_another_scale_and_counts_coverage_over_every_list(cli,
     assert model.evaluate(test.where("user_id < 3"))["coverage"] == pytest.approx(listed / 150)
 
 
+@pytest.mark.cluster
 def test_compare_keeps_the_others_when_one_model_fails_and_escapes_column_names(cli, shop, tmp_path):
     pd.read_parquet(shop / "ratings").rename(columns={"rating": "<script>"}).to_parquet(tmp_path / "ratings")
     flags = [
@@ -63,6 +64,7 @@ def test_compare_keeps_the_others_when_one_model_fails_and_escapes_column_names(
         "als.epochs=2",
         "--set",
         "als.lambda=0.1",
+        *QUICK[2:],
     ]
     cli("compare", "--models", "spectral", "--ratings", tmp_path / "ratings", *flags, "--output", tmp_path / "out")
     results = {each["model"]: each for each in json.loads((tmp_path / "out/results.json").read_text())}
@@ -94,10 +96,13 @@ def test_a_split_parts_the_rows(how, apart, shop, spark):
         assert len(folds[1][1].frame.toPandas().merge(train)) == len(train)
 
 
+@pytest.mark.cluster
 def test_changing_every_test_rating_changes_no_prediction(shop, spark):
     def predictions(ratings):
         inputs, test = split(Inputs(Table.of(spark.createDataFrame(ratings), "ratings")), "random", 0.2, 2, 0)[0]
-        model = sparkcf.train("spectral", inputs.ratings.frame, epochs=2, certificate_steps=0, exposure_rounds=1)
+        model = sparkcf.train(
+            "spectral", inputs.ratings.frame, epochs=2, certificate_steps=0, exposure_rounds=1, ranker="exposure"
+        )
         return model.predict(test.frame.drop("rating")).toPandas().set_index(["user_id", "item_id"]).sort_index()
 
     ratings = pd.read_parquet(shop / "ratings")
@@ -106,12 +111,22 @@ def test_changing_every_test_rating_changes_no_prediction(shop, spark):
     assert predictions(ratings.assign(rating=ratings["rating"].mask(in_test, 90 - ratings["rating"]))).equals(before)
 
 
+@pytest.mark.cluster
 def test_train_takes_the_file_that_tune_writes(cli, shop, tmp_path):
     flags = ["--set", "epochs=3", "--set", "certificate_steps=0", "--set", "users.attributes.age=[30, 50]"]
     cli("tune", "spectral", *table_flags(shop), "--trials", 4, *flags, "--output", tmp_path / "out")
     results = json.loads((tmp_path / "out/results.json").read_text())
     assert len(results["trials"]) == 4
-    cli("train", "spectral", *table_flags(shop), "--config", tmp_path / "out/best.toml", "--output", tmp_path / "m")
+    cli(
+        "train",
+        "spectral",
+        *table_flags(shop),
+        "--config",
+        tmp_path / "out/best.toml",
+        *QUICK[2:],
+        "--output",
+        tmp_path / "m",
+    )
     manifest = manifests(tmp_path / "m")[0]
     assert results["best"]["settings"].items() <= manifest["settings"].items()
     assert manifest["data"]["user_attributes"]["age"] == "number in 3 bins"

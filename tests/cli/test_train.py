@@ -37,7 +37,7 @@ GOOD = {"user_id": [1, 1, 2, 2], "item_id": [1, 2, 1, 2], "rating": [1.0, 2, 3, 
         ({name: np.zeros(0, int) for name in GOOD}, [], "is empty"),
         ({"rating": ["1", "2", "good", "4"]}, [], '"good", which is not a number'),
         ({"rating": [1, 2, np.inf, 4]}, [], "must be finite"),
-        ({"rating": [1.0] * 4}, [], "need explicit ratings"),
+        ({"rating": [1.0] * 4}, [], "as --events"),
         ({"rating": [1, 2, None, None]}, [], "max_dropped"),
         ({"user_id": [1.5, 1, 2, 2]}, [], "no exact id"),
         ({}, ["--set", "hiden=3"], 'Did you mean "hidden"?'),
@@ -99,6 +99,7 @@ def test_a_kernel_table_lets_interactions_be_predicted_for_a_drug_with_none(cli,
     assert ((scores["prediction"] > 0.5) == scores["binds"]).all()
 
 
+@pytest.mark.cluster
 def test_a_warm_start_copes_with_new_and_vanished_ids_and_categories(cli, served, shop, tmp_path):
     model = shutil.copytree(served("lcrbm"), tmp_path / "m")
     for name in ("ratings", "users", "items"):

@@ -5,10 +5,10 @@ import pandas as pd
 import psutil
 import pytest
 
-from tests.support import manifests, read, table_flags
+from tests.support import log_flags, manifests, read, table_flags
 
 pytestmark = pytest.mark.cluster
-TRAINING = ("--shards", 8, "--set", "epochs=14")
+TRAINING = ("--shards", 8, "--set", "epochs=14", "--set", "ranker=exposure")
 
 
 @pytest.fixture
@@ -58,11 +58,34 @@ def test_one_core_and_shuffled_rows_change_no_prediction(name, submit, predictio
     np.testing.assert_allclose(predictions(tmp_path / "model"), undisturbed(name), atol=1e-3)
 
 
+def test_a_lost_executor_other_cores_and_shuffled_events_change_no_list(
+    standalone, bare_python, submit, cli, log, tmp_path
+):
+    for table in ("events", "users", "items"):
+        pd.read_parquet(log / table).sample(frac=1, random_state=0).to_parquet(tmp_path / table, index=False)
+    flags, cluster = (
+        ["--shards", 6, "--set", "epochs=3"],
+        {"master": standalone.url, "conf": {"spark.pyspark.python": bare_python}},
+    )
+    training = submit("train_lcrbm.py", *log_flags(tmp_path), *flags, "--output", tmp_path / "model", **cluster)
+    training.until("Building the ranker's signals")
+    executor = standalone.executors()[0]
+    for process in [*executor.children(recursive=True), executor]:
+        process.kill()
+    training.finish()
+    submit("score.py", "--model", tmp_path / "model", "--output", tmp_path / "lists", master="local[1]").finish()
+
+    cli("train", "lcrbm", *log_flags(log), *flags, "--output", tmp_path / "undisturbed")
+    cli("recommend", "--model", tmp_path / "undisturbed", "--output", tmp_path / "expected")
+    assert manifests(tmp_path / "model")[0]["ranker"]["serves"] == "mix"
+    pd.testing.assert_frame_equal(read(tmp_path / "lists"), read(tmp_path / "expected"), atol=1e-5)
+
+
 def test_300_epochs_need_no_checkpoints_and_bounded_memory_and_disk(submit, bare_python, shop, tmp_path):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     conf = {"spark.pyspark.python": bare_python, "spark.local.dir": scratch}
-    settings = ["--shards", 6, "--set", "epochs=300", "--set", "patience=0", "--set", "hidden=1000"]
+    settings = ["--shards", 6, "--set", "epochs=300", "--set", "patience=0", "--set", "hidden=1000", *TRAINING[4:]]
     flags = [*table_flags(shop), *settings, "--output", "model"]
     training = submit("train_lcrbm.py", *flags, master="local-cluster[2,1,2048]", conf=conf)
 

@@ -76,8 +76,8 @@ def after_the_demo(tools, folder):
     def sparkcf(*arguments):
         return run(tools / "sparkcf", *arguments, cwd=folder)
 
-    ours, baseline = re.search(r"Held-out RMSE: ([\d.]+), against ([\d.]+)", sparkcf("demo")).groups()
-    assert float(ours) < float(baseline)
+    ours, baseline = re.search(r"next 14 days: ([\d.]+), against ([\d.]+)", sparkcf("demo")).groups()
+    assert float(ours) > float(baseline)
     return sparkcf
 
 

@@ -40,6 +40,7 @@ def test_no_scale_or_size_leaves_a_model_behind_the_biases(case):
     assert {name: error for name in MAIN if (error := rmse(name, frames, test) / bias) > 1.01} == {}
 
 
+@pytest.mark.cluster
 def test_labels_help_when_they_drive_taste_and_cost_little_when_shuffled():
     frames, test = attribute_driven()
     shuffled = replace(frames, users=frames.users.assign(user_id=np.random.default_rng(0).permutation(3000)))
@@ -61,6 +62,7 @@ def test_attributes_predict_for_newcomers_better_than_the_other_sides_mean(name,
     )
 
 
+@pytest.mark.cluster
 def test_the_rbm_barely_depends_on_the_shards_or_on_what_the_ids_are_called():
     frames, test = generated(1000, 200, 40)
     errors = [rmse("lcrbm", frames, test, shards=shards) for shards in (1, 16)]
@@ -92,6 +94,7 @@ def test_a_user_who_rated_everything_and_an_item_that_everyone_rated_break_nothi
 
 
 @pytest.mark.parametrize("name", MAIN)
+@pytest.mark.cluster
 def test_a_warm_start_matches_a_cold_one_in_far_fewer_epochs(name):
     frames, test = generated(1500, 300, 50)
     yesterday = fit_locally(name, replace(frames, ratings=frames.ratings.sample(frac=0.95, random_state=0)))

@@ -1,4 +1,4 @@
-"""What every model must do."""
+"""What every model of ratings must do."""
 
 import math
 from functools import cache
@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 import sparkcf
 from sparkcf.core.setting_groups import all_declared
 from sparkcf.core.settings import declaration
-from sparkcf.models.registry import MODELS
+from sparkcf.models.registry import MODELS, names_of
 from sparkcf.ranking.request import Request
 from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.support import generated, manifests, quick_settings, rating_table
 
-CASES = [*MODELS, "lcrbm:item", "knn:item"]
+CASES = [*names_of(lambda model: model.fit is not None), "lcrbm:item", "knn:item"]
 IN_ONE_PROCESS = [case for case in CASES if not MODELS[case.partition(":")[0]].needs_spark]
 
 
@@ -69,7 +69,7 @@ def test_a_model_trains_saves_loads_predicts_and_recommends(name, served, shop, 
         np.testing.assert_allclose(predicted["prediction"], local.predict(predicted), atol=1e-4)
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case not in ("bias", "popularity")])
+@pytest.mark.parametrize("case", [case for case in CASES if case not in ("bias", "popularity", "trending")])
 def test_a_model_finds_structure_that_the_biases_cannot(case, request):
     if case in IN_ONE_PROCESS:
         error = fitted(case, STRUCTURED, epochs=25 if "rbm" in case else 8).errors(STRUCTURED_TEST)["rmse"]
@@ -125,6 +125,7 @@ def test_a_model_survives_the_low_end_of_its_settings(case, data):
 
 
 @pytest.mark.parametrize("case", sorted(set(CASES) - set(IN_ONE_PROCESS)))
+@pytest.mark.cluster
 def test_a_model_that_needs_spark_survives_a_tiny_table_at_the_low_end_of_its_settings(case, spark):
     ratings = spark.createDataFrame([(0, 0, 1.0), (0, 1, 5.0), (1, 0, 3.0)], ["user", "item", "rating"])
     lists = sparkcf.train(case, ratings, **lowest_values(case) | {"max_driver_gb": 8}).recommend().collect()

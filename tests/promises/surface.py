@@ -58,14 +58,17 @@ def keys(value, prefix=""):
     """Of nested JSON, as dotted paths. Keys that come from the data are left out."""
     if isinstance(value, list):
         return [key for member in value for key in keys(member, prefix)]
-    if not isinstance(value, dict) or prefix.endswith(("checksums.", "_attributes.")):
+    if not isinstance(value, dict) or prefix.endswith(("checksums.", "_attributes.", "kinds.", "gains.")):
         return []
     return [key for name, member in value.items() for key in (prefix + name, *keys(member, f"{prefix}{name}."))]
 
 
 def written_names(run, served, shop, folder):
     """Output columns and the keys of the JSON files. `served(name)` is a model folder trained on the shop."""
-    names = {f"manifest of {name}": keys(sparkcf.load(served(name)).manifest) for name in model_names()}
+    cases = [name for name in model_names() if name != "implicit-als"] + ["lcrbm:events"] * (
+        "trending" in model_names()
+    )
+    names = {f"manifest of {name}": keys(sparkcf.load(served(name)).manifest) for name in cases}
     model = ["--model", served("lcrbm")]
     commands = {"recommend": [], "similar": [], "predict": ["--pairs", shop / "test", "--probabilities"]}
     for command, flags in commands.items():

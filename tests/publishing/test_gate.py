@@ -13,12 +13,12 @@ from sparkcf.core.settings import as_plain
 from sparkcf.publishing import gate
 from sparkcf.publishing.comparison import compare_on
 from sparkcf.workflows.in_process import Frames, fit_locally
-from tests.support import generated, manifests
+from tests.support import generated, manifests, shop_log
 
 RNG = np.random.default_rng(0)
 RATINGS = generated(600, 300, 40, test_share=0)[0].ratings.drop(columns="latent")
 YESTERDAY = RATINGS.sample(frac=0.6, random_state=0)
-QUICK = ("--set", "exposure_rounds=2", "--set", "epochs=1")
+QUICK = ("--set", "exposure_rounds=2", "--set", "epochs=1", "--set", "ranker=exposure")
 
 BROKEN = {
     "shuffled items": (YESTERDAY.assign(item_id=RNG.permutation(YESTERDAY["item_id"])), "gate_changed"),
@@ -59,17 +59,10 @@ def in_one_process(ratings):
 
 @pytest.mark.parametrize("export", BROKEN)
 def test_each_kind_of_broken_export_fails_its_own_check(export):
-    (ratings, setting), settings = BROKEN[export], GateSettings()
+    ratings, setting = BROKEN[export]
     old, new = map(in_one_process, (YESTERDAY, ratings))
-    before, now = ({"data": each.summary, "settings": as_plain(RankerSettings())} for each in (old, new))
-    samples = old.users[:-1], new.users[:-1], (old.summary["raters"], new.summary["raters"])
-    scorer, comparison = old.recommender.scorer, compare_on(old.recommender, new.recommender, *samples)
-    checks = [
-        *gate.against_counts(now, before, settings),
-        *gate.against_served(comparison, now, before, scorer, settings),
-    ]
-    checks.append(gate.against_scale(new.recommender.scorer.scale, scorer.scale, before, settings))
-    assert setting in [check.setting for check in checks if check.passed is False]
+    scale = gate.against_scale(new.recommender.scorer.scale, old.recommender.scorer.scale, {"data": {}}, GateSettings())
+    assert (checks_against(old, new) | {scale.setting: scale.passed})[setting] is False
 
 
 @pytest.mark.parametrize("export", ["shuffled items", "stray rating"])
@@ -108,12 +101,51 @@ def test_a_first_version_is_served_with_a_warning_even_if_it_trails(train, model
 
 
 def test_save_is_gated_only_when_asked(model, spark):
-    broken = sparkcf.train("bias", spark.createDataFrame(BROKEN["stray rating"][0]), epochs=1, exposure_rounds=2)
+    broken = sparkcf.train(
+        "bias", spark.createDataFrame(BROKEN["stray rating"][0]), epochs=1, exposure_rounds=2, ranker="exposure"
+    )
     first = sparkcf.load(model).manifest["version"]
     with pytest.raises(sparkcf.InputError, match="gate_scale"):
         broken.save(model, gate=True)
     assert sparkcf.load(model).manifest["version"] == first
     assert broken.save(model) == sparkcf.load(model).manifest["version"]
+
+
+def checks_against(old, new):
+    before, now = (
+        {"task": each.recommender.scorer.task_name, "data": each.summary, "settings": as_plain(RankerSettings())}
+        for each in (old, new)
+    )
+    samples = old.users[:-1], new.users[:-1], (old.summary["raters"], new.summary["raters"])
+    comparison = compare_on(old.recommender, new.recommender, *samples)
+    checks = [
+        *gate.against_counts(now, before, GateSettings()),
+        *gate.against_served(comparison, now, before, old.recommender.scorer, GateSettings()),
+    ]
+    return {check.setting: check.passed for check in checks}
+
+
+def test_lists_may_move_once_the_ratings_have_doubled():
+    assert checks_against(*map(in_one_process, (RATINGS[::3], RATINGS)))["gate_lists"] is None
+    assert checks_against(*map(in_one_process, (YESTERDAY, RATINGS)))["gate_lists"] is True
+
+
+def test_a_log_with_shuffled_items_is_held_back_and_a_later_window_or_a_move_from_ratings_is_not():
+    events = shop_log()[0].events.sort_values("timestamp")
+    earlier, later = events[: len(events) * 2 // 3], events[len(events) // 3 :]
+    served, window, shuffled = (
+        fit_locally("trending", Frames(events=each))
+        for each in (earlier, later, earlier.assign(item_id=RNG.permutation(earlier["item_id"])))
+    )
+    assert checks_against(served, shuffled)["gate_lead"] is False
+    assert set(checks_against(served, window).values()) == {True}
+    assert False not in checks_against(in_one_process(RATINGS), served).values()
+
+
+@pytest.mark.parametrize(("ndcg", "passes"), [(0.12, True), (0.09, True), (0.07, False)])
+def test_lists_may_trail_trending_only_by_chance(ndcg, passes):
+    figures = {"validation_ndcg": ndcg, "baseline_ndcg": 0.1, "ranker": {"margin": 0.01}}
+    assert gate.against_baseline({"model": "lcrbm", "task": "events", **figures}, None, GateSettings()).passed is passes
 
 
 def trained(error, model="als"):

@@ -12,7 +12,7 @@ from sparkcf.cli import main
 from sparkcf.engine import session
 from sparkcf.ml import LCRBM
 from sparkcf.store.version import FORMAT_VERSION
-from tests.support import rating_table, read, table_flags, write_shop
+from tests.support import log_flags, rating_table, read, table_flags, write_log, write_shop
 
 FAMILIES = {
     "lcrbm": ["lcrbm", "--set", "hidden=4"],
@@ -39,6 +39,14 @@ FAMILIES = {
     "knn-item": ["knn", "--side", "item"],
     "popularity": ["popularity"],
     "als": ["als", "--set", "rank=3", "--set", "lambda=0.1"],
+}
+# From format 2 on: models of a log, alone or beside ratings.
+LOG_FAMILIES = {
+    "events-lcrbm": ["lcrbm", "--set", "hidden=4", "--set", "repeats=true"],
+    "events-spectral": ["spectral", "--set", "rank=3", "--set", "goal=purchase", "--set", "validation=0"],
+    "events-trending": ["trending"],
+    "events-implicit-als": ["implicit-als", "--set", "rank=3", "--set", "lambda=0.1", "--set", "alpha=5"],
+    "both-bias": ["bias"],
 }
 
 
@@ -83,6 +91,20 @@ def run(*arguments):
     main(list(map(str, arguments)))
 
 
+def write_log_models(target, work):
+    log = write_log(work, users=160, items=131, per_user=25)
+    for name in ("events", "items"):  # item 100 arrives after training
+        pd.read_parquet(log / name).query("item_id != 100").to_parquet(log / name, index=False)
+    late = pd.read_csv(target / "new-ratings.csv").iloc[:, :2].assign(event="purchase")
+    late.to_csv(target / "new-events.csv", index=False)
+    for family, flags in LOG_FAMILIES.items():
+        beside = ["--ratings", target / "shop/ratings"] if family.startswith("both") else []
+        run("train", *flags, *log_flags(log), *beside, "--set", "exposure_rank=4", "--output", target / family)
+        late_flags = ["--events", target / "new-events.csv", *late_rows(target)[2:]]
+        run("recommend", "--model", target / family, *late_flags, "--top-k", 2, "--output", work / family)
+        read(work / family).to_csv(target / f"{family}.csv", index=False, float_format="%.6g")
+
+
 def write(target, work):
     def record(name, table):
         table.to_csv(target / f"{name}.csv", index=False, float_format="%.6g")
@@ -116,5 +138,6 @@ if __name__ == "__main__":
     (folder / "shop").mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
         write(folder, Path(scratch))
+        write_log_models(folder, Path(scratch))
     for marker in [*folder.rglob(".*.crc"), *folder.rglob("_SUCCESS")]:
         marker.unlink()

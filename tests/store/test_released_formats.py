@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from pyspark.ml import PipelineModel
 
 import sparkcf
 from sparkcf.data.attributes import AttributeSchema, clean_attributes
+from sparkcf.data.events import EventSchema
 from sparkcf.data.profile import Schemas
 from sparkcf.data.ratings import RatingSchema
 from sparkcf.models.registry import entry
@@ -21,7 +23,7 @@ from sparkcf.ranking.request import Request
 from sparkcf.scoring.late_rows import current_users, new_items
 from sparkcf.store.version import FORMAT_VERSION, stored_recommender, stored_warm_start
 from sparkcf.workflows.in_process import Frames, fit_locally
-from tests.store.make_fixtures import FAMILIES, predictions, scores, train
+from tests.store.make_fixtures import FAMILIES, LOG_FAMILIES, predictions, scores, train
 from tests.support import manifests, read
 
 FORMATS = [Path(__file__).parent / f"format-{number + 1}" for number in range(FORMAT_VERSION)]
@@ -47,26 +49,35 @@ def late(fixtures, role, *names):
     return pa.table(table.set_axis([*names, *table.columns[len(names) :]], axis=1))
 
 
-@every_format
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("fixtures", "family"),
+    [*product(FORMATS, FAMILIES), *product(FORMATS[1:], LOG_FAMILIES)],
+    ids=lambda each: Path(each).name,
+)
 def test_a_stored_model_gives_its_recorded_lists_and_predictions(fixtures, family):
     (place, manifest), schema = stored(fixtures, family), AttributeSchema("", "")
     model = stored_recommender(manifest, (place / "parameters.npz").read_bytes())
     described = clean_attributes(late(fixtures, "items", "id"), schema)
     model = model.with_items(new_items(model.scorer, described, np.array([], object)))
-    scorer, schemas = model.scorer, Schemas(RatingSchema(), schema)
+    scorer, schemas = model.scorer, Schemas(RatingSchema(), schema, events=EventSchema())
     tables = {"stored": pq.read_table(place / "users"), "users": late(fixtures, "users", "id")}
-    tables["ratings"] = late(fixtures, "ratings", "user", "item")
+    if of_log := family in LOG_FAMILIES:
+        tables["events"] = late(fixtures, "events", "user", "item", "kind")
+    else:
+        tables["ratings"] = late(fixtures, "ratings", "user", "item")
 
     def described_pairs(users, rows, items):
         predicted, basis = scorer.reported(scorer.predict(users, rows, items)), scorer.basis(users, rows, items)
         return {"prediction": predicted, "basis": np.array(BASES)[basis]}
 
     users = current_users(tables, scorer, schemas, None)
-    lists = model.top_items(users, Request(3, entry(manifest["model"]).rank_by, scorer.scale.good_from(None)))
+    rank_by, repeats = entry(manifest["model"]).rank_by, manifest["settings"].get("repeats", False)
+    lists = model.top_items(users, Request(2 if of_log else 3, rank_by, scorer.scale.good_from(None), 0, repeats))
     ids = {"user_id": users.ids[lists.rows].astype(int), "item_id": scorer.item_ids[lists.items].astype(int)}
     table = pd.DataFrame(ids | {"rank": lists.ranks, "score": lists.scores} | described_pairs(users, *lists[:2]))
     assert_same(table.sort_values(["user_id", "rank"], ignore_index=True), recorded(fixtures, family))
+    if of_log:
+        return
 
     expected = recorded(fixtures, "predictions", family)
     rows, wanted = pd.factorize(expected["user_id"].astype(str).to_numpy())

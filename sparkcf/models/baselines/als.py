@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import pyarrow as pa
 
-from sparkcf.core.arrays import Ints
+from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.settings import setting
 from sparkcf.core.sparse import row_numbers
@@ -54,6 +54,11 @@ def fit_als(dataset: Dataset, statistics: Statistics, settings: AlsSettings, _: 
 
 
 def _fit_once(dataset: Dataset, settings: AlsSettings, ridge: float, everything: bool) -> FactorPredictor:
+    items = np.pad(item_factors(dataset, settings, everything, regParam=ridge), ((0, 0), (0, 1)))
+    return FactorPredictor(0.0, 1.0, items, np.r_[np.full(settings.rank, 1e-9), NEVER], ridge)
+
+
+def item_factors(dataset: Dataset, settings: AlsSettings, everything: bool, **params: Any) -> Floats:
     """ALS ends by solving for the users, so their factors follow from the items' and need no storing."""
     from pyspark.ml.recommendation import ALS  # slow to import
 
@@ -61,8 +66,8 @@ def _fit_once(dataset: Dataset, settings: AlsSettings, ridge: float, everything:
     sizes = shards.aggregate(_size)
     firsts = np.cumsum([0] + [sizes[index] for index in range(shards.count)])
     ratings = shards.to_table(partial(_rows, firsts, everything), "user int, item int, rating float")
-    blocks = {"numUserBlocks": shards.count, "numItemBlocks": shards.count}
-    als = ALS(rank=settings.rank, regParam=ridge, maxIter=settings.epochs, seed=settings.seed, **blocks)  # type: ignore[arg-type]
+    params |= {"numUserBlocks": shards.count, "numItemBlocks": shards.count}
+    als = ALS(rank=settings.rank, maxIter=settings.epochs, seed=settings.seed, **params)
     try:
         # ALS peeks at the first row, and a Python worker that is cut short prints a stack trace.
         ratings.cache().count()
@@ -76,10 +81,10 @@ def _fit_once(dataset: Dataset, settings: AlsSettings, ridge: float, everything:
         ) from None
     finally:
         ratings.unpersist()
-    items = np.zeros((len(dataset.items), settings.rank + 1), np.float32)
+    items = np.zeros((len(dataset.items), settings.rank), np.float32)
     for index, factors in model.itemFactors.collect():
-        items[index, :-1] = factors
-    return FactorPredictor(0.0, 1.0, items, np.r_[np.full(settings.rank, 1e-9), NEVER], ridge)
+        items[index] = factors
+    return items
 
 
 def _size(shard: UserShard) -> dict[int, int]:
@@ -89,4 +94,4 @@ def _size(shard: UserShard) -> dict[int, int]:
 def _rows(firsts: Ints, everything: bool, shard: UserShard) -> Iterator[pa.RecordBatch]:
     ratings = shard.visible(everything).ratings
     users = (row_numbers(ratings.indptr) + firsts[shard.index]).astype(np.int32)
-    yield pa.record_batch([users, ratings.indices, ratings.data], ["user", "item", "rating"])
+    yield pa.record_batch([users, ratings.indices, np.nan_to_num(ratings.data, nan=1)], ["user", "item", "rating"])

@@ -3,7 +3,9 @@
 The label weights alone would say too little, because in training the ratings and the offsets explain most of a case.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import expit, logit
@@ -12,7 +14,8 @@ from sparkcf.core.arrays import Floats, Sparse
 from sparkcf.core.batches import chunks
 from sparkcf.core.stored import stored
 from sparkcf.engine.runner import Shards
-from sparkcf.models.rbm.cases import CaseShard
+from sparkcf.engine.sums import add
+from sparkcf.models.rbm.cases import Cases, CaseShard
 from sparkcf.models.rbm.machine import Architecture, Weights, case_states
 from sparkcf.models.rbm.units import LabelUnits
 
@@ -35,8 +38,13 @@ class Newcomers:
     def of(
         cls, shards: Shards[CaseShard], weights: Weights, architecture: Architecture, with_offsets: bool
     ) -> "Newcomers":
-        gram, products, squares = shards.aggregate(_moments, weights, architecture, with_offsets)
-        mass, levels = gram[-1, -1], len(architecture.basis)
+        return cls.regressed(shards.aggregate(_moments, weights, architecture, with_offsets), len(architecture.basis))
+
+    @classmethod
+    def regressed(cls, moments: tuple[Floats, ...], levels: int) -> "Newcomers":
+        """From the sums of `state_moments`."""
+        gram, products, squares = moments
+        mass = gram[-1, -1]
         label_means, average = gram[-1, :-1] / mass, products[-1] / mass
         gram, squares = gram[:-1, :-1] - mass * np.outer(label_means, label_means), squares - mass * average**2
         products = products[:-1] - mass * np.outer(label_means, average)
@@ -55,21 +63,23 @@ class Newcomers:
         return np.hstack([offsets, logit(np.clip(means, 0.01, 0.99))]).astype(np.float32)
 
 
-def _moments(shard: CaseShard, weights: Weights, architecture: Architecture, with_offsets: bool) -> tuple[Floats, ...]:
-    width, levels = len(architecture.labels) + 1, len(architecture.basis)
-    outputs = levels + len(weights.hidden)
-    gram, products, squares = np.zeros((width, width)), np.zeros((width, outputs)), np.zeros(outputs)
-    for part in chunks(len(shard.cases), 8192):
-        cases = shard.cases[part]
-        states, share = case_states(weights, architecture, cases, with_offsets), cases.counts[:, None]
+def state_moments(
+    cases: Cases, units: LabelUnits, states_of: Callable[[Cases], Floats], levels: int
+) -> tuple[Floats, ...]:
+    moments = None
+    for part in chunks(max(len(cases), 1), 8192):
+        some = cases[part]
+        states, root = states_of(some), np.sqrt(some.counts / (some.counts + _HALF_WEIGHT_RATINGS))[:, None]
         states[:, levels:] = expit(states[:, levels:])
-        root = np.sqrt(share / (share + _HALF_WEIGHT_RATINGS))
-        design, targets = (
-            root * np.column_stack([architecture.labels.centred(cases.labels.toarray())[0], np.ones(len(cases))]),
-            root * states,
-        )
-        gram, products, squares = gram + design.T @ design, products + design.T @ targets, squares + (targets**2).sum(0)
-    return gram, products, squares
+        design = root * np.column_stack([units.centred(some.labels.toarray())[0], np.ones(len(some))])
+        targets = root * states
+        moments = add(moments, (design.T @ design, design.T @ targets, (targets**2).sum(0)))
+    return tuple(moments or ())
+
+
+def _moments(shard: CaseShard, weights: Weights, architecture: Architecture, with_offsets: bool) -> tuple[Floats, ...]:
+    states_of = partial(case_states, weights, architecture, with_offsets=with_offsets)
+    return state_moments(shard.cases, architecture.labels, states_of, len(architecture.basis))
 
 
 def _ridge(gram: Floats, products: Floats, squares: float, cases: float) -> Floats:

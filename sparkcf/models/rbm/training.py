@@ -73,7 +73,7 @@ def train_machine(data: TrainingSet, settings: RbmSettings, warm: RbmWarmStart |
     labels = Vocabulary(np.array(data.encoding.names, object)[units.columns])
     gains = ordinal_gains(directions) if settings.ordinal else np.ones(directions, np.float32)
     weights = _initial_weights(len(data.columns), len(units), gains, settings, sparse)
-    carried = _carried_over(warm, weights, data.columns, labels, settings.side) if warm else None
+    carried = carried_weights(warm, weights, data.columns, labels, settings.side) if warm else None
     parts = settings.merges or int(np.clip(observed.sum() // _RATINGS_PER_MERGE, 1, _MOST_MERGES))
     server = ParameterServer(carried or weights, settings, data.shards.count, parts, len(data.scale.levels))
     stopping = _stopping(data.metric, settings.patience, resumed=carried is not None)
@@ -133,7 +133,7 @@ def _initial_weights(columns: int, units: int, gains: Floats, settings: RbmSetti
     return Weights(noise * (0.01 * gains[:, None]), np.zeros((units, settings.hidden), np.float32), hidden)
 
 
-def _carried_over(
+def carried_weights(
     warm: RbmWarmStart, fresh: Weights, columns: Vocabulary, labels: Vocabulary, side: str
 ) -> Weights | None:
     if warm.side not in (None, side) or warm.weights.rating.shape[1:] != fresh.rating.shape[1:]:

@@ -10,9 +10,10 @@ import numpy as np
 
 from sparkcf.core.arrays import Floats
 from sparkcf.core.setting_groups import RankerSettings
+from sparkcf.core.task import EVENTS
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.data.dataset import Dataset
-from sparkcf.engine.progress import Progress
+from sparkcf.engine.progress import Progress, is_quiet
 from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit
 from sparkcf.models.spectral.certificate import Certificate, certificate, effective_rank
@@ -21,7 +22,7 @@ from sparkcf.models.spectral.exact import MOST_PER_SIDE, ExactSolver
 from sparkcf.models.spectral.factored import FactoredSolver, SpectralWarmStart, typical_singular_value
 from sparkcf.models.spectral.penalties import Mixture
 from sparkcf.models.spectral.predictor import SpectralPredictor
-from sparkcf.models.spectral.problem import Problem, Solution, set_up
+from sparkcf.models.spectral.problem import Problem, Solution, set_up, usual_weights
 from sparkcf.models.spectral.rounds import feature_moments
 from sparkcf.models.spectral.schedule import Run, raise_until_ahead, search_path
 from sparkcf.models.spectral.settings import SpectralSettings
@@ -111,7 +112,8 @@ def _fit(
         history, measures = run.progress.finish(), solver.measure(settings.penalty == "trace")
 
     findings = _findings(run, measures, exact, settings)
-    _report(findings, settings)
+    if not is_quiet():
+        _report(findings, settings)
     ratio = run.strength / _usual_strength(dataset, statistics, problem, settings)
     maps = validated.user_map, validated.history_map
     to_keep = SpectralWarmStart(dataset.items.vocabulary, validated.items, Vocabulary(names), *maps, ratio, ratio > 1)
@@ -124,6 +126,11 @@ def _fit(
 def driver_bytes(dataset: Dataset, settings: SpectralSettings) -> float:
     features = len(dataset.item_encoding.names) + dataset.items.kernel.shape[1] + RankerSettings.exposure_rank
     return 4.0 * len(dataset.items) * (_COPIES * 2 * (settings.rank + 1) + 4 * features)
+
+
+def auto_values(dataset: Dataset) -> dict[str, float | None]:
+    unused = dict.fromkeys(["strength", "history", "bias_penalty"] if dataset.task is EVENTS else [])
+    return usual_weights(dataset) | unused
 
 
 def _has_formula(settings: SpectralSettings) -> bool:

@@ -75,9 +75,8 @@ class Solution:
     prior: Floats  # a user's Dirac row b costs b' prior b / 2
 
 
-def set_up(dataset: Dataset, statistics: Statistics, settings: SpectralSettings) -> tuple[Problem, Floats]:
-    """The problem, and the items' features: attributes first, then history."""
-    history = usual_history(dataset) if settings.history is None else settings.history
+def kernel_sides(dataset: Dataset, settings: SpectralSettings, history: float) -> tuple[Side, Side]:
+    """The users' and the items'."""
     users = _side(dataset.user_encoding, dataset.user_kernel_width > 0, settings.zeta, history)
     items = _side(dataset.item_encoding, dataset.items.kernel.shape[1] > 0, settings.eta, history)
     if settings.attribute_kernel == "gaussian":
@@ -87,6 +86,14 @@ def set_up(dataset: Dataset, statistics: Statistics, settings: SpectralSettings)
             users = _gaussian(users, candidates, settings.bandwidth)
         if len(items.kernel.columns):
             items = _gaussian(items, landmark_candidates(items.kernel, dataset.items.labels, count), settings.bandwidth)
+    return users, items
+
+
+def set_up(dataset: Dataset, statistics: Statistics, settings: SpectralSettings) -> tuple[Problem, Floats]:
+    """The problem, and the items' features: attributes first, then history."""
+    users, items = kernel_sides(
+        dataset, settings, usual_history(dataset) if settings.history is None else settings.history
+    )
     features = items.kernel.features(dataset.items).toarray()
     if items.history:
         features = np.hstack([features, math.sqrt(items.history) * item_history_root(statistics.spectrum)])

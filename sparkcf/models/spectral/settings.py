@@ -1,6 +1,6 @@
 """The spectral model's settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sparkcf.core.setting_groups import ModelSettings
@@ -48,6 +48,10 @@ class SpectralSettings(ModelSettings):
     certificate_steps: int = setting(
         3, "Lanczos steps for the factored solver's certificate. 0: none.", low=0, high=100, moves_weights=False
     )
+
+    def draft(self) -> "SpectralSettings":
+        quick = self.loss == "squared" and self.penalty in ("trace", "elastic") and type(self) is SpectralSettings
+        return replace(self, certificate_steps=0, epochs=min(self.epochs or 10, 10) if quick else self.epochs)
 
     @property
     def loss_function(self) -> Loss:

@@ -1,0 +1,97 @@
+"""What a time column says: nothing, an order, or how long ago."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.stored import stored
+
+_SKETCH_POINTS, _SKETCHED_ROWS = 4096, 200_000
+_SMALLEST_DATE = 1e8  # seconds: March 1973. Smaller numbers are positions or counters.
+# A few times are strays if a gap of this share of the span parts them from the others. Logs often begin thinly.
+_EARLY_GAP, _LATE_GAP = 1.0, 0.1
+_FULL_WEIGHT_ROWS = 700
+
+
+def damping(counts: Ints) -> Floats:
+    """The weight of each of a user's rows, so that a bot says less of what is recent or trending than a person."""
+    return (_FULL_WEIGHT_ROWS / np.maximum(counts, _FULL_WEIGHT_ROWS)) ** 2
+
+
+class TimeSketch(NamedTuple):
+    """A distribution of times, in bounded space. Each weight lies at or just before its time."""
+
+    times: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, times: Floats, weights: Floats) -> "TimeSketch":
+        stride = len(times) // _SKETCHED_ROWS + 1
+        times, weights = times[::stride], weights[::stride] * stride
+        distinct, places = np.unique(times[np.isfinite(times)], return_inverse=True)
+        summed = np.cumsum(np.bincount(places, weights[np.isfinite(times)], len(distinct)))
+        if len(distinct) > _SKETCH_POINTS:
+            ends = np.unique(np.searchsorted(summed, np.linspace(0, summed[-1], _SKETCH_POINTS)))
+            distinct, summed = distinct[ends], summed[ends]
+        return cls(distinct, np.diff(summed, prepend=0))
+
+    def merged(self, other: "TimeSketch") -> "TimeSketch":
+        return TimeSketch.of(*map(np.concatenate, zip(self, other)))
+
+    def between(self, earliest: float, latest: float) -> "TimeSketch":
+        kept = (self.times >= earliest) & (self.times <= latest)
+        return TimeSketch(self.times[kept], self.weights[kept])
+
+    def quantile(self, share: float) -> float:
+        summed = np.cumsum(self.weights)
+        return float(self.times[np.searchsorted(summed, share * summed[-1])])
+
+    def up_to(self, time: float) -> float:
+        return float(self.weights[self.times <= time].sum())
+
+
+@stored("clock", "ordered dated earliest latest now span day_first")
+@dataclass(frozen=True)
+class Clock:
+    ordered: bool = False
+    dated: bool = False  # times give ages too, and not only an order
+    earliest: float = -math.inf  # a time outside these two is a stray, and counts as unknown
+    latest: float = math.inf
+    now: float = 0.0
+    span: float = 1.0
+    day_first: bool | None = None  # as the training rows showed, for late rows that cannot
+
+    @classmethod
+    def of(cls, sketch: TimeSketch, day_first: bool | None) -> "Clock":
+        if len(sketch.times) < 2:
+            return cls(day_first=day_first)
+        if abs(sketch.quantile(0.5)) < _SMALLEST_DATE:
+            return cls(ordered=True, now=float(sketch.times[-1]), day_first=day_first)
+        few = min(max(5 / sketch.weights.sum(), 0.005), 0.05)
+        low, high = sketch.quantile(few), sketch.quantile(1 - few)
+        if low == high:
+            return cls(day_first=day_first)
+        earliest = -_reach(-sketch.times[::-1], -low, _EARLY_GAP * (high - low))
+        latest = _reach(sketch.times, high, _LATE_GAP * (high - low))
+        usual = sketch.between(earliest, latest)
+        now = usual.quantile(0.999)
+        return cls(True, True, earliest, latest, now, now - min(usual.quantile(0.01), low), day_first)
+
+    def without_strays(self, times: Floats) -> Floats:
+        return np.where((times < self.earliest) | (times > self.latest), np.nan, times)
+
+    def ages(self, times: Floats) -> Floats:
+        """As shares of the span. A row with no time is as old as the log."""
+        return np.nan_to_num(np.maximum((self.now - times) / self.span, 0), nan=1).astype(np.float32)
+
+
+NO_CLOCK = Clock()
+
+
+def _reach(times: Floats, start: float, gap: float) -> float:
+    """How far the sorted times go on from `start` with no gap wider than this, and one gap further."""
+    later = times[times >= start]
+    return float(later[np.argmax(np.diff(later, append=np.inf) > gap)] + gap)

@@ -1,0 +1,56 @@
+"""The kinds of event, and which rows lists should lead to."""
+
+import unicodedata
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sparkcf.core.arrays import Bools, Floats, Ints, Strings
+from sparkcf.core.interactions import NO_KIND, Interactions
+from sparkcf.core.stored import stored
+
+
+def kind_name(spelt: str) -> str:
+    return unicodedata.normalize("NFKC", spelt).strip().lower()
+
+
+def goal_names(goal: str | None) -> list[str]:
+    """Of the setting. An empty list means any kind."""
+    names = [kind_name(name) for name in (goal or "").split(",")]
+    return [] if names == ["any"] else list(filter(None, names))
+
+
+@stored("goal", "kinds counts chosen usual_amount good_from")
+@dataclass(frozen=True)
+class Goal:
+    kinds: list[str] = field(default_factory=list)  # numbered in this order
+    counts: list[int] = field(default_factory=list)
+    chosen: list[str] = field(default_factory=list)  # none: any event, or a good rating
+    usual_amount: float | None = None
+    good_from: float | None = None  # None: there are no ratings
+
+    def numbers(self, names: Strings) -> Ints:
+        known = {name: number for number, name in enumerate(self.kinds)}
+        return np.array([known.get(name, NO_KIND) for name in names], np.uint8)
+
+    def reached(self, history: Interactions) -> Bools:
+        """Per entry."""
+        if not self.chosen:
+            return np.isnan(history.ratings) | (history.ratings > (self.good_from or 0))
+        if history.kinds is None:
+            return np.zeros(len(history.items), bool)
+        return np.isin(history.kinds, self.numbers(np.array(self.chosen)))
+
+    def strengths(self, history: Interactions) -> Floats:
+        """How much each event says: more for a larger amount, and for a rarer kind, as a purchase is than a view."""
+        strengths = np.isnan(history.ratings).astype(np.float32)
+        if history.kinds is not None and self.kinds:
+            by_kind = np.ones(NO_KIND + 1, np.float32)
+            by_kind[: len(self.kinds)] = np.minimum(max(self.counts) / np.array(self.counts), 10)
+            strengths *= by_kind[history.kinds]
+        if history.amounts is not None and self.usual_amount:
+            strengths *= np.sqrt(np.nan_to_num(history.amounts / np.float32(self.usual_amount), nan=1))
+        return strengths
+
+
+ANY_GOAL = Goal()

@@ -1,0 +1,110 @@
+"""Training the machine on events: the workers' deltas are merged by the driver, round after round."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sparkcf.core.arrays import Floats
+from sparkcf.core.users import UserShard
+from sparkcf.core.vocabulary import Vocabulary
+from sparkcf.data.dataset import Dataset
+from sparkcf.data.encoding import Encoding
+from sparkcf.engine.progress import Progress
+from sparkcf.errors import InputError
+from sparkcf.models.predictor import Fit
+from sparkcf.models.rbm.cases import Cases
+from sparkcf.models.rbm.machine import Weights
+from sparkcf.models.rbm.newcomers import Newcomers, state_moments
+from sparkcf.models.rbm.settings import RbmSettings
+from sparkcf.models.rbm.softmax_divergence import BATCH_SCALE, EventCases, Round, train_on_shard
+from sparkcf.models.rbm.softmax_machine import SoftmaxRbm, popularity_of
+from sparkcf.models.rbm.training import RbmWarmStart, carried_weights
+from sparkcf.models.rbm.units import LabelUnits
+from sparkcf.models.statistics import EventStatistics
+from sparkcf.models.stopping import EarlyStopping
+
+_LEAST_GAIN = 0.01
+# In each shard. So an epoch is several passes over small data, and part of one over large.
+_BATCHES_PER_EPOCH = 16, 48
+_START_SIZE = 0.3
+_WARM_ROUNDS = 6  # a warm start steps as gently as a cold one does after this many
+
+
+def fit_softmax_rbm(
+    dataset: Dataset,
+    statistics: EventStatistics,
+    settings: RbmSettings,
+    warm: RbmWarmStart | None,
+    labelled: bool = True,
+) -> Fit[RbmWarmStart]:
+    if settings.side == "item":
+        raise InputError("on events the RBM's cases are users. Leave out --side item.")
+    encoding, catalogue = dataset.user_encoding if labelled else Encoding(), dataset.items.vocabulary
+    label_sums, users = dataset.shards.aggregate(_label_sums)
+    units = LabelUnits.of(encoding.sorts, label_sums)
+    labels = Vocabulary(np.array(encoding.names, object)[units.columns])
+    weights = _initial_weights(statistics, len(units), settings)
+    carried = carried_weights(warm, weights, catalogue, labels, "user") if warm else None
+    machine = SoftmaxRbm(carried or weights, popularity_of(dataset.totals.training_counts), units)
+    batches = int(np.clip(users / dataset.shards.count / settings.batch_size / BATCH_SCALE, *_BATCHES_PER_EPOCH))
+    step = Round(0, batches, users, dataset.totals.training_counts / users, validates=True)
+    first = _WARM_ROUNDS if carried else 0
+    metric, progress = dataset.task.metric, Progress("RBM", settings.epochs, dataset.task.metric)
+    stopping = EarlyStopping[SoftmaxRbm](metric, (settings.patience + 1) // 2, _LEAST_GAIN)
+
+    with dataset.shards.map(EventCases.of, False).cached() as shards:
+        for epoch in range(settings.epochs + 1):
+            # Validation rides on the next epoch's round, which saves a round of its own.
+            step = step._replace(number=first + epoch, batches=batches * (epoch < settings.epochs))
+            sums = shards.aggregate(train_on_shard, machine, step, settings)
+            figure = metric.value(sums.validation)
+            if epoch or carried:  # the first weights only imitate the spectrum
+                stopping.offer(machine, figure, epoch)
+            if stopping.should_stop or not step.batches:
+                break
+            progress.epoch(figure)
+            machine = _merged(machine, sums.delta, shards.count, settings)
+
+    best = stopping.kept
+    final = validated = best.state
+    if dataset.holds_out_much:
+        final = replace(final, popularity=popularity_of(dataset.totals.counts))
+        step = Round(
+            step.number + 1, batches, users, dataset.totals.counts / dataset.summary["raters"], validates=False
+        )
+        sums = dataset.shards.map(EventCases.of, True).aggregate(train_on_shard, final, step, settings)
+        final = _merged(final, sums.delta, dataset.shards.count, settings)
+    final = replace(final, newcomers=Newcomers.regressed(dataset.shards.aggregate(_state_moments, final), 0))
+    to_keep = RbmWarmStart(validated.weights, catalogue, labels, "user")
+    return Fit(final, validated, best.validation, progress.finish(), {"best_epoch": best.epoch}, to_keep, bool(carried))
+
+
+def _merged(machine: SoftmaxRbm, delta: Weights, shards: int, settings: RbmSettings) -> SoftmaxRbm:
+    weights = Weights(*(old + moved / np.float32(shards) for old, moved in zip(machine.weights, delta)))
+    if not all(np.isfinite(each).all() for each in weights):
+        raise InputError(f"the weights stopped being finite. Lower learning_rate ({settings.learning_rate:g}).")
+    return replace(machine, weights=weights)
+
+
+def _initial_weights(statistics: EventStatistics, units: int, settings: RbmSettings) -> Weights:
+    """From the spectrum, spread over the hidden units. From noise, the first ten rounds would only find that."""
+    spectrum, rng, hidden = statistics.spectrum, np.random.default_rng(settings.seed), settings.hidden
+    directions, popularity = (
+        (spectrum.vectors / spectrum.column_scale**2)[:, 1 : hidden + 1],
+        popularity_of(spectrum.counts),
+    )
+    directions -= popularity @ directions
+    directions = np.clip(directions / (np.sqrt(popularity @ directions**2) + 1e-9), -4, 4)
+    directions *= _START_SIZE * np.sqrt(spectrum.squares[1 : hidden + 1] / spectrum.squares[1:2])
+    spread = np.linalg.qr(rng.standard_normal((hidden, directions.shape[1])))[0].T.astype(np.float32)
+    rows = directions @ spread + np.float32(0.01) * rng.standard_normal((len(popularity), hidden), np.float32)
+    return Weights(rows, np.zeros((units, hidden), np.float32), np.zeros(hidden, np.float32))
+
+
+def _label_sums(shard: UserShard) -> tuple[Floats, int]:
+    users = shard.training()
+    return users.labels.T @ (users.counts > 0).astype(np.float64), int((users.counts > 0).sum())
+
+
+def _state_moments(shard: UserShard, machine: SoftmaxRbm) -> tuple[Floats, ...]:
+    return state_moments(Cases.of(shard.users), machine.labels, machine.drive, 0)

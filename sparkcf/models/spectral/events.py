@@ -1,0 +1,142 @@
+"""The spectral model on events, where every pair is a 1 or a 0."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import TypedDict
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Items, Users, UserShard
+from sparkcf.data.dataset import Dataset
+from sparkcf.engine.progress import Progress
+from sparkcf.errors import InputError
+from sparkcf.models.predictor import Fit, Predictor, extended, paired_dots
+from sparkcf.models.spectral.problem import Side, kernel_sides
+from sparkcf.models.spectral.settings import SpectralSettings
+from sparkcf.models.spectral.shrinkage import Subspace, shrink
+from sparkcf.models.spectrum import Spectrum
+from sparkcf.models.statistics import EventStatistics
+from sparkcf.models.validation import validate_lists
+
+log = logging.getLogger(__name__)
+
+# Lambda is tried at the singular values in these places, as shares of the rank. The first serves with no validation.
+_PLACES = (1.0, 0.25, 0.5, 2.0)
+
+EventFindings = TypedDict("EventFindings", {"lambda": float, "effective_rank": int})
+
+
+@stored("spectral.events", "users items table scale user_map item_map fold average_user")
+@dataclass(frozen=True)
+class EventSpectral(Predictor):
+    """A user's state is their factors, scaled so that a product with an item's is the fitted 1 or 0."""
+
+    users: Side
+    items: Side
+    table: Floats  # (items, rank), scaled in the same way
+    scale: Floats  # per item: what N divides its column by
+    user_map: Floats  # from a user's features to what their factors are drawn towards
+    item_map: Floats
+    fold: Floats  # (2, rank, rank): the ridge regression, for the user's row of N and for that prior
+    average_user: Floats
+
+    def states(self, users: Users) -> Floats:
+        pairs, row_scale = users.interactions, np.maximum(users.counts, 1).astype(np.float32)[:, None] ** 0.25
+        features = self.users.kernel.features(users)
+        seen, prior = pairs.matrix(self.scale[pairs.items] ** -2) @ self.table, features @ self.user_map
+        states = seen @ self.fold[0] + row_scale * (prior @ self.fold[1])
+        new = users.counts == 0
+        states[new] = np.where(features[new].getnnz(1)[:, None] > 0, prior[new], self.average_user)
+        return states
+
+    def pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
+        return np.tanh(paired_dots(users.state, rows, self.table, items))  # unlike clipping, it keeps the order
+
+    def matrix(self, users: Users, items: slice) -> Floats:
+        return np.tanh(users.state @ self.table[items].T)
+
+    def with_items(self, items: Items) -> Predictor:
+        table = extended(self.table, self.items.kernel.features(items) @ self.item_map)
+        return replace(self, table=table, scale=extended(self.scale, np.ones(len(items))))
+
+    def average_item(self) -> Predictor:
+        return replace(self, table=np.zeros_like(self.table[:1]))
+
+    def average_state(self) -> Floats | None:
+        return self.average_user if len(self.user_map) else None
+
+    def reads_item_attributes(self) -> bool:
+        return len(self.item_map) > 0
+
+    def item_vectors(self) -> Floats:
+        return self.table
+
+
+def fit_on_events(dataset: Dataset, statistics: EventStatistics, settings: SpectralSettings, _: None) -> Fit[None]:
+    if settings.loss != "squared":
+        raise InputError("on events, spectral takes the squared loss only. Leave loss out.")
+    if settings.history:
+        log.warning("history is not used on events, where the history kernel would hold the very pairs to predict.")
+    sides, values = kernel_sides(dataset, settings, 0.0), np.sqrt(statistics.spectrum.squares)
+    places = _PLACES if dataset.totals.held_out else _PLACES[:1]
+    at_places = [float(values[min(int(each * settings.rank), len(values) - 1)]) for each in places]
+    strengths = [settings.lambda_] if settings.lambda_ else [min(each, 0.5 * values[0]) for each in at_places]
+    strengths = list(dict.fromkeys(map(float, strengths)))
+    progress = Progress("spectral", len(strengths), dataset.task.metric)
+    candidates = _solved(dataset, statistics.spectrum, sides, settings, strengths, everything=False)
+    figures = validate_lists(dataset, [*candidates])
+    for strength, figure in zip(strengths, figures):
+        progress.epoch(figure, **{"lambda": strength})
+    best = int(np.argmax([figure or 0 for figure in figures]))
+    final = validated = candidates[best]
+    if dataset.holds_out_much:
+        final = _solved(dataset, statistics.served_spectrum, sides, settings, [strengths[best]], everything=True)[0]
+    findings = EventFindings({"lambda": strengths[best], "effective_rank": final.table.shape[1]})
+    return Fit(final, validated, figures[best], progress.finish(), findings)
+
+
+def _solved(
+    dataset: Dataset,
+    spectrum: Spectrum,
+    sides: tuple[Side, Side],
+    settings: SpectralSettings,
+    strengths: list[float],
+    everything: bool,
+) -> list[EventSpectral]:
+    gram, sums, count = dataset.shards.aggregate(_user_moments, spectrum.probe(), sides[0], everything)
+    features, met = sides[1].kernel.features(dataset.items), spectrum.counts > 0
+    observed = sp.diags(met.astype(np.float32)) @ features  # a newcomer's zeros say nothing of it
+    width, vectors = len(spectrum.squares), spectrum.vectors
+    users = Subspace.of(gram, width, sides[0].dirac)
+    items = Subspace.of(_gram(vectors, observed), width, sides[1].dirac)
+    solved = []
+    for strength in strengths:
+        factors = shrink(users, items, settings.penalty_function, strength, settings.rank)
+        fitted, item_map = factors.items * items.roots[:, None], items.feature_map(factors.items)
+        table = vectors @ (items.basis @ fitted)[:width] + observed @ (items.basis @ fitted)[width:]
+        table[~met] = features[~met] @ item_map
+        squares, ridge = fitted.T @ fitted, np.diag(factors.ridge / max(sides[0].dirac, 1e-9))
+        inverse = np.linalg.inv(squares + ridge)
+        average = sums @ users.basis @ (factors.users * users.roots[:, None]) / count
+        arrays = table * spectrum.column_scale, spectrum.column_scale[:, 0], users.feature_map(factors.users), item_map
+        arrays_32 = (np.asarray(each, np.float32) for each in (*arrays, [inverse, ridge @ inverse], average))
+        solved.append(EventSpectral(*sides, *arrays_32))
+    return solved
+
+
+def _user_moments(shard: UserShard, probe: Floats, side: Side, everything: bool) -> tuple[Floats, Floats, int]:
+    """Of the columns N V and the features, over the users with events."""
+    users = shard.visible(everything)
+    users = replace(users, events=None)[np.flatnonzero(users.counts)]
+    image = (users.interactions.pattern() @ probe) / users.counts.astype(np.float32)[:, None] ** 0.25
+    features = side.kernel.features(users)
+    return _gram(image, features), np.r_[image.sum(0, np.float64), features.T @ np.ones(len(users))], len(users)
+
+
+def _gram(dense: Floats, features: sp.csr_matrix) -> Floats:
+    dense, features = dense.astype(np.float64), features.astype(np.float64)
+    cross = features.T @ dense
+    return np.block([[dense.T @ dense, cross.T], [cross, (features.T @ features).toarray()]])

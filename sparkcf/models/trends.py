@@ -1,0 +1,84 @@
+"""How many users have met each item: ever, and lately."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.clock import Clock, damping
+from sparkcf.core.goal import Goal
+from sparkcf.core.holdout import Holdout
+from sparkcf.core.interactions import Interactions
+from sparkcf.core.stored import stored
+from sparkcf.core.users import UserShard
+from sparkcf.core.vocabulary import hash_ids
+from sparkcf.data.dataset import Dataset
+from sparkcf.models.predictor import extended
+
+# Half-lives in the log's span; 0 counts every row alike.
+_HALVINGS = (0, 6, 25, 100)
+EVER, SEASON, RECENT, LATEST = range(4)
+
+
+@stored("trend", "met reached")
+@dataclass(frozen=True)
+class Trend:
+    """Each is (half-lives, items). A user counts once for an item, by their latest row, so a bot adds little."""
+
+    met: Floats
+    reached: Floats | None  # only the rows that reach the goal, if the user chose one
+
+    @property
+    def current(self) -> Floats:
+        """What `trending` ranks by. It is positive, and older rows break its ties."""
+        counts = self.met if self.reached is None else self.reached
+        return counts[RECENT] + np.float32(1e-3) * (self.met[EVER] + 1) / (self.met[EVER].max() + 1)
+
+    def with_items(self, count: int) -> "Trend":
+        met, reached = (each if each is None else extended(each.T, count).T for each in (self.met, self.reached))
+        return Trend(np.asarray(met), reached)
+
+
+class Trends(NamedTuple):
+    past: Trend  # without the holdout, and as of its start
+    served: Trend
+
+
+def fit_trends(dataset: Dataset) -> Trends:
+    arguments = dataset.holdout, dataset.items.vocabulary.hashes, dataset.clock, dataset.goal
+    sums = dataset.shards.aggregate(_sums, *arguments).astype(np.float32)
+    return Trends(*(Trend(each[0], each[1] if dataset.goal.chosen else None) for each in sums))
+
+
+def recency(history: Interactions, clock: Clock, halvings: float = _HALVINGS[SEASON]) -> Floats:
+    """The weight of each distinct pair."""
+    return _decayed(*_damped_ages(history, clock), halvings)
+
+
+def _sums(shard: UserShard, holdout: Holdout, item_hashes: Ints, clock: Clock, goal: Goal) -> Floats:
+    history = shard.users.history
+    past = history.kept(~holdout.rows(history, hash_ids(shard.users.ids), item_hashes))
+    return np.array(
+        [
+            [_counts(each, then) for each in ([rows, rows.kept(goal.reached(rows))] if goal.chosen else [rows])]
+            for rows, then in ((past, holdout.clock_before(clock)), (history, clock))
+        ]
+    )
+
+
+def _counts(history: Interactions, clock: Clock) -> Floats:
+    items, (weights, ages) = history.items[history.opens_pair], _damped_ages(history, clock)
+    return np.array([np.bincount(items, _decayed(weights, ages, each), history.item_count) for each in _HALVINGS])
+
+
+def _damped_ages(history: Interactions, clock: Clock) -> tuple[Floats, Floats | None]:
+    counts = history.distinct().counts
+    weights = np.repeat(damping(counts).astype(np.float32), counts)
+    if not clock.dated or history.times is None:
+        return weights, None
+    return weights, clock.ages(np.fmax.reduceat(history.times, np.flatnonzero(history.opens_pair)))
+
+
+def _decayed(weights: Floats, ages: Floats | None, halvings: float) -> Floats:
+    return weights if ages is None else weights * np.exp2(np.float32(-halvings) * ages)

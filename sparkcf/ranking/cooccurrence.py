@@ -1,0 +1,132 @@
+"""Each item's neighbours and sequels, from one shuffle by item."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.batches import chunks
+from sparkcf.core.interactions import Interactions
+from sparkcf.core.sparse import row_pointers
+from sparkcf.engine.runner import Shards
+from sparkcf.ranking.histories import Sequences
+from sparkcf.ranking.signals import NEIGHBOURS, Links
+
+# A popular item's neighbours are as well known from this many of its users as from all.
+_USERS_PER_ITEM = 1000
+_SEQUEL_REACH, _PREQUEL_WEIGHT = 10, 0.3
+
+
+class SequenceShard(NamedTuple):
+    position: int
+    sequences: Sequences
+    draws: Floats  # per user, from 0 to 1
+
+
+class _Piece(NamedTuple):
+    """The users that one shard sends to one block of items, and which of their entries are that block's."""
+
+    source: int
+    sequences: Sequences
+    anchors: Ints
+
+
+def fit_links(shards: Shards[SequenceShard], counts: Floats, with_sequels: bool) -> dict[str, Links]:
+    """Item i belongs to block i % count."""
+    pieces = shards.map(_pieces, counts, shards.count)
+    blocks = pieces.shuffle(_joined).aggregate(_links_of_block, counts, shards.count, with_sequels)
+    links = {}
+    for name, by_block in blocks.items():
+        targets, weights = (np.zeros((len(counts), NEIGHBOURS), kind) for kind in (np.int32, np.float32))
+        for index, (some_targets, some_weights) in by_block.items():
+            targets[index :: shards.count], weights[index :: shards.count] = some_targets, some_weights
+        links[name] = Links(targets, weights)
+    return links
+
+
+def _chances(counts: Floats) -> Floats:
+    return _USERS_PER_ITEM / np.maximum(counts, _USERS_PER_ITEM)
+
+
+def _pieces(shard: SequenceShard, counts: Floats, blocks: int) -> Iterable[tuple[int, _Piece]]:
+    latest = shard.sequences.kept(shard.sequences.is_latest)
+    pairs, rows = latest.pairs, latest.pairs.rows
+    baskets = np.cumsum(np.diff(latest.back, prepend=0) != 0).astype(np.uint8)  # only near ones are ever compared
+    # The golden ratio spreads the items' samples over different users.
+    sampled = (shard.draws[rows] + pairs.items * 0.6180339887498949) % 1 < _chances(counts)[pairs.items]
+    anchors = np.flatnonzero(sampled & (pairs.counts > 1)[rows])
+    destinations = (pairs.items[anchors] % blocks).astype(np.uint16)
+    order, ends = np.argsort(destinations, kind="stable"), np.cumsum(np.bincount(destinations, minlength=blocks))
+    for index, mine in enumerate(np.split(anchors[order], ends[:-1])):
+        users, numbers = np.unique(rows[mine], return_inverse=True)
+        sent = pairs[users]
+        moved = pairs.indptr[users] - sent.indptr[:-1]
+        back = baskets[np.repeat(moved, sent.counts) + np.arange(len(sent.items))]
+        yield index, _Piece(shard.position, Sequences(sent, back), (mine - moved[numbers]).astype(np.int32))
+
+
+def _joined(index: int, pieces: list[_Piece]) -> _Piece:
+    pieces = sorted(pieces, key=lambda piece: piece.source)
+    firsts = np.cumsum([0] + [len(piece.sequences.back) for piece in pieces])
+    pairs = Interactions.stacked([piece.sequences.pairs for piece in pieces])
+    sequences = Sequences(pairs, np.concatenate([piece.sequences.back for piece in pieces]))
+    return _Piece(index, sequences, np.concatenate([piece.anchors + first for piece, first in zip(pieces, firsts)]))
+
+
+def _links_of_block(
+    block: _Piece, counts: Floats, blocks: int, with_sequels: bool
+) -> dict[str, dict[int, tuple[Ints, Floats]]]:
+    pairs, mine = block.sequences.pairs, np.arange(block.source, len(counts), blocks)
+    anchors = block.anchors[np.argsort(pairs.items[block.anchors], kind="stable")]
+    users, indptr = pairs.rows[anchors], row_pointers(pairs.items[anchors] // blocks, len(mine))
+    row_scale = (np.maximum(counts, 1) ** -0.5 / _chances(counts))[mine].astype(np.float32)
+    column_scale = ((counts + 3) ** -0.5).astype(np.float32)
+    by_user = sp.csr_matrix((pairs.counts[users].astype(np.float32) ** -0.5, users, indptr), (len(mine), len(pairs)))
+    together = pairs.matrix(column_scale[pairs.items])
+    links = {"neighbours": _strongest((by_user[part] @ together for part in chunks(len(mine), 500)), mine, row_scale)}
+    if with_sequels:
+        sequels = (
+            _sequels(block.sequences, anchors, users, indptr[part.start : part.stop + 1], column_scale)
+            for part in chunks(len(mine), 500)
+        )
+        links["sequels"] = _strongest(sequels, mine, row_scale)
+    return {name: {block.source: each} for name, each in links.items()}
+
+
+def _sequels(sequences: Sequences, anchors: Ints, users: Ints, indptr: Ints, column_scale: Floats) -> Sparse:
+    """What comes within ten items after each item, and less so before it. In a basket, neither comes first."""
+    pairs, (anchors, users) = sequences.pairs, (each[indptr[0] : indptr[-1], None] for each in (anchors, users))
+    lags = np.r_[-_SEQUEL_REACH:0, 1 : _SEQUEL_REACH + 1]
+    others = np.clip(anchors + lags, pairs.indptr[users], pairs.indptr[users + 1] - 1)
+    direction = np.sign((sequences.back[anchors] - sequences.back[others]).view(np.int8)).astype(np.float32)
+    weights = ((1 + _PREQUEL_WEIGHT) + (1 - _PREQUEL_WEIGHT) * direction) * (others == anchors + lags)
+    weights *= column_scale[items := pairs.items[others]] / (2 * np.abs(lags)).astype(np.float32)
+    rows = sp.csr_matrix(
+        (weights.ravel(), items.ravel(), (indptr - indptr[0]) * len(lags)), (len(indptr) - 1, pairs.item_count)
+    )
+    return sp.identity(rows.shape[0], np.float32, "csr") @ rows  # a product adds up repeats without sorting them
+
+
+def _strongest(blocks: Iterator[Sparse], items: Ints, row_scale: Floats) -> tuple[Ints, Floats]:
+    """Each row's largest entries, besides its own item's. Ties go to the earlier item."""
+    targets, weights = np.zeros((len(items), NEIGHBOURS), np.int32), np.zeros((len(items), NEIGHBOURS), np.float32)
+    row = 0
+    for block in blocks:
+        values = np.where(
+            block.indices == np.repeat(items[row : row + block.shape[0]], np.diff(block.indptr)), 0, block.data
+        )
+        # A positive float's bits sort as it does.
+        keys = values.astype(np.float32).view(np.int32).astype(np.int64) << 32 | (2**31 - 1 - block.indices)
+        best = np.zeros((block.shape[0], NEIGHBOURS), np.int64)
+        for number, (start, stop) in enumerate(zip(block.indptr.tolist(), block.indptr[1:].tolist())):
+            if stop - start > NEIGHBOURS:
+                keys[start:stop].partition(stop - start - NEIGHBOURS)
+                start = stop - NEIGHBOURS
+            best[number, : stop - start] = keys[start:stop]
+        best.sort()
+        rows, row = slice(row, row + len(best)), row + len(best)
+        weights[rows] = (best >> 32).astype(np.int32).view(np.float32)
+        targets[rows] = np.where(weights[rows] > 0, 2**31 - 1 - (best & (2**31 - 1)), 0)
+    return targets, weights * row_scale[:, None]

@@ -1,0 +1,87 @@
+"""The learnt ranker: a rough order picks each user's shortlist, and the mix orders it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sparkcf.core.arrays import Floats
+from sparkcf.core.batches import chunks
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Items, Users
+from sparkcf.models.scorer import Scorer
+from sparkcf.ranking.histories import Histories
+from sparkcf.ranking.mix import Mix, log_softmax
+from sparkcf.ranking.ranker import Ranker
+from sparkcf.ranking.request import NO_LISTS, Lists, Request, UserRules
+from sparkcf.ranking.shortlist import PLACES, Shortlister, Signals, shortlist_of
+from sparkcf.ranking.signals import Shortlist
+
+MIX, FIXED_WEIGHTS, TRENDING = "mix", "fixed weights", "trending"
+_CELLS_PER_BLOCK, _MOST_USERS_PER_BLOCK = 3_000_000, 128
+_ROUGH_TO_LOGIT = 3.0
+
+
+@stored("learnt", "serves signals mix")
+@dataclass(frozen=True)
+class Learnt:
+    serves: str  # the mix, fixed weights, or a floor: exposure or trending
+    signals: Signals | None = None
+    mix: Mix | None = None
+
+    def with_items(self, items: Items) -> "Learnt":
+        return replace(self, signals=self.signals and self.signals.with_items(items))
+
+
+def shortlists(
+    shortlister: Shortlister, users: Users, request: Request, rules: UserRules
+) -> Iterator[tuple[slice, Users, Histories, Lists, Shortlist]]:
+    """Block by block."""
+    histories, item_count = shortlister.histories(users), len(shortlister.scorer.catalogue)
+    for part in chunks(len(users), min(_CELLS_PER_BLOCK // item_count + 1, _MOST_USERS_PER_BLOCK)):
+        some, theirs = users[part], histories[part]
+        rough = shortlister.rough_lists(some, theirs, request, rules[part])
+        yield part, some, theirs, rough, shortlist_of(rough, len(some), item_count)
+
+
+@dataclass(frozen=True)
+class MixRanker(Ranker):
+    """A score is the item's share of the shortlist. With no mix, the rough order stands."""
+
+    shortlister: Shortlister
+    mix: Mix | None
+
+    def user_blocks(self, users: int, items: int) -> Iterator[slice]:
+        return chunks(users, 8192)
+
+    def top_items(self, scorer: Scorer, users: Users, request: Request, rules: UserRules) -> Lists:
+        blocks = [NO_LISTS]
+        for part, some, histories, rough, shortlist in shortlists(self.shortlister, users, request, rules):
+            logits = self._logits(some, histories, rough, shortlist, request)
+            shares = np.exp(np.maximum(log_softmax(logits.astype(np.float64), shortlist.real), -600))
+            order = np.argsort(np.where(shortlist.real, -shares, 1), kind="stable")[:, : request.top_k]
+            # Both hold min(k, eligible) items per user, so the shortlist's order is written over the rough one.
+            rows, items, ranks, _ = (each[rough.ranks <= request.top_k] for each in rough)
+            places = order[rows, np.minimum(ranks, PLACES) - 1]
+            items = np.where(ranks <= PLACES, shortlist.items[rows, places], items)
+            scores = shares[rows, places] * np.minimum(PLACES / ranks, 1)
+            blocks.append(Lists(rows + part.start, items, ranks, scores))
+        return Lists(*map(np.concatenate, zip(*blocks)))
+
+    def _logits(
+        self, users: Users, histories: Histories, rough: Lists, shortlist: Shortlist, request: Request
+    ) -> Floats:
+        shortlister = self.shortlister
+        if self.mix is None:
+            listed = rough.ranks <= PLACES
+            slots = shortlist.slots(rough.rows[listed], rough.items[listed])[:, None]
+            return shortlist.summed(slots, np.full(slots.shape, _ROUGH_TO_LOGIT), rough.scores[listed, None])[:, 0]
+        logits = self.mix.logits(shortlister.features(users, histories, shortlist)[0])
+        if request.long_tail:
+            logits += np.log(shortlister.exposure.long_tail_factors(slice(None), request.long_tail))[shortlist.items]
+        if (learnt := shortlister.scorer.goal.good_from) not in (None, request.good_from):
+            wanted, usual = (
+                shortlister.log_chances(users, shortlist, each) for each in (request.good_from, learnt or 0)
+            )
+            logits += wanted - usual
+        return logits

@@ -1,0 +1,185 @@
+"""Learning the mix on the driver, by a softmax over each sampled user's shortlist."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sparkcf.core.arrays import Bools, Floats, Ints
+from sparkcf.core.batches import chunks
+from sparkcf.models.optimizers import Adam
+from sparkcf.ranking.mix import Mix, design, log_softmax
+from sparkcf.ranking.shortlist import EXPOSURE, TREND, Features, Owners
+
+_USERS_PER_PASS, _FOLDS = 128, 3
+_RIDGE, _RIDGE_PER_HIT = 5.0, 1e-3
+# A signal is kept if the loss would rise by more than both of these without it.
+_LEAST_RISE_PER_COLUMN, _LEAST_RISE_PER_HIT = 0.25, 1e-3
+_UNITS, _MOST_STEPS, _BATCH, _RATE = 16, 900, 48, 0.02  # in each fold
+_DECAY, _DECAY_IN_USERS = 3e-4, 4.0
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Users with at least one hit in their shortlist."""
+
+    features: Features
+    hits: Bools  # (users, places)
+
+    def __len__(self) -> int:
+        return len(self.hits)
+
+    def __getitem__(self, rows: slice | Ints) -> "Examples":
+        return Examples(self.features.take(rows), self.hits[rows])
+
+    @property
+    def targets(self) -> Floats:
+        """A user with n hits counts sqrt(n)."""
+        return self.hits / np.sqrt(self.hits.sum(1, keepdims=True, dtype=np.float32))
+
+
+class LearntMix(NamedTuple):
+    mix: Mix
+    logits: Floats  # of each example, by weights that were learnt without it
+    gains: dict[str, float]  # by what share each signal raises the chance that the hits are given
+    dropped: list[str]
+
+
+class _Linear(NamedTuple):
+    weights: Floats
+    curvature: Floats
+
+
+def learn_mix(examples: Examples, owners: Owners, seed: int) -> LearntMix:
+    everyone, columns = np.arange(len(examples)), np.array([*owners.shares, *owners.shares, *owners.plain])
+    ridge = (_RIDGE + _RIDGE_PER_HIT * examples.targets.sum()) * (
+        design(examples.features.take(slice(256))).var(2).mean(0) + 1e-3
+    )
+    full = _newton(examples, everyone, np.zeros(len(columns)), ridge, steps=8)
+    start, gains, dropped = _without_idle_signals(full, columns, float(examples.targets.sum()))
+    used, in_context = ~np.isin(columns, dropped), np.r_[~np.isin(owners.shares, dropped), True]
+    shares, plain, context, real = examples.features
+    if dropped:
+        kept = shares[:, in_context[:-1]], plain[:, ~np.isin(owners.plain, dropped)], context[:, in_context]
+        examples = Examples(Features(*kept, real), examples.hits)
+
+    folds = [everyone[fold::_FOLDS] for fold in range(_FOLDS)]
+    candidates: list[list[Mix]] = [[], []]
+    for number, fold in enumerate(folds):
+        others = np.setdiff1d(everyone, fold)
+        weights = _newton(examples, others, start[used], ridge[used] * len(others) / len(everyone), steps=2).weights
+        candidates[0].append(_linear_mix(weights, int(in_context.sum())))
+        candidates[1].append(_with_hidden_units(examples, others, weights, np.random.default_rng([seed, number])))
+    candidates.append([_mean_of(list(pair)) for pair in zip(*candidates)])  # halfway, for data between small and large
+    logits = np.zeros((len(candidates), *examples.hits.shape), np.float32)
+    for kind, mixes in enumerate(candidates):
+        for fold, mix in zip(folds, mixes):
+            for part in chunks(len(fold), _USERS_PER_PASS):
+                logits[kind, fold[part]] = mix.logits(examples.features.take(fold[part]))
+    likelihoods = [(log_softmax(each, real) * examples.targets).sum() for each in logits]
+    best = int(np.argmax(likelihoods))
+    return LearntMix(_mean_of(candidates[best]), logits[best], gains, dropped)
+
+
+def linear_sums(examples: Examples, rows: Ints, weights: Floats) -> tuple[float, Floats, Floats]:
+    """The loss, its gradient and its Hessian."""
+    loss, gradient, hessian = 0.0, np.zeros(len(weights)), np.zeros((len(weights), len(weights)))
+    for part in chunks(len(rows), _USERS_PER_PASS):
+        some = examples[rows[part]]
+        inputs, targets = design(some.features), some.targets
+        logs = log_softmax(weights.astype(np.float32) @ inputs, some.features.real)
+        inputs -= inputs @ (chances := np.exp(logs))[:, :, None]
+        loss -= float((logs * targets).sum())
+        gradient -= (inputs @ targets[:, :, None]).sum((0, 2))
+        inputs *= np.sqrt(chances * targets.sum(1, keepdims=True))[:, None]
+        hessian += (inputs @ inputs.transpose(0, 2, 1)).sum(0)
+    return loss, gradient, hessian
+
+
+def _newton(examples: Examples, rows: Ints, weights: Floats, ridge: Floats, steps: int) -> _Linear:
+    best, least, trial = _Linear(weights, np.diag(ridge)), np.inf, weights
+    for _ in range(steps):
+        loss, gradient, hessian = linear_sums(examples, rows, trial)
+        if (loss := loss + ridge @ trial**2 / 2) > least:
+            trial = (trial + best.weights) / 2
+            continue
+        best, least, gradient = _Linear(trial, hessian + np.diag(ridge)), loss, gradient + ridge * trial
+        trial = trial - (step := np.linalg.solve(best.curvature, gradient))
+        if gradient @ step < 1e-3 * len(rows):
+            break
+    return best._replace(weights=trial)
+
+
+def _without_idle_signals(full: _Linear, columns: Ints, hits: float) -> tuple[Floats, dict[str, float], list[str]]:
+    """Drop the idlest signal until all add more than chance would. The loss is taken as quadratic."""
+    weights, covariance, dropped = full.weights.copy(), np.linalg.inv(full.curvature), list[str]()
+    gains: dict[str, float] = {}
+    while True:
+        worth = {}
+        for name in (name for name in dict.fromkeys(columns.tolist()) if name not in dropped):
+            mine = columns == name
+            rise = weights[mine] @ np.linalg.solve(covariance[np.ix_(mine, mine)], weights[mine]) / 2
+            gains[name] = float(np.expm1(rise / hits))
+            if name not in (EXPOSURE, TREND):  # they cost nothing, and the floors are made of them
+                worth[name] = rise / max(_LEAST_RISE_PER_COLUMN * mine.sum(), _LEAST_RISE_PER_HIT * hits)
+        if not worth or worth[idlest := min(worth, key=worth.__getitem__)] >= 1:
+            return weights, gains, dropped
+        mine = columns == idlest
+        shift = covariance[:, mine] @ np.linalg.inv(covariance[np.ix_(mine, mine)])
+        weights, covariance = weights - shift @ weights[mine], covariance - shift @ covariance[mine]
+        dropped.append(idlest)
+
+
+def _linear_mix(weights: Floats, context_width: int) -> Mix:
+    shapes = (0, len(weights)), (0, context_width), (0,), (0,)
+    return Mix(weights.astype(np.float32), *(np.zeros(shape, np.float32) for shape in shapes))
+
+
+def mix_gradient(mix: Mix, inputs: Floats, context: Floats, real: Bools, targets: Floats) -> Mix:
+    """Of the loss per unit of target."""
+    layer = mix.layer(inputs, context)
+    chances = np.exp(log_softmax(mix.linear @ inputs + mix.outputs @ layer, real))
+    miss = (chances * targets.sum(1, keepdims=True) - targets) / targets.sum()
+    inner = (layer > 0) * miss[:, None] * mix.outputs[:, None]
+    by_user = inner.sum(2)
+    linear, outputs = ((each @ miss[:, :, None]).sum((0, 2)) for each in (inputs, layer))
+    return Mix(linear, (inner @ inputs.transpose(0, 2, 1)).sum(0), by_user.T @ context, by_user.sum(0), outputs)
+
+
+def _with_hidden_units(examples: Examples, rows: Ints, linear: Floats, rng: np.random.Generator) -> Mix:
+    """By Adam, from the linear fit and on standardised inputs."""
+    sample, units, steps = examples.features.take(rows[:256]), _UNITS, min(_MOST_STEPS, len(rows) // 2)
+    inputs = design(sample)
+    centre, spread = inputs.mean((0, 2))[:, None], inputs.std((0, 2))[:, None] + np.float32(0.02)
+    context_centre, context_spread = sample.context.mean(0), sample.context.std(0) + np.float32(0.1)
+    width = len(centre) + len(context_centre)
+    drawn = (rng.normal(0, width**-0.5, (units, size)) for size in (len(centre), len(context_centre)))
+    start = [linear * spread[:, 0], *drawn, np.zeros(units), np.zeros(units)]
+    weights = [each.astype(np.float32) for each in start]
+    anchors, adams = [weights[0].copy(), 0, 0, 0, 0], [Adam(0.9, 0.99, 1e-8) for _ in weights]
+    decay = _DECAY + _DECAY_IN_USERS / len(rows)
+
+    def unscaled() -> Mix:
+        inputs, context = weights[1] / spread.T, weights[2] / context_spread
+        biases = weights[3] - inputs @ centre[:, 0] - context @ context_centre
+        return Mix(weights[0] / spread[:, 0], inputs, context, biases, weights[4])
+
+    for step in range(steps):
+        batch = examples[rng.choice(rows, _BATCH)]
+        raw = mix_gradient(
+            unscaled(), design(batch.features), batch.features.context, batch.features.real, batch.targets
+        )
+        by_input = (raw.inputs - raw.biases[:, None] * centre.T) / spread.T
+        by_context = (raw.context - raw.biases[:, None] * context_centre) / context_spread
+        gradients = raw.linear / spread[:, 0], by_input, by_context, raw.biases, raw.outputs
+        for each, gradient, anchor, adam in zip(weights, gradients, anchors, adams):
+            each -= adam.step(gradient + decay * (each - anchor), _RATE * (1 - step / steps))
+    return unscaled()
+
+
+def _mean_of(mixes: list[Mix]) -> Mix:
+    parts = (
+        np.concatenate([getattr(mix, name) for mix in mixes]) for name in ("inputs", "context", "biases", "outputs")
+    )
+    joined = Mix(np.mean([mix.linear for mix in mixes], 0), *parts)
+    return replace(joined, outputs=joined.outputs / np.float32(len(mixes)))

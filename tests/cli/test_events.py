@@ -1,0 +1,116 @@
+"""Event logs through the commands, the Python functions and Spark ML."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sparkcf
+from sparkcf.data.inputs import Inputs
+from sparkcf.data.options import Table
+from sparkcf.evaluation.splits import split, usual_split
+from sparkcf.ml import SpectralCF
+from sparkcf.workflows.in_process import Frames, fit_locally
+from tests.support import QUICK, local_lists, log_flags, manifests, quick_settings, read, saved
+
+PAIR = ["user_id", "item_id"]
+
+
+def test_a_log_trains_and_lists_as_in_one_process_and_evaluate_follows_the_protocol(cli, served, log, tmp_path):
+    model, (events, test, users, items) = (
+        served("lcrbm:events"),
+        (pd.read_parquet(log / name) for name in ("events", "test", "users", "items")),
+    )
+    manifest = manifests(model)[0]
+    assert manifest["validation_rmse"] is manifest["baseline_rmse"] is None
+    assert manifest["validation_ndcg"] > manifest["baseline_ndcg"] > 0
+
+    cli("recommend", "--model", model, "--output", tmp_path / "lists")
+    lists = read(tmp_path / "lists")
+    local = fit_locally("lcrbm", Frames(users=users, items=items, events=events), **quick_settings("lcrbm:events"))
+    expected = local_lists(local).astype(dict.fromkeys(PAIR, int)).sort_values(["user_id", "rank"])
+    assert lists["item_id"].tolist() == expected["item_id"].tolist()
+    np.testing.assert_allclose(lists["prediction"], local.predict(lists), atol=1e-5)
+
+    cli("evaluate", "--model", model, "--test", log / "test", "--output", tmp_path / "out")
+    metrics = json.loads((tmp_path / "out/metrics.json").read_text())
+    new = test[test["user_id"].isin(events["user_id"])][PAIR].merge(events[PAIR], how="left", indicator=True)
+    new = new.query("_merge == 'left_only'")[PAIR].drop_duplicates()
+    assert metrics["rmse"] is None and metrics["ranked_users"] == new["user_id"].nunique()
+    assert metrics["precision_at_10"] == pytest.approx(len(lists.merge(new)) / 10 / metrics["ranked_users"])
+
+
+def test_late_events_fold_in_and_late_ratings_are_refused(cli, served, tmp_path):
+    (tmp_path / "today.csv").write_text("User ID;Item ID;Action\nzoë;3;VIEW\nzoë;fresh;share\n;4;view\n", "utf-8")
+    flags = ["--model", served("lcrbm:events"), "--for-users", saved(tmp_path / "who", user_id=["zoë", "nobody"])]
+    cli("recommend", *flags, "--events", tmp_path / "today.csv", "--output", tmp_path / "lists")
+    lists = read(tmp_path / "lists")
+    assert lists.groupby("user_id")["basis"].agg(set).to_dict() == {"nobody": {"fallback"}, "zoë": {"ratings"}}
+    assert not {"3", "fresh"} & set(lists.query("user_id == 'zoë'")["item_id"])
+    ratings = saved(tmp_path / "ratings", user_id=[1], item_id=[1], rating=[5])
+    assert "as --events" in cli.refused("recommend", *flags, "--ratings", ratings, "--output", tmp_path / "none")
+
+
+def test_a_dry_run_shows_how_a_log_was_understood(cli, tmp_path):
+    rows = ["a,1,2024-01-01,view,1", "a,2,2024-01-05,buy,2", "b,1,2024-01-09,buy,-1", *[",2,2024-01-09,view,1"] * 9]
+    (tmp_path / "log.csv").write_text("\n".join(["who,what,when,verb,units", *rows]))
+    names = zip(("user", "item", "time", "event", "amount"), ("who", "what", "when", "verb", "units"))
+    flags = [part for meaning, name in names for part in (f"--{meaning}-col", name)]
+    out = cli("train", "lcrbm", "--events", tmp_path / "log.csv", *flags, "--set", 'goal=["buy"]', "--dry-run").out
+    assert "2 events by 1 users" in out and "9 rows of guests (no user), 1 returns" in out
+    assert "kinds: buy 1, view 1; goal: buy" in out
+
+
+def test_a_model_that_cannot_take_the_table_says_so_before_reading_it(cli):
+    assert "needs ratings" in cli.refused("train", "knn", "--events", "nowhere", "--dry-run")
+    assert "events alone" in cli.refused("tune", "implicit-als", "--ratings", "nowhere")
+    assert "--ratings or --events" in cli.refused("compare")
+
+
+def test_a_log_is_split_by_time_and_so_are_events_beside_ratings(log, spark):
+    frame = spark.read.parquet(str(log / "events"))
+    events, ratings = Table.of(frame, "events"), Table.of(frame.withColumnRenamed("quantity", "rating"), "ratings")
+    assert (usual_split(Inputs(events=events)), usual_split(Inputs(ratings, events=events))) == ("time", "random")
+    ((inputs, test),) = split(Inputs(ratings, events=events), "time", 0.2, 2, 0)
+    assert inputs.events.frame.toPandas()["timestamp"].max() < test.frame.toPandas()["timestamp"].min()
+
+
+@pytest.mark.cluster
+def test_compare_and_tune_judge_a_log_on_its_future(cli, log, tmp_path):
+    flags = ["--set", "implicit-als.epochs=3", "--set", "implicit-als.rank=8", "--test-share", 0.1]
+    cli("compare", "--models", "spectral", *log_flags(log), *flags, "--output", tmp_path / "compared")
+    results = json.loads((tmp_path / "compared/results.json").read_text())
+    ndcg = {each["model"]: each["ndcg_at_10"] for each in results}
+    assert ndcg["spectral"] > max(ndcg["trending"], ndcg["implicit-als"]) and ndcg["implicit-als"] > ndcg["popularity"]
+    assert results[0]["against"] == "implicit-als" and results[0]["rmse"] is None
+    assert "split: time" in (tmp_path / "compared/report.html").read_text()
+
+    assert (
+        "period: the rows after"
+        in cli("tune", "spectral", *log_flags(log), "--trials", 3, "--output", tmp_path / "t").out
+    )
+    cli("train", "spectral", *log_flags(log), "--config", tmp_path / "t/best.toml", *QUICK, "--output", tmp_path / "m")
+
+
+@pytest.mark.cluster
+def test_implicit_als_folds_a_user_in_as_spark_solves_for_them(served, log, spark):
+    model = sparkcf.load(served("implicit-als:events"))
+    lists, predictor = model.recommend(3).toPandas(), model._version.scorer.predictor
+    mine = pd.read_parquet(log / "events").query("user_id == 0")["item_id"].astype(str).unique()
+    met = np.isin(model._version.scorer.item_ids, mine)
+    weighted = predictor.items.T * (1 + 10 * met)
+    user = np.linalg.solve(weighted @ predictor.items + 0.1 * met.sum() * np.eye(8), weighted @ met)
+    best = np.sort(np.tanh(predictor.items @ user)[~met])[::-1][:3]
+    np.testing.assert_allclose(lists.query("user_id == 0").sort_values("rank")["prediction"], best, atol=1e-4)
+
+
+@pytest.mark.cluster
+def test_implicit_prefs_reads_the_rating_column_as_an_amount(log, spark):
+    rows = spark.read.parquet(str(log / "events")).selectExpr(
+        "user_id as user", "item_id as item", "quantity - 1 as rating"
+    )
+    model = SpectralCF(implicitPrefs=True, settings={"ranker": "exposure"}).fit(rows)
+    assert model.model.manifest["data"]["events"]["returns"] == rows.where("rating = 0").count() > 0
+    assert model.transform(rows).toPandas()["prediction"].between(0, 1).all()
+    assert model.recommendForAllUsers(2).count() == rows.where("rating > 0").select("user").distinct().count()

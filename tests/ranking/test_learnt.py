@@ -1,0 +1,161 @@
+"""What the learnt ranker promises."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import scipy.sparse as sp
+
+from sparkcf.data.events import EventSchema
+from sparkcf.data.profile import Schemas
+from sparkcf.ranking import choice, fitting
+from sparkcf.ranking.request import UserRules
+from sparkcf.scoring.late_rows import current_users, new_items
+from sparkcf.store import codec
+from sparkcf.store.user_rows import to_rows
+from sparkcf.workflows.in_process import Frames, fit_locally
+from tests.support import generated, hits, local_lists, shop_log
+
+FRAMES, TEST = shop_log(900, 260)
+PAIRS = FRAMES.events[["user_id", "item_id"]].astype(str).drop_duplicates()
+
+
+@cache
+def learnt(**settings):
+    return fit_locally("spectral", FRAMES, **settings)
+
+
+def with_events(model, **columns):
+    """User 0, after these late events."""
+    scorer = model.recommender.scorer
+    tables = {"stored": pa.table(to_rows(model.users[:-1], scorer.task)), "events": pa.table(columns)}
+    return current_users(tables, scorer, Schemas(events=EventSchema()), np.array(columns["user"][:1], object))
+
+
+def test_the_mix_beats_both_floors_on_the_future():
+    floors = [local_lists(learnt(ranker="exposure"), rank_by=each) for each in ("relevance", "trend")]
+    assert learnt().ranker["serves"] == "mix"
+    assert hits(local_lists(learnt()), TEST) > 1.1 * max(hits(each, TEST) for each in floors)
+
+
+def test_a_short_list_is_the_start_of_a_long_one_whose_scores_keep_falling():
+    users = learnt().users[:40]
+    short, long = (local_lists(learnt(), top_k, users) for top_k in (10, 1000))
+    assert long[long["rank"] <= 10].reset_index(drop=True).equals(short)
+    assert long.groupby("user_id", sort=False).size().tolist() == (260 - users.counts).tolist()
+    assert (long.groupby("user_id")["score"].diff().dropna() <= 0).all() and (long["score"] > 0).all()
+    assert long.merge(PAIRS).empty and not long.duplicated(["user_id", "item_id"]).any()
+
+
+def test_rules_apply_before_the_shortlist():
+    users, rng = learnt().users[-60:], np.random.default_rng(0)
+    allowed, denied, eligible = rng.random((60, 260)) < 0.05, rng.random((60, 260)) < 0.2, rng.random(260) < 0.8
+    lists = local_lists(learnt(), 8, users, UserRules(sp.csr_matrix(allowed), sp.csr_matrix(denied)), eligible=eligible)
+    free = allowed & ~denied & eligible & (users.seen.pattern().toarray() == 0)
+    rows, items = (
+        pd.Index(users.ids).get_indexer(lists["user_id"]),
+        learnt().recommender.scorer.catalogue.numbers(lists["item_id"]),
+    )
+    assert free[rows, items].all() and np.array_equal(np.bincount(rows, minlength=60), np.minimum(free.sum(1), 8))
+
+
+def test_row_order_the_block_of_users_and_storing_change_no_list():
+    shuffled = fit_locally("spectral", replace(FRAMES, events=FRAMES.events.sample(frac=1, random_state=0)))
+    stored = replace(shuffled, recommender=codec.loads(codec.dumps(shuffled.recommender)))
+    lists = local_lists(learnt())
+    assert local_lists(stored).equals(lists)
+    assert local_lists(learnt(), users=learnt().users[7:8]).equals(lists[70:80].reset_index(drop=True))
+
+
+@pytest.mark.parametrize("task", ["events", "ratings"])
+def test_no_signal_that_the_mix_learns_from_has_seen_a_held_out_row(task, monkeypatch):
+    """Other items and ratings in the held-out rows leave the draft model and every signal as they were."""
+    trials, make_trial = [], fitting._trial
+    monkeypatch.setattr(fitting, "_trial", lambda *given: trials.append(make_trial(*given)) or trials[-1])
+    monkeypatch.setattr(choice, "FEWEST_USERS", 10**9)
+    frames = shop_log(300, 140)[0]
+    rows = frames.events.drop_duplicates(["user_id", "item_id"])[["user_id", "item_id", "timestamp"]]
+    rows.insert(2, "rating", 1.0 + rows["item_id"] * rows["user_id"] % 5)
+
+    def learnt_from(rows):
+        fit_locally("lcrbm", replace(frames, **{"events": None, task: rows}), epochs=2, patience=0, ranker="learnt")
+        draft, signals = trials[-1].draft, trials[-1].signals
+        weights = draft.scorer.predictor.weights.rating if task == "events" else draft.scorer.predictor.weights.hidden
+        return [weights, draft.exposure.reach, draft.trending.shares, signals.trend.met, codec.dumps(signals.personal)]
+
+    before = learnt_from(rows)
+    held = rows["timestamp"] > trials[0].holdout.since
+    changed = rows.assign(item_id=rows["item_id"].mask(held, rows["item_id"].max() - rows["item_id"]))
+    if task == "ratings":  # the scale is a fact of the whole table, so the held-out ratings only change places
+        changed = rows.assign(
+            rating=rows["rating"].mask(held, pd.Series(rows["rating"][held].to_numpy()[::-1], rows.index[held]))
+        )
+    assert held.sum() > 100 and all(map(np.array_equal, before, learnt_from(changed)))
+
+
+def test_a_floor_is_served_if_the_mix_does_not_beat_it(monkeypatch):
+    learn = choice.learn_mix
+    monkeypatch.setattr(choice, "learn_mix", lambda *given: (mix := learn(*given))._replace(logits=-mix.logits))
+    model = fit_locally("spectral", FRAMES)
+    assert model.ranker["serves"] == "exposure" and model.validation == model.ranker["ndcg"]["exposure"]
+    assert local_lists(model, users=model.users[:30]).equals(
+        local_lists(learnt(ranker="exposure"), users=model.users[:30])
+    )
+
+
+def test_this_mornings_events_change_the_list_and_count_once():
+    model = learnt()
+    before = local_lists(model, users=model.users[np.flatnonzero(model.users.ids == "0")])
+    clicked = before["item_id"][:3].tolist()
+    after = local_lists(model, users=with_events(model, user=["0"] * 3, item=clicked))
+    assert not set(clicked) & set(after["item_id"]) and after["item_id"][:7].tolist() != before["item_id"][3:].tolist()
+    stored = (
+        FRAMES.events.query("user_id == 0")
+        .astype({"user_id": str})
+        .set_axis(["user", "item", "time", "kind", "amount"], axis=1)
+    )
+    assert local_lists(model, users=with_events(model, **stored.to_dict("list"))).equals(before)
+
+
+def test_a_new_item_is_listed_for_its_attributes():
+    model, described = learnt(), pd.DataFrame({"genres": ["drama"], "year": ["2000"]}, ["new"])
+    wider = replace(
+        model,
+        recommender=model.recommender.with_items(new_items(model.recommender.scorer, described, np.array([], object))),
+    )
+    users = with_events(wider, user=["0"], item=["new"])
+    assert "new" in set(local_lists(wider, 261, users, include_seen=True)["item_id"])
+
+
+def test_a_user_with_no_history_gets_what_is_trending_among_their_peers():
+    rng, users = np.random.default_rng(0), np.repeat(np.arange(400), 6)
+    times = rng.random(len(users))
+    items = rng.integers(0, 10, len(users)) + 10 * (users % 2) + 20 * (times > 0.8)
+    people = pd.DataFrame({"id": range(402), "side": ["even", "odd"] * 201, "idle": rng.choice(["x", "y"], 402)})
+    events = pd.DataFrame({"user_id": users, "item_id": items, "timestamp": 1.7e9 + 1e7 * times})
+    model = fit_locally("spectral", Frames(users=people, events=events), validation=0)
+    tens = local_lists(model, users=model.users).assign(ten=lambda lists: lists["item_id"].astype(int) // 10)
+    assert tens.groupby("user_id")["ten"].agg(set)[["400", "401", ""]].tolist() == [{2}, {3}, {2, 3}]
+
+
+def test_repeats_goal_and_long_tail_each_move_the_lists_their_way():
+    usual, bought = local_lists(learnt()), (TEST["event"] == "purchase").groupby(TEST["item_id"].astype(str)).mean()
+    again = local_lists(learnt(repeats=True), include_seen=True)
+    assert len(again.merge(PAIRS)) > 0.2 * len(again) and hits(again, TEST) > 1.2 * hits(usual, TEST)
+    assert (
+        local_lists(learnt(goal="purchase"))["item_id"].map(bought).mean() > 1.3 * usual["item_id"].map(bought).mean()
+    )
+    fame = PAIRS["item_id"].value_counts()
+    assert local_lists(learnt(), long_tail=0.8)["item_id"].map(fame).mean() < 0.8 * usual["item_id"].map(fame).mean()
+
+
+def test_events_beside_ratings_count_as_seen_and_good_rating_still_moves_the_lists():
+    frames = generated(900, 260, 12)[0]
+    model = fit_locally("bias", replace(frames, events=FRAMES.events[["user_id", "item_id"]]), ranker="learnt")
+    alone = fit_locally("bias", frames)
+    assert model.validation == pytest.approx(alone.validation) and model.ranker["serves"] == "mix"
+    usual, choosy = (local_lists(model, good_from=each) for each in (3.5, 4.5))
+    assert usual.merge(PAIRS).empty and model.predict(choosy).mean() > model.predict(usual).mean()

@@ -1,0 +1,134 @@
+"""The signals and the mix's gradients, against brute force."""
+
+from dataclasses import astuple
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparkcf.core.clock import Clock
+from sparkcf.core.goal import Goal
+from sparkcf.core.interactions import Interactions
+from sparkcf.data.encoding import SWITCH
+from sparkcf.engine.local_runner import LocalShards
+from sparkcf.ranking import regression
+from sparkcf.ranking.cooccurrence import SequenceShard, fit_links
+from sparkcf.ranking.histories import Sequences, Weighing
+from sparkcf.ranking.mix import Mix, design, log_softmax
+from sparkcf.ranking.mix_fitting import Examples, learn_mix, linear_sums, mix_gradient
+from sparkcf.ranking.shortlist import Features, Owners
+from sparkcf.ranking.signals import Attributes, Directions, Shortlist
+from sparkcf.ranking.top_k import best_per_row
+
+RNG = np.random.default_rng(0)
+USERS, ITEMS = 60, 25
+SEEN = RNG.random((USERS, ITEMS)) < 0.3
+TIMES = RNG.permuted(np.tile(np.arange(ITEMS) * 1.0, (USERS, 1)), axis=1)
+HASHES = RNG.integers(0, 2**63, USERS).astype(np.uint64)
+COUNTS = SEEN.sum(0) * 1.0
+
+
+def history(times=TIMES):
+    arrays = {"ratings": np.full(SEEN.sum(), np.nan, "f"), "times": times[SEEN]}
+    return Interactions.of(*np.nonzero(SEEN), SEEN.shape, arrays)
+
+
+def shards(times=TIMES):
+    parts = [np.arange(index, USERS, 3) for index in range(3)]
+    return LocalShards(
+        SequenceShard(index, Sequences.of(history(times)[rows], HASHES[rows])[0], HASHES[rows] / 2**63)
+        for index, rows in enumerate(parts)
+    )
+
+
+def dense(links):
+    rows = np.repeat(np.arange(ITEMS), links.targets.shape[1])
+    return sp.csr_matrix((links.weights.ravel(), (rows, links.targets.ravel())), (ITEMS, ITEMS)).toarray()
+
+
+def test_neighbours_are_scaled_counts_of_shared_users():
+    together = SEEN.T @ (SEEN / np.sqrt(SEEN.sum(1, keepdims=True))) / np.sqrt(np.outer(COUNTS, COUNTS + 3))
+    np.testing.assert_allclose(
+        dense(fit_links(shards(), COUNTS, False)["neighbours"]), together * (1 - np.eye(ITEMS)), atol=1e-5
+    )
+
+
+def test_sequels_count_what_comes_next_and_a_basket_has_no_order():
+    expected = np.zeros((ITEMS, ITEMS))
+    for seen, times in zip(SEEN, TIMES):
+        items = np.flatnonzero(seen)[np.argsort(times[seen])]
+        for lag in range(1, 11):
+            expected[items[:-lag], items[lag:]] += 1 / lag
+            expected[items[lag:], items[:-lag]] += 0.3 / lag
+    scale = np.sqrt(np.outer(COUNTS, COUNTS + 3))
+    np.testing.assert_allclose(dense(fit_links(shards(), COUNTS, True)["sequels"]) * scale, expected, atol=1e-4)
+    in_baskets = dense(fit_links(shards(0 * TIMES), COUNTS, True)["sequels"]) * scale
+    np.testing.assert_allclose(in_baskets, in_baskets.T, atol=1e-4)
+
+
+def test_the_regression_converges_to_each_items_ridge_fit(monkeypatch):
+    monkeypatch.setattr(regression, "_STEPS", 12)
+    neighbours = fit_links(shards(), COUNTS, False)["neighbours"]
+    weights = dense(regression.fit_regression(shards(), neighbours, COUNTS.sum()))
+    gram = SEEN.T @ (SEEN / np.sqrt(SEEN.sum(1, keepdims=True)))
+    ridge = 2 * np.sqrt(gram.diagonal().mean() * gram.diagonal())
+    for item in range(ITEMS):
+        inputs = np.flatnonzero(dense(neighbours)[:, item])
+        solved = np.linalg.solve((gram + np.diag(ridge))[np.ix_(inputs, inputs)], gram[inputs, item])
+        np.testing.assert_allclose(weights[inputs, item], solved, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["links", "directions", "attributes"])
+def test_a_signals_scores_are_the_history_times_its_matrix(kind):
+    if kind == "links":
+        matrix = dense(signal := fit_links(shards(), COUNTS, False)["neighbours"])
+    elif kind == "directions":
+        signal = Directions(*RNG.random((2, ITEMS, 4), np.float32))
+        matrix = signal.taste @ signal.reach.T
+    else:
+        signal = Attributes.of(sp.csr_matrix(RNG.random((ITEMS, 6)) < 0.3, dtype="f"), np.full(6, SWITCH), 0 * COUNTS)
+        matrix = (signal.rows @ signal.rows.T).toarray()
+    histories = Weighing(["all", "last"], []).histories(history(), HASHES, Clock(ordered=True), Goal())
+    items = np.sort(np.argsort(RNG.random((USERS, ITEMS)))[:, :9]).astype(np.int32)
+    later = ((TIMES[:, None] > TIMES[:, :, None]) & SEEN[:, None]).sum(2)
+    expected = np.stack([np.take_along_axis(view @ matrix, items, 1) for view in (SEEN, SEEN * (1 + later) ** -1.5)], 1)
+    np.testing.assert_allclose(signal.scores(histories, Shortlist(items, items >= 0, ITEMS)), expected, atol=1e-4)
+    np.testing.assert_allclose(signal.rough(histories), histories.pairs.matrix(histories.overall) @ matrix, atol=1e-4)
+
+
+def examples(users):
+    """The first column of the shares decides the hits, and the second is noise."""
+    shares, plain = RNG.random((users, 2, 20), np.float32), RNG.random((users, 1, 20), np.float32)
+    hits = np.eye(20, dtype=bool)[np.argmax(4 * shares[:, 0] + RNG.gumbel(size=(users, 20)), 1)]
+    return Examples(Features(shares, plain, RNG.random((users, 3), np.float32), np.ones((users, 20), bool)), hits)
+
+
+def test_the_mixs_gradients_are_those_of_finite_differences():
+    some = examples(6)
+    weights = [RNG.normal(0, 0.5, shape) for shape in ((5,), (3, 5), (3, 3), (3,), (3,))]
+    steps, inputs = [RNG.normal(0, 1e-5, each.shape) for each in weights], design(some.features).astype(float)
+
+    def loss(sign):
+        mix = Mix(*(each + sign * step for each, step in zip(weights, steps)))
+        logits = mix.linear @ inputs + mix.outputs @ mix.layer(inputs, some.features.context)
+        return -(log_softmax(logits, some.features.real) * some.targets).sum() / some.targets.sum()
+
+    slopes = astuple(mix_gradient(Mix(*weights), inputs, some.features.context, some.features.real, some.targets))
+    assert (loss(1) - loss(-1)) / 2 == pytest.approx(sum(map(np.vdot, slopes, steps)), rel=1e-3)
+    below, here, above = (linear_sums(some, np.arange(6), weights[0] + sign * 1e3 * steps[0]) for sign in (-1, 0, 1))
+    assert (above[0] - below[0]) / 2e3 == pytest.approx(here[1] @ steps[0], rel=1e-2)
+    np.testing.assert_allclose((above[1] - below[1]) / 2e3, here[2] @ steps[0], rtol=1e-2, atol=1e-7)
+
+
+def test_the_mix_keeps_a_signal_that_helps_and_drops_one_that_is_noise():
+    learnt = learn_mix(examples(3000), Owners(["neighbours", "niche"], ["trend"]), 0)
+    assert learnt.dropped == ["niche"] and learnt.gains["neighbours"] > 0.2
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from([-2.5, -1e-9, -0.0, 0.0, 1e-9, 3.0])), min_size=1))
+def test_single_precision_scores_sort_as_double_ones_do(cells):
+    rows, scores = map(np.array, zip(*cells))
+    single, double = (best_per_row(rows, np.arange(len(rows))[::-1], scores.astype(kind), 3) for kind in "fd")
+    assert single.items.tolist() == double.items.tolist()
