@@ -32,7 +32,8 @@ class Commands:
 
     def train(self, model: str, frames: Frames, folder: Path | None = None) -> Path:
         folder = folder or Path(tempfile.mkdtemp(dir=self.work))
-        self._run(["train", *model.split()], folder, {each.name: getattr(frames, each.name) for each in fields(frames)})
+        words = ["train", *model.split(), "--set", "ranker=exposure"]  # so that the lists' figures are the model's own
+        self._run(words, folder, {each.name: getattr(frames, each.name) for each in fields(frames)})
         return folder
 
     def score(self, model: Path, **tables: pd.DataFrame) -> pd.DataFrame:

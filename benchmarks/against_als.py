@@ -17,8 +17,8 @@ from benchmarks.processes import ROOT, Run, submit, table_flags
 ALS_JOB = "benchmarks/als_job.py"
 MODELS: dict[str, list[object]] = {
     "spectral-fast": ["spectral", "--config", ROOT / "conf" / "spectral-fast.toml"],
-    "spectral": ["spectral"],
-    "lcrbm": ["lcrbm"],
+    "spectral": ["spectral", "--set", "ranker=exposure"],
+    "lcrbm": ["lcrbm", "--set", "ranker=exposure"],
 }
 
 

@@ -13,8 +13,14 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 
-def fit(ratings: DataFrame, rank: int, reg: float, iterations: int, blocks: int) -> ALSModel:
+def fit(
+    ratings: DataFrame, rank: int, reg: float, iterations: int, blocks: int, alpha: float | None = None
+) -> ALSModel:
+    """With `alpha` the rows are events, and each pair's count is its strength."""
     als = ALS(userCol="user_id", itemCol="item_id", rank=rank, regParam=reg, maxIter=iterations, seed=0)
+    if alpha is not None:
+        als.setImplicitPrefs(True).setAlpha(alpha)
+        ratings = ratings.groupBy("user_id", "item_id").agg(F.count("*").alias("rating"))
     return als.setNumBlocks(blocks).fit(ratings)
 
 

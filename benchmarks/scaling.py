@@ -14,7 +14,7 @@ from benchmarks.processes import newest_manifest, submit, table_flags
 def measure(name: str, data: Path, cores: int, epochs: int, memory: str, score: bool) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as work:
         model = Path(work, "model")
-        flags = [*table_flags(data), "--set", f"epochs={epochs}", "--output", model]
+        flags = [*table_flags(data), "--set", f"epochs={epochs}", "--set", "ranker=exposure", "--output", model]
         run = submit("jobs/train.py", name, *flags, cores=cores, memory=memory)
         manifest = newest_manifest(model)
         row = {
