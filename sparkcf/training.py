@@ -129,5 +129,6 @@ def fit_version(
     figures |= dict(zip((NDCG.validation_key, NDCG.baseline_key), served_figures(result.ranker)))
     figures |= {metric.validation_key: result.validation, metric.baseline_key: result.baseline}
     shared = dataset.shards.runner.share(result.recommender.scorer)
-    users = dataset.shards.to_table(lambda shard: user_rows.rows_of_shard(shard, shared.value), user_rows.SCHEMA)
+    shards = dataset.with_states(fit.states).shards
+    users = shards.to_table(lambda shard: user_rows.rows_of_shard(shard, shared.value), user_rows.SCHEMA)
     return ModelVersion(cast(Manifest, {**figures, **fit.findings, **manifest}), result.recommender, users, result.warm)

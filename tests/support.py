@@ -66,6 +66,14 @@ def rating_table(matrix):
     return pd.DataFrame(matrix).stack().rename_axis(["user_id", "item_id"]).reset_index(name="rating")
 
 
+def two_camps():
+    """Each item pleases one camp of users and annoys the other, which no biases can explain."""
+    rng = np.random.default_rng(0)
+    stars = 3 + 1.5 * np.outer(*(rng.choice([-1, 1], size) for size in (150, 40))) + rng.normal(0, 0.5, (150, 40))
+    table = rating_table(np.rint(stars).clip(1, 5)).sample(frac=0.7, random_state=0)
+    return Frames(table[500:]), table[:500]
+
+
 def write_shop(folder, **size):
     frames, test = generated(**size)
     tables = {"ratings": frames.ratings, "test": test, "users": frames.users, "items": frames.items}

@@ -14,6 +14,7 @@ from sparkcf.data.options import ROLES, Table, TableOptions
 from sparkcf.data.sources import CATALOG_PREFIX, places_read, read_table
 from sparkcf.engine import session
 from sparkcf.engine.files import Location
+from sparkcf.engine.jvm_loss import is_alive
 from sparkcf.errors import InputError
 from sparkcf.store.folder import ModelFolder, require_outside_versions
 from sparkcf.store.output import Output
@@ -117,4 +118,5 @@ class Call:
 
     def close(self) -> None:
         for spark in self._started:
-            spark.stop()
+            if is_alive():
+                spark.stop()

@@ -10,13 +10,14 @@ from sparkcf.cli.call import Call
 from sparkcf.cli.parser import parse
 from sparkcf.cli.status import Failure, StatusFile, unparsed_call
 from sparkcf.engine.failures import root_cause
+from sparkcf.engine.jvm_loss import watching_the_jvm
 from sparkcf.errors import InputError
 
 
 def run_command(words: list[str]) -> int:
     call = unparsed_call(words)
     status_file = StatusFile(call)
-    with _logging_to_console():
+    with _logging_to_console(), watching_the_jvm() as watch:
         try:
             try:
                 run, call = parse(words)
@@ -25,8 +26,12 @@ def run_command(words: list[str]) -> int:
                 status = run(call) or 0
                 message = "failed" if status else "done"
             except (Exception, KeyboardInterrupt) as error:
-                status, message = _ending(error, call)
-                print(f"error: {message}", file=sys.stderr)
+                if cause := not isinstance(error, InputError | Failure | KeyboardInterrupt) and watch.cause(error):
+                    status, message = 1, f"{cause} Earlier models and scores are whole."
+                    watch.say(f"error: {message}")
+                else:
+                    status, message = _ending(error, call)
+                    print(f"error: {message}", file=sys.stderr)
             try:
                 status_file.end(status, message)
             except Exception as error:

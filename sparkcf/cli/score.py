@@ -64,8 +64,8 @@ def similar(call: Call) -> None:
     require_top_k(call.get("top_k"))
     ranking_settings(call)
     output, job = _open(call, "items")
-    items = len(job.scorer.item_ids)
-    _write(output, job, neighbours.similar(job, call.get("top_k")), items * min(call.get("top_k"), items - 1))
+    top_k = call.get("top_k")
+    _write(output, job, neighbours.similar(job, top_k), neighbours.similar_rows(job.recommender, top_k))
 
 
 def ranking_settings(call: Call) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from sparkcf.core.task import TASKS
 from sparkcf.data.inputs import Inputs
 from sparkcf.engine.failures import JAVA_ERRORS, root_cause
 from sparkcf.errors import InputError
-from sparkcf.models.memory import memory_needed, require_memory
+from sparkcf.models.memory import jvm_heaps, memory_needed, require_memory
 from sparkcf.models.registry import entry, fit_function, names_of
 from sparkcf.publishing.publish import publish
 from sparkcf.store.manifest import validation_figures
@@ -62,6 +62,12 @@ def dry_run(inputs: Inputs, models: dict[str, Settings[Any]], shared: Settings[A
                 f"{needed.worker:.1f} GB per executor core, beside the JVMs. "
                 f"The executors cache {needed.cache:.2f} GB in all."
             )
+            if heaps := jvm_heaps(needed, dataset):
+                executors = f" and {heaps.executor / 2**30:.1f} GB on each executor" if heaps.executor else ""
+                print(
+                    f"The JVM needs a heap of about {heaps.driver / 2**30:.1f} GB on the driver{executors}, "
+                    f"and a round returns up to {needed.load.results / 2**30:.2f} GB."
+                )
             require_memory(name, dataset, settings)
     print("Dry run: nothing was trained or written.")
     return 0

@@ -1,7 +1,7 @@
 """Which users have met which items, and what is known of each such pair."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -147,6 +147,12 @@ class Interactions:
 
     def kept(self, keep: Bools) -> "Interactions":
         return self._with_pairs(kept_pointers(self.indptr, keep), keep)
+
+    def leading(self, item_count: int) -> "Interactions":
+        """With only the first items of the catalogue."""
+        if item_count == self.item_count:
+            return self
+        return replace(self.kept(self.items < item_count), item_count=item_count)
 
     def _with_pairs(self, indptr: Ints, pairs: slice | Ints | Bools) -> "Interactions":
         arrays = {name: values[pairs] for name, values in self.arrays.items()}

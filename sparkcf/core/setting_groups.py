@@ -35,6 +35,12 @@ class DataSettings(_Repeats, _Seeded):
     )
     max_dropped: float = setting(0.1, "The largest share of rows that may lack an id or a rating.", low=0, high=1)
     max_categories: int = setting(100, "The most frequent values kept per attribute.", low=2, high=2000)
+    min_evidence: int | None = setting(
+        None,
+        "The users that an item needs to earn its own factors. Auto: 0 up to 50,000 items, and then at most 20.",
+        int,
+        low=0,
+    )
     goal: str | None = setting(None, "The kind or kinds of event that lists should lead to. Auto: any.", str)
     holdout: str | None = setting(
         None,
@@ -73,6 +79,7 @@ class ListSettings(_Repeats):
 
     good_rating: float | None = setting(None, "The lowest rating that counts as good. Auto: 4 of 5 stars.", float)
     long_tail: float = setting(0.0, "Lists favour little-rated items as this rises.", low=0, high=1)
+    exact_lists: bool = setting(False, "Past 50,000 items, have the learnt ranker search every item. It is far slower.")
 
 
 @dataclass(frozen=True)

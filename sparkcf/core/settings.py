@@ -19,6 +19,7 @@ class Ladder:
     values: tuple[float, ...]
     may_drop: bool = False  # whether 0 is always tried, and kept unless the setting clearly helps
     unless: str | None = None  # a setting that takes this one's place when it is given
+    auto_near: float = 0.0  # where the steps start from while the setting is "auto"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Declaration:
     custom: type | None = None  # instances of this class are accepted too, from Python
     search: Ladder | None = None
     moves_weights: bool = True  # whether a change rules out a warm start
+    auto_starts_as: object = None  # weights that were trained with this value can be continued under auto
 
     def describe(self) -> str:
         if self.choices:

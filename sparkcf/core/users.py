@@ -71,6 +71,12 @@ class UserShard:
         """What models learn from, without the validation rows."""
         return replace(self.users.kept(~self.held_out), events=None)
 
+    def leading(self, item_count: int) -> "UserShard":
+        """With only the first items of the catalogue, and without the history."""
+        pairs, wanted = self.users.interactions, None if self.wanted is None else self.wanted[:, :item_count]
+        users = replace(self.users, interactions=pairs.leading(item_count), events=None)
+        return UserShard(self.index, users, self.held_out[pairs.items < item_count], wanted)
+
     def visible(self, everything: bool) -> Users:
         return self.users if everything else self.training()
 
@@ -84,6 +90,9 @@ class Items:
 
     def __len__(self) -> int:
         return len(self.vocabulary)
+
+    def __getitem__(self, rows: slice | Ints) -> "Items":
+        return Items(Vocabulary(self.ids[rows]), self.labels[rows], self.kernel[rows], self.tags[rows])
 
     @property
     def ids(self) -> Strings:

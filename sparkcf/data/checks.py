@@ -102,12 +102,12 @@ def warn_of_strays(profile: Profile, table: str, scale: Scale) -> list[float]:
 
 
 def require_shared_ids(profile: Profile, schemas: Schemas, user_kernel: KernelRoot, item_kernel: KernelRoot) -> None:
-    counts, raters, rated = profile.counts, profile.example_raters, list(profile.rated_items[:1])
-    items_described = Vocabulary(profile.items.index.to_numpy()).count_known(profile.rated_items)
+    counts, raters, rated = profile.counts, profile.example_raters, list(profile.rated.ids[:1])
+    items_described = Vocabulary(profile.items.index.to_numpy()).count_known(profile.rated.ids)
     _require_described(schemas.users, schemas, profile.users.index, counts.raters_described, raters)
     _require_described(schemas.items, schemas, profile.items.index, items_described, rated)
     _require_in_kernel("user", user_kernel, counts.raters_in_kernel, raters)
-    _require_in_kernel("item", item_kernel, item_kernel.vocabulary.count_known(profile.rated_items), rated)
+    _require_in_kernel("item", item_kernel, item_kernel.vocabulary.count_known(profile.rated.ids), rated)
 
 
 def _require_described(

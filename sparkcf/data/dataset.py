@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
+from sparkcf.core.arrays import Floats, Ints, Strings
 from sparkcf.core.clock import Clock
 from sparkcf.core.goal import Goal, goal_names
 from sparkcf.core.holdout import Holdout
@@ -19,6 +21,7 @@ from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.data import checks
 from sparkcf.data.attributes import fit_encoding, sample, tag_encoding
 from sparkcf.data.encoding import Encoding
+from sparkcf.data.evidence import Catalogue, ordered_catalogue
 from sparkcf.data.id_types import widest_type
 from sparkcf.data.indexing import Indexing, Totals, index_shard, shard_totals
 from sparkcf.data.kernels import NO_KERNEL, KernelRoot
@@ -27,6 +30,7 @@ from sparkcf.data.summary import DataSummary, clock_in_words, event_summary, hol
 from sparkcf.data.timeline import choose_holdout
 from sparkcf.engine.runner import Shards
 from sparkcf.engine.shard_tables import ShardTables
+from sparkcf.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +43,7 @@ class Dataset:
     task: Task
     shards: Shards[UserShard]
     items: Items
+    head: int  # only the first so many items have rows of their own
     scale: Scale
     totals: Totals
     user_encoding: Encoding
@@ -57,6 +62,30 @@ class Dataset:
         if self.task is EVENTS:
             return self.totals.held_out > 0
         return self.totals.held_out > _NEGLIGIBLE_SHARE * self.totals.counts.sum()
+
+    @property
+    def has_tail(self) -> bool:
+        return self.head < len(self.items)
+
+    @contextmanager
+    def without_tail(self) -> Iterator["Dataset"]:
+        """The same users, with their pairs among the head."""
+        items = self.items[: self.head]
+        with self.shards.map(UserShard.leading, self.head).cached() as shards:
+            totals = shards.aggregate(shard_totals, items.vocabulary.hashes)
+            if not totals.training_counts.any():
+                raise InputError("no item with enough evidence has a row to train on. Lower min_evidence.")
+            summary: DataSummary = {
+                **self.summary,
+                "ratings": int(totals.counts.sum()),
+                "raters": totals.raters,
+                "rated_items": int((totals.counts > 0).sum()),
+            }
+            yield replace(self, shards=shards, items=items, totals=totals, summary=summary)
+
+    def with_states(self, states: Shards[Floats] | None) -> "Dataset":
+        """For a model whose users' weights stayed in their shards."""
+        return self if states is None else replace(self, shards=self.shards.beside(states).map(_with_states))
 
 
 @contextmanager
@@ -81,8 +110,8 @@ def open_dataset(
             fit_encoding(sample(rows), schema, settings.max_categories) if schema else (Encoding(), {})
             for rows, schema in ((profile.users, schemas.users), (profile.items, schemas.items))
         )
-        ids = np.concatenate([profile.rated_items, profile.event_items, described.ids, item_kernel.ids])
-        catalogue, tags = Vocabulary(np.unique(ids)), tag_encoding(item_encoding, sample(profile.items))
+        catalogue, head, least = _catalogue(profile, [described.ids, item_kernel.ids], settings.min_evidence)
+        tags = tag_encoding(item_encoding, sample(profile.items))
         share = min(settings.validation, settings.validation_rows / counts.ratings)
         how = Indexing(
             RATINGS if schemas.ratings else EVENTS,
@@ -110,8 +139,10 @@ def open_dataset(
         raters_described=counts.raters_described,
         users=totals.users,
         items=len(catalogue),
-        rated_items=len(profile.rated_items),
-        rated_items_described=described.count_known(profile.rated_items),
+        rated_items=len(profile.rated.ids),
+        rated_items_described=described.count_known(profile.rated.ids),
+        head_items=head,
+        min_evidence=least,
         example_user=profile.example_raters[0],
         narrowest_user_type=widest_type(*totals.user_types),
         scale=str(scale),
@@ -132,8 +163,9 @@ def open_dataset(
     with shards:
         yield Dataset(
             task=how.task,
-            shards=shards,
+            shards=shards.touching(_items_of),
             items=Items(catalogue, labels, item_kernel.rows(catalogue.ids), tagged),
+            head=head,
             scale=scale,
             totals=totals,
             user_encoding=user_encoding,
@@ -172,6 +204,23 @@ def _with_what_all_shards_show(schemas: Schemas, profile: Profile) -> Schemas:
         return schemas
     repeats = replace(schemas.ratings.repeats, two_values=(values[0], values[1]))
     return replace(schemas, ratings=replace(schemas.ratings, repeats=repeats))
+
+
+def _catalogue(profile: Profile, others: list[Strings], least: int | None) -> Catalogue:
+    """`others` are ids that may have no row."""
+    met = profile.rated.merged(profile.met)
+    ids = pa.array(np.concatenate([met.ids, *others]), pa.large_string()).unique().sort()  # many times numpy's speed
+    everything = Vocabulary(ids.to_numpy(zero_copy_only=False))
+    evidence = np.bincount(everything.numbers(met.ids), met.users, len(everything)).astype(np.int64)
+    return ordered_catalogue(everything.ids, evidence, least)
+
+
+def _items_of(shard: UserShard) -> Ints:
+    return shard.users.history.items
+
+
+def _with_states(pair: tuple[UserShard, Floats]) -> UserShard:
+    return replace(pair[0], users=replace(pair[0].users, states=pair[1]))
 
 
 def _indexed(cleaned: Shards[CleanShard], how: Indexing) -> tuple[Shards[UserShard], Totals]:

@@ -14,7 +14,7 @@ from sparkcf.core.arrays import Floats, Ints
 _GENRES = np.array(["action", "comedy", "drama", "horror", "music", "nature", "romance", "science", "sport", "travel"])
 _REGIONS = np.array(["north", "south", "east", "west", "centre", "islands"])
 _PLANS = np.array(["free", "family", "student", "premium"])
-_RANK, _NICHES = 12, 40
+_USUAL_RANK, _NICHES = 12, 40
 USERS_PER_BLOCK = 5000
 
 
@@ -31,6 +31,8 @@ class World:
     attribute_share: float = 0.4
     noise: float = 0.65
     seed: int = 0
+    rank: int = _USUAL_RANK  # the tastes' variance is the same at any
+    long_tailed: bool = False  # most items then have a row or two, as in a real shop
 
     @property
     def blocks(self) -> int:
@@ -57,6 +59,7 @@ class World:
         items = order[np.minimum(np.searchsorted(cumulative, rng.uniform(low, high)), self.items - 1)]
         rows, items = np.divmod(np.unique(rows * self.items + items), self.items)
         interaction = np.einsum("ij,ij->i", tastes[rows, 1:], traits[items, 1:])
+        interaction *= np.sqrt(_USUAL_RANK / self.rank)
         latent = 3.4 + 0.4 * tastes[rows, 0] + 0.45 * traits[items, 0] + 0.2 * interaction
         latent += self.noise * rng.standard_normal(len(rows))
         columns = {"user_id": ids[rows], "item_id": items.astype(np.int32), "rating": np.clip(np.rint(latent), 1, 5)}
@@ -87,10 +90,10 @@ class World:
     def _mixed(self, explained: Floats, rng: np.random.Generator) -> Floats:
         own = rng.standard_normal(explained.shape)
         mixed = np.sqrt(self.attribute_share) * explained + np.sqrt(1 - self.attribute_share) * own
-        return mixed * np.r_[1, np.linspace(1.25, 0.6, _RANK)]
+        return mixed * np.r_[1, np.linspace(1.25, 0.6, self.rank)]
 
     def _effects(self, stream: int, count: int) -> Floats:
-        effects = self._rng(0, stream).standard_normal((count, _RANK + 1))
+        effects = self._rng(0, stream).standard_normal((count, self.rank + 1))
         return (effects - effects.mean(0)) / effects.std(0)
 
     @cached_property
@@ -106,10 +109,11 @@ class World:
     def _niches(self) -> tuple[Floats, Floats, Ints, Floats]:
         """Their directions; cumulative popularity over the items in niche order; that order; and each niche's range."""
         rng = self._rng(4)
-        directions = rng.standard_normal((_NICHES, _RANK)) / 2
+        directions = rng.standard_normal((_NICHES, self.rank)) / 2 * np.sqrt(_USUAL_RANK / self.rank)
         niche = (self._catalogue[2][:, 1:] @ directions.T + rng.gumbel(size=(self.items, _NICHES))).argmax(1)
         order = np.argsort(niche, kind="stable")
-        popularity = (rng.permutation(self.items) + self.items / 200 + 5) ** -1.0
+        crowd, power = (self.items / 3000, -1.2) if self.long_tailed else (self.items / 200, -1.0)
+        popularity = (rng.permutation(self.items) + crowd + 5) ** power
         cumulative = np.cumsum(popularity[order]) / popularity.sum()
         return (
             directions,

@@ -53,6 +53,7 @@ class Totals(NamedTuple):
     unrated_counts: Floats  # of pairs that have events beside the ratings, and no rating
     squared_user_counts: float
     users: int
+    raters: int
     user_types: list[str]
     sketch: Floats  # the squared distance between two estimates how many ratings are in only one of their data sets
     untimed: int  # rows whose time is missing or a stray
@@ -101,6 +102,7 @@ def shard_totals(shard: UserShard, item_hashes: Ints) -> Totals:
         (counts if users.events is None else np.bincount(users.seen.items, minlength=pairs.item_count)) - counts,
         float(np.square(users.counts, dtype=np.float64).sum()),
         len(users),
+        int(np.count_nonzero(users.counts)),
         [narrowest_type(users.ids)],
         _count_sketch(users, item_hashes),
         0 if history.times is None else int(np.isnan(history.times).sum()),

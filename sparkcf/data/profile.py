@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sparkcf.core.arrays import Floats, Strings
+from sparkcf.core.arrays import Floats, Ints, Strings
 from sparkcf.core.scale import MOST_LEVELS, extremes
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.data.attributes import AttributeSchema, clean_attributes, sample
@@ -14,7 +14,7 @@ from sparkcf.data.cells import TableSchema
 from sparkcf.data.events import EventSchema, clean_events
 from sparkcf.data.limits import MOST_ITEMS
 from sparkcf.data.ratings import RatingSchema, clean_ratings
-from sparkcf.data.rows import CleanRows
+from sparkcf.data.rows import NO_ROWS, CleanRows
 from sparkcf.data.timeline import Timeline
 from sparkcf.engine.shard_tables import ShardTables
 from sparkcf.engine.sums import add
@@ -67,6 +67,24 @@ class EventCounts(NamedTuple):
     log_amounts: float
 
 
+class ItemCounts(NamedTuple):
+    ids: Strings
+    users: Ints
+
+    @classmethod
+    def of(cls, rows: CleanRows) -> "ItemCounts":
+        pairs = rows.interactions
+        return cls(
+            rows.item_ids, np.bincount(pairs.items[pairs.opens_pair], minlength=pairs.item_count).astype(np.int32)
+        )
+
+    def merged(self, other: "ItemCounts") -> "ItemCounts":
+        numbers, users = Vocabulary(self.ids).numbers(other.ids), self.users.copy()
+        new = numbers == UNKNOWN
+        users[numbers[~new]] += other.users[~new]
+        return ItemCounts(np.concatenate([self.ids, other.ids[new]]), np.concatenate([users, other.users[new]]))
+
+
 @dataclass(frozen=True)
 class Profile:
     counts: RowCounts
@@ -77,8 +95,8 @@ class Profile:
     distinct: Floats  # the lowest few ratings
     unmerged: set[float]
     extremes: pd.Series  # how often each of the lowest and highest ratings occurs
-    rated_items: Strings  # of the table that models learn from
-    event_items: Strings  # of events beside ratings
+    rated: ItemCounts  # of the table that models learn from
+    met: ItemCounts  # of events beside ratings
     example_raters: list[str]
     users: pd.DataFrame  # a sample of the attribute rows
     items: pd.DataFrame
@@ -119,8 +137,8 @@ def profile_shard(shard: CleanShard, schemas: Schemas, kernel_users: Vocabulary,
         by_rating.index.to_numpy(np.float32)[: MOST_LEVELS + 1],
         set(rows.unmerged),
         extremes(by_rating),
-        rows.item_ids,
-        shard.events.item_ids[: None if schemas.ratings else 0],
+        ItemCounts.of(rows),
+        ItemCounts.of(shard.events if schemas.ratings else NO_ROWS),
         list(rows.user_ids[:1]),
         sample(shard.users),
         shard.items,
@@ -128,9 +146,9 @@ def profile_shard(shard: CleanShard, schemas: Schemas, kernel_users: Vocabulary,
 
 
 def merge_profiles(left: Profile, right: Profile) -> Profile:
-    rated_items, event_items = _union(left.rated_items, right.rated_items), _union(left.event_items, right.event_items)
+    rated, met = left.rated.merged(right.rated), left.met.merged(right.met)
     items = pd.concat([left.items, right.items])
-    require_catalogue_fits(max(len(rated_items), len(event_items), len(items)))
+    require_catalogue_fits(max(len(rated.ids), len(met.ids), len(items)))
     return Profile(
         add(left.counts, right.counts),
         add(left.events, right.events),
@@ -140,8 +158,8 @@ def merge_profiles(left: Profile, right: Profile) -> Profile:
         np.union1d(left.distinct, right.distinct)[: MOST_LEVELS + 1],
         left.unmerged | right.unmerged,
         extremes(left.extremes.add(right.extremes, fill_value=0)),
-        rated_items,
-        event_items,
+        rated,
+        met,
         (left.example_raters + right.example_raters)[:1],
         sample(pd.concat([left.users, right.users])),
         items,
@@ -154,10 +172,6 @@ def require_catalogue_fits(items: int) -> None:
             f"the catalogue has more than {MOST_ITEMS:,} items, which is the limit. "
             "Drop rarely rated items, and check that the user and item columns are not swapped."
         )
-
-
-def _union(left: Strings, right: Strings) -> Strings:
-    return np.concatenate([left, right[Vocabulary(left).numbers(right) == UNKNOWN]])
 
 
 def _event_counts(rows: CleanRows) -> EventCounts:

@@ -36,6 +36,8 @@ class DataSummary(TypedDict):
     items: int
     rated_items: int
     rated_items_described: int
+    head_items: int  # with factors of their own
+    min_evidence: int
     example_user: str
     narrowest_user_type: str
     scale: str

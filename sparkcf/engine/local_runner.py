@@ -47,8 +47,13 @@ class LocalShards(Shards[S]):
     def map(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> Shards[R]:
         return LocalShards(function(block, *args, **kwargs) for block in self._blocks)
 
-    def shuffle(self: Shards[Iterable[tuple[int, T]]], build: Callable[[int, list[T]], R]) -> Shards[R]:
-        return _gathered([piece for block in self.collect() for piece in block], build, self.count)
+    def shuffle(
+        self: Shards[Iterable[tuple[int, T]]], build: Callable[[int, list[T]], R], count: int | None = None
+    ) -> Shards[R]:
+        return _gathered([piece for block in self.collect() for piece in block], build, count or self.count)
+
+    def beside(self, other: Shards[T]) -> Shards[tuple[S, T]]:
+        return LocalShards(zip(self._blocks, other.collect()))
 
     def to_table(self, function: Callable[[S], Iterable[pa.RecordBatch]], schema: str) -> NoReturn:
         raise InputError("this needs Spark, and cannot run in one process.")

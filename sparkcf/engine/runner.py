@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import pyarrow as pa
 
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.engine.cluster import Capacity
 from sparkcf.engine.shard_tables import ShardTables
 from sparkcf.engine.sums import add
 
@@ -45,6 +47,13 @@ class Runner(ABC, Generic[Frame]):
     @property
     @abstractmethod
     def parallelism(self) -> int: ...
+
+    def capacity(self) -> Capacity | None:
+        """None if there is no JVM."""
+        return None
+
+    def task_count(self, shards: int) -> int:
+        return 1
 
     @abstractmethod
     def share(self, value: T) -> Shared[T]: ...
@@ -87,12 +96,29 @@ class Shards(ABC, Generic[S]):
         """New shards, which are computed in every round that reads them unless they are `cached`."""
 
     @abstractmethod
-    def shuffle(self: "Shards[Iterable[tuple[int, T]]]", build: Callable[[int, list[T]], R]) -> "Shards[R]":
-        """Of shards that yield (destination, piece). `build` gets an index, and its pieces in any order."""
+    def shuffle(
+        self: "Shards[Iterable[tuple[int, T]]]", build: Callable[[int, list[T]], R], count: int | None = None
+    ) -> "Shards[R]":
+        """Of shards that yield (destination, piece), into as many or `count`. `build` gets the pieces in any order."""
 
     @abstractmethod
     def to_table(self, function: Callable[[S], Iterable[pa.RecordBatch]], schema: str) -> "DataFrame":
         """The batches that the function yields for each shard, as a lazy DataFrame. Large values go as `Shared`."""
+
+    @abstractmethod
+    def beside(self, other: "Shards[T]") -> "Shards[tuple[S, T]]":
+        """Of shards that were made from the same ones."""
+
+    def touching(self, rows: Callable[[S], Ints]) -> "Shards[S]":
+        """Says which rows of an item-sized table each shard reads, here and in all that are mapped from these."""
+        return self
+
+    def sending(self, *tables: Floats) -> "Shards[S]":
+        """For one `aggregate`, whose arguments hold these tables. Rows that a shard never reads may arrive as 0."""
+        return self
+
+    def evolving(self) -> "ShardStates[S]":
+        return ShardStates(self)
 
     def cached(self) -> "Shards[S]":
         """Kept until they are released. Use them in a `with` block."""
@@ -109,6 +135,28 @@ class Shards(ABC, Generic[S]):
 
     def __exit__(self, *_: object) -> None:
         self.release()
+
+
+class ShardStates(Generic[S]):
+    """Shards that change in every round and stay on the executors. Their lineage does not grow."""
+
+    def __init__(self, shards: Shards[S]) -> None:
+        self.shards = shards
+
+    def advance(self, step: Callable[[S, T], S], sums: Callable[[S, T], R], message: T) -> R:
+        """One round: each shard becomes what `step` makes of it, and the new shards' sums come back.
+
+        `step` may reuse the old shard's memory.
+        """
+        self.shards = self.shards.map(step, message)
+        return self.shards.aggregate(sums, message)
+
+    def result(self, function: Callable[[S], R]) -> Shards[R]:
+        """What outlives the states. It is kept for as long as anything refers to it."""
+        return self.shards.map(function)
+
+    def close(self) -> None:
+        """Free the states."""
 
 
 def _as_list(shard: S) -> list[S]:

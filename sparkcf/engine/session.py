@@ -22,6 +22,7 @@ from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
 from sparkcf.engine import compatibility
+from sparkcf.engine.cluster import is_local
 from sparkcf.engine.failures import step
 from sparkcf.errors import InputError
 
@@ -62,7 +63,7 @@ def start(name: str | None = None, log_level: str = "OFF", catalog: bool = False
     if catalog:
         defaults["spark.sql.catalogImplementation"] = "hive"
     if is_local(conf.get("spark.master", "local")) and not conf.contains(_WORKER_PATH):
-        defaults |= {_WORKER_PATH: str(_archive()), "spark.python.daemon.module": "sparkcf.engine.daemon"}
+        defaults |= {_WORKER_PATH: str(_importable()), "spark.python.daemon.module": "sparkcf.engine.daemon"}
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
     if conf.get("spark.app.name", "").endswith(("pyspark-shell", ".py")):
@@ -96,10 +97,6 @@ def _ship(spark: SparkSession) -> SparkSession:
         spark.sparkContext.addPyFile(_archive().as_uri())
         _shipped.add(spark.sparkContext)
     return spark
-
-
-def is_local(master: str | None) -> bool:
-    return str(master).partition("[")[0] == "local"
 
 
 def start_workers(spark: SparkSession) -> None:
@@ -140,10 +137,23 @@ def _java_version(java: str) -> str | None:
     return None
 
 
-def _archive() -> Path:
+def _importable() -> Path:
+    """A folder or zip that holds this package alone. From its own files, Python and numba keep what they compile."""
+    package = Path(__file__).resolve().parents[1]
+    if not package.is_dir() or os.name == "nt":
+        return _archive()
+    (folder := _temporary_folder()).joinpath(package.name).symlink_to(package)
+    return folder
+
+
+def _temporary_folder() -> Path:
     folder = tempfile.mkdtemp(prefix="sparkcf-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    archive = Path(folder, f"sparkcf-{uuid.uuid4().hex[:8]}.zip")
+    return Path(folder)
+
+
+def _archive() -> Path:
+    archive = _temporary_folder() / f"sparkcf-{uuid.uuid4().hex[:8]}.zip"
     with zipfile.ZipFile(archive, "w") as zipped:
         _add_sources(zipped, resources.files("sparkcf"), "sparkcf")
     return archive

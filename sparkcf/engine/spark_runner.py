@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyspark import AccumulatorParam, SparkContext, TaskContext, cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkcf.engine import cluster
 from sparkcf.engine.runner import Accumulator, R, Runner, Shards, Shared, T
 from sparkcf.engine.shard_tables import ShardTables, joined, pack, split, unpack
 from sparkcf.engine.spark_shards import SparkShards
@@ -24,6 +25,12 @@ class SparkRunner(Runner[DataFrame]):
     @property
     def parallelism(self) -> int:
         return self._context.defaultParallelism
+
+    def capacity(self) -> cluster.Capacity:
+        return cluster.capacity(self._context)
+
+    def task_count(self, shards: int) -> int:
+        return cluster.task_count(self._context, shards)
 
     def share(self, value: T) -> Shared[T]:
         return _Broadcast(self._context, value)

@@ -1,43 +1,68 @@
 """Shards as an RDD."""
 
 import gc
+import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any, Concatenate, cast
 
+import numpy as np
 import pyarrow as pa
 from pyspark import RDD, StorageLevel
+from pyspark.serializers import CPickleSerializer
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkcf.engine.runner import P, R, Runner, S, Shards, Shared, T
-from sparkcf.engine.session import is_local
+from sparkcf.core.arrays import Bools, Floats, Ints
+from sparkcf.engine import routing, row_blocks
+from sparkcf.engine.cluster import executor_count, is_local, task_count
+from sparkcf.engine.runner import P, R, Runner, S, Shards, ShardStates, Shared, T
 from sparkcf.engine.shard_tables import pack, unpack
-from sparkcf.engine.sums import Combine, Partial, finish, merge_siblings
+from sparkcf.engine.sums import Combine, Partial, add, finish, merge_siblings
 
-_MOST_RESULTS_AT_DRIVER = 4
-_FAN_IN = 8
+_MOST_RESULTS_AT_DRIVER, _FAN_IN = 4, 8
+# Two tasks' sums go straight to the driver: a shuffle and then the result would carry more.
+_MOST_DIRECT_SUMS, _MOST_BLOCKS = 2, 128
+_ROUNDS_PER_SNAPSHOT = 8
 
 _Arguments = Shared[tuple[tuple[Any, ...], dict[str, Any]]]
 
 
+@dataclass(eq=False)
 class SparkShards(Shards[S]):
-    def __init__(self, runner: Runner[DataFrame], spark: SparkSession, rdd: RDD, count: int) -> None:
-        """`rdd` holds (index, shard)."""
-        self.runner, self._spark, self._rdd, self.count = runner, spark, rdd, count
+    runner: Runner[DataFrame]
+    _spark: SparkSession
+    _rdd: RDD  # of (index, shard); each task has a run of neighbouring shards
+    count: int
+    _touched: Callable[[], Bools] | None = None  # (tasks, rows)
+    _tables: tuple[Floats, ...] = ()
 
     @staticmethod
     def gather(
         runner: Runner[DataFrame], spark: SparkSession, pieces: RDD, build: Callable[[int, list[T]], R], count: int
     ) -> Shards[R]:
         """Shuffle (destination, piece) pairs, and build one shard from each destination's pieces."""
-        rdd = pieces.partitionBy(count, int).mapPartitionsWithIndex(
-            lambda index, mine: [(index, build(index, [piece for _, piece in mine]))]
-        )
-        if is_local(spark.sparkContext.master) and count > runner.parallelism:
-            # A task costs time and sends a result of its own, so each core takes a run of shards.
-            rdd = rdd.coalesce(runner.parallelism)
-        return SparkShards(runner, spark, rdd, count)
+        tasks = task_count(spark.sparkContext, count)
+        by_task = pieces.repartitionAndSortWithinPartitions(tasks, partial(_task_of, tasks, count))
+        return SparkShards(runner, spark, by_task.mapPartitionsWithIndex(partial(_built, build, tasks, count)), count)
+
+    def aggregate(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        tasks = self._rdd.getNumPartitions()
+        blocks = 1 if tasks <= _MOST_DIRECT_SUMS else min(tasks, _MOST_BLOCKS)
+        partials, arguments = self._partials(function, (args, kwargs))
+        pieces = partials.mapPartitions(partial(row_blocks.cut, blocks=blocks))
+        try:
+            if blocks == 1:
+                return row_blocks.whole(row_blocks.summed(pieces.collect()))
+            pieces = pieces.keyBy(lambda piece: piece.block).partitionBy(blocks, int).values()
+            return row_blocks.whole(pieces.mapPartitions(row_blocks.summed).collect())
+        finally:
+            arguments.destroy()
+            if self._rdd.is_cached and (blocks > 1 or self._tables):
+                pieces.cleanShuffleDependencies()
 
     def reduce(
         self,
@@ -64,22 +89,167 @@ class SparkShards(Shards[S]):
 
     def map(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> Shards[R]:
         call: Any = partial(_apply, function, self.runner.share((args, kwargs))) if args or kwargs else function
-        return SparkShards(self.runner, self._spark, self._rdd.mapValues(call), self.count)
+        return self._with(self._rdd.mapValues(call))
 
-    def shuffle(self: Shards[Iterable[tuple[int, T]]], build: Callable[[int, list[T]], R]) -> Shards[R]:
+    def beside(self, other: Shards[T]) -> Shards[tuple[S, T]]:
+        pairs = _singly(self._rdd).zip(_singly(cast(SparkShards[T], other)._rdd))
+        return self._with(pairs.map(lambda pair: (pair[0][0], (pair[0][1], pair[1][1]))))
+
+    def touching(self, rows: Callable[[S], Ints]) -> Shards[S]:
+        return replace(self, _touched=cache(partial(_touched_by_task, self._rdd, rows)))
+
+    def sending(self, *tables: Floats) -> Shards[S]:
+        return replace(self, _tables=tuple(each for each in tables if each.nbytes >= row_blocks.SMALLEST_TABLE_BYTES))
+
+    def evolving(self) -> ShardStates[S]:
+        return _SparkStates(self)
+
+    def shuffle(
+        self: Shards[Iterable[tuple[int, T]]], build: Callable[[int, list[T]], R], count: int | None = None
+    ) -> Shards[R]:
         mine = cast(SparkShards[Any], self)
-        return mine.gather(mine.runner, mine._spark, mine._rdd.flatMap(lambda pair: pair[1]), build, mine.count)
+        return mine.gather(
+            mine.runner, mine._spark, mine._rdd.flatMap(lambda pair: pair[1]), build, count or mine.count
+        )
 
     def to_table(self, function: Callable[[S], Iterable[pa.RecordBatch]], schema: str) -> DataFrame:
         packed = self._rdd.flatMap(lambda pair: ((pack(batch),) for batch in function(pair[1])))
         return self._spark.createDataFrame(packed, "packed binary", verifySchema=False).mapInArrow(_unpacked, schema)
 
     def cached(self) -> Shards[S]:
-        self._rdd.persist(StorageLevel.MEMORY_AND_DISK)
+        self._rdd = _singly(self._rdd).persist(StorageLevel.MEMORY_AND_DISK)
         return self
 
     def release(self) -> None:
         self._rdd.unpersist()
+
+    def _with(self, rdd: RDD) -> "SparkShards[Any]":
+        return SparkShards(self.runner, self._spark, rdd, self.count, self._touched)
+
+    def _partials(self, function: Callable[..., Any], given: tuple[Any, Any]) -> tuple[RDD, Shared[Any]]:
+        """Each task's sums, and what to destroy once they have arrived."""
+        if (wanted := self._routes()) is None:
+            arguments: Shared[Any] = self.runner.share(given)
+            return self._rdd.mapPartitions(partial(_sum_of_task, partial(_apply, function, arguments), add)), arguments
+        arguments, blocks = (
+            self.runner.share(routing.without_tables(given, self._tables)),
+            routing.blocks_of(self._tables, wanted),
+        )
+        sent = self._spark.sparkContext.parallelize(blocks, len(blocks)).flatMap(routing.deliveries)
+        by_shard = sent.partitionBy(len(wanted), int).mapPartitionsWithIndex(
+            partial(_with_first_shard, len(wanted), self.count)
+        )
+        pairs = _singly(self._rdd).zip(_singly(by_shard))
+        return pairs.mapPartitions(partial(_sum_of_routed_task, function, arguments)), arguments
+
+    def _routes(self) -> Bools | None:
+        """(tasks, rows), if sending each task its own rows moves fewer bytes than a broadcast."""
+        if not (self._tables and self._touched) or (executors := executor_count(self._spark.sparkContext)) <= 2:
+            return None
+        touched, rows = self._touched(), max(map(len, self._tables))
+        wanted = np.pad(touched[:, :rows], ((0, 0), (0, max(rows - touched.shape[1], 0))))
+        return wanted if routing.is_cheaper_than_broadcast(wanted, executors) else None
+
+
+class _SparkStates(ShardStates[S]):
+    """Every few rounds the states are copied to a second executor, and what led to them is forgotten.
+
+    If an executor is lost, its rounds since then are repeated from that copy.
+    """
+
+    shards: SparkShards[S]
+
+    def __init__(self, shards: SparkShards[S]) -> None:
+        self.shards, self._rounds = shards, 0
+        self._snapshot: Shards[S] | None = None
+        self._messages: list[Shared[Any]] = []  # since the snapshot, and the one that made it
+
+    def advance(self, step: Callable[[S, T], S], sums: Callable[[S, T], R], message: T) -> R:
+        before, shared, self._rounds = self.shards, self.shards.runner.share(message), self._rounds + 1
+        after, is_snapshot = (
+            before.map(lambda shard: step(shard, shared.value)),
+            not self._rounds % _ROUNDS_PER_SNAPSHOT,
+        )
+        self.shards = _snapshot_of(after) if is_snapshot else cast(SparkShards[S], after.cached())
+        self._messages.append(shared)
+        try:
+            result = self.shards.aggregate(lambda shard: sums(shard, shared.value))
+        finally:
+            if before is not self._snapshot and self._rounds > 1:
+                before.release()
+        if is_snapshot:
+            self._forget(self._messages[:-1])
+            self._snapshot, self._messages = self.shards, [shared]
+        return result
+
+    def result(self, function: Callable[[S], R]) -> Shards[R]:
+        kept = _snapshot_of(self.shards.map(function))
+        kept.aggregate(lambda _: 0)
+        return kept
+
+    def close(self) -> None:
+        self.shards.release()
+        self._forget(self._messages)
+
+    def _forget(self, messages: list[Shared[Any]]) -> None:
+        if self._snapshot:
+            self._snapshot.release()
+        for each in messages:
+            each.destroy()
+
+
+def _snapshot_of(shards: Shards[S]) -> SparkShards[S]:
+    mine = cast(SparkShards[S], shards)
+    rdd: Any = _singly(mine._rdd)
+    level = StorageLevel.DISK_ONLY if is_local(rdd.context.master) else StorageLevel.DISK_ONLY_2
+    # A plain RDD, because a pipelined one would keep its Python parents.
+    snapshot: RDD = RDD(rdd._jrdd, rdd.context, rdd._jrdd_deserializer).persist(level)
+    snapshot.localCheckpoint()
+    return mine._with(snapshot)
+
+
+def _singly(rdd: Any) -> RDD:
+    """With each element pickled alone, since `zip` would otherwise batch a hundred shards together."""
+    return rdd if type(rdd._jrdd_deserializer) is CPickleSerializer else rdd._reserialize(CPickleSerializer())
+
+
+def _task_of(tasks: int, count: int, shard: int) -> int:
+    return shard * tasks // count
+
+
+def _shards_of(tasks: int, count: int, task: int) -> list[int]:
+    return [shard for shard in range(count) if _task_of(tasks, count, shard) == task]
+
+
+def _built(
+    build: Callable[[int, list[T]], R], tasks: int, count: int, task: int, pieces: Iterable[tuple[int, T]]
+) -> Iterator[tuple[int, R]]:
+    """From pieces that are sorted by shard. A shard may have none."""
+    marks: Any = ((index, None) for index in _shards_of(tasks, count, task))
+    for index, mine in groupby(heapq.merge(marks, pieces, key=itemgetter(0)), itemgetter(0)):
+        yield index, build(index, [piece for _, piece in mine][1:])
+
+
+def _touched_by_task(rdd: RDD, rows: Callable[[Any], Ints]) -> Bools:
+    def bits(shards: Iterable[tuple[int, Any]]) -> list[Ints]:
+        return [np.packbits(np.bincount(np.concatenate([np.unique(rows(shard)) for _, shard in shards])) > 0)]
+
+    by_task = rdd.mapPartitions(bits).collect()
+    width = 8 * max(map(len, by_task))
+    return np.array([np.unpackbits(each, count=width) for each in by_task]).view(bool)
+
+
+def _with_first_shard(tasks: int, count: int, task: int, sent: Iterable[tuple[int, T]]) -> list[list[T]]:
+    return [[each for _, each in sent], *([] for _ in _shards_of(tasks, count, task)[1:])]
+
+
+def _sum_of_routed_task(
+    function: Callable[..., Any], pickled: Shared[bytes], pairs: Iterable[tuple[tuple[int, Any], list[Any]]]
+) -> list[Partial]:
+    first, delivered = next(others := iter(pairs))
+    args, kwargs = routing.with_tables(pickled.value, delivered)
+    shards = chain([first], (shard for shard, _ in others))
+    return _sum_of_task(lambda shard: function(shard, *args, **kwargs), add, shards)
 
 
 def _apply(function: Callable[..., R], arguments: _Arguments, shard: Any) -> R:

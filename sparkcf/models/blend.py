@@ -20,6 +20,7 @@ from sparkcf.models.spectral import fitting
 from sparkcf.models.spectral.factored import SpectralWarmStart
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.statistics import Statistics
+from sparkcf.models.table_sizes import TableSizes
 from sparkcf.models.validation import predict_held_out
 
 _USUAL_WEIGHT, _PRIOR_RATINGS = 0.65, 2000
@@ -132,9 +133,14 @@ def driver_bytes(dataset: Dataset, settings: BlendSettings) -> float:
     return max(fitting.driver_bytes(dataset, settings), sides.driver_bytes(dataset, _rbm_settings(dataset, settings)))
 
 
+def table_sizes(dataset: Dataset, settings: BlendSettings) -> TableSizes:
+    halves = fitting.table_sizes(dataset, settings), sides.table_sizes(dataset, _rbm_settings(dataset, settings))
+    return TableSizes(*map(max, *halves))
+
+
 def _rbm_settings(dataset: Dataset, settings: BlendSettings) -> RbmSettings:
     values = {each.name: getattr(settings, each.name) for each in fields(RbmSettings)}
-    values.update(epochs=settings.epochs or RbmSettings.epochs, side=settings.side or "item")
+    values.update(epochs=settings.epochs or RbmSettings.epochs, side=settings.side or "item", user_weights="driver")
     chosen = RbmSettings(**values)
     too_large = sides.driver_bytes(dataset, chosen) > 1e9 * settings.max_driver_gb / 4
     return replace(chosen, side="user") if settings.side is None and too_large else chosen

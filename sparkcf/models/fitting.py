@@ -1,16 +1,22 @@
 """From a dataset to a scorer, for any model."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
+
+import numpy as np
 
 from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.data.dataset import Dataset
 from sparkcf.models.lineage import Lineage, WarmStart
+from sparkcf.models.long_tail import LongTail
 from sparkcf.models.predictor import Fit, Predictor
-from sparkcf.models.registry import fit_function
+from sparkcf.models.registry import entry, fit_function
 from sparkcf.models.scorer import MEAN_PRIOR, EventScorer, Scorer, is_described
 from sparkcf.models.statistics import AnyStatistics, Statistics
+from sparkcf.models.validation import validate
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +35,12 @@ def fit_model(
     if old and (reason := old.reason_to_start_cold(new, type(settings))):
         log.warning(f"{reason}, so this run starts cold.")
         warm = None
-    fit = fit_function(name, dataset.task)(dataset, statistics, settings, warm.weights if warm else None)
+    fit_on: Callable[..., Fit[Any]] = (
+        partial(_fit_on_head, name)
+        if dataset.has_tail and entry(name).needs_evidence
+        else fit_function(name, dataset.task)
+    )
+    fit = fit_on(dataset, statistics, settings, warm.weights if warm else None)
     if warm and not fit.resumed:
         reason = fit.cold_because or "the served version's weights do not fit these settings"
         log.warning(f"{reason}, so this run started cold.")
@@ -40,6 +51,23 @@ def fit_model(
         fit,
         None if fit.warm is None else WarmStart(fit.warm, new),
     )
+
+
+def _fit_on_head(
+    name: str, dataset: Dataset, statistics: AnyStatistics, settings: ModelSettings, warm: Any
+) -> Fit[Any]:
+    tail, biases = dataset.items[dataset.head :], None
+    with dataset.without_tail() as head:
+        if isinstance(statistics, Statistics):
+            biases, statistics = statistics.biases.by_item[dataset.head :].astype(np.float32), statistics.of_head(head)
+        fit = fit_function(name, dataset.task)(head, statistics, settings, warm)
+    final, validated = (
+        LongTail(each, dataset.head, tail.labels, tail.kernel, biases, dataset.scale)
+        for each in (fit.predictor, fit.validated)
+    )
+    if biases is not None and fit.validation is not None:  # on the rows that the baseline was judged on
+        fit = replace(fit, validation=validate(dataset.with_states(fit.states), validated))
+    return replace(fit, predictor=final, validated=validated)
 
 
 def scorer_of(dataset: Dataset, predictor: Predictor, validation: float | None, statistics: AnyStatistics) -> Scorer:

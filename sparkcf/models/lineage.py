@@ -63,6 +63,9 @@ class Lineage:
             *all_declared(),
             *(name for name, each in declared(model).items() if not declaration(each).moves_weights),
         }
+        for name, each in declared(model).items():
+            if (start := declaration(each).auto_starts_as) and before.get(name) == start and now[name] == each.default:
+                harmless.add(name)
         names = [name for name in now if name not in harmless and before.get(name, now[name]) != now[name]]
         if before["epochs"] and (now["epochs"] is None or now["epochs"] > before["epochs"]):
             names.append("epochs")  # the old weights may have been cut short

@@ -4,13 +4,15 @@ from typing import Any, NamedTuple
 
 from sparkcf.core.setting_groups import Settings
 from sparkcf.data.dataset import Dataset
+from sparkcf.engine.heap import Heaps, Load, heaps_needed, require_room
 from sparkcf.errors import InputError
 from sparkcf.models.registry import entry
 
 _BYTES_PER_RATING = 200  # a worker's peak, while it sorts a shard
 _CACHED_BYTES_PER_RATING = 25
-_MIX_BYTES, _MOST_NICHE_BYTES = 0.1e9, 0.5e9
-_LINK_BYTES, _NICHE_BYTES = 3000, 8000  # per item
+_BYTES_PER_ITEM, _SENT_BYTES_PER_ITEM = 500, 120  # its id, its counts and its attributes
+_MIX_BYTES, _NICHE_RANK, _MOST_NICHE_BYTES = 0.1e9, 272, 64e6
+_LINK_BYTES, _TAIL_LINK_BYTES = 800, 80  # per item and table
 
 
 class Memory(NamedTuple):
@@ -19,27 +21,49 @@ class Memory(NamedTuple):
     driver: float  # its Python process
     worker: float  # one per executor core
     cache: float  # on all the executors together
+    load: Load
 
 
 def memory_needed(name: str, dataset: Dataset, settings: Settings[Any]) -> Memory:
-    spectrum = 4.0 * 10 * len(dataset.items) * settings.ranker.exposure_rank
-    fit, ratings = entry(name).driver_bytes(dataset, settings.model), dataset.summary["ratings"]
-    if settings.ranker.ranker == "learnt" and entry(name).rank_by == "relevance":  # it is learnt once the fit is over
-        fit = max(
-            fit,
-            _MIX_BYTES + _LINK_BYTES * len(dataset.items) + min(_NICHE_BYTES * len(dataset.items), _MOST_NICHE_BYTES),
-        )
-    model = fit + spectrum
-    shard = _BYTES_PER_RATING * ratings / dataset.shards.count
-    return Memory(0.2 + model / 1e9, 0.2 + (model / 3 + shard) / 1e9, _CACHED_BYTES_PER_RATING * ratings / 1e9)
+    model, rows, items, shards = entry(name), dataset.summary["ratings"], len(dataset.items), dataset.shards.count
+    spectrum, tables = 4.0 * dataset.head * settings.ranker.exposure_rank, model.tables(dataset, settings.model)
+    fit, stored = (
+        model.driver_bytes(dataset, settings.model),
+        2 * spectrum + _SENT_BYTES_PER_ITEM * items + tables.stored,
+    )
+    task_result, links = max(spectrum, tables.returned), 0.0
+    if settings.ranker.ranker == "learnt" and model.rank_by == "relevance":  # it is learnt once the fit is over
+        niche, table = min(4.0 * _NICHE_RANK * dataset.head, _MOST_NICHE_BYTES), _LINK_BYTES * dataset.head
+        links = (1 + dataset.clock.ordered) * table + _TAIL_LINK_BYTES * (items - dataset.head)
+        stored, task_result = stored + links + table + niche / 2, max(task_result, niche, table)
+        fit = max(fit, _MIX_BYTES + 3 * stored)
+    tasks = dataset.shards.runner.task_count(shards)
+    load = Load(
+        max(stored, tables.sent),
+        max(task_result, links / tasks),
+        max(task_result * (tasks if tasks <= 2 else 1), links),
+        (_CACHED_BYTES_PER_RATING * rows + tables.in_shards) / shards,
+    )
+    driver, shard = (
+        fit + 10 * spectrum + _BYTES_PER_ITEM * items,
+        (_BYTES_PER_RATING * rows + 3 * tables.in_shards) / shards,
+    )
+    cache = _CACHED_BYTES_PER_RATING * rows + 3 * tables.in_shards
+    return Memory(0.2 + driver / 1e9, 0.2 + (driver / 3 + shard) / 1e9, cache / 1e9, load)
+
+
+def jvm_heaps(needed: Memory, dataset: Dataset) -> Heaps | None:
+    capacity = dataset.shards.runner.capacity()
+    return heaps_needed(needed.load, capacity) if capacity else None
 
 
 def require_memory(name: str, dataset: Dataset, settings: Settings[Any]) -> None:
-    needed, most = memory_needed(name, dataset, settings).driver, settings.model.max_driver_gb
-    if needed > most:
+    needed, most = memory_needed(name, dataset, settings), settings.model.max_driver_gb
+    size = f"{dataset.totals.users:,} users and {len(dataset.items):,} items"
+    if needed.driver > most:
         raise InputError(
-            f"{name} would need about {needed:.1f} GB on the driver for {dataset.totals.users:,} users and "
-            f"{len(dataset.items):,} items, past max_driver_gb ({most:g}). "
-            f"{entry(name).memory_remedy(settings.model)}, or set ranker=exposure; "
+            f"{name} would need about {needed.driver:.1f} GB on the driver for {size}, past max_driver_gb ({most:g}). "
+            f"{entry(name).memory_remedy(settings.model)}, raise min_evidence or set ranker=exposure; "
             "or raise that setting, if the driver has the memory."
         )
+    require_room(f"training {name} on {size}", needed.load, dataset.shards.runner.capacity())

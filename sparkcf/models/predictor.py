@@ -12,6 +12,7 @@ from sparkcf.core.batches import chunks
 from sparkcf.core.users import Items, Users
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.engine.progress import History
+from sparkcf.engine.runner import Shards
 
 W = TypeVar("W")
 
@@ -75,6 +76,7 @@ class Fit(Generic[W]):
     warm: W | None = None  # where tomorrow's run can start; it never saw the validation rows
     resumed: bool = False
     cold_because: str | None = None  # why the weights that it was offered were passed over
+    states: Shards[Floats] | None = None  # the users' own weights, if they stayed in the shards
 
 
 def extended(rows: Floats, added: Floats | int) -> Floats:
@@ -100,3 +102,14 @@ def carried_over(old: Floats, numbers: Ints, fresh: Floats) -> Floats:
     merged, known = fresh.copy(), numbers != UNKNOWN
     merged[: len(numbers)][known] = old[numbers[known]]
     return merged
+
+
+def tilted(probabilities: Floats, levels: Floats, means: Floats) -> Floats:
+    """The distributions with these means that are nearest in relative entropy, by bisection on the tilt."""
+    logits, steps = np.log(np.maximum(probabilities, 1e-12)), (levels - levels.mean()) / np.ptp(levels)
+    tilt = np.zeros((len(means), 1))
+    for width in 100 * 0.5 ** np.arange(28):
+        moved = np.exp(logits + tilt * steps)
+        moved /= moved.sum(1, keepdims=True)
+        tilt += np.where(moved @ levels < means, width, -width)[:, None]
+    return moved

@@ -17,10 +17,16 @@ from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.spectral import events, fitting
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.statistics import EventStatistics, Statistics
+from sparkcf.models.table_sizes import TableSizes
 
 
 def _small(dataset: Dataset, settings: ModelSettings) -> float:
-    return 4.0 * 60 * len(dataset.items) * (getattr(settings, "rank", 0) + 1)
+    return 60 * _factors(dataset, settings).stored
+
+
+def _factors(dataset: Dataset, settings: ModelSettings) -> TableSizes:
+    size = 4.0 * dataset.head * (getattr(settings, "rank", 0) + 1)
+    return TableSizes(size, size, size)
 
 
 @dataclass(frozen=True)
@@ -29,17 +35,28 @@ class Entry(Generic[M, W]):
     fit: Callable[[Dataset, Statistics, M, W | None], Fit[W]] | None  # on ratings
     driver_bytes: Callable[[Dataset, M], float] = _small
     memory_remedy: Callable[[M], str] = lambda _: "Lower rank or hidden"
-    auto_values: Callable[[Dataset], Mapping[str, float | None]] = lambda _: {}  # where `tune` starts; None: left out
+    auto_values: Callable[[Dataset], Mapping[str, float | str | None]] = (
+        lambda _: {}
+    )  # where `tune` starts; None: left out
     fit_events: Callable[[Dataset, EventStatistics, M, Any], Fit[Any]] | None = None
     rank_by: str = "relevance"
+    tables: Callable[[Dataset, M], TableSizes] = _factors
+    needs_evidence: bool = True  # it is trained on the catalogue's head
     takes_kernels: bool = False
     has_distribution: bool = False
     needs_spark: bool = False  # it cannot train inside one task
     tunes_itself: bool = False  # in `compare`, settings that are meant for every model do not reach it
 
 
-_RBM = Entry(RbmSettings, sides.fit_rbm, sides.driver_bytes, sides.memory_remedy, has_distribution=True)
-_WITH_KERNELS: dict[str, Any] = {"auto_values": fitting.auto_values, "takes_kernels": True}
+_RBM = Entry(
+    RbmSettings, sides.fit_rbm, sides.driver_bytes, sides.memory_remedy, tables=sides.table_sizes, has_distribution=True
+)
+_COUNTS = Entry(ModelSettings, plain.fit_popularity, needs_evidence=False)
+_OF_SPARK: dict[str, Any] = {"rank_by": "rating", "needs_evidence": False, "needs_spark": True, "tunes_itself": True}
+_WITH_KERNELS: dict[str, Any] = {
+    "auto_values": fitting.auto_values,
+    "takes_kernels": True,
+}
 
 MODELS: dict[str, Entry[Any, Any]] = {
     "lcrbm": replace(_RBM, fit_events=softmax_training.fit_softmax_rbm),
@@ -50,26 +67,26 @@ MODELS: dict[str, Entry[Any, Any]] = {
         fit_events=partial(softmax_training.fit_softmax_rbm, labelled=False),
     ),
     "spectral": Entry(
-        SpectralSettings, fitting.fit_spectral, fitting.driver_bytes, fit_events=events.fit_on_events, **_WITH_KERNELS
+        SpectralSettings,
+        fitting.fit_spectral,
+        fitting.driver_bytes,
+        fit_events=events.fit_on_events,
+        tables=fitting.table_sizes,
+        **_WITH_KERNELS,
     ),
-    "blend": Entry(blend.BlendSettings, blend.fit_blend, blend.driver_bytes, **_WITH_KERNELS),
+    "blend": Entry(blend.BlendSettings, blend.fit_blend, blend.driver_bytes, tables=blend.table_sizes, **_WITH_KERNELS),
     "pmf": Entry(dirac.PmfSettings, dirac.fit_dirac),
     "matrix-completion": Entry(dirac.CompletionSettings, dirac.fit_dirac),
     "sparse-mf": Entry(alternating.SparseSettings, alternating.fit_alternating, alternating.driver_bytes),
     "lcmf": Entry(alternating.LcmfSettings, alternating.fit_alternating, alternating.driver_bytes),
     "lcmc": Entry(alternating.LcmcSettings, alternating.fit_alternating, alternating.driver_bytes),
-    "knn": Entry(neighbours.KnnSettings, neighbours.fit_knn),
-    "bias": Entry(plain.BiasSettings, plain.fit_bias),
-    "popularity": Entry(ModelSettings, plain.fit_popularity, fit_events=shares.fit_popularity, rank_by="popularity"),
-    "trending": Entry(ModelSettings, plain.fit_popularity, fit_events=shares.fit_trending, rank_by="trend"),
-    "als": Entry(als.AlsSettings, als.fit_als, rank_by="rating", needs_spark=True, tunes_itself=True),
+    "knn": Entry(neighbours.KnnSettings, neighbours.fit_knn, needs_evidence=False),
+    "bias": Entry(plain.BiasSettings, plain.fit_bias, needs_evidence=False),
+    "popularity": replace(_COUNTS, fit_events=shares.fit_popularity, rank_by="popularity"),
+    "trending": replace(_COUNTS, fit_events=shares.fit_trending, rank_by="trend"),
+    "als": Entry(als.AlsSettings, als.fit_als, **_OF_SPARK),
     "implicit-als": Entry(
-        implicit_als.ImplicitAlsSettings,
-        None,
-        fit_events=implicit_als.fit_implicit_als,
-        rank_by="rating",
-        needs_spark=True,
-        tunes_itself=True,
+        implicit_als.ImplicitAlsSettings, None, fit_events=implicit_als.fit_implicit_als, **_OF_SPARK
     ),
 }
 MAIN_MODELS = ("spectral", "lcrbm")  # the two papers'; the first is the one to start with

@@ -18,7 +18,7 @@ from sparkcf.core.task import TASKS, Task
 from sparkcf.core.users import Items, Users, stacked
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.data.encoding import Encoding, has_labels
-from sparkcf.models.predictor import Predictor, extended
+from sparkcf.models.predictor import Predictor, extended, tilted
 
 BASES = ("fallback", "attributes", "ratings")  # weakest first
 FALLBACK, ATTRIBUTES, RATINGS = range(3)
@@ -137,7 +137,7 @@ class Scorer:
         new = (users.counts[rows] == 0) | (self._item_basis(items) != RATINGS)
         if probabilities is not None and new.any():
             means = self.predict(users, rows[new], items[new])
-            probabilities[new] = _tilted(probabilities[new], self.scale.levels, means)
+            probabilities[new] = tilted(probabilities[new], self.scale.levels, means)
         return probabilities
 
     def chance_above(self, users: Users, rows: Ints, items: Ints, threshold: float) -> Floats:
@@ -207,14 +207,3 @@ class EventScorer(Scorer):
 
 def is_described(side: Users | Items) -> Bools:
     return has_labels(side.labels) | side.kernel.any(1)
-
-
-def _tilted(probabilities: Floats, levels: Floats, means: Floats) -> Floats:
-    """The distributions with these means that are nearest in relative entropy, by bisection on the tilt."""
-    logits, steps = np.log(np.maximum(probabilities, 1e-12)), (levels - levels.mean()) / np.ptp(levels)
-    tilt = np.zeros((len(means), 1))
-    for width in 100 * 0.5 ** np.arange(28):
-        tilted = np.exp(logits + tilt * steps)
-        tilted /= tilted.sum(1, keepdims=True)
-        tilt += np.where(tilted @ levels < means, width, -width)[:, None]
-    return tilted

@@ -1,5 +1,6 @@
 """The leading directions of who met what, by block power iteration."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from sparkcf.core.arrays import Floats
 from sparkcf.core.interactions import Interactions
+from sparkcf.engine.runner import S, Shards
 
 
 class SpectrumSums(NamedTuple):
@@ -40,6 +42,9 @@ class Spectrum:
     def probe(self) -> Floats:
         return self.vectors / self.column_scale
 
+    def after_round(self, shards: Shards[S], sums: Callable[[S, Floats], SpectrumSums]) -> "Spectrum":
+        return self.refined(shards.sending(probe := self.probe()).aggregate(sums, probe))
+
     def refined(self, sums: SpectrumSums) -> "Spectrum":
         """The Nystrom approximation from the `spectrum_sums` of `probe()`, which is worth half a power step more."""
         product = (sums.product / self.column_scale).astype(np.float64)
@@ -54,7 +59,8 @@ class Spectrum:
 
 
 def spectrum_sums(pairs: Interactions, block: Floats, power: float = 0.25) -> SpectrumSums:
-    """S' rows^-2power S block, and S' rows^-1/2, for one shard's rows."""
+    """S' rows^-2power S block, and S' rows^-1/2, for one shard's rows. S has a column for each row of the block."""
+    pairs = pairs.leading(len(block))
     seen, counts = pairs.pattern(), np.maximum(pairs.counts, 1)
     image = counts.astype(np.float32)[:, None] ** (-2 * power) * (seen @ block)
     return SpectrumSums(seen.T @ image, seen.T @ counts**-0.5)

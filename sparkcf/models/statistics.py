@@ -23,7 +23,15 @@ _CHEAP_ROUNDS_BELOW = 5_000_000  # ratings
 @dataclass(frozen=True)
 class Statistics:
     biases: Biases
-    spectrum: Spectrum
+    spectrum: Spectrum  # of the head
+
+    def of_head(self, head: Dataset) -> "Statistics":
+        biases, trained = (
+            replace(self.biases, by_item=self.biases.by_item[: head.head]),
+            head.totals.training_counts > 0,
+        )
+        sums = head.shards.aggregate(_bias_round, biases, trained, head.scale)
+        return Statistics(biases.refined(sums, head), self.spectrum)
 
 
 @dataclass(frozen=True)
@@ -42,20 +50,21 @@ def fit_statistics(dataset: Dataset, settings: RankerSettings) -> AnyStatistics:
 
 def rating_statistics(dataset: Dataset, settings: RankerSettings) -> Statistics:
     counts = dataset.totals.training_counts
-    seen_counts = counts + dataset.totals.unrated_counts
+    seen_counts = (counts + dataset.totals.unrated_counts)[: dataset.head]
     biases, spectrum = Biases.of_items(dataset), Spectrum.random(seen_counts, settings.exposure_rank, settings.seed)
     for _ in range(settings.exposure_rounds or (7 if counts.sum() < _CHEAP_ROUNDS_BELOW else 3)):
-        for_biases, for_spectrum = dataset.shards.aggregate(_round, biases, spectrum.probe(), counts > 0, dataset.scale)
+        shards = dataset.shards.sending(probe := spectrum.probe(), biases.by_item)
+        for_biases, for_spectrum = shards.aggregate(_round, biases, probe, counts > 0, dataset.scale)
         biases, spectrum = biases.refined(for_biases, dataset), spectrum.refined(for_spectrum)
     return Statistics(biases, spectrum)
 
 
 def served_spectrum(dataset: Dataset, spectrum: Spectrum) -> Spectrum:
     """The training rows' spectrum, brought up to date with the validation rows."""
-    spectrum = replace(spectrum, counts=dataset.totals.seen_counts)
+    spectrum = replace(spectrum, counts=dataset.totals.seen_counts[: dataset.head])
     if not dataset.holds_out_much:
         return spectrum
-    return spectrum.refined(dataset.shards.aggregate(_sums_of_all_rows, spectrum.probe()))
+    return spectrum.after_round(dataset.shards, _sums_of_all_rows)
 
 
 def noise_singular_value(dataset: Dataset) -> float:
@@ -75,11 +84,15 @@ def _round(
     return bias_sums(users, judged_ratings(shard, trained_items), biases, scale), spectrum_sums(seen.seen, block)
 
 
+def _bias_round(shard: UserShard, biases: Biases, trained_items: Bools, scale: Scale) -> BiasSums:
+    return bias_sums(shard.training(), judged_ratings(shard, trained_items), biases, scale)
+
+
 def _of_events(dataset: Dataset, settings: RankerSettings) -> EventStatistics:
     counts = dataset.totals.training_counts
-    spectrum = Spectrum.random(counts, settings.exposure_rank, settings.seed)
+    spectrum = Spectrum.random(counts[: dataset.head], settings.exposure_rank, settings.seed)
     for _ in range(settings.exposure_rounds or (5 if counts.sum() < _CHEAP_ROUNDS_BELOW else 3)):
-        spectrum = spectrum.refined(dataset.shards.aggregate(_sums_of_training_rows, spectrum.probe()))
+        spectrum = spectrum.after_round(dataset.shards, _sums_of_training_rows)
     return EventStatistics(spectrum, served_spectrum(dataset, spectrum), fit_trends(dataset))
 
 

@@ -56,14 +56,14 @@ def served_figures(findings: RankerFindings | None) -> tuple[float | None, float
     return (findings["ndcg"].get(findings["serves"]), findings["ndcg"].get(TRENDING)) if findings else (None, None)
 
 
-def choose(blocks: list[Judged], without_evidence: str, seed: int) -> Choice:
+def choose(blocks: list[Judged], without_evidence: str, seed: int, users: int = 0) -> Choice:
     """It empties `blocks`, so that the sample is held only once."""
     ndcg = per_user(blocks, {"relevance": EXPOSURE, "trend": TRENDING, "rough": FIXED_WEIGHTS})
     if sum(int(each.has_hit.sum()) for each in blocks) < FEWEST_USERS or not (owners := blocks[0].owners):
         return Choice(findings_of(without_evidence, ndcg))
     has_hit, relevant = (np.concatenate(each) for each in zip(*((block.has_hit, block.relevant) for block in blocks)))
     examples = _joined(blocks, int(has_hit.sum()))
-    learnt = learn_mix(examples, owners, seed)
+    learnt = learn_mix(examples, owners, seed, users)
     order = np.argsort(np.where(examples.features.real, -learnt.logits, np.inf), kind="stable")
     ndcg[MIX] = np.zeros(len(has_hit))
     ndcg[MIX][has_hit] = ndcg_of_hits(np.take_along_axis(examples.hits, order, 1), relevant[has_hit])

@@ -7,15 +7,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
-from sparkcf.core.batches import chunks
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.sparse import row_pointers
 from sparkcf.engine.runner import Shards
 from sparkcf.ranking.histories import Sequences
-from sparkcf.ranking.signals import NEIGHBOURS, Links
+from sparkcf.ranking.signals import NEIGHBOURS, TAIL, TAIL_NEIGHBOURS, Links
 
 # A popular item's neighbours are as well known from this many of its users as from all.
 _USERS_PER_ITEM = 1000
+_ANCHORS_PER_RUN, _MOST_PAIRS_IN_A_BLOCK = 20_000, 60_000_000
 _SEQUEL_REACH, _PREQUEL_WEIGHT = 10, 0.3
 
 
@@ -33,16 +33,19 @@ class _Piece(NamedTuple):
     anchors: Ints
 
 
-def fit_links(shards: Shards[SequenceShard], counts: Floats, with_sequels: bool) -> dict[str, Links]:
-    """Item i belongs to block i % count."""
-    pieces = shards.map(_pieces, counts, shards.count)
-    blocks = pieces.shuffle(_joined).aggregate(_links_of_block, counts, shards.count, with_sequels)
-    links = {}
-    for name, by_block in blocks.items():
-        targets, weights = (np.zeros((len(counts), NEIGHBOURS), kind) for kind in (np.int32, np.float32))
-        for index, (some_targets, some_weights) in by_block.items():
-            targets[index :: shards.count], weights[index :: shards.count] = some_targets, some_weights
-        links[name] = Links(targets, weights)
+def fit_links(shards: Shards[SequenceShard], counts: Floats, head: int, with_sequels: bool) -> dict[str, Links]:
+    """Item i belongs to block i % count. An item of the tail has a few neighbours, and no sequels."""
+    # A user is sent to every block that has an item of theirs, so blocks are few. Their number changes no link.
+    count = shards.runner.task_count(shards.count) if counts.sum() <= _MOST_PAIRS_IN_A_BLOCK else shards.count
+    pieces = shards.map(_pieces, counts, count)
+    blocks, links = pieces.shuffle(_joined, count).aggregate(_links_of_block, counts, head, count, with_sequels), {}
+    for name in list(blocks):
+        first, last, width = (head, len(counts), TAIL_NEIGHBOURS) if name == TAIL else (0, head, NEIGHBOURS)
+        targets, weights = (np.zeros((last - first, width), kind) for kind in (np.int32, np.float32))
+        for index, (some_targets, some_weights) in blocks.pop(name).items():
+            rows = slice((index - first) % count, None, count)
+            targets[rows], weights[rows] = some_targets, some_weights
+        links[name] = Links(targets, weights, first)
     return links
 
 
@@ -76,7 +79,7 @@ def _joined(index: int, pieces: list[_Piece]) -> _Piece:
 
 
 def _links_of_block(
-    block: _Piece, counts: Floats, blocks: int, with_sequels: bool
+    block: _Piece, counts: Floats, head: int, blocks: int, with_sequels: bool
 ) -> dict[str, dict[int, tuple[Ints, Floats]]]:
     pairs, mine = block.sequences.pairs, np.arange(block.source, len(counts), blocks)
     anchors = block.anchors[np.argsort(pairs.items[block.anchors], kind="stable")]
@@ -85,14 +88,28 @@ def _links_of_block(
     column_scale = ((counts + 3) ** -0.5).astype(np.float32)
     by_user = sp.csr_matrix((pairs.counts[users].astype(np.float32) ** -0.5, users, indptr), (len(mine), len(pairs)))
     together = pairs.matrix(column_scale[pairs.items])
-    links = {"neighbours": _strongest((by_user[part] @ together for part in chunks(len(mine), 500)), mine, row_scale)}
+    split = int(np.searchsorted(mine, head))
+    links = {}
+    for name, rows, width in (("neighbours", slice(split), NEIGHBOURS), (TAIL, slice(split, None), TAIL_NEIGHBOURS)):
+        some = by_user[rows]
+        products = (some[part] @ together for part in _runs(some.indptr))
+        if name != TAIL or head < len(counts):
+            links[name] = _strongest(products, mine[rows], row_scale[rows], width)
     if with_sequels:
         sequels = (
             _sequels(block.sequences, anchors, users, indptr[part.start : part.stop + 1], column_scale)
-            for part in chunks(len(mine), 500)
+            for part in _runs(indptr[: split + 1])
         )
-        links["sequels"] = _strongest(sequels, mine, row_scale)
+        links["sequels"] = _strongest(sequels, mine[:split], row_scale[:split], NEIGHBOURS)
     return {name: {block.source: each} for name, each in links.items()}
+
+
+def _runs(indptr: Ints) -> Iterator[slice]:
+    """Of items with about as many anchors in each. A product has a fixed cost as large as the catalogue."""
+    starts = np.unique(
+        np.r_[0, np.searchsorted(indptr[:-1], np.arange(0, indptr[-1], _ANCHORS_PER_RUN)), len(indptr) - 1]
+    )
+    return map(slice, starts[:-1].tolist(), starts[1:].tolist())
 
 
 def _sequels(sequences: Sequences, anchors: Ints, users: Ints, indptr: Ints, column_scale: Floats) -> Sparse:
@@ -109,9 +126,9 @@ def _sequels(sequences: Sequences, anchors: Ints, users: Ints, indptr: Ints, col
     return sp.identity(rows.shape[0], np.float32, "csr") @ rows  # a product adds up repeats without sorting them
 
 
-def _strongest(blocks: Iterator[Sparse], items: Ints, row_scale: Floats) -> tuple[Ints, Floats]:
+def _strongest(blocks: Iterator[Sparse], items: Ints, row_scale: Floats, width: int) -> tuple[Ints, Floats]:
     """Each row's largest entries, besides its own item's. Ties go to the earlier item."""
-    targets, weights = np.zeros((len(items), NEIGHBOURS), np.int32), np.zeros((len(items), NEIGHBOURS), np.float32)
+    targets, weights = np.zeros((len(items), width), np.int32), np.zeros((len(items), width), np.float32)
     row = 0
     for block in blocks:
         values = np.where(
@@ -119,11 +136,11 @@ def _strongest(blocks: Iterator[Sparse], items: Ints, row_scale: Floats) -> tupl
         )
         # A positive float's bits sort as it does.
         keys = values.astype(np.float32).view(np.int32).astype(np.int64) << 32 | (2**31 - 1 - block.indices)
-        best = np.zeros((block.shape[0], NEIGHBOURS), np.int64)
+        best = np.zeros((block.shape[0], width), np.int64)
         for number, (start, stop) in enumerate(zip(block.indptr.tolist(), block.indptr[1:].tolist())):
-            if stop - start > NEIGHBOURS:
-                keys[start:stop].partition(stop - start - NEIGHBOURS)
-                start = stop - NEIGHBOURS
+            if stop - start > width:
+                keys[start:stop].partition(stop - start - width)
+                start = stop - width
             best[number, : stop - start] = keys[start:stop]
         best.sort()
         rows, row = slice(row, row + len(best)), row + len(best)

@@ -2,11 +2,11 @@
 
 import logging
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparkcf.core.arrays import Ints
+from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.holdout import Holdout
 from sparkcf.core.setting_groups import Settings
 from sparkcf.core.task import RATINGS
@@ -15,6 +15,7 @@ from sparkcf.core.vocabulary import hash_ids
 from sparkcf.data.dataset import Dataset
 from sparkcf.data.indexing import shard_totals
 from sparkcf.engine.progress import quietly
+from sparkcf.engine.runner import Shards
 from sparkcf.models.fitting import Fitted, fit_model
 from sparkcf.models.scorer import Scorer
 from sparkcf.models.spectrum import Spectrum
@@ -23,13 +24,20 @@ from sparkcf.models.statistics import EventStatistics, rating_statistics
 log = logging.getLogger(__name__)
 
 
-def event_draft(dataset: Dataset, fitted: Fitted, statistics: EventStatistics) -> tuple[Scorer, Spectrum]:
+class Draft(NamedTuple):
+    scorer: Scorer
+    spectrum: Spectrum
+    counts: Floats  # per item, of the pairs that it has seen
+    states: Shards[Floats] | None = None
+
+
+def event_draft(dataset: Dataset, fitted: Fitted, statistics: EventStatistics) -> Draft:
     """A model of events is validated on that very holdout, so its draft exists already."""
     scorer = replace(fitted.scorer, predictor=fitted.fit.validated, item_counts=dataset.totals.training_counts)
-    return scorer, statistics.spectrum
+    return Draft(scorer, statistics.spectrum, dataset.totals.training_counts)
 
 
-def rating_draft(name: str, dataset: Dataset, settings: Settings[Any]) -> tuple[Scorer, Spectrum] | None:
+def rating_draft(name: str, dataset: Dataset, settings: Settings[Any]) -> Draft | None:
     """Trained cold, since earlier weights have seen the held-out rows. None if they are all the ratings."""
     hashes = dataset.items.vocabulary.hashes
     with dataset.shards.map(_past, dataset.holdout, hashes).cached() as shards:
@@ -42,8 +50,8 @@ def rating_draft(name: str, dataset: Dataset, settings: Settings[Any]) -> tuple[
             past, replace(settings.ranker, exposure_rounds=settings.ranker.exposure_rounds or 4)
         )
         with quietly():
-            scorer = fit_model(name, past, statistics, settings.model.draft()).scorer
-    return scorer, statistics.spectrum
+            fitted = fit_model(name, past, statistics, settings.model.draft())
+    return Draft(fitted.scorer, statistics.spectrum, totals.training_counts + totals.unrated_counts, fitted.fit.states)
 
 
 def _past(shard: UserShard, holdout: Holdout, item_hashes: Ints) -> UserShard:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,10 +11,12 @@ from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Users
 from sparkcf.data.encoding import has_labels
+from sparkcf.models.predictor import extended
 from sparkcf.models.scorer import Scorer
 from sparkcf.models.spectrum import Spectrum
 from sparkcf.ranking.ranker import BoundedRanker
 from sparkcf.ranking.request import Request
+from sparkcf.ranking.top_k import item_tiles
 
 _HALF_SHRUNK_DIRECTION = 25
 # Every item keeps this share of its popularity, which orders the items that a history says nothing about.
@@ -21,13 +24,14 @@ _FLOOR = 1e-3
 _ATTRIBUTE_RIDGE = 10.0
 
 
-@stored("exposure", "taste reach popularity by_attribute")
+@stored("exposure", "taste reach popularity by_attribute tail")
 @dataclass(frozen=True)
 class ExposureRanker(BoundedRanker):
     taste: Floats  # (items, directions): a user's vector is the sum of these over the items that they rated
     reach: Floats  # (items, directions): its product with that vector is the exposure
     popularity: Floats  # the share of users who rated each item
     by_attribute: Floats  # (units + 1, directions + 1): reach and popularity of an unrated item
+    tail: Sparse = None  # the labels of the items past `reach`, whose rows follow from those when they are needed
 
     @classmethod
     def of(cls, spectrum: Spectrum, labels: Sparse, raters: int) -> "ExposureRanker":
@@ -41,7 +45,13 @@ class ExposureRanker(BoundedRanker):
         known[~rated] = _from_attributes(labels[~rated], by_attribute, 1 / raters)
         return cls(shrunk / spectrum.column_scale, known[:, :-1].copy(), known[:, -1].copy(), by_attribute)
 
+    def with_tail(self, labels: Sparse, popularity: Floats) -> "ExposureRanker":
+        tail = labels if self.tail is None else sp.vstack([self.tail, labels], "csr")
+        return replace(self, tail=tail, popularity=extended(self.popularity, popularity))
+
     def with_items(self, labels: Sparse) -> "ExposureRanker":
+        if self.tail is not None:
+            return self.with_tail(labels, np.full(labels.shape[0], self.popularity.min()))
         new = _from_attributes(labels, self.by_attribute, float(self.popularity.min()))
         return replace(
             self,
@@ -50,15 +60,37 @@ class ExposureRanker(BoundedRanker):
             popularity=np.concatenate([self.popularity, new[:, -1]]),
         )
 
+    def reach_of(self, items: slice) -> Floats:
+        """A tail item reaches as far as others with its attributes do, in proportion to its popularity."""
+        head = len(self.reach)
+        if items.stop <= head:
+            return self.reach[items]
+        tail = slice(max(items.start, head), items.stop)
+        rows = _from_attributes(self.tail[tail.start - head : tail.stop - head], self.by_attribute, self._least_of_head)
+        return np.vstack(
+            [self.reach[items], rows[:, :-1] * np.minimum(self.popularity[tail] / rows[:, -1], 1)[:, None]]
+        )
+
+    def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        """By Cauchy and Schwarz."""
+        lengths = np.linalg.norm(self._vectors(users), axis=1)
+
+        def bounds(items: slice) -> Floats:
+            factors, popularity = self.long_tail_factors(items, request.long_tail), self.popularity[items]
+            reach, most = (self._reach_lengths[items] * factors).max(), (popularity * factors).max()
+            return np.where(lengths > 0, np.maximum(1.0001 * lengths * reach, _FLOOR * most), most)
+
+        return bounds
+
     def long_tail_factors(self, items: slice, long_tail: float) -> Floats:
         return long_tail_factors(self.popularity, items, long_tail)
 
     def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
         """The exposure, which is positive. It is popularity, for a user with no history."""
-        vectors = users.seen.pattern() @ self.taste
+        vectors = self._vectors(users)
 
         def exposures(items: slice) -> Floats:
-            exposure, popularity = vectors @ self.reach[items].T, self.popularity[items]
+            exposure, popularity = vectors @ self.reach_of(items).T, self.popularity[items]
             exposure[~vectors.any(1)] = popularity
             np.maximum(exposure, _FLOOR * popularity, out=exposure)
             if request.long_tail:
@@ -71,6 +103,19 @@ class ExposureRanker(BoundedRanker):
         self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
     ) -> Floats:
         return ceilings.astype(np.float64) * scorer.chance_above(users, rows, items, request.good_from)
+
+    def _vectors(self, users: Users) -> Floats:
+        return users.seen.leading(len(self.taste)).pattern() @ self.taste
+
+    @cached_property
+    def _least_of_head(self) -> float:
+        return float(max(self.popularity[: len(self.reach)].min(), 1e-12))
+
+    @cached_property
+    def _reach_lengths(self) -> Floats:
+        return np.concatenate(
+            [np.linalg.norm(self.reach_of(tile), axis=1) for tile in item_tiles(len(self.popularity))]
+        )
 
 
 def long_tail_factors(popularity: Floats, items: slice, long_tail: float) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sparkcf.core.arrays import Floats
 from sparkcf.core.holdout import Holdout
 from sparkcf.core.setting_groups import Settings
 from sparkcf.core.task import EVENTS
@@ -16,12 +17,11 @@ from sparkcf.models.lineage import WarmStart
 from sparkcf.models.memory import require_memory
 from sparkcf.models.predictor import Fit
 from sparkcf.models.registry import entry
-from sparkcf.models.scorer import Scorer
 from sparkcf.models.spectrum import Spectrum
 from sparkcf.models.statistics import AnyStatistics, EventStatistics, fit_statistics, served_spectrum
 from sparkcf.models.trends import EVER, Trends, fit_trends
 from sparkcf.ranking.choice import RankerFindings, choose, findings_of, per_user, report, served_figures
-from sparkcf.ranking.drafts import event_draft, rating_draft
+from sparkcf.ranking.drafts import Draft, event_draft, rating_draft
 from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.histories import Weighing
 from sparkcf.ranking.judging import Trial, judge_shard
@@ -33,8 +33,6 @@ from sparkcf.ranking.signal_fitting import fit_signals, possible_signals
 from sparkcf.ranking.trending import TrendingRanker, fit_peers
 
 log = logging.getLogger(__name__)
-
-Draft = tuple[Scorer, Spectrum]
 
 
 @dataclass(frozen=True)
@@ -89,11 +87,11 @@ def _learn(
     follows_time, blocks, niche = dataset.clock.dated and holdout.rule in ("period", "none"), [], None
     if draft and holdout.rule != "none":
         log.info(f"Building the ranker's signals without the held-out rows: {', '.join(names)}")
-        personal, niche = fit_signals(dataset, names, holdout, draft[1].counts)
+        personal, niche = fit_signals(dataset, names, holdout, draft.counts)
         trial = _trial(dataset, draft, trends, "relevance", Signals(weighing, personal, trends.past, follows_time))
-        blocks = dataset.shards.aggregate(judge_shard, trial)
+        blocks = dataset.with_states(draft.states).shards.aggregate(judge_shard, trial)
         del personal, trial
-    findings, mix = choose(blocks, FIXED_WEIGHTS if summary["events"] else EXPOSURE, holdout.seed)
+    findings, mix = choose(blocks, FIXED_WEIGHTS if summary["events"] else EXPOSURE, holdout.seed, summary["raters"])
     report(findings)
     signals = None
     if findings["serves"] in (MIX, FIXED_WEIGHTS):
@@ -110,9 +108,9 @@ def _judge(shown: str, rank_by: str, dataset: Dataset, draft: Draft, trends: Tre
 
 
 def _trial(dataset: Dataset, draft: Draft, trends: Trends, rank_by: str, signals: Signals | None) -> Trial:
-    holdout, (scorer, spectrum) = dataset.holdout, draft
-    scorer = replace(scorer, clock=holdout.clock_before(dataset.clock))
-    recommender = Recommender(scorer, _exposure(dataset, spectrum), TrendingRanker.of(trends.past))
+    holdout = dataset.holdout
+    scorer = replace(draft.scorer, clock=holdout.clock_before(dataset.clock))
+    recommender = Recommender(scorer, _exposure(dataset, draft.spectrum, draft.counts), TrendingRanker.of(trends.past))
     # An item that only the held-out rows name is in the catalogue because of them, and would be a sure hit.
     known = (trends.past.met[EVER] > 0) | scorer.item_described
     request = Request(
@@ -126,5 +124,8 @@ def _trial(dataset: Dataset, draft: Draft, trends: Trends, rank_by: str, signals
     return Trial(recommender, signals, holdout, request, tuple({rank_by: 0, "trend": 0}), dataset.shards.count)
 
 
-def _exposure(dataset: Dataset, spectrum: Spectrum) -> ExposureRanker:
-    return ExposureRanker.of(spectrum, dataset.items.labels, dataset.summary["raters"])
+def _exposure(dataset: Dataset, spectrum: Spectrum, counts: Floats | None = None) -> ExposureRanker:
+    labels, raters, head = dataset.items.labels, dataset.summary["raters"], dataset.head
+    exposure = ExposureRanker.of(spectrum, labels[:head], raters)
+    counts = dataset.totals.seen_counts if counts is None else counts
+    return exposure.with_tail(labels[head:], np.maximum(counts[head:], 0.5) / raters) if dataset.has_tail else exposure

@@ -70,10 +70,15 @@ class Histories:
         return self.pairs.rows
 
     @cached_property
+    def lengths(self) -> Floats:
+        """(users, views)."""
+        squares = [np.bincount(self.rows, view**2, len(self)) for view in self.views.T]
+        return np.maximum(np.sqrt(squares, dtype=np.float32).T, 1e-6)
+
+    @cached_property
     def overall(self) -> Floats:
         """One weight per pair, in which every view counts alike."""
-        lengths = np.sqrt([np.bincount(self.rows, view**2, len(self)) for view in self.views.T], dtype=np.float32).T
-        return (self.views / np.maximum(lengths, 1e-6)[self.rows]).sum(1)
+        return (self.views / self.lengths[self.rows]).sum(1)
 
 
 @stored("weighing", "views own")

@@ -12,7 +12,8 @@ from sparkcf.core.holdout import Holdout, to_find
 from sparkcf.core.metrics import ndcg_of_hits
 from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import hash_ids
-from sparkcf.ranking.learnt import shortlists
+from sparkcf.ranking.candidates import Candidates
+from sparkcf.ranking.learnt import candidates_for, shortlists
 from sparkcf.ranking.mix import packed
 from sparkcf.ranking.mix_fitting import Examples
 from sparkcf.ranking.recommender import Recommender
@@ -47,14 +48,16 @@ class Judged(NamedTuple):
 def judge_shard(shard: UserShard, trial: Trial) -> list[Judged]:
     users, wanted = _pasts(shard.users, trial)
     blocks, room = [], _EXAMPLES // trial.shards + 1
+    shortlister = Shortlister(trial.signals, trial.draft.exposure, trial.draft.scorer) if trial.signals else None
+    candidates = candidates_for(shortlister, trial.request) if shortlister else None
     for part in chunks(len(users), min(room, 256)):
         some, theirs = trial.draft.scorer.with_states(users[part]), wanted[part]
         lists = {name: trial.draft.top_items(some, replace(trial.request, rank_by=name)) for name in trial.rankings}
         ndcg = {name: ndcg_of_lists(each, theirs) for name, each in lists.items()}
-        if trial.signals is None:
+        if shortlister is None:
             blocks.append(Judged(ndcg, theirs.getnnz(1), np.zeros(len(some), bool)))
             continue
-        blocks += (found := list(_examples(some, theirs, ndcg, trial.signals, trial)))
+        blocks += (found := list(_examples(some, theirs, ndcg, shortlister, candidates, trial.request)))
         if (room := room - sum(int(block.has_hit.sum()) for block in found)) <= 0:
             break
     return blocks
@@ -71,10 +74,14 @@ def _pasts(users: Users, trial: Trial) -> tuple[Users, Sparse]:
 
 
 def _examples(
-    users: Users, wanted: Sparse, ndcg: dict[str, Floats], signals: Signals, trial: Trial
+    users: Users,
+    wanted: Sparse,
+    ndcg: dict[str, Floats],
+    shortlister: Shortlister,
+    candidates: Candidates | None,
+    request: Request,
 ) -> Iterator[Judged]:
-    shortlister = Shortlister(signals, trial.draft.exposure, trial.draft.scorer)
-    for part, some, histories, rough, shortlist in shortlists(shortlister, users, trial.request, NO_RULES):
+    for part, some, histories, rough, shortlist in shortlists(shortlister, users, request, NO_RULES, candidates):
         features, owners = shortlister.features(some, histories, shortlist)
         hits = (wanted[part][np.arange(len(some))[:, None], shortlist.items].toarray() > 0) & shortlist.real
         examples = Examples(packed(features), hits)

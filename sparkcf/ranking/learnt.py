@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from sparkcf.core.batches import chunks
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.models.scorer import Scorer
+from sparkcf.ranking.candidates import EXACT_UP_TO_ITEMS, Candidates
 from sparkcf.ranking.histories import Histories
 from sparkcf.ranking.mix import Mix, log_softmax
+from sparkcf.ranking.places import PLACES, Shortlist
 from sparkcf.ranking.ranker import Ranker
 from sparkcf.ranking.request import NO_LISTS, Lists, Request, UserRules
-from sparkcf.ranking.shortlist import PLACES, Shortlister, Signals, shortlist_of
-from sparkcf.ranking.signals import Shortlist
+from sparkcf.ranking.shortlist import Shortlister, Signals
 
 MIX, FIXED_WEIGHTS, TRENDING = "mix", "fixed weights", "trending"
 _CELLS_PER_BLOCK, _MOST_USERS_PER_BLOCK = 3_000_000, 128
@@ -34,14 +36,28 @@ class Learnt:
 
 
 def shortlists(
-    shortlister: Shortlister, users: Users, request: Request, rules: UserRules
+    shortlister: Shortlister, users: Users, request: Request, rules: UserRules, candidates: Candidates | None
 ) -> Iterator[tuple[slice, Users, Histories, Lists, Shortlist]]:
     """Block by block."""
     histories, item_count = shortlister.histories(users), len(shortlister.scorer.catalogue)
-    for part in chunks(len(users), min(_CELLS_PER_BLOCK // item_count + 1, _MOST_USERS_PER_BLOCK)):
-        some, theirs = users[part], histories[part]
-        rough = shortlister.rough_lists(some, theirs, request, rules[part])
-        yield part, some, theirs, rough, shortlist_of(rough, len(some), item_count)
+    exact = np.ones(len(users), bool)
+    if candidates and rules.allowed is None:
+        exact = candidates.may_run_short(users, rules)
+    edges = np.flatnonzero(np.r_[True, exact[1:] != exact[:-1], True][: len(users) + 1]).tolist()
+    for first, last in pairwise(edges):
+        source = shortlister if exact[first] or not candidates else candidates
+        width = len(source.common) if isinstance(source, Candidates) else item_count
+        for within in chunks(last - first, min(_CELLS_PER_BLOCK // width + 1, _MOST_USERS_PER_BLOCK)):
+            part = slice(first + within.start, first + within.stop)
+            some, theirs = users[part], histories[part]
+            rough = source.rough_lists(some, theirs, request, rules[part])
+            yield part, some, theirs, rough, Shortlist.of(rough, len(some), item_count)
+
+
+def candidates_for(shortlister: Shortlister, request: Request) -> Candidates | None:
+    """None if the catalogue is small enough to search whole."""
+    is_large = len(shortlister.scorer.catalogue) > EXACT_UP_TO_ITEMS
+    return Candidates(shortlister, request) if is_large and not request.exact else None
 
 
 @dataclass(frozen=True)
@@ -52,11 +68,11 @@ class MixRanker(Ranker):
     mix: Mix | None
 
     def user_blocks(self, users: int, items: int) -> Iterator[slice]:
-        return chunks(users, 8192)
+        return chunks(users, 20_000)
 
     def top_items(self, scorer: Scorer, users: Users, request: Request, rules: UserRules) -> Lists:
-        blocks = [NO_LISTS]
-        for part, some, histories, rough, shortlist in shortlists(self.shortlister, users, request, rules):
+        blocks, candidates = [NO_LISTS], candidates_for(self.shortlister, request)
+        for part, some, histories, rough, shortlist in shortlists(self.shortlister, users, request, rules, candidates):
             logits = self._logits(some, histories, rough, shortlist, request)
             shares = np.exp(np.maximum(log_softmax(logits.astype(np.float64), shortlist.real), -600))
             order = np.argsort(np.where(shortlist.real, -shares, 1), kind="stable")[:, : request.top_k]

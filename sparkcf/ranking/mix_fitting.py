@@ -15,6 +15,8 @@ _USERS_PER_PASS, _FOLDS = 128, 3
 _RIDGE, _RIDGE_PER_HIT = 5.0, 1e-3
 # A signal is kept if the loss would rise by more than both of these without it.
 _LEAST_RISE_PER_COLUMN, _LEAST_RISE_PER_HIT = 0.25, 1e-3
+# With many users a signal is a large part of the cost of scoring, and must add more.
+_MANY_USERS, _LEAST_RISE_AT_SCALE = 50_000, 5e-3
 _UNITS, _MOST_STEPS, _BATCH, _RATE = 16, 900, 48, 0.02  # in each fold
 _DECAY, _DECAY_IN_USERS = 3e-4, 4.0
 
@@ -50,13 +52,15 @@ class _Linear(NamedTuple):
     curvature: Floats
 
 
-def learn_mix(examples: Examples, owners: Owners, seed: int) -> LearntMix:
+def learn_mix(examples: Examples, owners: Owners, seed: int, users: int = 0) -> LearntMix:
+    """`users` is how many will get lists."""
+    least_rise = _LEAST_RISE_AT_SCALE if users >= _MANY_USERS else _LEAST_RISE_PER_HIT
     everyone, columns = np.arange(len(examples)), np.array([*owners.shares, *owners.shares, *owners.plain])
     ridge = (_RIDGE + _RIDGE_PER_HIT * examples.targets.sum()) * (
         design(examples.features.take(slice(256))).var(2).mean(0) + 1e-3
     )
     full = _newton(examples, everyone, np.zeros(len(columns)), ridge, steps=8)
-    start, gains, dropped = _without_idle_signals(full, columns, float(examples.targets.sum()))
+    start, gains, dropped = _without_idle_signals(full, columns, float(examples.targets.sum()), least_rise)
     used, in_context = ~np.isin(columns, dropped), np.r_[~np.isin(owners.shares, dropped), True]
     shares, plain, context, real = examples.features
     if dropped:
@@ -110,7 +114,9 @@ def _newton(examples: Examples, rows: Ints, weights: Floats, ridge: Floats, step
     return best._replace(weights=trial)
 
 
-def _without_idle_signals(full: _Linear, columns: Ints, hits: float) -> tuple[Floats, dict[str, float], list[str]]:
+def _without_idle_signals(
+    full: _Linear, columns: Ints, hits: float, least_rise: float
+) -> tuple[Floats, dict[str, float], list[str]]:
     """Drop the idlest signal until all add more than chance would. The loss is taken as quadratic."""
     weights, covariance, dropped = full.weights.copy(), np.linalg.inv(full.curvature), list[str]()
     gains: dict[str, float] = {}
@@ -121,7 +127,7 @@ def _without_idle_signals(full: _Linear, columns: Ints, hits: float) -> tuple[Fl
             rise = weights[mine] @ np.linalg.solve(covariance[np.ix_(mine, mine)], weights[mine]) / 2
             gains[name] = float(np.expm1(rise / hits))
             if name not in (EXPOSURE, TREND):  # they cost nothing, and the floors are made of them
-                worth[name] = rise / max(_LEAST_RISE_PER_COLUMN * mine.sum(), _LEAST_RISE_PER_HIT * hits)
+                worth[name] = rise / max(_LEAST_RISE_PER_COLUMN * mine.sum(), least_rise * hits)
         if not worth or worth[idlest := min(worth, key=worth.__getitem__)] >= 1:
             return weights, gains, dropped
         mine = columns == idlest

@@ -38,16 +38,25 @@ class BoundedRanker(Ranker):
     ) -> Floats:
         """Of each pair, given its ceiling."""
 
+    def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        """A function from a range of items to what no ceiling there is above, per user. It should be far cheaper."""
+        return lambda _: np.full(len(users), np.inf)
+
     def top_items(self, scorer: Scorer, users: Users, request: Request, rules: UserRules) -> Lists:
-        ceilings, best, to_beat = self.ceilings(scorer, users, request), NO_LISTS, np.full(len(users), -np.inf)
-        for tile in item_tiles(len(scorer.catalogue)):
-            ceiling = ceilings(tile)
-            bar_ineligible(ceiling, users, tile, request, rules)
+        """A user skips each tile in which nothing could enter their list."""
+        best, to_beat, tiles = NO_LISTS, np.full(len(users), -np.inf), list(item_tiles(len(scorer.catalogue)))
+        bounds = self.tile_ceilings(scorer, users, request) if len(tiles) > 1 else lambda _: np.inf
+        for tile in tiles:
+            if not len(chosen := np.flatnonzero(bounds(tile) >= to_beat - 1e-6 * np.abs(to_beat))):
+                continue
+            some, their_rules = (users, rules) if len(chosen) == len(users) else (users[chosen], rules[chosen])
+            ceiling = self.ceilings(scorer, some, request)(tile)
+            bar_ineligible(ceiling, some, tile, request, their_rules)
             # The likeliest items go first, since their scores rule out most of the others.
-            for likeliest in (True, False) if np.isinf(to_beat).any() else (False,):
-                least = to_beat - 1e-6 * np.abs(to_beat)
+            for likeliest in (True, False) if np.isinf(to_beat[chosen]).any() else (False,):
+                least = (to_beat - 1e-6 * np.abs(to_beat))[chosen]
                 cells = leading_cells(ceiling, 2 * request.top_k) if likeliest else cells_from(ceiling, least)
-                rows, items = cells[0], cells[1] + tile.start
+                rows, items = chosen[cells[0]], cells[1] + tile.start
                 scores = self.scores(scorer, users, request, rows, items, ceiling[cells])
                 ceiling[cells], better = -np.inf, scores >= to_beat[rows]
                 pairs = zip((best.rows, best.items, best.scores), (rows, items, scores))
@@ -70,6 +79,9 @@ class RatingRanker(BoundedRanker):
 class PopularityRanker(BoundedRanker):
     def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
         return lambda items: np.tile(scorer.item_counts[items].astype(np.float32), (len(users), 1))
+
+    def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        return lambda items: np.full(len(users), np.float32(scorer.item_counts[items].max()))
 
     def scores(
         self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats

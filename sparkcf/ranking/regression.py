@@ -13,23 +13,25 @@ from sparkcf.ranking.signals import Links
 _RIDGE, _STEPS = 2.0, 2
 # A step costs a hundred times the pairs, so large data is sampled down to the larger of these.
 _ENOUGH_PAIRS, _ENOUGH_PAIRS_PER_ITEM = 1_000_000, 50
-_CELLS_PER_BLOCK = 500_000
+_CELLS_PER_BLOCK, _FEWEST_USERS_PER_BLOCK = 500_000, 12
 
 
 def fit_regression(shards: Shards[SequenceShard], neighbours: Links, pairs: float) -> Links:
-    targets, real = neighbours.targets, neighbours.weights > 0
+    real = (neighbours.weights > 0) & (neighbours.targets < len(neighbours.targets))  # within the head
+    targets = neighbours.targets * (neighbours.targets < len(neighbours.targets))
     share = max(_ENOUGH_PAIRS, _ENOUGH_PAIRS_PER_ITEM * len(targets)) / pairs
 
     def per_target(left: Floats, right: Floats) -> Floats:
         return np.bincount(targets.ravel(), (left * right).ravel(), len(targets)).astype(np.float32) + np.float32(1e-20)
 
-    residual, counts = shards.aggregate(_gram_times, share, targets, None)
+    residual, counts = shards.sending(targets).aggregate(_gram_times, share, targets, None)
     residual, counts = residual * real, counts[:, None].astype(np.float32)
     ridge = _RIDGE * np.sqrt(counts.mean() * (counts + 1e-3)) + np.float32(1e-6)
     weights, direction = np.zeros_like(residual), residual / (counts + ridge)
     size = per_target(residual, direction)
     for _ in range(_STEPS):
-        image = shards.aggregate(_gram_times, share, targets, direction)[0] * real + ridge * direction
+        image = shards.sending(targets, direction).aggregate(_gram_times, share, targets, direction)[0]
+        image = image * real + ridge * direction
         step = (size / per_target(direction, image))[targets]
         weights += step * direction
         residual -= step * image
@@ -41,9 +43,10 @@ def fit_regression(shards: Shards[SequenceShard], neighbours: Links, pairs: floa
 def _gram_times(shard: SequenceShard, share: float, targets: Ints, weights: Floats | None) -> tuple[Floats, Floats]:
     """X' U X weights at the links alone, and X' U X's diagonal. With no weights, X' U X there. U is count^-1/2."""
     pairs: Interactions = shard.sequences.pairs.kept(shard.sequences.is_latest)[np.flatnonzero(shard.draws < share)]
+    pairs = pairs.leading(len(targets))
     total, count, rows = np.zeros(targets.shape, np.float32), pairs.item_count, pairs.rows
     user_weights = np.maximum(pairs.counts, 1).astype(np.float32)[rows] ** -0.5
-    size = _CELLS_PER_BLOCK // count + 1
+    size = max(_CELLS_PER_BLOCK // count + 1, _FEWEST_USERS_PER_BLOCK)
     fitted = np.zeros((size * count, 1), np.float32)
     for part in chunks(len(pairs), size):
         entries = slice(pairs.indptr[part.start], pairs.indptr[part.stop])
@@ -54,5 +57,8 @@ def _gram_times(shard: SequenceShard, share: float, targets: Ints, weights: Floa
         else:
             scatter_add(fitted, cells, weights.take(items, 0), np.ones((len(items), 1)))
         scatter_add(total, items[:, None], user_weights[entries, None], fitted.ravel().take(cells))
-        fitted.fill(0)
+        if 10 * cells.size < len(fitted):
+            fitted.ravel()[firsts + items if weights is None else cells] = 0
+        else:
+            fitted.fill(0)
     return total, np.bincount(pairs.items, user_weights, count)

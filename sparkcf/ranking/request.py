@@ -16,6 +16,7 @@ class Request:
     long_tail: float = 0.0
     include_seen: bool = False
     eligible: Bools | None = None  # per item, for everyone
+    exact: bool = False  # whether the learnt ranker searches all of a large catalogue
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from sparkcf.models.scorer import EventScorer, Scorer
 from sparkcf.models.trends import EVER, RECENT, SEASON, Trend
 from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.histories import Histories, Weighing
+from sparkcf.ranking.places import PLACES, Shortlist
 from sparkcf.ranking.request import Lists, Request, UserRules
-from sparkcf.ranking.signals import Directions, Links, Shortlist, Signal
+from sparkcf.ranking.signals import TAIL, Directions, Links, Signal
 from sparkcf.ranking.top_k import bar_ineligible, best_per_row, leading_cells
 
-PLACES = 200
 EXPOSURE, TREND, MODEL = "exposure", "trend", "model"
 _TREND_IN_ROUGH = 0.4
 
@@ -58,7 +58,7 @@ class Signals:
     @cached_property
     def voters(self) -> list[tuple[Signal, float]]:
         """The rough order's signals and weights. Links vote as one, since each vote is a pass over the catalogue."""
-        links = {name: each for name, each in self.personal.items() if isinstance(each, Links)}
+        links = {name: each for name, each in self.personal.items() if isinstance(each, Links) and name != TAIL}
         others: list[tuple[Signal, float]] = [(each, 1) for name, each in self.personal.items() if name not in links]
         tables = [each for name, each in links.items() if name != "regression" or "neighbours" not in links]
         return [*others, (Links.joined(tables), len(tables))] if tables else others
@@ -94,6 +94,10 @@ class Shortlister:
     def personal(self) -> dict[str, Signal]:
         return {EXPOSURE: Directions(self.exposure.taste, self.exposure.reach), **self.signals.personal}
 
+    @property
+    def voters(self) -> list[tuple[Signal, float]]:
+        return [(self.personal[EXPOSURE], 1.0), *self.signals.voters]
+
     def histories(self, users: Users) -> Histories:
         return self.signals.weighing.histories(users.history, hash_ids(users.ids), self.scorer.clock, self.scorer.goal)
 
@@ -101,7 +105,7 @@ class Shortlister:
         """Each user's leading eligible items: the shortlist, and any more that the request needs."""
         gain, factor = self.signals.rough_terms
         total = None
-        for signal, weight in [(self.personal[EXPOSURE], 1.0), *self.signals.voters]:
+        for signal, weight in self.voters:
             scores = signal.rough(histories)
             if not request.include_seen:
                 scores[histories.rows, histories.pairs.items] = 0
@@ -143,10 +147,3 @@ class Shortlister:
         """(users, places): that the rating would be good."""
         rows, items = np.repeat(np.arange(len(users)), shortlist.items.shape[1]), shortlist.items.ravel()
         return np.log(self.scorer.chance_above(users, rows, items, good_from) + 1e-3).reshape(shortlist.items.shape)
-
-
-def shortlist_of(rough: Lists, users: int, item_count: int) -> Shortlist:
-    items, listed = np.full((users, min(PLACES, item_count)), item_count, np.int32), rough.ranks <= PLACES
-    items[rough.rows[listed], rough.ranks[listed] - 1] = rough.items[listed]
-    items.sort(1)
-    return Shortlist(items % item_count, items < item_count, item_count)

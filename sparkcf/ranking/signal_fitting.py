@@ -15,7 +15,7 @@ from sparkcf.models.spectrum import Spectrum, SpectrumSums, spectrum_sums
 from sparkcf.ranking.cooccurrence import SequenceShard, fit_links
 from sparkcf.ranking.histories import Sequences
 from sparkcf.ranking.regression import fit_regression
-from sparkcf.ranking.signals import Attributes, Niche, Own, Signal
+from sparkcf.ranking.signals import TAIL, Attributes, Niche, Own, Signal
 
 _NICHE_RANK, _NICHE_ROUNDS, _NICHE_POWER = 256, 4, 0.5
 # Its cost on the driver and the network is the catalogue times its rank, and each direction needs some pairs.
@@ -26,6 +26,7 @@ def possible_signals(dataset: Dataset) -> list[str]:
     possible = {
         "niche": _niche_rank(dataset) >= 16,
         "neighbours": True,
+        TAIL: dataset.has_tail,
         "regression": True,
         "sequels": dataset.clock.ordered,
         "attributes": bool(dataset.tag_encoding.attributes),
@@ -41,20 +42,20 @@ def fit_signals(
     signals: dict[str, Signal] = {"own": Own()}
     with dataset.shards.map(_sequences, holdout, dataset.items.vocabulary.hashes).cached() as shards:
         if "niche" in names:
-            niche = _niche_spectrum(shards, counts, _niche_rank(dataset), holdout.seed, niche)
+            niche = _niche_spectrum(shards, counts[: dataset.head], _niche_rank(dataset), holdout.seed, niche)
             signals["niche"] = Niche.of(niche, _NICHE_RANK)
-        if {"neighbours", "regression", "sequels"} & set(names):
-            signals |= (links := fit_links(shards, counts, "sequels" in names))
+        if {"neighbours", TAIL, "regression", "sequels"} & set(names):
+            signals |= (links := fit_links(shards, counts, dataset.head, "sequels" in names))
         if "regression" in names:
-            signals["regression"] = fit_regression(shards, links["neighbours"], float(counts.sum()))
+            signals["regression"] = fit_regression(shards, links["neighbours"], float(counts[: dataset.head].sum()))
     if "attributes" in names:
         signals["attributes"] = Attributes.of(dataset.items.tags, dataset.tag_encoding.sorts, counts)
     return {name: signals[name] for name in names}, niche
 
 
 def _niche_rank(dataset: Dataset) -> int:
-    smaller_side = min(dataset.summary["rated_items"], dataset.summary["raters"])
-    return min(_NICHE_RANK + 16, _MOST_NICHE_CELLS // len(dataset.items), smaller_side // _ITEMS_PER_DIRECTION)
+    smaller_side = min(dataset.summary["rated_items"], dataset.summary["raters"], dataset.head)
+    return min(_NICHE_RANK + 16, _MOST_NICHE_CELLS // dataset.head, smaller_side // _ITEMS_PER_DIRECTION)
 
 
 def _niche_spectrum(
@@ -62,7 +63,7 @@ def _niche_spectrum(
 ) -> Spectrum:
     spectrum = replace(start, counts=counts) if start else Spectrum.random(counts, rank, seed, _NICHE_POWER)
     for _ in range(2 if start else _NICHE_ROUNDS):
-        spectrum = spectrum.refined(shards.aggregate(_niche_sums, spectrum.probe()))
+        spectrum = spectrum.after_round(shards, _niche_sums)
     return spectrum
 
 

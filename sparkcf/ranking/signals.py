@@ -1,50 +1,30 @@
 """The signals that turn a history into a score for every item."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
-from sparkcf.core.sparse import row_numbers, scatter_add
+from sparkcf.core.sparse import row_numbers, row_pointers, scatter_add
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items
 from sparkcf.data.encoding import PRESENT, REAL
 from sparkcf.models.predictor import extended
 from sparkcf.models.spectrum import Spectrum
 from sparkcf.ranking.histories import Histories
+from sparkcf.ranking.places import Shortlist
 
-NEIGHBOURS = 100
-
-
-@dataclass(frozen=True)
-class Shortlist:
-    items: Ints  # (users, places), in the catalogue's order
-    real: Bools  # which places are filled
-    item_count: int
-
-    def slots(self, rows: Ints, items: Ints) -> Ints:
-        """Each pair's number in a (users, places + 1) array. The spare place takes whatever is not listed."""
-        return self._places.take(rows * np.int32(self.item_count) + items) + rows * np.int32(self.items.shape[1] + 1)
-
-    def summed(self, slots: Ints, weights: Floats, vectors: Floats) -> Floats:
-        """(users, columns, places): each row of `vectors`, added at its slots with its weights."""
-        (users, places), columns = self.items.shape, vectors.shape[1]
-        sums = np.zeros((users * (places + 1), columns), np.float32)
-        scatter_add(sums, slots, weights, vectors)
-        return sums.reshape(users, places + 1, columns)[:, :places].transpose(0, 2, 1)
-
-    @cached_property
-    def _places(self) -> Ints:
-        places = np.full((len(self.items), self.item_count), self.items.shape[1], np.uint8)
-        rows, filled = np.nonzero(self.real)
-        places[rows, self.items[rows, filled]] = filled
-        return places.ravel()
+NEIGHBOURS, TAIL_NEIGHBOURS = 100, 10
+TAIL = "tail neighbours"
 
 
 class Signal(ABC):
+    """One that has rows for only the catalogue's head gives the other items 0."""
+
     @abstractmethod
     def rough(self, histories: Histories) -> Floats:
         """(users, items), for choosing the shortlist."""
@@ -53,31 +33,62 @@ class Signal(ABC):
     def scores(self, histories: Histories, shortlist: Shortlist) -> Floats:
         """(users, views, places). A user's are the same to the last bit whoever else is in the block."""
 
+    def with_items(self, items: Items) -> "Signal":
+        return self
+
+
+class DenseSignal(Signal):
+    """It has a score for most items."""
+
     @abstractmethod
-    def with_items(self, items: Items) -> "Signal": ...
+    def among(self, items: Ints) -> Callable[[Histories], Floats]:
+        """`rough`, for only these items."""
+
+    def rough_at(self, histories: Histories, shortlist: Shortlist) -> Floats:
+        """`rough`, as (users, places)."""
+        return (self.scores(histories, shortlist) / histories.lengths[:, :, None]).sum(1)
+
+
+class SparseSignal(Signal):
+    """It has a score for few items."""
+
+    @abstractmethod
+    def votes(self, histories: Histories) -> Sparse:
+        """`rough`, as a sparse matrix."""
 
 
 @dataclass(frozen=True)
-class Directions(Signal):
+class Directions(DenseSignal):
     """A user's vector is the sum of `taste` over their items, and its product with `reach` is the score."""
 
     taste: Floats
     reach: Floats
 
     def rough(self, histories: Histories) -> Floats:
-        return (histories.pairs.matrix(histories.overall) @ self.taste) @ self.reach.T
+        scores = np.empty(histories.pairs.shape, np.float32)
+        np.matmul(self._vectors(histories, histories.overall), self.reach.T, out=scores[:, : len(self.reach)])
+        scores[:, len(self.reach) :] = 0
+        return scores
+
+    def among(self, items: Ints) -> Callable[[Histories], Floats]:
+        reach = self.reach.take(items, 0, mode="clip") * (items < len(self.reach))[:, None]
+        return lambda histories: self._vectors(histories, histories.overall) @ reach.T
 
     def scores(self, histories: Histories, shortlist: Shortlist) -> Floats:
-        vectors = np.stack([histories.pairs.matrix(view) @ self.taste for view in histories.views.T], 1)
-        return np.array([mine @ self.reach.take(items, 0).T for mine, items in zip(vectors, shortlist.items)])
+        vectors = np.stack([self._vectors(histories, view) for view in histories.views.T], 1)
+        scores = [mine @ self.reach.take(items, 0, mode="clip").T for mine, items in zip(vectors, shortlist.items)]
+        return np.array(scores) * (shortlist.items < len(self.reach))[:, None]
 
-    def with_items(self, items: Items) -> Signal:
-        return Directions(extended(self.taste, len(items)), extended(self.reach, len(items)))
+    def _vectors(self, histories: Histories, weights: Floats) -> Floats:
+        pairs, head = histories.pairs, len(self.taste)
+        if head < pairs.item_count:
+            pairs, weights = pairs.leading(head), weights[pairs.items < head]
+        return pairs.matrix(weights) @ self.taste
 
 
 @stored("signal.niche", "vectors scale")
 @dataclass(frozen=True)
-class Niche(Signal):
+class Niche(DenseSignal):
     """Many directions of a matrix in which popularity counts for little, so that they find small communities."""
 
     vectors: Floats  # in half precision
@@ -90,11 +101,11 @@ class Niche(Signal):
     def rough(self, histories: Histories) -> Floats:
         return self._directions.rough(histories)
 
+    def among(self, items: Ints) -> Callable[[Histories], Floats]:
+        return self._directions.among(items)
+
     def scores(self, histories: Histories, shortlist: Shortlist) -> Floats:
         return self._directions.scores(histories, shortlist)
-
-    def with_items(self, items: Items) -> Signal:
-        return Niche(extended(self.vectors, len(items)), extended(self.scale, np.ones((len(items), 1))))
 
     def __reduce__(self) -> tuple[type, tuple[Floats, Floats]]:
         return Niche, (self.vectors, self.scale)
@@ -105,55 +116,67 @@ class Niche(Signal):
         return Directions(vectors / self.scale, vectors * self.scale)
 
 
-@stored("signal.links", "targets weights")
+@stored("signal.links", "targets weights first")
 @dataclass(frozen=True)
-class Links(Signal):
+class Links(SparseSignal):
     """Each item of a history votes for a few others."""
 
-    targets: Ints  # (items, NEIGHBOURS); spare places have the weight 0
+    targets: Ints  # (items, links); spare places have the weight 0
     weights: Floats
+    first: int = 0  # the item of the first row
 
     @classmethod
     def joined(cls, tables: list["Links"]) -> "Links":
         """In which each table's strongest links weigh the same."""
+        if len(tables) == 1:
+            return tables[0]
         weights = [each.weights / (each.weights.max(1).mean() + np.float32(1e-9)) for each in tables]
         return cls(np.hstack([each.targets for each in tables]), np.hstack(weights))
 
     def rough(self, histories: Histories) -> Floats:
-        latest, count = histories.latest, len(self.targets)
-        sums, items = np.zeros((len(histories) * count, 1), np.float32), latest.pairs.items
-        cells = self.targets.take(items, 0) + (latest.rows * np.int32(count))[:, None]
-        scatter_add(sums, cells, self.weights.take(items, 0), latest.overall[:, None])
+        (latest, sources, entries), count = self._sources(histories), histories.pairs.item_count
+        sums = np.zeros((len(histories) * count, 1), np.float32)
+        cells = self.targets.take(sources, 0) + (latest.rows[entries] * np.int32(count))[:, None]
+        scatter_add(sums, cells, self.weights.take(sources, 0), latest.overall[entries, None])
         return sums.reshape(len(histories), count)
 
-    def scores(self, histories: Histories, shortlist: Shortlist) -> Floats:
-        latest = histories.latest
-        slots = shortlist.slots(latest.rows[:, None], self.targets.take(latest.pairs.items, 0))
-        return shortlist.summed(slots, self.weights.take(latest.pairs.items, 0), latest.views)
+    def votes(self, histories: Histories) -> Sparse:
+        (latest, sources, entries), (count, width) = self._sources(histories), self.targets.shape
+        indptr, links = row_pointers(latest.rows[entries], len(histories)), np.arange(count + 1) * width
+        table = sp.csr_matrix((self.weights.ravel(), self.targets.ravel(), links), (count, histories.pairs.item_count))
+        return sp.csr_matrix((latest.overall[entries], sources, indptr), (len(histories), count)) @ table
 
-    def with_items(self, items: Items) -> Signal:
-        return replace(self, targets=extended(self.targets, len(items)), weights=extended(self.weights, len(items)))
+    def scores(self, histories: Histories, shortlist: Shortlist) -> Floats:
+        latest, sources, entries = self._sources(histories)
+        slots = shortlist.slots(latest.rows[entries, None], self.targets.take(sources, 0))
+        return shortlist.summed(slots, self.weights.take(sources, 0), latest.views[entries])
+
+    def _sources(self, histories: Histories) -> tuple[Histories, Ints, Bools | slice]:
+        """The latest items, the rows of those that have links, and which entries those are."""
+        latest, rows = histories.latest, histories.latest.pairs.items - np.int32(self.first)
+        linked = (rows >= 0) & (rows < len(self.targets))
+        return (latest, rows, slice(None)) if linked.all() else (latest, rows[linked], linked)
 
 
 @stored("signal.own", "")
 @dataclass(frozen=True)
-class Own(Signal):
+class Own(SparseSignal):
     """The user's own past with the item."""
 
     def rough(self, histories: Histories) -> Floats:
-        return histories.pairs.matrix(np.sqrt(histories.own).sum(1)).toarray()
+        return self.votes(histories).toarray()
+
+    def votes(self, histories: Histories) -> Sparse:
+        return histories.pairs.matrix(np.sqrt(histories.own).sum(1))
 
     def scores(self, histories: Histories, shortlist: Shortlist) -> Floats:
         slots = shortlist.slots(histories.rows, histories.pairs.items)[:, None]
         return shortlist.summed(slots, np.ones(slots.shape), histories.own)
 
-    def with_items(self, items: Items) -> Signal:
-        return self
-
 
 @stored("signal.attributes", "rows rarity prominence")
 @dataclass(frozen=True)
-class Attributes(Signal):
+class Attributes(DenseSignal):
     """The cosine between two items' attributes, in which rare values count most. It needs no events of the item's."""
 
     rows: Sparse  # (items, tags), of length 1
@@ -167,12 +190,13 @@ class Attributes(Signal):
         return cls(_unit_rows(tags, rarity), rarity, ((counts + 1) ** 0.1).astype(np.float32))
 
     def rough(self, histories: Histories) -> Floats:
-        profiles = histories.pairs.matrix(histories.overall) @ self.rows
-        common, dense, sparse = self._columns
-        scores = profiles[:, common].toarray() @ dense
-        if (rare := sp.coo_matrix(profiles @ sparse)).nnz:
-            scores[rare.row, rare.col] += rare.data
-        return scores
+        return self._rough(self._all_columns, histories)
+
+    def among(self, items: Ints) -> Callable[[Histories], Floats]:
+        return partial(self._rough, self._columns(items))
+
+    def rough_at(self, histories: Histories, shortlist: Shortlist) -> Floats:
+        return super().rough_at(histories, shortlist) * self.prominence[shortlist.items]
 
     def scores(self, histories: Histories, shortlist: Shortlist) -> Floats:
         latest, (users, places) = histories.latest, shortlist.items.shape
@@ -184,10 +208,20 @@ class Attributes(Signal):
         rows = sp.vstack([self.rows, _unit_rows(items.tags, self.rarity)], "csr")
         return Attributes(rows, self.rarity, extended(self.prominence, np.ones(len(items))))
 
+    def _rough(self, columns: tuple[Ints, Floats, Sparse], histories: Histories) -> Floats:
+        profiles, (common, dense, sparse) = histories.pairs.matrix(histories.overall) @ self.rows, columns
+        scores = profiles[:, common].toarray() @ dense
+        if sparse.nnz and (rare := sp.coo_matrix(profiles @ sparse)).nnz:
+            scores[rare.row, rare.col] += rare.data
+        return scores
+
     @cached_property
-    def _columns(self) -> tuple[Ints, Floats, Sparse]:
+    def _all_columns(self) -> tuple[Ints, Floats, Sparse]:
+        return self._columns(slice(None))
+
+    def _columns(self, items: Ints | slice) -> tuple[Ints, Floats, Sparse]:
         """(tags, items), with the prominence: the common tags and their rows, and all the others as a sparse matrix."""
-        columns = sp.csr_matrix((sp.diags(self.prominence) @ self.rows).T)
+        columns = sp.csr_matrix((sp.diags(self.prominence[items]) @ self.rows[items]).T)
         is_common = columns.getnnz(1) > columns.shape[1] / 50
         rest = sp.diags((~is_common).astype(np.float32)) @ columns
         return np.flatnonzero(is_common), columns[is_common].toarray(), rest

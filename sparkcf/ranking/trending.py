@@ -48,6 +48,14 @@ class TrendingRanker(BoundedRanker):
 
         return shares
 
+    def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        def bounds(items: slice) -> Floats:
+            lifted = self.lifts.any() and ((self.leading >= items.start) & (self.leading < items.stop)).any()
+            most = (self.shares[items] * long_tail_factors(self.shares, items, request.long_tail)).max()
+            return np.full(len(users), np.inf if lifted else most)
+
+        return bounds
+
     def scores(
         self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
     ) -> Floats:

@@ -56,7 +56,8 @@ class Job:
         new_items, self.late, schemas = late_rows.prepare(
             model.scorer, self.names, self.manifest["settings"]["duplicates"]
         )
-        self.scorer = model.scorer.with_items(new_items) if new_items else model.scorer
+        self.recommender = model.recommender.with_items(new_items) if new_items else model.recommender
+        self.scorer = self.recommender.scorer
         self.on_executors = ExecutorJob(model.shared, new_items, schemas)
 
     def shard(self, frames: Mapping[str, DataFrame]) -> Shards[ShardTables]:
@@ -73,4 +74,5 @@ class Job:
             rank_by or entry(self.manifest["model"]).rank_by,
         )
         good_from = self.scorer.task.good_from(self.scorer.scale, settings.good_rating)
-        return Request(top_k, rank_by, good_from, settings.long_tail, include_seen or settings.repeats)
+        include_seen = include_seen or settings.repeats
+        return Request(top_k, rank_by, good_from, settings.long_tail, include_seen, exact=settings.exact_lists)

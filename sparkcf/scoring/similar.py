@@ -10,18 +10,46 @@ from pyspark.sql import DataFrame
 from sparkcf.core.arrays import Floats
 from sparkcf.core.batches import chunks
 from sparkcf.ranking.recommender import Recommender
+from sparkcf.ranking.signals import TAIL, Links
 from sparkcf.ranking.top_k import CELLS_PER_BLOCK, best_per_row, leading_cells
 from sparkcf.scoring import ids
 from sparkcf.scoring.job import ExecutorJob, Job
 
 
 def item_directions(recommender: Recommender) -> Floats:
-    """Their products are the mean of two cosines: being rated by the same people, and being rated alike."""
-    parts = [
-        each for each in (recommender.exposure.reach, recommender.scorer.predictor.item_vectors()) if each is not None
-    ]
-    units = [part / np.maximum(np.linalg.norm(part, axis=1, keepdims=True), 1e-12) for part in parts]
-    return (np.hstack(units) / np.sqrt(len(units))).astype(np.float32)
+    """Of the head. Their products are the mean of two cosines: being rated by the same people, and rated alike."""
+    reach, vectors = recommender.exposure.reach, recommender.scorer.predictor.item_vectors()
+    parts = [reach] if vectors is None else [reach, vectors[: len(reach)]]
+    return (np.hstack(list(map(_unit_rows, parts))) / np.sqrt(len(parts))).astype(np.float32)
+
+
+def directions_of(recommender: Recommender, of_head: Floats, items: slice) -> Floats:
+    """A tail item points as its neighbours in the head do, or with none, as its attributes suggest."""
+    head, rows = len(of_head), np.zeros((items.stop - items.start, of_head.shape[1]), np.float32)
+    rows[: len(of_head[items])] = of_head[items]
+    if items.stop <= head:
+        return rows
+    tail = slice(max(items.start, head), items.stop)
+    mine, reach = rows[tail.start - items.start :], recommender.exposure.reach_of(tail)
+    signals = recommender.learnt and recommender.learnt.signals
+    if signals and isinstance(links := signals.personal.get(TAIL), Links):
+        targets, weights = (each[tail.start - head : tail.stop - head] for each in (links.targets, links.weights))
+        mine[: len(targets)] = np.einsum(
+            "il,ild->id", weights * (targets < head), of_head.take(targets, 0, mode="clip")
+        )
+    unlinked = ~mine.any(1)
+    mine[unlinked, : reach.shape[1]] = reach[unlinked]
+    mine[:] = _unit_rows(mine)
+    return rows
+
+
+def _unit_rows(rows: Floats) -> Floats:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+
+
+def similar_rows(recommender: Recommender, top_k: int) -> int:
+    head = len(recommender.exposure.reach)
+    return head * min(top_k, head - 1) + (len(recommender.scorer.catalogue) - head) * min(top_k, head)
 
 
 def similar(job: Job, top_k: int) -> DataFrame:
@@ -36,10 +64,11 @@ def similar(job: Job, top_k: int) -> DataFrame:
 def _neighbours(job: ExecutorJob, top_k: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     directions, item_ids = item_directions(job.recommender), job.recommender.scorer.item_ids
     for batch in batches:
-        for part in chunks(len(batch), max(1, CELLS_PER_BLOCK // len(item_ids))):
+        for part in chunks(len(batch), max(1, CELLS_PER_BLOCK // len(directions))):
             items = batch.column(0).to_numpy()[part]
-            cosines = directions[items] @ directions.T
-            cosines[np.arange(len(items)), items] = -np.inf
+            cosines = directions_of(job.recommender, directions, slice(items[0], items[-1] + 1)) @ directions.T
+            in_head = np.flatnonzero(items < len(directions))
+            cosines[in_head, items[in_head]] = -np.inf
             cells = leading_cells(cosines, top_k)
             rows, others, ranks, scores = best_per_row(*cells, cosines[cells].astype(np.float64), top_k)
             texts = [pa.array(item_ids[each], pa.string()) for each in (items[rows], others)]

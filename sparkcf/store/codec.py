@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import scipy.sparse as sp
+
 from sparkcf.core.stored import STORED_FORMS
-from sparkcf.models import lineage, registry  # noqa: F401  (importing a class declares its stored form)
+from sparkcf.models import lineage, long_tail, registry  # noqa: F401  (importing a class declares its stored form)
 from sparkcf.ranking import recommender  # noqa: F401
 from sparkcf.store.archive import Record, read_archive, write_archive
 
@@ -14,6 +16,15 @@ def dumps(value: Any) -> bytes:
 
 def loads(content: bytes) -> Any:
     return from_records(read_archive(content))
+
+
+def array_bytes(value: Any) -> int:
+    def size(tree: Any) -> int:
+        if isinstance(tree, Record | dict):
+            return sum(map(size, (tree.values if isinstance(tree, Record) else tree).values()))
+        return 2 * tree.data.nbytes if sp.issparse(tree) else getattr(tree, "nbytes", 0)
+
+    return size(_as_records(value))
 
 
 def from_records(tree: Any) -> Any:

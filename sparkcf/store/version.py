@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from sparkcf import __version__
 from sparkcf.data import decimals
 from sparkcf.engine.files import Location, load_literally
+from sparkcf.engine.heap import Load, require_room
 from sparkcf.engine.runner import Shared
 from sparkcf.engine.spark_runner import SparkRunner
 from sparkcf.errors import InputError
@@ -37,7 +38,9 @@ class ModelVersion:
     @cached_property
     def shared(self) -> Shared[Recommender]:
         """One copy on each executor serves every scoring call."""
-        return SparkRunner(self.users.sparkSession).share(self.recommender)
+        runner = SparkRunner(self.users.sparkSession)
+        require_room("scoring with this model", Load(codec.array_bytes(self.recommender)), runner.capacity())
+        return runner.share(self.recommender)
 
 
 def write_files(place: Location, model: ModelVersion) -> ModelVersion:

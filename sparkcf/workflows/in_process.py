@@ -84,10 +84,9 @@ def fit_locally(name: str, frames: Frames, warm: WarmStart | None = None, **valu
     settings = Settings.of(entry(name).settings, {"ranker": "learnt" if frames.ratings.empty else "exposure"} | values)
     with frames.dataset(settings.data) as dataset:
         trained = fit_recommender(name, dataset, settings, warm)
-        blocks, scorer = [shard.users for shard in dataset.shards.collect()], trained.recommender.scorer
-    return LocalModel(
-        **vars(trained), summary=dataset.summary, users=scorer.with_states(stacked([*blocks, scorer.blank_user()]))
-    )
+        shards, scorer = dataset.with_states(trained.fit.states).shards.collect(), trained.recommender.scorer
+    blocks = [stacked([shard.users for shard in shards]), scorer.blank_user()]
+    return LocalModel(**vars(trained), summary=dataset.summary, users=stacked(list(map(scorer.with_states, blocks))))
 
 
 def _as_text(value: Any) -> str:

@@ -71,7 +71,7 @@ def tuning_sections(metric: Metric, best: Trial, trials: list[Trial], data: str)
     rows = [
         [
             f"{number}{' (best)' if trial is best else ''}",
-            *(f"{trial.settings[name]:g}" for name in names),
+            *(value if isinstance(value := trial.settings[name], str) else f"{value:g}" for name in names),
             f"failed: {trial.failure}" if trial.failure else trial.validation,
         ]
         for number, trial in enumerate(trials, 1)
@@ -80,7 +80,7 @@ def tuning_sections(metric: Metric, best: Trial, trials: list[Trial], data: str)
     if {"eta", "zeta"} & set(names):
         worst_first = sorted(trials, key=lambda trial: -metric.cost(trial.validation))
         by_weights = {
-            (each.settings.get("eta", 0), each.settings.get("zeta", 0)): each.validation
+            (float(each.settings.get("eta", 0)), float(each.settings.get("zeta", 0))): each.validation
             for each in worst_first
             if each.validation is not None
         }

@@ -24,7 +24,7 @@ MOST_RATINGS_IN_A_TASK = 2_000_000
 # A change must improve the validation figure by this share, or it is more likely luck than gain.
 _LEAST_GAIN = {RMSE: 3e-4, NDCG: 0.02}
 
-Values = dict[str, float]
+Values = dict[str, float | str]  # or "auto"
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,10 @@ class Trial:
 
     def record(self, metric: Metric) -> dict[str, Any]:
         """As results.json holds it."""
+        settings = {name: None if value == "auto" else value for name, value in self.settings.items()}  # as a manifest
         if self.failure:
-            return {"settings": self.settings, "failed": self.failure}
-        return {"settings": self.settings, metric.validation_key: self.validation, "history": self.history}
+            return {"settings": settings, "failed": self.failure}
+        return {"settings": settings, metric.validation_key: self.validation, "history": self.history}
 
 
 def tune(name: str, dataset: Dataset, fixed: Mapping[str, Any], budget: int) -> tuple[Trial, list[Trial], float | None]:
@@ -94,6 +95,7 @@ def search(
         tried = len(trials)
         for name in start:
             now, ladder = best.settings[name], steps[name]
+            now = ladder.auto_near if isinstance(now, str) else now
             below, above = (
                 [each for each in ladder.values if each < now],
                 [each for each in ladder.values if each > now],

@@ -43,7 +43,7 @@ GOOD = {"user_id": [1, 1, 2, 2], "item_id": [1, 2, 1, 2], "rating": [1.0, 2, 3, 
         ({}, ["--set", "hiden=3"], 'Did you mean "hidden"?'),
         ({}, ["--set", "good_rating=6"], "none would be good"),
         ({}, ["--set", "hidden=0"], "from 1 to 10000"),
-        ({}, ["--set", "max_driver_gb=0.01", "--side", "item"], "Use --side user or spectral"),
+        ({}, ["--set", "max_driver_gb=0.01", "--side", "item"], "Lower hidden, raise min_evidence"),
         ({}, ["--set", "merge_rate=1e38", "--set", "validation=0"], "stopped being finite"),
     ],
 )

@@ -1,5 +1,7 @@
 """Executors that are real processes, lack sparkcf, and sometimes die."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import psutil
@@ -48,6 +50,37 @@ def test_losing_an_executor_changes_no_prediction(name, standalone, bare_python,
 
     submit("score.py", "--model", model, "--pairs", shop / "test", "--output", scores, **cluster).finish()
     np.testing.assert_allclose(read(tmp_path / "mounted/scores")["prediction"], undisturbed(name), atol=1e-3)
+
+
+def test_losing_an_executor_that_holds_users_weights_changes_no_prediction(
+    standalone, bare_python, submit, cli, predictions, shop, tmp_path
+):
+    """It is lost after a snapshot, so both the copy and the repeating of rounds are needed."""
+    flags = [*table_flags(shop), *TRAINING, "--side", "item", "--set", "user_weights=shards", "--set", "epochs=26"]
+    cluster = {"master": standalone.url, "conf": {"spark.pyspark.python": bare_python}}
+    training = submit("train_lcrbm.py", *flags, "--output", tmp_path / "model", **cluster)
+    training.until("epoch 11/")
+    executors = standalone.executors()
+    assert len(executors) == 2
+    for process in [*executors[0].children(recursive=True), executors[0]]:
+        process.kill()
+    assert "epoch 26/" not in training.output
+    training.finish()
+
+    cli("train", "lcrbm", *flags, "--output", tmp_path / "undisturbed")
+    np.testing.assert_allclose(predictions(tmp_path / "model"), predictions(tmp_path / "undisturbed"), atol=1e-5)
+
+
+def test_a_jvm_that_dies_leaves_a_message_and_a_status(submit, shop, tmp_path):
+    flags = [*table_flags(shop), "--set", "epochs=500", "--set", "patience=0", "--status-file", tmp_path / "status"]
+    training = submit("train_lcrbm.py", *flags, "--output", "model")
+    training.until("epoch 2/")
+    children = [each for each in psutil.process_iter(["ppid", "cmdline"]) if each.info["ppid"] == training.popen.pid]
+    (driver,) = (each for each in children if "--status-file" in (each.info["cmdline"] or []) and each.name() != "java")
+    training.popen.kill()
+    driver.wait(60)
+    assert "error: Spark's JVM ended before the job did" in training.output and "Traceback" not in training.output
+    assert json.loads((tmp_path / "status").read_text())["status"] == 1
 
 
 @pytest.mark.parametrize("name", ["lcrbm", "spectral"])

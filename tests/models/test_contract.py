@@ -15,18 +15,10 @@ from sparkcf.core.settings import declaration
 from sparkcf.models.registry import MODELS, names_of
 from sparkcf.ranking.request import Request
 from sparkcf.workflows.in_process import Frames, fit_locally
-from tests.support import generated, manifests, quick_settings, rating_table
+from tests.support import generated, manifests, quick_settings, two_camps
 
 CASES = [*names_of(lambda model: model.fit is not None), "lcrbm:item", "knn:item"]
 IN_ONE_PROCESS = [case for case in CASES if not MODELS[case.partition(":")[0]].needs_spark]
-
-
-def two_camps():
-    """Each item pleases one camp of users and annoys the other, which no biases can explain."""
-    rng = np.random.default_rng(0)
-    stars = 3 + 1.5 * np.outer(*(rng.choice([-1, 1], size) for size in (150, 40))) + rng.normal(0, 0.5, (150, 40))
-    table = rating_table(np.rint(stars).clip(1, 5)).sample(frac=0.7, random_state=0)
-    return Frames(table[500:]), table[:500]
 
 
 STRUCTURED, STRUCTURED_TEST = two_camps()

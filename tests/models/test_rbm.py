@@ -9,12 +9,15 @@ from scipy.special import logsumexp, softmax
 
 from sparkcf.core.scale import Scale
 from sparkcf.data.encoding import CHOICE, PRESENT, SWITCH
+from sparkcf.models.rbm import user_weights
 from sparkcf.models.rbm.cases import Cases
-from sparkcf.models.rbm.divergence import Batch, Step, update
+from sparkcf.models.rbm.divergence import Batch, Step, compiled_update, update
 from sparkcf.models.rbm.machine import Architecture, Weights, hidden_drive, rating_distribution
 from sparkcf.models.rbm.parameter_server import ParameterServer
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.units import LabelUnits, level_basis
+from sparkcf.workflows.in_process import fit_locally
+from tests.support import two_camps
 
 LEVELS, HIDDEN = np.array([1.0, 2.0, 3.0]), 3
 RNG = np.random.default_rng(0)
@@ -77,3 +80,50 @@ def test_the_average_merge_applies_the_mean_delta():
     server.step(Weights(*(np.full_like(value, 2) for value in WEIGHTS)))
     for name, value in WEIGHTS._asdict().items():
         assert getattr(server.served, name) == pytest.approx(value + 0.5, abs=1e-6)
+
+
+def test_the_compiled_update_equals_the_plain_one():
+    rng, settings = np.random.default_rng(1), RbmSettings(learning_rate=0.01)
+    levels = np.sort(rng.integers(0, 4, (50, 4)).astype(np.uint8))  # the padding comes last
+    levels[:, 0] %= 3
+    batch = Batch(rng.integers(0, 3, (50, 4), np.int32), levels, np.tile(OFFSETS, (50, 1)), np.tile(ENCODED, (50, 1)))
+    step, results = Step(WEIGHTS, np.float32([3, 1.5, 0.2]), 0, 0, 1, None), []
+    for move in (update, compiled_update):
+        moved = Weights(*(value.copy() for value in WEIGHTS))
+        results.append([move(moved, MACHINE, batch, step, settings, np.random.default_rng(0)), *moved])
+    assert np.abs(results[0][1] - WEIGHTS.rating).max() > 0.05
+    for plain, fast in zip(*results):
+        np.testing.assert_allclose(fast, plain, atol=1e-5)
+
+
+def test_sums_over_shards_of_users_give_each_items_drive_and_each_users_gradient():
+    rng = np.random.default_rng(2)
+    ratings = sp.csr_matrix(rng.integers(0, 4, (3, 5)).astype(np.float32))  # three users are the columns of five items
+    seen = MACHINE.basis[ratings.data.astype(int) - 1]
+    by_shard = (
+        user_weights.item_drive(
+            ratings[user], seen[slice(*ratings.indptr[user : user + 2])], WEIGHTS.rating[user : user + 1]
+        )
+        for user in range(3)
+    )
+    bare = Weights(WEIGHTS.rating, 0 * WEIGHTS.label, 0 * WEIGHTS.hidden)
+    expected = hidden_drive(bare, MACHINE, Cases(ratings.T.tocsr(), sp.csr_matrix((5, 5))))
+    np.testing.assert_allclose(sum(by_shard), expected, atol=1e-5)
+
+    dreamt, positive, negative, nudge = (rng.normal(size=each) for each in (seen.shape, (5, 3), (5, 3), (3, 3, 3)))
+    drives = (user_weights.item_drive(ratings, each, nudge) for each in (seen, dreamt))
+    change = sum(np.vdot(drive, phase) for drive, phase in zip(drives, (positive, -negative)))
+    assert np.vdot(user_weights.gradient(ratings, seen, dreamt, positive, negative), nudge) == pytest.approx(change)
+
+
+@pytest.mark.parametrize("values", [{}, {"cd_steps": 2}, {"min_evidence": 88}])
+def test_the_item_side_learns_as_well_with_the_users_weights_in_their_shards(values):
+    frames, test = two_camps()
+    driver, shards = (
+        fit_locally(
+            "lcrbm", frames, side="item", hidden=50, patience=0, user_weights=place, exposure_rounds=1, **values
+        )
+        for place in ("driver", "shards")
+    )
+    assert shards.errors(test)["rmse"] < driver.errors(test)["rmse"] * 1.02
+    assert shards.errors(test)["rmse"] < fit_locally("bias", frames).errors(test)["rmse"] * 0.8

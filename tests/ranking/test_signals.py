@@ -18,8 +18,9 @@ from sparkcf.ranking.cooccurrence import SequenceShard, fit_links
 from sparkcf.ranking.histories import Sequences, Weighing
 from sparkcf.ranking.mix import Mix, design, log_softmax
 from sparkcf.ranking.mix_fitting import Examples, learn_mix, linear_sums, mix_gradient
+from sparkcf.ranking.places import Shortlist
 from sparkcf.ranking.shortlist import Features, Owners
-from sparkcf.ranking.signals import Attributes, Directions, Shortlist
+from sparkcf.ranking.signals import TAIL, TAIL_NEIGHBOURS, Attributes, Directions
 from sparkcf.ranking.top_k import best_per_row
 
 RNG = np.random.default_rng(0)
@@ -51,8 +52,15 @@ def dense(links):
 def test_neighbours_are_scaled_counts_of_shared_users():
     together = SEEN.T @ (SEEN / np.sqrt(SEEN.sum(1, keepdims=True))) / np.sqrt(np.outer(COUNTS, COUNTS + 3))
     np.testing.assert_allclose(
-        dense(fit_links(shards(), COUNTS, False)["neighbours"]), together * (1 - np.eye(ITEMS)), atol=1e-5
+        dense(fit_links(shards(), COUNTS, ITEMS, False)["neighbours"]), together * (1 - np.eye(ITEMS)), atol=1e-5
     )
+
+
+def test_a_tail_item_keeps_its_strongest_neighbours():
+    whole, split = (fit_links(shards(), COUNTS, head, True) for head in (ITEMS, 14))
+    for name in ("neighbours", "sequels"):
+        np.testing.assert_array_equal(split[name].targets, whole[name].targets[:14])
+    np.testing.assert_array_equal(split[TAIL].targets, whole["neighbours"].targets[14:, -TAIL_NEIGHBOURS:])
 
 
 def test_sequels_count_what_comes_next_and_a_basket_has_no_order():
@@ -63,14 +71,14 @@ def test_sequels_count_what_comes_next_and_a_basket_has_no_order():
             expected[items[:-lag], items[lag:]] += 1 / lag
             expected[items[lag:], items[:-lag]] += 0.3 / lag
     scale = np.sqrt(np.outer(COUNTS, COUNTS + 3))
-    np.testing.assert_allclose(dense(fit_links(shards(), COUNTS, True)["sequels"]) * scale, expected, atol=1e-4)
-    in_baskets = dense(fit_links(shards(0 * TIMES), COUNTS, True)["sequels"]) * scale
+    np.testing.assert_allclose(dense(fit_links(shards(), COUNTS, ITEMS, True)["sequels"]) * scale, expected, atol=1e-4)
+    in_baskets = dense(fit_links(shards(0 * TIMES), COUNTS, ITEMS, True)["sequels"]) * scale
     np.testing.assert_allclose(in_baskets, in_baskets.T, atol=1e-4)
 
 
 def test_the_regression_converges_to_each_items_ridge_fit(monkeypatch):
     monkeypatch.setattr(regression, "_STEPS", 12)
-    neighbours = fit_links(shards(), COUNTS, False)["neighbours"]
+    neighbours = fit_links(shards(), COUNTS, ITEMS, False)["neighbours"]
     weights = dense(regression.fit_regression(shards(), neighbours, COUNTS.sum()))
     gram = SEEN.T @ (SEEN / np.sqrt(SEEN.sum(1, keepdims=True)))
     ridge = 2 * np.sqrt(gram.diagonal().mean() * gram.diagonal())
@@ -83,7 +91,7 @@ def test_the_regression_converges_to_each_items_ridge_fit(monkeypatch):
 @pytest.mark.parametrize("kind", ["links", "directions", "attributes"])
 def test_a_signals_scores_are_the_history_times_its_matrix(kind):
     if kind == "links":
-        matrix = dense(signal := fit_links(shards(), COUNTS, False)["neighbours"])
+        matrix = dense(signal := fit_links(shards(), COUNTS, ITEMS, False)["neighbours"])
     elif kind == "directions":
         signal = Directions(*RNG.random((2, ITEMS, 4), np.float32))
         matrix = signal.taste @ signal.reach.T

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 
 from sparkcf.core.scale import Scale
 from sparkcf.ranking import top_k as tiles
+from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.request import Request, UserRules
 from sparkcf.workflows.in_process import fit_locally
 from tests.support import generated
 
-CASES = {"spectral": {}, "lcrbm": {}, "blend": {"epochs": 20}, "popularity": {}}
+CASES = {"spectral": {}, "lcrbm": {}, "blend": {"epochs": 20}, "popularity": {}, "spectral:tail": {"min_evidence": 12}}
 
 
 @cache
@@ -22,7 +23,7 @@ def fitted(name):
     """Some users and items have attributes alone, and the last user has nothing."""
     frames, _ = generated(200, 330, 30)
     ratings = frames.ratings.query("user_id % 9 > 0 and item_id % 11 > 0")
-    model = fit_locally(name, replace(frames, ratings=ratings), **CASES[name])
+    model = fit_locally(name.partition(":")[0], replace(frames, ratings=ratings), **CASES[name])
     return model.recommender, model.users[-25:]
 
 
@@ -46,7 +47,9 @@ def test_a_list_equals_sorting_every_eligible_item(name, seed, top_k, rank_by, s
     eligible = for_all & allowed & ~denied & (include_seen | (users.ratings.toarray() == 0))
     every_pair = np.divmod(np.arange(eligible.size), shape[1])
     ranker, question = recommender.ranker(rank_by), (recommender.scorer, users, request)
-    scores = ranker.scores(*question, *every_pair, ranker.ceilings(*question)(slice(None)).ravel()).reshape(shape)
+    scores = ranker.scores(*question, *every_pair, ranker.ceilings(*question)(slice(0, shape[1])).ravel()).reshape(
+        shape
+    )
     for row in range(len(users)):
         expected = sorted(np.flatnonzero(eligible[row]), key=lambda item: (-scores[row, item], item))[:top_k]
         found = lists.items[lists.rows == row]
@@ -54,6 +57,19 @@ def test_a_list_equals_sorting_every_eligible_item(name, seed, top_k, rank_by, s
         np.testing.assert_allclose(scores[row, found], scores[row, expected], rtol=1e-5)
         if rank_by == "popularity":  # whole numbers, so the ties are exact
             assert found.tolist() == expected
+
+
+def test_a_tile_in_which_nothing_could_enter_a_list_is_skipped():
+    recommender, users = fitted("spectral:tail")
+    scored, ceilings = [], ExposureRanker.ceilings
+
+    def counted(ranker, scorer, some, request):
+        scored.append(len(some))
+        return ceilings(ranker, scorer, some, request)
+
+    with patch.object(tiles, "ITEMS_PER_TILE", 30), patch.object(ExposureRanker, "ceilings", counted):
+        recommender.top_items(users, Request(1, "relevance", 3.5))
+    assert len(users) <= sum(scored) < 0.8 * len(users) * 11
 
 
 def test_the_long_tail_setting_lowers_the_lists_popularity():

@@ -47,6 +47,8 @@ LOG_FAMILIES = {
     "events-trending": ["trending"],
     "events-implicit-als": ["implicit-als", "--set", "rank=3", "--set", "lambda=0.1", "--set", "alpha=5"],
     "both-bias": ["bias"],
+    "events-long-tail": ["spectral", "--set", "rank=3", "--set", "min_evidence=15", "--set", "validation=0"],
+    "both-long-tail": ["lcrbm", "--set", "hidden=4", "--set", "min_evidence=25"],
 }
 
 
@@ -91,13 +93,13 @@ def run(*arguments):
     main(list(map(str, arguments)))
 
 
-def write_log_models(target, work):
+def write_log_models(target, work, families=LOG_FAMILIES):
     log = write_log(work, users=160, items=131, per_user=25)
     for name in ("events", "items"):  # item 100 arrives after training
         pd.read_parquet(log / name).query("item_id != 100").to_parquet(log / name, index=False)
     late = pd.read_csv(target / "new-ratings.csv").iloc[:, :2].assign(event="purchase")
     late.to_csv(target / "new-events.csv", index=False)
-    for family, flags in LOG_FAMILIES.items():
+    for family, flags in families.items():
         beside = ["--ratings", target / "shop/ratings"] if family.startswith("both") else []
         run("train", *flags, *log_flags(log), *beside, "--set", "exposure_rank=4", "--output", target / family)
         late_flags = ["--events", target / "new-events.csv", *late_rows(target)[2:]]

@@ -99,7 +99,7 @@ def fit_alternating(dataset: Dataset, statistics: Statistics, settings: FactorSe
 
 
 def driver_bytes(dataset: Dataset, settings: FactorSettings) -> float:
-    return 40.0 * len(dataset.items) * (settings.rank + 1) ** 2
+    return 40.0 * dataset.head * (settings.rank + 1) ** 2
 
 
 def lasso(grams: Floats, rights: Floats, start: Floats, weights: Floats) -> Floats:

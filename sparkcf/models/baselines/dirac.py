@@ -34,5 +34,6 @@ def fit_dirac(
     values = asdict(settings)
     values["lambda_"] = settings.lambda_ or settings.strength * noise_singular_value(dataset)
     certificate = SpectralSettings.certificate_steps if isinstance(settings, CompletionSettings) else 0
-    spectral = SpectralSettings(**values, eta=0, zeta=0, history=0, solver="factored", certificate_steps=certificate)
+    values |= {"penalty": "trace", "solver": "factored", "certificate_steps": certificate}
+    spectral = SpectralSettings(**values, eta=0, zeta=0, history=0)
     return fit_spectral(dataset, statistics, spectral, warm)

@@ -8,10 +8,12 @@ from scipy.special import expit
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.batches import Layout, fill, lay_out
+from sparkcf.core.compiled import compiled
 from sparkcf.core.holdout import RatedPairs, judged_pairs
 from sparkcf.core.metrics import squared_error
 from sparkcf.core.sparse import dense_rows, scatter_add
 from sparkcf.models.predictor import with_zero_row
+from sparkcf.models.rbm import loops
 from sparkcf.models.rbm.cases import Cases, CaseShard
 from sparkcf.models.rbm.machine import Architecture, Weights, hidden_drive, rating_distribution
 from sparkcf.models.rbm.offsets import OffsetSolver
@@ -57,6 +59,7 @@ class Step:
     part: int
     parts: int
     to_validate: Weights | None
+    compiled: bool = False
 
 
 class StepSums(NamedTuple):
@@ -88,9 +91,11 @@ def train_on_shard(batches: Batches, architecture: Architecture, step: Step, set
     rng = np.random.default_rng([settings.seed, step.epoch, batches.index, step.part + 1])
     local = Weights(*(each.copy() for each in step.weights))
     activity, count = np.zeros(len(local.hidden)), 0
+    is_compiled = step.compiled and settings.cd_steps == 1 and compiled(loops.gibbs_step) is not None
+    move = compiled_update if is_compiled else update
     with np.errstate(all="ignore"):  # the driver reports weights that stop being finite
         for number in order[step.part :: step.parts]:
-            hidden = update(local, architecture, batches.batch(number), step, settings, rng)
+            hidden = move(local, architecture, batches.batch(number), step, settings, rng)
             activity, count = activity + hidden.sum(0), count + len(hidden)
         for moved, start in zip(local, step.weights):
             moved -= start
@@ -126,7 +131,7 @@ def update(
         # Labels are always sampled: on probabilities, the hidden units learn to copy even labels that say nothing.
         on = units.sample(units.probabilities(state @ weights.label.T), rng)
         if settings.cd_steps > 1:  # one step is less noisy on probabilities, but a chain must sample to be exact
-            levels = _sample_levels(levels, rng)
+            levels = sample_levels(levels, rng)
         dreamt_ratings = (levels.T @ basis).reshape(count, length, directions) * real
         dreamt_labels = (on - units.rate) * observed
         dreamt = hidden_given(dreamt_ratings, dreamt_labels)
@@ -141,6 +146,34 @@ def update(
     return active
 
 
+def compiled_update(
+    weights: Weights,
+    architecture: Architecture,
+    batch: Batch,
+    step: Step,
+    settings: RbmSettings,
+    rng: np.random.Generator,
+) -> Floats:
+    """`update` for one Gibbs step, with the same draws."""
+    gibbs_step, move_weights = compiled(loops.gibbs_step), compiled(loops.move_weights)
+    assert gibbs_step and move_weights
+    basis, units = architecture.basis, architecture.labels
+    ratings, (labels, observed) = with_zero_row(basis).take(batch.levels, 0), units.centred(batch.labels)
+    active = weights.hidden + labels @ weights.label
+    draws, dreamt_ratings, drive = rng.random(active.shape, np.float32), np.zeros_like(ratings), np.zeros_like(active)
+    given = weights.rating, basis, architecture.column_logits, batch.columns, batch.levels, batch.offsets, draws
+    gibbs_step(*given, active, dreamt_ratings, drive)
+    state = (draws < active) - np.float32(0.5)
+    dreamt_labels = (units.sample(units.probabilities(state @ weights.label.T), rng) - units.rate) * observed
+    dreamt = expit(weights.hidden + dreamt_labels @ weights.label + drive)
+    positive, negative = settings.learning_rate * (active - 0.5), settings.learning_rate * (dreamt - 0.5)
+    gains = np.tile(step.gains, (ratings.shape[1], 1))
+    move_weights(weights.rating, batch.columns, ratings * gains, dreamt_ratings * gains, positive, negative)
+    weights.label[:] += labels.T @ positive - dreamt_labels.T @ negative
+    weights.hidden[:] += (positive - negative).sum(0)
+    return active
+
+
 def validation_error(batches: Batches, architecture: Architecture, weights: Weights) -> Floats:
     rows, columns, ratings = batches.held_out
     drive = hidden_drive(weights, architecture, batches.judged)
@@ -149,6 +182,6 @@ def validation_error(batches: Batches, architecture: Architecture, weights: Weig
     return squared_error(probabilities @ architecture.scale.levels, ratings, architecture.scale)
 
 
-def _sample_levels(probabilities: Floats, rng: np.random.Generator) -> Floats:
+def sample_levels(probabilities: Floats, rng: np.random.Generator) -> Floats:
     drawn = (np.cumsum(probabilities[:-1], 0) < rng.random(probabilities.shape[1])).sum(0)
     return np.eye(len(probabilities), dtype=np.float32)[:, drawn]

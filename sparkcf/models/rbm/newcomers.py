@@ -5,12 +5,12 @@ The label weights alone would say too little, because in training the ratings an
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from scipy.special import expit, logit
 
-from sparkcf.core.arrays import Floats, Sparse
+from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.batches import chunks
 from sparkcf.core.stored import stored
 from sparkcf.engine.runner import Shards
@@ -66,15 +66,15 @@ class Newcomers:
 def state_moments(
     cases: Cases, units: LabelUnits, states_of: Callable[[Cases], Floats], levels: int
 ) -> tuple[Floats, ...]:
-    moments = None
-    for part in chunks(max(len(cases), 1), 8192):
-        some = cases[part]
-        states, root = states_of(some), np.sqrt(some.counts / (some.counts + _HALF_WEIGHT_RATINGS))[:, None]
-        states[:, levels:] = expit(states[:, levels:])
-        design = root * np.column_stack([units.centred(some.labels.toarray())[0], np.ones(len(some))])
-        targets = root * states
-        moments = add(moments, (design.T @ design, design.T @ targets, (targets**2).sum(0)))
-    return tuple(moments or ())
+    some = (cases[part] for part in chunks(max(len(cases), 1), 8192))
+    return reduce(add, (moments_of(states_of(each), each.counts, each.labels, units, levels) for each in some))
+
+
+def moments_of(states: Floats, counts: Ints, labels: Sparse, units: LabelUnits, levels: int) -> tuple[Floats, ...]:
+    root = np.sqrt(counts / (counts + _HALF_WEIGHT_RATINGS))[:, None]
+    design = root * np.column_stack([units.centred(labels.toarray())[0], np.ones(len(counts))])
+    targets = root * np.hstack([states[:, :levels], expit(states[:, levels:])])
+    return design.T @ design, design.T @ targets, (targets**2).sum(0)
 
 
 def _moments(shard: CaseShard, weights: Weights, architecture: Architecture, with_offsets: bool) -> tuple[Floats, ...]:

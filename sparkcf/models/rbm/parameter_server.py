@@ -9,7 +9,7 @@ from sparkcf.models.optimizers import Adam
 from sparkcf.models.rbm.machine import Weights
 from sparkcf.models.rbm.settings import RbmSettings
 
-_SERVED_MEMORY = 0.8
+SERVED_MEMORY = 0.8
 
 
 class ParameterServer:
@@ -30,7 +30,7 @@ class ParameterServer:
         self._steps += 1
         with np.errstate(all="ignore"):
             self.weights = Weights(*map(self._moved, self.weights, summed_delta, self._decays, self._adams))
-            blended = (_SERVED_MEMORY * old + (1 - _SERVED_MEMORY) * new for old, new in zip(self.served, self.weights))
+            blended = (SERVED_MEMORY * old + (1 - SERVED_MEMORY) * new for old, new in zip(self.served, self.weights))
             self.served = self.weights if settings.merge == "average" else Weights(*blended)
             sizes = [np.vdot(each, each) + np.sum(adam.second) for each, adam in zip(self.weights, self._adams)]
         if not np.isfinite(sizes).all():

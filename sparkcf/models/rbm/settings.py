@@ -1,16 +1,25 @@
 """The RBMs' settings."""
 
+import math
 from dataclasses import dataclass
 
 from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.settings import Ladder, setting
+
+_USUAL_PATIENCE = 5  # driver steps
 
 
 @dataclass(frozen=True)
 class RbmSettings(ModelSettings):
     side: str = setting("user", "Whether a training case is a user or an item.", choices=("user", "item"))
     epochs: int = setting(60, "The most epochs.", low=1, high=100_000)
-    patience: int = setting(5, "Stop after this many epochs with no gain in validation. 0: never.", low=0)
+    patience: int | None = setting(
+        None,
+        "Stop after this many epochs with no gain in validation. 0: never. Auto: 5, or down to 2 with several merges.",
+        int,
+        low=0,
+        auto_starts_as=_USUAL_PATIENCE,
+    )
     hidden: int = setting(100, "Hidden units.", low=1, high=10_000, search=Ladder(9, (25, 50, 100, 200)))
     cd_steps: int = setting(1, "Gibbs steps per update: the k of CD-k.", low=1, high=10_000)
     batch_size: int = setting(64, "The most cases per mini-batch.", low=1)
@@ -26,6 +35,19 @@ class RbmSettings(ModelSettings):
     label_decay: float = setting(
         8.0, "Pull of the label weights towards 0.", low=0, search=Ladder(6, (0.4, 2.0, 8.0, 40.0, 200.0))
     )
+    compiled: bool | None = setting(
+        None,
+        "Use compiled loops where the executors have numba. Auto: from 3M ratings.",
+        bool,
+        moves_weights=False,
+    )
+    user_weights: str | None = setting(
+        None,
+        "Where the item side keeps them. Auto: on the driver up to 50,000 users, and then in the users' shards.",
+        str,
+        choices=("driver", "shards"),
+        moves_weights=False,
+    )
     offsets: bool = setting(True, "Give each case its own visible biases.")
     ordinal: bool = setting(True, "Smooth the weights across rating levels.")
     directions: int = setting(2, "With `ordinal`: the weights' shapes across levels (constant, linear, ...).", low=1)
@@ -33,3 +55,6 @@ class RbmSettings(ModelSettings):
     estimate: str = setting(
         "mean", "Predict the expected or the most probable rating.", choices=("mean", "mode"), moves_weights=False
     )
+
+    def patience_for(self, merges: int = 1) -> int:
+        return max(math.ceil(_USUAL_PATIENCE / merges), 2) if self.patience is None else self.patience

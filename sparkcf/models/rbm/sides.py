@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparkcf.core.arrays import Floats
+from sparkcf.core.task import EVENTS
 from sparkcf.data.dataset import Dataset
 from sparkcf.data.encoding import Encoding
 from sparkcf.models.predictor import Fit, Predictor
@@ -12,11 +13,14 @@ from sparkcf.models.rbm.cases import CaseShard, item_cases
 from sparkcf.models.rbm.machine import Architecture, Weights, case_states
 from sparkcf.models.rbm.predictors import ItemSideRbm, UserSideRbm
 from sparkcf.models.rbm.settings import RbmSettings
+from sparkcf.models.rbm.sharded_training import fit_in_shards
 from sparkcf.models.rbm.training import RbmWarmStart, TrainedMachine, TrainingSet, train_machine
 from sparkcf.models.statistics import Statistics
+from sparkcf.models.table_sizes import TableSizes
 
 # The weights, their moving average, the best so far, Adam's moment, and the deltas and copies in flight.
 _COPIES = 12
+_MOST_USERS_ON_DRIVER = 50_000
 
 
 def fit_rbm(
@@ -28,8 +32,10 @@ def fit_rbm(
     sparse: bool = False,
 ) -> Fit[RbmWarmStart]:
     by_user = settings.side == "user"
-    shards, columns = (dataset.shards.map(CaseShard.of), dataset.items.vocabulary) if by_user else item_cases(dataset)
     encoding = (dataset.user_encoding if by_user else dataset.item_encoding) if labelled else Encoding()
+    if weights_stay_in_shards(dataset, settings):
+        return fit_in_shards(dataset, encoding, settings, sparse)
+    shards, columns = (dataset.shards.map(CaseShard.of), dataset.items.vocabulary) if by_user else item_cases(dataset)
     data = TrainingSet(shards, columns, encoding, dataset.scale, dataset.task.metric)
     final: Predictor
     validated: Predictor
@@ -44,15 +50,29 @@ def fit_rbm(
     return Fit(final, validated, trained.validation, trained.history, trained.findings, trained.warm, trained.resumed)
 
 
-def driver_bytes(dataset: Dataset, settings: RbmSettings) -> float:
-    columns = len(dataset.items) if settings.side == "user" else dataset.totals.users
+def weights_stay_in_shards(dataset: Dataset, settings: RbmSettings) -> bool:
+    """With few users, mini-batches of items and the driver's merge are several times faster."""
+    usual = "shards" if dataset.totals.users > _MOST_USERS_ON_DRIVER else "driver"
+    return settings.side == "item" and (settings.user_weights or usual) == "shards"
+
+
+def table_sizes(dataset: Dataset, settings: RbmSettings) -> TableSizes:
     directions = min(settings.directions if settings.ordinal else np.inf, len(dataset.scale.levels))
-    return 4.0 * _COPIES * columns * directions * settings.hidden
+    by_item, by_user = (4.0 * settings.hidden * count for count in (dataset.head, dataset.totals.users * directions))
+    if dataset.task is EVENTS:
+        return TableSizes(by_item, by_item, by_item)
+    if weights_stay_in_shards(dataset, settings):
+        return TableSizes(3 * by_item, 2 * by_item, by_item, 3 * by_user)
+    weights = by_item * directions if settings.side == "user" else by_user
+    return TableSizes(2 * weights, weights, weights)
+
+
+def driver_bytes(dataset: Dataset, settings: RbmSettings) -> float:
+    return _COPIES * table_sizes(dataset, settings).returned
 
 
 def memory_remedy(settings: RbmSettings) -> str:
-    by_item = settings.side == "item"
-    return "Use --side user or spectral, whose drivers hold nothing per user" if by_item else "Lower hidden"
+    return "Set user_weights=shards" if settings.user_weights == "driver" else "Lower hidden"
 
 
 def _item_side(dataset: Dataset, data: TrainingSet, trained: TrainedMachine, settings: RbmSettings) -> list[Predictor]:

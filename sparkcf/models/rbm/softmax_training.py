@@ -50,7 +50,7 @@ def fit_softmax_rbm(
     step = Round(0, batches, users, dataset.totals.training_counts / users, validates=True)
     first = _WARM_ROUNDS if carried else 0
     metric, progress = dataset.task.metric, Progress("RBM", settings.epochs, dataset.task.metric)
-    stopping = EarlyStopping[SoftmaxRbm](metric, (settings.patience + 1) // 2, _LEAST_GAIN)
+    stopping = EarlyStopping[SoftmaxRbm](metric, (settings.patience_for() + 1) // 2, _LEAST_GAIN)
 
     with dataset.shards.map(EventCases.of, False).cached() as shards:
         for epoch in range(settings.epochs + 1):

@@ -26,6 +26,7 @@ from sparkcf.models.rbm.units import LabelUnits, level_basis, ordinal_gains
 from sparkcf.models.stopping import EarlyStopping
 
 _OFFSET_ROUNDS = 2
+_COMPILED_FROM_RATINGS = 3_000_000
 _RATINGS_PER_MERGE, _MOST_MERGES = 3_000_000, 8
 # A smaller fall in validation RMSE, as a share, does not renew the patience. A warm start is at its plateau already.
 _LEAST_GAIN, _LEAST_WARM_GAIN = 3e-4, 3e-3
@@ -67,16 +68,16 @@ class TrainedMachine:
 
 
 def train_machine(data: TrainingSet, settings: RbmSettings, warm: RbmWarmStart | None, sparse: bool) -> TrainedMachine:
-    observed, label_sums = data.shards.aggregate(_count, data.scale)
-    architecture = _architecture(data, settings, observed, label_sums)
+    architecture, observed = fit_architecture(data, settings)
     units, directions = architecture.labels, architecture.basis.shape[1]
     labels = Vocabulary(np.array(data.encoding.names, object)[units.columns])
-    gains = ordinal_gains(directions) if settings.ordinal else np.ones(directions, np.float32)
-    weights = _initial_weights(len(data.columns), len(units), gains, settings, sparse)
+    gains = ordinal_gains(directions, settings.ordinal)
+    weights = initial_weights(len(data.columns), len(units), gains, settings, sparse, [settings.seed])
     carried = carried_weights(warm, weights, data.columns, labels, settings.side) if warm else None
     parts = settings.merges or int(np.clip(observed.sum() // _RATINGS_PER_MERGE, 1, _MOST_MERGES))
+    is_compiled = observed.sum() >= _COMPILED_FROM_RATINGS if settings.compiled is None else settings.compiled
     server = ParameterServer(carried or weights, settings, data.shards.count, parts, len(data.scale.levels))
-    stopping = _stopping(data.metric, settings.patience, resumed=carried is not None)
+    stopping = stopping_rule(data.metric, settings.patience_for(parts), resumed=carried is not None)
     progress = Progress(f"{settings.side}-side RBM", settings.epochs, data.metric)
     activity = np.full(settings.hidden, settings.sparsity if sparse else 0.5, np.float32)
 
@@ -84,8 +85,10 @@ def train_machine(data: TrainingSet, settings: RbmSettings, warm: RbmWarmStart |
         for epoch in range(settings.epochs):
             for part in range(parts):
                 # Validation rides on the next epoch's first round, which saves a round of its own.
-                step = Step(server.weights, gains, epoch, part, parts, None if part else server.served)
-                sums = batches.aggregate(train_on_shard, architecture, step, settings)
+                step = Step(server.weights, gains, epoch, part, parts, None if part else server.served, is_compiled)
+                sums = batches.sending(*_by_column(architecture, step)).aggregate(
+                    train_on_shard, architecture, step, settings
+                )
                 if not part:
                     stopping.offer(server.served, error := data.metric.value(sums.validation), epoch)
                 if sums.cases:
@@ -108,14 +111,20 @@ def train_machine(data: TrainingSet, settings: RbmSettings, warm: RbmWarmStart |
     )
 
 
-def _stopping(metric: Metric, patience: int, resumed: bool) -> EarlyStopping[Weights]:
+def _by_column(architecture: Architecture, step: Step) -> list[Floats]:
+    return [architecture.column_logits, *(each.rating for each in (step.weights, step.to_validate) if each)]
+
+
+def stopping_rule(metric: Metric, patience: int, resumed: bool) -> EarlyStopping[Weights]:
     if resumed:
         return EarlyStopping(metric, patience, _LEAST_WARM_GAIN)
     # From small random weights, the error barely moves for the first epochs.
     return EarlyStopping(metric, patience, _LEAST_GAIN, earliest=3 * patience)
 
 
-def _architecture(data: TrainingSet, settings: RbmSettings, observed: Floats, label_sums: Floats) -> Architecture:
+def fit_architecture(data: TrainingSet, settings: RbmSettings) -> tuple[Architecture, Floats]:
+    """And how often each column has each level."""
+    observed, label_sums = data.shards.aggregate(_count, data.scale)
     solver, counts = OffsetSolver.of(data.scale), observed.sum(0) + 0.5
     shares = (counts / counts.sum()).astype(np.float32)
     offsets = solver.improved(np.zeros_like(observed), observed, observed.sum(1, keepdims=True) * shares)
@@ -124,11 +133,13 @@ def _architecture(data: TrainingSet, settings: RbmSettings, observed: Floats, la
         offsets = solver.improved(offsets, observed, expected)
     basis = level_basis(data.scale.levels)[:, : settings.directions if settings.ordinal else None]
     units = LabelUnits.of(data.encoding.sorts, label_sums)
-    return Architecture(data.scale, basis.copy(), units, np.log(shares), np.log(shares) + offsets)
+    return Architecture(data.scale, basis.copy(), units, np.log(shares), np.log(shares) + offsets), observed
 
 
-def _initial_weights(columns: int, units: int, gains: Floats, settings: RbmSettings, sparse: bool) -> Weights:
-    noise = np.random.default_rng(settings.seed).standard_normal((columns, len(gains), settings.hidden), np.float32)
+def initial_weights(
+    columns: int, units: int, gains: Floats, settings: RbmSettings, sparse: bool, seeds: list[int]
+) -> Weights:
+    noise = np.random.default_rng(seeds).standard_normal((columns, len(gains), settings.hidden), np.float32)
     hidden = np.full(settings.hidden, logit(settings.sparsity) if sparse else 0, np.float32)
     return Weights(noise * (0.01 * gains[:, None]), np.zeros((units, settings.hidden), np.float32), hidden)
 

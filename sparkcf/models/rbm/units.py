@@ -21,7 +21,9 @@ def level_basis(levels: Floats) -> Floats:
     return (basis * np.where(np.diag(triangle) < 0, -1, 1)).astype(np.float32)
 
 
-def ordinal_gains(directions: int) -> Floats:
+def ordinal_gains(directions: int, ordinal: bool = True) -> Floats:
+    if not ordinal:
+        return np.ones(directions, np.float32)
     return np.array(_ORDINAL_GAINS, np.float32)[np.minimum(np.arange(directions), len(_ORDINAL_GAINS) - 1)]
 
 

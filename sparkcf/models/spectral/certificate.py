@@ -19,15 +19,17 @@ from sparkcf.models.spectral.rounds import SolverShard, solve
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.spectral.solver import Measures
 
+STATIONARY_RATIO = 1.02
 _BLOCK_WIDTH = 8
 # Singular values below this share of the largest are taken for 0.
 _NEGLIGIBLE = 0.01
 
 
 class Certificate(TypedDict):
+    objective: str  # which one it speaks of: "trace" or "concave"
     dual_norm_over_lambda: float
     relative_gap: float
-    optimal: bool
+    optimal: bool  # globally, for the trace norm; the concave penalty can only be shown to be stationary
 
 
 def effective_rank(singular: Floats) -> int:
@@ -37,10 +39,16 @@ def effective_rank(singular: Floats) -> int:
 def certificate(measures: Measures, strength: float, objective: float) -> Certificate | None:
     if measures.dual_norm is None:
         return None
-    norm, ratio = float(measures.singular_values.sum()), measures.dual_norm / strength
+    slopes = 1 if measures.slopes is None else measures.slopes
+    norm, ratio = float((slopes * measures.singular_values).sum()), measures.dual_norm / strength
     # The Frank-Wolfe gap, over the alphas whose penalty alone is no more than the present objective.
     gap = abs(strength * norm - measures.alignment) + max(ratio - 1, 0) * objective
-    return Certificate(dual_norm_over_lambda=ratio, relative_gap=gap / max(objective, 1e-30), optimal=ratio < 1.02)
+    return Certificate(
+        objective="trace" if measures.slopes is None else "concave",
+        dual_norm_over_lambda=ratio,
+        relative_gap=gap / max(objective, 1e-30),
+        optimal=measures.slopes is None and ratio < STATIONARY_RATIO,
+    )
 
 
 @dataclass(frozen=True)

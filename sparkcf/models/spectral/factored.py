@@ -6,6 +6,7 @@ The trace norm is the least (|A|^2 + |B|^2) / 2 over such factors, and |alpha|^2
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,15 +21,27 @@ from sparkcf.models.predictor import carried_over
 from sparkcf.models.spectral import rounds
 from sparkcf.models.spectral.certificate import residual_norm
 from sparkcf.models.spectral.elimination import Coordinates
-from sparkcf.models.spectral.penalties import Mixture
+from sparkcf.models.spectral.penalties import Mixture, concave_slopes
 from sparkcf.models.spectral.preconditioner import Preconditioner
 from sparkcf.models.spectral.problem import Problem, Solution
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.spectral.solver import Iteration, Measures, Solver
 from sparkcf.models.statistics import Statistics, noise_singular_value
 
+_LEAST_SPREAD = 0.03
 
-@stored("spectral.warm_start", "catalogue items user_features user_map history_map strength_ratio raised")
+
+@stored("spectral.bend", "concavity slopes spreads")
+@dataclass(frozen=True)
+class Bend:
+    """A concave penalty, as the weighted trace norm that touches it at one point."""
+
+    concavity: float
+    slopes: Floats  # per factor, as shares of lambda
+    spreads: Floats  # the factors' mean squares, for the preconditioner
+
+
+@stored("spectral.warm_start", "catalogue items user_features user_map history_map strength_ratio raised bend")
 @dataclass(frozen=True)
 class SpectralWarmStart:
     catalogue: Vocabulary
@@ -38,6 +51,13 @@ class SpectralWarmStart:
     history_map: Floats
     strength_ratio: float  # lambda, over the usual one for its data
     raised: bool = False
+    bend: Bend | None = None
+
+
+class _Grams(NamedTuple):
+    items: Floats  # A'A
+    users: Floats  # B'B
+    user_factors: Floats  # summed over the ratings
 
 
 def typical_singular_value(dataset: Dataset) -> float:
@@ -68,7 +88,8 @@ class FactoredSolver(Solver):
         self._counts = dataset.totals.training_counts
         self._shards = dataset.shards.map(rounds.prepare, problem, self._counts > 0, False).cached()
         self._point = self._random_start()
-        self._strength, self._grams = 0.0, (np.zeros(0), np.zeros(0))
+        self._strength, self._grams = 0.0, _Grams(np.zeros(0), np.zeros(0), np.zeros(0))
+        self.bend: Bend | None = None
         self._last = Iteration(math.inf, math.inf, None, math.inf)
 
     def resume(self, warm: SpectralWarmStart, feature_names: Strings) -> bool:
@@ -86,6 +107,7 @@ class FactoredSolver(Solver):
         user_map[:] = carried_over(warm.user_map, warm.user_features.numbers(feature_names), user_map)
         if len(history_map) and len(warm.history_map):
             history_map[:] = carried_over(warm.history_map, numbers, history_map)
+        self.bend = warm.bend
         return True
 
     def aim(self, strength: float) -> None:
@@ -93,10 +115,24 @@ class FactoredSolver(Solver):
         ridge = strength * (self._penalty.linear + self._penalty.quadratic * typical_singular_value(self._dataset))
         # The weaker the ridge, the larger the factors grow.
         spread = float(np.clip(0.0165 * noise_singular_value(self._dataset) / ridge, 0.03, 0.1))
-        self._inverse = Preconditioner(
-            self._shards, self._problem, self._features, self._statistics.spectrum, self._rank, ridge, spread
+        spreads = self.bend.spreads if self.bend else np.full(self._rank, spread)
+        inverse = Preconditioner(
+            self._shards, self._problem, self._features, self._statistics.spectrum, ridge * self._slopes, spreads
         )
-        self._optimiser = Lbfgs(self._point, lambda gradient: self._flat(self._inverse(*self._blocks(gradient))))
+        self._optimiser = Lbfgs(self._point, lambda gradient: self._flat(inverse(*self._blocks(gradient))))
+
+    def reweight(self, strength: float, concavity: float) -> None:
+        """Turn the factors to alpha's singular basis, and give each the penalty's slope there as its ridge."""
+        grams, counts = self._grams, self._counts / self._counts.sum()
+        basis = np.linalg.eigh(grams.items + grams.users)[1][:, ::-1]
+        items, users, by_user = (np.maximum(np.einsum("ik,ik->k", basis, each @ basis), 1e-12) for each in grams)
+        rows = self._point.reshape(-1, self._rank + 1).copy()
+        rows[:, :-1] = rows[:, :-1] @ basis.astype(np.float32)
+        self._point = rows.ravel()
+        by_item = counts @ self.solution().items[:, :-1] ** 2
+        slopes = concave_slopes(by_item * by_user / np.sqrt(items * users), strength, concavity)
+        self.bend = Bend(concavity, slopes, np.maximum(by_user / self._counts.sum(), _LEAST_SPREAD))
+        self.aim(strength)
 
     def include_validation(self) -> None:
         self.close()
@@ -104,10 +140,10 @@ class FactoredSolver(Solver):
         self._optimiser.restart()
 
     def bookmark(self) -> Callable[[], None]:
-        state = self._point, self._grams, self._last
+        state = self._point, self._grams, self._last, self._strength, self.bend, self._optimiser
 
         def go_back() -> None:
-            self._point, self._grams, self._last = state
+            self._point, self._grams, self._last, self._strength, self.bend, self._optimiser = state
             self._optimiser.point = self._point
             self._optimiser.restart()
 
@@ -125,11 +161,11 @@ class FactoredSolver(Solver):
         self._last = Iteration(value, gain, RMSE.value(sums.validation), sums.validation_loss, math.isfinite(before))
         return self._last
 
-    def evaluate(self, point: Floats) -> tuple[float, Floats, rounds.GradientSums, tuple[Floats, Floats]]:
-        """The objective, its gradient, the round's sums, and A'A and B'B."""
+    def evaluate(self, point: Floats) -> tuple[float, Floats, rounds.GradientSums, _Grams]:
+        """The objective, its gradient, the round's sums, and the Gram matrices."""
         blocks, solution = self._blocks(point), self._solution(point)
         coordinates = Coordinates.of(self._problem, solution, self._counts)
-        sums = self._shards.aggregate(
+        sums = self._shards.sending(solution.items, solution.history_map).aggregate(
             rounds.loss_and_gradient, self._problem, solution, coordinates, self.inner_tolerance
         )
         item_gram, user_gram = _gram(blocks[:2]), _gram(blocks[2:]) + sums.own_gram
@@ -143,23 +179,28 @@ class FactoredSolver(Solver):
         ]
         priors = [self._prior(user_gram)] * 2 + [solution.prior] * 2
         gradient = [pull + block @ prior.astype(np.float32) for pull, block, prior in zip(pulls, blocks, priors)]
-        return float(value), self._flat(gradient), sums, (item_gram[:-1, :-1], user_gram[:-1, :-1])
+        grams = _Grams(*(each[:-1, :-1] for each in (item_gram, user_gram, sums.factor_gram)))
+        return float(value), self._flat(gradient), sums, grams
 
     def solution(self) -> Solution:
         return self._solution(self._point)
 
     def measure(self, certify: bool) -> Measures:
-        squares = np.sort(np.linalg.eigvals(self._grams[0] @ self._grams[1]).real)[::-1]
+        squares = np.sort(np.linalg.eigvals(self._grams.items @ self._grams.users).real)[::-1]
         singular = np.sqrt(np.maximum(squares, 0))
         if not (certify and self._settings.certificate_steps):
             return Measures(singular)
         solution = self.solution()
         coordinates = Coordinates.of(self._problem, solution, self._counts)
         norms = residual_norm(self._shards, self._problem, self._features, solution, coordinates, self._settings)
-        return Measures(singular, *norms)
+        return Measures(singular, *norms, None if self.bend is None else np.sort(self.bend.slopes))
 
     def close(self) -> None:
         self._shards.release()
+
+    @property
+    def _slopes(self) -> Floats:
+        return self.bend.slopes if self.bend else np.ones(self._rank)
 
     def _solution(self, point: Floats) -> Solution:
         own, item_map, user_map, history_map = self._blocks(point)
@@ -170,7 +211,7 @@ class FactoredSolver(Solver):
         """The penalty's Hessian in one row of A or B, given the other's Gram matrix."""
         rank, prior = self._rank, np.zeros_like(other_gram)
         prior[:rank, :rank] = self._penalty.quadratic * other_gram[:rank, :rank]
-        prior[:rank, :rank] += max(self._penalty.linear, 1e-4) * np.eye(rank)
+        prior[:rank, :rank] += max(self._penalty.linear, 1e-4) * np.diag(self._slopes)
         prior *= self._strength
         prior[rank, rank] = self._problem.bias_penalty
         return prior

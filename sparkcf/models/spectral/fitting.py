@@ -16,7 +16,8 @@ from sparkcf.data.dataset import Dataset
 from sparkcf.engine.progress import Progress, is_quiet
 from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit
-from sparkcf.models.spectral.certificate import Certificate, certificate, effective_rank
+from sparkcf.models.spectral import self_tuning
+from sparkcf.models.spectral.certificate import STATIONARY_RATIO, Certificate, certificate, effective_rank
 from sparkcf.models.spectral.elimination import Coordinates
 from sparkcf.models.spectral.exact import MOST_PER_SIDE, ExactSolver
 from sparkcf.models.spectral.factored import FactoredSolver, SpectralWarmStart, typical_singular_value
@@ -25,9 +26,10 @@ from sparkcf.models.spectral.predictor import SpectralPredictor
 from sparkcf.models.spectral.problem import Problem, Solution, set_up, usual_weights
 from sparkcf.models.spectral.rounds import feature_moments
 from sparkcf.models.spectral.schedule import Run, raise_until_ahead, search_path
-from sparkcf.models.spectral.settings import SpectralSettings
+from sparkcf.models.spectral.settings import USUAL_STRENGTH, SpectralSettings
 from sparkcf.models.spectral.solver import Measures, Solver
 from sparkcf.models.statistics import Statistics, noise_singular_value
+from sparkcf.models.table_sizes import TableSizes
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +39,10 @@ _FEW_RATINGS = 20_000
 _ENOUGH_TO_STOP_ON = 2000  # validation ratings
 # The point, its gradient, L-BFGS's pairs, and the copies in flight.
 _COPIES = 30
+_CERTIFIED = {
+    "trace": ("the trace norm", "the global optimum"),
+    "concave": ("the concave penalty", "a stationary point, which need not be the global optimum"),
+}
 
 
 SpectralFindings = TypedDict(
@@ -44,6 +50,7 @@ SpectralFindings = TypedDict(
     {
         "solver": str,
         "lambda": float,
+        "concavity": float,  # 0, unless the penalty tuned itself away from the trace norm
         "objective": float,
         "effective_rank": int,
         "stopped_early": bool,
@@ -58,7 +65,7 @@ def fit_spectral(
     dataset: Dataset, statistics: Statistics, settings: SpectralSettings, warm: SpectralWarmStart | None
 ) -> Fit[SpectralWarmStart]:
     """Lambda is raised while the model trails the biases, and a warm start is too short to decide that afresh."""
-    if not warm or settings.lambda_ or not _has_formula(settings):
+    if not warm or settings.lambda_ or not settings.has_formula:
         return _fit(dataset, statistics, settings, warm)
     if not warm.raised:
         fit, cost = _fit(dataset, statistics, settings, warm), dataset.task.metric.cost
@@ -85,38 +92,50 @@ def _fit(
     else:
         solver = FactoredSolver(dataset, statistics, problem, features, len(average), settings)
         resumed = warm is not None and solver.resume(warm, names)
-    has_formula = _has_formula(settings)
+    has_formula = settings.has_formula
     searches = settings.lambda_ is None and not has_formula and dataset.totals.held_out > 0
     epochs = settings.epochs or (80 if searches else 30)
-    strength = settings.lambda_ or _usual_strength(dataset, statistics, problem, settings)
+    usual = _usual_strength(dataset, statistics, problem, settings)
+    strength = settings.lambda_ or usual
     if resumed and warm:
         epochs = settings.epochs or 9
         strength, searches = settings.lambda_ or strength * warm.strength_ratio, False
     finishing = math.ceil((epochs - 1) / (3 if resumed else 6)) if dataset.holds_out_much else 0
 
+    can_judge = dataset.totals.held_out >= _ENOUGH_TO_STOP_ON
     with closing(solver):
         run = Run(solver, Progress("spectral", epochs, metric), settings.tolerance)
         if searches:
             strength = search_path(run, strength, epochs - finishing)
         run.aim(strength)
         if settings.lambda_ is None and has_formula:
-            if baseline and dataset.totals.held_out >= _ENOUGH_TO_STOP_ON:
+            if baseline and can_judge:
                 run.stop_on_overfitting(metric, baseline)
             if not resumed:
                 raise_until_ahead(run, metric, baseline, epochs - finishing)
-        error = (run.last if run.overfits else run.until(epochs - finishing)).validation
-        validated = solver.solution()
+        if not run.overfits:
+            run.until(epochs - finishing)
+        raised = run.strength > usual
+        if isinstance(solver, FactoredSolver) and settings.tunes_itself and can_judge and not resumed:
+            run.progress.most_epochs = settings.epochs or run.spent + self_tuning.MOST_EPOCHS + finishing
+            self_tuning.bend_penalty(run, solver, usual / statistics.biases.noise, run.progress.most_epochs - finishing)
+            epochs = run.spent + finishing
+        error, validated = run.last.validation, solver.solution()
         if finishing:
             solver.include_validation()
             run.until(min(epochs, run.spent + 2) if run.overfits else epochs)
-        history, measures = run.progress.finish(), solver.measure(settings.penalty == "trace")
+        history, measures = run.progress.finish(), solver.measure(settings.penalty in ("auto", "trace"))
 
+    bend = solver.bend if isinstance(solver, FactoredSolver) else None
     findings = _findings(run, measures, exact, settings)
+    findings["concavity"] = bend.concavity if bend else 0.0
     if not is_quiet():
         _report(findings, settings)
-    ratio = run.strength / _usual_strength(dataset, statistics, problem, settings)
+    ratio = run.strength / usual
     maps = validated.user_map, validated.history_map
-    to_keep = SpectralWarmStart(dataset.items.vocabulary, validated.items, Vocabulary(names), *maps, ratio, ratio > 1)
+    to_keep = SpectralWarmStart(
+        dataset.items.vocabulary, validated.items, Vocabulary(names), *maps, ratio, raised and not bend, bend
+    )
     final, before = (
         _predictor(dataset, problem, features, average, each, settings) for each in (solver.solution(), validated)
     )
@@ -125,20 +144,21 @@ def _fit(
 
 def driver_bytes(dataset: Dataset, settings: SpectralSettings) -> float:
     features = len(dataset.item_encoding.names) + dataset.items.kernel.shape[1] + RankerSettings.exposure_rank
-    return 4.0 * len(dataset.items) * (_COPIES * 2 * (settings.rank + 1) + 4 * features)
+    return 4.0 * dataset.head * (_COPIES * 2 * (settings.rank + 1) + 4 * features)
 
 
-def auto_values(dataset: Dataset) -> dict[str, float | None]:
+def table_sizes(dataset: Dataset, settings: SpectralSettings) -> TableSizes:
+    size = 4.0 * dataset.head * (settings.rank + 1) * (1 if settings.history == 0 or dataset.task is EVENTS else 2)
+    return TableSizes(size, size, size)
+
+
+def auto_values(dataset: Dataset) -> dict[str, float | str | None]:
     unused = dict.fromkeys(["strength", "history", "bias_penalty"] if dataset.task is EVENTS else [])
-    return usual_weights(dataset) | unused
-
-
-def _has_formula(settings: SpectralSettings) -> bool:
-    return settings.loss == "squared" and settings.penalty in ("trace", "elastic")
+    return {**usual_weights(dataset), "strength": "auto", **unused}
 
 
 def _usual_strength(dataset: Dataset, statistics: Statistics, problem: Problem, settings: SpectralSettings) -> float:
-    strength = settings.strength * noise_singular_value(dataset)
+    strength = (settings.strength or USUAL_STRENGTH) * noise_singular_value(dataset)
     strength *= statistics.biases.noise / problem.units.unit / (2 if settings.loss == "logistic" else 1)
     strength *= max(1, _FEW_RATINGS / dataset.summary["ratings"]) ** (1 / 6)
     penalty = settings.penalty_function
@@ -148,7 +168,7 @@ def _usual_strength(dataset: Dataset, statistics: Statistics, problem: Problem, 
 
 def _uses_exact_solver(dataset: Dataset, settings: SpectralSettings) -> bool:
     users, items = dataset.totals.users, len(dataset.items)
-    factorable = settings.penalty in ("trace", "rank", "elastic")
+    factorable = settings.penalty in ("auto", "trace", "rank", "elastic")
     if settings.solver == "factored" and not factorable:
         raise InputError('the factored solver takes the trace, rank and elastic penalties only. Set solver to "exact".')
     exact = settings.solver == "exact" or not factorable
@@ -192,17 +212,20 @@ def _findings(run: Run, measures: Measures, exact: bool, settings: SpectralSetti
         "stopped_early": run.overfits,
     }
     if proof := certificate(measures, run.strength, run.last.objective):
-        findings["certificate"] = proof
-        findings["rank_limited"] = rank == settings.rank and not (exact or run.overfits or proof["optimal"])
+        findings["certificate"], is_stationary = proof, proof["dual_norm_over_lambda"] < STATIONARY_RATIO
+        findings["rank_limited"] = rank == settings.rank and not (exact or run.overfits or is_stationary)
     return findings
 
 
 def _report(findings: SpectralFindings, settings: SpectralSettings) -> None:
     line = f"{findings['solver']} solver, lambda {findings['lambda']:.4g}, effective rank {findings['effective_rank']}"
+    if findings["concavity"]:
+        line += f"; the penalty tuned itself to a concave one (c = {findings['concavity']:g})"
     if proof := findings.get("certificate"):
+        name, goal = _CERTIFIED[proof["objective"]]
         line += (
-            f"; certificate: |X'RY| is {proof['dual_norm_over_lambda']:.3f} x lambda (1 or less at the global "
-            f"optimum), duality gap at most {proof['relative_gap']:.1%}"
+            f"; certificate for {name}: |X'RY| is {proof['dual_norm_over_lambda']:.3f} x lambda (1 or less at {goal}), "
+            f"gap at most {proof['relative_gap']:.1%}"
         )
     log.info(line)
     if findings["stopped_early"]:

@@ -7,6 +7,8 @@ import numpy as np
 
 from sparkcf.core.arrays import Floats
 
+_LEAST_SLOPE = 0.1
+
 
 class Penalty(ABC):
     """Singular values come largest first."""
@@ -38,8 +40,17 @@ class Mixture(Penalty):
 
 def named_penalty(name: str, rank: int, elastic_ratio: float) -> Mixture:
     return {
+        "auto": Mixture(1, 0),  # where it starts
         "trace": Mixture(1, 0),
         "rank": Mixture(0, 1, rank),  # the paper finds that a rank constraint needs this norm beside it
         "hilbert-schmidt": Mixture(0, 1),
         "elastic": Mixture(1, elastic_ratio),
     }[name]
+
+
+def concave_slopes(energies: Floats, strength: float, concavity: float) -> Floats:
+    """Of the concave penalty at each singular value, as shares of the trace norm's. It spares strong directions.
+
+    A direction's energy is the sum over the ratings of its squared part of the fit, over its singular value.
+    """
+    return _LEAST_SLOPE + (1 - _LEAST_SLOPE) / (1 + concavity * energies / strength)

@@ -12,12 +12,12 @@ from sparkcf.models.spectral.problem import Problem
 from sparkcf.models.spectral.rounds import SolverShard
 from sparkcf.models.spectrum import Spectrum
 
-_HISTORY_DIRECTIONS = 50
+_HISTORY_DIRECTIONS, _RATIO_PER_GROUP = 50, 4
 
 
 @dataclass(frozen=True)
 class _Scales:
-    """Two of each: for the factors' columns, and for the biases' column."""
+    """One of each for every group of columns. The biases' column is the last group."""
 
     curvature: Floats  # of the loss, per rating
     ridge: Floats
@@ -32,38 +32,45 @@ class Preconditioner:
         problem: Problem,
         features: Floats,
         spectrum: Spectrum,
-        rank: int,
-        ridge: float,
-        spread: float,
+        ridges: Floats,
+        spreads: Floats,
     ) -> None:
-        """`spread` stands for the mean square of one factor."""
+        """Each factor has a ridge, and a spread that stands for its mean square. Those of like ratio share inverses."""
         offset = np.array([problem.units.offset])
         curvature = max(float(problem.loss.curvature(offset, np.sign(offset)).mean()), 0.05)
+        sizes = np.floor(np.log(spreads / ridges / (spreads / ridges).max()) / -np.log(_RATIO_PER_GROUP))
+        _, leaders, groups = np.unique(sizes, return_index=True, return_inverse=True)
         scales = _Scales(
-            curvature * np.array([spread, 1]),
-            np.array([ridge, problem.bias_penalty]),
-            np.array([problem.users.dirac, 1]),
-            np.array([problem.items.dirac, 1]),
+            curvature * np.r_[spreads[leaders], 1],
+            np.r_[ridges[leaders], problem.bias_penalty],
+            np.r_[np.full(len(leaders), problem.users.dirac), 1],
+            np.r_[np.full(len(leaders), problem.items.dirac), 1],
         )
         data = spectrum.counts[:, None] * scales.curvature
-        own = scales.item_dirac * data + scales.ridge
-        widen = [rank, 1]
-        self._features, self._ridge = features, np.repeat(scales.ridge, widen).astype(np.float32)
-        self._own = np.repeat(own, widen, 1).astype(np.float32)
-        self._coupling = np.repeat(np.sqrt(scales.item_dirac) * data / own, widen, 1).astype(np.float32)
-        self._items = [_inverse(_weighted_gram(features, data[:, group] / own[:, group])) for group in range(2)]
+        own, groups = scales.item_dirac * data + scales.ridge, np.r_[groups, len(leaders)]
+        self._features, self._groups = features, groups
+        self._ridge = np.r_[ridges, problem.bias_penalty].astype(np.float32)
+        self._own = own.astype(np.float32).take(groups, 1) * (self._ridge / scales.ridge.astype(np.float32)[groups])
+        self._coupling = (np.sqrt(scales.item_dirac) * data / own).astype(np.float32).take(groups, 1)
+        self._items = [_inverse(_weighted_gram(features, weights)) for weights in (data / own).T]
         leading = (spectrum.vectors * spectrum.column_scale)[:, :_HISTORY_DIRECTIONS]
         self._basis = np.linalg.qr(leading)[0] if problem.users.history else np.zeros((0, 0), np.float32)
         self._users = [_inverse(gram) for gram in shards.aggregate(_user_grams, problem, self._basis, scales)]
 
     def __call__(self, own: Floats, item_map: Floats, user_map: Floats, history_map: Floats) -> list[Floats]:
         """Block elimination: an item's own row first, then the features that items share."""
-        item_map = _apply(self._items, item_map - self._features.T @ (self._coupling * own)) / self._ridge
+        item_map = self._times(self._items, item_map - self._features.T @ (self._coupling * own)) / self._ridge
         own = own / self._own - self._coupling * (self._features @ item_map)
         along = self._basis.T @ history_map
-        solved = _apply(self._users, np.vstack([user_map, along]))
+        solved = self._times(self._users, np.vstack([user_map, along]))
         history_map = history_map + self._basis @ (solved[len(user_map) :] - along)
         return [own, item_map, solved[: len(user_map)] / self._ridge, history_map / self._ridge]
+
+    def _times(self, inverses: list[Floats], block: Floats) -> Floats:
+        product = np.empty_like(block)
+        for group, inverse in enumerate(inverses):
+            product[:, self._groups == group] = inverse @ block.compress(self._groups == group, 1)
+        return product
 
 
 def _user_grams(shard: SolverShard, problem: Problem, basis: Floats, scales: _Scales) -> Floats:
@@ -75,10 +82,10 @@ def _user_grams(shard: SolverShard, problem: Problem, basis: Floats, scales: _Sc
     data = block.counts[:, None] * scales.curvature
     left = data / (scales.user_dirac * data + scales.ridge)
     width = block.features.shape[1] + along.shape[1]
-    grams = np.zeros((2, width, width))
+    grams = np.zeros((left.shape[1], width, width))
     for part in chunks(len(along), 8192):
         features = np.hstack([block.features[part].toarray(), along[part]])
-        grams += [_weighted_gram(features, left[part, group]) for group in range(2)]
+        grams += [_weighted_gram(features, weights) for weights in left[part].T]
     return grams
 
 
@@ -89,7 +96,3 @@ def _weighted_gram(features: Floats, weights: Floats) -> Floats:
 
 def _inverse(gram: Floats) -> Floats:
     return np.linalg.inv(np.eye(len(gram)) + gram).astype(np.float32)
-
-
-def _apply(inverses: list[Floats], block: Floats) -> Floats:
-    return np.hstack([inverses[0] @ block[:, :-1], inverses[1] @ block[:, -1:]])

@@ -57,7 +57,8 @@ class SpectralPredictor(Predictor):
         return replace(self, solution=replace(old, items=table, history_map=np.vstack([old.history_map, blank])))
 
     def average_item(self) -> Predictor:
-        return replace(self, solution=replace(self.solution, items=self.average_row[None]))
+        solution = replace(self.solution, items=self.average_row[None], history_map=self.solution.history_map[:0])
+        return replace(self, solution=solution)
 
     def average_state(self) -> Floats | None:
         return self.average_user if len(self.solution.user_map) else None

@@ -24,6 +24,7 @@ class SolverShard:
 class GradientSums(NamedTuple):
     loss: float
     own_gram: Floats  # of the users' Dirac rows
+    factor_gram: Floats  # of their factors, once for each rating
     to_items: Floats
     to_user_map: Floats
     to_history_map: Floats
@@ -63,6 +64,7 @@ def loss_and_gradient(
     return GradientSums(
         loss=solved.loss,
         own_gram=own.T @ own,
+        factor_gram=(solved.factors.T * block.counts) @ solved.factors,
         to_items=(block.matrix(solved.slopes, count).T @ design_table(solved.factors)[:-1])[:-1],
         to_user_map=block.features.T @ solved.pull,
         to_history_map=to_history,

@@ -23,11 +23,25 @@ class Run:
         self.solver, self.progress, self._tolerance = solver, progress, tolerance
         self.strength, self.last = 0.0, Iteration(math.inf, math.inf, None, math.inf)
         self.overfits = False
-        self._stopping: EarlyStopping[tuple[Iteration, Callable[[], None]]] | None = None
+        self._stopping: EarlyStopping[Callable[[], None]] | None = None
 
     def stop_on_overfitting(self, metric: Metric, baseline: float) -> None:
         """Once ahead of the baseline, go back to the best iterate and stop if the validation figure clearly worsens."""
         self._stopping = EarlyStopping(metric, clear_loss=_CLEAR_LOSS, baseline=baseline)
+
+    def watch_nothing(self) -> None:
+        self._stopping = None
+
+    def bookmark(self) -> Callable[[], None]:
+        """A function that returns to the present iterate and lambda."""
+        state, go_back = (self.last, self.strength, self.overfits), self.solver.bookmark()
+        assert go_back, "this solver cannot go back"
+
+        def restore() -> None:
+            self.last, self.strength, self.overfits = state
+            go_back()
+
+        return restore
 
     @property
     def spent(self) -> int:
@@ -53,12 +67,11 @@ class Run:
         return self.last
 
     def _turned_up(self) -> bool:
-        if not self._stopping or self.last.validation is None or not (go_back := self.solver.bookmark()):
+        if not self._stopping or self.last.validation is None or not self.solver.bookmark():
             return False
-        self._stopping.offer((self.last, go_back), self.last.validation, self.spent)
+        self._stopping.offer(self.bookmark(), self.last.validation, self.spent)
         if self._stopping.should_stop:
-            self.last, go_back = self._stopping.kept.state
-            go_back()
+            self._stopping.kept.state()
             self.overfits = True
         return self.overfits
 

@@ -10,18 +10,39 @@ from sparkcf.models.spectral.losses import LOSSES, Loss
 from sparkcf.models.spectral.penalties import Penalty, named_penalty
 
 STRENGTH = "Auto lambda, as a share of the largest singular value of pure noise."
-_PENALTIES = ("trace", "rank", "hilbert-schmidt", "elastic")
+USUAL_STRENGTH = 0.55
+_PENALTIES = ("auto", "trace", "rank", "hilbert-schmidt", "elastic")
 _WEIGHTS = Ladder(1, (0.0, 0.05, 0.15, 0.4, 0.7, 0.9), may_drop=True)
 _HISTORIES = Ladder(3, (0.0, 0.15, 0.3, 0.45, 0.6, 0.8))
 
 
 @dataclass(frozen=True)
 class SpectralSettings(ModelSettings):
-    epochs: Any = setting(None, "The most iterations. Auto: 30, or 80 if lambda is searched.", int, low=1, high=100_000)
-    penalty: Any = setting("trace", "The function of alpha's singular values.", choices=_PENALTIES, custom=Penalty)
+    epochs: Any = setting(
+        None,
+        "The most iterations. Auto: 30, and more while the penalty or lambda is searched.",
+        int,
+        low=1,
+        high=100_000,
+    )
+    penalty: Any = setting(
+        "auto",
+        "The function of alpha's singular values. Auto: trace, made concave while validation improves, unless lambda "
+        "or strength is given.",
+        choices=_PENALTIES,
+        custom=Penalty,
+        auto_starts_as="trace",
+    )
     loss: Any = setting("squared", "Logistic and hinge need two-valued ratings.", choices=tuple(LOSSES), custom=Loss)
     lambda_: float | None = setting(None, "The penalty's weight. Auto: from the data and validation.", float, low=1e-9)
-    strength: float = setting(0.55, STRENGTH, low=1e-6, search=STRENGTHS)
+    strength: float | None = setting(
+        None,
+        f"{STRENGTH} Auto: {USUAL_STRENGTH}, and then following the validation error.",
+        float,
+        low=1e-6,
+        search=replace(STRENGTHS, auto_near=USUAL_STRENGTH),
+        auto_starts_as=USUAL_STRENGTH,
+    )
     rank: int = setting(
         40, "The most factors in the factored solver, and the `rank` penalty's limit.", low=1, high=2000, search=RANKS
     )
@@ -50,8 +71,17 @@ class SpectralSettings(ModelSettings):
     )
 
     def draft(self) -> "SpectralSettings":
-        quick = self.loss == "squared" and self.penalty in ("trace", "elastic") and type(self) is SpectralSettings
+        quick = self.has_formula and type(self) is SpectralSettings
         return replace(self, certificate_steps=0, epochs=min(self.epochs or 10, 10) if quick else self.epochs)
+
+    @property
+    def has_formula(self) -> bool:
+        """For lambda."""
+        return self.loss == "squared" and self.penalty in ("auto", "trace", "elastic")
+
+    @property
+    def tunes_itself(self) -> bool:
+        return self.loss == "squared" and self.penalty == "auto" and self.lambda_ is None and self.strength is None
 
     @property
     def loss_function(self) -> Loss:

@@ -19,11 +19,12 @@ class Iteration:
 
 @dataclass(frozen=True)
 class Measures:
-    """Of alpha. The last two are there only when a certificate was asked for."""
+    """Of alpha. The others are there only when a certificate was asked for."""
 
     singular_values: Floats
     dual_norm: float | None = None  # |X' R Y|_2
     alignment: float = 0.0  # <alpha, X' R Y>
+    slopes: Floats | None = None  # of a concave penalty at each singular value, as shares of lambda
 
 
 class Solver(ABC):

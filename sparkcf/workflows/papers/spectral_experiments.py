@@ -113,11 +113,13 @@ def _simulation_error(fold: Fold, case: tuple[str, int, float]) -> dict[str, flo
 
 
 def _grid_error(fold: Fold, case: tuple[float, float]) -> dict[str, float]:
-    model = fit_locally("spectral", fold[0], eta=case[0], zeta=case[1], history=0, certificate_steps=0)
+    model = fit_locally("spectral", fold[0], penalty="trace", eta=case[0], zeta=case[1], history=0, certificate_steps=0)
     return {"mse": model.errors(fold[1])["rmse"] ** 2}
 
 
 def _areas(fold: Fold, weight: float | None) -> dict[str, Any]:
     frames, test = fold
-    predictions = fit_locally("spectral", frames, loss="logistic", eta=weight, zeta=weight).predict(test)
+    predictions = fit_locally("spectral", frames, penalty="trace", loss="logistic", eta=weight, zeta=weight).predict(
+        test
+    )
     return curve_areas(*pd.crosstab(test.iloc[:, 2].to_numpy(), predictions).to_numpy())

@@ -1,0 +1,29 @@
+"""Loops that numba compiles, in a process that has it. Each has a plain version beside it, which is the reference."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., None])
+
+_REORDERING = {"reassoc", "contract", "nsz", "arcp"}  # lets sums be vectorised, and keeps NaN and infinity
+
+
+def compiled(loop: F) -> F | None:
+    """The first call takes a few seconds, so it pays only on large data."""
+    return cast("F | None", _compiled(loop))
+
+
+@cache
+def _compiled(loop: Callable[..., None]) -> Callable[..., None] | None:
+    try:
+        from numba import njit
+    except ImportError:  # also of a numba that is too old for this numpy
+        return None
+    options: dict[str, Any] = {"fastmath": _REORDERING, "error_model": "numpy"}
+    if os.path.isfile(loop.__code__.co_filename):  # and not in the zip that is shipped afresh for each run
+        with suppress(RuntimeError):  # there may be nowhere to write
+            return njit(loop, cache=True, **options)
+    return njit(loop, **options)

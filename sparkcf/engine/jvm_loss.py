@@ -1,0 +1,70 @@
+"""Saying so when the JVM runs out of memory or dies."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TextIO
+
+from py4j.protocol import Py4JError
+from pyspark import SparkContext
+
+_OUT_OF_MEMORY = ("OutOfMemoryError", "exited with code 52", "exceeding physical memory limits")
+_MORE_MEMORY = "Give spark-submit twice the --driver-memory, or on a cluster twice the --executor-memory."
+
+
+def is_alive() -> bool:
+    try:
+        return SparkContext._jvm is None or bool(getattr(SparkContext._jvm, "java.lang.System").nanoTime() + 1)
+    except (Py4JError, OSError):
+        return False
+
+
+class JvmWatch:
+    """Under spark-submit this process prints through the JVM, so its last words need another way out."""
+
+    def __init__(self, direct: TextIO | None) -> None:
+        self._direct = direct
+
+    def cause(self, error: BaseException) -> str | None:
+        """What happened and what to do, if the error came from the JVM's end."""
+        text = "\n".join(map(_text, _chain(error)))
+        if any(sign in text for sign in _OUT_OF_MEMORY):
+            return f"a JVM of Spark's ran out of memory. {_MORE_MEMORY}"
+        if "spark.driver.maxResultSize" in text:
+            return "a round's results were too large for the driver. Raise spark.driver.maxResultSize; 0 is no limit."
+        if not is_alive() or "SparkContext was shut down" in text:
+            return f"Spark's JVM ended before the job did. Unless it was killed, it ran out of memory. {_MORE_MEMORY}"
+        return None
+
+    def say(self, line: str) -> None:
+        print(line, file=self._direct or sys.stderr, flush=True)
+
+
+@contextmanager
+def watching_the_jvm() -> Iterator[JvmWatch]:
+    def is_ours(record: logging.LogRecord) -> bool:  # py4j logs a trace for each call to a dead JVM
+        return "py4j" not in record.pathname
+
+    with ExitStack() as stack:
+        logging.getLogger().addFilter(is_ours)
+        stack.callback(logging.getLogger().removeFilter, is_ours)
+        direct = None
+        if "PYSPARK_GATEWAY_PORT" in os.environ and sys.stderr is sys.__stderr__:
+            with suppress(OSError):  # only Linux offers it
+                direct = stack.enter_context(open(f"/proc/{os.getppid()}/fd/2", "a"))
+        yield JvmWatch(direct)
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__context__
+
+
+def _text(error: BaseException) -> str:
+    try:
+        return str(error)
+    except (Py4JError, OSError):  # a Java error asks the JVM for its text
+        return ""

@@ -1,0 +1,71 @@
+"""CD-1's passes over the rating weights, as loops to compile. `divergence.update` is their plain version."""
+
+import numpy as np
+
+from sparkcf.core.arrays import Floats, Ints
+
+
+def gibbs_step(
+    weights: Floats,
+    basis: Floats,
+    column_logits: Floats,
+    columns: Ints,
+    levels: Ints,
+    offsets: Floats,
+    draws: Floats,
+    active: Floats,
+    dreamt_ratings: Floats,
+    dreamt_drive: Floats,
+) -> None:
+    """Case by case, while its weights are in the cache.
+
+    `active` comes as the drive of the biases and labels, and leaves as the hidden probabilities.
+    The last two come as zeros.
+    """
+    (level_count, directions), hidden, half = basis.shape, weights.shape[2], np.float32(0.5)
+    rows, most = weights.reshape(len(weights), -1), columns.shape[1] * directions
+    room, values = np.empty((columns.shape[1], rows.shape[1]), np.float32), np.empty(most, np.float32)
+    state, chances = np.empty(hidden, np.float32), np.empty(level_count, np.float32)
+    for case in range(len(columns)):
+        length = 0
+        while length < columns.shape[1] and levels[case, length] < level_count:
+            source, target = rows[columns[case, length]], room[length]
+            for place in range(len(source)):
+                target[place] = source[place]
+            for direction in range(directions):
+                values[length * directions + direction] = basis[levels[case, length], direction]
+            length += 1
+        gathered, mine = room[:length].reshape(length * directions, hidden), values[: length * directions]
+        np.dot(mine, gathered, state)
+        for unit in range(hidden):
+            active[case, unit] = half / (half + half * np.exp(-active[case, unit] - state[unit]))
+            state[unit] = half if draws[case, unit] < active[case, unit] else -half
+        np.dot(gathered, state, mine)
+        for slot in range(length):
+            column, largest, total = columns[case, slot], np.float32(-np.inf), np.float32(0)
+            for level in range(level_count):
+                logit = column_logits[column, level] + offsets[case, level]
+                for direction in range(directions):
+                    logit += basis[level, direction] * mine[slot * directions + direction]
+                chances[level], largest = logit, max(logit, largest)
+            for level in range(level_count):
+                chances[level] = np.exp(chances[level] - largest)
+                total += chances[level]
+            for direction in range(directions):
+                value = np.float32(0)
+                for level in range(level_count):
+                    value += chances[level] * basis[level, direction]
+                mine[slot * directions + direction] = dreamt_ratings[case, slot, direction] = value / total
+        np.dot(mine, gathered, dreamt_drive[case])
+
+
+def move_weights(
+    weights: Floats, columns: Ints, ratings: Floats, dreamt_ratings: Floats, positive: Floats, negative: Floats
+) -> None:
+    for case in range(len(columns)):
+        for slot in range(columns.shape[1]):
+            column = columns[case, slot]
+            for direction in range(weights.shape[1]):
+                seen, dreamt = ratings[case, slot, direction], dreamt_ratings[case, slot, direction]
+                for unit in range(weights.shape[2]):
+                    weights[column, direction, unit] += seen * positive[case, unit] - dreamt * negative[case, unit]

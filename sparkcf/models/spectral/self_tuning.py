@@ -1,0 +1,46 @@
+"""The penalty that tunes itself: from the trace norm towards a concave one, for as long as validation improves."""
+
+import math
+
+from sparkcf.models.spectral.factored import FactoredSolver
+from sparkcf.models.spectral.schedule import Run
+
+_CONCAVITIES, _EPOCHS_PER_STAGE = (1.0, 3.0, 9.0, 27.0), 6
+MOST_EPOCHS = len(_CONCAVITIES) * _EPOCHS_PER_STAGE
+_LEAST_GAIN, _LEAST_TOTAL_GAIN, _CLEAR_LOSS = 0.002, 0.01, 0.007
+# A concave penalty shrinks little of what it lets in, so it needs a higher lambda to keep noise out.
+_HIGHER = 1.5
+
+
+def bend_penalty(run: Run, solver: FactoredSolver, strength_per_error: float, epochs: int) -> None:
+    """Lambda follows the validation error. The run ends at its best iterate, which may be where it began."""
+    run.watch_nothing()
+    if (first := run.last.validation) is None:
+        return
+    back_to_trace, error = run.bookmark(), first
+    for concavity in _CONCAVITIES:
+        room = min(_EPOCHS_PER_STAGE, epochs - run.spent)
+        if room < 2 or not (lower := _stage(run, solver, _HIGHER * strength_per_error * error, concavity, room)):
+            break
+        error = lower
+    if first * (1 - _LEAST_TOTAL_GAIN) < error < first:
+        back_to_trace()
+
+
+def _stage(run: Run, solver: FactoredSolver, strength: float, concavity: float, epochs: int) -> float | None:
+    """Its lowest error; or None, with the run as it was, if the gain was small or did not last."""
+    undo = to_best = run.bookmark()
+    now = least = to_beat = (run.last.validation or math.inf) * (1 - _LEAST_GAIN)
+    run.strength, run.overfits = strength, False
+    solver.reweight(strength, concavity)
+    for epoch in range(epochs):
+        if (now := run.until(run.spent + 1).validation or math.inf) < least:
+            to_best, least = run.bookmark(), now
+        elif epoch and now > least * (1 + _CLEAR_LOSS):
+            break
+    if now >= to_beat:  # the finishing epochs would head for this stage's optimum, and not stay at its best iterate
+        undo()
+        return None
+    to_best()
+    run.overfits = now > least * (1 + _LEAST_GAIN)
+    return least

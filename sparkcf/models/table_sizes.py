@@ -1,0 +1,12 @@
+"""The sizes of a model's large arrays, for the estimate of memory."""
+
+from typing import NamedTuple
+
+
+class TableSizes(NamedTuple):
+    """In bytes."""
+
+    sent: float  # to a task, in a round
+    returned: float
+    stored: float
+    in_shards: float = 0.0  # the users' own weights, in all
