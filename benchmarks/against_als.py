@@ -17,9 +17,14 @@ from benchmarks.processes import ROOT, Run, submit, table_flags
 ALS_JOB = "benchmarks/als_job.py"
 MODELS: dict[str, list[object]] = {
     "spectral-fast": ["spectral", "--config", ROOT / "conf" / "spectral-fast.toml"],
-    "spectral": ["spectral", "--set", "ranker=exposure"],
+    "spectral": ["spectral"],
     "lcrbm": ["lcrbm", "--set", "ranker=exposure"],
 }
+
+
+def model_flags(name: str, als: dict[str, Any]) -> list[object]:
+    like_als = ["--set", f"rank={als['rank']}", "--shards", als["blocks"]]
+    return [*MODELS[name], *(like_als if name == "spectral-fast" else [])]
 
 
 def als_trials(data: Path, grid: list[dict[str, Any]], memory: str) -> list[dict[str, Any]]:
@@ -48,15 +53,24 @@ def held_out_rmse(data: Path, model: Path, memory: str) -> float:
     return float(np.sqrt(np.mean((rows["prediction"] - rows["rating"]) ** 2)))
 
 
-def race(data: Path, als: dict[str, Any], repeats: int, memory: str, work: Path) -> dict[tuple[str, str], list[Run]]:
+def race(
+    data: Path, als: dict[str, Any], models: list[str], repeats: int, memory: str, work: Path
+) -> dict[tuple[str, str], list[Run]]:
     jobs: dict[tuple[str, str], list[Any]] = {
-        ("train", "als"): [ALS_JOB, "train", data / "train", work / "als", json.dumps(als)],
-        ("top 10", "als"): [ALS_JOB, "recommend", work / "als", work / "als-lists"],
+        ("train", "als"): [ALS_JOB, "train", data / "train", work / "als", json.dumps(als)]
     }
-    for name, model in MODELS.items():
-        jobs["train", name] = ["jobs/train.py", *model, *table_flags(data), "--output", work / name]
-    for name in ("spectral", "lcrbm"):
-        jobs["top 10", name] = ["jobs/score.py", "--model", work / name, "--output", work / "lists", "--overwrite"]
+    for name in models:
+        jobs["train", name] = ["jobs/train.py", *model_flags(name, als), *table_flags(data), "--output", work / name]
+    if "spectral" in models:
+        jobs["top 10", "als"] = [ALS_JOB, "recommend", work / "als", work / "als-lists"]
+        jobs["top 10", "spectral"] = [
+            "jobs/score.py",
+            "--model",
+            work / "spectral",
+            "--output",
+            work / "lists",
+            "--overwrite",
+        ]
     runs = defaultdict(list)
     for _, (key, job) in product(range(repeats), jobs.items()):
         runs[key].append(submit(*job, memory=memory))
@@ -65,13 +79,20 @@ def race(data: Path, als: dict[str, Any], repeats: int, memory: str, work: Path)
 
 
 def main(
-    data: Path, als: dict[str, Any] | None, ranks: list[int], regs: list[float], repeats: int, memory: str
+    data: Path,
+    als: dict[str, Any] | None,
+    ranks: list[int],
+    regs: list[float],
+    models: list[str],
+    repeats: int,
+    memory: str,
 ) -> None:
     als = als or search_als(data, ranks, regs, memory)
     with tempfile.TemporaryDirectory() as work:
-        runs = race(data, als, repeats, memory, Path(work))
-        errors = {name: held_out_rmse(data, Path(work, name), memory) for name in MODELS}
-    errors["als"] = als_trials(data, [als], memory)[0]["rmse"]
+        runs = race(data, als, models, repeats, memory, Path(work))
+        errors = {name: held_out_rmse(data, Path(work, name), memory) for name in models}
+        said = submit(ALS_JOB, "judge", Path(work, "als"), data / "test", memory=memory).output
+    errors["als"] = float(said.split("RMSE ")[1].split()[0])
     seconds = {key: median(run.seconds for run in mine) for key, mine in runs.items()}
     rows = [
         {
@@ -93,6 +114,7 @@ if __name__ == "__main__":
     parser.add_argument("--als", type=json.loads, help="rank, reg, iterations and blocks as JSON, to skip the search")
     parser.add_argument("--ranks", type=int, nargs="+", default=[12, 20, 40], help="for the search")
     parser.add_argument("--regs", type=float, nargs="+", default=[0.025, 0.035, 0.05, 0.07, 0.1], help="for the search")
+    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--memory", default="1g", help="of the JVM, for both")
     main(**vars(parser.parse_args()))

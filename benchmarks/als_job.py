@@ -1,6 +1,7 @@
 """The peer: Spark's ALS, as its users would write it.
 
-spark-submit als_job.py train RATINGS MODEL PARAMS_AS_JSON | recommend MODEL OUTPUT | search RATINGS TEST GRID_AS_JSON
+spark-submit als_job.py train RATINGS MODEL PARAMS_AS_JSON | recommend MODEL OUTPUT | judge MODEL TEST
+    | search RATINGS TEST GRID_AS_JSON
 """
 
 import json
@@ -24,16 +25,19 @@ def fit(
     return als.setNumBlocks(blocks).fit(ratings)
 
 
-def search(ratings: DataFrame, test: DataFrame, grid: list[dict[str, Any]]) -> None:
+def rmse(model: ALSModel, test: DataFrame) -> float:
     """ALS's predictions are clipped to the scale, and its NaNs replaced by the mean, which both help it."""
-    low, mean, high = ratings.agg(F.min("rating"), F.mean("rating"), F.max("rating")).collect()[0]
+    low, mean, high = test.agg(F.min("rating"), F.mean("rating"), F.max("rating")).collect()[0]
     predicted = F.greatest(F.least(F.nanvl("prediction", F.lit(mean)), F.lit(high)), F.lit(low))
+    return model.transform(test).agg(F.sqrt(F.mean((predicted - F.col("rating")) ** 2))).collect()[0][0]
+
+
+def search(ratings: DataFrame, test: DataFrame, grid: list[dict[str, Any]]) -> None:
     for params in grid:
         began = time.monotonic()
         model = fit(ratings, **params)
         seconds = time.monotonic() - began
-        rmse = model.transform(test).agg(F.sqrt(F.mean((predicted - F.col("rating")) ** 2))).collect()[0][0]
-        print(json.dumps({"params": params, "rmse": rmse, "seconds": seconds}), flush=True)
+        print(json.dumps({"params": params, "rmse": rmse(model, test), "seconds": seconds}), flush=True)
 
 
 def main(action: str, source: str, target: str, params: str = "{}") -> None:
@@ -42,6 +46,8 @@ def main(action: str, source: str, target: str, params: str = "{}") -> None:
         fit(spark.read.parquet(source), **json.loads(params)).write().overwrite().save(target)
     elif action == "recommend":
         ALSModel.load(source).recommendForAllUsers(10).write.mode("overwrite").parquet(target)
+    elif action == "judge":
+        print("RMSE", rmse(ALSModel.load(source), spark.read.parquet(target)))
     else:
         search(spark.read.parquet(source), spark.read.parquet(target), json.loads(params))
     spark.stop()

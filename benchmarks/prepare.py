@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pyspark.sql import functions as F
@@ -21,10 +22,11 @@ def movielens(download: Path, folder: Path) -> None:
         table.to_parquet(folder / name / "part-0.parquet", index=False)
 
 
-def generated(millions: float, items: int, folder: Path) -> None:
-    """That many million training ratings, 100 per user, and 2% more to test on."""
+def generated(millions: float, folder: Path, users: int | None, **world: Any) -> None:
+    """About that many million training ratings, by default 100 per user, and 2% more to test on."""
     spark = session.start("generate ratings")
-    tables = World(users=int(millions * 10_000), items=items, ratings_per_user=112).on_spark(spark)
+    users = users or int(millions * 10_000)
+    tables = World(users, ratings_per_user=1.12e6 * millions / users, **world).on_spark(spark)
     ratings = tables.pop("ratings")
     held = F.pmod(F.xxhash64("user_id", "item_id"), F.lit(50)) == 0
     for name, table in {**tables, "train": ratings.where(~held), "test": ratings.where(held)}.items():
@@ -32,9 +34,10 @@ def generated(millions: float, items: int, folder: Path) -> None:
     print(f"{spark.read.parquet(str(folder / 'train')).count():,} training ratings in {folder}")
 
 
-def generated_log(millions: float, items: int, folder: Path) -> None:
-    """About that many million training events, 50 per user. The last week is the test."""
-    spark, shop = session.start("generate events"), Shop(users=int(millions * 20_000), items=items, ratings_per_user=51)
+def generated_log(millions: float, folder: Path, users: int | None, **world: Any) -> None:
+    """About that many million training events, by default 50 per user. The last week is the test."""
+    users = users or int(millions * 20_000)
+    spark, shop = session.start("generate events"), Shop(users, ratings_per_user=1.02e6 * millions / users, **world)
     tables, events = shop.on_spark(spark), shop.generated(spark, "event_table", SCHEMA)
     held = F.col("timestamp") > START + (DAYS - 7) * DAY
     del tables["ratings"]
@@ -51,10 +54,13 @@ if __name__ == "__main__":
     source.add_argument("--millions", type=float, help="generate this many million ratings")
     source.add_argument("--million-events", type=float, help="generate a log of this many million events")
     parser.add_argument("--items", type=int, default=20_000)
+    parser.add_argument("--users", type=int)
+    parser.add_argument("--long-tailed", action="store_true", help="most items have a row or two")
     given = parser.parse_args()
+    world = {"users": given.users, "items": given.items, "long_tailed": given.long_tailed}
     if given.movielens:
         movielens(given.movielens, given.folder)
     elif given.million_events:
-        generated_log(given.million_events, given.items, given.folder)
+        generated_log(given.million_events, given.folder, **world)
     else:
-        generated(given.millions, given.items, given.folder)
+        generated(given.millions, given.folder, **world)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 
 import psutil
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT, TOOLS = Path(__file__).resolve().parents[1], Path(sys.executable).parent
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,15 @@ class Run:
     output: str
 
 
-def submit(script: str, *arguments: object, cores: int = 2, memory: str = "1g") -> Run:
+def submit(
+    script: str, *arguments: object, cores: int = 2, memory: str = "1g", master: str = "", conf: Sequence[str] = ()
+) -> Run:
     """The process is pinned to its cores, so that one core really is one."""
-    tools = Path(sys.executable).parent
-    environment = {**os.environ, "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}", "PYSPARK_PYTHON": sys.executable}
+    environment = {**os.environ, "PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}", "PYSPARK_PYTHON": sys.executable}
     pinned = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
-    spark = ["spark-submit", "--master", f"local[{cores}]", "--driver-memory", memory]
+    spark = ["spark-submit", "--master", master or f"local[{cores}]", "--driver-memory", memory]
     spark += ["--driver-java-options", "-Xss16m"]  # so that ALS's long lineage needs no checkpoints
+    spark += [part for each in conf for part in ("--conf", each)]
     command = [*pinned, *spark, str(ROOT / script), *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as log:
         began, peak, driver = time.monotonic(), 0, 0
