@@ -1,21 +1,14 @@
 """What a cluster has: cores, executors and memory."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from pyspark import SparkContext
 
+from sparkcf.engine.heap import Capacity
+
 # More would save little, and make a retry long.
 _MOST_SHARDS_PER_TASK = 16
-
-
-class Capacity(NamedTuple):
-    """In bytes."""
-
-    driver_heap: float
-    executor_heap: float | None  # None in local mode, where the driver's JVM runs the tasks
-    executor_cores: int
-    most_results: float
 
 
 def is_local(master: str | None) -> bool:

@@ -4,7 +4,6 @@ import logging
 import math
 from typing import NamedTuple
 
-from sparkcf.engine.cluster import Capacity
 from sparkcf.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -14,6 +13,15 @@ _SPARK_ITSELF = 0.3e9
 _OF_A_RESULT_SENT, _OF_A_RESULT_RECEIVED, _OF_A_BROADCAST, _OF_A_SHARD = 2.0, 2.0, 1.5, 3.0
 # The estimate is rough, so a job is refused only if it is well past the heap, and the remedy leaves room.
 _REFUSED_FROM, _ROOM = 1.25, 1.5
+
+
+class Capacity(NamedTuple):
+    """In bytes."""
+
+    driver_heap: float
+    executor_heap: float | None  # None in local mode, where the driver's JVM runs the tasks
+    executor_cores: int
+    most_results: float
 
 
 class Load(NamedTuple):

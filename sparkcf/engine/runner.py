@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
 import pyarrow as pa
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.engine.cluster import Capacity
+from sparkcf.engine.heap import Capacity
 from sparkcf.engine.shard_tables import ShardTables
 from sparkcf.engine.sums import add
 

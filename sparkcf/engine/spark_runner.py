@@ -11,6 +11,7 @@ from pyspark import AccumulatorParam, SparkContext, TaskContext, cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcf.engine import cluster
+from sparkcf.engine.heap import Capacity
 from sparkcf.engine.runner import Accumulator, R, Runner, Shards, Shared, T
 from sparkcf.engine.shard_tables import ShardTables, joined, pack, split, unpack
 from sparkcf.engine.spark_shards import SparkShards
@@ -26,7 +27,7 @@ class SparkRunner(Runner[DataFrame]):
     def parallelism(self) -> int:
         return self._context.defaultParallelism
 
-    def capacity(self) -> cluster.Capacity:
+    def capacity(self) -> Capacity:
         return cluster.capacity(self._context)
 
     def task_count(self, shards: int) -> int:

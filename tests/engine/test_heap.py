@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkcf.engine.cluster import Capacity
-from sparkcf.engine.heap import Load, require_room
+from sparkcf.engine.heap import Capacity, Load, require_room
 from sparkcf.errors import InputError
 from tests.support import table_flags
 
