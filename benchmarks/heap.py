@@ -1,7 +1,5 @@
 """The smallest JVM heap that a training finishes in, beside the estimate. Give the arguments of `sparkcf train`."""
 
-import math
-import os
 import re
 import sys
 import tempfile
@@ -19,19 +17,17 @@ def main(words: list[str]) -> None:
         megabytes = max(round(1024 * share * estimate), _SMALLEST_MB)
         with tempfile.TemporaryDirectory() as work:
             try:
-                submit("benchmarks/heap.py", "train", *words, "--output", work, memory=f"{megabytes}m")
+                submit("benchmarks/unguarded_job.py", "train", *words, "--output", work, memory=f"{megabytes}m")
             except SystemExit as failure:
-                print(f"{megabytes} MB:", *re.findall("^error: .*", str(failure), re.MULTILINE), flush=True)
+                print(
+                    f"{megabytes} MB:",
+                    *re.findall(r"^error: .*|OutOfMemoryError.*", str(failure), re.MULTILINE)[-1:],
+                    flush=True,
+                )
             else:
                 print(f"It finishes in {megabytes} MB, and the estimate is {estimate:.1f} GB.")
                 return
 
 
-if __name__ == "__main__" and "PYSPARK_GATEWAY_PORT" in os.environ:  # as the job, which must not be refused
-    from sparkcf.cli import main as sparkcf
-    from sparkcf.engine import heap
-
-    heap._REFUSED_FROM = math.inf
-    sparkcf()
-elif __name__ == "__main__":
+if __name__ == "__main__":
     main(sys.argv[1:])

@@ -62,8 +62,10 @@ def start(name: str | None = None, log_level: str = "OFF", catalog: bool = False
     defaults = {**_COMMAND_LINE_DEFAULTS, "spark.log.level": log_level}
     if catalog:
         defaults["spark.sql.catalogImplementation"] = "hive"
-    if is_local(conf.get("spark.master", "local")) and not conf.contains(_WORKER_PATH):
-        defaults |= {_WORKER_PATH: str(_importable()), "spark.python.daemon.module": "sparkcf.engine.daemon"}
+    if is_local(conf.get("spark.master", "local")):
+        defaults |= {"spark.broadcast.compress": "false", "spark.broadcast.checksum": "false"}  # nothing travels
+        if not conf.contains(_WORKER_PATH):
+            defaults |= {_WORKER_PATH: str(_importable()), "spark.python.daemon.module": "sparkcf.engine.daemon"}
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
     if conf.get("spark.app.name", "").endswith(("pyspark-shell", ".py")):

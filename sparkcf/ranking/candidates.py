@@ -24,7 +24,7 @@ class Candidates:
         gain, factor = shortlister.signals.rough_terms
         self._gain, self._factor = gain, factor * shortlister.exposure.long_tail_factors(slice(None), request.long_tail)
         self._eligible = np.ones(len(gain), bool) if request.eligible is None else request.eligible
-        self._request, self.common = request, _common_items(shortlister, self._factor, self._eligible)
+        self._top_k, self.common = request.top_k, _common_items(shortlister, self._factor, self._eligible)
         self._columns = np.full(len(gain), -1, np.int32)
         self._columns[self.common] = np.arange(len(self.common))
         voters = shortlister.voters
@@ -36,7 +36,7 @@ class Candidates:
     def may_run_short(self, users: Users, rules: UserRules) -> Bools:
         """Of users who have seen or are denied so many items that the whole catalogue must be searched."""
         barred = users.history.counts + (0 if rules.denied is None else rules.denied.getnnz(1))
-        return barred + max(PLACES, self._request.top_k) > COMMON_ITEMS
+        return barred + max(PLACES, self._top_k) > COMMON_ITEMS
 
     def rough_lists(self, users: Users, histories: Histories, request: Request, rules: UserRules) -> Lists:
         seen = histories.pairs.pattern()[: len(users) * (not request.include_seen)]

@@ -43,9 +43,11 @@ class Standalone:
     url: str
     workers: list
 
-    def executors(self):
+    def kill_an_executor(self):
         children = [child for worker in self.workers for child in psutil.Process(worker.popen.pid).children()]
-        return [child for child in children if child.name() == "java" and child.status() != psutil.STATUS_ZOMBIE]
+        first, _ = (child for child in children if child.name() == "java" and child.status() != psutil.STATUS_ZOMBIE)
+        for process in [*first.children(recursive=True), first]:
+            process.kill()
 
 
 @pytest.fixture(scope="module")

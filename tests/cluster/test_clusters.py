@@ -41,10 +41,7 @@ def test_losing_an_executor_changes_no_prediction(name, standalone, bare_python,
 
     training = submit(f"train_{name}.py", *table_flags(shop), *TRAINING, "--output", model, **cluster)
     training.until("epoch 3/")
-    executors = standalone.executors()
-    assert len(executors) == 2
-    for process in [*executors[0].children(recursive=True), executors[0]]:
-        process.kill()
+    standalone.kill_an_executor()
     assert "epoch 14/" not in training.output
     training.finish()
 
@@ -60,10 +57,7 @@ def test_losing_an_executor_that_holds_users_weights_changes_no_prediction(
     cluster = {"master": standalone.url, "conf": {"spark.pyspark.python": bare_python}}
     training = submit("train_lcrbm.py", *flags, "--output", tmp_path / "model", **cluster)
     training.until("epoch 11/")
-    executors = standalone.executors()
-    assert len(executors) == 2
-    for process in [*executors[0].children(recursive=True), executors[0]]:
-        process.kill()
+    standalone.kill_an_executor()
     assert "epoch 26/" not in training.output
     training.finish()
 
@@ -102,9 +96,7 @@ def test_a_lost_executor_other_cores_and_shuffled_events_change_no_list(
     )
     training = submit("train_lcrbm.py", *log_flags(tmp_path), *flags, "--output", tmp_path / "model", **cluster)
     training.until("Building the ranker's signals")
-    executor = standalone.executors()[0]
-    for process in [*executor.children(recursive=True), executor]:
-        process.kill()
+    standalone.kill_an_executor()
     training.finish()
     submit("score.py", "--model", tmp_path / "model", "--output", tmp_path / "lists", master="local[1]").finish()
 

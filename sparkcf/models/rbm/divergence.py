@@ -136,13 +136,11 @@ def update(
         dreamt_labels = (on - units.rate) * observed
         dreamt = hidden_given(dreamt_ratings, dreamt_labels)
 
-    positive, negative = settings.learning_rate * (active - 0.5), settings.learning_rate * (dreamt - 0.5)
+    positive, negative = _move_others(weights, (labels, active), (dreamt_labels, dreamt), settings.learning_rate)
     rows = (batch.columns[:, :, None] * directions + np.arange(directions, dtype=np.int32)).reshape(count, -1)
     flat = weights.rating.reshape(-1, hidden)
     scatter_add(flat, rows, ratings * step.gains, positive)
     scatter_add(flat, rows, dreamt_ratings * step.gains, -negative)
-    weights.label[:] += labels.T @ positive - dreamt_labels.T @ negative
-    weights.hidden[:] += (positive - negative).sum(0)
     return active
 
 
@@ -166,12 +164,20 @@ def compiled_update(
     state = (draws < active) - np.float32(0.5)
     dreamt_labels = (units.sample(units.probabilities(state @ weights.label.T), rng) - units.rate) * observed
     dreamt = expit(weights.hidden + dreamt_labels @ weights.label + drive)
-    positive, negative = settings.learning_rate * (active - 0.5), settings.learning_rate * (dreamt - 0.5)
+    positive, negative = _move_others(weights, (labels, active), (dreamt_labels, dreamt), settings.learning_rate)
     gains = np.tile(step.gains, (ratings.shape[1], 1))
     move_weights(weights.rating, batch.columns, ratings * gains, dreamt_ratings * gains, positive, negative)
-    weights.label[:] += labels.T @ positive - dreamt_labels.T @ negative
-    weights.hidden[:] += (positive - negative).sum(0)
     return active
+
+
+def _move_others(
+    weights: Weights, seen: tuple[Floats, Floats], dreamt: tuple[Floats, Floats], rate: float
+) -> tuple[Floats, Floats]:
+    """All but the rating weights, from each phase's labels and hidden units. Returns what those are moved by."""
+    positive, negative = rate * (seen[1] - 0.5), rate * (dreamt[1] - 0.5)
+    weights.label[:] += seen[0].T @ positive - dreamt[0].T @ negative
+    weights.hidden[:] += (positive - negative).sum(0)
+    return positive, negative
 
 
 def validation_error(batches: Batches, architecture: Architecture, weights: Weights) -> Floats:

@@ -1,0 +1,10 @@
+"""`sparkcf`, but a job that is estimated not to fit the heap is tried anyway."""
+
+import math
+
+from sparkcf.cli import main
+from sparkcf.engine import heap
+
+if __name__ == "__main__":
+    heap._REFUSED_FROM = math.inf
+    main()
