@@ -63,14 +63,9 @@ def race(
         jobs["train", name] = ["jobs/train.py", *model_flags(name, als), *table_flags(data), "--output", work / name]
     if "spectral" in models:
         jobs["top 10", "als"] = [ALS_JOB, "recommend", work / "als", work / "als-lists"]
-        jobs["top 10", "spectral"] = [
-            "jobs/score.py",
-            "--model",
-            work / "spectral",
-            "--output",
-            work / "lists",
-            "--overwrite",
-        ]
+        scoring = ["jobs/score.py", "--model", work / "spectral", "--output", work / "lists", "--overwrite"]
+        for flags in ("", "--cap genres=3", "--explain"):
+            jobs["top 10", f"spectral {flags}".strip()] = [*scoring, *flags.split()]
     runs = defaultdict(list)
     for _, (key, job) in product(range(repeats), jobs.items()):
         runs[key].append(submit(*job, memory=memory))
@@ -101,7 +96,7 @@ def main(
             "seconds": round(seconds[job, name], 1),
             "against ALS": round(seconds[job, name] / seconds[job, "als"], 2),
             "peak GB": round(median(run.peak_gb for run in runs[job, name]), 2),
-            "RMSE": round(errors[name], 4),
+            "RMSE": round(errors[name.split()[0]], 4),
         }
         for job, name in sorted(runs)
     ]

@@ -13,16 +13,19 @@ if TYPE_CHECKING:
     from sparkcf.models.spectral.losses import Loss
     from sparkcf.models.spectral.penalties import Penalty
     from sparkcf.training import train
+    from sparkcf.workflows.library import compare, tune
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Loss", "Model", "Penalty", "load", "train"]
+__all__ = ["InputError", "Loss", "Model", "Penalty", "compare", "load", "train", "tune"]
 
 _HOMES = {
     "Loss": "sparkcf.models.spectral.losses",
     "Model": "sparkcf.model",
     "Penalty": "sparkcf.models.spectral.penalties",
+    "compare": "sparkcf.workflows.library",
     "load": "sparkcf.model",
     "train": "sparkcf.training",
+    "tune": "sparkcf.workflows.library",
 }
 
 

@@ -1,8 +1,11 @@
 """sparkcf's two main models as Spark ML Estimators, with the parameter names of Spark's ALS."""
 
 import json
+import logging
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from pyspark.ml import Estimator, Model
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasPredictionCol
@@ -19,25 +22,47 @@ from pyspark.sql import functions as F
 
 import sparkcf
 from sparkcf.data.columns import ColumnNames, column
+from sparkcf.data.options import Table
 from sparkcf.engine.files import Location
-from sparkcf.errors import InputError
+from sparkcf.errors import InputError, unknown_name
+from sparkcf.models.rbm.settings import RbmSettings
+from sparkcf.models.registry import entry
+from sparkcf.models.spectral.settings import USUAL_STRENGTH, SpectralSettings
+from sparkcf.ranking.vectors import Vectors
+from sparkcf.scoring.audience import audience, wanted_items
+from sparkcf.scoring.recommend import require_top_k
 from sparkcf.store.folder import ModelFolder
 from sparkcf.store.spare import SpareCopy
 
 __all__ = ["LCRBM", "SparkCFModel", "SpectralCF"]
+
+log = logging.getLogger(__name__)
+
+_UNUSED = "taken so that a pipeline written for ALS runs; it has no effect"
+_USUAL_REG_PARAM = 0.1  # ALS's default, which stands for ours
 
 
 def _param(name: str, meaning: str, converter: Any = None) -> Any:
     return Param(Params._dummy(), name, meaning, converter)
 
 
+def _cold_start_strategy(value: Any) -> str:
+    if (name := str(value).lower()) not in (known := ("predict", "drop", "nan")):
+        raise unknown_name("coldStartStrategy", name, known)
+    return name
+
+
 class _Columns(HasPredictionCol):
     userCol = _param("userCol", "column of user ids, integers or strings", TypeConverters.toString)
     itemCol = _param("itemCol", "column of item ids, integers or strings", TypeConverters.toString)
+    coldStartStrategy = _param(
+        "coldStartStrategy", "predict, drop or nan: for a user or item of which nothing is known", _cold_start_strategy
+    )
+    blockSize = _param("blockSize", _UNUSED)
 
     def __init__(self) -> None:
         super().__init__()
-        self._setDefault(userCol="user", itemCol="item")
+        self._setDefault(userCol="user", itemCol="item", coldStartStrategy="predict", blockSize=4096)
 
     def setParams(self, **params: Any) -> Any:
         return self._set(**params)
@@ -59,22 +84,69 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
         self._spare: SpareCopy | None = None
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        names = ColumnNames(self.getOrDefault("userCol"), self.getOrDefault("itemCol"))
         # Under safe names, so that an earlier stage's `prediction` column is no obstacle.
         safe = {name: f"_sparkcf_{name}" for name in dataset.columns if name.lower() in ("prediction", "basis")}
-        predicted = sparkcf.Model(self.model._version, names).predict(dataset.withColumnsRenamed(safe))
+        predicted, prediction = self._named().predict(dataset.withColumnsRenamed(safe)), F.col("prediction")
+        strategy, is_known = self.getOrDefault("coldStartStrategy"), F.col("basis") != "fallback"
+        if strategy == "drop":
+            predicted = predicted.where(is_known)
+        elif strategy == "nan":
+            prediction = F.when(is_known, prediction).otherwise(float("nan"))
         kept = [column(safe.get(name, name)).alias(name) for name in dataset.columns]
-        return predicted.select(*kept, F.col("prediction").alias(self.getPredictionCol()))
+        return predicted.select(*kept, prediction.alias(self.getPredictionCol()))
 
     def recommendForAllUsers(self, numItems: int) -> DataFrame:
         """In ALS's shape: the user, and an array of (item, rating), best first. Seen items are left out."""
-        lists = self.model.recommend(numItems).toDF("user", "item", "rank", "score", "rating", "basis")
-        ranked = lists.groupBy("user").agg(
-            F.sort_array(F.collect_list(F.struct("rank", "item", "rating"))).alias("ranked")
-        )
-        item = self.getOrDefault("itemCol")
-        pairs = F.transform("ranked", lambda each: F.struct(each["item"].alias(item), each["rating"].alias("rating")))
-        return ranked.select(F.col("user").alias(self.getOrDefault("userCol")), pairs.alias("recommendations"))
+        return self._nested(self.model.recommend(numItems), "userCol", "itemCol")
+
+    def recommendForUserSubset(self, dataset: DataFrame, numItems: int) -> DataFrame:
+        """An unknown user gets a list too, unless `coldStartStrategy` is one of ALS's."""
+        if dataset.select(column(self.getOrDefault("userCol"))).dropna().isEmpty():
+            return self.recommendForAllUsers(numItems).limit(0)
+        lists = self._named().recommend(numItems, for_users=dataset)
+        if self.getOrDefault("coldStartStrategy") != "predict":
+            known = self.model._version.users.select(F.col("user").alias("_sparkcf_user"))
+            lists = lists.join(known, column(lists.columns[0]).cast("string") == known["_sparkcf_user"], "left_semi")
+        return self._nested(lists, "userCol", "itemCol")
+
+    def recommendForAllItems(self, numUsers: int) -> DataFrame:
+        """The item, and an array of (user, rating), best first. Users who have the item are left out."""
+        return self.recommendForItemSubset(None, numUsers)
+
+    def recommendForItemSubset(self, dataset: DataFrame | None, numUsers: int) -> DataFrame:
+        """Unknown items are left out, as by ALS."""
+        require_top_k(numUsers)
+        job = self._named()._job()
+        items = np.arange(len(job.scorer.catalogue))
+        if dataset is not None:
+            items = wanted_items(job, Table.of(dataset, "for_items"), skip_unknown=True)
+        request = replace(job.request(numUsers, None, {}), include_seen=False)
+        return self._nested(audience(job, items, request), "itemCol", "userCol")
+
+    @property
+    def userFactors(self) -> DataFrame:
+        """`id` and `features`. Their products with the items' retrieve good items, and are not ratings."""
+        return self.model.export().users.toDF("id", "features")
+
+    @property
+    def itemFactors(self) -> DataFrame:
+        return self.model.export().items.toDF("id", "features")
+
+    @property
+    def rank(self) -> int:
+        """The length of the factors."""
+        job = self.model._job()
+        return Vectors(job.recommender, job.request(1, None, {})).of_items(slice(0, 1)).shape[1]
+
+    def _named(self) -> Any:
+        return sparkcf.Model(self.model._version, ColumnNames(*map(self.getOrDefault, ("userCol", "itemCol"))))
+
+    def _nested(self, lists: DataFrame, owner: str, listed: str) -> DataFrame:
+        rows = lists.toDF("owner", "listed", "rank", "score", "rating", "basis").groupBy("owner")
+        ranked = rows.agg(F.sort_array(F.collect_list(F.struct("rank", "listed", "rating"))).alias("ranked"))
+        name = self.getOrDefault(listed)
+        pairs = F.transform("ranked", lambda each: F.struct(each["listed"].alias(name), each["rating"].alias("rating")))
+        return ranked.select(F.col("owner").alias(self.getOrDefault(owner)), pairs.alias("recommendations"))
 
     def write(self) -> Any:
         return _Writer(self)
@@ -120,28 +192,51 @@ class _Reader(DefaultParamsReader):
 
 class _Estimator(Estimator, _Columns, DefaultParamsReadable, DefaultParamsWritable):
     _name: str
-    _settings: tuple[tuple[str, str], ...]  # (parameter, setting)
+    _settings: tuple[tuple[str, str], ...]  # (parameter, setting); a later one beats an earlier
+    _penalty: tuple[str, float]  # the setting that regParam scales, and its default
+    _usual_rank: int
 
     ratingCol = _param("ratingCol", "column of ratings; with implicitPrefs, of amounts", TypeConverters.toString)
     implicitPrefs = _param("implicitPrefs", "whether the rows are events, not ratings", TypeConverters.toBoolean)
     maxIter = _param("maxIter", "the most epochs, or solver iterations", TypeConverters.toInt)
     seed = _param("seed", "random seed", TypeConverters.toInt)
+    rank = _param("rank", "the most factors, or the hidden units", TypeConverters.toInt)
+    regParam = _param("regParam", "scales the penalty; 0.1 is the default one", TypeConverters.toFloat)
+    alpha = _param("alpha", "with implicitPrefs, the confidence in a larger amount", TypeConverters.toFloat)
+    nonnegative = _param("nonnegative", _UNUSED)
+    numUserBlocks = _param("numUserBlocks", _UNUSED)
+    numItemBlocks = _param("numItemBlocks", _UNUSED)
+    checkpointInterval = _param("checkpointInterval", _UNUSED)
+    intermediateStorageLevel = _param("intermediateStorageLevel", _UNUSED)
+    finalStorageLevel = _param("finalStorageLevel", _UNUSED)
     settings = _param("settings", "any other sparkcf settings, as a dict")
 
     def __init__(self, *, users: DataFrame | None = None, items: DataFrame | None = None, **params: Any) -> None:
         """`users` and `items` are attribute tables. They are data, so a saved estimator needs them set again."""
         super().__init__()
         self.users, self.items = users, items
-        self._setDefault(ratingCol="rating", implicitPrefs=False, seed=0, settings={})
+        self._setDefault(ratingCol="rating", implicitPrefs=False, seed=0, settings={}, rank=self._usual_rank)
+        self._setDefault(regParam=_USUAL_REG_PARAM, alpha=1.0, nonnegative=False, checkpointInterval=10)
+        self._setDefault(numUserBlocks=10, numItemBlocks=10, maxIter=entry(self._name).settings.epochs)
+        self._setDefault(intermediateStorageLevel="MEMORY_AND_DISK", finalStorageLevel="MEMORY_AND_DISK")
         if unknown := [name for name in params if not self.hasParam(name)]:
             raise InputError(
                 f"{type(self).__name__} has no parameter {unknown[0]}. Other settings go in settings={{...}}."
             )
         self._set(**params)
 
+    def setNumBlocks(self, value: int) -> Any:
+        return self._set(numUserBlocks=value, numItemBlocks=value)
+
     def _fit(self, dataset: DataFrame) -> SparkCFModel:
-        names = (("maxIter", "epochs"), ("seed", "seed"), *self._settings)
-        settings = {setting: self.getOrDefault(param) for param, setting in names if self.isSet(param)}
+        if self.getOrDefault("nonnegative"):
+            log.warning("nonnegative has no effect: factors may be negative, and predictions stay on the scale.")
+        settings, (penalty, usual) = dict[str, Any](), self._penalty
+        if self.isSet("regParam") and penalty not in self.getOrDefault("settings"):
+            settings[penalty] = usual * (self.getOrDefault("regParam") / _USUAL_REG_PARAM or 1e-3)
+        names = (("maxIter", "epochs"), ("alpha", "confidence"), *self._settings)
+        settings |= {setting: self.getOrDefault(param) for param, setting in names if self.isSet(param)}
+        settings |= {"seed": self.getOrDefault("seed") % 2**63} if self.isSet("seed") else {}
         columns = {f"{meaning}_col": self.getOrDefault(f"{meaning}Col") for meaning in ("user", "item", "rating")}
         tables: dict[str, Any] = {"ratings": dataset, "users": self.users, "items": self.items}
         if self.getOrDefault("implicitPrefs"):
@@ -153,7 +248,8 @@ class _Estimator(Estimator, _Columns, DefaultParamsReadable, DefaultParamsWritab
 
 class LCRBM(_Estimator):
     _name = "lcrbm"
-    _settings = (("side", "side"), ("hidden", "hidden"), ("weightDecay", "weight_decay"))
+    _penalty, _usual_rank = ("weight_decay", RbmSettings.weight_decay), RbmSettings.hidden
+    _settings = (("side", "side"), ("rank", "hidden"), ("hidden", "hidden"), ("weightDecay", "weight_decay"))
 
     side = _param("side", "user or item", TypeConverters.toString)
     hidden = _param("hidden", "hidden units", TypeConverters.toInt)
@@ -162,9 +258,9 @@ class LCRBM(_Estimator):
 
 class SpectralCF(_Estimator):
     _name = "spectral"
+    _penalty, _usual_rank = ("strength", USUAL_STRENGTH), SpectralSettings.rank
     _settings = tuple((name, name) for name in ("rank", "strength", "eta", "zeta", "history"))
 
-    rank = _param("rank", "the most factors", TypeConverters.toInt)
     strength = _param("strength", "the penalty's weight, relative to the noise", TypeConverters.toFloat)
     eta = _param("eta", "weight of the items' attribute kernel", TypeConverters.toFloat)
     zeta = _param("zeta", "weight of the users' attribute kernel", TypeConverters.toFloat)

@@ -1,6 +1,8 @@
 """A trained model, as Python programs see it."""
 
 import copy
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -14,6 +16,9 @@ from sparkcf.engine.failures import step
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.evaluation.evaluate import evaluate
 from sparkcf.publishing.publish import publish
+from sparkcf.scoring.audience import audience, wanted_items
+from sparkcf.scoring.caps import require_caps
+from sparkcf.scoring.export import Exported, export
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.late_rows import LateRows
 from sparkcf.scoring.predict import predict
@@ -65,19 +70,60 @@ class Model:
         allow: DataFrame | None = None,
         deny: DataFrame | None = None,
         include_seen: bool = False,
+        cap: Mapping[str, int] | None = None,
+        explain: bool = False,
         ratings: DataFrame | None = None,
         events: DataFrame | None = None,
         users: DataFrame | None = None,
         items: DataFrame | None = None,
         **settings: Any,
     ) -> DataFrame:
-        """User, item, `rank`, `score`, `prediction` and `basis`. Settings: `good_rating`, `long_tail`, `repeats`."""
+        """User, item, `rank`, `score`, `prediction` and `basis`; with `explain`, `because` too.
+
+        `cap={"brand": 2}` allows two items of a brand in a list. Settings: `good_rating`, `long_tail`, `repeats`.
+        """
         _require_list_options(top_k, rank_by)
+        cap = require_caps(cap)
         with step(self._spark, "prepare lists"):
             job = self._job(ratings=ratings, events=events, users=users, items=items)
             request = job.request(top_k, rank_by, settings, include_seen)
-            rules = read_rules(job, **_tables(for_users=for_users, allow=allow, deny=deny))
-            return recommend(job, request, rules)
+            rules = read_rules(job, **_tables(for_users=for_users, allow=allow, deny=deny), caps=cap)
+            return recommend(job, request, rules, bool(explain))
+
+    def audience(
+        self,
+        for_items: DataFrame,
+        top_k: int = 10,
+        *,
+        for_users: DataFrame | None = None,
+        include_seen: bool = False,
+        ratings: DataFrame | None = None,
+        events: DataFrame | None = None,
+        users: DataFrame | None = None,
+        items: DataFrame | None = None,
+        **settings: Any,
+    ) -> DataFrame:
+        """The best users for each item: item, user, `rank`, `score`, `prediction` and `basis`."""
+        require_top_k(top_k)
+        with step(self._spark, "prepare audiences"):
+            job = self._job(ratings=ratings, events=events, users=users, items=items)
+            request = replace(job.request(top_k, None, settings), include_seen=include_seen)
+            wanted = wanted_items(job, Table.of(for_items, "for_items"))
+            return audience(job, wanted, request, **_tables(for_users=for_users))
+
+    def export(
+        self,
+        *,
+        ratings: DataFrame | None = None,
+        events: DataFrame | None = None,
+        users: DataFrame | None = None,
+        items: DataFrame | None = None,
+        **settings: Any,
+    ) -> Exported:
+        """A pair of tables, `users` and `items`, each with the id and `vector`."""
+        with step(self._spark, "prepare vectors"):
+            job = self._job(ratings=ratings, events=events, users=users, items=items)
+            return export(job, job.request(1, None, settings))
 
     def similar(self, top_k: int = 10, *, items: DataFrame | None = None) -> DataFrame:
         """Item, `similar_item`, `rank` and `score`."""

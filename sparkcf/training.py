@@ -14,7 +14,7 @@ from sparkcf.core.metrics import NDCG, RMSE
 from sparkcf.core.setting_groups import DataSettings, Settings
 from sparkcf.data.columns import ColumnNames
 from sparkcf.data.dataset import Dataset
-from sparkcf.data.description import describe
+from sparkcf.data.description import describe, in_brief
 from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import Table, TableOptions
 from sparkcf.engine import session
@@ -59,32 +59,32 @@ def train(
     `warm_start` is a model folder whose served version to start from. Raises `InputError` for bad data or settings.
     """
     grouped = Settings.of(entry(name).settings, settings)
-    options = {role: TableOptions.build(role, values) for role, values in (tables or {}).items()}
-    frames = {
-        "ratings": ratings,
-        "events": events,
-        "users": users,
-        "items": items,
-        "user_kernel": user_kernel,
-        "item_kernel": item_kernel,
-    }
-    given = {
-        role: replace(Table.of(frame, role), options=options.get(role, TableOptions()))
-        for role, frame in frames.items()
-        if frame is not None
-    }
-    inputs = Inputs(**given, names=ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col))
-    session.prepare(inputs.spark)
+    frames = {"ratings": ratings, "events": events, "users": users, "items": items}
+    names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col)
+    inputs = inputs_of(frames | {"user_kernel": user_kernel, "item_kernel": item_kernel}, names, tables)
     fit_function(name, inputs.task)
     folder = ModelFolder(inputs.spark, str(warm_start)) if warm_start else None
     with trained(name, inputs, grouped, folder) as version:
         return Model(version)
 
 
+def inputs_of(
+    frames: Mapping[str, DataFrame | None], names: ColumnNames, tables: Mapping[str, Mapping[str, Any]] | None
+) -> Inputs:
+    options = {role: TableOptions.build(role, values) for role, values in (tables or {}).items()}
+    given = {
+        role: replace(Table.of(frame, role), options=options.get(role, TableOptions()))
+        for role, frame in frames.items()
+        if frame is not None
+    }
+    session.prepare((inputs := Inputs(**given, names=names)).spark)
+    return inputs
+
+
 @contextmanager
-def opened(inputs: Inputs, settings: DataSettings) -> Iterator[Dataset]:
+def opened(inputs: Inputs, settings: DataSettings, in_full: bool = False) -> Iterator[Dataset]:
     with step(inputs.spark, "read and check the data"), inputs.dataset(settings) as dataset:
-        log.info(describe(inputs, dataset.summary))
+        log.info((describe if in_full or log.isEnabledFor(logging.DEBUG) else in_brief)(inputs, dataset.summary))
         yield dataset
 
 
@@ -131,4 +131,5 @@ def fit_version(
     shared = dataset.shards.runner.share(result.recommender.scorer)
     shards = dataset.with_states(fit.states).shards
     users = shards.to_table(lambda shard: user_rows.rows_of_shard(shard, shared.value), user_rows.SCHEMA)
-    return ModelVersion(cast(Manifest, {**figures, **fit.findings, **manifest}), result.recommender, users, result.warm)
+    whole, item_rows = cast(Manifest, {**figures, **fit.findings, **manifest}), dataset.item_rows
+    return ModelVersion(whole, result.recommender, users, result.warm, lambda: item_rows if item_rows.size else None)

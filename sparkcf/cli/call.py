@@ -14,11 +14,12 @@ from sparkcf.data.options import ROLES, Table, TableOptions
 from sparkcf.data.sources import CATALOG_PREFIX, places_read, read_table
 from sparkcf.engine import session
 from sparkcf.engine.files import Location
-from sparkcf.engine.jvm_loss import is_alive
+from sparkcf.engine.jvm_loss import end_on_out_of_memory, is_alive
 from sparkcf.errors import InputError
 from sparkcf.store.folder import ModelFolder, require_outside_versions
 from sparkcf.store.output import Output
 from sparkcf.store.overlap import Source, require_not_inside, require_not_replaced
+from sparkcf.store.table_output import TableOutput
 
 _SETTING_FLAGS = ("side", "shards", "seed")
 _WITHOUT_WORKERS = ("inspect", "rollback")
@@ -63,10 +64,11 @@ class Call:
     @cached_property
     def spark(self) -> SparkSession:
         was_running = session.running() is not None
-        catalog = any(str(self.get(role)).startswith(CATALOG_PREFIX) for role in ROLES)
+        catalog = any(str(self.get(role)).startswith(CATALOG_PREFIX) for role in (*ROLES, "output"))
         spark = session.start(f"sparkcf {self.command}", "WARN" if self.get("verbose") else "OFF", catalog)
         if not was_running:
             self._started.append(spark)
+            end_on_out_of_memory()
             if self.command not in _WITHOUT_WORKERS:
                 session.start_workers(spark)
         return spark
@@ -88,16 +90,30 @@ class Call:
 
     def output(self, default: str = "") -> Output:
         """A folder that is replaced as a whole."""
-        target = Location(self.spark, self.get("output") or default)
+        target = Location(self.spark, self._folder_path() or default)
         for source in self.sources:
             require_not_replaced("--output", target, source)
             require_not_inside("--output", target, source)
         require_outside_versions("--output", target)
         return Output(target, self.get("overwrite"))
 
+    def scores_output(self) -> Output | TableOutput:
+        if not (target := self.get("output")).startswith(CATALOG_PREFIX):
+            return self.output()
+        output = TableOutput(self.spark, target, self.get("overwrite"))
+        for place in places_read(self.spark, target, "output", TableOptions()) if output.exists() else []:
+            for source in self.sources:
+                require_not_replaced("--output", place, source)
+        return output
+
+    def _folder_path(self) -> str:
+        if str(path := self.get("output")).startswith(CATALOG_PREFIX):
+            raise InputError(f"{self.command} writes a folder, so --output cannot be {path}. Give a path.")
+        return path
+
     def model_folder(self) -> ModelFolder:
         """The --output of a training, which gains a version and loses old ones."""
-        folder = ModelFolder(self.spark, self.get("output"))
+        folder = ModelFolder(self.spark, self._folder_path())
         for source in self.sources:
             require_not_inside("--output", folder.root, source)
             for pruned in (folder.versions, folder.serving):

@@ -30,6 +30,9 @@ def read_config(path: str | None) -> tuple[dict[str, Any], dict[str, Any], dict[
         flag = FLAGS[name]
         if name in ("models", "only") and isinstance(value, list):
             flags[name] = value = ",".join(map(str, value))
+        if flag.kind is list:
+            pairs = map("{0[0]}={0[1]}".format, value.items()) if isinstance(value, dict) else value
+            flags[name] = value = list(map(str, pairs if isinstance(value, dict | list) else [value]))
         if type(value) is not flag.kind or (flag.choices and value not in flag.choices):
             wanted = " or ".join(flag.choices) or {str: "text", int: "a whole number", float: "a number"}.get(flag.kind)
             raise InputError(f'"{name}" in {path} is {value!r}, but must be {wanted or "true or false"}.')

@@ -30,7 +30,7 @@ FLAGS = {
     "items": Flag("TABLE", "item attributes"),
     "user_kernel": Flag("TABLE", f"user, user, similarity ({_WITH_KERNELS})"),
     "item_kernel": Flag("TABLE", f"item, item, similarity ({_WITH_KERNELS})"),
-    "output": Flag("DIR", "where to write"),
+    "output": Flag("DIR", "where to write; for scores also table:DB.NAME, in Spark's catalog"),
     "overwrite": _switch("replace an existing output, once the new one is complete"),
     "side": Flag("SIDE", "user or item: what a model's cases, or neighbours, are", choices=("user", "item")),
     "shards": Flag("N", "parts that the users are split into (default: by size)", int),
@@ -42,12 +42,15 @@ FLAGS = {
     "pairs": Flag("TABLE", "the users and items to predict for"),
     "probabilities": _switch("add each rating's probability (RBMs)"),
     "test": Flag("TABLE", "ratings or events to measure against"),
-    "top_k": Flag("N", "items per list (default: 10)", int, 10),
+    "top_k": Flag("N", "the length of each list (default: 10)", int, 10),
     "rank_by": Flag("WHAT", "relevance (the default) or rating", choices=RANK_BY),
     "for_users": Flag("TABLE", "only these users"),
     "allow": Flag("TABLE", "only these items: for everyone, or per user"),
     "deny": Flag("TABLE", "never these items: for everyone, or per user"),
     "include_seen": _switch("let a list hold items that the user has rated or met"),
+    "cap": Flag("COLUMN=N", "at most N items of a list share a value of this attribute; it can be repeated", list),
+    "explain": _switch("add `because`: the item of the user's history that did most for the row"),
+    "for_items": Flag("TABLE", "the items to find users for"),
     "models": Flag("A,B,C", f"models, each NAME or NAME:SIDE (default: {_MAIN})", default=_MAIN),
     "no_baselines": _switch("do not add the usual baselines"),
     "split": Flag("HOW", f"{', '.join(SPLITS)} (default: time for timed events, else random)", choices=SPLITS),
@@ -63,7 +66,7 @@ FLAGS = {
     "event_col": Flag("C", "the column with the kind of event"),
     "amount_col": Flag("C", "the column with an event's quantity, count or duration"),
     "status_file": Flag("PATH", "write how the run ended there, as JSON: status, message and version"),
-    "verbose": _switch("show Spark's warnings, and the trace of an unexpected error"),
+    "verbose": _switch("show every epoch, Spark's warnings, and the trace of an unexpected error"),
 }
 
 COMMON = ("user_col", "item_col", "rating_col", "time_col", "event_col", "amount_col", "status_file", "verbose")
@@ -81,7 +84,7 @@ TRAINING = (
     "dry_run",
 )
 SCORING = ("model", "version", "output", "overwrite", "ratings", "events", "users", "items")
-LISTS = ("top_k", "rank_by", "for_users", "allow", "deny", "include_seen")
+LISTS = ("top_k", "rank_by", "for_users", "allow", "deny", "include_seen", "cap", "explain")
 
 
 def spelt(name: str) -> str:

@@ -30,6 +30,8 @@ COMMANDS = {
     "predict": Command(score.predict, (*SCORING, "pairs", "probabilities")),
     "score": Command(score.score, (*SCORING, *LISTS, "pairs", "probabilities")),
     "similar": Command(score.similar, ("model", "version", "output", "overwrite", "items", "top_k")),
+    "audience": Command(score.audience, (*SCORING, "for_items", "top_k", "for_users", "include_seen")),
+    "export": Command(score.export, SCORING),
     "evaluate": Command(evaluate.evaluate, (*SCORING, "test", "top_k", "rank_by")),
     "compare": Command(
         compare.compare, (*TRAINING, "overwrite", "models", "no_baselines", "split", "test_share", "folds")
@@ -84,6 +86,7 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
         for flag_name in (*command.flags, *COMMON):
             flag = FLAGS[flag_name]
             value: dict[str, Any] = {"type": flag.kind, "metavar": flag.shape, "choices": flag.choices or None}
+            value |= {"type": str, "action": "append"} if flag.kind is list else {}
             sub.add_argument(spelt(flag_name), help=flag.meaning, **(value if flag.shape else {"action": "store_true"}))
         sub.add_argument("--config", metavar="FILE.toml", help="flags by name, [settings] and [tables.ROLE]")
         sub.add_argument("--set", action="append", metavar="NAME=VALUE", help="one setting, or ROLE.OPTION for a table")

@@ -19,5 +19,5 @@ def write_files(output: Output, files: dict[str, bytes]) -> None:
 
 
 def report(output: Output, title: str, verdict: str, sections: list[Section], results: Any, **more: bytes) -> None:
-    print("", *(section.as_text() for section in sections), verdict, sep="\n\n")
+    print("", *(section.as_text() for section in sections if not section.is_prose), verdict, sep="\n\n")
     write_files(output, {"report.html": page(title, verdict, sections), "results.json": as_json(results), **more})

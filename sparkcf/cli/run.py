@@ -21,6 +21,7 @@ def run_command(words: list[str]) -> int:
         try:
             try:
                 run, call = parse(words)
+                logging.getLogger("sparkcf").setLevel(logging.DEBUG if call.get("verbose") else logging.INFO)
                 status_file = StatusFile(call)
                 status_file.begin()
                 status = run(call) or 0

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from sparkcf.cli.call import Call
+from sparkcf.data.sources import CATALOG_PREFIX
 from sparkcf.engine.files import Location
 from sparkcf.errors import InputError
 from sparkcf.store.folder import require_outside_versions
@@ -44,7 +45,11 @@ class StatusFile:
         for source in sources:
             require_not_inside(_FLAG, file, source)
         output = self._call.command != "train" and self._call.get("output")
-        if output and is_within(file.resolved(), Location(file.spark, output).resolved()):
+        if (
+            output
+            and not output.startswith(CATALOG_PREFIX)
+            and is_within(file.resolved(), Location(file.spark, output).resolved())
+        ):
             raise InputError(f"{_FLAG} {file} lies inside --output, which is replaced. Choose another {_FLAG}.")
         file.parent.require_writable(_FLAG)
 

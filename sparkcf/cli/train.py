@@ -53,7 +53,7 @@ def train(call: Call) -> int:
 
 
 def dry_run(inputs: Inputs, models: dict[str, Settings[Any]], shared: Settings[Any]) -> int:
-    with opened(inputs, shared.data) as dataset:
+    with opened(inputs, shared.data, in_full=True) as dataset:
         dataset.task.good_from(dataset.scale, shared.lists.good_rating)
         for name, settings in models.items():
             needed = memory_needed(name, dataset, settings)

@@ -10,30 +10,23 @@ from sparkcf.cli.results import report
 from sparkcf.cli.train import dry_run
 from sparkcf.core.setting_groups import Settings
 from sparkcf.data.options import TableOptions
-from sparkcf.errors import InputError
 from sparkcf.models.registry import entry, fit_function
 from sparkcf.training import opened
 from sparkcf.workflows import tune as tuning
 from sparkcf.workflows.sections import tuning_sections
 
-# Choosing between settings takes a larger slice than stopping does.
-_VALIDATION = {"validation": 0.15, "validation_rows": 200_000}
-
 
 def tune(call: Call) -> int:
     """Search a model's settings on held-out rows, and write best.toml."""
-    name, fixed = call.get("name"), {**_VALIDATION, **call.settings}
+    name, fixed = call.get("name"), {**tuning.VALIDATION, **call.settings}
     settings = Settings.of(entry(name).settings, fixed)
     fit_function(name, call.task)
-    if not 1 <= call.get("trials") <= 1000:
-        raise InputError(f"--trials is {call.get('trials')}, but must be from 1 to 1000.")
+    tuning.require_trials(call.get("trials"))
     if call.get("dry_run"):
         return dry_run(call.inputs(), {name: settings}, settings)
     output, inputs = call.output("tuning"), call.inputs()
     with opened(inputs, settings.data) as dataset:
         best, trials, baseline = tuning.tune(name, dataset, fixed, call.get("trials"))
-    if best.failure:
-        raise InputError(f"every trial failed: {best.failure}.")
     metric, first = dataset.task.metric, trials[0]
     changed = ", ".join(f"{key} = {value:g}" for key, value in best.settings.items() if value != first.settings[key])
     before = "a failure" if first.failure else f"{first.validation:.4f}"

@@ -20,7 +20,7 @@ def goal_names(goal: str | None) -> list[str]:
     return [] if names == ["any"] else list(filter(None, names))
 
 
-@stored("goal", "kinds counts chosen usual_amount good_from")
+@stored("goal", "kinds counts chosen usual_amount good_from confidence")
 @dataclass(frozen=True)
 class Goal:
     kinds: list[str] = field(default_factory=list)  # numbered in this order
@@ -28,6 +28,7 @@ class Goal:
     chosen: list[str] = field(default_factory=list)  # none: any event, or a good rating
     usual_amount: float | None = None
     good_from: float | None = None  # None: there are no ratings
+    confidence: float = 1.0
 
     def numbers(self, names: Strings) -> Ints:
         known = {name: number for number, name in enumerate(self.kinds)}
@@ -43,7 +44,7 @@ class Goal:
 
     def strengths(self, history: Interactions) -> Floats:
         """How much each event says: more for a larger amount, and for a rarer kind, as a purchase is than a view."""
-        strengths = np.isnan(history.ratings).astype(np.float32)
+        strengths = np.isnan(history.ratings) * np.float32(self.confidence)
         if history.kinds is not None and self.kinds:
             by_kind = np.ones(NO_KIND + 1, np.float32)
             by_kind[: len(self.kinds)] = np.minimum(max(self.counts) / np.array(self.counts), 10)

@@ -42,6 +42,9 @@ class DataSettings(_Repeats, _Seeded):
         low=0,
     )
     goal: str | None = setting(None, "The kind or kinds of event that lists should lead to. Auto: any.", str)
+    confidence: float = setting(
+        1.0, "An item's strength in a history is log(1 + this x its events, by kind and amount).", low=0, high=1e6
+    )
     holdout: str | None = setting(
         None,
         "What the ranker learns to predict. Auto: period with dates, last with only an order, and otherwise random.",

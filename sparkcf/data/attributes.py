@@ -11,12 +11,13 @@ import pyarrow as pa
 from sparkcf.core.vocabulary import hash_ids
 from sparkcf.data import values
 from sparkcf.data.encoding import Attribute, Encoding, canonical, members
-from sparkcf.data.limits import MOST_LABEL_UNITS, MOST_TAGS
+from sparkcf.data.limits import MOST_LABEL_UNITS, MOST_TAGS, MOST_WORDS
 from sparkcf.errors import InputError, unknown_name
 
-KINDS = ("category", "flag", "set", "number", "date", "vector", "skip")
+KINDS = ("category", "flag", "set", "text", "number", "date", "vector", "skip")
 SAMPLE_ROWS = 20_000
 _BINS = 8
+PROSE_NOTE = "text for the ranker alone, which keeps it if it helps"
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def fit_encoding(rows: pd.DataFrame, schema: AttributeSchema, most_choices: int)
     for name in sorted(rows.columns):
         text = values.tidy(rows[name])
         attribute, note = _read_column(name, text[text != ""].reset_index(drop=True), schema, most_choices)
-        notes[schema.shown.get(name, name)] = note
+        notes[schema.shown.get(name, name)] = PROSE_NOTE if not attribute and _is_prose(name, text, schema) else note
         if attribute:
             attributes.append(attribute)
     encoding = Encoding(attributes)
@@ -73,16 +74,31 @@ def fit_encoding(rows: pd.DataFrame, schema: AttributeSchema, most_choices: int)
     return encoding, notes
 
 
-def tag_encoding(encoding: Encoding, rows: pd.DataFrame) -> Encoding:
-    """With every value that two rows share, within a limit. A rare brand says more of an item than a common one."""
-    attributes = []
-    for attribute in encoding.attributes:
-        if attribute.kind in ("category", "set"):
+def tag_encoding(encoding: Encoding, rows: pd.DataFrame, schema: AttributeSchema | None) -> Encoding:
+    """With every value and word that two rows share, within limits. A rare brand says more than a common one."""
+    known = {attribute.name for attribute in encoding.attributes}
+    prose = [
+        Attribute(name, "text")
+        for name in sorted(set(rows.columns) - known)
+        if schema and _is_prose(name, values.tidy(rows[name]), schema)
+    ]
+    attributes, texts = [], len(prose) + sum(each.kind == "text" for each in encoding.attributes)
+    for attribute in (*encoding.attributes, *prose):
+        if attribute.kind in ("category", "set", "text"):
             counts = _value_counts(attribute, values.tidy(rows[attribute.name]))
-            shared = counts.index[counts > 1][: MOST_TAGS // len(encoding.attributes)]
-            attribute = replace(attribute, choices=sorted({*attribute.choices, *shared}))
+            most = MOST_WORDS // texts if attribute.kind == "text" else MOST_TAGS // len(known)
+            attribute = replace(attribute, choices=sorted({*attribute.choices, *counts.index[counts > 1][:most]}))
         attributes.append(attribute)
     return Encoding(attributes)
+
+
+def _is_prose(name: str, text: pd.Series, schema: AttributeSchema) -> bool:
+    """Of a column that is no other kind: most of its cells have several words, and they share some."""
+    text = text[text != ""][:2000]
+    if schema.role != "items" or name in schema.overrides or text.nunique() < 2:
+        return False
+    has_words = text.str.contains(r"\S\s+\S|[\u3040-\u9fff]{2}").mean() > 0.5
+    return bool(has_words and (_value_counts(Attribute(name, "text"), text) > 1).sum() >= 5)
 
 
 def _read_column(
@@ -98,12 +114,12 @@ def _read_column(
         return None, "skipped, as asked" if override == "skip" else "skipped: empty, or of a nested type"
     if text.nunique() == 1 and canonical(text[:1])[0] not in values.FLAGS:
         return None, "skipped: constant"
-    kind = "number" if edges else override or _guess_kind(text)
+    kind = "number" if edges else override or guess_kind(text)
     if kind == "flag":
         if canonical(text).map(values.FLAGS).nunique() < 2:
             return None, "skipped: constant"
         return Attribute(name, kind, ["yes"]), "flag"
-    if kind in ("category", "set"):
+    if kind in ("category", "set", "text"):
         return _choices(Attribute(name, kind), text, most_choices, forced=bool(override))
     if kind == "skip":
         return None, "skipped: a row number"
@@ -120,7 +136,7 @@ def _read_column(
     return _reals(attribute, text, edges, option)
 
 
-def _guess_kind(text: pd.Series) -> str:
+def guess_kind(text: pd.Series) -> str:
     distinct = canonical(pd.Series(text.unique()))
     if distinct.isin(values.FLAGS).all():
         return "flag"
@@ -148,7 +164,9 @@ def _day_first(name: str, text: pd.Series, schema: AttributeSchema) -> bool | No
 
 def _value_counts(attribute: Attribute, text: pd.Series) -> pd.Series:
     """The most frequent first."""
-    parts = canonical(members(text) if attribute.kind == "set" else text[text != ""])
+    parts = attribute.parts(text)
+    if attribute.kind == "text":  # a cell counts once for a word
+        parts = parts[~pd.MultiIndex.from_arrays([parts.index, parts]).duplicated()]
     return parts.value_counts().sort_index().sort_values(ascending=False, kind="stable")
 
 
@@ -156,8 +174,9 @@ def _choices(attribute: Attribute, text: pd.Series, most: int, forced: bool) -> 
     counts = _value_counts(attribute, text)
     if not forced and (counts.empty or (len(counts) > counts.sum() / 2 and counts.sum() >= 20) or counts.max() == 1):
         return None, f"skipped: free text or near-unique ({len(counts):,} values)"
+    noun = "terms" if attribute.kind == "text" else "values"
     kept = f", the {most} most frequent kept" if len(counts) > most else ""
-    return replace(attribute, choices=sorted(counts.index[:most])), f"{attribute.kind} of {len(counts):,} values{kept}"
+    return replace(attribute, choices=sorted(counts.index[:most])), f"{attribute.kind} of {len(counts):,} {noun}{kept}"
 
 
 def _reals(

@@ -67,7 +67,7 @@ def event_goal(profile: Profile, schema: EventSchema | None, settings: DataSetti
             f'goal, among the kinds in column "{schema.kind_column}" of {schema.table},', unknown[0], kinds
         )
     usual_amount = math.exp(counts.log_amounts / counts.amounts) if counts.amounts else None
-    return Goal(kinds, [counts.kinds[name] for name in kinds], chosen, usual_amount)
+    return Goal(kinds, [counts.kinds[name] for name in kinds], chosen, usual_amount, confidence=settings.confidence)
 
 
 def usable_times(profile: Profile, schemas: Schemas) -> tuple[Clock, Timeline]:

@@ -64,7 +64,7 @@ class ColumnNames:
         given = getattr(self, meaning)
         if own_id or (given and role in ("ratings", "events") and self.binding):
             return [own_id or given]
-        bare_id = ["id"] if role in ("users", "items", "for_users") else []
+        bare_id = ["id"] if role in ("users", "items", "for_users", "for_items") else []
         in_events = _ALSO_IN_EVENTS.get(meaning, ()) if role == "events" else ()
         return [*([given] if given else []), *USUAL_NAMES[meaning], *in_events, *bare_id]
 

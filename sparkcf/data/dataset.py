@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from sparkcf.core.arrays import Floats, Ints, Strings
@@ -43,6 +44,7 @@ class Dataset:
     task: Task
     shards: Shards[UserShard]
     items: Items
+    item_rows: pd.DataFrame  # the items table as text, by id
     head: int  # only the first so many items have rows of their own
     scale: Scale
     totals: Totals
@@ -111,7 +113,7 @@ def open_dataset(
             for rows, schema in ((profile.users, schemas.users), (profile.items, schemas.items))
         )
         catalogue, head, least = _catalogue(profile, [described.ids, item_kernel.ids], settings.min_evidence)
-        tags = tag_encoding(item_encoding, sample(profile.items))
+        tags = tag_encoding(item_encoding, sample(profile.items), schemas.items)
         share = min(settings.validation, settings.validation_rows / counts.ratings)
         how = Indexing(
             RATINGS if schemas.ratings else EVENTS,
@@ -165,6 +167,7 @@ def open_dataset(
             task=how.task,
             shards=shards.touching(_items_of),
             items=Items(catalogue, labels, item_kernel.rows(catalogue.ids), tagged),
+            item_rows=profile.items,
             head=head,
             scale=scale,
             totals=totals,

@@ -1,5 +1,6 @@
 """How the data was understood, for a person to check."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,8 @@ from sparkcf.data.inputs import Inputs
 from sparkcf.data.limits import MOST_EVENTS_PER_USER
 from sparkcf.data.options import Table
 from sparkcf.data.summary import EventSummary
+
+_COLUMNS_SHOWN = 8
 
 
 def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
@@ -47,6 +50,31 @@ def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
     for side, kernel in (("User", inputs.user_kernel), ("Item", inputs.item_kernel)):
         if kernel:
             lines.append(f"{side} kernel: {kernel.name} ({kernel.how})")
+    return "\n".join(lines)
+
+
+def in_brief(inputs: Inputs, summary: Mapping[str, Any]) -> str:
+    """A line for each table."""
+    lines, size = [], f"{summary['raters']:,} users and {summary['rated_items']:,} items"
+    if inputs.ratings:
+        lines.append(
+            f"Ratings: {inputs.ratings.name}: {summary['ratings']:,} among {size}; scale {summary['scale']}; "
+            f"{summary['dropped']:,} rows dropped, {summary['repeats']:,} repeats merged"
+        )
+    if inputs.events and (events := summary["events"]):
+        lines.append(
+            f"Events: {inputs.events.name}: {events['events']:,}{f' among {size}' * (not inputs.ratings)}; left out: "
+            f"{events['guests']:,} of guests, {events['returns']:,} returns, {events['dropped']:,} with no item, "
+            f"{events['capped_events']:,} past a user's limit"
+        )
+    for side, table, rated in (("user", inputs.users, "raters"), ("item", inputs.items, "rated_items")):
+        if table:
+            kinds = [f"{name} ({re.split('[ :,]', note)[0]})" for name, note in summary[f"{side}_attributes"].items()]
+            more = f" and {len(kinds) - _COLUMNS_SHOWN} more" * (len(kinds) > _COLUMNS_SHOWN)
+            lines.append(
+                f"{side.title()}s: {table.name}: describes {summary[f'{rated}_described']:,} of {summary[rated]:,}, "
+                f"by {', '.join(kinds[:_COLUMNS_SHOWN]) or 'no column'}{more}"
+            )
     return "\n".join(lines)
 
 

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.stored import stored
 from sparkcf.data import values
+from sparkcf.data.words import terms
 
 # What a unit is: whether the attribute has a value at all, one of exclusive choices, on or off, or a real number.
 PRESENT, CHOICE, SWITCH, REAL = range(4)
@@ -32,7 +33,7 @@ def canonical(text: pd.Series) -> pd.Series:
 @dataclass(frozen=True)
 class Attribute:
     name: str
-    kind: str  # category, flag, set, number, date or vector
+    kind: str  # category, flag, set, text, number, date or vector
     choices: list[str] = field(default_factory=list)
     edges: list[float] = field(default_factory=list)  # between the bins of a number or a date
     centre: list[float] = field(default_factory=list)
@@ -46,10 +47,16 @@ class Attribute:
         named = [(choice, CHOICE if self.kind == "category" else SWITCH) for choice in self.choices]
         return [(f"{self.name}={unit}", sort) for unit, sort in [("", PRESENT), *named, *bins, *reals]]
 
+    def parts(self, text: pd.Series) -> pd.Series:
+        """Each cell's value, members or words, indexed by its row."""
+        if self.kind == "text":
+            return terms(text)
+        return canonical(members(text) if self.kind == "set" else text[text != ""])
+
     def encode(self, text: pd.Series) -> Sparse:
         """(rows, units) from tidied text with a plain index. A value never seen in training counts as missing."""
-        if self.kind in ("category", "set"):
-            parts = canonical(members(text) if self.kind == "set" else text)
+        if self.kind in ("category", "set", "text"):
+            parts = self.parts(text)
             places = pd.Index(self.choices).get_indexer(parts)
             rows, units = parts.index.to_numpy()[places >= 0], places[places >= 0] + 1
             return self._matrix(len(text), np.unique(rows), rows, units)
@@ -90,6 +97,11 @@ class Encoding:
     @property
     def sorts(self) -> Ints:
         return np.array([sort for attribute in self.attributes for _, sort in attribute.units()], int)
+
+    @property
+    def is_word(self) -> Bools:
+        """Per unit."""
+        return np.array([attribute.kind == "text" for attribute in self.attributes for _ in attribute.units()], bool)
 
     def encode(self, table: pd.DataFrame) -> Sparse:
         """(rows, units), float32. Each distinct value is parsed once."""

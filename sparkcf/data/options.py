@@ -18,6 +18,7 @@ ROLES = (
     "pairs",
     "test",
     "for_users",
+    "for_items",
     "allow",
     "deny",
 )

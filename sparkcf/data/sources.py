@@ -20,7 +20,9 @@ from sparkcf.engine.files import Location, load_literally
 from sparkcf.errors import InputError
 
 CATALOG_PREFIX = "table:"
-_KEYED_BY = {"items": ("item",), "allow": ("item",), "deny": ("item",), "users": ("user",), "for_users": ("user",)}
+_KEYED_BY = dict.fromkeys(["items", "for_items", "allow", "deny"], ("item",)) | dict.fromkeys(
+    ["users", "for_users"], ("user",)
+)
 
 
 def read_table(spark: SparkSession, source: str, role: str, options: TableOptions, names: ColumnNames) -> Table:

@@ -70,19 +70,19 @@ def event_summary(counts: EventCounts, schema: EventSchema, goal: Goal) -> Event
 def clock_in_words(clock: Clock) -> str | None:
     if not clock.dated:
         return "small numbers, which give an order only" if clock.ordered else None
-    return f"nearly all from {_date(clock.now - clock.span)} to {_date(clock.now)}"
+    return f"nearly all from {date_in_words(clock.now - clock.span)} to {date_in_words(clock.now)}"
 
 
 def holdout_in_words(holdout: Holdout) -> str:
     users = f", of about {holdout.users:,} users"
     if holdout.rule == "period":
-        return f"period: the rows after {_date(holdout.since)}{users}"
+        return f"period: the rows after {date_in_words(holdout.since)}{users}"
     return {"last": f"last: the last basket{users}", "random": f"random: a tenth of the rows{users}"}.get(
         holdout.rule, "none"
     )
 
 
-def _date(seconds: float) -> str:
+def date_in_words(seconds: float) -> str:
     if not 1e8 <= seconds < _LAST_DATE:
         return f"{seconds:g}"
     return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%d %H:%M")

@@ -57,6 +57,7 @@ def find_layout(head: bytes, name: str, role: str, options: TableOptions, id_nam
             "users": "user_id,age",
             "items": "item_id,genres",
             "for_users": "user_id",
+            "for_items": "item_id",
         }
         wanted = f"names the id column ({', '.join(id_names[:3])})" if id_names else "is id, id, similarity"
         raise InputError(

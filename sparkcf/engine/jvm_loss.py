@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TextIO
+from typing import Any, TextIO
 
 from py4j.protocol import Py4JError
 from pyspark import SparkContext
@@ -21,6 +21,15 @@ def is_alive() -> bool:
         return False
 
 
+def end_on_out_of_memory() -> None:
+    """A job waits for ever if the thread that fetches a result runs out of memory. An executor would end, so end."""
+    jvm: Any = SparkContext._jvm
+    with suppress(Py4JError, TypeError):  # the class is Spark's own, and may move
+        if (threads := getattr(jvm, "java.lang.Thread")).getDefaultUncaughtExceptionHandler() is None:
+            handler = getattr(jvm, "org.apache.spark.util.SparkUncaughtExceptionHandler")
+            threads.setDefaultUncaughtExceptionHandler(handler(False))  # any other error is only logged
+
+
 class JvmWatch:
     """Under spark-submit this process prints through the JVM, so its last words need another way out."""
 
@@ -32,6 +41,8 @@ class JvmWatch:
         text = "\n".join(map(_text, _chain(error)))
         if any(sign in text for sign in _OUT_OF_MEMORY):
             return f"a JVM of Spark's ran out of memory. {_MORE_MEMORY}"
+        if "TaskResultLost" in text:
+            return f"a task's result was lost, most likely because a JVM of Spark's had no room for it. {_MORE_MEMORY}"
         if "spark.driver.maxResultSize" in text:
             return "a round's results were too large for the driver. Raise spark.driver.maxResultSize; 0 is no limit."
         if not is_alive() or "SparkContext was shut down" in text:

@@ -1,4 +1,4 @@
-"""A bar at a terminal, and one line per epoch in a scheduler's log."""
+"""A bar at a terminal, and a line now and then in a scheduler's log."""
 
 import logging
 import sys
@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import count
 from typing import TypeAlias
 
 from sparkcf.core.metrics import Metric
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 History: TypeAlias = list[dict[str, float]]
 
 
+_LONGEST_PAUSE = 900
 _QUIET = ContextVar("quiet", default=False)
 
 
@@ -34,12 +36,19 @@ def is_quiet() -> bool:
     return _QUIET.get()
 
 
+def pauses(first: float) -> Iterator[float]:
+    """The seconds between progress lines. They double, so that a long run's log stays short."""
+    return (min(first * 2**number, _LONGEST_PAUSE) for number in count())
+
+
 class Progress:
     def __init__(self, name: str, most_epochs: int, metric: Metric) -> None:
         self.name, self.most_epochs, self._metric = name, most_epochs, metric
         self.history: History = []
         self._last = time.monotonic()
-        self._bar = sys.stderr.isatty() and log.isEnabledFor(logging.INFO) and not is_quiet()
+        self._pauses = pauses(first=60)
+        self._next_line = self._last + next(self._pauses)
+        self._bar = sys.stderr.isatty() and log.getEffectiveLevel() == logging.INFO and not is_quiet()
 
     def epoch(self, validation: float | None, **others: float) -> None:
         now, metric = time.monotonic(), self._metric
@@ -57,8 +66,11 @@ class Progress:
         if self._bar:
             filled = "#" * min(20, 20 * done // self.most_epochs)
             print(f"\x1b[K[{filled:<20}] {line}", end="\r", file=sys.stderr, flush=True)
+        elif now >= self._next_line:
+            log.info(f"draft for the ranker: {line}" if is_quiet() else line)
+            self._next_line = now + next(self._pauses)
         elif not is_quiet():
-            log.info(line)
+            log.debug(line)
 
     def finish(self) -> History:
         if self._bar and self.history:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -12,10 +13,22 @@ from sparkcf.data.cells import TableSchema, parse_times
 from sparkcf.data.columns import ColumnNames, column, id_column, select_events, select_ratings
 from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import Table
+from sparkcf.data.summary import date_in_words
 from sparkcf.engine.shard_tables import joined
-from sparkcf.errors import InputError
+from sparkcf.errors import InputError, unknown_name
 
 SPLITS = ("random", "kfold", "time", "new-users", "new-items")
+
+
+class Split(NamedTuple):
+    how: str
+    folds: list[tuple[Inputs, Table]]  # the training inputs and the test table
+    words: str  # what is tested on
+    cut: float | None = None  # the time that the test rows come after
+    flatters: bool = False  # timed rows were drawn at random
+
+    def record(self) -> dict[str, Any]:
+        return {"how": self.how, "cut": self.cut, "flatters": self.flatters}
 
 
 def usual_split(inputs: Inputs) -> str:
@@ -23,12 +36,15 @@ def usual_split(inputs: Inputs) -> str:
     return "time" if not inputs.ratings and inputs.resolved_names.time else "random"
 
 
-def split(inputs: Inputs, how: str, share: float, folds: int, seed: int) -> list[tuple[Inputs, Table]]:
-    """(training inputs, test table) for each fold. Events beside ratings are cut alike, to give no test row away."""
+def split(inputs: Inputs, how: str | None, share: float, folds: int, seed: int) -> Split:
+    """Events beside ratings are cut alike, to give no test row away."""
+    if (how := how or usual_split(inputs)) not in SPLITS:
+        raise unknown_name("split", how, SPLITS)
     if not 0 < share < 1 or not 2 <= folds <= 20:
         raise InputError("--test-share must lie between 0 and 1, and --folds from 2 to 20.")
     selected = [(inputs.ratings, *select_ratings(inputs.ratings, inputs.names))] if inputs.ratings else []
     selected += [(inputs.events, *select_events(inputs.events, inputs.event_names))] if inputs.events else []
+    cut = None
     if how == "time":
         tables = [_timed(*each) for each in selected]
         cut = _cut(tables[0], selected[0][2], share)
@@ -37,13 +53,19 @@ def split(inputs: Inputs, how: str, share: float, folds: int, seed: int) -> list
         tables = [table for table, _, _ in selected]
         masks = [_by_hash(table, names, how, share, folds, seed) for table, _, names in selected]
     main = tables[0]
-    return [
+    parts = [
         (
             replace(inputs, **{each.role: _where(each, ~mask) for each, mask in zip(tables, fold)}),  # type: ignore[arg-type]
             replace(_where(main, fold[0]), name=f"the test part of {main.name}"),
         )
         for fold in zip(*masks)
     ]
+    words = {
+        "random": f"a random {share:.0%} of the pairs",
+        "kfold": f"each of {folds} random parts of the pairs in turn",
+        "time": f"the latest {share:.0%} of the rows, which are those after {date_in_words(cut or 0)}",
+    }.get(how, f"every row of {share:.0%} of the {how.removeprefix('new-')}, drawn at random")
+    return Split(how, parts, words, cut, how in ("random", "kfold") and bool(selected[0][2].time))
 
 
 def _where(table: Table, mask: Column) -> Table:

@@ -12,6 +12,7 @@ from sparkcf.core.setting_groups import ModelSettings, all_declared
 from sparkcf.core.settings import as_plain, declaration, declared
 from sparkcf.core.stored import stored
 from sparkcf.core.task import EVENTS
+from sparkcf.data.attributes import PROSE_NOTE
 from sparkcf.data.dataset import Dataset
 from sparkcf.data.summary import DataSummary
 
@@ -33,7 +34,7 @@ class Lineage:
         """As much as a manifest holds."""
         sides = {"user_attributes": summary["user_attributes"], "item_attributes": summary["item_attributes"]}
         attributes = {
-            side: sorted(name for name, note in notes.items() if not note.startswith("skipped"))
+            side: sorted(name for name, note in notes.items() if not note.startswith(("skipped", PROSE_NOTE)))
             for side, notes in sides.items()
         }
         return cls({**settings, **attributes}, summary["ratings"])

@@ -47,6 +47,11 @@ class Entry(Generic[M, W]):
     needs_spark: bool = False  # it cannot train inside one task
     tunes_itself: bool = False  # in `compare`, settings that are meant for every model do not reach it
 
+    @property
+    def is_simple(self) -> bool:
+        """Whether its lists need nothing but counts."""
+        return self.rank_by in ("popularity", "trend", "repeats")
+
 
 _RBM = Entry(
     RbmSettings, sides.fit_rbm, sides.driver_bytes, sides.memory_remedy, tables=sides.table_sizes, has_distribution=True
@@ -84,6 +89,7 @@ MODELS: dict[str, Entry[Any, Any]] = {
     "bias": Entry(plain.BiasSettings, plain.fit_bias, needs_evidence=False),
     "popularity": replace(_COUNTS, fit_events=shares.fit_popularity, rank_by="popularity"),
     "trending": replace(_COUNTS, fit_events=shares.fit_trending, rank_by="trend"),
+    "buy-again": replace(_COUNTS, fit=None, fit_events=shares.fit_trending, rank_by="repeats"),
     "als": Entry(als.AlsSettings, als.fit_als, **_OF_SPARK),
     "implicit-als": Entry(
         implicit_als.ImplicitAlsSettings, None, fit_events=implicit_als.fit_implicit_als, **_OF_SPARK

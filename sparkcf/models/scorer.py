@@ -62,6 +62,11 @@ class Scorer:
     def item_ids(self) -> Strings:
         return self.catalogue.ids
 
+    @property
+    def was_met(self) -> Bools:
+        """Per item."""
+        return self.item_counts > 0 if self.item_met is None else self.item_met
+
     def with_items(self, items: Items) -> "Scorer":
         return replace(
             self,
@@ -87,8 +92,11 @@ class Scorer:
     def with_states(self, users: Users) -> Users:
         return replace(users, states=self.predictor.states(self.informative(users)).astype(np.float32))
 
-    def basis(self, users: Users, rows: Ints, items: Ints) -> Ints:
+    def basis(self, users: Users, rows: Ints, items: Ints, described: Bools | None = None) -> Ints:
+        """`described` are items of which a ranker knows more than the model does."""
         by_user, by_item = self._user_basis(users), self._item_basis(items)
+        if described is not None:
+            by_item = np.maximum(by_item, described[items] * ATTRIBUTES)
         if self.item_met is not None:
             by_user[np.unique(users.history.rows[self.item_met[users.history.items]])] = RATINGS
             by_item[self.item_met[items] & (items != UNKNOWN)] = RATINGS

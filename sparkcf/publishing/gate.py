@@ -38,7 +38,7 @@ def against_baseline(new: Manifest, served: Manifest | None, settings: GateSetti
         return Check("gate_error", None, "there is no validation figure")
     if not math.isfinite(figure):
         return Check("gate_error", False, "its validation error is not finite")
-    if entry(new["model"]).rank_by in ("popularity", "trend"):
+    if entry(new["model"]).is_simple:
         return Check("gate_error", None, f"the lists of {new['model']} do not rest on its predictions")
     limit = 1 + settings.gate_error
     if served and (served["model"], served["task"]) == (new["model"], new["task"]) and all(validation_figures(served)):

@@ -69,9 +69,13 @@ def _verdict(
     seconds = round(time.monotonic() - began, 2)
     for check in checks:
         if check.passed is None:
-            log.info(f"{check.setting} cannot apply: {check.finding}.")
+            log.debug(f"{check.setting} cannot apply: {check.finding}.")
     passed, failed = ([check for check in checks if check.passed is outcome] for outcome in (True, False))
-    log.info(f"Quality gate: {len(passed)} checks passed and {len(failed)} failed, in {seconds:.1f} s.")
+    idle = ", ".join(check.setting for check in checks if check.passed is None)
+    log.info(
+        f"Quality gate: {len(passed)} checks passed and {len(failed)} failed, in {seconds:.1f} s."
+        + f" Could not apply: {idle}." * bool(idle)
+    )
     record = GateRecord(served=served, seconds=seconds, checks=[check.record() for check in checks])
     return "; ".join(check.objection(settings) for check in failed) or None, record
 

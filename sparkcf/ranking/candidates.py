@@ -97,7 +97,8 @@ def _common_items(shortlister: Shortlister, factor: Floats, eligible: Bools) -> 
     """The most met of late, the same among the eligible, and the last that only their attributes can recommend."""
     met = shortlister.signals.trend.met[EVER]
     order = np.argsort(-factor * np.sqrt(met), kind="stable")
-    new = np.flatnonzero((met == 0) & shortlister.scorer.item_described & eligible)[-_NEW_ITEMS:]
+    described = shortlister.scorer.item_described | shortlister.signals.has_words
+    new = np.flatnonzero((met == 0) & described & eligible)[-_NEW_ITEMS:]
     return np.unique(np.r_[order[:COMMON_ITEMS], order[eligible[order]][:COMMON_ITEMS], new])
 
 

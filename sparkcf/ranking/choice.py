@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Collection
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -56,14 +57,16 @@ def served_figures(findings: RankerFindings | None) -> tuple[float | None, float
     return (findings["ndcg"].get(findings["serves"]), findings["ndcg"].get(TRENDING)) if findings else (None, None)
 
 
-def choose(blocks: list[Judged], without_evidence: str, seed: int, users: int = 0) -> Choice:
+def choose(
+    blocks: list[Judged], without_evidence: str, seed: int, users: int = 0, wanted: Collection[str] = ()
+) -> Choice:
     """It empties `blocks`, so that the sample is held only once."""
     ndcg = per_user(blocks, {"relevance": EXPOSURE, "trend": TRENDING, "rough": FIXED_WEIGHTS})
     if sum(int(each.has_hit.sum()) for each in blocks) < FEWEST_USERS or not (owners := blocks[0].owners):
         return Choice(findings_of(without_evidence, ndcg))
     has_hit, relevant = (np.concatenate(each) for each in zip(*((block.has_hit, block.relevant) for block in blocks)))
     examples = _joined(blocks, int(has_hit.sum()))
-    learnt = learn_mix(examples, owners, seed, users)
+    learnt = learn_mix(examples, owners, seed, users, wanted)
     order = np.argsort(np.where(examples.features.real, -learnt.logits, np.inf), kind="stable")
     ndcg[MIX] = np.zeros(len(has_hit))
     ndcg[MIX][has_hit] = ndcg_of_hits(np.take_along_axis(examples.hits, order, 1), relevant[has_hit])
@@ -81,8 +84,8 @@ def report(findings: RankerFindings) -> None:
     dropped = ", ".join(f"{name} {gain:+.1%}" for name, gain in gains if name in findings["dropped"])
     figures = ", ".join(f"{name} {figure:.4f}" for name, figure in findings["ndcg"].items())
     serves = "the mix" if findings["serves"] == MIX else f"{findings['serves']}, which the mix did not beat"
-    log.info(
-        f"Ranker: nDCG@10 of {findings['users']:,} held-out users: {figures}. It serves {serves}.\n"
+    log.info(f"Ranker: nDCG@10 of {findings['users']:,} held-out users: {figures}. It serves {serves}.")
+    log.debug(
         f"  what each signal adds to the chance given to their items, beside the others: {kept}\n"
         f"  dropped, for adding nothing: {dropped or 'none'}"
     )

@@ -44,7 +44,7 @@ def rating_draft(name: str, dataset: Dataset, settings: Settings[Any]) -> Draft 
         totals = shards.aggregate(shard_totals, hashes)
         if not totals.training_counts.any():
             return None
-        log.info(f"Training a draft of {name} without the held-out rows, for the ranker to learn from")
+        log.debug(f"Training a draft of {name} without the held-out rows, for the ranker to learn from")
         past = replace(dataset, shards=shards, totals=totals)
         statistics = rating_statistics(
             past, replace(settings.ranker, exposure_rounds=settings.ranker.exposure_rounds or 4)

@@ -60,16 +60,20 @@ class ExposureRanker(BoundedRanker):
             popularity=np.concatenate([self.popularity, new[:, -1]]),
         )
 
-    def reach_of(self, items: slice) -> Floats:
-        """A tail item reaches as far as others with its attributes do, in proportion to its popularity."""
+    def reach_of(self, items: slice | Ints) -> Floats:
+        """Of items in rising order. One of the tail reaches as far as others with its attributes do, in proportion to
+        its popularity.
+        """
         head = len(self.reach)
-        if items.stop <= head:
+        if isinstance(items, slice):
+            if items.stop <= head:
+                return self.reach[items]
+            items = np.arange(items.start, items.stop)
+        if not len(tail := items[items >= head]):
             return self.reach[items]
-        tail = slice(max(items.start, head), items.stop)
-        rows = _from_attributes(self.tail[tail.start - head : tail.stop - head], self.by_attribute, self._least_of_head)
-        return np.vstack(
-            [self.reach[items], rows[:, :-1] * np.minimum(self.popularity[tail] / rows[:, -1], 1)[:, None]]
-        )
+        rows = _from_attributes(self.tail[tail - head], self.by_attribute, self._least_of_head)
+        of_tail = rows[:, :-1] * np.minimum(self.popularity[tail] / rows[:, -1], 1)[:, None]
+        return np.vstack([self.reach[items[items < head]], of_tail])
 
     def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
         """By Cauchy and Schwarz."""

@@ -30,9 +30,12 @@ from sparkcf.ranking.recommender import Recommender
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.shortlist import EXPOSURE, MODEL, Signals
 from sparkcf.ranking.signal_fitting import fit_signals, possible_signals
+from sparkcf.ranking.signals import TEXT
 from sparkcf.ranking.trending import TrendingRanker, fit_peers
 
 log = logging.getLogger(__name__)
+
+_LEARNING = "Learning the ranker on the held-out rows"
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ def fit_recommender(
     good_from = dataset.task.good_from(dataset.scale, settings.lists.good_rating)  # refused now, not after the training
     dataset = replace(dataset, goal=replace(dataset.goal, good_from=None if dataset.task is EVENTS else good_from))
     require_memory(name, dataset, settings)
+    log.info(f"Training {name}")
     statistics = statistics or fit_statistics(dataset, settings.ranker)
     fitted, rank_by = fit_model(name, dataset, statistics, settings.model, warm), entry(name).rank_by
     learns, findings = rank_by == "relevance" and settings.ranker.ranker == "learnt", None
@@ -62,6 +66,7 @@ def fit_recommender(
         recommender = Recommender(fitted.scorer, _exposure(dataset, statistics.served_spectrum))
         trends, draft = statistics.trends, event_draft(dataset, fitted, statistics)
         if learns:
+            log.info(_LEARNING)
             recommender, findings = _learn(recommender, dataset, draft, trends)
         else:
             findings = _judge(name if rank_by != "relevance" else EXPOSURE, rank_by, dataset, draft, trends)
@@ -69,6 +74,7 @@ def fit_recommender(
         return Trained(recommender, fitted.fit, *served_figures(findings), findings, fitted.warm)
     recommender = Recommender(fitted.scorer, _exposure(dataset, served_spectrum(dataset, statistics.spectrum)))
     if learns:
+        log.info(_LEARNING)
         rated = rating_draft(name, dataset, settings) if dataset.holdout.users >= FEWEST_USERS else None
         recommender, findings = _learn(recommender, dataset, rated, fit_trends(dataset))
     elif rank_by == "trend":
@@ -86,16 +92,19 @@ def _learn(
     weighing = Weighing.of(dataset.clock, dataset.goal, has_repeats, dataset.settings.repeats)
     follows_time, blocks, niche = dataset.clock.dated and holdout.rule in ("period", "none"), [], None
     if draft and holdout.rule != "none":
-        log.info(f"Building the ranker's signals without the held-out rows: {', '.join(names)}")
+        log.debug(f"Building the ranker's signals without the held-out rows: {', '.join(names)}")
         personal, niche = fit_signals(dataset, names, holdout, draft.counts)
         trial = _trial(dataset, draft, trends, "relevance", Signals(weighing, personal, trends.past, follows_time))
         blocks = dataset.with_states(draft.states).shards.aggregate(judge_shard, trial)
         del personal, trial
-    findings, mix = choose(blocks, FIXED_WEIGHTS if summary["events"] else EXPOSURE, holdout.seed, summary["raters"])
+    declared = [TEXT] * bool(dataset.item_encoding.is_word.any())
+    without_evidence = FIXED_WEIGHTS if summary["events"] or declared else EXPOSURE
+    findings, mix = choose(blocks, without_evidence, holdout.seed, summary["raters"], declared)
     report(findings)
     signals = None
     if findings["serves"] in (MIX, FIXED_WEIGHTS):
-        names = [name for name in names if name not in findings["dropped"] and (mix or name != "regression")]
+        unproven = findings["dropped"] if mix else {"regression", TEXT} - set(declared)
+        names = [name for name in names if name not in unproven]
         personal = fit_signals(dataset, names, Holdout(seed=holdout.seed), dataset.totals.seen_counts, niche)[0]
         signals = Signals(weighing, personal, trends.served, follows_time, MODEL not in findings["dropped"])
     learnt = Learnt(findings["serves"], signals, mix)
@@ -112,7 +121,7 @@ def _trial(dataset: Dataset, draft: Draft, trends: Trends, rank_by: str, signals
     scorer = replace(draft.scorer, clock=holdout.clock_before(dataset.clock))
     recommender = Recommender(scorer, _exposure(dataset, draft.spectrum, draft.counts), TrendingRanker.of(trends.past))
     # An item that only the held-out rows name is in the catalogue because of them, and would be a sure hit.
-    known = (trends.past.met[EVER] > 0) | scorer.item_described
+    known = (trends.past.met[EVER] > 0) | scorer.item_described | (signals.has_words if signals else False)
     request = Request(
         10,
         rank_by,

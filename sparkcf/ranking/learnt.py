@@ -11,6 +11,7 @@ from sparkcf.core.batches import chunks
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.models.scorer import Scorer
+from sparkcf.models.trends import EVER
 from sparkcf.ranking.candidates import EXACT_UP_TO_ITEMS, Candidates
 from sparkcf.ranking.histories import Histories
 from sparkcf.ranking.mix import Mix, log_softmax
@@ -18,6 +19,7 @@ from sparkcf.ranking.places import PLACES, Shortlist
 from sparkcf.ranking.ranker import Ranker
 from sparkcf.ranking.request import NO_LISTS, Lists, Request, UserRules
 from sparkcf.ranking.shortlist import Shortlister, Signals
+from sparkcf.ranking.signals import TEXT, DenseSignal
 
 MIX, FIXED_WEIGHTS, TRENDING = "mix", "fixed weights", "trending"
 _CELLS_PER_BLOCK, _MOST_USERS_PER_BLOCK = 3_000_000, 128
@@ -66,6 +68,7 @@ class MixRanker(Ranker):
 
     shortlister: Shortlister
     mix: Mix | None
+    cheap_places = PLACES
 
     def user_blocks(self, users: int, items: int) -> Iterator[slice]:
         return chunks(users, 20_000)
@@ -73,7 +76,9 @@ class MixRanker(Ranker):
     def top_items(self, scorer: Scorer, users: Users, request: Request, rules: UserRules) -> Lists:
         blocks, candidates = [NO_LISTS], candidates_for(self.shortlister, request)
         for part, some, histories, rough, shortlist in shortlists(self.shortlister, users, request, rules, candidates):
-            logits = self._logits(some, histories, rough, shortlist, request)
+            logits = self._new_items_by_text(
+                self._logits(some, histories, rough, shortlist, request), histories, shortlist
+            )
             shares = np.exp(np.maximum(log_softmax(logits.astype(np.float64), shortlist.real), -600))
             order = np.argsort(np.where(shortlist.real, -shares, 1), kind="stable")[:, : request.top_k]
             # Both hold min(k, eligible) items per user, so the shortlist's order is written over the rough one.
@@ -82,7 +87,24 @@ class MixRanker(Ranker):
             items = np.where(ranks <= PLACES, shortlist.items[rows, places], items)
             scores = shares[rows, places] * np.minimum(PLACES / ranks, 1)
             blocks.append(Lists(rows + part.start, items, ranks, scores))
-        return Lists(*map(np.concatenate, zip(*blocks)))
+        return Lists.joined(blocks)
+
+    def continued(self, scorer: Scorer, users: Users, request: Request, rules: UserRules, floors: Floats) -> Lists:
+        blocks = [NO_LISTS]
+        for part, _, _, (rows, items, ranks, _), _ in shortlists(self.shortlister, users, request, rules, None):
+            blocks.append(Lists(rows + part.start, items, ranks, floors[part][rows] * PLACES / (PLACES + ranks)))
+        return Lists.joined(blocks)
+
+    def _new_items_by_text(self, logits: Floats, histories: Histories, shortlist: Shortlist) -> Floats:
+        """The mix learnt from items that people have met, so new ones share out the places it gave them by text."""
+        signals = self.shortlister.signals
+        is_new = shortlist.real & signals.has_words[shortlist.items] & (signals.trend.met[EVER, shortlist.items] == 0)
+        if not (isinstance(text := signals.personal.get(TEXT), DenseSignal) and is_new.any()):
+            return logits
+        (rows, places), nearness = np.nonzero(is_new), text.rough_at(histories, shortlist)[is_new]
+        given = logits[is_new]
+        logits[rows, places[np.lexsort((given, nearness, rows))]] = given[np.lexsort((given, rows))]
+        return logits
 
     def _logits(
         self, users: Users, histories: Histories, rough: Lists, shortlist: Shortlist, request: Request

@@ -9,6 +9,7 @@ from sparkcf.core.stored import stored
 from sparkcf.ranking.shortlist import Features
 
 _STEPS_PER_UNIT = 2048
+SHARE_FLOOR = np.float32(0.03)  # added before the log is taken
 
 
 def packed(features: Features) -> Features:
@@ -25,7 +26,7 @@ def design(features: Features) -> Floats:
     if plain.dtype == np.int16:
         inputs[:, :width] *= 1 / _STEPS_PER_UNIT
         inputs[:, 2 * width :] *= 1 / _STEPS_PER_UNIT
-    inputs[:, width : 2 * width] = np.log(np.maximum(inputs[:, :width], 0) + np.float32(0.03))
+    inputs[:, width : 2 * width] = np.log(np.maximum(inputs[:, :width], 0) + SHARE_FLOOR)
     return inputs
 
 

@@ -1,5 +1,6 @@
 """Learning the mix on the driver, by a softmax over each sampled user's shortlist."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -52,15 +53,15 @@ class _Linear(NamedTuple):
     curvature: Floats
 
 
-def learn_mix(examples: Examples, owners: Owners, seed: int, users: int = 0) -> LearntMix:
-    """`users` is how many will get lists."""
+def learn_mix(examples: Examples, owners: Owners, seed: int, users: int = 0, wanted: Collection[str] = ()) -> LearntMix:
+    """`users` is how many will get lists. The `wanted` signals are never dropped."""
     least_rise = _LEAST_RISE_AT_SCALE if users >= _MANY_USERS else _LEAST_RISE_PER_HIT
     everyone, columns = np.arange(len(examples)), np.array([*owners.shares, *owners.shares, *owners.plain])
     ridge = (_RIDGE + _RIDGE_PER_HIT * examples.targets.sum()) * (
         design(examples.features.take(slice(256))).var(2).mean(0) + 1e-3
     )
     full = _newton(examples, everyone, np.zeros(len(columns)), ridge, steps=8)
-    start, gains, dropped = _without_idle_signals(full, columns, float(examples.targets.sum()), least_rise)
+    start, gains, dropped = _without_idle_signals(full, columns, float(examples.targets.sum()), least_rise, wanted)
     used, in_context = ~np.isin(columns, dropped), np.r_[~np.isin(owners.shares, dropped), True]
     shares, plain, context, real = examples.features
     if dropped:
@@ -115,7 +116,7 @@ def _newton(examples: Examples, rows: Ints, weights: Floats, ridge: Floats, step
 
 
 def _without_idle_signals(
-    full: _Linear, columns: Ints, hits: float, least_rise: float
+    full: _Linear, columns: Ints, hits: float, least_rise: float, wanted: Collection[str]
 ) -> tuple[Floats, dict[str, float], list[str]]:
     """Drop the idlest signal until all add more than chance would. The loss is taken as quadratic."""
     weights, covariance, dropped = full.weights.copy(), np.linalg.inv(full.curvature), list[str]()
@@ -126,7 +127,7 @@ def _without_idle_signals(
             mine = columns == name
             rise = weights[mine] @ np.linalg.solve(covariance[np.ix_(mine, mine)], weights[mine]) / 2
             gains[name] = float(np.expm1(rise / hits))
-            if name not in (EXPOSURE, TREND):  # they cost nothing, and the floors are made of them
+            if name not in (EXPOSURE, TREND, *wanted):  # those two cost nothing, and the floors are made of them
                 worth[name] = rise / max(_LEAST_RISE_PER_COLUMN * mine.sum(), least_rise * hits)
         if not worth or worth[idlest := min(worth, key=worth.__getitem__)] >= 1:
             return weights, gains, dropped

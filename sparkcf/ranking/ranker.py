@@ -13,6 +13,8 @@ from sparkcf.ranking.top_k import bar_ineligible, best_per_row, cells_from, item
 
 
 class Ranker(ABC):
+    cheap_places = 0  # a list of so many costs little more than a short one
+
     def user_blocks(self, users: int, items: int) -> Iterator[slice]:
         """By default, small enough to hold against one tile of items."""
         return user_blocks(users, items)
@@ -20,6 +22,10 @@ class Ranker(ABC):
     @abstractmethod
     def top_items(self, scorer: Scorer, users: Users, request: Request, rules: UserRules) -> Lists:
         """For one of `user_blocks`."""
+
+    def continued(self, scorer: Scorer, users: Users, request: Request, rules: UserRules, floors: Floats) -> Lists:
+        """The order past `cheap_places`, when the rules bar all that came before. `floors` are the last scores."""
+        return self.top_items(scorer, users, request, rules)
 
 
 class BoundedRanker(Ranker):

@@ -8,12 +8,13 @@ from sparkcf.core.arrays import Bools, Ints
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.models.scorer import Scorer
+from sparkcf.ranking.caps import capped_lists
 from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.learnt import TRENDING, Learnt, MixRanker
 from sparkcf.ranking.ranker import PopularityRanker, Ranker, RatingRanker
 from sparkcf.ranking.request import NO_LISTS, NO_RULES, Lists, Request, UserRules
-from sparkcf.ranking.shortlist import Shortlister
-from sparkcf.ranking.trending import TrendingRanker
+from sparkcf.ranking.shortlist import Shortlister, Signals
+from sparkcf.ranking.trending import RepeatRanker, TrendingRanker
 
 
 @stored("recommender", "scorer exposure trending learnt")
@@ -39,6 +40,8 @@ class Recommender:
             rank_by == "trend" or (rank_by == "relevance" and self.learnt and self.learnt.serves == TRENDING)
         ):
             return self.trending
+        if self.trending and rank_by == "repeats":
+            return RepeatRanker(self.trending.shares)
         return {"relevance": self.exposure, "rating": RatingRanker(), "popularity": PopularityRanker()}[rank_by]
 
     def top_items(self, users: Users, request: Request, rules: UserRules = NO_RULES) -> Lists:
@@ -50,17 +53,24 @@ class Recommender:
         known = np.bincount(history.rows, self._informative_items()[history.items], len(users)) > 0
         groups = (ranker, everyone[known]), (self.trending, everyone[~known])
         parts = [self._lists(each, users[rows], rows, request, rules[rows]) for each, rows in groups]
-        lists = Lists(*map(np.concatenate, zip(*parts)))
-        order = np.argsort(lists.rows, kind="stable")
-        return Lists(*(each[order] for each in lists))
+        lists = Lists.joined(parts)
+        return lists.take(np.argsort(lists.rows, kind="stable"))
+
+    def basis(self, users: Users, rows: Ints, items: Ints) -> Ints:
+        """Of listed pairs."""
+        return self.scorer.basis(users, rows, items, self.signals.has_words if self.signals else None)
+
+    @property
+    def signals(self) -> Signals | None:
+        return self.learnt.signals if self.learnt else None
 
     def _informative_items(self) -> Bools:
-        scorer = self.scorer
-        return scorer.item_described | (scorer.item_counts > 0 if scorer.item_met is None else scorer.item_met)
+        return self.scorer.was_met | self.scorer.item_described | (self.signals.has_words if self.signals else False)
 
     def _lists(self, ranker: Ranker, users: Users, rows: Ints, request: Request, rules: UserRules) -> Lists:
         blocks = [NO_LISTS]
         for part in ranker.user_blocks(len(users), len(self.scorer.catalogue)):
-            lists = ranker.top_items(self.scorer, users[part], request, rules[part])
+            given = self.scorer, users[part], request, rules[part]
+            lists = capped_lists(ranker, *given, request.caps) if request.caps else ranker.top_items(*given)
             blocks.append(lists._replace(rows=rows[lists.rows + part.start]))
-        return Lists(*map(np.concatenate, zip(*blocks)))
+        return Lists.joined(blocks)

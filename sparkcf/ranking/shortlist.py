@@ -16,7 +16,7 @@ from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.histories import Histories, Weighing
 from sparkcf.ranking.places import PLACES, Shortlist
 from sparkcf.ranking.request import Lists, Request, UserRules
-from sparkcf.ranking.signals import TAIL, Directions, Links, Signal
+from sparkcf.ranking.signals import TAIL, TEXT, Attributes, Directions, Links, Signal
 from sparkcf.ranking.top_k import bar_ineligible, best_per_row, leading_cells
 
 EXPOSURE, TREND, MODEL = "exposure", "trend", "model"
@@ -62,6 +62,12 @@ class Signals:
         others: list[tuple[Signal, float]] = [(each, 1) for name, each in self.personal.items() if name not in links]
         tables = [each for name, each in links.items() if name != "regression" or "neighbours" not in links]
         return [*others, (Links.joined(tables), len(tables))] if tables else others
+
+    @cached_property
+    def has_words(self) -> Bools:
+        """Per item: whether its text is read."""
+        text = self.personal.get(TEXT)
+        return text.rows.getnnz(1) > 0 if isinstance(text, Attributes) else np.zeros(self.trend.met.shape[1], bool)
 
     @cached_property
     def item_features(self) -> Floats:
@@ -117,8 +123,14 @@ class Shortlister:
         rows, items = leading_cells(total, count := max(PLACES, request.top_k))
         return best_per_row(rows, items, total[rows, items], count)
 
-    def features(self, users: Users, histories: Histories, shortlist: Shortlist) -> tuple[Features, Owners]:
-        scores = {name: signal.scores(histories, shortlist) for name, signal in self.personal.items()}
+    def features(
+        self, users: Users, histories: Histories, shortlist: Shortlist, known: dict[str, Floats] | None = None
+    ) -> tuple[Features, Owners]:
+        """`known` are scores that need not be computed again."""
+        scores = {
+            name: known[name] if known and name in known else signal.scores(histories, shortlist)
+            for name, signal in self.personal.items()
+        }
         plain = {TREND: self._trend_features(histories, shortlist)}
         if self.signals.uses_model and isinstance(self.scorer, EventScorer):
             rows, items = np.repeat(np.arange(len(users)), shortlist.items.shape[1]), shortlist.items.ravel()

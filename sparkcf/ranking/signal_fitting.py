@@ -15,7 +15,7 @@ from sparkcf.models.spectrum import Spectrum, SpectrumSums, spectrum_sums
 from sparkcf.ranking.cooccurrence import SequenceShard, fit_links
 from sparkcf.ranking.histories import Sequences
 from sparkcf.ranking.regression import fit_regression
-from sparkcf.ranking.signals import TAIL, Attributes, Niche, Own, Signal
+from sparkcf.ranking.signals import TAIL, TEXT, Attributes, Niche, Own, Signal
 
 _NICHE_RANK, _NICHE_ROUNDS, _NICHE_POWER = 256, 4, 0.5
 # Its cost on the driver and the network is the catalogue times its rank, and each direction needs some pairs.
@@ -29,7 +29,8 @@ def possible_signals(dataset: Dataset) -> list[str]:
         TAIL: dataset.has_tail,
         "regression": True,
         "sequels": dataset.clock.ordered,
-        "attributes": bool(dataset.tag_encoding.attributes),
+        "attributes": not dataset.tag_encoding.is_word.all(),
+        TEXT: dataset.tag_encoding.is_word.any(),
         "own": dataset.settings.repeats,
     }
     return [name for name in possible if possible[name]]
@@ -48,8 +49,10 @@ def fit_signals(
             signals |= (links := fit_links(shards, counts, dataset.head, "sequels" in names))
         if "regression" in names:
             signals["regression"] = fit_regression(shards, links["neighbours"], float(counts[: dataset.head].sum()))
-    if "attributes" in names:
-        signals["attributes"] = Attributes.of(dataset.items.tags, dataset.tag_encoding.sorts, counts)
+    for name in {"attributes", TEXT} & set(names):
+        read = np.flatnonzero(dataset.tag_encoding.is_word == (name == TEXT))
+        signal = Attributes.of(dataset.items.tags, dataset.tag_encoding.sorts, counts, read)
+        signals[name] = signal.favouring_the_distinctive() if name == TEXT else signal
     return {name: signals[name] for name in names}, niche
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -19,7 +19,7 @@ from sparkcf.ranking.histories import Histories
 from sparkcf.ranking.places import Shortlist
 
 NEIGHBOURS, TAIL_NEIGHBOURS = 100, 10
-TAIL = "tail neighbours"
+TAIL, TEXT = "tail neighbours", "text"
 
 
 class Signal(ABC):
@@ -32,6 +32,13 @@ class Signal(ABC):
     @abstractmethod
     def scores(self, histories: Histories, shortlist: Shortlist) -> Floats:
         """(users, views, places). A user's are the same to the last bit whoever else is in the block."""
+
+    def affinities(self, histories: Histories, shortlist: Shortlist) -> Floats | None:
+        """(pairs, places): `scores` sums these over each history, by `weights_of`. None if it reads attributes."""
+        return None
+
+    def weights_of(self, histories: Histories) -> Floats:
+        return histories.views
 
     def with_items(self, items: Items) -> "Signal":
         return self
@@ -66,18 +73,32 @@ class Directions(DenseSignal):
 
     def rough(self, histories: Histories) -> Floats:
         scores = np.empty(histories.pairs.shape, np.float32)
-        np.matmul(self._vectors(histories, histories.overall), self.reach.T, out=scores[:, : len(self.reach)])
+        np.matmul(self.vectors(histories), self.reach.T, out=scores[:, : len(self.reach)])
         scores[:, len(self.reach) :] = 0
         return scores
 
     def among(self, items: Ints) -> Callable[[Histories], Floats]:
         reach = self.reach.take(items, 0, mode="clip") * (items < len(self.reach))[:, None]
-        return lambda histories: self._vectors(histories, histories.overall) @ reach.T
+        return lambda histories: self.vectors(histories) @ reach.T
 
     def scores(self, histories: Histories, shortlist: Shortlist) -> Floats:
         vectors = np.stack([self._vectors(histories, view) for view in histories.views.T], 1)
         scores = [mine @ self.reach.take(items, 0, mode="clip").T for mine, items in zip(vectors, shortlist.items)]
         return np.array(scores) * (shortlist.items < len(self.reach))[:, None]
+
+    def affinities(self, histories: Histories, shortlist: Shortlist) -> Floats:
+        pairs, head = histories.pairs, len(self.reach)
+        products = [
+            self.taste.take(had, 0, mode="clip") @ self.reach.take(items, 0, mode="clip").T
+            for had, items in zip(np.split(pairs.items, pairs.indptr[1:-1]), shortlist.items)
+        ]
+        if head == pairs.item_count:
+            return np.concatenate(products)
+        return np.concatenate(products) * ((pairs.items < head)[:, None] & (shortlist.items < head)[histories.rows])
+
+    def vectors(self, histories: Histories) -> Floats:
+        """Whose products with `reach` are `rough`."""
+        return self._vectors(histories, histories.overall)
 
     def _vectors(self, histories: Histories, weights: Floats) -> Floats:
         pairs, head = histories.pairs, len(self.taste)
@@ -99,19 +120,22 @@ class Niche(DenseSignal):
         return cls(spectrum.vectors[:, :rank].astype(np.float16), spectrum.column_scale)
 
     def rough(self, histories: Histories) -> Floats:
-        return self._directions.rough(histories)
+        return self.directions.rough(histories)
 
     def among(self, items: Ints) -> Callable[[Histories], Floats]:
-        return self._directions.among(items)
+        return self.directions.among(items)
 
     def scores(self, histories: Histories, shortlist: Shortlist) -> Floats:
-        return self._directions.scores(histories, shortlist)
+        return self.directions.scores(histories, shortlist)
+
+    def affinities(self, histories: Histories, shortlist: Shortlist) -> Floats:
+        return self.directions.affinities(histories, shortlist)
 
     def __reduce__(self) -> tuple[type, tuple[Floats, Floats]]:
         return Niche, (self.vectors, self.scale)
 
     @cached_property
-    def _directions(self) -> Directions:
+    def directions(self) -> Directions:
         vectors = self.vectors.astype(np.float32)
         return Directions(vectors / self.scale, vectors * self.scale)
 
@@ -151,6 +175,14 @@ class Links(SparseSignal):
         slots = shortlist.slots(latest.rows[entries, None], self.targets.take(sources, 0))
         return shortlist.summed(slots, self.weights.take(sources, 0), latest.views[entries])
 
+    def affinities(self, histories: Histories, shortlist: Shortlist) -> Floats:
+        (latest, sources, entries), width = self._sources(histories), shortlist.items.shape[1] + 1
+        slots = shortlist.slots(rows := latest.rows[entries, None], self.targets.take(sources, 0))
+        slots += (np.flatnonzero(histories.is_latest).astype(np.int32)[entries, None] - rows) * np.int32(width)
+        sums = np.zeros((len(histories.rows) * width, 1), np.float32)
+        scatter_add(sums, slots, self.weights.take(sources, 0), np.ones((len(sources), 1)))
+        return sums.reshape(-1, width)[:, :-1]
+
     def _sources(self, histories: Histories) -> tuple[Histories, Ints, Bools | slice]:
         """The latest items, the rows of those that have links, and which entries those are."""
         latest, rows = histories.latest, histories.latest.pairs.items - np.int32(self.first)
@@ -173,8 +205,14 @@ class Own(SparseSignal):
         slots = shortlist.slots(histories.rows, histories.pairs.items)[:, None]
         return shortlist.summed(slots, np.ones(slots.shape), histories.own)
 
+    def affinities(self, histories: Histories, shortlist: Shortlist) -> Floats:
+        return (histories.pairs.items[:, None] == shortlist.items[histories.rows]).astype(np.float32)
 
-@stored("signal.attributes", "rows rarity prominence")
+    def weights_of(self, histories: Histories) -> Floats:
+        return histories.own
+
+
+@stored("signal.attributes", "rows rarity prominence tags crowd")
 @dataclass(frozen=True)
 class Attributes(DenseSignal):
     """The cosine between two items' attributes, in which rare values count most. It needs no events of the item's."""
@@ -182,12 +220,23 @@ class Attributes(DenseSignal):
     rows: Sparse  # (items, tags), of length 1
     rarity: Floats
     prominence: Floats  # orders items that are alike in every attribute
+    tags: Ints | None = None  # those that it reads, if not all
+    crowd: Floats | None = None  # the sum of the rows, if an item that is like many others is to count for less
 
     @classmethod
-    def of(cls, tags: Sparse, sorts: Ints, counts: Floats) -> "Attributes":
+    def of(cls, tags: Sparse, sorts: Ints, counts: Floats, read: Ints | None = None) -> "Attributes":
+        tags, sorts = (tags, sorts) if read is None else (tags[:, read], sorts[read])
         rarity = np.log(tags.shape[0] / np.maximum(tags.getnnz(0), 1))
         rarity = np.where(sorts == PRESENT, 0, np.where(sorts == REAL, 2, rarity)).astype(np.float32)
-        return cls(_unit_rows(tags, rarity), rarity, ((counts + 1) ** 0.1).astype(np.float32))
+        return cls(_unit_rows(tags, rarity), rarity, ((counts + 1) ** 0.1).astype(np.float32), read)
+
+    def favouring_the_distinctive(self) -> "Attributes":
+        """For text, where common words would make some items near to every history."""
+        crowded = replace(self, crowd=np.asarray(self.rows.sum(0)).ravel())
+        return replace(crowded, prominence=self.prominence * crowded._distinction(self.rows))
+
+    def _distinction(self, rows: Sparse) -> Floats:
+        return np.ones(rows.shape[0], np.float32) if self.crowd is None else (1 + rows @ self.crowd) ** np.float32(-0.5)
 
     def rough(self, histories: Histories) -> Floats:
         return self._rough(self._all_columns, histories)
@@ -205,8 +254,9 @@ class Attributes(DenseSignal):
         return (listed @ profiles).reshape(users, places, -1).transpose(0, 2, 1)
 
     def with_items(self, items: Items) -> Signal:
-        rows = sp.vstack([self.rows, _unit_rows(items.tags, self.rarity)], "csr")
-        return Attributes(rows, self.rarity, extended(self.prominence, np.ones(len(items))))
+        new = _unit_rows(items.tags if self.tags is None else items.tags[:, self.tags], self.rarity)
+        prominence = extended(self.prominence, self._distinction(new))
+        return replace(self, rows=sp.vstack([self.rows, new], "csr"), prominence=prominence)
 
     def _rough(self, columns: tuple[Ints, Floats, Sparse], histories: Histories) -> Floats:
         profiles, (common, dense, sparse) = histories.pairs.matrix(histories.overall) @ self.rows, columns

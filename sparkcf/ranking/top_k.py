@@ -29,6 +29,9 @@ def bar_ineligible(scores: Floats, users: Users, tile: slice, request: Request, 
         scores[:, ~request.eligible[tile]] = -np.inf
     if rules.allowed is not None:
         scores[rules.allowed[:, tile].toarray() == 0] = -np.inf
+    if request.caps and rules.full is not None:
+        values = np.unique(rules.full.indices)
+        scores[(request.caps.members[tile][:, values] @ rules.full[:, values].toarray().T).T > 0] = -np.inf
     barred = [] if request.include_seen else [(users.history.rows, users.history.items)]
     barred += [] if rules.denied is None else [(row_numbers(rules.denied.indptr), rules.denied.indices)]
     for rows, items in barred:

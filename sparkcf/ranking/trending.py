@@ -16,7 +16,7 @@ from sparkcf.models.predictor import extended
 from sparkcf.models.scorer import Scorer
 from sparkcf.models.trends import SEASON, Trend, recency
 from sparkcf.ranking.exposure import long_tail_factors
-from sparkcf.ranking.ranker import BoundedRanker
+from sparkcf.ranking.ranker import BoundedRanker, PopularityRanker
 from sparkcf.ranking.request import Request
 
 _PEER_ITEMS = 1000
@@ -61,6 +61,20 @@ class TrendingRanker(BoundedRanker):
     ) -> Floats:
         chances = scorer.chance_above(users, rows, items, request.good_from) if self.weighs_ratings else 1
         return ceilings.astype(np.float64) * chances
+
+
+@dataclass(frozen=True)
+class RepeatRanker(PopularityRanker):
+    """What the user has met most often, and then what is trending."""
+
+    shares: Floats
+
+    def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        times_met = users.history.pattern()
+        return lambda items: times_met[:, items].toarray() + self.shares[items].astype(np.float64)
+
+    def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        return lambda items: users.history.counts + 1.0
 
 
 def fit_peers(dataset: Dataset, trend: Trend) -> TrendingRanker:

@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from sparkcf.core.arrays import Strings
 from sparkcf.data import decimals
 from sparkcf.data.id_types import narrowest_type, widest_type
+from sparkcf.scoring.job import Job
 from sparkcf.store.manifest import ColumnType, Manifest
 
 log = logging.getLogger(__name__)
@@ -17,7 +18,17 @@ log = logging.getLogger(__name__)
 INTEGER_TYPES = ("tinyint", "smallint", "int", "bigint")
 
 
-def user_type(manifest: Manifest, stored: DataFrame, newcomers: Iterable[DataFrame]) -> str:
+def user_column(job: Job, for_users: DataFrame | None = None) -> Column:
+    """The text column `user`, restored."""
+    newcomers = [*job.late.values(), *filter(None, [for_users])]
+    return restored("user", job.manifest["columns"]["user"], _user_type(job.manifest, job.stored, newcomers))
+
+
+def item_column(job: Job) -> Column:
+    return restored("item", job.manifest["columns"]["item"], item_type(job.manifest, job.scorer.item_ids))
+
+
+def _user_type(manifest: Manifest, stored: DataFrame, newcomers: Iterable[DataFrame]) -> str:
     """The training ratings' type, or a wider one if some id would not survive it. Ids are each frame's first column."""
     kind = manifest["columns"]["user"]["type"]
     if decimals.is_decimal(kind):

@@ -52,6 +52,7 @@ def column_names(manifest: Manifest, given: ColumnNames) -> ColumnNames:
 class Job:
     def __init__(self, model: ModelVersion, late_rows: LateRows, given: ColumnNames) -> None:
         self.manifest, self.stored, self.runner = model.manifest, model.users, SparkRunner(model.users.sparkSession)
+        self.model, self.late_rows = model, late_rows
         self.names = column_names(self.manifest, given)
         new_items, self.late, schemas = late_rows.prepare(
             model.scorer, self.names, self.manifest["settings"]["duplicates"]

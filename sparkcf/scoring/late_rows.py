@@ -49,7 +49,7 @@ class LateRows:
         frames, described = {}, clean_attributes(None, None)
         schemas: dict[str, Any] = {}
         if self.items:
-            frame, item_schema = _attribute_rows(self.items, names, scorer.item_encoding)
+            frame, item_schema = _attribute_rows(self.items, names, scorer.item_encoding, scorer.tag_encoding)
             described = clean_attributes(collect(frame.limit(MOST_ITEMS + 1)), item_schema)
         if self.ratings:
             if scorer.task is EVENTS:
@@ -136,11 +136,14 @@ def _timed(new: Interactions) -> Interactions:
     return replace(new, times=np.where(np.isnan(times), np.finfo(np.float32).max, times))
 
 
-def _attribute_rows(table: Table, names: ColumnNames, encoding: Encoding) -> tuple[DataFrame, AttributeSchema]:
+def _attribute_rows(
+    table: Table, names: ColumnNames, encoding: Encoding, *others: Encoding
+) -> tuple[DataFrame, AttributeSchema]:
     frame, schema = attribute_rows(table, names)
     trained = [attribute.name for attribute in encoding.attributes]
     if missing := [name for name in trained if name not in schema.shown]:
         log.warning(
             f"{table.name} lacks columns that the model was trained with, which count as blank: {', '.join(missing)}."
         )
-    return frame.select("id", *(f"attribute_{name}" for name in trained if name not in missing)), schema
+    read = {attribute.name for each in (encoding, *others) for attribute in each.attributes} & schema.shown.keys()
+    return frame.select("id", *(f"attribute_{name}" for name in sorted(read))), schema

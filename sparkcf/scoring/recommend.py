@@ -9,11 +9,12 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from sparkcf.core.batches import chunks
-from sparkcf.core.vocabulary import Vocabulary
+from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.data.limits import MOST_TOP_K
 from sparkcf.engine.shard_tables import ShardTables, factorize, joined
 from sparkcf.engine.spark_runner import partition_number
 from sparkcf.errors import InputError
+from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request, UserRules
 from sparkcf.scoring import ids
 from sparkcf.scoring.job import ExecutorJob, Job
@@ -28,6 +29,7 @@ _COLUMNS = {
     "score": "double",
     "prediction": "double",
     "basis": "string",
+    "because": "string",
 }
 _SCHEMA = ", ".join(map(" ".join, _COLUMNS.items()))
 _ROWS_PER_BATCH = 200_000
@@ -39,6 +41,7 @@ class _Task:
     request: Request
     per_user: tuple[str, ...]  # which of for_users, allow and deny are given
     summary: SummaryAccumulator | None
+    explain: bool
 
 
 def require_top_k(top_k: int) -> None:
@@ -46,17 +49,22 @@ def require_top_k(top_k: int) -> None:
         raise InputError(f"--top-k is {top_k!r}, but must be a whole number from 1 to {MOST_TOP_K:,}.")
 
 
-def recommend(job: Job, request: Request, rules: ListRules, summary: SummaryAccumulator | None = None) -> DataFrame:
+def recommend(
+    job: Job, request: Request, rules: ListRules, explain: bool = False, summary: SummaryAccumulator | None = None
+) -> DataFrame:
     frames = rules.frames
-    task = _Task(job.on_executors, replace(request, eligible=rules.eligible), tuple(frames), summary)
+    task = _Task(
+        job.on_executors, replace(request, eligible=rules.eligible, caps=rules.caps), tuple(frames), summary, explain
+    )
     if frames or job.late:
         rows = job.shard(frames).to_table(partial(_lists_of_shard, task), _SCHEMA)
     else:  # each stored row is all that its list needs, so nothing is shuffled
         rows = job.stored.mapInArrow(partial(_lists_of_stored, task), _SCHEMA)
-    newcomers = [*job.late.values(), *(frame for name, frame in frames.items() if name == "for_users")]
-    user = ids.restored("user", job.manifest["columns"]["user"], ids.user_type(job.manifest, job.stored, newcomers))
-    item = ids.restored("item", job.manifest["columns"]["item"], ids.item_type(job.manifest, job.scorer.item_ids))
-    return rows.select(user, item, *list(_COLUMNS)[2:])
+    user = ids.user_column(job, frames.get("for_users"))
+    item = ids.restored(
+        "item", job.manifest["columns"]["item"], kind := ids.item_type(job.manifest, job.scorer.item_ids)
+    )
+    return rows.select(user, item, *list(_COLUMNS)[2:-1], *[rows["because"].cast(kind)] * explain)
 
 
 def _lists_of_stored(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -81,12 +89,18 @@ def _lists(tables: dict[str, pa.Table], key: tuple[int, ...], task: _Task) -> It
         users = everyone[part]
         lists = recommender.top_items(users, task.request, UserRules(allowed, denied)[part])
         user_ids, item_ids = users.ids[lists.rows], scorer.item_ids[lists.items]
-        basis, left_out = scorer.basis(users, lists.rows, lists.items), len(users) - int((lists.ranks == 1).sum())
+        basis, left_out = recommender.basis(users, lists.rows, lists.items), len(users) - int((lists.ranks == 1).sum())
         if task.summary:
             task.summary.report((*key, part.start), user_ids, item_ids, lists.items, basis, left_out=left_out)
         predictions = scorer.reported(scorer.predict(users, lists.rows, lists.items))
         scores = predictions if task.request.rank_by == "rating" else lists.scores
-        texts = [pa.array(each, pa.string()) for each in (user_ids, item_ids)]
+        texts, because = (
+            [pa.array(each, pa.string()) for each in (user_ids, item_ids)],
+            pa.nulls(len(scores), pa.string()),
+        )
+        if task.explain:
+            causes = reasons(recommender, users, lists, task.request)
+            because = pa.array(scorer.item_ids[causes], pa.string(), mask=causes == UNKNOWN)
         yield pa.record_batch(
-            [*texts, lists.ranks.astype(np.int32), scores, predictions, basis_names(basis)], list(_COLUMNS)
+            [*texts, lists.ranks.astype(np.int32), scores, predictions, basis_names(basis), because], list(_COLUMNS)
         )

@@ -1,5 +1,6 @@
 """Business rules: who gets a list, and which items may be on it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -15,6 +16,8 @@ from sparkcf.data.options import Table
 from sparkcf.engine.shard_tables import factorize
 from sparkcf.engine.spark_runner import collect
 from sparkcf.errors import InputError
+from sparkcf.ranking.request import Caps
+from sparkcf.scoring.caps import read_caps
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.unnamed_users import require_no_user_column
 
@@ -23,10 +26,17 @@ from sparkcf.scoring.unnamed_users import require_no_user_column
 class ListRules:
     eligible: Bools | None = None  # per item, for everyone
     frames: dict[str, DataFrame] = field(default_factory=dict)  # to be sharded by user
+    caps: Caps | None = None
 
 
-def read_rules(job: Job, for_users: Table | None, allow: Table | None, deny: Table | None) -> ListRules:
-    rules, catalogue = ListRules(), job.scorer.item_ids
+def read_rules(
+    job: Job,
+    for_users: Table | None,
+    allow: Table | None = None,
+    deny: Table | None = None,
+    caps: Mapping[str, int] | None = None,
+) -> ListRules:
+    rules, catalogue = ListRules(caps=read_caps(job, caps or {})), job.scorer.item_ids
     if for_users:
         frame = for_users.frame.select(job.names.ids(for_users, "user").alias("user")).dropna()
         if frame.isEmpty():

@@ -14,14 +14,15 @@ from sparkcf.errors import InputError
 from sparkcf.store import format_1
 from sparkcf.store.manifest import Manifest
 
-MANIFEST, PARAMETERS, WARM, USERS = "manifest.json", "parameters.npz", "warm.npz", "users"
+MANIFEST, PARAMETERS, WARM, ITEMS, USERS = "manifest.json", "parameters.npz", "warm.npz", "items.parquet", "users"
 _VERSIONS, _SERVING = "versions", "serving"
 # A version with no manifest may be another run's, still being written.
 _ABANDONED_AFTER = timedelta(days=1)
 _RECORD = re.compile(r"\d{10}-\w+\.json$")
 _VERSION = re.compile(r"\d{8}T\d{9}-[0-9a-f]{6}$")
 _IN_A_VERSION = re.compile(
-    rf"\.?({MANIFEST}|{PARAMETERS}|{WARM})(\.crc)?|{USERS}/(|\.?part-.*|\.?_SUCCESS.*|_(temporary/|started_|committed_).*)"
+    rf"\.?({MANIFEST}|{PARAMETERS}|{WARM}|{ITEMS})(\.crc)?"
+    rf"|{USERS}/(|\.?part-.*|\.?_SUCCESS.*|_(temporary/|started_|committed_).*)"
 )
 
 

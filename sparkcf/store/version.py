@@ -1,9 +1,12 @@
 """Writing and reading one version of a model."""
 
+import io
 import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 
+import pandas as pd
 from pyspark.sql import DataFrame
 
 from sparkcf import __version__
@@ -18,7 +21,7 @@ from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.recommender import Recommender
 from sparkcf.store import codec, format_1, user_rows
 from sparkcf.store.archive import read_archive
-from sparkcf.store.folder import MANIFEST, PARAMETERS, USERS, WARM, ModelFolder, damaged
+from sparkcf.store.folder import ITEMS, MANIFEST, PARAMETERS, USERS, WARM, ModelFolder, damaged
 from sparkcf.store.manifest import Manifest
 
 FORMAT_VERSION = 2
@@ -30,6 +33,7 @@ class ModelVersion:
     recommender: Recommender
     users: DataFrame
     warm: WarmStart | None = None
+    item_rows: Callable[[], pd.DataFrame | None] = field(default=lambda: None)  # the items table, which only caps read
 
     @property
     def scorer(self) -> Scorer:
@@ -50,6 +54,9 @@ def write_files(place: Location, model: ModelVersion) -> ModelVersion:
     (place / PARAMETERS).write(codec.dumps(model.recommender))
     (place / WARM).write(codec.dumps(model.warm))
     names = [PARAMETERS, WARM, *(f"{USERS}/{file.name}" for file in (place / USERS).data_files())]
+    if (item_rows := model.item_rows()) is not None:
+        (place / ITEMS).write(item_rows.rename_axis("_id").to_parquet(compression="zstd"))
+        names.append(ITEMS)
     manifest: Manifest = {
         **model.manifest,
         "format_version": FORMAT_VERSION,
@@ -121,7 +128,11 @@ def _read(place: Location, manifest: Manifest) -> ModelVersion:
     users = load_literally(place.spark.read.format("parquet").schema(user_rows.SCHEMA), files)
     if manifest["format_version"] == 1 and _is_decimal(manifest, "user"):  # stored with their trailing zeros
         users = users.withColumn("user", decimals.plain(users["user"]))
-    return ModelVersion(manifest, stored_recommender(manifest, (place / PARAMETERS).read()), users)
+
+    def item_rows() -> pd.DataFrame | None:
+        return pd.read_parquet(io.BytesIO((place / ITEMS).read())) if ITEMS in manifest["checksums"] else None
+
+    return ModelVersion(manifest, stored_recommender(manifest, (place / PARAMETERS).read()), users, None, item_rows)
 
 
 def _is_decimal(manifest: Manifest, side: str) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
@@ -9,19 +10,22 @@ import numpy as np
 
 from sparkcf.core.arrays import Floats
 from sparkcf.core.metrics import NDCG, RMSE, Metric
-from sparkcf.core.setting_groups import Settings
-from sparkcf.core.task import Task
+from sparkcf.core.setting_groups import ModelSettings, Settings, all_declared
+from sparkcf.core.task import EVENTS, Task
 from sparkcf.data.columns import ColumnNames
 from sparkcf.data.inputs import Inputs
-from sparkcf.data.options import Table
 from sparkcf.engine.failures import root_cause
 from sparkcf.engine.progress import History
+from sparkcf.errors import InputError, unknown_name
 from sparkcf.evaluation.evaluate import Evaluation, evaluate
 from sparkcf.evaluation.metrics import USER_GROUPS, error_figures
+from sparkcf.evaluation.splits import Split
+from sparkcf.models.registry import entry, fit_function
 from sparkcf.models.statistics import fit_statistics
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.late_rows import LateRows
 from sparkcf.training import fit_version, opened
+from sparkcf.workflows.examples import Example, examples
 
 log = logging.getLogger(__name__)
 
@@ -43,21 +47,67 @@ class Candidate:
     seconds: float = 0.0
     history: History = field(default_factory=list)
     failure: str | None = None
+    examples: list[Example] = field(default_factory=list)
+
+    def cost(self, metric: Metric) -> float:
+        return metric.cost(metric.value(self.by_group(metric).sum(1)))
 
     def by_group(self, metric: Metric) -> Floats:
         return np.sum([fold.by_group[metric.key] for fold in self.folds], 0)
 
 
-def compare(
-    task: Task, candidates: list[Candidate], folds: list[tuple[Inputs, Table]], shared: Settings[Any]
-) -> list[dict[str, Any]]:
-    """For results.json: a result per candidate, best first. A model that fails is reported, and the others go on."""
-    for number, (inputs, test) in enumerate(folds, 1):
+@dataclass(frozen=True)
+class Comparison:
+    results: list[dict[str, Any]]  # for results.json: one per candidate, best first by the task's metric
+    split: Split
+    examples: list[Example]
+    examples_by: str | None  # the model whose lists they show
+
+
+def labels_of(models: str | Iterable[str], task: Task) -> list[str]:
+    labels = list(filter(None, map(str.strip, models.split(",") if isinstance(models, str) else models)))
+    for label in labels:
+        fit_function(label.partition(":")[0], task)
+    return labels
+
+
+def candidates_for(labels: Iterable[str], settings: Mapping[str, Any]) -> list[Candidate]:
+    """A setting goes to each model that has it, and `MODEL.NAME` to that model alone."""
+    names = {label: label.partition(":")[0] for label in labels}
+    if not names:
+        raise InputError("there is no model to compare. Name some with --models.")
+    known = {setting for name in names.values() for setting in all_declared(entry(name).settings)}
+    for setting, value in settings.items():
+        if setting not in (choices := set(names.values()) if isinstance(value, dict) else known):
+            raise unknown_name("setting or model of this comparison", setting, choices)
+    candidates = []
+    for label, name in names.items():
+        kind, side = entry(name).settings, label.partition(":")[2]
+        mine = set(all_declared()) - {"epochs"} if entry(name).tunes_itself else all_declared(kind)
+        values = {setting: value for setting, value in settings.items() if setting in mine}
+        values |= settings.get(name, {}) | ({"side": side} if side else {})
+        candidates.append(Candidate(label, name, Settings.of(kind, values)))
+    return candidates
+
+
+def shared_settings(settings: Mapping[str, Any]) -> Settings[Any]:
+    return Settings.of(ModelSettings, {name: value for name, value in settings.items() if name in all_declared()})
+
+
+def baselines(inputs: Inputs, shared: Settings[Any]) -> list[str]:
+    """The task's own, and the simple lists that only such data allows."""
+    is_timed, repeats = bool(inputs.resolved_names.time), shared.data.repeats and inputs.task is EVENTS
+    return [*inputs.task.compared_with, *["trending"] * is_timed, *["buy-again"] * repeats]
+
+
+def compare(task: Task, candidates: list[Candidate], split: Split, shared: Settings[Any]) -> Comparison:
+    """A model that fails is reported, and the others go on."""
+    for number, (inputs, test) in enumerate(split.folds, 1):
         with opened(inputs, shared.data) as dataset:
             dataset.task.good_from(dataset.scale, shared.lists.good_rating)
             statistics = fit_statistics(dataset, shared.ranker)
             for candidate in (each for each in candidates if not each.failure):
-                log.info(f"Training {candidate.label}, fold {number} of {len(folds)}")
+                log.info(f"Comparing {candidate.label}, fold {number} of {len(split.folds)}")
                 began = time.monotonic()
                 try:
                     model = fit_version(candidate.name, inputs, dataset, candidate.settings, statistics=statistics)
@@ -65,15 +115,24 @@ def compare(
                     candidate.failure = root_cause(error)
                     log.warning(f"{candidate.label} failed: {candidate.failure}.")
                     continue
-                candidate.seconds += (time.monotonic() - began) / len(folds)
+                candidate.seconds += (time.monotonic() - began) / len(split.folds)
                 job = Job(model, LateRows(), ColumnNames())
                 candidate.folds.append(evaluate(job, test, job.request(10, None, {})))
                 candidate.history = model.manifest["history"]
-    metric, finished = task.metric, [each for each in candidates if not each.failure]
-    finished.sort(key=lambda each: metric.cost(metric.value(each.by_group(metric).sum(1))))
+                if number == 1 and _best(NDCG, [each for each in candidates if each.folds]) is candidate:
+                    candidate.examples = examples(job, test)
+    finished = [each for each in candidates if not each.failure]
+    finished.sort(key=lambda each: each.cost(task.metric))
     reference = next((each for each in finished if each.name == task.compared_with[-1]), None)
+    simple = _best(NDCG, [each for each in finished if entry(each.name).is_simple])
     failed = [{"model": each.label, "failed": each.failure} for each in candidates if each.failure]
-    return [_result(each, reference or finished[-1]) for each in finished] + failed
+    results = [_result(each, reference or finished[-1], simple) | {"split": split.record()} for each in finished]
+    shown = _best(NDCG, [each for each in finished if each.examples])
+    return Comparison(results + failed, split, shown.examples if shown else [], shown.label if shown else None)
+
+
+def _best(metric: Metric, candidates: list[Candidate]) -> Candidate | None:
+    return min(candidates, key=lambda each: each.cost(metric), default=None)
 
 
 def interval(metric: Metric, mine: Floats, theirs: Floats) -> Interval | None:
@@ -87,23 +146,7 @@ def interval(metric: Metric, mine: Floats, theirs: Floats) -> Interval | None:
     return Interval(difference=float(difference), low=float(low), high=float(high))
 
 
-def verdict(metric: Metric, results: list[dict[str, Any]]) -> str:
-    best = results[0]
-    if "failed" in best:
-        return "Every model failed."
-    if best[metric.figure] is None:
-        return "No test user has anything left to find, so the models cannot be told apart."
-    lead = f"{best['model']} is the most accurate, with {metric.label} {best[metric.figure]:.4f}"
-    if best["model"] == best["against"]:
-        return f"{lead}."
-    gap, sign, side = best[f"{metric.key}_difference"], *((1, "above") if metric.higher_is_better else (-1, "below"))
-    least, most = sorted([sign * gap["low"], sign * gap["high"]])
-    clear = "a clear lead" if least > 0 else "which may be chance"
-    span = f"95% interval {least:.4f} to {most:.4f}"
-    return f"{lead}: {sign * gap['difference']:.4f} {side} {best['against']} ({span}), {clear}."
-
-
-def _result(candidate: Candidate, reference: Candidate) -> dict[str, Any]:
+def _result(candidate: Candidate, reference: Candidate, simple: Candidate | None) -> dict[str, Any]:
     """Errors are over all the folds' rows; list metrics are the folds' mean; breakdowns are the first fold's."""
     folds = [fold.figures for fold in candidate.folds]
     result = dict(folds[0])
@@ -123,5 +166,7 @@ def _result(candidate: Candidate, reference: Candidate) -> dict[str, Any]:
             else None
             for metric in (RMSE, NDCG)
         },
+        "simple_baseline": simple.label if simple else None,
+        "ndcg_over_simple": interval(NDCG, candidate.by_group(NDCG), simple.by_group(NDCG)) if simple else None,
         "history": candidate.history,
     }

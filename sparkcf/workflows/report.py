@@ -9,7 +9,10 @@ body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto
 .verdict { font-size: 1.2rem; background: #eef4fb; border-left: 4px solid #2a6fb0; padding: .8rem 1rem }
 .wide { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .3rem .7rem; border-bottom: 1px solid #d5dae2; text-align: right }
-th:first-child, td:first-child { text-align: left } img { width: 30rem; max-width: 100% } .note { color: #566072 }
+th:first-child, td:first-child { text-align: left } img { width: 30rem; max-width: 100%; margin-top: 1rem }
+.note { color: #566072 }
+td { white-space: nowrap } .prose table { width: 100% } .prose td:first-child { min-width: 4rem }
+.prose th, .prose td { text-align: left; vertical-align: top; white-space: pre-line; overflow-wrap: anywhere }
 """
 
 
@@ -22,6 +25,8 @@ class Section:
     plots: list[tuple[str, str] | None] = field(
         default_factory=list
     )  # (description, data URI); None without matplotlib
+
+    is_prose: bool = False  # its cells hold lines of text, and are for the page alone
 
     def cells(self) -> list[list[str]]:
         return [self.header, *([_shown(value) for value in row] for row in self.rows)] if self.header else []
@@ -38,7 +43,11 @@ class Section:
             for row, tag in zip(self.cells(), ["th"] + ["td"] * len(self.rows))
         ]
         parts = [f"<h2>{escape(self.title)}</h2>", f'<p class="note">{escape(self.note)}</p>']
-        parts += [f'<div class="wide"><table>{"".join(rows)}</table></div>'] if rows else []
+        parts += (
+            [f'<div class="{"prose" if self.is_prose else "wide"}"><table>{"".join(rows)}</table></div>']
+            if rows
+            else []
+        )
         parts += [f'<img alt="{escape(plot[0])}" src="{plot[1]}">' for plot in self.plots if plot]
         if None in self.plots:
             parts.append('<p class="note">Install matplotlib to see the plots.</p>')

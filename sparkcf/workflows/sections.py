@@ -6,8 +6,10 @@ from sparkcf.core.metrics import NDCG, Metric
 from sparkcf.evaluation.metrics import HISTORY_LABELS
 from sparkcf.models.registry import entry
 from sparkcf.workflows import plots
+from sparkcf.workflows.compare import Comparison
 from sparkcf.workflows.report import Section
 from sparkcf.workflows.tune import Trial
+from sparkcf.workflows.verdict import best_lists_first
 
 
 def evaluation_sections(metrics: dict[str, Any]) -> list[Section]:
@@ -24,14 +26,52 @@ def evaluation_sections(metrics: dict[str, Any]) -> list[Section]:
     return [Section("Metrics", header=["metric", "value"], rows=overall), *breakdowns]
 
 
-def comparison_sections(metric: Metric, results: list[dict[str, Any]], data: str) -> list[Section]:
-    finished = [result for result in results if "failed" not in result]
-    against = finished[0]["against"] if finished else "-"
-    header = ["model", "RMSE", f"against {against}", "MAE", "nDCG@10", f"against {against}", "coverage", "seconds"]
+def comparison_sections(metric: Metric, comparison: Comparison, data: str) -> list[Section]:
+    finished = [result for result in comparison.results if "failed" not in result]
+    failures = [[each["model"], each["failed"]] for each in comparison.results if "failed" in each]
+    people = [[user, "\n".join(history), "\n".join(listed)] for user, history, listed in comparison.examples]
+    drawn = (
+        f"Drawn at random from the test's users. The lists are by {comparison.examples_by}, and a tick marks an item "
+        "that is among the user's test rows."
+    )
+    sections = [
+        Section("The test", f"{data} Split: {comparison.split.how}. Tested on {comparison.split.words}."),
+        finished and _lists(best_lists_first(finished)),
+        people and Section("A few users", drawn, ["user", "history", "list"], people, is_prose=True),
+        finished and _details(metric, finished),
+        failures and Section("Failed", "", ["model", "why"], failures),
+    ]
+    return [section for section in sections if isinstance(section, Section)]
+
+
+def _lists(results: list[dict[str, Any]]) -> Section:
+    simple = results[0]["simple_baseline"]
+    rows = [
+        [
+            each["model"] + " (simple)" * entry(each["model"].partition(":")[0]).is_simple,
+            each["ndcg_at_10"],
+            _interval(each, "ndcg_over_simple", "simple_baseline"),
+            *(each["precision_at_10"], each["recall_at_10"], f"{each['coverage']:.0%}"),
+        ]
+        for each in results
+    ]
+    note = (
+        f"The top 10 of {results[0]['ranked_users']:,} users. Precision is the share of a list that the user went on "
+        "to choose, and recall the share of their choices that it held. nDCG also rewards a choice for standing high, "
+        "and is 1 for a perfect list. Coverage is the share of the catalogue in some list. "
+        "Brackets are 95% intervals, by a bootstrap over users."
+    )
+    header = ["model", "nDCG@10", f"against {simple or '-'}", "precision", "recall", "coverage"]
+    return Section("Quality of the lists", note, header, rows)
+
+
+def _details(metric: Metric, finished: list[dict[str, Any]]) -> Section:
+    against = finished[0]["against"]
+    header = ["model", "RMSE", f"against {against}", "MAE", "nDCG@10", f"against {against}", "seconds"]
     rows = [
         [
             *(each["model"], each["rmse"], _interval(each, "rmse_difference"), each["mae"], each["ndcg_at_10"]),
-            *(_interval(each, "ndcg_difference"), f"{each['coverage']:.0%}", f"{each['seconds']:.1f}"),
+            *(_interval(each, "ndcg_difference"), f"{each['seconds']:.1f}"),
         ]
         for each in finished
     ]
@@ -59,11 +99,7 @@ def comparison_sections(metric: Metric, results: list[dict[str, Any]], data: str
             {"ideal": ([0, 1], [0, 1]), **calibration},
         ),
     ][: 2 if metric is NDCG else 3]
-    note = f"{data} Brackets are 95% intervals, by a bootstrap over users. Seconds are for fitting, per fold."
-    failures = [[each["model"], each["failed"]] for each in results if "failed" in each]
-    return [Section("Results", note, header, rows, pictures)] + [
-        Section("Failed", "", ["model", "why"], failures)
-    ] * bool(failures)
+    return Section(f"Against {against}", "Seconds are for fitting, per fold.", header, rows, pictures)
 
 
 def tuning_sections(metric: Metric, best: Trial, trials: list[Trial], data: str) -> list[Section]:
@@ -88,10 +124,10 @@ def tuning_sections(metric: Metric, best: Trial, trials: list[Trial], data: str)
     return [Section("Trials", data, ["trial", *names, f"validation {metric.label}"], rows, pictures)]
 
 
-def _interval(result: dict[str, Any], name: str) -> str | None:
+def _interval(result: dict[str, Any], name: str, reference: str = "against") -> str | None:
     gap = result[name]
     return (
         f"{gap['difference']:+.4f} [{gap['low']:+.4f}, {gap['high']:+.4f}]"
-        if gap and result["model"] != result["against"]
+        if gap and result["model"] != result[reference]
         else None
     )

@@ -20,6 +20,8 @@ from sparkcf.models.statistics import AnyStatistics, fit_statistics
 
 log = logging.getLogger(__name__)
 
+# Choosing between settings takes a larger slice than stopping does.
+VALIDATION = {"validation": 0.15, "validation_rows": 200_000}
 MOST_RATINGS_IN_A_TASK = 2_000_000
 # A change must improve the validation figure by this share, or it is more likely luck than gain.
 _LEAST_GAIN = {RMSE: 3e-4, NDCG: 0.02}
@@ -40,6 +42,11 @@ class Trial:
         if self.failure:
             return {"settings": settings, "failed": self.failure}
         return {"settings": settings, metric.validation_key: self.validation, "history": self.history}
+
+
+def require_trials(trials: int) -> None:
+    if not isinstance(trials, int) or not 1 <= trials <= 1000:
+        raise InputError(f"--trials is {trials}, but must be from 1 to 1000.")
 
 
 def tune(name: str, dataset: Dataset, fixed: Mapping[str, Any], budget: int) -> tuple[Trial, list[Trial], float | None]:
@@ -105,6 +112,8 @@ def search(
                 margin = _LEAST_GAIN[metric] * (1 / 3 if ladder.may_drop and not trial.settings[name] else -1)
                 if metric.cost(trial.validation) < metric.cost(best.validation) * (1 + margin):
                     best = trial
+    if best.failure:
+        raise InputError(f"every trial failed: {best.failure}.")
     return best, trials
 
 

@@ -87,7 +87,7 @@ def test_compare_refuses_an_unknown_model_and_a_split_by_time_with_no_time(cli, 
 )
 def test_a_split_parts_the_rows(how, apart, shop, spark):
     ratings = spark.read.parquet(str(shop / "ratings")).withColumn("time", F.col("user_id") * 7 % 50 + F.col("item_id"))
-    folds = split(Inputs(Table.of(ratings, "ratings")), how, 0.2, 2, 0)
+    folds = split(Inputs(Table.of(ratings, "ratings")), how, 0.2, 2, 0).folds
     train, test = folds[0][0].ratings.frame.toPandas(), folds[0][1].frame.toPandas()
     assert len(train) + len(test) == ratings.count() and len(test) > 500 and train.merge(test).empty
     if apart:
@@ -99,7 +99,7 @@ def test_a_split_parts_the_rows(how, apart, shop, spark):
 @pytest.mark.cluster
 def test_changing_every_test_rating_changes_no_prediction(shop, spark):
     def predictions(ratings):
-        inputs, test = split(Inputs(Table.of(spark.createDataFrame(ratings), "ratings")), "random", 0.2, 2, 0)[0]
+        inputs, test = split(Inputs(Table.of(spark.createDataFrame(ratings), "ratings")), "random", 0.2, 2, 0).folds[0]
         model = sparkcf.train(
             "spectral", inputs.ratings.frame, epochs=2, certificate_steps=0, exposure_rounds=1, ranker="exposure"
         )

@@ -72,7 +72,7 @@ def test_a_log_is_split_by_time_and_so_are_events_beside_ratings(log, spark):
     frame = spark.read.parquet(str(log / "events"))
     events, ratings = Table.of(frame, "events"), Table.of(frame.withColumnRenamed("quantity", "rating"), "ratings")
     assert (usual_split(Inputs(events=events)), usual_split(Inputs(ratings, events=events))) == ("time", "random")
-    ((inputs, test),) = split(Inputs(ratings, events=events), "time", 0.2, 2, 0)
+    ((inputs, test),) = split(Inputs(ratings, events=events), "time", 0.2, 2, 0).folds
     assert inputs.events.frame.toPandas()["timestamp"].max() < test.frame.toPandas()["timestamp"].min()
 
 

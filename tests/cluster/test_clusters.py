@@ -1,6 +1,7 @@
 """Executors that are real processes, lack sparkcf, and sometimes die."""
 
 import json
+import time
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,7 @@ def test_losing_an_executor_changes_no_prediction(name, standalone, bare_python,
     cluster = {"master": standalone.url, "conf": {"spark.pyspark.python": bare_python, **mount}}
     model, scores = "viewfs://shop/data/model", "viewfs://shop/data/scores"
 
-    training = submit(f"train_{name}.py", *table_flags(shop), *TRAINING, "--output", model, **cluster)
+    training = submit(f"train_{name}.py", "--verbose", *table_flags(shop), *TRAINING, "--output", model, **cluster)
     training.until("epoch 3/")
     standalone.kill_an_executor()
     assert "epoch 14/" not in training.output
@@ -55,7 +56,7 @@ def test_losing_an_executor_that_holds_users_weights_changes_no_prediction(
     """It is lost after a snapshot, so both the copy and the repeating of rounds are needed."""
     flags = [*table_flags(shop), *TRAINING, "--side", "item", "--set", "user_weights=shards", "--set", "epochs=26"]
     cluster = {"master": standalone.url, "conf": {"spark.pyspark.python": bare_python}}
-    training = submit("train_lcrbm.py", *flags, "--output", tmp_path / "model", **cluster)
+    training = submit("train_lcrbm.py", "--verbose", *flags, "--output", tmp_path / "model", **cluster)
     training.until("epoch 11/")
     standalone.kill_an_executor()
     assert "epoch 26/" not in training.output
@@ -67,7 +68,7 @@ def test_losing_an_executor_that_holds_users_weights_changes_no_prediction(
 
 def test_a_jvm_that_dies_leaves_a_message_and_a_status(submit, shop, tmp_path):
     flags = [*table_flags(shop), "--set", "epochs=500", "--set", "patience=0", "--status-file", tmp_path / "status"]
-    training = submit("train_lcrbm.py", *flags, "--output", "model")
+    training = submit("train_lcrbm.py", "--verbose", *flags, "--output", "model")
     training.until("epoch 2/")
     children = [each for each in psutil.process_iter(["ppid", "cmdline"]) if each.info["ppid"] == training.popen.pid]
     (driver,) = (each for each in children if "--status-file" in (each.info["cmdline"] or []) and each.name() != "java")
@@ -75,6 +76,17 @@ def test_a_jvm_that_dies_leaves_a_message_and_a_status(submit, shop, tmp_path):
     driver.wait(60)
     assert "error: Spark's JVM ended before the job did" in training.output and "Traceback" not in training.output
     assert json.loads((tmp_path / "status").read_text())["status"] == 1
+
+
+def test_a_heap_that_overflows_ends_the_job_with_a_remedy(submit, shop, tmp_path):
+    wide = [part for each in ("hidden=10000", "ordinal=false", "max_driver_gb=99") for part in ("--set", each)]
+    flags = ["lcrbm", "--side", "item", *table_flags(shop), *wide, "--output", "model", "--status-file", "status"]
+    training = submit("../benchmarks/unguarded_job.py", "train", *flags, options=["--driver-memory", "480m"])
+    assert training.popen.wait(300) != 0
+    deadline = time.monotonic() + 60  # the Python driver outlives the JVM
+    while '"status": 1' not in (status := (tmp_path / "status").read_text()) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert "twice the --driver-memory" in status
 
 
 @pytest.mark.parametrize("name", ["lcrbm", "spectral"])
@@ -94,7 +106,9 @@ def test_a_lost_executor_other_cores_and_shuffled_events_change_no_list(
         ["--shards", 6, "--set", "epochs=3"],
         {"master": standalone.url, "conf": {"spark.pyspark.python": bare_python}},
     )
-    training = submit("train_lcrbm.py", *log_flags(tmp_path), *flags, "--output", tmp_path / "model", **cluster)
+    training = submit(
+        "train_lcrbm.py", "--verbose", *log_flags(tmp_path), *flags, "--output", tmp_path / "model", **cluster
+    )
     training.until("Building the ranker's signals")
     standalone.kill_an_executor()
     training.finish()
@@ -112,7 +126,7 @@ def test_300_epochs_need_no_checkpoints_and_bounded_memory_and_disk(submit, bare
     conf = {"spark.pyspark.python": bare_python, "spark.local.dir": scratch}
     settings = ["--shards", 6, "--set", "epochs=300", "--set", "patience=0", "--set", "hidden=1000", *TRAINING[4:]]
     flags = [*table_flags(shop), *settings, "--output", "model"]
-    training = submit("train_lcrbm.py", *flags, master="local-cluster[2,1,2048]", conf=conf)
+    training = submit("train_lcrbm.py", "--verbose", *flags, master="local-cluster[2,1,2048]", conf=conf)
 
     def usage_at(epoch):
         training.until(f"epoch {epoch}/")

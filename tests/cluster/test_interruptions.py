@@ -10,7 +10,7 @@ import sparkcf
 from tests.support import manifests, read, table_flags
 
 pytestmark = pytest.mark.cluster
-QUICK = ("--set", "epochs=8", "--set", "gate_error=1")
+QUICK = ("--set", "epochs=8", "--set", "gate_error=1", "--verbose")
 
 
 @pytest.fixture
@@ -83,3 +83,21 @@ def test_two_trainings_at_once_both_end_whole_and_a_reader_keeps_its_version(sub
     assert sorted(manifest["model"] for manifest in manifests(model)) == ["lcrbm", "lcrbm", "spectral"]
     assert "unusable" not in cli("inspect", "--model", model).out
     assert sparkcf.load(model).manifest["version"] != reader.manifest["version"]
+
+
+def test_a_killed_write_leaves_the_old_catalog_table(submit, model, tmp_path):
+    """Each job opens the metastore in its working folder afresh."""
+    table, warehouse = (
+        ["--model", model, "--output", "table:default.scores", "--overwrite"],
+        tmp_path / "spark-warehouse",
+    )
+    submit("score.py", *table, "--top-k", 3).finish()
+    scoring = submit("score.py", *table, "--top-k", 100)
+    scoring.until(appears(warehouse, "*staging*/_temporary"))
+    assert scoring.kill() == -signal.SIGKILL
+
+    submit("audience.py", *table[:2], "--for-items", "table:default.scores", "--output", "audiences").finish()
+    assert set(read(tmp_path / "audiences")["item_id"]) == set((old := read(warehouse / "scores"))["item_id"])
+    assert len(old) == 1200
+    submit("score.py", *table, "--top-k", 4).finish()
+    assert [path.name for path in warehouse.iterdir()] == ["scores"] and len(read(warehouse / "scores")) == 1600

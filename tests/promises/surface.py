@@ -65,9 +65,8 @@ def keys(value, prefix=""):
 
 def written_names(run, served, shop, folder):
     """Output columns and the keys of the JSON files. `served(name)` is a model folder trained on the shop."""
-    cases = [name for name in model_names() if name != "implicit-als"] + ["lcrbm:events"] * (
-        "trending" in model_names()
-    )
+    cases = [name for name in model_names() if name not in ("implicit-als", "buy-again")]
+    cases += ["lcrbm:events"] * ("trending" in model_names())
     names = {f"manifest of {name}": keys(sparkcf.load(served(name)).manifest) for name in cases}
     model = ["--model", served("lcrbm")]
     commands = {"recommend": [], "similar": [], "predict": ["--pairs", shop / "test", "--probabilities"]}

@@ -227,13 +227,13 @@ def _report(findings: SpectralFindings, settings: SpectralSettings) -> None:
             f"; certificate for {name}: |X'RY| is {proof['dual_norm_over_lambda']:.3f} x lambda (1 or less at {goal}), "
             f"gap at most {proof['relative_gap']:.1%}"
         )
-    log.info(line)
+    log.debug(line)
     if findings["stopped_early"]:
-        log.info(
+        log.debug(
             "Validation error turned up, so the best iterate was kept, short of the optimum. "
             "A lower rank and strength may do better: `sparkcf tune spectral` searches them."
         )
     if findings.get("rank_limited"):
-        log.info(
+        log.debug(
             f"rank = {settings.rank} was the limit: a higher rank would lower the objective, and perhaps the error."
         )

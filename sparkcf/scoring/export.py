@@ -1,0 +1,58 @@
+"""A vector for each user and each item, as two tables."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from sparkcf.core.arrays import Floats, Strings
+from sparkcf.core.batches import chunks
+from sparkcf.engine.runner import Accumulator
+from sparkcf.engine.shard_tables import ShardTables
+from sparkcf.ranking.request import Request
+from sparkcf.ranking.vectors import Vectors
+from sparkcf.scoring import ids
+from sparkcf.scoring.job import ExecutorJob, Job
+
+_USERS_PER_BATCH = 20_000
+
+
+class Exported(NamedTuple):
+    """Each has the id, and `vector`."""
+
+    users: DataFrame
+    items: DataFrame
+
+
+def export(job: Job, request: Request, tally: Accumulator[int] | None = None) -> Exported:
+    """`tally` counts the users."""
+    given, vector = (job.on_executors, request), "vector array<float>"
+    users = job.shard({}).to_table(partial(_of_users, *given, tally), f"user string, {vector}")
+    numbers = job.stored.sparkSession.range(len(job.scorer.catalogue))
+    items = numbers.mapInArrow(partial(_of_items, *given), f"item string, {vector}")
+    return Exported(users.select(ids.user_column(job), "vector"), items.select(ids.item_column(job), "vector"))
+
+
+def _of_users(
+    job: ExecutorJob, request: Request, tally: Accumulator[int] | None, shard: ShardTables
+) -> Iterator[pa.RecordBatch]:
+    users, vectors = job.users(shard.tables), Vectors(job.recommender, request)
+    if tally:
+        tally.add(shard.index, len(users))
+    for part in chunks(len(users), _USERS_PER_BATCH):
+        yield _batch("user", users.ids[part], vectors.of_users(users[part]))
+
+
+def _of_items(job: ExecutorJob, request: Request, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    vectors = Vectors(job.recommender, request)
+    for numbers in (batch.column(0).to_numpy() for batch in batches if len(batch)):
+        items = slice(numbers[0], numbers[-1] + 1)
+        yield _batch("item", job.recommender.scorer.item_ids[items], vectors.of_items(items))
+
+
+def _batch(name: str, texts: Strings, vectors: Floats) -> pa.RecordBatch:
+    lists = pa.ListArray.from_arrays(np.arange(len(vectors) + 1, dtype=np.int32) * vectors.shape[1], vectors.ravel())
+    return pa.record_batch([pa.array(texts, pa.string()), lists], [name, "vector"])
