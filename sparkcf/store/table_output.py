@@ -46,13 +46,13 @@ class TableOutput:
         )
         with self._catalog_errors():
             self._drop_staging()
-            # Marked before it holds anything, so that the next run can clear what a killed one leaves.
-            empty = rows.limit(0).writeTo(self._quoted(staging)).using(str(source))
-            empty.tableProperty(_MARK, __version__).tableProperty(_MODEL, model).create()
+            # Marked before it holds a file, so that the next run can clear what a killed one leaves.
+            self._spark.catalog.createTable(self._quoted(staging), source=str(source), schema=rows.schema)
+            self._set_properties(staging, {_MARK: __version__, _MODEL: model})
         try:
             rows.write.insertInto(self._quoted(staging))
             self._require_arrived(staging, count := count_rows())
-            self._spark.sql(f"ALTER TABLE {self._quoted(staging)} SET TBLPROPERTIES ('{_ROWS}' = '{count:d}')")
+            self._set_properties(staging, {_ROWS: str(count)})
             self._require_replaceable()
             self._swap_in(staging)
         except BaseException:
@@ -119,6 +119,11 @@ class TableOutput:
     def _properties(self, name: str) -> dict[str, str]:
         rows = self._spark.sql(f"SHOW TBLPROPERTIES {self._quoted(name)}").collect() if self._exists(name) else []
         return {row["key"]: row["value"] for row in rows}
+
+    def _set_properties(self, name: str, properties: dict[str, str]) -> None:
+        literals = {key: re.sub(r"['\\]", r"\\\g<0>", value) for key, value in properties.items()}
+        pairs = ", ".join(f"'{key}' = '{value}'" for key, value in literals.items())
+        self._spark.sql(f"ALTER TABLE {self._quoted(name)} SET TBLPROPERTIES ({pairs})")
 
     def _rename(self, name: str, new_name: str) -> None:
         self._spark.sql(f"ALTER TABLE {self._quoted(name)} RENAME TO `{self._within[-1]}`.`{new_name}`")

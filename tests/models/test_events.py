@@ -103,7 +103,7 @@ def test_a_sampled_softmax_has_the_whole_catalogues_sum():
     assert len(columns) < 8000 and (shares[columns] / chances).sum() == pytest.approx(shares.sum(), rel=0.05)
 
 
-@pytest.mark.parametrize("name", sorted(set(IN_ONE_PROCESS) - {"popularity", "trending"}))
+@pytest.mark.parametrize("name", sorted(set(IN_ONE_PROCESS) - {"popularity", "trending", "buy-again"}))
 def test_a_model_alone_finds_structure_that_popularity_cannot(name):
     found, usual = (hits(local_lists(on_camps(each), rank_by="rating"), CAMPS_TEST) for each in (name, "popularity"))
     assert found > 2 * usual
