@@ -78,7 +78,7 @@ def inputs_of(
         if frame is not None
     }
     session.prepare((inputs := Inputs(**given, names=names)).spark)
-    return inputs
+    return inputs.with_unrated_as_events()
 
 
 @contextmanager

@@ -86,7 +86,7 @@ class Call:
         if self.task is RATINGS:
             main["events"] = self.table("events", replace(resolved, binding=False))
         others = {role: self.table(role, resolved) for role in ("users", "items", "user_kernel", "item_kernel")}
-        return Inputs(**main, **others, names=self.names)
+        return Inputs(**main, **others, names=self.names).with_unrated_as_events()
 
     def output(self, default: str = "") -> Output:
         """A folder that is replaced as a whole."""

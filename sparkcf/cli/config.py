@@ -49,7 +49,7 @@ def apply_assignments(assignments: Sequence[str], tables: dict[str, Any]) -> dic
         try:
             value = _toml(f"value = {text}")["value"]
         except ValueError:
-            value = text
+            value = text or assignment.partition("=")[2]  # a space or a tab can be the value
         path = name.removeprefix("tables.").removeprefix("settings.").split(".", 2)
         is_table = len(path) > 1 and path[0].replace("-", "_") in ROLES
         node = tables if is_table else settings

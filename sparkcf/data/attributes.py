@@ -12,6 +12,7 @@ from sparkcf.core.vocabulary import hash_ids
 from sparkcf.data import values
 from sparkcf.data.encoding import Attribute, Encoding, canonical, members
 from sparkcf.data.limits import MOST_LABEL_UNITS, MOST_TAGS, MOST_WORDS
+from sparkcf.data.separators import BAR, lists_members, separator_of
 from sparkcf.errors import InputError, unknown_name
 
 KINDS = ("category", "flag", "set", "text", "number", "date", "vector", "skip")
@@ -28,6 +29,8 @@ class AttributeSchema:
     shown: dict[str, str] = field(default_factory=dict)  # each column's name as the user spells it
     overrides: Mapping[str, Any] = field(default_factory=dict)
     day_first: bool | None = None
+    arrays: frozenset[str] = frozenset()  # columns whose members came apart already
+    id_was_named: bool = False
 
 
 def clean_attributes(table: pa.Table | None, schema: AttributeSchema | None) -> pd.DataFrame:
@@ -36,16 +39,25 @@ def clean_attributes(table: pa.Table | None, schema: AttributeSchema | None) -> 
         return pd.DataFrame(index=pd.Index([], dtype=object))
     rows = table.to_pandas().dropna(subset=["id"]).fillna("").set_index("id")
     rows.columns = [name.removeprefix("attribute_") for name in rows.columns]
-    if rows.index.has_duplicates:
-        repeated = rows[rows.index.duplicated(keep=False)].apply(values.tidy)
-        differing = repeated.groupby(level=0).nunique().stack().loc[lambda distinct: distinct > 1]
-        if len(differing):
-            id_, name = differing.index[0]
-            raise InputError(
-                f'{schema.table} lists id "{id_}" twice, with different values of "{schema.shown.get(name, name)}". '
-                "Keep one row per id."
-            )
-    return rows[~rows.index.duplicated()]
+    if not rows.index.has_duplicates:
+        return rows
+    repeated, first = rows[rows.index.duplicated(keep=False)], rows[~rows.index.duplicated()].copy()
+    varies = repeated.apply(values.tidy).groupby(level=0).nunique() > 1
+    for name in varies.columns[varies.any()]:
+        if (kind := schema.overrides.get(name)) not in ("set", "skip"):
+            raise _listed_twice(varies[name].idxmax(), name, schema)
+        cells = repeated[name][(values.tidy(repeated[name]) != "") & (kind == "set")]
+        joined = cells.sort_values().groupby(level=0).agg(BAR.join)
+        first.loc[varies.index, name] = joined.reindex(varies.index, fill_value="")
+    return first
+
+
+def _listed_twice(id_: str, name: str, schema: AttributeSchema) -> InputError:
+    return InputError(
+        f'{schema.table} lists id "{id_}" twice, with different values of "{schema.shown.get(name, name)}". Keep one '
+        f"row per id; or, if it has a row for each value: --set {schema.role}.attributes.{name}=set (or skip). If "
+        f'"{schema.id_column}" is not the id, name that with {schema.role}.id.'
+    )
 
 
 def sample(rows: pd.DataFrame) -> pd.DataFrame:
@@ -114,13 +126,14 @@ def _read_column(
         return None, "skipped, as asked" if override == "skip" else "skipped: empty, or of a nested type"
     if text.nunique() == 1 and canonical(text[:1])[0] not in values.FLAGS:
         return None, "skipped: constant"
-    kind = "number" if edges else override or guess_kind(text)
+    kind = "number" if edges else override or guess_kind(text, name in schema.arrays)
     if kind == "flag":
         if canonical(text).map(values.FLAGS).nunique() < 2:
             return None, "skipped: constant"
         return Attribute(name, kind, ["yes"]), "flag"
     if kind in ("category", "set", "text"):
-        return _choices(Attribute(name, kind), text, most_choices, forced=bool(override))
+        separator = separator_of(text) if kind == "set" and name not in schema.arrays else BAR
+        return _choices(Attribute(name, kind, separator=separator), text, most_choices, forced=bool(override))
     if kind == "skip":
         return None, "skipped: a row number"
     if kind == "number" and not override and (example := values.doubtful_comma(text)):
@@ -136,7 +149,7 @@ def _read_column(
     return _reals(attribute, text, edges, option)
 
 
-def guess_kind(text: pd.Series) -> str:
+def guess_kind(text: pd.Series, is_array: bool = False) -> str:
     distinct = canonical(pd.Series(text.unique()))
     if distinct.isin(values.FLAGS).all():
         return "flag"
@@ -149,7 +162,9 @@ def guess_kind(text: pd.Series) -> str:
     if np.isfinite(numbers).mean() >= 0.9 and not distinct.str.match(r"0\d").any():
         counts_rows = len(text) >= 50 and len(distinct) == len(text) and np.ptp(numbers) == len(text) - 1
         return "skip" if counts_rows else "number"
-    return "date" if np.isfinite(values.dates(text[:200], None)).mean() >= 0.9 else "category"
+    if np.isfinite(values.dates(text[:200], None)).mean() >= 0.9:
+        return "date"
+    return "set" if not is_array and lists_members(text) else "category"
 
 
 def _day_first(name: str, text: pd.Series, schema: AttributeSchema) -> bool | None:

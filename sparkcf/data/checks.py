@@ -6,23 +6,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sparkcf.core.arrays import Floats, Strings
 from sparkcf.core.clock import NO_CLOCK, Clock
 from sparkcf.core.goal import Goal, goal_names
-from sparkcf.core.scale import Scale, stray_ratings
+from sparkcf.core.scale import MOST_LEVELS, Scale, stray_ratings
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.data.attributes import AttributeSchema
 from sparkcf.data.events import EventSchema, require_few_kinds
+from sparkcf.data.join_check import require_best_id_column, require_best_item_column
 from sparkcf.data.kernels import KernelRoot
-from sparkcf.data.profile import Profile, Schemas
+from sparkcf.data.profile import CleanShard, Profile, Schemas
+from sparkcf.data.ratings import RatingSchema
 from sparkcf.data.timeline import Timeline
+from sparkcf.engine.runner import Shards
 from sparkcf.errors import InputError, unknown_name
 
 log = logging.getLogger(__name__)
 
 
-def rating_scale(profile: Profile, table: str, max_dropped: float) -> Scale:
-    counts = profile.counts
+def rating_scale(profile: Profile, schema: RatingSchema, max_dropped: float) -> Scale:
+    counts, table = profile.counts, schema.table
     rows = counts.ratings + counts.repeats + counts.dropped
     if counts.dropped > max_dropped * rows:
         raise InputError(
@@ -39,7 +43,10 @@ def rating_scale(profile: Profile, table: str, max_dropped: float) -> Scale:
         )
     mean = counts.rating_sum / counts.ratings
     deviation = np.sqrt(max(counts.rating_squares / counts.ratings - mean**2, 1e-12 * (high - low) ** 2))
-    return Scale.of(low, high, float(mean), float(deviation), profile.distinct)
+    levels, given = profile.distinct, np.array(sorted(profile.unmerged), np.float32)
+    if schema.repeats.duplicates is None and len(given) <= MOST_LEVELS and not np.isin(levels, given).all():
+        levels, low, high = given, float(given[0]), float(given[-1])  # the mean of two repeats is no new level
+    return Scale.of(low, high, float(mean), float(deviation), levels)
 
 
 def event_goal(profile: Profile, schema: EventSchema | None, settings: DataSettings) -> Goal:
@@ -99,6 +106,24 @@ def warn_of_strays(profile: Profile, table: str, scale: Scale) -> list[float]:
             "what counts as good. If they are mistakes, drop those rows."
         )
     return strays
+
+
+def require_best_id_columns(profile: Profile, schemas: Schemas, cleaned: Shards[CleanShard]) -> None:
+    counts, rated = profile.counts, Vocabulary(profile.rated.ids)
+    require_best_id_column(
+        profile.users,
+        schemas.users,
+        counts.raters_described,
+        counts.raters,
+        lambda lists: cleaned.aggregate(_raters_among, lists, bool(schemas.ratings)),
+        len(profile.users) / max(counts.described, 1),
+    )
+    require_best_item_column(profile.items, schemas.items, rated)
+
+
+def _raters_among(shard: CleanShard, lists: list[Strings], has_ratings: bool) -> Floats:
+    raters = Vocabulary((shard.ratings if has_ratings else shard.events).user_ids)
+    return np.array([raters.count_known(ids) for ids in lists], float)
 
 
 def require_shared_ids(profile: Profile, schemas: Schemas, user_kernel: KernelRoot, item_kernel: KernelRoot) -> None:

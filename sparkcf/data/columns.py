@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkcf.data import decimals
+from sparkcf.data.matrices import refuse_matrix
 from sparkcf.data.options import Table
 from sparkcf.engine.failures import INPUT_ERROR_MARK
 from sparkcf.errors import InputError
@@ -29,6 +31,11 @@ SIMILARITY = "similarity"
 def squeeze(name: str) -> str:
     """`User ID`, `user_id` and `userId` are one name."""
     return re.sub(r"[\W_]+", "", name).lower()
+
+
+def spellings(name: str) -> tuple[str, str]:
+    """Squeezed: as it is, and without the type that a header such as `timestamp:float` gives it."""
+    return squeeze(name), squeeze(re.sub(r":\w+$", "", name))
 
 
 def column(name: str) -> Column:
@@ -55,6 +62,7 @@ class ColumnNames:
     amount: str | None = None
     binding: bool = True  # whether a table of ratings or events must use them
     decimal: tuple[str, ...] = ()  # "user" or "item", if the training ratings held those ids as decimals
+    own_ids: tuple[tuple[str, str], ...] = ()  # a role, and the id column that was named for it in training
 
     def named(self) -> dict[str, str]:
         return {meaning: getattr(self, meaning) for meaning in USUAL_NAMES if getattr(self, meaning)}
@@ -66,12 +74,13 @@ class ColumnNames:
             return [own_id or given]
         bare_id = ["id"] if role in ("users", "items", "for_users", "for_items") else []
         in_events = _ALSO_IN_EVENTS.get(meaning, ()) if role == "events" else ()
-        return [*([given] if given else []), *USUAL_NAMES[meaning], *in_events, *bare_id]
+        known = filter(None, (dict(self.own_ids).get(role), given))
+        return [*known, *USUAL_NAMES[meaning], *in_events, *bare_id]
 
     def find(self, table: Table, meaning: str) -> str | None:
         names: Sequence[str] = table.frame.columns
-        for wanted in self.candidates(meaning, table.role, table.options.id):
-            matches = [name for name in names if squeeze(name) == squeeze(wanted)]
+        for spelling, wanted in product((0, 1), self.candidates(meaning, table.role, table.options.id)):
+            matches = [name for name in names if spellings(name)[spelling] == squeeze(wanted)]
             if len(matches) > 1 and sum(name.lower() == wanted.lower() for name in names) != 1:
                 raise InputError(f"{table.name} has several {meaning} columns ({', '.join(matches)}). Remove one.")
             if matches:
@@ -84,6 +93,12 @@ class ColumnNames:
     def require(self, table: Table, meaning: str) -> str:
         if name := self.find(table, meaning):
             return name
+        if (
+            table.role in ("ratings", "events", "test")
+            and meaning in ("item", "rating")
+            and not self.find(table, "rating")
+        ):
+            refuse_matrix(table.name, _first_rows(table))
         given = table.options.id or getattr(self, meaning)
         remedy = f"--set {table.role}.id=NAME" if table.role in ("users", "items") else f"--{meaning}-col"
         remedy += ", or give a table with no ratings as --events" * (meaning == "rating" and table.role == "ratings")
@@ -91,6 +106,11 @@ class ColumnNames:
             f"{table.name} has no {meaning} column{f' named {given!r}' if given else ''}. "
             f"Its columns are: {', '.join(table.frame.columns)}. Name the right one with {remedy}."
         )
+
+
+def _first_rows(table: Table) -> list[list[str]]:
+    rows = table.frame.select([_as_text(each) for each in table.frame.schema]).head(50)
+    return [[cell or "" for cell in row] for row in rows]
 
 
 def id_column(table: Table, name: str, decimal: bool = False) -> Column:
@@ -104,8 +124,10 @@ def id_column(table: Table, name: str, decimal: bool = False) -> Column:
         message = f'column "{name}" of {table.name} holds {{}}, which is no exact id. Store ids as integers or text.'
         return F.when(ids.isNull() | F.isnan(ids), None).when(exact, ids.cast("long")).otherwise(refuse(message, ids))
     if isinstance(kind, T.StringType | T.DecimalType | T.NullType):
-        text = decimals.plain(ids) if decimal or isinstance(kind, T.DecimalType) else ids.cast("string")
-        return F.when(text != "", text)
+        is_whole = decimal or table.options.whole_ids or isinstance(kind, T.DecimalType)
+        text = decimals.plain(ids) if is_whole else ids.cast("string")
+        missing = [each.lower() for each in table.options.missing_ids or ()]
+        return F.when(~F.lower(text).isin("", *missing) if missing else text != "", text)
     raise InputError(f'column "{name}" of {table.name} is {kind.simpleString()}. Ids must be integers or text.')
 
 
@@ -181,7 +203,7 @@ def select_kernel(table: Table, decimal: bool = False) -> DataFrame:
         )
     given, names = [squeeze(name) for name in table.frame.columns], ["first", "second"]
     names.insert(given.index(SIMILARITY) if SIMILARITY in given else 2, SIMILARITY)
-    table = Table(table.frame.toDF(*names), table.role, table.name)
+    table = replace(table, frame=table.frame.toDF(*names))
     ids = [id_column(table, name, decimal).alias(name) for name in ("first", "second")]
     return table.frame.select(*ids, number_column(table, "similarity").alias("similarity"))
 

@@ -26,6 +26,7 @@ from sparkcf.data.evidence import Catalogue, ordered_catalogue
 from sparkcf.data.id_types import widest_type
 from sparkcf.data.indexing import Indexing, Totals, index_shard, shard_totals
 from sparkcf.data.kernels import NO_KERNEL, KernelRoot
+from sparkcf.data.markers import check_for_marker
 from sparkcf.data.profile import CleanShard, Profile, Schemas, clean_shard, merge_profiles, profile_shard
 from sparkcf.data.summary import DataSummary, clock_in_words, event_summary, holdout_in_words
 from sparkcf.data.timeline import choose_holdout
@@ -101,12 +102,15 @@ def open_dataset(
     """The shards stay cached inside the `with` block."""
     with _cleaned(tables, schemas, user_kernel, goal_names(settings.goal)) as (cleaned, profile):
         counts, described, table = profile.counts, Vocabulary(profile.items.index.to_numpy()), schemas.main.table
-        scale = checks.rating_scale(profile, table, settings.max_dropped) if schemas.ratings else EVENT_SCALE
+        scale = checks.rating_scale(profile, schemas.ratings, settings.max_dropped) if schemas.ratings else EVENT_SCALE
+        if schemas.ratings and schemas.ratings.unrated is None:
+            check_for_marker(profile.extremes, counts.ratings, table)
         strays = checks.warn_of_strays(profile, table, scale) if schemas.ratings else []
         goal, (clock, timeline) = (
             checks.event_goal(profile, schemas.events, settings),
             checks.usable_times(profile, schemas),
         )
+        checks.require_best_id_columns(profile, schemas, cleaned)
         checks.require_shared_ids(profile, schemas, user_kernel, item_kernel)
         (user_encoding, user_notes), (item_encoding, item_notes) = (
             fit_encoding(sample(rows), schema, settings.max_categories) if schema else (Encoding(), {})
@@ -158,6 +162,8 @@ def open_dataset(
         time=clock_in_words(clock),
         untimed=totals.untimed,
         holdout=holdout_in_words(how.validation.holdout),
+        unrated=schemas.ratings.unrated if schemas.ratings else None,
+        id_columns={each.role: each.id_column for each in (schemas.users, schemas.items) if each and each.id_was_named},
     )
     rows = described.numbers(catalogue.ids)
     labels = rows_or_blank(item_encoding.encode(profile.items), rows)

@@ -21,7 +21,7 @@ def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
             f"  {summary['ratings']:,} ratings by {summary['raters']:,} users of {summary['rated_items']:,} items; "
             f"scale {summary['scale']}",
             f"  {summary['dropped']:,} rows dropped for a missing id or rating; "
-            f"{summary['repeats']:,} repeated ratings merged",
+            f"{summary['repeats']:,} repeated ratings merged{_untimed(inputs, summary)}",
             f"  {summary['validation_ratings']:,} held out for validation; {summary['shards']} shards",
         ]
     if inputs.events:
@@ -59,7 +59,7 @@ def in_brief(inputs: Inputs, summary: Mapping[str, Any]) -> str:
     if inputs.ratings:
         lines.append(
             f"Ratings: {inputs.ratings.name}: {summary['ratings']:,} among {size}; scale {summary['scale']}; "
-            f"{summary['dropped']:,} rows dropped, {summary['repeats']:,} repeats merged"
+            f"{summary['dropped']:,} rows dropped, {summary['repeats']:,} repeats merged{_untimed(inputs, summary)}"
         )
     if inputs.events and (events := summary["events"]):
         lines.append(
@@ -76,6 +76,11 @@ def in_brief(inputs: Inputs, summary: Mapping[str, Any]) -> str:
                 f"by {', '.join(kinds[:_COLUMNS_SHOWN]) or 'no column'}{more}"
             )
     return "\n".join(lines)
+
+
+def _untimed(inputs: Inputs, summary: Mapping[str, Any]) -> str:
+    is_blind = summary["repeats"] and not inputs.resolved_names.time
+    return " without a time column, so the latest cannot win (name one with --time-col)" if is_blind else ""
 
 
 def _heading(table: Table, names: ColumnNames) -> str:

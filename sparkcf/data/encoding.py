@@ -9,18 +9,19 @@ import scipy.sparse as sp
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.stored import stored
 from sparkcf.data import values
+from sparkcf.data.separators import BAR
 from sparkcf.data.words import terms
 
 # What a unit is: whether the attribute has a value at all, one of exclusive choices, on or off, or a real number.
 PRESENT, CHOICE, SWITCH, REAL = range(4)
 
 
-def members(text: pd.Series) -> pd.Series:
-    """One row per member of `a|b` or `['a', 'b']`, indexed by the row that it came from."""
+def members(text: pd.Series, separator: str = BAR) -> pd.Series:
+    """One row per member of `a|b` or `['a', 'b']`, indexed by the row that it came from. A bar always splits."""
     listed = text.str.startswith("[") & text.str.endswith("]")
     if listed.any():
         text = text.mask(listed, text.str[1:-1].str.replace(r"['\"]", "", regex=True).str.replace(",", "|"))
-    parts = text.str.split("|", regex=False).explode().fillna("").str.strip()
+    parts = text.str.replace(separator, BAR, regex=False).str.split(BAR, regex=False).explode().fillna("").str.strip()
     return parts[parts != ""]
 
 
@@ -29,7 +30,7 @@ def canonical(text: pd.Series) -> pd.Series:
     return text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
-@stored("attribute", "name kind choices edges centre spread day_first")
+@stored("attribute", "name kind choices edges centre spread day_first separator")
 @dataclass(frozen=True)
 class Attribute:
     name: str
@@ -39,6 +40,7 @@ class Attribute:
     centre: list[float] = field(default_factory=list)
     spread: float = 1.0
     day_first: bool | None = None
+    separator: str = BAR  # between the members of a set
 
     def units(self) -> list[tuple[str, int]]:
         """Each unit's name and sort."""
@@ -51,7 +53,7 @@ class Attribute:
         """Each cell's value, members or words, indexed by its row."""
         if self.kind == "text":
             return terms(text)
-        return canonical(members(text) if self.kind == "set" else text[text != ""])
+        return canonical(members(text, self.separator) if self.kind == "set" else text[text != ""])
 
     def encode(self, text: pd.Series) -> Sparse:
         """(rows, units) from tidied text with a plain index. A value never seen in training counts as missing."""

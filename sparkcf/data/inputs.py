@@ -18,9 +18,11 @@ from sparkcf.data.dataset import Dataset, open_dataset
 from sparkcf.data.events import EventSchema
 from sparkcf.data.kernels import NO_KERNEL, KernelRoot, kernel_root
 from sparkcf.data.limits import MOST_RATINGS_PER_SHARD
+from sparkcf.data.odd_ids import IdColumn, id_columns, require_one_spelling, survey
 from sparkcf.data.options import Table
 from sparkcf.data.profile import Schemas
 from sparkcf.data.ratings import RatingSchema
+from sparkcf.data.unrated import set_apart
 from sparkcf.engine.spark_runner import SparkRunner
 from sparkcf.errors import InputError
 
@@ -38,6 +40,12 @@ class Inputs:
     item_kernel: Table | None = None
     events: Table | None = None
     names: ColumnNames = field(default_factory=ColumnNames)
+
+    def with_unrated_as_events(self) -> "Inputs":
+        if not self.ratings:
+            return self
+        ratings, events = set_apart(self.ratings, self.events, self.names, self.event_names)
+        return replace(self, ratings=ratings, events=events)
 
     @property
     def main(self) -> Table:
@@ -80,18 +88,26 @@ class Inputs:
 
     @contextmanager
     def dataset(self, settings: DataSettings) -> Iterator[Dataset]:
-        frames, rows = {}, 0
+        frames, rows, ids, both = {}, 0, [], {"user": "user", "item": "item"}
         schemas: dict[str, Any] = {}
         if self.ratings:
             frames["ratings"], schemas["ratings"] = rating_rows(self.ratings, self.names, settings.duplicates)
-            rows += frames["ratings"].count()
+            found = survey(self.ratings, frames["ratings"], both)
+            rows, ids = found.rows, found.columns
         if self.events:
             frames["events"], schema = event_rows(self.events, self.event_names)
-            logged = select_events(self.events, self.event_names)[0]
-            everyone, known = logged.agg(F.count(F.lit(1)), F.count("user")).collect()[0]
-            schemas["events"], rows = replace(schema, guests=everyone - known), rows + known
+            found = survey(self.events, select_events(self.events, self.event_names)[0], both)
+            schemas["events"] = replace(schema, guests=found.rows - found.named)
+            rows, ids = rows + found.named, ids + found.columns
         for table in filter(None, (self.users, self.items)):
             frames[table.role], schemas[table.role] = attribute_rows(table, self.resolved_names)
+            ids += table_ids(table, self.resolved_names)
+        for table in filter(None, (self.user_kernel, self.item_kernel)):
+            side = table.role.removesuffix("_kernel")
+            ids += id_columns(
+                table, select_kernel(table, side in self.resolved_names.decimal), {"first": side, "second": side}
+            )
+        require_one_spelling(ids)
         count = shard_count(rows, settings.shards)
         kernels = [
             _root(table, self.resolved_names, count, settings.seed) for table in (self.user_kernel, self.item_kernel)
@@ -115,26 +131,46 @@ def rating_rows(table: Table, names: ColumnNames, duplicates: str | None) -> tup
     if duplicates == "keep":
         frame = frame.drop("time")
     return frame, RatingSchema(
-        table.name, table.role, table.options.day_first, str(resolved.rating), RepeatPolicy(duplicates)
+        table.name,
+        table.role,
+        table.options.day_first,
+        str(resolved.rating),
+        RepeatPolicy(duplicates),
+        table.options.unrated,
     )
 
 
 def event_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, EventSchema]:
     """Without the guests."""
     frame, resolved = select_events(table, names)
-    schema = EventSchema(table.name, table.role, table.options.day_first, resolved.event, resolved.amount)
+    schema = EventSchema(
+        table.name, table.options_role or table.role, table.options.day_first, resolved.event, resolved.amount
+    )
     return frame.where(F.col("user").isNotNull()), schema
 
 
 def attribute_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, AttributeSchema]:
     meaning = table.role.removesuffix("s")
     id_name = names.require(table, meaning)
-    schema = AttributeSchema(table.name, table.role, id_name, day_first=table.options.day_first)
-    shown = {squeeze(name): name for name in table.frame.columns}
-    overrides = {squeeze(name): kind for name, kind in table.options.attributes.items()}
-    return select_attributes(table, id_name, meaning in names.decimal), replace(
-        schema, shown=shown, overrides=overrides
+    schema = AttributeSchema(
+        table.name,
+        table.role,
+        id_name,
+        shown={squeeze(name): name for name in table.frame.columns},
+        overrides={squeeze(name): kind for name, kind in table.options.attributes.items()},
+        day_first=table.options.day_first,
+        arrays=frozenset(squeeze(name) for name, kind in table.frame.dtypes if kind.startswith("array")),
+        id_was_named=bool(table.options.id) or id_name == dict(names.own_ids).get(table.role),
     )
+    return select_attributes(table, id_name, meaning in names.decimal), schema
+
+
+def table_ids(table: Table, names: ColumnNames) -> list[IdColumn]:
+    """Of a table that holds users, items or both."""
+    only = table.role.removeprefix("for_").removesuffix("s")
+    sides = [each for each in ([only] if only in ("user", "item") else ("user", "item")) if names.find(table, each)]
+    frame = table.frame.select([names.ids(table, side).alias(side) for side in sides])
+    return id_columns(table, frame, {side: side for side in sides})
 
 
 def _root(table: Table | None, names: ColumnNames, count: int, seed: int) -> KernelRoot:

@@ -22,6 +22,8 @@ ROLES = (
     "allow",
     "deny",
 )
+_LISTS = ("columns", "unrated", "missing_ids")
+_FLAGS = ("day_first", "whole_ids", "short_rows")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class TableOptions:
     id: str | None = None  # the id column of a users or items table
     day_first: bool | None = None
     attributes: dict[str, Any] = field(default_factory=dict)  # column: kind, or bin edges
+    unrated: list[str] | None = None  # ratings that mean "met, but not rated"
+    missing_ids: list[str] | None = None  # spellings of no id, such as NA
+    whole_ids: bool | None = None  # whether 1.0 is the id 1
+    short_rows: bool = False  # whether rows may leave out their last cells
 
     @classmethod
     def build(cls, role: str, values: Mapping[str, Any]) -> "TableOptions":
@@ -44,15 +50,26 @@ class TableOptions:
         if not isinstance(values, Mapping):
             raise InputError(f"the options of table {role} must be a section: [tables.{role}].")
         values = dict(values)
-        if isinstance(values.get("columns"), str):
-            values["columns"] = [name.strip() for name in values["columns"].split(",")]
-        kinds = {"options": dict, "attributes": dict, "columns": list, "day_first": bool}
+        for name in values.keys() & _LISTS:
+            if not isinstance(given := values[name], Mapping):
+                listed = given if isinstance(given, list | tuple) else str(given).split(",")
+                values[name] = [str(each).strip() for each in listed]
+        kinds = {"options": dict, "attributes": dict, **dict.fromkeys(_LISTS, list), **dict.fromkeys(_FLAGS, bool)}
         for name, value in values.items():
             if name not in (known := [each.name for each in fields(cls)]):
                 raise unknown_name(f"option of table {role}", name, known)
             if not isinstance(value, kind := kinds.get(name, str)):
                 raise InputError(f"option {role}.{name} is {value!r}, but must be a {kind.__name__}.")
+        if "unrated" in values and role not in ("ratings", "test"):
+            raise InputError(f"{role}.unrated cannot apply, since that table has no ratings. Set ratings.unrated.")
         return cls(**values)
+
+    def of_spark(self, name: str, default: Any = None) -> Any:
+        """One of `options`, whose names have no letter case."""
+        return next((value for key, value in self.options.items() if key.lower() == name.lower()), default)
+
+    def is_on(self, name: str, default: bool = False) -> bool:
+        return str(self.of_spark(name, default)).lower() == "true"
 
 
 @dataclass(frozen=True)
@@ -62,6 +79,7 @@ class Table:
     name: str  # what messages call it
     options: TableOptions = field(default_factory=TableOptions)
     how: str = "a DataFrame"
+    options_role: str | None = None  # under which the user gives its options, if not its own
 
     @classmethod
     def of(cls, source: "Table | DataFrame", role: str) -> "Table":

@@ -50,6 +50,7 @@ class RowCounts(NamedTuple):
     dropped: int
     repeats: int
     raters: int
+    described: int  # users, with a rating or not
     raters_described: int
     raters_in_kernel: int
     rating_sum: float
@@ -122,6 +123,7 @@ def profile_shard(shard: CleanShard, schemas: Schemas, kernel_users: Vocabulary,
         dropped=rows.dropped,
         repeats=rows.repeats,
         raters=len(rows.user_ids),
+        described=len(shard.users),
         raters_described=Vocabulary(shard.users.index.to_numpy()).count_known(rows.user_ids),
         raters_in_kernel=kernel_users.count_known(rows.user_ids),
         rating_sum=values.sum(),

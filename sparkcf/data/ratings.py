@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.scale import MOST_LEVELS
 from sparkcf.core.task import RATINGS, RepeatPolicy
 from sparkcf.data.cells import TableSchema, parse_numbers, parse_times
 from sparkcf.data.rows import NO_ROWS, CleanRows, sorted_ids
@@ -18,6 +19,7 @@ from sparkcf.errors import InputError
 class RatingSchema(TableSchema):
     rating_column: str = "rating"
     repeats: RepeatPolicy = field(default_factory=RepeatPolicy)
+    unrated: list[str] | None = None  # as declared; their rows have been taken out
 
 
 def clean_ratings(table: pa.Table | None, schema: RatingSchema | None) -> CleanRows:
@@ -47,7 +49,7 @@ def clean_ratings(table: pa.Table | None, schema: RatingSchema | None) -> CleanR
             if merges and duplicates in (None, "latest"):
                 raise InputError(f"{error} To merge repeated ratings without it, --set duplicates=mean.") from None
             time_fault = str(error)
-    unmerged = tuple(pd.unique(arrays["ratings"])[:3])
+    unmerged = tuple(pd.unique(arrays["ratings"])[: MOST_LEVELS + 1])
     if merges:
         arrays, users, items = RATINGS.merge_repeats(arrays, starts, schema.repeats), users[starts], items[starts]
     arrays["ratings"] = arrays["ratings"].astype(np.float32)

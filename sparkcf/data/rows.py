@@ -19,7 +19,7 @@ class CleanRows:
     interactions: Interactions
     dropped: int = 0
     repeats: int = 0
-    unmerged: tuple[float, ...] = ()  # up to three of the distinct ratings, before repeats were merged
+    unmerged: tuple[float, ...] = ()  # the first few distinct ratings, before repeats were merged
     time_fault: str | None = None  # why the time column was not read
     day_first: bool | None = None
     kinds: tuple[str, ...] = ()

@@ -2,21 +2,24 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
 from itertools import chain
 from urllib.parse import unquote
 
-from pyspark.sql import DataFrame, DataFrameReader, SparkSession
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
+from pyspark.sql import DataFrame, SparkSession
 
 from sparkcf.data import text
-from sparkcf.data.columns import ColumnNames, column, refuse
+from sparkcf.data.columns import USUAL_NAMES, ColumnNames, column, spellings, squeeze
+from sparkcf.data.listing import Listing, list_files
 from sparkcf.data.options import Table, TableOptions
 from sparkcf.data.table_formats import refuse_table_format
+from sparkcf.data.text_rows import TextTable, read_text
+from sparkcf.data.typed_files import read_json, read_parquet
+from sparkcf.data.undecodable import java_name, require_utf8
 from sparkcf.engine.failures import JAVA_ERRORS, explained
-from sparkcf.engine.files import Location, load_literally
+from sparkcf.engine.files import Location
 from sparkcf.errors import InputError
 
 CATALOG_PREFIX = "table:"
@@ -54,72 +57,85 @@ def _open(
     reader = spark.read.options(**options.options)
     if source.startswith(CATALOG_PREFIX):
         return reader.table(source.removeprefix(CATALOG_PREFIX)), "a catalog table"
-    if options.format:
+    if options.format and options.format != "parquet":
+        reader = (
+            reader.option("mergeSchema", options.of_spark("mergeSchema", True)) if options.format == "orc" else reader
+        )
         return reader.format(options.format).load(None if options.format == "jdbc" else source), options.format
     location = Location(spark, source)
-    heads = ((file, head) for file in location.data_files() if (head := file.head(text.HEAD_BYTES)))
-    first = next(heads, None)
-    if first is None and not location.exists():
+    if not location.matches():
         raise InputError(f"{source} (--{role.replace('_', '-')}) does not exist. Check the path.")
+    first_file = next(location.data_files(), None)
+    if not options.format and (location.is_folder() or (first_file and first_file.head(4) == b"PAR1")):
+        refuse_table_format(location, first_file, role)
+    listing = list_files(location, role, options)
+    heads = ((file, head) for file in listing.files if (head := location.beside(file).head(text.HEAD_BYTES)))
+    first = next(heads, None)
     start = first[1].lstrip(b"\xef\xbb\xbf \t\r\n") if first else b""
-    if start.startswith(b"PAR1") or location.is_folder():
-        refuse_table_format(location, first[0] if first else None, role)
-    if start.startswith(b"PAR1"):
-        return _load(reader.format("parquet"), location), "parquet"
+    if first and (start.startswith(b"PAR1") or options.format):
+        return read_parquet(spark, listing, options), "parquet"
     if start.startswith(b"PK\x03\x04"):
         raise InputError(f"{source} is a workbook or a zip archive. Save it as CSV or parquet.")
     if start.startswith((b"{", b"[")):
-        return _read_json(location, role, options), "JSON Lines"
+        return read_json(location, listing, start, role, options), "JSON Lines"
+    return _read_delimited(
+        location, listing, chain([first] if first else [], heads), _text_table(source, role, options, names)
+    )
 
-    meanings = () if role.endswith("kernel") else _KEYED_BY.get(role, ("user", "item"))
-    id_names = [name for meaning in meanings for name in names.candidates(meaning, role, options.id)]
-    # Each file has its own header, and files of one folder may order their columns differently.
-    by_layout = defaultdict(list)
-    for file, head in chain([first] if first else [], heads):
-        name = source if file.uri == location.uri else str(file)
-        if layout := text.find_layout(head, name, role, options, id_names):
-            by_layout[layout].append(file.uri)
-    if not by_layout:
+
+def _text_table(source: str, role: str, options: TableOptions, names: ColumnNames) -> TextTable:
+    keys = () if role.endswith("kernel") else _KEYED_BY.get(role, ("user", "item"))
+    used = (
+        USUAL_NAMES
+        if role in ("ratings", "events", "test")
+        else ("user", "item")
+        if role in ("allow", "deny")
+        else keys
+    )
+    id_names, used_names = (
+        [name for meaning in meanings for name in names.candidates(meaning, role, options.id)]
+        for meanings in (keys, used)
+    )
+    return TextTable(source, role, options, id_names, used_names)
+
+
+def _read_delimited(
+    source: Location, listing: Listing, heads: Iterable[tuple[str, bytes]], table: TextTable
+) -> tuple[DataFrame, str]:
+    """Each file has its own header, so the files of one folder may order their columns differently, or gain some."""
+    spark, role, groups, unread = source.spark, table.role, defaultdict(list), []
+    for file, head in heads:
+        name = table.name if file == source.uri else file
+        if layout := text.find_layout(head, name, role, table.options, table.id_names):
+            groups[layout, listing.files[file]].append(file)
+            unread += [file] * (len(head) == text.HEAD_BYTES)
+    if not groups:
         if role == "deny":
             return spark.createDataFrame([], "item string"), "empty"
         raise InputError(f"{source} is empty. Check the job that writes it.")
-    if location.is_folder():
-        options = TableOptions(encoding=options.encoding, options={"basePath": location.uri, **options.options})
-    frames = [text.read_text(spark, paths, layout, source, role, options) for layout, paths in by_layout.items()]
-    separators = " and ".join(sorted({repr(layout.separator) for layout in by_layout}))
-    return reduce(lambda left, right: left.unionByName(right), frames), f"text separated by {separators}"
+    if unread and java_name(table.options.encoding, role) == "UTF-8":
+        require_utf8(spark, unread, table.name, role)
+    frames = {
+        files[0]: read_text(spark, files, partitions, layout, table, listing.base)
+        for (layout, partitions), files in groups.items()
+    }
+    separators = " and ".join(sorted({repr(layout.separator) for layout, _ in groups}))
+    return _united(frames, table), f"text separated by {separators}"
 
 
-def _load(reader: DataFrameReader, location: Location) -> DataFrame:
-    """Partitions keep their text: Spark would read the folder `user=007` as the number 7."""
-
-    def load() -> DataFrame:
-        return reader.load(str(location)) if location.is_pattern() else load_literally(reader, [str(location)])
-
-    frame = load()
-    if not any("=" in name for name in location.names()):
-        return frame
-    pairs = {pair for file in frame.inputFiles() for pair in re.findall(r"/([^/=]+)=([^/]*)(?=/)", unquote(file))}
-    texts = {name for name, value in pairs if not re.fullmatch(r"0|-?[1-9]\d{0,18}|__HIVE_DEFAULT_PARTITION__", value)}
-    fields = [T.StructField(each.name, T.StringType()) if each.name in texts else each for each in frame.schema]
-    if not texts:
-        return frame
-    reader.schema(T.StructType(fields))
-    return load()
-
-
-def _read_json(location: Location, role: str, options: TableOptions) -> DataFrame:
-    source = str(location)
-    encoding = {} if options.encoding == TableOptions.encoding else {"encoding": options.encoding, "lineSep": "\n"}
-    reader = location.spark.read.options(**{"mode": "FAILFAST", **encoding, **options.options})
-    try:
-        frame = _load(reader.format("json"), location)
-    except JAVA_ERRORS as error:
-        raise explained(
-            error,
-            f"{source} is not JSON Lines in {options.encoding}, one whole object per line",
-            f" For one JSON array use --set {role}.options.multiLine=true; for another encoding, {role}.encoding.",
-        ) from None
-    line = F.concat_ws(" ", F.lit(""), *(column(name) for name, kind in frame.dtypes if kind == "string"))
-    message = f'{source} is not valid {options.encoding}: see "{{}}". {text.encoding_remedy(role)}'
-    return frame.where(F.when(line.contains("\ufffd"), refuse(message, line)).otherwise(True))
+def _united(frames: dict[str, DataFrame], table: TextTable) -> DataFrame:
+    """Of frames by their first file. A column that some lack is blank there, unless it holds the ids."""
+    if len(frames) == 1:
+        return next(iter(frames.values()))
+    spelt = {squeeze(name): name for frame in reversed(frames.values()) for name in frame.columns}
+    keys = {*map(squeeze, table.id_names), *USUAL_NAMES["user"], *USUAL_NAMES["item"]}
+    for file, frame in frames.items():
+        lacking = [spelt[name] for name in sorted(spelt.keys() - map(squeeze, frame.columns))]
+        if ids := [name for name in lacking if keys & set(spellings(name)) or not table.id_names]:
+            raise InputError(
+                f'{file} lacks the column "{ids[0]}", which other files of {table.name} have. Name them alike.'
+            )
+    alike = (
+        frame.select([column(name).alias(spelt[squeeze(name)]) for name in frame.columns]) for frame in frames.values()
+    )
+    return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), alike)

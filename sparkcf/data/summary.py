@@ -51,6 +51,8 @@ class DataSummary(TypedDict):
     time: str | None
     untimed: int
     holdout: str
+    unrated: list[str] | None
+    id_columns: dict[str, str]  # by role, of the attribute tables whose id column was named
 
 
 def event_summary(counts: EventCounts, schema: EventSchema, goal: Goal) -> EventSummary:

@@ -1,4 +1,4 @@
-"""Delimited text as people save it: finding the header and the separator, then letting Spark read the rest."""
+"""Delimited text as people save it: finding the header and the separator."""
 
 import codecs
 import csv
@@ -6,17 +6,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 import pandas as pd
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from sparkcf.data import values
-from sparkcf.data.columns import SIMILARITY, column, refuse, squeeze
+from sparkcf.data.columns import SIMILARITY, spellings, squeeze
+from sparkcf.data.header_advice import no_header, opens_with_header
 from sparkcf.data.options import TableOptions
-from sparkcf.engine.files import load_literally
+from sparkcf.data.undecodable import encoding_remedy
 from sparkcf.errors import InputError
 
 HEAD_BYTES = 65536
@@ -32,10 +29,6 @@ class TextLayout:
     line_end: str
 
 
-def encoding_remedy(role: str) -> str:
-    return f"Save it as UTF-8, or name its encoding: --set {role}.encoding=ISO-8859-1 (or windows-1252, UTF-16)."
-
-
 def find_layout(head: bytes, name: str, role: str, options: TableOptions, id_names: Sequence[str]) -> TextLayout | None:
     """The layout of a file that starts with `head`, or None if it is blank. A kernel has no `id_names`."""
     lines = [line for line in _decode(head, name, role, options.encoding) if line.strip(' \t,;|"')][:_LINES_SEARCHED]
@@ -44,71 +37,37 @@ def find_layout(head: bytes, name: str, role: str, options: TableOptions, id_nam
     separators = [options.separator.replace("\\t", "\t")] if options.separator else _SEPARATORS
     line_end = "\r" if b"\r" in head and b"\n" not in head else "\n"
     if options.columns:
-        separator = max(separators, key=lambda each: len(_cells(lines[0], each)) == len(options.columns or ()))
-        return TextLayout(separator, tuple(options.columns), (), line_end)
+        rows, separator = _rows(lines, separators, len(options.columns))
+        skipped = rows[: opens_with_header(rows, name, role, options)]
+        return TextLayout(separator, tuple(options.columns), tuple(map(_run_together, skipped)), line_end)
     if id_names:
         number, separator = _header(lines, separators, id_names)
         names = _cells(lines[number or 0], separator)
     else:
         number, separator, names = _kernel_header(lines, separators)
     if number is None:
-        example = {
-            "events": "user_id,item_id",
-            "users": "user_id,age",
-            "items": "item_id,genres",
-            "for_users": "user_id",
-            "for_items": "item_id",
-        }
-        wanted = f"names the id column ({', '.join(id_names[:3])})" if id_names else "is id, id, similarity"
-        raise InputError(
-            f'{name} has no header: no line near the top {wanted}. It starts "{lines[0][:60]}". '
-            "Name the id columns with --user-col and --item-col; or, if there is no header, name every column: "
-            f"--set {role}.columns={example.get(role, 'user_id,item_id,rating') if id_names else 'a,b,similarity'}"
-            f" (and --set {role}.separator=... if it is not a comma, semicolon, tab or bar)."
-        )
+        rows, separator = _rows(lines, separators if options.separator else (*separators, "::", " "))
+        raise no_header(rows, None if separator in separators else separator, name, role, id_names)
     if repeated := [each for each in names if each and [n.lower() for n in names].count(each.lower()) > 1]:
         raise InputError(f'the header of {name} names "{repeated[0]}" twice. Rename or remove one.')
     above = (_cells(line, separator)[: len(names) + 1] for line in lines[: number + 1])
-    skipped = tuple(re.sub(r'[\s"]', "", "".join(cells)) for cells in above)
-    return TextLayout(separator, tuple(names), skipped, line_end)
+    return TextLayout(separator, tuple(names), tuple(map(_run_together, above)), line_end)
 
 
-def read_text(
-    spark: SparkSession, paths: list[str], layout: TextLayout, name: str, role: str, options: TableOptions
-) -> DataFrame:
-    """Every column as text. One spare column catches rows that have more cells than the header."""
-    cells = [f"_cell{number}" for number in range(len(layout.names) + 1)]
-    # It stops a file from being split, so it is kept for the small tables that hold prose.
-    multi_line = role in ("users", "items") or "16" in options.encoding
-    reading: dict[str, Any] = {
-        "sep": layout.separator,
-        "encoding": _java_encoding(options.encoding),
-        "escape": '"',
-        "multiLine": multi_line,
-        **({"lineSep": layout.line_end} if multi_line else {}),  # or CRLF and LF could not be mixed
-        "ignoreLeadingWhiteSpace": True,
-        "ignoreTrailingWhiteSpace": True,
-        **options.options,
-    }
-    partitions = re.findall(r"/([^/=]+)=", paths[0].removeprefix(reading.get("basePath", paths[0])))
-    schema = T.StructType([T.StructField(each, T.StringType()) for each in (*cells, *partitions)])
-    frame = load_literally(spark.read.format("csv").options(**reading).schema(schema), paths)
-    line = F.concat_ws(layout.separator, *cells)
-    undecodable = f'{name} is not valid {options.encoding}: see "{{}}". {encoding_remedy(role)}'
-    too_long = f'{name} has a row with more cells than its header: "{{}}". Quote values that hold the separator.'
-    keep = (
-        F.when(F.regexp_replace(F.concat_ws("", *cells), '[\\s"\ufeff]', "").isin("", *layout.skipped), False)
-        .when(line.contains("\ufffd"), refuse(undecodable, line))
-        .when(F.trim(cells[-1]) != "", refuse(too_long, line))
-        .otherwise(True)
-    )
-    named = [F.trim(cell).alias(header) for cell, header in zip(cells, layout.names) if header]
-    return frame.where(keep).select(*named, *map(column, partitions))
+def _run_together(cells: list[str]) -> str:
+    return re.sub(r'[\s"]', "", "".join(cells))
+
+
+def _rows(lines: list[str], separators: Sequence[str], width: int = 0) -> tuple[list[list[str]], str]:
+    """By the separator that gives the first line so many cells, or else by the first that splits it."""
+    widths = {each: len(_cells(lines[0], each)) for each in separators}
+    separator = max(widths, key=lambda each: (widths[each] == width, widths[each] > 1))
+    return [_cells(line, separator) for line in lines], separator
 
 
 def _decode(head: bytes, name: str, role: str, encoding: str) -> list[str]:
     try:
-        text = codecs.getincrementaldecoder(encoding)().decode(head)
+        text = codecs.getincrementaldecoder(encoding)().decode(head, final=len(head) < HEAD_BYTES)
     except LookupError:
         raise InputError(f'{role}.encoding is "{encoding}", which is unknown. {encoding_remedy(role)}') from None
     except UnicodeError:
@@ -116,12 +75,6 @@ def _decode(head: bytes, name: str, role: str, encoding: str) -> list[str]:
     if "\0" in text:
         raise InputError(f"{name} is not {encoding} text. {encoding_remedy(role)}")
     return re.split(r"\r\n|\r|\n", text.lstrip("\ufeff"))
-
-
-def _java_encoding(encoding: str) -> str:
-    name = codecs.lookup(encoding).name
-    spelt_otherwise = {"iso8859-1": "ISO-8859-1", "utf-8-sig": "UTF-8", "ascii": "US-ASCII"}
-    return spelt_otherwise.get(name, name.replace("-le", "le").replace("-be", "be"))
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -138,7 +91,7 @@ def _header(lines: list[str], separators: Sequence[str], id_names: Sequence[str]
         for number, line in enumerate(lines)
         for separator in separators
         for cells in [_cells(line, separator)]
-        if wanted & {squeeze(cell) for cell in cells}
+        if wanted & {spelling for cell in cells for spelling in spellings(cell)}
     ]
     if not candidates:
         return None, ","

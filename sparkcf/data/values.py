@@ -73,5 +73,8 @@ def dates(text: pd.Series, day_first: bool | None) -> Floats:
 
 
 def epoch_seconds(values: Floats) -> Floats:
-    """Past the year 5000 a count of seconds is taken for milliseconds."""
-    return np.where(np.abs(values) > 1e11, values / 1000, values)
+    """Past the year 5000 a count of seconds is taken for milliseconds, and so on to nanoseconds."""
+    for _ in range(3):
+        if (late := np.abs(values) > 1e11).any():
+            values = np.where(late, values / 1000, values)
+    return values

@@ -51,6 +51,10 @@ class Location:
     def __truediv__(self, name: str) -> "Location":
         return Location(self.spark, f"{self._text.rstrip('/')}/{name}", self)
 
+    def beside(self, path: str) -> "Location":
+        """Another path on the same file system, which is quicker to make."""
+        return Location(self.spark, path, self)
+
     @cached_property
     def uri(self) -> str:
         return self._system.makeQualified(self._path).toString()
@@ -129,7 +133,7 @@ class Location:
         return self._class("hadoop.fs.GlobPattern")(self.uri).matches(above)
 
     def data_files(self) -> Iterator["Location"]:
-        """The files that Spark would read here, patterns and subfolders included."""
+        """The files here that are not hidden, patterns and subfolders included."""
         for match in self.matches():
             yield from self._files_under(self._system.getFileStatus(match._path))
 
@@ -138,7 +142,7 @@ class Location:
             yield Location(self.spark, status.getPath().toString(), self)
             return
         for child in self._system.listStatus(status.getPath()):
-            if not child.getPath().getName().startswith(("_", ".")):
+            if not is_hidden(child.getPath().getName()):
                 yield from self._files_under(child)
 
     def head(self, size: int) -> bytes:
@@ -157,9 +161,10 @@ class Location:
                 rows += reader.getRecordCount()
         return rows
 
-    def parquet_columns(self) -> list[str]:
+    def parquet_fields(self) -> dict[str, str]:
+        """Each column's name, and its type as parquet spells it."""
         with self._parquet_reader() as reader:
-            return [field.getName() for field in reader.getFileMetaData().getSchema().getFields()]
+            return {field.getName(): field.toString() for field in reader.getFileMetaData().getSchema().getFields()}
 
     def _parquet_reader(self) -> Any:
         file = self._class("parquet.hadoop.util.HadoopInputFile").fromPath(self._path, self._conf)
@@ -219,12 +224,18 @@ class Location:
             raise explained(error, f"cannot write to {self}", f" Choose another {flag}.") from None
 
 
+def is_hidden(name: str) -> bool:
+    """To Spark. A partition's name may start with an underscore."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("._COPYING_")
+
+
 def load_literally(reader: DataFrameReader, paths: Sequence[str]) -> DataFrame:
     """Spark would take the brackets and braces in a real folder's name for a pattern."""
     if all(map(_PATTERN_SIGNS.isdisjoint, paths)):
         return reader.load(list(paths))
     # One at a time: with patterns turned off, Spark reads every path once for each that looks like one.
-    return reduce(lambda left, right: left.union(right), map(reader.option("__globPaths__", False).load, paths))
+    frames = map(reader.option("__globPaths__", False).load, paths)
+    return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
 
 
 @contextmanager

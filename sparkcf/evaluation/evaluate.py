@@ -20,6 +20,7 @@ from sparkcf.data.inputs import event_rows, rating_rows
 from sparkcf.data.options import Table
 from sparkcf.data.ratings import clean_ratings
 from sparkcf.data.rows import CleanRows
+from sparkcf.data.unrated import rated_only, with_markers
 from sparkcf.engine.shard_tables import ShardTables
 from sparkcf.errors import InputError
 from sparkcf.evaluation.event_metrics import event_figures, event_outcomes
@@ -46,10 +47,12 @@ class Evaluation:
 
 def evaluate(job: Job, test: Table, request: Request) -> Evaluation:
     """Every test row counts, repeats too. The lists are measured at the request's k, and always at 10."""
+    job.require_like_ids(test)
     has_events = job.manifest["data"].get("events") is not None
     if job.scorer.task is EVENTS or (has_events and not job.names.find(test, "rating")):
         return _on_events(job, test, request)
-    frame, schema = rating_rows(test, job.names, "keep")
+    rated = rated_only(with_markers(test, job.manifest["data"].get("unrated")), job.names)
+    frame, schema = rating_rows(rated, job.names, "keep")
     sums, shown = _summed(job, test, frame, partial(clean_ratings, schema=schema), outcomes, request)
     metrics = figures(sums, shown, job.scorer)
     rows = metrics["rows"]

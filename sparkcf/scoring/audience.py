@@ -41,6 +41,7 @@ class _Task:
 
 def wanted_items(job: Job, table: Table, skip_unknown: bool = False) -> Ints:
     frame = table.frame.select(job.names.ids(table, "item").alias("item")).dropna().distinct()
+    job.require_like_ids(table)
     named = collect(frame.limit(MOST_ITEMS + 1))
     texts = np.sort(factorize(named["item"])[1]) if named else np.zeros(0, object)
     unknown = texts[(numbers := job.scorer.catalogue.numbers(texts)) == UNKNOWN]

@@ -10,16 +10,17 @@ import scipy.sparse as sp
 from sparkcf.core.arrays import Sparse
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.data import values
-from sparkcf.data.attributes import AttributeSchema, clean_attributes, guess_kind, sample
+from sparkcf.data.attributes import AttributeSchema, guess_kind, sample
 from sparkcf.data.columns import squeeze
 from sparkcf.data.encoding import Attribute
 from sparkcf.data.inputs import attribute_rows
-from sparkcf.data.limits import MOST_ITEMS, MOST_TOP_K
+from sparkcf.data.limits import MOST_TOP_K
 from sparkcf.data.options import Table
-from sparkcf.engine.spark_runner import collect
+from sparkcf.data.separators import separator_of
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.ranking.request import Caps
 from sparkcf.scoring.job import Job
+from sparkcf.scoring.late_rows import collected_items, with_trained_sets
 
 
 def parse_caps(texts: Sequence[str]) -> dict[str, Any]:
@@ -67,7 +68,7 @@ def _late_values(job: Job, table: Table | None, names: list[str]) -> tuple[pd.Da
         return None, None
     frame, schema = attribute_rows(table, job.names)
     present = [column for name in dict.fromkeys(names) if (column := f"attribute_{name}") in frame.columns]
-    return clean_attributes(collect(frame.select("id", *present).limit(MOST_ITEMS + 1)), schema), schema
+    return collected_items(frame.select("id", *present), with_trained_sets(schema, job.scorer.item_encoding)), schema
 
 
 def _members(job: Job, text: pd.Series, name: str, schema: AttributeSchema | None) -> Sparse:
@@ -77,7 +78,9 @@ def _members(job: Job, text: pd.Series, name: str, schema: AttributeSchema | Non
     if declared in ("set", "category") or not attribute or attribute.kind != "set":
         some = sample(text[text != ""].to_frame()).iloc[:, 0].reset_index(drop=True)
         kind = declared or (attribute.kind if attribute else len(some) and guess_kind(some))
-        attribute = Attribute(name, "set" if kind == "set" else "category")
+        attribute = (
+            Attribute(name, "set", separator=separator_of(some)) if kind == "set" else Attribute(name, "category")
+        )
     parts = attribute.parts(text.reset_index(drop=True))
     items, (codes, distinct) = job.scorer.catalogue.numbers(text.index.to_numpy())[parts.index], pd.factorize(parts)
     known, shape = items != UNKNOWN, (len(job.scorer.catalogue), len(distinct))

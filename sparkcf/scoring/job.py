@@ -1,10 +1,12 @@
 """What every scoring job shares: the model, the rows that arrived since, and the way both reach the executors."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
@@ -14,6 +16,9 @@ from sparkcf.core.settings import build, declared
 from sparkcf.core.users import Items, Users
 from sparkcf.data import decimals
 from sparkcf.data.columns import ColumnNames
+from sparkcf.data.inputs import table_ids
+from sparkcf.data.odd_ids import DOTTED, IdColumn, require_one_spelling
+from sparkcf.data.options import Table
 from sparkcf.data.profile import Schemas
 from sparkcf.engine.runner import Shards, Shared
 from sparkcf.engine.shard_tables import ShardTables
@@ -46,7 +51,8 @@ def column_names(manifest: Manifest, given: ColumnNames) -> ColumnNames:
     """Tables at scoring time may use the given names, or else the training ratings', or else the usual ones."""
     trained = {meaning: column["name"] for meaning, column in manifest["columns"].items()}
     decimal = tuple(side for side in ("user", "item") if decimals.is_decimal(manifest["columns"][side]["type"]))
-    return ColumnNames(**trained | given.named(), binding=False, decimal=decimal)
+    own_ids = tuple(manifest["data"].get("id_columns", {}).items())
+    return ColumnNames(**trained | given.named(), binding=False, decimal=decimal, own_ids=own_ids)
 
 
 class Job:
@@ -54,12 +60,26 @@ class Job:
         self.manifest, self.stored, self.runner = model.manifest, model.users, SparkRunner(model.users.sparkSession)
         self.model, self.late_rows = model, late_rows
         self.names = column_names(self.manifest, given)
+        late_rows = late_rows.with_unrated_as_events(self.names, self.manifest["data"].get("unrated"))
+        self.require_like_ids(late_rows.ratings, late_rows.events, late_rows.users, late_rows.items)
         new_items, self.late, schemas = late_rows.prepare(
             model.scorer, self.names, self.manifest["settings"]["duplicates"]
         )
         self.recommender = model.recommender.with_items(new_items) if new_items else model.recommender
         self.scorer = self.recommender.scorer
         self.on_executors = ExecutorJob(model.shared, new_items, schemas)
+
+    def require_like_ids(self, *tables: Table | None) -> None:
+        """Spelt as the model's own are."""
+        given = [column for table in tables if table for column in table_ids(table, self.names)]
+        if not given:
+            return
+        items, example = pd.Series(self.model.scorer.item_ids), self.manifest["data"]["example_user"]
+        own = [IdColumn("user", self.stored.select(self.stored.columns[0]), bool(re.match(DOTTED, example)))]
+        dotted = self.manifest["columns"]["item"]["type"] == "string" and items[:1000].str.match(DOTTED).any()
+        if dotted or any(each.dotted for each in given):
+            own.append(IdColumn("item", self.stored.sparkSession.createDataFrame(items.to_frame("id")), dotted))
+        require_one_spelling([*own, *given])
 
     def shard(self, frames: Mapping[str, DataFrame]) -> Shards[ShardTables]:
         """These frames, with the stored users and the late rows. The shard count changes no score."""

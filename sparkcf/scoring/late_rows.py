@@ -21,11 +21,13 @@ from sparkcf.data.columns import ColumnNames
 from sparkcf.data.encoding import Encoding
 from sparkcf.data.events import clean_events
 from sparkcf.data.inputs import attribute_rows, event_rows, rating_rows
+from sparkcf.data.join_check import require_best_item_column
 from sparkcf.data.limits import MOST_ITEMS
 from sparkcf.data.options import Table
 from sparkcf.data.profile import Schemas, require_catalogue_fits
 from sparkcf.data.ratings import clean_ratings
 from sparkcf.data.rows import CleanRows
+from sparkcf.data.unrated import set_apart, with_markers
 from sparkcf.engine.shard_tables import factorize
 from sparkcf.engine.spark_runner import collect
 from sparkcf.errors import InputError
@@ -33,6 +35,8 @@ from sparkcf.models.scorer import Scorer
 from sparkcf.store.user_rows import from_rows
 
 log = logging.getLogger(__name__)
+
+_MOST_ITEM_ROWS = 4 * MOST_ITEMS  # an item may have a row for each of its values
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,12 @@ class LateRows:
     items: Table | None = None
     events: Table | None = None
 
+    def with_unrated_as_events(self, names: ColumnNames, as_trained: list[str] | None) -> "LateRows":
+        if not self.ratings:
+            return self
+        ratings, events = set_apart(with_markers(self.ratings, as_trained), self.events, names, names)
+        return replace(self, ratings=ratings, events=events)
+
     def prepare(
         self, scorer: Scorer, names: ColumnNames, duplicates: str | None
     ) -> tuple[Items | None, dict[str, DataFrame], Schemas]:
@@ -50,7 +60,8 @@ class LateRows:
         schemas: dict[str, Any] = {}
         if self.items:
             frame, item_schema = _attribute_rows(self.items, names, scorer.item_encoding, scorer.tag_encoding)
-            described = clean_attributes(collect(frame.limit(MOST_ITEMS + 1)), item_schema)
+            described = collected_items(frame, item_schema)
+            _require_best_id_column(self.items, names, described, scorer.catalogue)
         if self.ratings:
             if scorer.task is EVENTS:
                 raise InputError(f"this model learnt from events alone, so give {self.ratings.name} as --events.")
@@ -68,6 +79,23 @@ class LateRows:
         if self.users:
             frames["users"], schemas["users"] = _attribute_rows(self.users, names, scorer.user_encoding)
         return new_items(scorer, described, np.concatenate(ids)), frames, Schemas(**schemas)
+
+
+def collected_items(frame: DataFrame, schema: AttributeSchema) -> pd.DataFrame:
+    rows = collect(frame.limit(_MOST_ITEM_ROWS + 1))
+    if rows and rows.num_rows > _MOST_ITEM_ROWS:
+        raise InputError(
+            f"{schema.table} has over {_MOST_ITEM_ROWS:,} rows, the limit when scoring. Give new items only."
+        )
+    return clean_attributes(rows, schema)
+
+
+def _require_best_id_column(table: Table, names: ColumnNames, described: pd.DataFrame, catalogue: Vocabulary) -> None:
+    """Only a table that is about as long as the catalogue, and mostly unknown, can fail it."""
+    if len(described) >= len(catalogue) / 2 > catalogue.count_known(described.index.to_numpy()) / 1.5:
+        frame, schema = attribute_rows(table, names)
+        ids = frame.select("id", *(name for name in frame.columns if name != "id" and name.endswith("id")))
+        require_best_item_column(collected_items(ids.dropDuplicates(["id"]), schema), schema, catalogue)
 
 
 def new_items(scorer: Scorer, described: pd.DataFrame, rated: Strings) -> Items | None:
@@ -146,4 +174,10 @@ def _attribute_rows(
             f"{table.name} lacks columns that the model was trained with, which count as blank: {', '.join(missing)}."
         )
     read = {attribute.name for each in (encoding, *others) for attribute in each.attributes} & schema.shown.keys()
-    return frame.select("id", *(f"attribute_{name}" for name in sorted(read))), schema
+    return frame.select("id", *(f"attribute_{name}" for name in sorted(read))), with_trained_sets(schema, encoding)
+
+
+def with_trained_sets(schema: AttributeSchema, encoding: Encoding) -> AttributeSchema:
+    """A column that was a set in training may have a row for each value, without being declared again."""
+    sets = {attribute.name: "set" for attribute in encoding.attributes if attribute.kind == "set"}
+    return replace(schema, overrides={**sets, **schema.overrides})

@@ -25,6 +25,7 @@ def predict(job: Job, pairs: Table, probabilities: bool, summary: SummaryAccumul
     if probabilities and not job.scorer.has_distribution():
         raise InputError(f"--probabilities needs an RBM, and this model is {job.manifest['model']}. Leave it out.")
     user, item = (F.coalesce(job.names.ids(pairs, meaning).cast("string"), F.lit("")) for meaning in ("user", "item"))
+    job.require_like_ids(pairs)
     added = ["prediction", "basis", *(["probabilities"] if probabilities else [])]
     if taken := [name for name in pairs.frame.columns if name.lower() in added]:
         raise InputError(f'{pairs.name} already has a column "{taken[0]}", which the output needs. Rename it.')

@@ -37,6 +37,7 @@ def read_rules(
     caps: Mapping[str, int] | None = None,
 ) -> ListRules:
     rules, catalogue = ListRules(caps=read_caps(job, caps or {})), job.scorer.item_ids
+    job.require_like_ids(for_users, allow, deny)
     if for_users:
         frame = for_users.frame.select(job.names.ids(for_users, "user").alias("user")).dropna()
         if frame.isEmpty():

@@ -76,7 +76,7 @@ def read_json(file: Location) -> Any:
 
 def parquet_columns(file: Location) -> set[str] | None:
     try:
-        return set(file.parquet_columns())
+        return set(file.parquet_fields())
     except JAVA_ERRORS as error:
         if is_outage(error):
             raise

@@ -1,10 +1,17 @@
 """One small data set in every form that people keep it in. What is read must be the same, so nothing is trained."""
 
+import csv
 import gzip
+import io
+import re
+import shlex
 
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from sparkcf.cli.config import apply_assignments
 from sparkcf.data.attributes import clean_attributes, fit_encoding
 from sparkcf.data.columns import ColumnNames, select_kernel
 from sparkcf.data.inputs import attribute_rows, rating_rows
@@ -27,7 +34,7 @@ def ratings_in(spark, source, **options):
         table = read_table(spark, str(source), "ratings", TableOptions(**options), ColumnNames())
         frame, rules = rating_rows(table, ColumnNames(), None)
         found = clean_ratings(collect(frame), rules)
-    assert not found.dropped
+    assert not found.dropped and not found.time_fault
     pairs = found.interactions
     return list(zip(found.user_ids[pairs.rows], found.item_ids[pairs.items], pairs.ratings))
 
@@ -73,19 +80,145 @@ def test_partitioning_by_an_id_keeps_its_leading_zeros(form, spark, tmp_path):
     assert ratings_in(spark, tmp_path / "by_user") == ROWS[:2]
 
 
-@pytest.mark.parametrize(
-    ("content", "cause", "remedy"),
-    [
-        (CSV.encode("latin-1"), "ratings.encoding", {"encoding": "ISO-8859-1"}),
-        (CSV.encode("utf-16"), "ratings.encoding", {"encoding": "UTF-16"}),
-        (CSV.split("\n", 1)[1].encode(), "ratings.columns", {"columns": list(CLEAN)}),
-    ],
+def advised(error, role="ratings", which=slice(1)):
+    """The options that a message offers, by way of the shell and of --set."""
+    offered, tables = re.findall(r"--set ('[^']*'|\S*[^\s.)])", str(error.value))[which], {}
+    apply_assignments([shlex.split(each)[0] for each in offered], tables)
+    return vars(TableOptions.build(role, tables[role]))
+
+
+NOTED = CLEAN.assign(note=["fine", 'a "b", c', "x", "y"])
+ADVICE = {
+    "Latin-1": (CSV.encode("latin-1"), "not UTF-8", slice(1)),
+    "no header": (CSV.split("\n", 1)[1], "no header", slice(1)),
+    "no header and spaces": (CSV.split("\n", 1)[1].replace(",", " "), "no header", slice(2)),
+    "double colons": (CSV.replace(",", "::"), "separated by", slice(1)),
+    "prose like a row": (NOTED.assign(note="Sizes:\nsmall,9,4,ok").to_csv(index=False), "line break", slice(1)),
+    "stray quote": (
+        NOTED.assign(note='"a').to_csv(index=False, sep="\t", quoting=3, quotechar="'"),
+        "quote",
+        slice(1, 2),
+    ),
+    "backslashes": (NOTED.to_csv(index=False, doublequote=False, escapechar="\\"), "backslash", slice(1)),
+    "no last cell": (CSV.replace("rating\n", "rating,time\n"), "fewer cells", slice(1)),
+    "JSON array": (CLEAN.to_json(orient="records", indent=1), "not JSON Lines", slice(1)),
+    "JSON in Latin-1": (
+        CLEAN.to_json(orient="records", lines=True, force_ascii=False).encode("latin-1"),
+        "not valid",
+        slice(1),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", ADVICE)
+def test_a_message_names_the_option_that_makes_the_file_readable(case, spark, tmp_path):
+    content, cause, which = ADVICE[case]
+    (tmp_path / "r").write_bytes(content if isinstance(content, bytes) else content.encode())
+    with pytest.raises(InputError, match=cause) as error:
+        ratings_in(spark, tmp_path / "r")
+    assert ratings_in(spark, tmp_path / "r", **advised(error, which=which)) == ROWS
+
+
+def test_utf16_is_read_once_it_is_named(spark, tmp_path):
+    (tmp_path / "r").write_bytes(CSV.encode("utf-16"))
+    with pytest.raises(InputError, match="UTF-16"):
+        ratings_in(spark, tmp_path / "r")
+    assert ratings_in(spark, tmp_path / "r", encoding="UTF-16") == ROWS
+
+
+def test_json_lines_are_never_read_as_one_object(spark, tmp_path):
+    (tmp_path / "r").write_text(FORMS["JSON Lines"])
+    with pytest.raises(InputError, match="would read one"):
+        ratings_in(spark, tmp_path / "r", options={"multiLine": True})
+
+
+def test_a_valid_replacement_character_is_text_like_any_other(spark, tmp_path):
+    (tmp_path / "r").write_text(CSV + "\n" * 70_000 + "\ufffd,a,1\n")
+    assert ratings_in(spark, tmp_path / "r") == [*ROWS, ("\ufffd", "a", 1)]
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_a_folder_gives_the_files_that_spark_would_read(form, spark, tmp_path, caplog):
+    def write(name, rows=CLEAN.assign(user_id="old")):  # noqa: B008
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        getattr(rows, f"to_{form}")(tmp_path / name, index=False)
+
+    for name in ("log/archive/old", "glob/_temporary/part", "mixed/archive/old", "beside/old"):
+        write(name)
+    for name in ("log/new", "glob/new", "dated/_dt=1/new", "nested/2026/12/new", "mixed/dt=1/new", "beside/dt=1/new"):
+        write(name, CLEAN)
+    (tmp_path / "glob/._SUCCESS.crc").write_bytes(b"crc\0\0\2\0")
+    for source in ("glob/*", "dated"):
+        assert ratings_in(spark, tmp_path / source) == ROWS and not caplog.text
+    for source, said in {"log": "archive/old", "beside": "such as old", "nested": "subfolders only"}.items():
+        assert ratings_in(spark, tmp_path / source) == ROWS and said in caplog.text
+    with pytest.raises(InputError, match="mixes partitions") as error:
+        ratings_in(spark, tmp_path / "mixed")
+    for source in ("mixed", "log"):
+        assert {user for user, _, _ in ratings_in(spark, tmp_path / source, **advised(error))} > {"old", "007"}
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "nanoseconds"])
+def test_a_column_that_only_newer_files_have_is_read(form, spark, tmp_path):
+    old = pd.DataFrame({"user_id": [1], "item_id": [2], "rating": [1]})
+    when = pd.to_datetime(["2026-01-02", "2026-01-01"])
+    new = pd.DataFrame({"user_id": 1, "item_id": 2, "rating": [5, 2], "timestamp": when})
+    if form == "nanoseconds":  # and ids as pandas leaves them after a gap
+        new = new.astype({"timestamp": "datetime64[ns]", "user_id": float})
+    else:
+        new = new.astype({"timestamp": "datetime64[us]"})
+    for day, rows in enumerate((old, new)):
+        (folder := tmp_path / f"day={day}").mkdir()
+        (rows.to_csv if form == "csv" else rows.to_parquet)(folder / "part", index=False)
+    assert ratings_in(spark, tmp_path) == [("1", "2", 5)]
+
+
+def test_pandas_times_are_read_as_times(spark, tmp_path):
+    CLEAN.assign(time=pd.Timestamp("2026-01-02 03:04:05.000006789", tz="UTC")).to_parquet(tmp_path / "r")
+    for _ in range(2):  # the first reading changes the session
+        table = read_table(spark, str(tmp_path / "r"), "ratings", TableOptions(), ColumnNames())
+        assert rating_rows(table, ColumnNames(), None)[0].head()["time"] == pytest.approx(1767323045.000006, abs=1e-6)
+
+
+def test_files_of_one_folder_must_agree_on_their_ids(spark, tmp_path):
+    (tmp_path / "1.csv").write_text(CSV)
+    (tmp_path / "2.csv").write_text(CSV.replace("user_id", "client"))
+    with pytest.raises(InputError, match=r'2\.csv lacks the column "user_id"'):
+        ratings_in(spark, tmp_path)
+
+
+PIECES = ["ok", " ", ",", ";", "\t", "|", '"', "\\", "\n", "\r\n", "\n8,c,2,x", "\n8\tc\t2\tx"]
+
+
+@given(
+    notes=st.lists(st.lists(st.sampled_from(PIECES), max_size=4).map("".join), min_size=4, max_size=4),
+    order=st.permutations(["user_id", "item_id", "rating", "note"]),
+    users=st.sampled_from(
+        [[1, 2, 3, 4], ["u1", "u2", "u3", "u4"], ["007", "7", "Josè", "José"], ['a"b', "c,d", "e;f", "g"]]
+    ),
+    dialect=st.fixed_dictionaries(
+        {
+            "delimiter": st.sampled_from(",;\t|"),
+            "lineterminator": st.sampled_from(["\n", "\r\n"]),
+            "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
+        }
+    ),
+    backslashes=st.booleans(),
+    multi_line=st.booleans(),
 )
-def test_a_message_names_the_option_that_makes_the_file_readable(content, cause, remedy, spark, tmp_path):
-    (tmp_path / "r.csv").write_bytes(content)
-    with pytest.raises(InputError, match=cause):
-        ratings_in(spark, tmp_path / "r.csv")
-    assert ratings_in(spark, tmp_path / "r.csv", **remedy) == ROWS
+def test_a_table_is_read_as_written_or_refused(
+    notes, order, users, dialect, backslashes, multi_line, spark, tmp_path_factory
+):
+    table, written = CLEAN.assign(user_id=users, note=notes)[order], io.StringIO()
+    escaping = {"doublequote": False, "escapechar": "\\", "quoting": csv.QUOTE_ALL} if backslashes else {}
+    csv.writer(written, **dialect | escaping).writerows([order, *table.itertuples(index=False)])
+    (path := tmp_path_factory.mktemp("table") / "r").write_bytes(written.getvalue().encode())
+    try:
+        found = ratings_in(spark, path, options={"multiLine": multi_line})
+    except InputError:
+        assert backslashes or (not multi_line and "\n" in "".join(notes))
+    else:
+        assert found == sorted(zip(map(str, users), table["item_id"], table["rating"]))
 
 
 @pytest.mark.parametrize(
@@ -146,6 +279,38 @@ def test_attributes_encode_alike_from_typed_columns_and_from_text(spark, tmp_pat
 
     assert encoded("typed")[0] == ["flag", "category", "date", "set", "number"]
     assert encoded("text") == encoded("typed")
+
+
+def items_in(spark, path, **options):
+    with step(spark, "read"):
+        table = read_table(spark, str(path), "items", TableOptions(**options), ColumnNames())
+        frame, rules = attribute_rows(table, ColumnNames())
+        return clean_attributes(collect(frame), rules).sort_index()
+
+
+@pytest.mark.parametrize("later", ['12" vinyl', 'vinyl 12"', '"Other'])
+def test_a_stray_quote_never_swallows_rows(later, spark, tmp_path):
+    (tmp_path / "i").write_text(f'id\ttitle\tgenre\n1\t"Boats\ta\n2\tCars\tb\n3\t{later}\ta\n4\tEnd\tb\n')
+    with pytest.raises(InputError, match="stray quote") as error:
+        items_in(spark, tmp_path / "i")
+    assert list(items_in(spark, tmp_path / "i", **advised(error, "items"))["genre"]) == ["a", "b", "a", "b"]
+
+
+def test_a_value_that_looks_like_rows_can_be_declared_one(spark, tmp_path):
+    (tmp_path / "i").write_text('id,parts\n1,"box\n2,lid"\n3,cup\n')
+    with pytest.raises(InputError, match="really one value") as error:
+        items_in(spark, tmp_path / "i")
+    assert list(items_in(spark, tmp_path / "i", **advised(error, "items", slice(1, 2))).index) == ["1", "3"]
+
+
+def test_named_columns_never_make_a_row_of_the_header(spark, tmp_path):
+    (tmp_path / "i").write_text("sku,shade\n1,red\n2\n3,blue\n4,red\n")
+    assert list(items_in(spark, tmp_path / "i", columns=["id", "shade"]).index) == list("1234")
+    with pytest.raises(InputError, match="looks like a header") as error:
+        items_in(spark, tmp_path / "i", columns=["id", "colour"])
+    assert list(
+        items_in(spark, tmp_path / "i", **advised(error, "items") | {"columns": ["id", "colour"]}).index
+    ) == list("1234")
 
 
 def kernel_in(spark, path, content):

@@ -1,0 +1,85 @@
+"""What to say of a text file whose first line is not the header, or not the data, that was expected."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from sparkcf.data.columns import squeeze
+from sparkcf.data.matrices import refuse_matrix
+from sparkcf.data.options import TableOptions
+from sparkcf.errors import InputError
+
+Rows = list[list[str]]
+
+_USUAL_COLUMNS = {
+    "ratings": ("user_id", "item_id", "rating", "timestamp"),
+    "test": ("user_id", "item_id", "rating", "timestamp"),
+    "events": ("user_id", "item_id", "timestamp"),
+    "users": ("user_id",),
+    "for_users": ("user_id",),
+    "items": ("item_id",),
+    "for_items": ("item_id",),
+}
+
+
+def no_header(rows: Rows, unusual_separator: str | None, name: str, role: str, id_names: Sequence[str]) -> InputError:
+    """No line names an id column. Only a first line that holds no number can be a header all the same."""
+    first, start = rows[0], " ".join(rows[0])[:60]
+    separator = f"--set {shlex.quote(f'{role}.separator={unusual_separator}')}" if unusual_separator else ""
+    if separator and set(map(squeeze, first)) & set(map(squeeze, id_names)) and len(rows[-1]) == len(first):
+        return InputError(f"the cells of {name} are separated by {unusual_separator!r}. Say so: {separator}")
+    if role in ("ratings", "events", "test"):
+        refuse_matrix(name, rows[1:])
+    if not id_names:
+        usual: Sequence[str] = ("a", "b", "similarity")
+    else:
+        usual = _USUAL_COLUMNS.get(role, ("user_id", "item_id")[len(first) == 1 :])
+    example = [*usual, *(f"column{place + 1}" for place in range(len(usual), len(first)))][: len(first)]
+    if len(example) < (3 if role == "ratings" or not id_names else 1):
+        return InputError(
+            f'{name} has no header, and too few cells in its first line, "{start}". If another sign separates them, '
+            f"name it with {role}.separator; and if there is no header, name the columns with {role}.columns."
+        )
+    columns = f"name every column, in the file's order: --set {role}.columns={','.join(example)} {separator}".strip()
+    if not id_names or any(map(_is_number, first)):
+        return InputError(f'{name} has no header: it starts "{start}". Add one, or {columns}')
+    if role in ("users", "items"):
+        ids = f"--set {shlex.quote(f'{role}.id={first[0]}')}"
+    else:
+        flags = [f"--{each.removesuffix('_id')}-col" for each in usual[:2]]
+        ids = " ".join(f"{flag} {shlex.quote(cell)}" for flag, cell in zip(flags, first))
+    otherwise = "" if _unlike_the_rest(rows) else f" If that line is no header, {columns}"
+    return InputError(
+        f'no column of {name} has a usual name for an id ({", ".join(id_names[:3])}): it starts "{start}". '
+        f"Say which holds the ids, as in {f'{ids} {separator}'.strip()}.{otherwise}"
+    )
+
+
+def opens_with_header(rows: Rows, name: str, role: str, options: TableOptions) -> bool:
+    """Of a file whose columns were named in the options. Refuses names that do not fit it."""
+    columns, first = options.columns or [], rows[0]
+    if any(first[len(columns) :]) or (len(first) == 1 < len(columns) and len(rows[-1]) == 1):
+        remedy = f"Name all {len(first)}, in the file's order" if len(first) > 1 else f"Set {role}.separator"
+        raise InputError(
+            f"the rows of {name} have {len(first)} cells, but {role}.columns names {len(columns)}. {remedy}."
+        )
+    if options.of_spark("header") is not None:
+        return False  # Spark sees to it
+    if any(squeeze(cell) == squeeze(column) != "" for cell, column in zip(first, columns)):
+        return True
+    if _unlike_the_rest(rows) and not any(map(_is_number, first)):
+        raise InputError(
+            f'the first line of {name}, "{" ".join(first)[:60]}", looks like a header, which {role}.columns would make '
+            f"a row. To skip it, add --set {role}.options.header=true (or false, if it is a row)."
+        )
+    return False
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?\d[\d.,]*", cell))
+
+
+def _unlike_the_rest(rows: Rows) -> bool:
+    """Every other line has a digit in a column where the first has none."""
+    has_digit = [{place for place, cell in enumerate(row) if re.search(r"\d", cell)} for row in rows]
+    return len(rows) > 3 and bool(set.intersection(*has_digit[1:]) - has_digit[0])
