@@ -59,7 +59,9 @@ class Attribute:
         """(rows, units) from tidied text with a plain index. A value never seen in training counts as missing."""
         if self.kind in ("category", "set", "text"):
             parts = self.parts(text)
-            places = pd.Index(self.choices).get_indexer(parts)
+            # Format 1 kept no-break spaces in its choices.
+            known = {choice.replace(values.NO_BREAK_SPACE, " "): place for place, choice in enumerate(self.choices)}
+            places = np.array([*known.values(), -1])[pd.Index(list(known)).get_indexer(parts)]
             rows, units = parts.index.to_numpy()[places >= 0], places[places >= 0] + 1
             return self._matrix(len(text), np.unique(rows), rows, units)
         if self.kind == "flag":

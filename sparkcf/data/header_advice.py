@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from sparkcf.data.columns import squeeze
+from sparkcf.data.columns import USUAL_NAMES, squeeze
 from sparkcf.data.matrices import refuse_matrix
 from sparkcf.data.options import TableOptions
 from sparkcf.errors import InputError
@@ -45,6 +45,10 @@ def no_header(rows: Rows, unusual_separator: str | None, name: str, role: str, i
         return InputError(f'{name} has no header: it starts "{start}". Add one, or {columns}')
     if role in ("users", "items"):
         ids = f"--set {shlex.quote(f'{role}.id={first[0]}')}"
+    elif role in ("allow", "deny"):
+        if squeeze(first[-1]) in USUAL_NAMES["user"]:
+            return InputError(f'{name} has no item column: it starts "{start}". A rule needs item_id.')
+        ids = f"--item-col {shlex.quote(first[-1])}"
     else:
         flags = [f"--{each.removesuffix('_id')}-col" for each in usual[:2]]
         ids = " ".join(f"{flag} {shlex.quote(cell)}" for flag, cell in zip(flags, first))

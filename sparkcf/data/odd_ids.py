@@ -16,7 +16,7 @@ from sparkcf.errors import InputError
 log = logging.getLogger(__name__)
 
 DOTTED = r"^-?\d+\.0+$"
-_NO_ID = ("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N")
+_NO_ID = ("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N", "Total", "TOTAL", "Grand Total")
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def _open(
         return read_parquet(spark, listing, options), "parquet"
     if start.startswith(b"PK\x03\x04"):
         raise InputError(f"{source} is a workbook or a zip archive. Save it as CSV or parquet.")
-    if start.startswith((b"{", b"[")):
+    if start.startswith((b"{", b"[")) or re.match(rb'[^,\n]*\n\{"', start):  # also under a title
         return read_json(location, listing, start, role, options), "JSON Lines"
     return _read_delimited(
         location, listing, chain([first] if first else [], heads), _text_table(source, role, options, names)

@@ -72,7 +72,7 @@ def _decode(head: bytes, name: str, role: str, encoding: str) -> list[str]:
         raise InputError(f'{role}.encoding is "{encoding}", which is unknown. {encoding_remedy(role)}') from None
     except UnicodeError:
         text = "\0"
-    if "\0" in text:
+    if text.count("\0") > len(text) / 10:  # as in UTF-16
         raise InputError(f"{name} is not {encoding} text. {encoding_remedy(role)}")
     return re.split(r"\r\n|\r|\n", text.lstrip("\ufeff"))
 

@@ -8,8 +8,11 @@ import pandas as pd
 from sparkcf.core.arrays import Floats
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "nat", "\\n", "?", "-")
+NO_BREAK_SPACE = "\u00a0"
 FLAGS = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "n": 0.0, "f": 0.0, "0": 0.0}
 
+# Digits and signs, as East Asian keyboards type them.
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}
 _THOUSANDS = re.compile(r"^[-+]?[1-9]\d{0,2}([,.'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?$")
 _DAY_AND_MONTH = re.compile(r"^(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})\b(.*)$")
 _LOOKS_LIKE_A_DATE = (
@@ -24,7 +27,7 @@ class AmbiguousDates(ValueError):
 
 def tidy(text: pd.Series) -> pd.Series:
     """Lower case and trimmed, with every spelling of a missing value as the empty text."""
-    text = text.fillna("").astype(str).str.strip().str.lower()
+    text = text.fillna("").astype(str).str.strip().str.lower().str.replace(NO_BREAK_SPACE, " ", regex=False)
     return text.mask(text.isin(MISSING), "")
 
 
@@ -33,7 +36,8 @@ def numbers(text: pd.Series) -> Floats:
     text = text.str.replace("\u2212", "-", regex=False)
     parsed = _plain_numbers(text)
     if (failed := np.isnan(parsed)).any():
-        ungrouped = text[failed].str.replace(_THOUSANDS, lambda match: match[0].replace(match[1], ""), regex=True)
+        narrow = text[failed].str.translate(_FULL_WIDTH)
+        ungrouped = narrow.str.replace(_THOUSANDS, lambda match: match[0].replace(match[1], ""), regex=True)
         parsed[failed] = _plain_numbers(ungrouped)
     return parsed
 
