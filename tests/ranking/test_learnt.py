@@ -108,7 +108,8 @@ def test_a_floor_is_served_if_the_mix_does_not_beat_it(monkeypatch):
 
 def test_this_mornings_events_change_the_list_and_count_once():
     model = learnt()
-    before = local_lists(model, users=model.users[np.flatnonzero(model.users.ids == "0")])
+    user = model.users[np.flatnonzero(model.users.ids == "0")]
+    before = local_lists(model, users=user)
     clicked = before["item_id"][:3].tolist()
     after = local_lists(model, users=with_events(model, user=["0"] * 3, item=clicked))
     assert not set(clicked) & set(after["item_id"]) and after["item_id"][:7].tolist() != before["item_id"][3:].tolist()
@@ -117,7 +118,10 @@ def test_this_mornings_events_change_the_list_and_count_once():
         .astype({"user_id": str})
         .set_axis(["user", "item", "time", "kind", "amount"], axis=1)
     )
-    assert local_lists(model, users=with_events(model, **stored.to_dict("list"))).equals(before)
+    again = with_events(model, **stored.to_dict("list"))
+    np.testing.assert_equal(again.history.arrays, user.history.arrays)
+    # BLAS rounds one user's state differently from a shard's.
+    pd.testing.assert_frame_equal(local_lists(model, users=again), before, rtol=1e-6, atol=0)
 
 
 def test_a_new_item_is_listed_for_its_attributes():
