@@ -1,5 +1,6 @@
 """Running one command, and turning however it ends into a message and an exit status."""
 
+import io
 import logging
 import sys
 import traceback
@@ -55,6 +56,8 @@ def _ending(error: Exception | KeyboardInterrupt, call: Call) -> tuple[int, str]
 
 @contextmanager
 def _logging_to_console() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a scheduler's locale may be ASCII, and names in the data are not
+        sys.stdout.reconfigure(errors="backslashreplace")
     log, news, warnings = (
         logging.getLogger("sparkcf"),
         logging.StreamHandler(sys.stdout),

@@ -1,5 +1,7 @@
+import io
 import json
 import threading
+from contextlib import redirect_stdout
 
 import pytest
 
@@ -52,3 +54,10 @@ def test_main_in_a_second_thread_leaves_its_hosts_session_running(served, spark)
     thread.start()
     thread.join()
     assert statuses == [0] and spark.range(3).count() == 3
+
+
+def test_a_log_in_ascii_shows_other_letters_as_escapes(spark, tmp_path):
+    (tmp_path / "log.csv").write_text("user,item,event\n1,1,aperçu\n1,2,achat\n2,1,achat\n", encoding="utf-8")
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "ascii")) as out:
+        main(["train", "popularity", "--events", str(tmp_path / "log.csv"), "--dry-run"])
+    assert rb"aper\xe7u 1" in out.buffer.getvalue()

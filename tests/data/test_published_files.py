@@ -96,6 +96,11 @@ def test_a_message_offers_no_setting_that_cannot_help(folder, flags, cause, dry)
     assert result.status == 2 and re.search(cause, result.err) and "--" not in result.err
 
 
+def test_a_matrix_with_no_header_or_ids_is_called_a_matrix(cli, tmp_path):
+    (tmp_path / "grid.csv").write_text("1,,3,,5,,2,,4,\n,3,,5,,2,,4,,1\n" * 3)
+    assert "is a matrix" in cli.refused("train", "bias", "--dry-run", "--ratings", tmp_path / "grid.csv")
+
+
 def test_a_users_table_on_the_wrong_column_is_refused(cli, tmp_path):
     pd.DataFrame({"user_id": range(11, 23), "account": range(1, 13), "age": [20, 30] * 6}).to_csv(
         tmp_path / "users.csv", index=False

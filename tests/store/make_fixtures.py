@@ -49,6 +49,8 @@ LOG_FAMILIES = {
     "both-bias": ["bias"],
     "events-long-tail": ["spectral", "--set", "rank=3", "--set", "min_evidence=15", "--set", "validation=0"],
     "both-long-tail": ["lcrbm", "--set", "hidden=4", "--set", "min_evidence=25"],
+    "events-buy-again": ["buy-again", "--set", "repeats=true"],
+    "events-text": ["spectral", "--set", "rank=3", "--set", "items.attributes.title=text"],
 }
 
 
@@ -97,10 +99,14 @@ def write_log_models(target, work, families=LOG_FAMILIES):
     log = write_log(work, users=160, items=131, per_user=25)
     for name in ("events", "items"):  # item 100 arrives after training
         pd.read_parquet(log / name).query("item_id != 100").to_parquet(log / name, index=False)
+    items = pd.read_parquet(log / "items")
+    genres = items["genres"].str.split("|")
+    items.assign(genres=genres.str.join(", "), title="a tale of " + genres.str.join(" and ")).to_parquet(log / "titled")
     late = pd.read_csv(target / "new-ratings.csv").iloc[:, :2].assign(event="purchase")
     late.to_csv(target / "new-events.csv", index=False)
     for family, flags in families.items():
         beside = ["--ratings", target / "shop/ratings"] if family.startswith("both") else []
+        beside += ["--items", log / "titled"] if family == "events-text" else []
         run("train", *flags, *log_flags(log), *beside, "--set", "exposure_rank=4", "--output", target / family)
         late_flags = ["--events", target / "new-events.csv", *late_rows(target)[2:]]
         run("recommend", "--model", target / family, *late_flags, "--top-k", 2, "--output", work / family)

@@ -127,3 +127,12 @@ def test_the_commands_give_format_1s_recorded_scores(family, cli, tmp_path):
         assert manifests(model)[1]["warm_start"]
         cli("rollback", "--model", model)
         assert sparkcf.load(model).manifest["format_version"] == 1
+
+
+def test_a_stored_items_table_still_gives_caps(cli, tmp_path):
+    place, _ = stored(FORMATS[1], "events-text")
+    cli("recommend", "--model", place.parents[1], "--top-k", 3, "--cap", "genres=1", "--output", tmp_path / "out")
+    genres = pd.read_parquet(place / "items.parquet")["genres"].str.split(", ").rename(int)
+    lists = read(tmp_path / "out")
+    listed = lists.assign(genre=lists["item_id"].map(genres)).explode("genre")
+    assert len(lists) == 3 * 160 and not listed.duplicated(["user_id", "genre"]).any()
