@@ -164,7 +164,6 @@ class Checks:
                 f"{name}: report {results[name]['ndcg_at_10']:.4f}, "
                 f"Python {table['ndcg_at_10'][name]:.4f}, parquet {ours:.4f}"
             )
-        Path("report.html").write_bytes((folder / "report.html").read_bytes())
         return "; ".join(findings)
 
 

@@ -18,6 +18,7 @@ def main(data: Path, other: Path, repeats: int, memory: str) -> None:
         for _ in range(repeats):
             for checkout, runs in seconds.items():
                 os.environ["PYTHONPATH"] = str(checkout)  # ahead of an installed sparkcf
+                os.chdir(checkout)  # Spark's workers import from here first
                 job = str(checkout / "jobs" / "train.py")
                 runs.append(submit(job, "bias", "--ratings", ratings, "--dry-run", memory=memory).seconds)
     for checkout, runs in seconds.items():

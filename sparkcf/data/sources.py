@@ -15,7 +15,7 @@ from sparkcf.data.columns import USUAL_NAMES, ColumnNames, column, spellings, sq
 from sparkcf.data.listing import Listing, list_files
 from sparkcf.data.options import Table, TableOptions
 from sparkcf.data.table_formats import refuse_table_format
-from sparkcf.data.text_rows import TextTable, read_text
+from sparkcf.data.text_rows import TextTable, is_regular, read_text
 from sparkcf.data.typed_files import read_json, read_parquet
 from sparkcf.data.undecodable import java_name, require_utf8
 from sparkcf.engine.failures import JAVA_ERRORS, explained
@@ -103,22 +103,24 @@ def _read_delimited(
     source: Location, listing: Listing, heads: Iterable[tuple[str, bytes]], table: TextTable
 ) -> tuple[DataFrame, str]:
     """Each file has its own header, so the files of one folder may order their columns differently, or gain some."""
-    spark, role, groups, unread = source.spark, table.role, defaultdict(list), []
+    spark, role, groups, large = source.spark, table.role, defaultdict(list), set()
     for file, head in heads:
         name = table.name if file == source.uri else file
         if layout := text.find_layout(head, name, role, table.options, table.id_names):
             groups[layout, listing.files[file]].append(file)
-            unread += [file] * (len(head) == text.HEAD_BYTES)
+            if len(head) == text.HEAD_BYTES:
+                large.add(file)
     if not groups:
         if role == "deny":
             return spark.createDataFrame([], "item string"), "empty"
         raise InputError(f"{source} is empty. Check the job that writes it.")
-    if unread and java_name(table.options.encoding, role) == "UTF-8":
-        require_utf8(spark, unread, table.name, role)
-    frames = {
-        files[0]: read_text(spark, files, partitions, layout, table, listing.base)
-        for (layout, partitions), files in groups.items()
-    }
+    frames = {}
+    for (layout, partitions), files in groups.items():
+        unread = [file for file in files if file in large]
+        regular = bool(unread) and is_regular(spark, files, layout, table)
+        if unread and not regular and java_name(table.options.encoding, role) == "UTF-8":
+            require_utf8(spark, unread, table.name, role)
+        frames[files[0]] = read_text(spark, files, partitions, layout, table, listing.base, regular)
     separators = " and ".join(sorted({repr(layout.separator) for layout, _ in groups}))
     return _united(frames, table), f"text separated by {separators}"
 

@@ -16,6 +16,7 @@ from sparkcf.data.undecodable import java_name, refusing_replacements
 from sparkcf.engine.files import load_literally
 
 _RAW = "_line"
+_OPENS_WITH_A_LINE_BREAK = r'\A[\s,;|]*+"(?:""|\s)*+\z'  # blank, but for the quote that opens a value
 _ATTRIBUTE_ROLES = ("users", "items")
 Fault = tuple[Column, str]  # when a row has it, and the message, in which {} stands for the row
 
@@ -34,11 +35,31 @@ class TextTable:
         return self.options.is_on("multiLine", self.role in _ATTRIBUTE_ROLES or "16" in self.options.encoding)
 
 
+def is_regular(spark: SparkSession, paths: list[str], layout: TextLayout, table: TextTable) -> bool:
+    """Whether every line is valid UTF-8 and a full row, with any quotes around whole cells. Then no row has a fault."""
+    if table.multi_line or table.options.options or java_name(table.options.encoding, table.role) != "UTF-8":
+        return False
+    sign = re.escape(layout.separator)
+    cell = rf'(?:"(?:[^"\\\uFFFD]++|""|\\(?!"))*+"|[^"{sign}\uFFFD]*+)'
+    row = rf"\A(?:{cell}(?:{sign}{cell}){{{len(layout.names) - 1}}}+)?\z"
+    return not load_literally(spark.read.format("text"), paths).where(~F.col("value").rlike(row)).count()
+
+
 def read_text(
-    spark: SparkSession, paths: list[str], partitions: Sequence[str], layout: TextLayout, table: TextTable, base: str
+    spark: SparkSession,
+    paths: list[str],
+    partitions: Sequence[str],
+    layout: TextLayout,
+    table: TextTable,
+    base: str,
+    regular: bool,
 ) -> DataFrame:
-    """Every column as text. With a spare column every row counts as malformed, so Spark also hands over its line."""
-    cells, options = [f"_cell{number}" for number in range(len(layout.names) + 1)], table.options
+    """Every column as text.
+
+    With a spare column every row counts as malformed, so Spark also hands over its line, to be checked. That is several
+    times slower, so `regular` files go without.
+    """
+    cells, options = [f"_cell{number}" for number in range(len(layout.names) + (not regular))], table.options
     reading: dict[str, Any] = {
         "sep": layout.separator,
         "encoding": java_name(options.encoding, table.role),
@@ -55,8 +76,9 @@ def read_text(
     schema = T.StructType([T.StructField(each, T.StringType()) for each in (*cells, _RAW, *partitions)])
     frame = load_literally(spark.read.format("csv").options(**reading).schema(schema), paths)
     line = F.coalesce(_RAW, F.concat_ws(layout.separator, *cells))
-    keep = F.when(F.regexp_replace(F.concat_ws("", *cells), '[\\s"\ufeff]', "").isin("", *layout.skipped), False)
-    for found, message in _faults(line, [F.col(cell) for cell in cells], layout, table):
+    is_skipped = F.regexp_replace(F.concat_ws("", *cells), '[\\s"\ufeff]', "").isin("", *layout.skipped)
+    keep = F.when(is_skipped if regular else is_skipped & ~line.rlike(_OPENS_WITH_A_LINE_BREAK), False)
+    for found, message in [] if regular else _faults(line, [F.col(cell) for cell in cells], layout, table):
         keep = keep.when(found, refuse(message, line))
     frame = refusing_replacements(frame.where(keep.otherwise(True)), cells, table.name, table.role, options.encoding)
     named = [F.trim(cell).alias(header) for cell, header in zip(cells, layout.names) if header]

@@ -8,7 +8,7 @@ import shlex
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from sparkcf.cli.config import apply_assignments
@@ -19,6 +19,8 @@ from sparkcf.data.kernels import kernel_root
 from sparkcf.data.options import TableOptions
 from sparkcf.data.ratings import clean_ratings
 from sparkcf.data.sources import read_table
+from sparkcf.data.text import TextLayout
+from sparkcf.data.text_rows import TextTable, is_regular
 from sparkcf.engine.failures import step
 from sparkcf.engine.local_runner import LocalRunner
 from sparkcf.engine.spark_runner import collect
@@ -205,16 +207,19 @@ PIECES = ["ok", " ", ",", ";", "\t", "|", '"', "\\", "\n", "\r\n", "\n8,c,2,x", 
     ),
     backslashes=st.booleans(),
     multi_line=st.booleans(),
+    blank_lines=st.sampled_from([0, 70_000]),  # a long file may take the quicker reader
 )
 def test_a_table_is_read_as_written_or_refused(
-    notes, order, users, dialect, backslashes, multi_line, spark, tmp_path_factory
+    notes, order, users, dialect, backslashes, multi_line, blank_lines, spark, tmp_path_factory
 ):
+    # A line that ends in \" may close "C:\", and what follows may be a row: such bytes spell two tables.
+    assume(not (backslashes and any(re.search('"\r?\n8', note) for note in notes)))
     table, written = CLEAN.assign(user_id=users, note=notes)[order], io.StringIO()
     escaping = {"doublequote": False, "escapechar": "\\", "quoting": csv.QUOTE_ALL} if backslashes else {}
     csv.writer(written, **dialect | escaping).writerows([order, *table.itertuples(index=False)])
-    (path := tmp_path_factory.mktemp("table") / "r").write_bytes(written.getvalue().encode())
+    (path := tmp_path_factory.mktemp("table") / "r").write_bytes(written.getvalue().encode() + b"\n" * blank_lines)
     try:
-        found = ratings_in(spark, path, options={"multiLine": multi_line})
+        found = ratings_in(spark, path, options={"multiLine": True} if multi_line else {})
     except InputError:
         assert backslashes or (not multi_line and "\n" in "".join(notes))
     else:
@@ -222,14 +227,32 @@ def test_a_table_is_read_as_written_or_refused(
 
 
 @pytest.mark.parametrize(
+    ("last", "regular"),
+    [
+        ('"5","a ""b"", c\\d",\r\n,,\n', True),
+        ("5,a\n", False),
+        ("5,a,1,2\n", False),
+        ('5,"a,1\n', False),
+        ('5,"a\\"",1\n', False),
+    ],
+)
+def test_only_a_file_of_whole_rows_goes_unchecked(last, regular, spark, tmp_path):
+    (tmp_path / "r").write_bytes(("\ufeff" + CSV + last).encode())
+    layout, table = TextLayout(",", tuple(CLEAN), (), "\n"), TextTable("r", "ratings", TableOptions(), (), ())
+    assert is_regular(spark, [str(tmp_path / "r")], layout, table) == regular
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         (CSV.encode() + b"1,a,2\n" * 20_000 + "José,c,1\n".encode("latin-1"), "not valid UTF-8"),
+        (CSV.encode() + b"1,a,2\n" * 20_000 + b"1,a\n", "fewer cells"),
+        (b'note,user,item,rating\nok,1,a,4\n"\nsizes,8,9,10\nfit",2,a,3\n', "still open at a line break"),
         (CSV.encode() + b"1,a,4,5\n", "more cells than its header"),
         (b'{"user": 1, "item": 1, "rating": 1}\n{"user": 2, "it', "not JSON Lines"),
         (b"PAR1 cut short", "cannot read"),
     ],
-    ids=["late bad byte", "unquoted decimal comma", "cut JSON", "cut parquet"],
+    ids=["late bad byte", "late short row", "opening line break", "unquoted decimal comma", "cut JSON", "cut parquet"],
 )
 def test_what_would_be_misread_is_refused(content, cause, spark, tmp_path):
     (tmp_path / "r").write_bytes(content)
