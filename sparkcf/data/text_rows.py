@@ -1,6 +1,7 @@
 """Letting Spark read delimited text, and checking that each row came out whole."""
 
 import re
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -76,7 +77,7 @@ def read_text(
     schema = T.StructType([T.StructField(each, T.StringType()) for each in (*cells, _RAW, *partitions)])
     frame = load_literally(spark.read.format("csv").options(**reading).schema(schema), paths)
     line = F.coalesce(_RAW, F.concat_ws(layout.separator, *cells))
-    is_skipped = F.regexp_replace(F.concat_ws("", *cells), '[\\s"\ufeff]', "").isin("", *layout.skipped)
+    is_skipped = _is_blank_or_heading(cells, layout)
     keep = F.when(is_skipped if regular else is_skipped & ~line.rlike(_OPENS_WITH_A_LINE_BREAK), False)
     for found, message in [] if regular else _faults(line, [F.col(cell) for cell in cells], layout, table):
         keep = keep.when(found, refuse(message, line))
@@ -84,6 +85,13 @@ def read_text(
     named = [F.trim(cell).alias(header) for cell, header in zip(cells, layout.names) if header]
     in_file = set(map(squeeze, layout.names))
     return frame.select(*named, *(column(each) for each in partitions if squeeze(each) not in in_file))
+
+
+def _is_blank_or_heading(cells: list[str], layout: TextLayout) -> Column:
+    """The last character settles most rows, at a fraction of a regex's cost."""
+    joined, ignored = F.concat_ws("", *cells), string.whitespace + '"\ufeff'
+    may_be = F.substring(joined, -1, 1).isin("", *ignored, *(each[-1:] for each in layout.skipped))
+    return F.when(may_be, F.regexp_replace(joined, f"[{ignored}]", "").isin("", *layout.skipped)).otherwise(False)
 
 
 def _faults(line: Column, cells: list[Column], layout: TextLayout, table: TextTable) -> list[Fault]:
