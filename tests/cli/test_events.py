@@ -84,7 +84,7 @@ def test_compare_and_tune_judge_a_log_on_its_future(cli, log, tmp_path):
     ndcg = {each["model"]: each["ndcg_at_10"] for each in results}
     assert ndcg["spectral"] > max(ndcg["trending"], ndcg["implicit-als"]) and ndcg["implicit-als"] > ndcg["popularity"]
     assert results[0]["against"] == "implicit-als" and results[0]["rmse"] is None
-    assert "split: time" in (tmp_path / "compared/report.html").read_text()
+    assert "Split: time" in (tmp_path / "compared/report.html").read_text()
 
     assert (
         "period: the rows after"
