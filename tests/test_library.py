@@ -81,6 +81,7 @@ def test_any_ids_survive_training_and_the_stored_form(ids):
     assert sorted(zip(map(kind, users.ids[lists.rows]), map(kind, stored.scorer.item_ids[lists.items]))) == unrated
 
 
+@pytest.mark.cluster
 def test_an_estimator_works_in_a_pipeline_that_saves_and_loads(tables, tmp_path):
     ratings, users, _, test = tables
     rbm = LCRBM(userCol="user_id", itemCol="item_id", predictionCol="stars", maxIter=2, users=users, settings=QUICK)

@@ -12,6 +12,7 @@ from sparkcf.evaluation.splits import split
 from tests.support import QUICK, manifests, saved, table_flags
 
 
+@pytest.mark.cluster
 def test_the_metrics_are_those_of_sparks_evaluators(cli, served, shop, spark, tmp_path):
     cli("evaluate", "--model", served("spectral"), "--test", shop / "test", "--output", tmp_path / "out")
     metrics, model = json.loads((tmp_path / "out/metrics.json").read_text()), sparkcf.load(served("spectral"))

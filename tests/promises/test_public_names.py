@@ -3,12 +3,23 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.promises.surface import declared_names, written_names
 
 PROMISED = json.loads((Path(__file__).parent / "public_names.json").read_text())
 
 
+def gone(offered):
+    lacking = {place: set(PROMISED.get(place, ())) - set(names) for place, names in offered.items()}
+    return {place: names for place, names in lacking.items() if names}
+
+
+def test_no_declared_name_has_gone():
+    assert gone(declared_names()) == {}
+
+
+@pytest.mark.cluster
 def test_no_public_name_has_gone(cli, served, shop, tmp_path):
     offered = declared_names() | written_names(cli, served, shop, tmp_path)
-    gone = {place: set(names) - set(offered.get(place, ())) for place, names in PROMISED.items()}
-    assert {place: names for place, names in gone.items() if names} == {}
+    assert gone(dict.fromkeys(PROMISED, ()) | offered) == {}
