@@ -3,14 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.settings import Ladder, setting
+from sparkcf.models.compiling import CompilingSettings
 
 _USUAL_PATIENCE = 5  # driver steps
 
 
 @dataclass(frozen=True)
-class RbmSettings(ModelSettings):
+class RbmSettings(CompilingSettings):
     side: str = setting("user", "Whether a training case is a user or an item.", choices=("user", "item"))
     epochs: int = setting(60, "The most epochs.", low=1, high=100_000)
     patience: int | None = setting(
@@ -34,12 +34,6 @@ class RbmSettings(ModelSettings):
     )
     label_decay: float = setting(
         8.0, "Pull of the label weights towards 0.", low=0, search=Ladder(6, (0.4, 2.0, 8.0, 40.0, 200.0))
-    )
-    compiled: bool | None = setting(
-        None,
-        "Use compiled loops where the executors have numba. Auto: from 3M ratings.",
-        bool,
-        moves_weights=False,
     )
     user_weights: str | None = setting(
         None,

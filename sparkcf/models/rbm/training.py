@@ -26,7 +26,6 @@ from sparkcf.models.rbm.units import LabelUnits, level_basis, ordinal_gains
 from sparkcf.models.stopping import EarlyStopping
 
 _OFFSET_ROUNDS = 2
-_COMPILED_FROM_RATINGS = 3_000_000
 _RATINGS_PER_MERGE, _MOST_MERGES = 3_000_000, 8
 # A smaller fall in validation RMSE, as a share, does not renew the patience. A warm start is at its plateau already.
 _LEAST_GAIN, _LEAST_WARM_GAIN = 3e-4, 3e-3
@@ -75,7 +74,7 @@ def train_machine(data: TrainingSet, settings: RbmSettings, warm: RbmWarmStart |
     weights = initial_weights(len(data.columns), len(units), gains, settings, sparse, [settings.seed])
     carried = carried_weights(warm, weights, data.columns, labels, settings.side) if warm else None
     parts = settings.merges or int(np.clip(observed.sum() // _RATINGS_PER_MERGE, 1, _MOST_MERGES))
-    is_compiled = observed.sum() >= _COMPILED_FROM_RATINGS if settings.compiled is None else settings.compiled
+    is_compiled = settings.compiles(observed.sum())
     server = ParameterServer(carried or weights, settings, data.shards.count, parts, len(data.scale.levels))
     stopping = stopping_rule(data.metric, settings.patience_for(parts), resumed=carried is not None)
     progress = Progress(f"{settings.side}-side RBM", settings.epochs, data.metric)

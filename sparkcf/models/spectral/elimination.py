@@ -8,14 +8,16 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.batches import Layout, fill, lay_out
+from sparkcf.core.compiled import compiled
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Users
 from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.spectral.kernels import history_features
+from sparkcf.models.spectral.loops import LANES, MOST_CG_STEPS, solve_squared
 from sparkcf.models.spectral.losses import Loss, Squared
 from sparkcf.models.spectral.problem import Problem, Solution
 
-_MOST_NEWTON_STEPS, _MOST_CG_STEPS = 30, 200
+_MOST_NEWTON_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,6 @@ class Coordinates:
 class Solved:
     factors: Floats  # (users, rank + 1)
     own: Floats  # the users' Dirac rows of B
-    fitted: Floats  # per slot
     slopes: Floats  # per slot, 0 for padding
     pull: Floats  # (users, rank + 1): the loss's gradient in the factors
     loss: float
@@ -97,22 +98,47 @@ def solve_users(
 ) -> Solved:
     """`shared` is the part of each user's factors that comes from their features."""
     table, base = design_table(items), np.append(items[:, -1] + np.float32(problem.units.offset), np.float32(0))
+    if problem.compiled and type(problem.loss) is Squared and compiled(solve_squared):
+        own, pull, slopes, loss = _solve_compiled(block, shared, table, base, coordinates, tolerance)
+    else:
+        own, pull, slopes, loss = _solve_batches(block, shared, problem.loss, table, base, coordinates, tolerance)
+    return Solved(shared + own @ coordinates.to_factors, own @ coordinates.to_row, slopes, pull, loss)
+
+
+def _solve_compiled(
+    block: Block, shared: Floats, table: Floats, base: Floats, coordinates: Coordinates, tolerance: float
+) -> tuple[Floats, Floats, Floats, float]:
+    width, longest, loop = table.shape[1], np.diff(block.layout.indptr).max(initial=0), compiled(solve_squared)
+    assert loop
+    table, base, shared, to_factors, from_factors = (
+        np.ascontiguousarray(each, np.float32)  # any other type or order would be compiled anew
+        for each in (table, base, shared, coordinates.to_factors, coordinates.to_factors.T)
+    )
+    data = table, base, block.layout.indptr, block.items, block.targets, shared
+    scratch = np.empty((width + 1) * (longest + LANES), np.float32), np.empty((6, width), np.float32)
+    own, pull, slopes, losses = *map(np.zeros_like, (shared, shared, block.targets)), np.zeros(len(shared))
+    loop(*data, to_factors, from_factors, coordinates.curvature, tolerance, *scratch, own, pull, slopes, losses)
+    return own, pull, slopes, float(losses.sum())
+
+
+def _solve_batches(
+    block: Block, shared: Floats, loss: Loss, table: Floats, base: Floats, coordinates: Coordinates, tolerance: float
+) -> tuple[Floats, Floats, Floats, float]:
     own, pull = np.empty_like(shared), np.empty_like(shared)
-    fitted, slopes, real = base.take(block.items), np.empty_like(block.targets), block.items < len(items)
+    fitted, slopes, real = base.take(block.items), np.empty_like(block.targets), block.items < len(table) - 1
     for rows, slots, shape in block.layout:
         design = table.take(block.items[slots], 0).reshape(*shape, -1)
         mine, targets, mask = (each[slots].reshape(shape) for each in (fitted, block.targets, real))
         mine += _times(design, shared[rows])
         system = _System(design, coordinates, block.counts[rows], tolerance)
-        if isinstance(problem.loss, Squared):
+        if isinstance(loss, Squared):
             own[rows], moved = system.solve(system.gather(targets - mine))
             mine += moved
         else:
-            own[rows] = _newton(system, problem.loss, mine, targets, mask)
-        slopes[slots] = (slope := problem.loss.slope(mine, targets) * mask).ravel()
+            own[rows] = _newton(system, loss, mine, targets, mask)
+        slopes[slots] = (slope := loss.slope(mine, targets) * mask).ravel()
         pull[rows] = _transposed_times(design, slope.astype(design.dtype))
-    loss = float((problem.loss.value(fitted, block.targets) * real).sum(dtype=np.float64))
-    return Solved(shared + own @ coordinates.to_factors, own @ coordinates.to_row, fitted, slopes, pull, loss)
+    return own, pull, slopes, float((loss.value(fitted, block.targets) * real).sum(dtype=np.float64))
 
 
 @dataclass(frozen=True)
@@ -135,7 +161,7 @@ class _System:
         residual, direction = right.copy(), right * inverse
         size = _dots(residual, direction)
         enough = np.maximum(size * self.tolerance**2, 1e-20)
-        for _ in range(_MOST_CG_STEPS):
+        for _ in range(MOST_CG_STEPS):
             if not (unsolved := size > enough).any():
                 break
             along = _times(self.design, direction @ self.coordinates.to_factors)

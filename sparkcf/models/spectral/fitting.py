@@ -198,7 +198,14 @@ def _predictor(
     averages = (average @ solution.user_map).astype(np.float32), average_item.astype(np.float32)
     sides = problem.users, problem.items
     return SpectralPredictor(
-        problem.units, *sides, solution, coordinates, *averages, loss_name, None if named else problem.loss
+        problem.units,
+        *sides,
+        solution,
+        coordinates,
+        *averages,
+        loss_name,
+        None if named else problem.loss,
+        problem.compiled,
     )
 
 

@@ -13,6 +13,7 @@ from sparkcf.models.spectral.losses import LOSSES, Loss
 from sparkcf.models.spectral.problem import Problem, Side, Solution, Units
 
 _TOLERANCE = 1e-4
+_FEWEST_RATINGS_TO_COMPILE = 100_000  # so that a few users at the driver do not load numba
 
 
 @stored("spectral", "units users items solution coordinates average_user average_row loss_name")
@@ -30,9 +31,12 @@ class SpectralPredictor(Predictor):
     loss_name: str
     # A model folder holds no code, so after loading, new ratings are folded in by the named loss.
     own_loss: Loss | None = None
+    compiled: bool = False  # not stored: it pays only in the workers that compiled the loop to train
 
     def states(self, users: Users) -> Floats:
-        problem = Problem(self.units, self.own_loss or LOSSES[self.loss_name], self.users, self.items, True, 1.0)
+        compiled = self.compiled and int(users.counts.sum()) >= _FEWEST_RATINGS_TO_COMPILE
+        loss = self.own_loss or LOSSES[self.loss_name]
+        problem = Problem(self.units, loss, self.users, self.items, True, 1.0, compiled)
         features = self.users.kernel.features(users)
         factors, block = shared_factors(users, problem, self.solution, features), Block.of(users, problem, features)
         rows, items = block.layout.rows, self.solution.items

@@ -57,6 +57,7 @@ class Problem:
     items: Side
     biases: bool
     bias_penalty: float
+    compiled: bool = False
 
     def column_scale(self, side: Side, rank: int) -> Floats:
         """The root of the Dirac weight for each factor. Biases are a user's or an item's own at any weight."""
@@ -97,8 +98,9 @@ def set_up(dataset: Dataset, statistics: Statistics, settings: SpectralSettings)
     features = items.kernel.features(dataset.items).toarray()
     if items.history:
         features = np.hstack([features, math.sqrt(items.history) * item_history_root(statistics.spectrum)])
-    units = _units(dataset, statistics, settings)
-    return Problem(units, settings.loss_function, users, items, settings.biases, settings.bias_penalty), features
+    units, compiled = _units(dataset, statistics, settings), settings.compiles(dataset.summary["ratings"])
+    problem = Problem(units, settings.loss_function, users, items, settings.biases, settings.bias_penalty, compiled)
+    return problem, features
 
 
 def item_history_root(spectrum: Spectrum) -> Floats:
