@@ -12,10 +12,10 @@ _COMPILED_FROM_RATINGS = 3_000_000
 class CompilingSettings(ModelSettings):
     compiled: bool | None = setting(
         None,
-        "Use compiled loops where the executors have numba. Auto: from 3M ratings.",
+        "Use compiled loops where the executors have numba. Auto: from 3M ratings, where they are faster.",
         bool,
         moves_weights=False,
     )
 
-    def compiles(self, ratings: float) -> bool:
-        return bool(ratings >= _COMPILED_FROM_RATINGS) if self.compiled is None else self.compiled
+    def compiles(self, ratings: float, is_faster: bool = True) -> bool:
+        return bool(is_faster and ratings >= _COMPILED_FROM_RATINGS) if self.compiled is None else self.compiled

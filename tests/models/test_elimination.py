@@ -9,7 +9,8 @@ from sparkcf.core.batches import fill, lay_out
 from sparkcf.models.spectral import elimination, predictor
 from sparkcf.models.spectral.elimination import Block, Coordinates, solve_users
 from sparkcf.models.spectral.losses import Squared
-from sparkcf.models.spectral.problem import Problem, Side, Solution, Units
+from sparkcf.models.spectral.problem import Problem, Side, Solution, Units, compiles
+from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.workflows.in_process import fit_locally
 from tests.support import generated
 
@@ -61,3 +62,18 @@ def test_compiled_trains_the_same_model_with_numba_or_without(has_numba, monkeyp
     else:
         monkeypatch.setattr(elimination, "compiled", lambda loop: None)
     np.testing.assert_allclose(fit_locally("spectral", frames, compiled=True, **chosen).predict(test), plain, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "ratings", "users", "expected"),
+    [
+        ({}, 10**7, 10**5, True),
+        ({}, 10**6, 10**4, False),
+        ({}, 10**7, 10**6, False),
+        ({"rank": 12}, 10**7, 10**6, True),
+        ({"compiled": False}, 10**7, 10**5, False),
+        ({"compiled": True}, 100, 50, True),
+    ],
+)
+def test_the_loop_is_for_large_data_with_long_histories_unless_it_is_named(chosen, ratings, users, expected):
+    assert compiles(SpectralSettings(**chosen), ratings, users) is expected

@@ -98,9 +98,17 @@ def set_up(dataset: Dataset, statistics: Statistics, settings: SpectralSettings)
     features = items.kernel.features(dataset.items).toarray()
     if items.history:
         features = np.hstack([features, math.sqrt(items.history) * item_history_root(statistics.spectrum)])
-    units, compiled = _units(dataset, statistics, settings), settings.compiles(dataset.summary["ratings"])
+    units, compiled = (
+        _units(dataset, statistics, settings),
+        compiles(settings, dataset.summary["ratings"], dataset.summary["raters"]),
+    )
     problem = Problem(units, settings.loss_function, users, items, settings.biases, settings.bias_penalty, compiled)
     return problem, features
+
+
+def compiles(settings: SpectralSettings, ratings: int, users: int) -> bool:
+    """The loop is quicker for each rating, and slower for each user's rank-by-rank products, which numpy batches."""
+    return settings.compiles(ratings, is_faster=ratings / users >= (settings.rank + 1) ** 2 / 20)
 
 
 def item_history_root(spectrum: Spectrum) -> Floats:
