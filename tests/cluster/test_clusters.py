@@ -1,6 +1,7 @@
 """Executors that are real processes, lack sparkcf, and sometimes die."""
 
 import json
+import sys
 import time
 
 import numpy as np
@@ -48,6 +49,16 @@ def test_losing_an_executor_changes_no_prediction(name, standalone, bare_python,
 
     submit("score.py", "--model", model, "--pairs", shop / "test", "--output", scores, **cluster).finish()
     np.testing.assert_allclose(read(tmp_path / "mounted/scores")["prediction"], undisturbed(name), atol=1e-3)
+
+
+@pytest.mark.parametrize("has_numba", [True, False])
+def test_compiled_loops_on_executors_change_no_prediction(
+    has_numba, standalone, bare_python, submit, predictions, undisturbed, shop, tmp_path
+):
+    cluster = {"master": standalone.url, "conf": {"spark.pyspark.python": sys.executable if has_numba else bare_python}}
+    flags = [*table_flags(shop), *TRAINING, "--set", "compiled=true", "--set", "solver=factored"]
+    submit("train_spectral.py", *flags, "--output", tmp_path / "model", **cluster).finish()
+    np.testing.assert_allclose(predictions(tmp_path / "model"), undisturbed("spectral"), atol=1e-3)
 
 
 def test_losing_an_executor_that_holds_users_weights_changes_no_prediction(
