@@ -1,7 +1,7 @@
 """A trained model, as Python programs see it."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -67,8 +67,8 @@ class Model:
         *,
         rank_by: str | None = None,
         for_users: DataFrame | None = None,
-        allow: DataFrame | None = None,
-        deny: DataFrame | None = None,
+        allow: DataFrame | Sequence[DataFrame] | None = None,
+        deny: DataFrame | Sequence[DataFrame] | None = None,
         include_seen: bool = False,
         cap: Mapping[str, int] | None = None,
         explain: bool = False,
@@ -87,7 +87,9 @@ class Model:
         with step(self._spark, "prepare lists"):
             job = self._job(ratings=ratings, events=events, users=users, items=items)
             request = job.request(top_k, rank_by, settings, include_seen)
-            rules = read_rules(job, **_tables(for_users=for_users, allow=allow, deny=deny), caps=cap)
+            rules = read_rules(
+                job, **_tables(for_users=for_users), allow=_rules(allow, "allow"), deny=_rules(deny, "deny"), caps=cap
+            )
             return recommend(job, request, rules, bool(explain))
 
     def audience(
@@ -177,6 +179,11 @@ def open_version(spark: SparkSession, path: str, version: str | None) -> ModelVe
 
 def _tables(**frames: Any) -> dict[str, Any]:
     return {role: None if frame is None else Table.of(frame, role) for role, frame in frames.items()}
+
+
+def _rules(frames: Any, role: str) -> list[Table]:
+    listed = frames if isinstance(frames, list | tuple) else [] if frames is None else [frames]
+    return [Table.of(frame, role) for frame in listed]
 
 
 def _require_list_options(top_k: int, rank_by: str | None) -> None:

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from pyspark.sql import DataFrame
 
+from sparkcf.core.goal import Goal
 from sparkcf.core.metrics import NDCG, RMSE
 from sparkcf.core.setting_groups import DataSettings, Settings
 from sparkcf.data.columns import ColumnNames
@@ -17,6 +18,7 @@ from sparkcf.data.dataset import Dataset
 from sparkcf.data.description import describe, in_brief
 from sparkcf.data.inputs import Inputs
 from sparkcf.data.options import Table, TableOptions
+from sparkcf.data.summary import DataSummary
 from sparkcf.engine import session
 from sparkcf.engine.failures import step
 from sparkcf.model import Model
@@ -49,6 +51,7 @@ def train(
     time_col: str | None = None,
     event_col: str | None = None,
     amount_col: str | None = None,
+    label_col: str | None = None,
     tables: Mapping[str, Mapping[str, Any]] | None = None,
     warm_start: str | None = None,
     **settings: Any,
@@ -60,7 +63,7 @@ def train(
     """
     grouped = Settings.of(entry(name).settings, settings)
     frames = {"ratings": ratings, "events": events, "users": users, "items": items}
-    names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col)
+    names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col, label_col)
     inputs = inputs_of(frames | {"user_kernel": user_kernel, "item_kernel": item_kernel}, names, tables)
     fit_function(name, inputs.task)
     folder = ModelFolder(inputs.spark, str(warm_start)) if warm_start else None
@@ -77,8 +80,9 @@ def inputs_of(
         for role, frame in frames.items()
         if frame is not None
     }
-    session.prepare((inputs := Inputs(**given, names=names)).spark)
-    return inputs.with_unrated_as_events()
+    for table in given.values():
+        session.prepare(table.frame.sparkSession)
+    return Inputs.of(given, names)
 
 
 @contextmanager
@@ -119,7 +123,8 @@ def fit_version(
         seed=settings.data.seed,
         settings=settings.plain(),
         columns={meaning: ColumnType(name=column, type=kind) for meaning, (column, kind) in inputs.columns().items()},
-        data=dataset.summary,
+        data=_with_weights(dataset.summary, result.recommender.scorer.goal),
+        options=inputs.remembered_options(),
         seconds=round(time.monotonic() - began, 2),
         warm_start=fit.resumed,
         history=fit.history,
@@ -132,4 +137,12 @@ def fit_version(
     shards = dataset.with_states(fit.states).shards
     users = shards.to_table(lambda shard: user_rows.rows_of_shard(shard, shared.value), user_rows.SCHEMA)
     whole, item_rows = cast(Manifest, {**figures, **fit.findings, **manifest}), dataset.item_rows
-    return ModelVersion(whole, result.recommender, users, result.warm, lambda: item_rows if item_rows.size else None)
+    days = dataset.days
+    return ModelVersion(
+        whole, result.recommender, users, lambda: days, result.warm, lambda: item_rows if item_rows.size else None
+    )
+
+
+def _with_weights(summary: DataSummary, goal: Goal) -> DataSummary:
+    events = summary["events"]
+    return {**summary, "events": {**events, "weights": dict(zip(goal.kinds, goal.weights))}} if events else summary

@@ -1,15 +1,17 @@
 """One call of a command: its flags, settings and tables, and its Spark session."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from pyspark.sql import SparkSession
 
+from sparkcf.cli.config import merged
 from sparkcf.cli.flags import FLAGS, spelt
 from sparkcf.core.task import EVENTS, RATINGS, Task
 from sparkcf.data.columns import USUAL_NAMES, ColumnNames
-from sparkcf.data.inputs import Inputs
+from sparkcf.data.inputs import Inputs, beside
+from sparkcf.data.interaction_tables import as_events, as_ratings
 from sparkcf.data.options import ROLES, Table, TableOptions
 from sparkcf.data.sources import CATALOG_PREFIX, places_read, read_table
 from sparkcf.engine import session
@@ -37,7 +39,9 @@ class Call:
     _started: list[SparkSession] = field(default_factory=list)
 
     def get(self, name: str) -> Any:
-        """A flag beats the config file, which beats the default."""
+        """A flag beats the config file, which beats the default. But a rule is never dropped: the two add up."""
+        if name in ("allow", "deny"):
+            return list(dict.fromkeys([*self.configured.get(name, ()), *self.given.get(name, ())]))
         return self.given.get(name, self.configured.get(name, FLAGS[name].default if name in FLAGS else None))
 
     def require(self, *names: str) -> None:
@@ -49,7 +53,7 @@ class Call:
         configured, given = (
             {name: flags[name] for name in _SETTING_FLAGS if name in flags} for flags in (self.configured, self.given)
         )
-        return {**self.file_settings, **configured, **self.assigned, **given}
+        return merged({**self.file_settings, **configured}, {**self.assigned, **given})
 
     @property
     def names(self) -> ColumnNames:
@@ -64,7 +68,7 @@ class Call:
     @cached_property
     def spark(self) -> SparkSession:
         was_running = session.running() is not None
-        catalog = any(str(self.get(role)).startswith(CATALOG_PREFIX) for role in (*ROLES, "output"))
+        catalog = any(path.startswith(CATALOG_PREFIX) for role in (*ROLES, "output") for path in self._paths(role))
         spark = session.start(f"sparkcf {self.command}", "WARN" if self.get("verbose") else "OFF", catalog)
         if not was_running:
             self._started.append(spark)
@@ -75,18 +79,21 @@ class Call:
 
     def table(self, role: str, names: ColumnNames | None = None) -> Any:
         """A Table, or None if the flag is absent."""
-        if (source := self.get(role)) is None:
-            return None
-        table: Table = read_table(self.spark, source, role, self.tables.get(role, TableOptions()), names or self.names)
-        return table
+        return next(iter(self.all_tables(role, names)), None)
+
+    def all_tables(self, role: str, names: ColumnNames | None = None) -> list[Table]:
+        options = self.tables.get(role, TableOptions())
+        return [read_table(self.spark, path, role, options, names or self.names) for path in self._paths(role)]
+
+    def _paths(self, name: str) -> list[str]:
+        return paths if isinstance(paths := self.get(name), list) else [] if paths is None else [paths]
 
     def inputs(self) -> Inputs:
-        main = {self.task.name: self.table(self.task.name)}
-        resolved = Inputs(**main, names=self.names).resolved_names
+        main = (as_ratings if self.task is RATINGS else as_events)(self.table(self.task.name), self.names)
+        tables = {role: self.table(role, main.names) for role in ("users", "items", "user_kernel", "item_kernel")}
         if self.task is RATINGS:
-            main["events"] = self.table("events", replace(resolved, binding=False))
-        others = {role: self.table(role, resolved) for role in ("users", "items", "user_kernel", "item_kernel")}
-        return Inputs(**main, **others, names=self.names).with_unrated_as_events()
+            tables["events"] = self.table("events", beside(main, self.names))
+        return Inputs.of({**tables, self.task.name: main}, self.names)
 
     def output(self, default: str = "") -> Output:
         """A folder that is replaced as a whole."""
@@ -125,10 +132,10 @@ class Call:
     @cached_property
     def sources(self) -> list[Source]:
         """Every place that this call reads."""
-        given = {name: path for name in (*ROLES, "model", "folder", "data") if (path := self.get(name))}
         return [
             Source(path, place, is_table=name in ROLES)
-            for name, path in given.items()
+            for name in (*ROLES, "model", "folder", "data")
+            for path in filter(None, self._paths(name))
             for place in places_read(self.spark, path, name, self.tables.get(name, TableOptions()))
         ]
 

@@ -1,5 +1,6 @@
 """The config file and `--set`, as one nested dictionary."""
 
+import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 from sparkcf.cli.flags import FLAGS
 from sparkcf.data.options import ROLES
 from sparkcf.errors import InputError, unknown_name
+
+log = logging.getLogger(__name__)
 
 
 def read_config(path: str | None) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
@@ -42,6 +45,7 @@ def read_config(path: str | None) -> tuple[dict[str, Any], dict[str, Any], dict[
 def apply_assignments(assignments: Sequence[str], tables: dict[str, Any]) -> dict[str, Any]:
     """The settings among `--set NAME=VALUE`. Those that start with a table's role go into `tables`."""
     settings: dict[str, Any] = {}
+    assigned: dict[str, Any] = {}
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
@@ -56,8 +60,16 @@ def apply_assignments(assignments: Sequence[str], tables: dict[str, Any]) -> dic
         for key in [path[0].replace("-", "_") if is_table else path[0], *path[1:]][:-1]:
             if not isinstance(node := node.setdefault(key, {}), dict):
                 raise InputError(f'--set {name}: "{key}" already has a value of its own.')
-        node[path[-1]] = value
+        if (earlier := assigned.setdefault(key := name.replace("-", "_"), value)) != value:
+            log.warning(f"--set {name} is given twice, so {text} replaces {earlier}.")
+        node[path[-1]] = assigned[key] = value
     return _plain_names(settings)
+
+
+def merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """The second wins, but a section that both have keeps the first's other entries."""
+    sections = [name for name in first if isinstance(first[name], dict) and isinstance(second.get(name), dict)]
+    return first | second | {name: merged(first[name], second[name]) for name in sections}
 
 
 def _plain_names(settings: dict[str, Any]) -> dict[str, Any]:

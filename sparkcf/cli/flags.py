@@ -32,6 +32,7 @@ FLAGS = {
     "item_kernel": Flag("TABLE", f"item, item, similarity ({_WITH_KERNELS})"),
     "output": Flag("DIR", "where to write; for scores also table:DB.NAME, in Spark's catalog"),
     "overwrite": _switch("replace an existing output, once the new one is complete"),
+    "force": _switch("replace it even if the new scores are empty, or lack most users' lists"),
     "side": Flag("SIDE", "user or item: what a model's cases, or neighbours, are", choices=("user", "item")),
     "shards": Flag("N", "parts that the users are split into (default: by size)", int),
     "seed": Flag("N", "seeds the validation slice and every random draw (default: 0)", int),
@@ -45,8 +46,8 @@ FLAGS = {
     "top_k": Flag("N", "the length of each list (default: 10)", int, 10),
     "rank_by": Flag("WHAT", "relevance (the default) or rating", choices=RANK_BY),
     "for_users": Flag("TABLE", "only these users"),
-    "allow": Flag("TABLE", "only these items: for everyone, or per user"),
-    "deny": Flag("TABLE", "never these items: for everyone, or per user"),
+    "allow": Flag("TABLE", "only these items: for everyone, or per user; if repeated, those in every table", list),
+    "deny": Flag("TABLE", "never these items: for everyone, or per user; it can be repeated", list),
     "include_seen": _switch("let a list hold items that the user has rated or met"),
     "cap": Flag("COLUMN=N", "at most N items of a list share a value of this attribute; it can be repeated", list),
     "explain": _switch("add `because`: the item of the user's history that did most for the row"),
@@ -65,11 +66,22 @@ FLAGS = {
     "time_col": Flag("C", "the time column"),
     "event_col": Flag("C", "the column with the kind of event"),
     "amount_col": Flag("C", "the column with an event's quantity, count or duration"),
+    "label_col": Flag("C", "the column that is 0 where an item was shown and passed over"),
     "status_file": Flag("PATH", "write how the run ended there, as JSON: status, message and version"),
     "verbose": _switch("show every epoch, Spark's warnings, and the trace of an unexpected error"),
 }
 
-COMMON = ("user_col", "item_col", "rating_col", "time_col", "event_col", "amount_col", "status_file", "verbose")
+COMMON = (
+    "user_col",
+    "item_col",
+    "rating_col",
+    "time_col",
+    "event_col",
+    "amount_col",
+    "label_col",
+    "status_file",
+    "verbose",
+)
 TRAINING = (
     "ratings",
     "events",

@@ -1,6 +1,7 @@
 """From the command line and the config file to a command and its call."""
 
 import argparse
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -14,6 +15,8 @@ from sparkcf.data.options import TableOptions
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.models.registry import MODELS
 
+log = logging.getLogger(__name__)
+
 Run = Callable[[Call], int | None]
 
 
@@ -26,11 +29,11 @@ class Command:
 
 COMMANDS = {
     "train": Command(train.train, (*TRAINING, "warm_start"), "name"),
-    "recommend": Command(score.recommend, (*SCORING, *LISTS)),
-    "predict": Command(score.predict, (*SCORING, "pairs", "probabilities")),
-    "score": Command(score.score, (*SCORING, *LISTS, "pairs", "probabilities")),
-    "similar": Command(score.similar, ("model", "version", "output", "overwrite", "items", "top_k")),
-    "audience": Command(score.audience, (*SCORING, "for_items", "top_k", "for_users", "include_seen")),
+    "recommend": Command(score.recommend, (*SCORING, *LISTS, "force")),
+    "predict": Command(score.predict, (*SCORING, "pairs", "probabilities", "force")),
+    "score": Command(score.score, (*SCORING, *LISTS, "pairs", "probabilities", "force")),
+    "similar": Command(score.similar, ("model", "version", "output", "overwrite", "items", "top_k", "force")),
+    "audience": Command(score.audience, (*SCORING, "for_items", "top_k", "for_users", "include_seen", "force")),
     "export": Command(score.export, SCORING),
     "evaluate": Command(evaluate.evaluate, (*SCORING, "test", "top_k", "rank_by")),
     "compare": Command(
@@ -49,6 +52,18 @@ _ARGUMENTS = {"name": f"the model: {', '.join(MODELS)}", "folder": "an unpacked 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+class _Once(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, given: Any, value: Any, flag: str | None = None) -> None:
+        if (earlier := getattr(given, self.dest, value)) != value:
+            twice = f"{flag} is given twice, as {earlier} and as {value}"
+            if self.metavar in ("TABLE", "FILE.toml"):
+                raise InputError(
+                    f"{twice}, but it takes one.{' Give their folder, or a pattern.' * (self.metavar == 'TABLE')}"
+                )
+            log.warning(f"{twice}. The later counts.")
+        setattr(given, self.dest, value)
 
 
 def parse(argv: list[str]) -> tuple[Run, Call]:
@@ -86,8 +101,10 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
         for flag_name in (*command.flags, *COMMON):
             flag = FLAGS[flag_name]
             value: dict[str, Any] = {"type": flag.kind, "metavar": flag.shape, "choices": flag.choices or None}
-            value |= {"type": str, "action": "append"} if flag.kind is list else {}
+            value |= {"type": str, "action": "append"} if flag.kind is list else {"action": _Once}
             sub.add_argument(spelt(flag_name), help=flag.meaning, **(value if flag.shape else {"action": "store_true"}))
-        sub.add_argument("--config", metavar="FILE.toml", help="flags by name, [settings] and [tables.ROLE]")
+        sub.add_argument(
+            "--config", metavar="FILE.toml", action=_Once, help="flags by name, [settings] and [tables.ROLE]"
+        )
         sub.add_argument("--set", action="append", metavar="NAME=VALUE", help="one setting, or ROLE.OPTION for a table")
     return parser

@@ -1,6 +1,6 @@
 """The settings, from their declarations: for `--help`, and as docs/settings.md (`make docs`)."""
 
-from dataclasses import Field
+from dataclasses import MISSING, Field
 from typing import Any
 
 from sparkcf.core.setting_groups import ListSettings, ModelSettings, all_declared
@@ -48,7 +48,7 @@ def _rows(settings: dict[str, Field[Any]]) -> list[tuple[str, str, str, str]]:
     return [
         (
             name,
-            "auto" if each.default is None else str(each.default).lower(),
+            "auto" if each.default in (None, MISSING) else str(each.default).lower(),
             declaration(each).describe(),
             declaration(each).meaning,
         )

@@ -35,16 +35,16 @@ _LATE_ROWS = ("ratings", "events", "users", "items")
 def recommend(call: Call) -> None:
     """Write every user's top items."""
     require_top_k(call.get("top_k"))
-    settings, caps = ranking_settings(call), parse_caps(call.get("cap") or [])
+    settings, caps = ranking_settings(call), parse_caps(call.configured.get("cap", []))
+    caps |= parse_caps(call.given.get("cap", []))
     output, job = _open(call, *_LATE_ROWS)
     with step(call.spark, "prepare lists"):
         request = job.request(call.get("top_k"), call.get("rank_by"), settings, call.get("include_seen"))
-        rules = read_rules(
-            job, **{role: call.table(role, job.names) for role in ("for_users", "allow", "deny")}, caps=caps
-        )
+        allow, deny = (call.all_tables(role, job.names) for role in ("allow", "deny"))
+        rules = read_rules(job, call.table("for_users", job.names), allow, deny, caps)
         summary = SummaryAccumulator(job.runner)
         rows = lists.recommend(job, request, rules, call.get("explain"), summary)
-    _write_summarised(output, job, rows, summary)
+    _write_summarised(output, job, rows, summary, "recommend", call.get("force"))
 
 
 def predict(call: Call) -> None:
@@ -55,7 +55,7 @@ def predict(call: Call) -> None:
     with step(call.spark, "prepare predictions"):
         summary = SummaryAccumulator(job.runner)
         rows = predictions.predict(job, call.table("pairs", job.names), call.get("probabilities"), summary)
-    _write_summarised(output, job, rows, summary)
+    _write_summarised(output, job, rows, summary, "predict", call.get("force"))
 
 
 def score(call: Call) -> None:
@@ -72,7 +72,7 @@ def similar(call: Call) -> None:
     ranking_settings(call)
     output, job = _open(call, "items")
     count = partial(neighbours.similar_rows, job.recommender, top_k := call.get("top_k"))
-    write_scores(output, job, {"": Counted(neighbours.similar(job, top_k), count)})
+    write_scores(output, job, {"": Counted(neighbours.similar(job, top_k), count)}, "similar", call.get("force"))
     print(f"Wrote {output.target}")
 
 
@@ -88,7 +88,7 @@ def audience(call: Call) -> None:
         rows = audiences.audience(
             job, items, request, call.table("for_users", job.names), tally := job.runner.accumulator()
         )
-    write_scores(output, job, {"": Counted(rows, lambda: sum(tally.values()))})
+    write_scores(output, job, {"": Counted(rows, lambda: sum(tally.values()))}, "audience", call.get("force"))
     print(f"Wrote {sum(tally.values()):,} rows for {len(items):,} items to {output.target}")
 
 
@@ -102,7 +102,7 @@ def export(call: Call) -> None:
         "users": Counted(users, lambda: sum(tally.values())),
         "items": Counted(items, lambda: len(job.scorer.catalogue)),
     }
-    write_scores(output, job, tables)
+    write_scores(output, job, tables, "export", force=False)
     print(f"Wrote vectors for {sum(tally.values()):,} users and {len(job.scorer.catalogue):,} items to {output.target}")
 
 
@@ -131,7 +131,9 @@ def _open(call: Call, *late_rows: str, as_table: bool = True) -> tuple[Output | 
         return output, Job(version, LateRows(**tables), call.names)
 
 
-def _write_summarised(output: Output | TableOutput, job: Job, rows: DataFrame, counts: SummaryAccumulator) -> None:
+def _write_summarised(
+    output: Output | TableOutput, job: Job, rows: DataFrame, counts: SummaryAccumulator, command: str, force: bool
+) -> None:
     summarise = partial(counts.summary, job.manifest["data"]["example_user"], job.scorer.item_ids)
-    write_scores(output, job, {"": Counted(rows, lambda: summarise()["rows"])}, summarise)
+    write_scores(output, job, {"": Counted(rows, lambda: summarise()["rows"])}, command, force, summarise)
     print(describe(summarise(), job.manifest["model"], job.manifest["version"]), f"Wrote {output.target}", sep="\n")

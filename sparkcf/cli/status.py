@@ -11,6 +11,7 @@ from sparkcf.errors import InputError
 from sparkcf.store.folder import require_outside_versions
 from sparkcf.store.overlap import Source, is_within, require_not_inside
 
+GATE_STATUS = 3
 _FLAG = "--status-file"
 _LONGEST = 1 << 20  # bytes
 

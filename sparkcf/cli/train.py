@@ -5,21 +5,18 @@ import shlex
 from typing import Any
 
 from sparkcf.cli.call import Call
-from sparkcf.cli.status import Failure
+from sparkcf.cli.status import GATE_STATUS, Failure
 from sparkcf.core.setting_groups import Settings
-from sparkcf.core.task import TASKS
 from sparkcf.data.inputs import Inputs
 from sparkcf.engine.failures import JAVA_ERRORS, root_cause
 from sparkcf.errors import InputError
 from sparkcf.models.memory import jvm_heaps, memory_needed, require_memory
 from sparkcf.models.registry import entry, fit_function, names_of
 from sparkcf.publishing.publish import publish
-from sparkcf.store.manifest import validation_figures
+from sparkcf.store.manifest import baseline_of, metric_of, validation_figures
 from sparkcf.training import opened, trained
 
 log = logging.getLogger(__name__)
-
-GATE_STATUS = 3
 
 
 def train(call: Call) -> int:
@@ -36,9 +33,10 @@ def train(call: Call) -> int:
     if call.get("dry_run"):
         return dry_run(call.inputs(), {name: settings}, settings)
     with trained(name, call.inputs(), settings, folder if call.get("warm_start") else None) as version:
-        task, (figure, baseline) = TASKS[version.manifest["task"]], validation_figures(version.manifest)
+        manifest, (figure, baseline) = version.manifest, validation_figures(version.manifest)
         if figure is not None:
-            print(f"Validation {task.metric.label} {figure:.4f}; the {task.baseline} baseline's is {baseline:.4f}.")
+            label, simple = metric_of(manifest).label, baseline_of(manifest)
+            print(f"Validation {label} {figure:.4f}; the {simple} baseline's is {baseline:.4f}.")
         published = publish(folder, version, settings.gate)
     call.version = published.version
     try:

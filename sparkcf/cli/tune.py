@@ -36,10 +36,12 @@ def tune(call: Call) -> int:
         if changed
         else f"No trial clearly beat the starting settings of {name}, at {figure} {before}."
     )
+    if changed and metric.cost(first.validation) < metric.cost(best.validation) * (1 + tuning.LEAST_GAIN[metric]):
+        verdict += " So small a difference may be chance."
     data = f"{inputs.main.name}, with {dataset.summary['validation_ratings']:,} ratings held out."
     if not inputs.ratings:
-        data = f"{inputs.main.name}. Held out: {dataset.summary['holdout']}. Each trial ranks by its own prediction."
-        verdict += f" The {dataset.task.baseline} baseline reaches {baseline:.4f}."
+        data = f"{inputs.main.name}. Held out: {dataset.summary['holdout']}. Trials are judged on the served lists."
+        verdict += f" The {dataset.task.baseline(settings.data.repeats)} baseline reaches {baseline:.4f}."
     results = {"best": best.record(metric), "trials": [trial.record(metric) for trial in trials]}
     config = {"best.toml": _config(call, {**call.settings, **best.settings}).encode()}
     report(output, f"Tuning {name}", verdict, tuning_sections(metric, best, trials, data), results, **config)

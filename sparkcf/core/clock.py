@@ -10,9 +10,10 @@ from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.stored import stored
 
 _SKETCH_POINTS, _SKETCHED_ROWS = 4096, 200_000
-_SMALLEST_DATE = 1e8  # seconds: March 1973. Smaller numbers are positions or counters.
-# A few times are strays if a gap of this share of the span parts them from the others. Logs often begin thinly.
-_EARLY_GAP, _LATE_GAP = 1.0, 0.1
+SMALLEST_DATE = 1e8  # seconds: March 1973. Smaller numbers are positions or counters.
+DAY = 86_400
+# A few rows after a longer gap than this, and than a tenth of the span, are the newest but do not move `now`.
+_LONGEST_PAUSE = 45 * DAY
 _FULL_WEIGHT_ROWS = 700
 
 
@@ -45,6 +46,12 @@ class TimeSketch(NamedTuple):
         kept = (self.times >= earliest) & (self.times <= latest)
         return TimeSketch(self.times[kept], self.weights[kept])
 
+    @property
+    def is_dated(self) -> bool:
+        """Whether the times are dates, and not positions. A 0 may stand for none."""
+        positive = self.between(np.finfo(float).tiny, math.inf)
+        return len(positive.times) > 0 and positive.quantile(0.5) >= SMALLEST_DATE
+
     def quantile(self, share: float) -> float:
         summed = np.cumsum(self.weights)
         return float(self.times[np.searchsorted(summed, share * summed[-1])])
@@ -65,20 +72,24 @@ class Clock:
     day_first: bool | None = None  # as the training rows showed, for late rows that cannot
 
     @classmethod
-    def of(cls, sketch: TimeSketch, day_first: bool | None) -> "Clock":
+    def of(cls, sketch: TimeSketch, day_first: bool | None, today: float = math.inf) -> "Clock":
+        """A time after `today` is no time. Nor is one that a gap as long as the log parts from all the others."""
         if len(sketch.times) < 2:
             return cls(day_first=day_first)
-        if abs(sketch.quantile(0.5)) < _SMALLEST_DATE:
+        if not sketch.is_dated:
             return cls(ordered=True, now=float(sketch.times[-1]), day_first=day_first)
+        sketch = sketch.between(SMALLEST_DATE, today)
         few = min(max(5 / sketch.weights.sum(), 0.005), 0.05)
         low, high = sketch.quantile(few), sketch.quantile(1 - few)
         if low == high:
             return cls(day_first=day_first)
-        earliest = -_reach(-sketch.times[::-1], -low, _EARLY_GAP * (high - low))
-        latest = _reach(sketch.times, high, _LATE_GAP * (high - low))
-        usual = sketch.between(earliest, latest)
+        start = sketch.quantile(0.1)
+        earliest = max(-_reach(-sketch.times[::-1], -start, max(high - start, _LONGEST_PAUSE)), SMALLEST_DATE)
+        span = high - (low := sketch.between(earliest, today).quantile(few))
+        latest = min(_reach(sketch.times, high, max(span, 365 * DAY)), today)
+        usual = sketch.between(earliest, _reach(sketch.times, high, max(span / 10, _LONGEST_PAUSE)))
         now = usual.quantile(0.999)
-        return cls(True, True, earliest, latest, now, now - min(usual.quantile(0.01), low), day_first)
+        return cls(True, True, earliest, latest, now, max(now - min(usual.quantile(0.01), low), 1), day_first)
 
     def without_strays(self, times: Floats) -> Floats:
         return np.where((times < self.earliest) | (times > self.latest), np.nan, times)

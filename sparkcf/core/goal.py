@@ -1,17 +1,13 @@
 """The kinds of event, and which rows lists should lead to."""
 
-import unicodedata
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Strings
 from sparkcf.core.interactions import NO_KIND, Interactions
+from sparkcf.core.kinds import kind_name
 from sparkcf.core.stored import stored
-
-
-def kind_name(spelt: str) -> str:
-    return unicodedata.normalize("NFKC", spelt).strip().lower()
 
 
 def goal_names(goal: str | None) -> list[str]:
@@ -20,7 +16,7 @@ def goal_names(goal: str | None) -> list[str]:
     return [] if names == ["any"] else list(filter(None, names))
 
 
-@stored("goal", "kinds counts chosen usual_amount good_from confidence")
+@stored("goal", "kinds counts chosen usual_amount good_from confidence weights")
 @dataclass(frozen=True)
 class Goal:
     kinds: list[str] = field(default_factory=list)  # numbered in this order
@@ -29,6 +25,7 @@ class Goal:
     usual_amount: float | None = None
     good_from: float | None = None  # None: there are no ratings
     confidence: float = 1.0
+    weights: list[float] = field(default_factory=list)  # of the kinds; a typical event's is 1
 
     def numbers(self, names: Strings) -> Ints:
         known = {name: number for number, name in enumerate(self.kinds)}
@@ -42,13 +39,15 @@ class Goal:
             return np.zeros(len(history.items), bool)
         return np.isin(history.kinds, self.numbers(np.array(self.chosen)))
 
+    def kind_weights(self, history: Interactions) -> Floats:
+        """Per entry."""
+        if history.kinds is None:
+            return np.ones(len(history.items), np.float32)
+        return np.r_[self.weights, np.ones(NO_KIND + 1 - len(self.weights))].astype(np.float32)[history.kinds]
+
     def strengths(self, history: Interactions) -> Floats:
-        """How much each event says: more for a larger amount, and for a rarer kind, as a purchase is than a view."""
-        strengths = np.isnan(history.ratings) * np.float32(self.confidence)
-        if history.kinds is not None and self.kinds:
-            by_kind = np.ones(NO_KIND + 1, np.float32)
-            by_kind[: len(self.kinds)] = np.minimum(max(self.counts) / np.array(self.counts), 10)
-            strengths *= by_kind[history.kinds]
+        """How much each event says, by its kind and its amount."""
+        strengths = np.isnan(history.ratings) * np.float32(self.confidence) * self.kind_weights(history)
         if history.amounts is not None and self.usual_amount:
             strengths *= np.sqrt(np.nan_to_num(history.amounts / np.float32(self.usual_amount), nan=1))
         return strengths

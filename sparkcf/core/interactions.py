@@ -113,6 +113,16 @@ class Interactions:
         opens[self.indptr[:-1][self.counts > 0]] = True
         return opens
 
+    @property
+    def is_copy(self) -> Bools:
+        """Whether each entry equals the one before it in every way."""
+        same = ~self.opens_pair
+        later = np.flatnonzero(same)
+        for values in self.arrays.values():
+            this, last = values[later], values[later - 1]
+            same[later] &= (this == last) | ((this != this) & (last != last))
+        return same
+
     def distinct(self) -> "Interactions":
         """One entry per pair, with nothing else known of it."""
         opens = self.opens_pair

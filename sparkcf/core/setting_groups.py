@@ -42,6 +42,13 @@ class DataSettings(_Repeats, _Seeded):
         low=0,
     )
     goal: str | None = setting(None, "The kind or kinds of event that lists should lead to. Auto: any.", str)
+    kinds: dict[str, float] = setting(
+        {},
+        "As kinds.NAME, what a kind of event says of interest: a view is about 1, 0 ignores it, and below 0 is a "
+        "dislike. Auto: by its name, or else learnt.",
+        low=-1000,
+        high=1000,
+    )
     confidence: float = setting(
         1.0, "An item's strength in a history is log(1 + this x its events, by kind and amount).", low=0, high=1e6
     )
@@ -89,7 +96,7 @@ class ListSettings(_Repeats):
 class GateSettings:
     gate_error: float = setting(0.02, "Serve only within this share of the baseline's validation figure.", low=0)
     gate_shrink: float = setting(
-        0.3, "Serve only if the ratings or events shrank by less than this share.", low=0, high=1
+        0.3, "Serve only if less than this share of the rows has gone, in all and in any days or kind.", low=0, high=1
     )
     gate_history: float = setting(0.8, "The same for the mean number of them per user.", low=0, high=1)
     gate_users: float = setting(
@@ -99,10 +106,15 @@ class GateSettings:
     gate_scale: float = setting(0.4, "How far an end of the rating scale may move, as a share of its width.", low=0)
     gate_drift: float = setting(0.2, "How far the served model's RMSE may rise on today's ratings, as a share.", low=0)
     gate_changed: float = setting(
-        0.5, "How much the ratings of the same pairs may change, from 0 (not at all) to 1 (as if unrelated).", low=0
+        0.5,
+        "How much the same pairs' ratings or the same days' rows may change, from 0 to 1 (as if unrelated).",
+        low=0,
     )
     gate_lead: float = setting(
         0.8, "How much of its lead over popularity the served model may lose on today's events.", low=0
+    )
+    gate_days: float = setting(
+        0.4, "How far a share of the latest days' rows may fall below its lowest on earlier days.", low=0, high=1
     )
     gate_lists: float = setting(0.9, "The largest share of the listed items that may change.", low=0, high=1)
 

@@ -1,11 +1,12 @@
 """A setting is declared once; its checks, `--help` and the reference page all come from that declaration."""
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import Field, dataclass, field, fields
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import Field, dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
+from sparkcf.core.kinds import kind_name
 from sparkcf.errors import InputError, unknown_name
 
 S = TypeVar("S")
@@ -37,12 +38,16 @@ class Declaration:
     def describe(self) -> str:
         if self.choices:
             return "one of " + ", ".join(self.choices)
+        if self.kind is dict:
+            return f"NAME=NUMBER, from {self.low:.12g} to {self.high:.12g}"
         noun = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[self.kind]
         if self.high < math.inf:
             return f"{noun} from {self.low:.12g} to {self.high:.12g}"
         return f"{noun}, at least {self.low:g}" if self.low > -math.inf else noun
 
     def accepts(self, value: Any) -> bool:
+        if self.kind is dict:
+            return isinstance(value, Mapping) and all(map(replace(self, kind=float).accepts, value.values()))
         if self.kind in (bool, str):
             return isinstance(value, self.kind) and (not self.choices or value in self.choices)
         is_number = isinstance(value, Integral if self.kind is int else Real) and not isinstance(value, bool)
@@ -51,7 +56,10 @@ class Declaration:
 
 def setting(default: Any, meaning: str, kind: type | None = None, **limits: Any) -> Any:
     """Declare a setting. A default of None is shown as "auto", and needs `kind`."""
-    return field(default=default, metadata={"declaration": Declaration(kind or type(default), meaning, **limits)})
+    metadata = {"declaration": Declaration(kind or type(default), meaning, **limits)}
+    return (
+        field(default_factory=dict, metadata=metadata) if default == {} else field(default=default, metadata=metadata)
+    )
 
 
 def declared(group: Any) -> dict[str, Field[Any]]:
@@ -85,7 +93,7 @@ def pick(group: type[S], values: Mapping[str, Any]) -> S:
 def as_plain(group: Any) -> dict[str, Any]:
     """Public names and JSON values. A researcher's own penalty or loss is recorded by its class name."""
     values = {name: getattr(group, each.name) for name, each in declared(group).items()}
-    plain = (bool, int, float, str, type(None))
+    plain = (bool, int, float, str, dict, type(None))
     return {name: value if isinstance(value, plain) else type(value).__name__ for name, value in values.items()}
 
 
@@ -95,6 +103,8 @@ def _valid(name: str, value: Any, setting_field: Field[Any]) -> Any:
         return value
     if limits.kind is str and not limits.choices and isinstance(value, list | tuple | int):
         value = str(value) if isinstance(value, int) else ",".join(map(str, value))  # a kind of event may be a number
+    if limits.kind is dict and isinstance(value, Mapping):
+        value = dict(_by_dotted_name(value))
     if limits.choices and isinstance(value, str):
         value = value.lower()
     if setting_field.default is None and value in (None, "auto"):
@@ -102,3 +112,12 @@ def _valid(name: str, value: Any, setting_field: Field[Any]) -> Any:
     if not limits.accepts(value):
         raise InputError(f'setting "{name}" is {value!r}, but must be {limits.describe()}.')
     return limits.kind(value)
+
+
+def _by_dotted_name(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A name with a dot in it arrives nested."""
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _by_dotted_name(value, f"{prefix}{name}.")
+        else:
+            yield kind_name(f"{prefix}{name}"), value

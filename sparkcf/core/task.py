@@ -29,8 +29,11 @@ class Validation:
 class Task(ABC):
     name: str
     metric: Metric
-    baseline: str  # the model whose validation figure every other is set beside
     compared_with: tuple[str, ...]  # the models that `compare` adds; it reports differences from the last
+
+    @abstractmethod
+    def baseline(self, repeats: bool) -> str:
+        """The model whose validation figure every other is set beside."""
 
     @abstractmethod
     def pairs(self, history: Interactions) -> Interactions:
@@ -50,13 +53,23 @@ class Task(ABC):
     def good_from(self, scale: Scale, good_rating: float | None) -> float:
         return scale.good_from(good_rating)
 
+    def with_dislikes(self, users: Users, history: Interactions, more: Interactions) -> Users:
+        """A dislike also takes back the interest that the pair's other events showed."""
+        if len((dislikes := users.disliked.beside(more)).items):
+            users = replace(users, dislikes=dislikes.distinct())
+            history = history.kept(~(np.isnan(history.ratings) & np.isin(history.keys, dislikes.keys)))
+        return self.with_history(users, history)
+
     def with_history(self, users: Users, history: Interactions) -> Users:
         pairs = self.pairs(history)
         return replace(users, interactions=pairs, events=None if pairs is history else history)
 
 
 class RatingTask(Task):
-    name, metric, baseline, compared_with = "ratings", RMSE, "bias", ("bias", "popularity", "als")
+    name, metric, compared_with = "ratings", RMSE, ("bias", "popularity", "als")
+
+    def baseline(self, repeats: bool) -> str:
+        return "bias"
 
     def merge_repeats(self, rows: PairArrays, starts: Ints, policy: RepeatPolicy) -> PairArrays:
         """From rows that are sorted by pair. Ratings tied for latest are averaged, so that row order cannot matter."""
@@ -81,7 +94,10 @@ class RatingTask(Task):
 
 
 class EventTask(Task):
-    name, metric, baseline, compared_with = "events", NDCG, "trending", ("popularity", "trending", "implicit-als")
+    name, metric, compared_with = "events", NDCG, ("popularity", "trending", "implicit-als")
+
+    def baseline(self, repeats: bool) -> str:
+        return "buy-again" if repeats else "trending"
 
     def pairs(self, history: Interactions) -> Interactions:
         return history.distinct()

@@ -18,14 +18,16 @@ class Users:
     kernel: Floats  # (users, width): rows of the supplied kernel's root
     states: Floats | None = None  # (users, width): what the model made of each user
     events: Interactions | None = None  # where there are any: the whole history, ratings included
+    dislikes: Interactions | None = None  # items that are never listed for the user
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: slice | Ints) -> "Users":
         states = None if self.states is None else self.states[rows]
-        events = None if self.events is None else self.events[rows]
-        return Users(self.ids[rows], self.interactions[rows], self.labels[rows], self.kernel[rows], states, events)
+        events, dislikes = (None if each is None else each[rows] for each in (self.events, self.dislikes))
+        pairs = self.interactions[rows]
+        return Users(self.ids[rows], pairs, self.labels[rows], self.kernel[rows], states, events, dislikes)
 
     @property
     def history(self) -> Interactions:
@@ -36,6 +38,10 @@ class Users:
     def seen(self) -> Interactions:
         """The history's pairs."""
         return self.interactions if self.events is None else self.events.distinct()
+
+    @property
+    def disliked(self) -> Interactions:
+        return Interactions.none(*self.interactions.shape) if self.dislikes is None else self.dislikes
 
     @property
     def ratings(self) -> Sparse:
@@ -102,6 +108,7 @@ class Items:
 def stacked(blocks: list[Users]) -> Users:
     states = [block.states for block in blocks if block.states is not None]
     has_events = any(block.events is not None for block in blocks)
+    has_dislikes = any(block.dislikes is not None for block in blocks)
     return Users(
         np.concatenate([block.ids for block in blocks]),
         Interactions.stacked([block.interactions for block in blocks]),
@@ -109,4 +116,5 @@ def stacked(blocks: list[Users]) -> Users:
         np.vstack([block.kernel for block in blocks]),
         np.vstack(states) if states else None,
         Interactions.stacked([block.history for block in blocks]) if has_events else None,
+        Interactions.stacked([block.disliked for block in blocks]) if has_dislikes else None,
     )

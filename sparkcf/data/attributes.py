@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sparkcf.core.vocabulary import hash_ids
-from sparkcf.data import values
+from sparkcf.data import times, values
 from sparkcf.data.encoding import Attribute, Encoding, canonical, members
 from sparkcf.data.limits import MOST_LABEL_UNITS, MOST_TAGS, MOST_WORDS
 from sparkcf.data.separators import BAR, lists_members, separator_of
@@ -159,18 +159,19 @@ def guess_kind(text: pd.Series, is_array: bool = False) -> str:
         is_vector = parts.groupby(level=0).size().nunique() == 1 and np.isfinite(numbers).all() and (numbers % 1).any()
         return "vector" if is_vector else "set"
     numbers = values.numbers(text)
-    if np.isfinite(numbers).mean() >= 0.9 and not distinct.str.match(r"0\d").any():
+    has_bands = len(distinct) <= 2 * _BINS and text[np.isnan(numbers)].str.contains(r"\d").any()  # 1, 2, 3-4, 5+
+    if np.isfinite(numbers).mean() >= 0.9 and not distinct.str.match(r"0\d").any() and not has_bands:
         counts_rows = len(text) >= 50 and len(distinct) == len(text) and np.ptp(numbers) == len(text) - 1
         return "skip" if counts_rows else "number"
-    if np.isfinite(values.dates(text[:200], None)).mean() >= 0.9:
+    if np.isfinite(times.dates(text[:200], None)).mean() >= 0.9:
         return "date"
     return "set" if not is_array and lists_members(text) else "category"
 
 
 def _day_first(name: str, text: pd.Series, schema: AttributeSchema) -> bool | None:
     try:
-        return values.day_comes_first(text) if schema.day_first is None else schema.day_first
-    except values.AmbiguousDates as example:
+        return times.day_comes_first(text) if schema.day_first is None else schema.day_first
+    except times.AmbiguousDates as example:
         raise InputError(
             f'the date "{example}" in column "{schema.shown.get(name, name)}" of {schema.table} could be day first or '
             f"month first. Say which: --set {schema.role}.day_first=true or false."

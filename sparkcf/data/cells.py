@@ -1,14 +1,16 @@
 """A column of numbers or of times, from the text or the type that it was stored in."""
 
+import shlex
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from sparkcf.core.arrays import Floats
-from sparkcf.data import values
+from sparkcf.data import times, values
 from sparkcf.data.limits import LARGEST_RATING
 from sparkcf.engine.shard_tables import factorize
 from sparkcf.errors import InputError
@@ -21,14 +23,22 @@ class TableSchema:
     table: str = "the ratings table"
     role: str = "ratings"
     day_first: bool | None = None
+    missing_ids: list[str] | None = None  # as declared
+    may_list_items: bool = True  # false once it is declared what a cell holds
+    excused: int = field(default=0, kw_only=True)  # rows that are dropped for an id that was declared none
+    placeholders: tuple[str, ...] = field(default=(), kw_only=True)  # such ids that were not declared
+
+    def declaring(self, ids: Sequence[str]) -> str:
+        option = shlex.quote(f"{self.role}.missing_ids={','.join([*(self.missing_ids or ()), *ids])}")
+        return f"--set {option} (or '{self.role}.missing_ids=[]', if every id is real)."
 
 
-def parse_numbers(column: pa.ChunkedArray, where: str) -> Floats:
+def parse_numbers(column: pa.ChunkedArray, where: str, thousands: str = "") -> Floats:
     """NaN for a missing value. Anything else that is no finite number is an error."""
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         codes, distinct = factorize(column)
         text = values.tidy(pd.Series(distinct)).replace({"true": "1", "false": "0"})
-        parsed = values.numbers(text)
+        parsed = values.numbers(values.ungrouped(text, thousands) if thousands else text)
         if (bad := np.isnan(parsed) & (text != "").to_numpy()).any():
             raise InputError(f'{where} holds "{distinct[bad][0][:60]!s}", which is not a number. Mend or drop the row.')
         parsed = parsed[codes]
@@ -42,23 +52,23 @@ def parse_numbers(column: pa.ChunkedArray, where: str) -> Floats:
 def parse_times(column: pa.ChunkedArray, schema: TableSchema) -> tuple[Floats, bool | None]:
     """Seconds since 1970, and NaN for a missing time; and whether the day came first, if that mattered."""
     if not pa.types.is_string(column.type):
-        return values.epoch_seconds(column.cast(pa.float64()).to_numpy()), None
+        return times.epoch_seconds(column.cast(pa.float64()).to_numpy()), None
     with suppress(pa.ArrowInvalid):  # Arrow is many times faster, and reads the two commonest spellings
-        return values.epoch_seconds(column.cast(pa.float64()).to_numpy()), None
+        return times.epoch_seconds(column.cast(pa.float64()).to_numpy()), None
     with suppress(pa.ArrowInvalid):
         return column.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6, None
     codes, distinct = factorize(column)
     text, day_first = values.tidy(pd.Series(distinct)), schema.day_first
-    seconds = values.epoch_seconds(values.numbers(text))
+    seconds = times.epoch_seconds(values.numbers(text))
     if (spelt := np.isnan(seconds) & (text != "").to_numpy()).any():
         try:
-            day_first = values.day_comes_first(text[spelt]) if day_first is None else day_first
-        except values.AmbiguousDates as example:
+            day_first = times.day_comes_first(text[spelt]) if day_first is None else day_first
+        except times.AmbiguousDates as example:
             raise InputError(
                 f'the time "{example}" in {schema.table} could be day first or month first. '
                 f"Say which: --set {schema.role}.day_first=true or false."
             ) from None
-        seconds[spelt] = values.dates(text[spelt], day_first)
+        seconds[spelt] = times.dates(text[spelt], day_first)
         if (bad := spelt & np.isnan(seconds)).any():
             raise InputError(
                 f'the time column of {schema.table} holds "{distinct[bad][0][:60]}", which is no time. '

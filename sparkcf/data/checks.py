@@ -1,23 +1,29 @@
 """Refusing data that its profile shows to be unfit for training."""
 
+import difflib
 import logging
 import math
+import time
 from collections.abc import Sequence
 
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Strings
-from sparkcf.core.clock import NO_CLOCK, Clock
+from sparkcf.core.clock import DAY, NO_CLOCK, SMALLEST_DATE, Clock
 from sparkcf.core.goal import Goal, goal_names
+from sparkcf.core.kinds import is_usual_kind
 from sparkcf.core.scale import MOST_LEVELS, Scale, stray_ratings
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.data.attributes import AttributeSchema
+from sparkcf.data.cells import TableSchema
 from sparkcf.data.events import EventSchema, require_few_kinds
+from sparkcf.data.id_checks import require_real_ids
 from sparkcf.data.join_check import require_best_id_column, require_best_item_column
 from sparkcf.data.kernels import KernelRoot
 from sparkcf.data.profile import CleanShard, Profile, Schemas
 from sparkcf.data.ratings import RatingSchema
+from sparkcf.data.summary import date_in_words
 from sparkcf.data.timeline import Timeline
 from sparkcf.engine.runner import Shards
 from sparkcf.errors import InputError, unknown_name
@@ -25,14 +31,21 @@ from sparkcf.errors import InputError, unknown_name
 log = logging.getLogger(__name__)
 
 
+def _require_few_dropped(dropped: int, rows: int, lack: str, schema: TableSchema, max_dropped: float) -> None:
+    if dropped - schema.excused > max_dropped * rows:
+        remedy = f" To leave out those with a placeholder: {schema.declaring(schema.placeholders)}" * bool(
+            schema.placeholders
+        )
+        raise InputError(
+            f"{dropped:,} of the {rows:,} rows of {schema.table} {lack}, which is more than max_dropped "
+            f"({max_dropped:g}) allows. Mend the export, or raise that setting.{remedy}"
+        )
+
+
 def rating_scale(profile: Profile, schema: RatingSchema, max_dropped: float) -> Scale:
     counts, table = profile.counts, schema.table
     rows = counts.ratings + counts.repeats + counts.dropped
-    if counts.dropped > max_dropped * rows:
-        raise InputError(
-            f"{counts.dropped:,} of the {rows:,} rows of {table} lack a user, an item or a rating, which is more "
-            f"than max_dropped ({max_dropped:g}) allows. Mend the export, or raise that setting."
-        )
+    _require_few_dropped(counts.dropped, rows, "lack a user, an item or a rating", schema, max_dropped)
     if not counts.ratings:
         raise InputError(f"{table} is empty: it has no ratings. Check the job that writes it.")
     low, high = float(profile.extremes.index[0]), float(profile.extremes.index[-1])
@@ -51,30 +64,47 @@ def rating_scale(profile: Profile, schema: RatingSchema, max_dropped: float) -> 
 
 def event_goal(profile: Profile, schema: EventSchema | None, settings: DataSettings) -> Goal:
     counts, chosen = profile.events, goal_names(settings.goal)
-    if chosen and not (schema and schema.kind_column):
+    if (chosen or settings.kinds) and not (schema and schema.kind_column):
         lack = f"{schema.table} has no column of kinds. Name it with --event-col" if schema else "--events is not given"
-        raise InputError(f'goal is "{settings.goal}", but {lack}; or leave goal out.')
+        given, name = (f'is "{settings.goal}"', "goal") if chosen else ("is set", "kinds")
+        raise InputError(f"{name} {given}, but {lack}; or leave {name} out.")
     if schema is None:
         return Goal()
-    rows = counts.events + counts.dropped + counts.returns + counts.capped[1]
-    if counts.dropped > settings.max_dropped * rows:
-        raise InputError(
-            f"{counts.dropped:,} of the {rows:,} rows of {schema.table} that have a user lack an item, which is more "
-            f"than max_dropped ({settings.max_dropped:g}) allows. Mend the export, or raise that setting."
-        )
+    unlike = sum(counts.no_interest.values())
+    rows = counts.events + counts.dropped + counts.returns + counts.capped[1] + counts.copies + unlike
+    _require_few_dropped(counts.dropped, rows, "that have a user lack an item", schema, settings.max_dropped)
     if not counts.events:
         raise InputError(
-            f"{schema.table} is empty: it has no events, besides {schema.guests:,} rows with no user and "
-            f"{counts.returns:,} with an amount of 0 or less. Check the job that writes it."
+            f"{schema.table} is empty: it has no events, besides {schema.guests:,} rows with no user, "
+            f"{counts.returns:,} returns and {unlike + schema.passed_over:,} that show no interest. Check the job that "
+            f"writes it{', or give a kind a weight: --set kinds.NAME=1' if unlike else '.'}"
         )
     require_few_kinds(len(counts.kinds), schema)
-    kinds = sorted(counts.kinds)
-    if unknown := [name for name in chosen if name not in kinds]:
-        raise unknown_name(
-            f'goal, among the kinds in column "{schema.kind_column}" of {schema.table},', unknown[0], kinds
-        )
+    kinds, where = sorted(counts.kinds), f'among the kinds in column "{schema.kind_column}" of {schema.table}'
+    for name in (name for name in chosen if name not in kinds):
+        if name in counts.no_interest:
+            raise InputError(f'the goal "{name}" counts as no interest. Give it a weight: --set kinds.{name}=1')
+        raise unknown_name(f"goal, {where},", name, kinds)
+    for name in sorted(settings.kinds.keys() - {*kinds, *counts.no_interest}):
+        # A rare kind may be absent for a night, so only a slip of the pen stops the job.
+        others = {*kinds, *counts.no_interest} - settings.kinds.keys()
+        if not is_usual_kind(name) and difflib.get_close_matches(name, others, cutoff=0.8):
+            raise unknown_name(f"kind, {where},", name, others)
+        log.warning(f'kinds.{name} has no effect tonight, since "{name}" is not {where}.')
     usual_amount = math.exp(counts.log_amounts / counts.amounts) if counts.amounts else None
-    return Goal(kinds, [counts.kinds[name] for name in kinds], chosen, usual_amount, confidence=settings.confidence)
+    sizes, weights = [counts.kinds[name] for name in kinds], [settings.kinds.get(name, 1.0) for name in kinds]
+    return Goal(kinds, sizes, chosen, usual_amount, confidence=settings.confidence, weights=weights)
+
+
+def require_ids(profile: Profile, schemas: Schemas) -> None:
+    counts = profile.counts
+    for role, schema, users, repeats in (
+        ("ratings", schemas.ratings, counts.raters, counts.repeats),
+        ("events", schemas.events, profile.events.users, math.inf),
+    ):
+        if schema:
+            ids, rows = profile.rated if schema is schemas.main else profile.met
+            require_real_ids(profile.busiest[role], users, ids, rows[:, 1].astype(np.int64), repeats, schema)
 
 
 def usable_times(profile: Profile, schemas: Schemas) -> tuple[Clock, Timeline]:
@@ -92,7 +122,17 @@ def usable_times(profile: Profile, schemas: Schemas) -> tuple[Clock, Timeline]:
     else:
         timeline = timeline.merged(profile.timelines["ratings"])
     day_first = next(iter(profile.day_orders["events"] or profile.day_orders["ratings"]), None)
-    clock = Clock.of(timeline.rows, day_first) if len(timeline.rows.times) else NO_CLOCK
+    rows, today = timeline.rows, time.time() + DAY  # a day more, for local times that are read as UTC
+    if (
+        len(rows.times) > 1
+        and rows.is_dated
+        and (middle := rows.between(SMALLEST_DATE, math.inf).quantile(0.5)) > today
+    ):
+        raise InputError(
+            f"most times in {schemas.main.table} lie in the future, such as {date_in_words(middle)}. Mend the export, "
+            f"or name another column with --time-col, or leave this one out: --set {schemas.main.role}.ignore=NAME"
+        )
+    clock = Clock.of(rows, day_first, today) if len(rows.times) else NO_CLOCK
     if len(timeline.rows.times) and not clock.ordered:
         log.warning(f"ranking does not use the time column of {schemas.main.table}, which is constant.")
     return clock, timeline

@@ -12,20 +12,24 @@ from pyspark.sql import types as T
 from sparkcf.data import decimals
 from sparkcf.data.matrices import refuse_matrix
 from sparkcf.data.options import Table
+from sparkcf.data.values import NEVER_IDS, NULLS_IN_TEXT
 from sparkcf.engine.failures import INPUT_ERROR_MARK
 from sparkcf.errors import InputError
 
 USUAL_NAMES = {
-    "user": ("userid", "user", "customerid", "uid"),
+    "user": ("userid", "user", "customerid", "uid", "visitorid"),
     "item": ("itemid", "movieid", "item", "productid", "movie"),
     "rating": ("rating", "ratings", "stars"),
-    "time": ("timestamp", "time", "ratedat", "date", "datetime", "ts"),
+    "time": (
+        *("timestamp", "time", "ratedat", "date", "datetime", "ts"),
+        *("eventtime", "eventtimestamp", "eventdate", "createdat"),
+    ),
     "event": ("event", "eventtype", "action"),
     "amount": ("quantity", "count", "plays", "hours", "amount", "qty", "playcount"),
+    "label": (),  # only its values tell
 }
-# In a ratings table these were never read, and reading a time there would change which repeat counts.
-_ALSO_IN_EVENTS = {"user": ("visitorid",), "time": ("eventtime", "eventtimestamp", "eventdate", "createdat")}
 SIMILARITY = "similarity"
+_EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 
 
 def squeeze(name: str) -> str:
@@ -33,9 +37,10 @@ def squeeze(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).lower()
 
 
-def spellings(name: str) -> tuple[str, str]:
-    """Squeezed: as it is, and without the type that a header such as `timestamp:float` gives it."""
-    return squeeze(name), squeeze(re.sub(r":\w+$", "", name))
+def spellings(name: str) -> tuple[str, str, str]:
+    """Squeezed: as it is, without the type of a header such as `timestamp:float`, and without a path before it."""
+    untyped = re.sub(r":\w+$", "", name)
+    return squeeze(name), squeeze(untyped), squeeze(re.sub(r"^(\w+\.)+(?=\w+$)", "", untyped))
 
 
 def column(name: str) -> Column:
@@ -60,6 +65,7 @@ class ColumnNames:
     time: str | None = None
     event: str | None = None
     amount: str | None = None
+    label: str | None = None
     binding: bool = True  # whether a table of ratings or events must use them
     decimal: tuple[str, ...] = ()  # "user" or "item", if the training ratings held those ids as decimals
     own_ids: tuple[tuple[str, str], ...] = ()  # a role, and the id column that was named for it in training
@@ -73,22 +79,24 @@ class ColumnNames:
         if own_id or (given and role in ("ratings", "events") and self.binding):
             return [own_id or given]
         bare_id = ["id"] if role in ("users", "items", "for_users", "for_items") else []
-        in_events = _ALSO_IN_EVENTS.get(meaning, ()) if role == "events" else ()
         known = filter(None, (dict(self.own_ids).get(role), given))
-        return [*known, *USUAL_NAMES[meaning], *in_events, *bare_id]
+        return [*known, *USUAL_NAMES[meaning], *bare_id]
 
     def find(self, table: Table, meaning: str) -> str | None:
         names: Sequence[str] = table.frame.columns
-        for spelling, wanted in product((0, 1), self.candidates(meaning, table.role, table.options.id)):
+        for spelling, wanted in product(range(3), self.candidates(meaning, table.role, table.options.id)):
             matches = [name for name in names if spellings(name)[spelling] == squeeze(wanted)]
             if len(matches) > 1 and sum(name.lower() == wanted.lower() for name in names) != 1:
-                raise InputError(f"{table.name} has several {meaning} columns ({', '.join(matches)}). Remove one.")
+                raise InputError(
+                    f"{table.name} has several {meaning} columns ({', '.join(matches)}). "
+                    f"Name one with --{meaning}-col, or remove one."
+                )
             if matches:
                 return next((name for name in matches if name.lower() == wanted.lower()), matches[0])
         return None
 
     def ids(self, table: Table, meaning: str) -> Column:
-        return id_column(table, self.require(table, meaning), meaning in self.decimal)
+        return id_column(table, self.require(table, meaning), meaning, meaning in self.decimal)
 
     def require(self, table: Table, meaning: str) -> str:
         if name := self.find(table, meaning):
@@ -109,12 +117,50 @@ class ColumnNames:
 
 
 def _first_rows(table: Table) -> list[list[str]]:
-    rows = table.frame.select([_as_text(each) for each in table.frame.schema]).head(50)
+    rows = table.frame.select([as_text(each) for each in table.frame.schema]).head(50)
     return [[cell or "" for cell in row] for row in rows]
 
 
-def id_column(table: Table, name: str, decimal: bool = False) -> Column:
-    """Integers stay as they are, which is faster to ship; any other id becomes its text."""
+def id_column(table: Table, name: str, side: str, decimal: bool = False) -> Column:
+    """Null where a row has no id. Integers stay as they are, which is faster to ship; any other id becomes its text."""
+    ids, missing = _spelt_ids(table, name, decimal), _declared_missing(table, side)
+    if not isinstance(table.frame.schema[name].dataType, T.StringType | T.DecimalType | T.NullType):
+        numbers = [int(each) for each in missing if re.fullmatch(r"-?\d{1,18}", each)]
+        return F.when(~ids.isin(numbers), ids) if numbers else ids
+    is_id = ~ids.isin("", *_placeholders(table, side))
+    return F.when(is_id & ~F.lower(ids).isin(missing) if missing else is_id, ids)
+
+
+def placeholder(table: Table, name: str, side: str) -> Column | None:
+    """The ids that are taken for none although nobody said so. None if the column can hold no such id."""
+    if table.frame.schema[name].dataType != T.StringType():
+        return None
+    declared = _declared_missing(table, side)
+    usual = [each for each in _placeholders(table, side) if each.lower() not in declared]
+    return F.when(column(name).isin(usual), column(name)) if usual else None
+
+
+def is_declared_missing(table: Table, name: str, side: str) -> Column:
+    spelt = F.lower(_spelt_ids(table, name, decimal=False).cast("string"))
+    return F.coalesce(spelt.isin(_declared_missing(table, side)), F.lit(False))
+
+
+def _declared_missing(table: Table, side: str) -> list[str]:
+    """`user:0` is missing among the users alone."""
+    declared = (each.lower().removeprefix(f"{side}:") for each in table.options.missing_ids or ())
+    return [each for each in declared if not each.startswith(("user:", "item:"))]
+
+
+def _placeholders(table: Table, side: str) -> list[str]:
+    """A rule's items and a request's ids are taken as they are: a model may hold any id."""
+    reads_them = ("ratings", "events", "test", "users", "items", *("allow", "deny") * (side == "user"))
+    if table.role not in reads_them or table.options.missing_ids == []:
+        return []
+    usual = (*NEVER_IDS, *NULLS_IN_TEXT * table.is_text)
+    return sorted({spelt for each in usual for spelt in (each, each.lower(), each.upper(), each.title())})
+
+
+def _spelt_ids(table: Table, name: str, decimal: bool) -> Column:
     kind, ids = table.frame.schema[name].dataType, column(name)
     if isinstance(kind, T.IntegralType):
         return ids
@@ -125,9 +171,7 @@ def id_column(table: Table, name: str, decimal: bool = False) -> Column:
         return F.when(ids.isNull() | F.isnan(ids), None).when(exact, ids.cast("long")).otherwise(refuse(message, ids))
     if isinstance(kind, T.StringType | T.DecimalType | T.NullType):
         is_whole = decimal or table.options.whole_ids or isinstance(kind, T.DecimalType)
-        text = decimals.plain(ids) if is_whole else ids.cast("string")
-        missing = [each.lower() for each in table.options.missing_ids or ()]
-        return F.when(~F.lower(text).isin("", *missing) if missing else text != "", text)
+        return decimals.plain(ids) if is_whole else ids.cast("string")
     raise InputError(f'column "{name}" of {table.name} is {kind.simpleString()}. Ids must be integers or text.')
 
 
@@ -141,57 +185,24 @@ def number_column(table: Table, name: str) -> Column:
     raise InputError(f'column "{name}" of {table.name} is {kind.simpleString()}, but must hold numbers.')
 
 
-def select_ratings(table: Table, names: ColumnNames) -> tuple[DataFrame, ColumnNames]:
-    """user, item, rating and perhaps time, and what they were called."""
-    user, item, rating = (names.require(table, meaning) for meaning in ("user", "item", "rating"))
-    if len({user, item, rating}) < 3:
-        raise InputError(f"the user, item and rating columns of {table.name} must differ: {user}, {item}, {rating}.")
-    time = names.require(table, "time") if names.time and names.binding else names.find(table, "time")
-    chosen = [names.ids(table, meaning).alias(meaning) for meaning in ("user", "item")]
-    chosen.append(number_column(table, rating).alias("rating"))
-    chosen += [time_column(table, time).alias("time")] if time else []
-    return table.frame.select(chosen), ColumnNames(user, item, rating, time, decimal=_decimal_ids(table, user, item))
-
-
-def select_events(table: Table, names: ColumnNames) -> tuple[DataFrame, ColumnNames]:
-    """user, item and perhaps time, kind and amount, and what they were called."""
-    found = {meaning: names.require(table, meaning) for meaning in ("user", "item")}
-    if found["user"] == found["item"]:
-        raise InputError(f"the user and item columns of {table.name} must differ: both are {found['user']}.")
-    for meaning in ("time", "event", "amount"):
-        name = (
-            names.require(table, meaning) if getattr(names, meaning) and names.binding else names.find(table, meaning)
-        )
-        if name and name not in found.values():
-            found[meaning] = name
-    chosen = [names.ids(table, meaning).alias(meaning) for meaning in ("user", "item")]
-    chosen += [time_column(table, found["time"]).alias("time")] if "time" in found else []
-    chosen += [column(found["event"]).cast("string").alias("kind")] if "event" in found else []
-    chosen += [number_column(table, found["amount"]).alias("amount")] if "amount" in found else []
-    ids, optional = (found["user"], found["item"]), (found.get("time"), found.get("event"), found.get("amount"))
-    return table.frame.select(chosen), ColumnNames(*ids, None, *optional, decimal=_decimal_ids(table, *ids))
-
-
 def time_column(table: Table, name: str) -> Column:
-    is_date = isinstance(table.frame.schema[name].dataType, T.DateType | T.TimestampType | T.TimestampNTZType)
-    return column(name).cast("timestamp").cast("double") if is_date else number_column(table, name)
-
-
-def _decimal_ids(table: Table, user: str, item: str) -> tuple[str, ...]:
-    kinds = {"user": table.frame.schema[user].dataType, "item": table.frame.schema[item].dataType}
-    return tuple(meaning for meaning, kind in kinds.items() if isinstance(kind, T.DecimalType))
+    """Seconds since 1970, for a date or a timestamp. A cast would bring Spark's time zone into those that have none."""
+    kind, times = table.frame.schema[name].dataType, column(name)
+    if isinstance(kind, T.DateType | T.TimestampNTZType):
+        return (times.cast("timestamp_ntz") - F.expr(_EPOCH)).cast("decimal(20, 6)").cast("double")
+    return times.cast("double") if isinstance(kind, T.TimestampType) else number_column(table, name)
 
 
 def select_attributes(table: Table, id_name: str, decimal: bool) -> DataFrame:
     """The id, then every other column as text, so that a value means the same in every file format."""
-    chosen = [id_column(table, id_name, decimal).cast("string").alias("id")]
+    chosen = [id_column(table, id_name, table.role.removesuffix("s"), decimal).cast("string").alias("id")]
     seen = {"": id_name}
     for each in table.frame.schema:
         if each.name == id_name or not squeeze(each.name):
             continue
         if (other := seen.setdefault(squeeze(each.name), each.name)) != each.name:
             raise InputError(f'{table.name} has both "{other}" and "{each.name}". Rename or remove one.')
-        chosen.append(_as_text(each).alias(f"attribute_{squeeze(each.name)}"))
+        chosen.append(as_text(each).alias(f"attribute_{squeeze(each.name)}"))
     return table.frame.select(chosen)
 
 
@@ -204,12 +215,17 @@ def select_kernel(table: Table, decimal: bool = False) -> DataFrame:
     given, names = [squeeze(name) for name in table.frame.columns], ["first", "second"]
     names.insert(given.index(SIMILARITY) if SIMILARITY in given else 2, SIMILARITY)
     table = replace(table, frame=table.frame.toDF(*names))
-    ids = [id_column(table, name, decimal).alias(name) for name in ("first", "second")]
+    ids = [
+        id_column(table, name, table.role.removesuffix("_kernel"), decimal).alias(name) for name in ("first", "second")
+    ]
     return table.frame.select(*ids, number_column(table, "similarity").alias("similarity"))
 
 
-def _as_text(field: T.StructField) -> Column:
+def as_text(field: T.StructField) -> Column:
     values, kind = column(field.name), field.dataType
+    if isinstance(kind, T.TimestampType):  # in UTC, whatever Spark's time zone
+        zero = F.lit(0)
+        return (F.expr(_EPOCH) + F.make_dt_interval(zero, zero, zero, values.cast("decimal(18, 6)"))).cast("string")
     if type(kind).__name__ == "VectorUDT":
         from pyspark.ml.functions import vector_to_array  # slow to import, and rarely needed
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -17,10 +18,11 @@ from sparkcf.core.scale import EVENT_SCALE, Scale
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.sparse import rows_or_blank
 from sparkcf.core.task import EVENTS, RATINGS, Task, Validation
-from sparkcf.core.users import Items, UserShard
+from sparkcf.core.users import Items, Users, UserShard
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.data import checks
 from sparkcf.data.attributes import fit_encoding, sample, tag_encoding
+from sparkcf.data.days import DayProfile, profile_days
 from sparkcf.data.encoding import Encoding
 from sparkcf.data.evidence import Catalogue, ordered_catalogue
 from sparkcf.data.id_types import widest_type
@@ -58,6 +60,12 @@ class Dataset:
     clock: Clock
     goal: Goal
     holdout: Holdout
+    unnamed: dict[int, int]  # by day, the events that lack a user or an item
+
+    @cached_property
+    def days(self) -> DayProfile:
+        shards, hashes = self.shards.map(_users_of), self.items.vocabulary.hashes
+        return profile_days(shards, hashes, self.goal.kinds, self.clock, self.unnamed)
 
     @property
     def holds_out_much(self) -> bool:
@@ -110,13 +118,16 @@ def open_dataset(
             checks.event_goal(profile, schemas.events, settings),
             checks.usable_times(profile, schemas),
         )
+        checks.require_ids(profile, schemas)
         checks.require_best_id_columns(profile, schemas, cleaned)
         checks.require_shared_ids(profile, schemas, user_kernel, item_kernel)
         (user_encoding, user_notes), (item_encoding, item_notes) = (
             fit_encoding(sample(rows), schema, settings.max_categories) if schema else (Encoding(), {})
             for rows, schema in ((profile.users, schemas.users), (profile.items, schemas.items))
         )
-        catalogue, head, least = _catalogue(profile, [described.ids, item_kernel.ids], settings.min_evidence)
+        catalogue, head, least = _catalogue(
+            profile, [described.ids, item_kernel.ids, profile.disliked], settings.min_evidence
+        )
         tags = tag_encoding(item_encoding, sample(profile.items), schemas.items)
         share = min(settings.validation, settings.validation_rows / counts.ratings)
         how = Indexing(
@@ -186,6 +197,7 @@ def open_dataset(
             clock=clock,
             goal=goal,
             holdout=how.validation.holdout,
+            unnamed=profile.unnamed,
         )
 
 
@@ -220,8 +232,12 @@ def _catalogue(profile: Profile, others: list[Strings], least: int | None) -> Ca
     met = profile.rated.merged(profile.met)
     ids = pa.array(np.concatenate([met.ids, *others]), pa.large_string()).unique().sort()  # many times numpy's speed
     everything = Vocabulary(ids.to_numpy(zero_copy_only=False))
-    evidence = np.bincount(everything.numbers(met.ids), met.users, len(everything)).astype(np.int64)
+    evidence = np.bincount(everything.numbers(met.ids), met.counts[:, 0], len(everything)).astype(np.int64)
     return ordered_catalogue(everything.ids, evidence, least)
+
+
+def _users_of(shard: UserShard) -> Users:
+    return shard.users
 
 
 def _items_of(shard: UserShard) -> Ints:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from sparkcf.data.columns import ColumnNames, select_events
 from sparkcf.data.inputs import Inputs
+from sparkcf.data.interaction_tables import InteractionTable
 from sparkcf.data.limits import MOST_EVENTS_PER_USER
-from sparkcf.data.options import Table
 from sparkcf.data.summary import EventSummary
 
 _COLUMNS_SHOWN = 8
@@ -17,7 +16,7 @@ def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
     lines = []
     if inputs.ratings:
         lines += [
-            _heading(inputs.ratings, inputs.resolved_names),
+            _heading(inputs.ratings),
             f"  {summary['ratings']:,} ratings by {summary['raters']:,} users of {summary['rated_items']:,} items; "
             f"scale {summary['scale']}",
             f"  {summary['dropped']:,} rows dropped for a missing id or rating; "
@@ -28,7 +27,7 @@ def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
         alone = (
             f" of {summary['rated_items']:,} items, {summary['repeats']:,} of them repeats; {summary['shards']} shards"
         )
-        lines.append(_heading(inputs.events, select_events(inputs.events, inputs.event_names)[1]))
+        lines.append(_heading(inputs.events))
         lines += _events(summary["events"], "" if inputs.ratings else alone)
     if tail := summary["items"] - summary["head_items"]:
         lines.append(
@@ -65,7 +64,7 @@ def in_brief(inputs: Inputs, summary: Mapping[str, Any]) -> str:
         lines.append(
             f"Events: {inputs.events.name}: {events['events']:,}{f' among {size}' * (not inputs.ratings)}; left out: "
             f"{events['guests']:,} of guests, {events['returns']:,} returns, {events['dropped']:,} with no item, "
-            f"{events['capped_events']:,} past a user's limit"
+            f"{events['capped_events']:,} past a user's limit{_also_left_out(events)}"
         )
     for side, table, rated in (("user", inputs.users, "raters"), ("item", inputs.items, "rated_items")):
         if table:
@@ -83,16 +82,29 @@ def _untimed(inputs: Inputs, summary: Mapping[str, Any]) -> str:
     return " without a time column, so the latest cannot win (name one with --time-col)" if is_blind else ""
 
 
-def _heading(table: Table, names: ColumnNames) -> str:
-    columns = ", ".join(f'{meaning} "{name}"' for meaning, name in names.named().items())
+def _heading(table: InteractionTable) -> str:
+    roles, names = table.roles, {meaning: f'"{name}"' for meaning, name in table.names.named().items()}
+    names |= {"time": f'{names["time"]} with "{roles.time_of_day}"'} if roles.time_of_day else {}
+    unused = ", ".join(name + " (money)" * (name == roles.money) for name in roles.unused)
+    columns = ", ".join(map(" ".join, names.items())) + f"; not used: {unused}" * bool(unused)
     return f"{table.role.title()}: {table.name} ({table.how}): {columns}"
+
+
+def _also_left_out(events: EventSummary) -> str:
+    counts = {"copies of other rows": events["copies"], "shown and passed over": events["passed_over"]}
+    kinds, dislikes = (
+        ", ".join(events["no_interest"]),
+        f"; {events['dislikes']:,} bar their item" * bool(events["dislikes"]),
+    )
+    counts[f"of kinds that show no interest ({kinds}{dislikes})"] = sum(events["no_interest"].values())
+    return "".join(f", {count:,} {what}" for what, count in counts.items() if count)
 
 
 def _events(events: EventSummary, more: str) -> list[str]:
     lines = [
         f"  {events['events']:,} events by {events['users']:,} users{more}",
-        f"  left out: {events['guests']:,} rows of guests (no user), {events['returns']:,} returns (an amount of 0 or "
-        f"less), {events['dropped']:,} with no item",
+        f"  left out: {events['guests']:,} rows of guests (no user), {events['returns']:,} returns, "
+        f"{events['dropped']:,} with no item{_also_left_out(events)}",
     ]
     if events["capped_users"]:
         lines.append(

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.stored import stored
-from sparkcf.data import values
+from sparkcf.data import times, values
 from sparkcf.data.separators import BAR
 from sparkcf.data.words import terms
 
@@ -78,7 +78,7 @@ class Attribute:
 
     def reals(self, text: pd.Series) -> Floats:
         if self.kind != "vector":
-            return (values.dates(text, self.day_first) if self.kind == "date" else values.numbers(text))[:, None]
+            return (times.dates(text, self.day_first) if self.kind == "date" else values.bounds(text))[:, None]
         parts, vectors = members(text), np.full((len(text), len(self.centre)), np.nan)
         whole = np.bincount(parts.index.to_numpy(int), minlength=len(text)) == len(self.centre)
         vectors[whole] = values.numbers(parts[whole[parts.index]]).reshape(-1, len(self.centre))

@@ -4,6 +4,10 @@ import re
 import shlex
 from collections.abc import Sequence
 
+import pandas as pd
+
+from sparkcf.data import values
+from sparkcf.data.column_sample import holds_dates, holds_kinds
 from sparkcf.data.columns import USUAL_NAMES, squeeze
 from sparkcf.data.matrices import refuse_matrix
 from sparkcf.data.options import TableOptions
@@ -12,9 +16,9 @@ from sparkcf.errors import InputError
 Rows = list[list[str]]
 
 _USUAL_COLUMNS = {
-    "ratings": ("user_id", "item_id", "rating", "timestamp"),
-    "test": ("user_id", "item_id", "rating", "timestamp"),
-    "events": ("user_id", "item_id", "timestamp"),
+    "ratings": ("user_id", "item_id", "rating"),
+    "test": ("user_id", "item_id", "rating"),
+    "events": ("user_id", "item_id"),
     "users": ("user_id",),
     "for_users": ("user_id",),
     "items": ("item_id",),
@@ -34,7 +38,7 @@ def no_header(rows: Rows, unusual_separator: str | None, name: str, role: str, i
         usual: Sequence[str] = ("a", "b", "similarity")
     else:
         usual = _USUAL_COLUMNS.get(role, ("user_id", "item_id")[len(first) == 1 :])
-    example = [*usual, *(f"column{place + 1}" for place in range(len(usual), len(first)))][: len(first)]
+    example = _likely_columns(rows, usual, role in ("ratings", "events", "test"))
     if len(example) < (3 if role == "ratings" or not id_names else 1):
         return InputError(
             f'{name} has no header, and too few cells in its first line, "{start}". If another sign separates them, '
@@ -77,6 +81,17 @@ def opens_with_header(rows: Rows, name: str, role: str, options: TableOptions) -
             f"a row. To skip it, add --set {role}.options.header=true (or false, if it is a row)."
         )
     return False
+
+
+def _likely_columns(rows: Rows, usual: Sequence[str], may_have_times: bool) -> list[str]:
+    """The usual names in order, around the columns whose values show them to be a time or a kind."""
+    cells, known = pd.DataFrame(rows[:-1] or rows).iloc[:, : len(rows[0])].apply(values.tidy), dict[int, str]()
+    for name, looks_so in (("timestamp", holds_dates), ("event", holds_kinds)):
+        places = [place for place in cells if place not in known and may_have_times and looks_so(cells[place])]
+        if places and len(rows[0]) - len(known) > len(usual):
+            known[places[-1]] = name
+    left = iter(usual)
+    return [known.get(place) or next(left, f"column{place + 1}") for place in range(len(rows[0]))]
 
 
 def _is_number(cell: str) -> bool:

@@ -78,15 +78,15 @@ class Totals(NamedTuple):
 def index_shard(shard: CleanShard, how: Indexing) -> UserShard:
     kernel, described = how.user_kernel, Vocabulary(shard.users.index.to_numpy())
     in_kernel = kernel.ids[hash_ids(kernel.ids) % np.uint64(how.shards) == shard.index]
-    known = Vocabulary(
-        np.unique(np.concatenate([shard.ratings.user_ids, shard.events.user_ids, described.ids, in_kernel]))
-    )
-    ratings, events = (rows.renumbered(known, how.catalogue, how.goal) for rows in (shard.ratings, shard.events))
+    tables = shard.ratings, shard.events, shard.events.disliked
+    known = Vocabulary(np.unique(np.concatenate([*(rows.user_ids for rows in tables), described.ids, in_kernel])))
+    ratings, events, dislikes = (rows.renumbered(known, how.catalogue, how.goal) for rows in tables)
     history = (ratings if how.rating_times else ratings.having(["ratings"])).beside(events).having(how.arrays)
     if history.times is not None:
         history = replace(history, times=how.clock.without_strays(history.times))
     labels = rows_or_blank(how.user_encoding.encode(shard.users), described.numbers(known.ids))
-    users = how.task.with_history(Users(known.ids, history, labels, kernel.rows(known.ids)), history)
+    users = how.task.with_dislikes(Users(known.ids, history, labels, kernel.rows(known.ids)), history, dislikes)
+    history = users.history
     held = how.task.held_out(history, known.hashes, how.catalogue.hashes, how.validation)
     return UserShard(shard.index, users, held, _wanted(history, known.hashes, how) if how.task is EVENTS else None)
 

@@ -1,10 +1,10 @@
 """The training tables as Spark DataFrames, and the way from them to a dataset."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -13,9 +13,10 @@ from pyspark.sql import functions as F
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.task import EVENTS, RATINGS, RepeatPolicy, Task
 from sparkcf.data.attributes import AttributeSchema
-from sparkcf.data.columns import ColumnNames, select_attributes, select_events, select_kernel, select_ratings, squeeze
+from sparkcf.data.columns import ColumnNames, select_attributes, select_kernel, squeeze
 from sparkcf.data.dataset import Dataset, open_dataset
 from sparkcf.data.events import EventSchema
+from sparkcf.data.interaction_tables import NOTES, InteractionTable, as_events, as_ratings
 from sparkcf.data.kernels import NO_KERNEL, KernelRoot, kernel_root
 from sparkcf.data.limits import MOST_RATINGS_PER_SHARD
 from sparkcf.data.odd_ids import IdColumn, id_columns, require_one_spelling, survey
@@ -33,22 +34,30 @@ _RATINGS_PER_SHARD = 2_000_000
 class Inputs:
     """Models learn from the ratings if there are any, and otherwise from the events."""
 
-    ratings: Table | None = None
+    ratings: InteractionTable | None = None
     users: Table | None = None
     items: Table | None = None
     user_kernel: Table | None = None
     item_kernel: Table | None = None
-    events: Table | None = None
-    names: ColumnNames = field(default_factory=ColumnNames)
+    events: InteractionTable | None = None
 
-    def with_unrated_as_events(self) -> "Inputs":
-        if not self.ratings:
-            return self
-        ratings, events = set_apart(self.ratings, self.events, self.names, self.event_names)
-        return replace(self, ratings=ratings, events=events)
+    @classmethod
+    def of(cls, tables: Mapping[str, Table | None], names: ColumnNames) -> "Inputs":
+        """From the tables as they were read, by role."""
+        others = {role: table for role, table in tables.items() if role not in ("ratings", "events")}
+        ratings = as_ratings(table, names) if (table := tables.get("ratings")) else None
+        events = None
+        if table := tables.get("events"):
+            events = as_events(table, beside(ratings, names))
+            for meaning in ("event", "amount", "label"):
+                if getattr(names, meaning) and not getattr(events.names, meaning):
+                    names.require(table, meaning)
+        if ratings:
+            ratings, events = set_apart(ratings, events)
+        return cls(ratings=ratings, events=events, **others)
 
     @property
-    def main(self) -> Table:
+    def main(self) -> InteractionTable:
         if not (table := self.ratings or self.events):
             raise InputError("there is nothing to learn from. Give ratings, events or both.")
         return table
@@ -61,29 +70,19 @@ class Inputs:
     def spark(self) -> SparkSession:
         return self.main.frame.sparkSession
 
-    @cached_property
+    @property
     def resolved_names(self) -> ColumnNames:
-        """Of the main table."""
-        return (select_ratings if self.ratings else select_events)(self.main, self.names)[1]
-
-    @cached_property
-    def event_names(self) -> ColumnNames:
-        """To look for. Beside ratings, events may use those columns' names or the usual ones."""
-        if not (self.ratings and self.events):
-            return self.names
-        for meaning in ("event", "amount"):
-            if getattr(self.names, meaning):
-                self.names.require(self.events, meaning)
-        return replace(self.resolved_names, event=self.names.event, amount=self.names.amount, binding=False)
+        return self.main.names
 
     def columns(self) -> dict[str, tuple[str, str]]:
         """Each meaning's column and its type."""
-        tables = [(self.main, self.resolved_names)]
-        tables += [(self.events, select_events(self.events, self.event_names)[1])] if self.events else []
+        return (self.events.stored_as if self.events else {}) | self.main.stored_as
+
+    def remembered_options(self) -> dict[str, dict[str, Any]]:
         return {
-            meaning: (name, table.frame.schema[name].dataType.simpleString())
-            for table, names in reversed(tables)
-            for meaning, name in names.named().items()
+            table.role: table.options.remembered()
+            for table in (self.events, self.ratings)
+            if table and not table.options_role
         }
 
     @contextmanager
@@ -91,14 +90,18 @@ class Inputs:
         frames, rows, ids, both = {}, 0, [], {"user": "user", "item": "item"}
         schemas: dict[str, Any] = {}
         if self.ratings:
-            frames["ratings"], schemas["ratings"] = rating_rows(self.ratings, self.names, settings.duplicates)
-            found = survey(self.ratings, frames["ratings"], both)
+            frames["ratings"], rated = rating_rows(self.ratings, settings.duplicates)
+            found = survey(self.ratings, self.ratings.frame, both)
+            schemas["ratings"] = replace(rated, excused=found.excused, placeholders=found.placeholders)
             rows, ids = found.rows, found.columns
         if self.events:
-            frames["events"], schema = event_rows(self.events, self.event_names)
-            found = survey(self.events, select_events(self.events, self.event_names)[0], both)
-            schemas["events"] = replace(schema, guests=found.rows - found.named)
-            rows, ids = rows + found.named, ids + found.columns
+            frames["events"], schema = event_rows(self.events, settings.kinds)
+            found = survey(self.events, self.events.frame, both)
+            schema = replace(schema, excused=found.excused, placeholders=found.placeholders)
+            schemas["events"] = replace(schema, guests=found.guests, passed_over=found.passed_over)
+            rows, ids = rows + found.rows - found.guests, ids + found.columns
+            if found.unnamed and self.events.names.time:
+                frames["unnamed"] = _taken(self.events).where("user is null or item is null").select("time")
         for table in filter(None, (self.users, self.items)):
             frames[table.role], schemas[table.role] = attribute_rows(table, self.resolved_names)
             ids += table_ids(table, self.resolved_names)
@@ -124,29 +127,36 @@ def shard_count(ratings: int, given: int | None) -> int:
     return given or 2 ** math.ceil(math.log2(max(2, ratings / _RATINGS_PER_SHARD)))
 
 
-def rating_rows(table: Table, names: ColumnNames, duplicates: str | None) -> tuple[DataFrame, RatingSchema]:
-    frame, resolved = select_ratings(table, names)
-    if duplicates == "latest" and not resolved.time:
+def beside(ratings: InteractionTable | None, given: ColumnNames) -> ColumnNames:
+    """Beside ratings, events may use those columns' names or the usual ones."""
+    own = {meaning: getattr(given, meaning) for meaning in ("event", "amount", "label")}
+    return replace(ratings.names, **own, binding=False) if ratings else given
+
+
+def rating_rows(table: InteractionTable, duplicates: str | None) -> tuple[DataFrame, RatingSchema]:
+    if duplicates == "latest" and not table.names.time:
         raise InputError(f'duplicates is "latest", but {table.name} has no time column. Name it with --time-col.')
-    if duplicates == "keep":
-        frame = frame.drop("time")
-    return frame, RatingSchema(
-        table.name,
-        table.role,
-        table.options.day_first,
-        str(resolved.rating),
-        RepeatPolicy(duplicates),
-        table.options.unrated,
-    )
+    schema = RatingSchema(*_reading(table), str(table.names.rating), RepeatPolicy(duplicates), table.options.unrated)
+    return table.frame.drop(*NOTES, *["time"] * (duplicates == "keep")), schema
 
 
-def event_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, EventSchema]:
-    """Without the guests."""
-    frame, resolved = select_events(table, names)
-    schema = EventSchema(
-        table.name, table.options_role or table.role, table.options.day_first, resolved.event, resolved.amount
-    )
-    return frame.where(F.col("user").isNotNull()), schema
+def event_rows(table: InteractionTable, weights: Mapping[str, float]) -> tuple[DataFrame, EventSchema]:
+    """Without the guests, and the items that were passed over."""
+    names = table.names
+    # A view has a quantity of 0. But 0 plays, or a count of 0, say that nothing happened.
+    zero_is_event = bool(names.event or (names.time and re.search("quantity|qty", squeeze(names.amount or ""))))
+    schema = EventSchema(*_reading(table), names.event, names.amount, table.thousands, zero_is_event, weights)
+    return _taken(table).where(F.col("user").isNotNull()), schema
+
+
+def _taken(events: InteractionTable) -> DataFrame:
+    frame = events.frame.where("passed_over is not true") if events.names.label else events.frame
+    return frame.drop(*NOTES)
+
+
+def _reading(table: InteractionTable) -> tuple[str, str, bool | None, list[str] | None, bool]:
+    options, role = table.options, table.options_role or table.role
+    return table.name, role, options.day_first, options.missing_ids, options.item_separator is None
 
 
 def attribute_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, AttributeSchema]:
@@ -167,6 +177,8 @@ def attribute_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, Attribu
 
 def table_ids(table: Table, names: ColumnNames) -> list[IdColumn]:
     """Of a table that holds users, items or both."""
+    if isinstance(table, InteractionTable):
+        return id_columns(table, table.frame, {"user": "user", "item": "item"})
     only = table.role.removeprefix("for_").removesuffix("s")
     sides = [each for each in ([only] if only in ("user", "item") else ("user", "item")) if names.find(table, each)]
     frame = table.frame.select([names.ids(table, side).alias(side) for side in sides])

@@ -1,7 +1,6 @@
-"""Ids that an export has changed: `1.0` beside `1`, and `NA` for none."""
+"""Ids that an export has changed: `1.0` beside `1`, and `NA` or `undefined` for none."""
 
 import logging
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -10,13 +9,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.data import decimals
+from sparkcf.data.cells import TableSchema
 from sparkcf.data.options import Table
 from sparkcf.errors import InputError
 
 log = logging.getLogger(__name__)
 
 DOTTED = r"^-?\d+\.0+$"
-_NO_ID = ("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N", "Total", "TOTAL", "Grand Total")
 
 
 @dataclass(frozen=True)
@@ -30,27 +29,34 @@ class IdColumn:
 @dataclass(frozen=True)
 class Survey:
     rows: int
-    named: int  # rows whose first id is there
+    guests: int  # rows with no user
+    unnamed: int  # with no user, or no item
+    passed_over: int  # these are not among the others
+    excused: int
+    placeholders: tuple[str, ...]
     columns: list[IdColumn]
 
 
 def survey(table: Table, frame: DataFrame, sides: dict[str, str]) -> Survey:
-    """One pass over a table, which warns of ids such as NA. `sides` has the side of each of the frame's id columns."""
-    texts = _text_columns(frame, sides)
-    found = [F.max(F.when(F.col(each).endswith("0"), F.col(each).rlike(DOTTED))) for each in texts]
-    found += [F.collect_set(F.when(F.col(each).isin(*_NO_ID), F.col(each))) for each in texts]
-    first = F.count(next(iter(sides)) if table.role == "events" else F.lit(1))
-    rows, named, *results = frame.agg(F.count(F.lit(1)), first, *found).collect()[0]
-    blanks = sorted({each for spelt in results[len(texts) :] for each in spelt})
-    if blanks and table.options.missing_ids is None:
-        option = shlex.quote(f"{table.role}.missing_ids={','.join(blanks)}")
-        log.warning(
-            f'{table.name} has the id "{blanks[0]}", which is read as a real one. If it stands for none: --set {option}'
-        )
-    dotted = dict(zip(texts, results))
-    return Survey(
-        rows, named, [IdColumn(side, frame.select(name), bool(dotted.get(name)), table) for name, side in sides.items()]
+    """One pass over a table. `sides` has the side of each of the frame's id columns."""
+    texts, (first, *_, last) = _text_columns(frame, sides), [F.col(name).isNull() for name in (*sides, *sides)]
+    passed, excused = (
+        F.coalesce(*[name] * (name in frame.columns), F.lit(False)) for name in ("passed_over", "excused")
     )
+    spelt = F.col("placeholder") if "placeholder" in frame.columns else F.lit(None).cast("string")
+    kinds = ~passed, first & ~passed, (first | last) & ~passed, passed, excused & ~passed, spelt.isNotNull()
+    found = [F.max(F.when(F.col(each).endswith("0"), F.col(each).rlike(DOTTED))) for each in texts]
+    row = frame.agg(*(F.count(F.when(each, 1)) for each in kinds), F.collect_set(spelt), *found).collect()[0]
+    (rows, guests, unnamed, passed_over, excused_rows, count), spellings = row[:6], tuple(sorted(row[6]))
+    if count:
+        finding = f'{count:,} of the {rows + passed_over:,} rows of {table.name} have an id such as "{spellings[0]}"'
+        remedy = TableSchema(table.name, table.role, missing_ids=table.options.missing_ids).declaring(spellings)
+        if count > (rows + passed_over) / 2:
+            raise InputError(f"{finding}, which is none. Mend the export; or, to leave them out: {remedy}")
+        log.warning(f"{finding}, which is taken for none. To say so: {remedy}")
+    dotted = dict(zip(texts, row[7:]))
+    columns = [IdColumn(side, frame.select(name), bool(dotted.get(name)), table) for name, side in sides.items()]
+    return Survey(rows, guests, unnamed, passed_over, excused_rows, spellings, columns)
 
 
 def id_columns(table: Table, frame: DataFrame, sides: dict[str, str]) -> list[IdColumn]:

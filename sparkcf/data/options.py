@@ -1,7 +1,7 @@
 """How to read one table, and the table once read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -22,7 +22,9 @@ ROLES = (
     "allow",
     "deny",
 )
-_LISTS = ("columns", "unrated", "missing_ids")
+_LISTS = ("columns", "unrated", "missing_ids", "ignore")
+# Tables at scoring time have the training table's, unless they give their own.
+_REMEMBERED = ("unrated", "missing_ids", "ignore", "item_separator", "decimal")
 _FLAGS = ("day_first", "whole_ids", "short_rows")
 
 
@@ -39,7 +41,10 @@ class TableOptions:
     day_first: bool | None = None
     attributes: dict[str, Any] = field(default_factory=dict)  # column: kind, or bin edges
     unrated: list[str] | None = None  # ratings that mean "met, but not rated"
-    missing_ids: list[str] | None = None  # spellings of no id, such as NA
+    missing_ids: list[str] | None = None  # more spellings of no id, such as 0; if empty, not even the usual ones
+    ignore: list[str] | None = None  # columns that hold no role, whatever they look like
+    item_separator: str | None = None  # between the items of one cell; if empty, a cell is one id
+    decimal: str | None = None  # the sign before an amount's decimals: point or comma
     whole_ids: bool | None = None  # whether 1.0 is the id 1
     short_rows: bool = False  # whether rows may leave out their last cells
 
@@ -62,7 +67,12 @@ class TableOptions:
                 raise InputError(f"option {role}.{name} is {value!r}, but must be a {kind.__name__}.")
         if "unrated" in values and role not in ("ratings", "test"):
             raise InputError(f"{role}.unrated cannot apply, since that table has no ratings. Set ratings.unrated.")
+        if values.get("decimal") not in (None, "point", "comma"):
+            raise unknown_name(f"{role}.decimal", values["decimal"], ("point", "comma"))
         return cls(**values)
+
+    def remembered(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _REMEMBERED if getattr(self, name) is not None}
 
     def of_spark(self, name: str, default: Any = None) -> Any:
         """One of `options`, whose names have no letter case."""
@@ -79,7 +89,7 @@ class Table:
     name: str  # what messages call it
     options: TableOptions = field(default_factory=TableOptions)
     how: str = "a DataFrame"
-    options_role: str | None = None  # under which the user gives its options, if not its own
+    is_text: bool = False  # it has no null of its own
 
     @classmethod
     def of(cls, source: "Table | DataFrame", role: str) -> "Table":
@@ -88,3 +98,6 @@ class Table:
         if not hasattr(source, "sparkSession"):
             raise InputError(f"{role} must be a Spark DataFrame, not {type(source).__name__}.")
         return cls(source, role, f"the {role} table")
+
+    def as_trained(self, remembered: Mapping[str, Any]) -> "Table":
+        return replace(self, options=replace(self.options, **{**remembered, **self.options.remembered()}))

@@ -1,17 +1,21 @@
 """The first pass over the data: each shard is cleaned, and reports what the driver needs to index it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from sparkcf.core.arrays import Floats, Ints, Strings
+from sparkcf.core.clock import DAY
 from sparkcf.core.scale import MOST_LEVELS, extremes
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.data.attributes import AttributeSchema, clean_attributes, sample
-from sparkcf.data.cells import TableSchema
+from sparkcf.data.cells import TableSchema, parse_times
 from sparkcf.data.events import EventSchema, clean_events
+from sparkcf.data.id_checks import BusyId, leading
 from sparkcf.data.limits import MOST_ITEMS
 from sparkcf.data.ratings import RatingSchema, clean_ratings
 from sparkcf.data.rows import NO_ROWS, CleanRows
@@ -41,6 +45,7 @@ class CleanShard:
     events: CleanRows
     users: pd.DataFrame
     items: pd.DataFrame
+    unnamed: dict[int, int]  # by day, the events that lack a user or an item
 
 
 class RowCounts(NamedTuple):
@@ -66,24 +71,26 @@ class EventCounts(NamedTuple):
     kinds: dict[str, int]
     amounts: int
     log_amounts: float
+    copies: int
+    no_interest: dict[str, int]
+    dislikes: int
 
 
 class ItemCounts(NamedTuple):
     ids: Strings
-    users: Ints
+    counts: Ints  # (items, 2): users, and rows
 
     @classmethod
     def of(cls, rows: CleanRows) -> "ItemCounts":
         pairs = rows.interactions
-        return cls(
-            rows.item_ids, np.bincount(pairs.items[pairs.opens_pair], minlength=pairs.item_count).astype(np.int32)
-        )
+        users = np.bincount(pairs.items[pairs.opens_pair], minlength=pairs.item_count)
+        return cls(rows.item_ids, np.column_stack([users, rows.item_rows]).astype(np.uint32))
 
     def merged(self, other: "ItemCounts") -> "ItemCounts":
-        numbers, users = Vocabulary(self.ids).numbers(other.ids), self.users.copy()
+        numbers, counts = Vocabulary(self.ids).numbers(other.ids), self.counts.copy()
         new = numbers == UNKNOWN
-        users[numbers[~new]] += other.users[~new]
-        return ItemCounts(np.concatenate([self.ids, other.ids[new]]), np.concatenate([users, other.users[new]]))
+        counts[numbers[~new]] += other.counts[~new]
+        return ItemCounts(np.concatenate([self.ids, other.ids[new]]), np.concatenate([counts, other.counts[new]]))
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,9 @@ class Profile:
     extremes: pd.Series  # how often each of the lowest and highest ratings occurs
     rated: ItemCounts  # of the table that models learn from
     met: ItemCounts  # of events beside ratings
+    disliked: Strings
+    unnamed: dict[int, int]
+    busiest: dict[str, list[BusyId]]
     example_raters: list[str]
     users: pd.DataFrame  # a sample of the attribute rows
     items: pd.DataFrame
@@ -110,7 +120,16 @@ def clean_shard(shard: ShardTables, schemas: Schemas) -> CleanShard:
         clean_events(shard.tables.get("events"), schemas.events),
         clean_attributes(shard.tables.get("users"), schemas.users),
         clean_attributes(shard.tables.get("items"), schemas.items),
+        _by_day(shard.tables.get("unnamed"), schemas.events),
     )
+
+
+def _by_day(table: pa.Table | None, schema: EventSchema | None) -> dict[int, int]:
+    with suppress(InputError):  # nothing is learnt from these rows, so a bad time in one does no harm
+        if table is not None and schema:
+            counts = pd.Series(parse_times(table["time"], schema)[0] // DAY).value_counts()
+            return {int(day): count for day, count in counts.items() if abs(day) < 1e6}
+    return {}
 
 
 def profile_shard(shard: CleanShard, schemas: Schemas, kernel_users: Vocabulary, goal: list[str]) -> Profile:
@@ -141,6 +160,9 @@ def profile_shard(shard: CleanShard, schemas: Schemas, kernel_users: Vocabulary,
         extremes(by_rating),
         ItemCounts.of(rows),
         ItemCounts.of(shard.events if schemas.ratings else NO_ROWS),
+        shard.events.disliked.item_ids,
+        shard.unnamed,
+        {role: each.busiest for role, each in tables.items()},
         list(rows.user_ids[:1]),
         sample(shard.users),
         shard.items,
@@ -162,6 +184,9 @@ def merge_profiles(left: Profile, right: Profile) -> Profile:
         extremes(left.extremes.add(right.extremes, fill_value=0)),
         rated,
         met,
+        np.union1d(left.disliked, right.disliked),
+        add(left.unnamed, right.unnamed),
+        {role: leading(users + right.busiest[role]) for role, users in left.busiest.items()},
         (left.example_raters + right.example_raters)[:1],
         sample(pd.concat([left.users, right.users])),
         items,
@@ -183,5 +208,15 @@ def _event_counts(rows: CleanRows) -> EventCounts:
     amounts = np.zeros(0) if events.amounts is None else events.amounts[~np.isnan(events.amounts)]
     logs = float(np.log(amounts, dtype=np.float64).sum())
     return EventCounts(
-        len(events.items), rows.dropped, rows.returns, rows.capped, len(events), kinds, len(amounts), logs
+        len(events.items),
+        rows.dropped,
+        rows.returns,
+        rows.capped,
+        len(events),
+        kinds,
+        len(amounts),
+        logs,
+        rows.copies,
+        rows.no_interest,
+        len(rows.disliked.interactions.items),
     )

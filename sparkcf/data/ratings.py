@@ -10,6 +10,7 @@ from sparkcf.core.interactions import Interactions
 from sparkcf.core.scale import MOST_LEVELS
 from sparkcf.core.task import RATINGS, RepeatPolicy
 from sparkcf.data.cells import TableSchema, parse_numbers, parse_times
+from sparkcf.data.id_checks import busiest_users
 from sparkcf.data.rows import NO_ROWS, CleanRows, sorted_ids
 from sparkcf.engine.shard_tables import factorize
 from sparkcf.errors import InputError
@@ -49,10 +50,22 @@ def clean_ratings(table: pa.Table | None, schema: RatingSchema | None) -> CleanR
             if merges and duplicates in (None, "latest"):
                 raise InputError(f"{error} To merge repeated ratings without it, --set duplicates=mean.") from None
             time_fault = str(error)
+    busiest, item_rows = busiest_users(users, user_ids, items), np.bincount(items, minlength=len(item_ids))
     unmerged = tuple(pd.unique(arrays["ratings"])[: MOST_LEVELS + 1])
     if merges:
         arrays, users, items = RATINGS.merge_repeats(arrays, starts, schema.repeats), users[starts], items[starts]
     arrays["ratings"] = arrays["ratings"].astype(np.float32)
     interactions = Interactions.of(users, items, (len(user_ids), len(item_ids)), arrays)
     dropped, repeats = table.num_rows - len(pair), len(pair) - len(items)
-    return CleanRows(user_ids, item_ids, interactions, dropped, repeats, unmerged, time_fault, day_first)
+    return CleanRows(
+        user_ids,
+        item_ids,
+        interactions,
+        dropped,
+        repeats,
+        unmerged,
+        time_fault,
+        day_first,
+        busiest=busiest,
+        item_rows=item_rows,
+    )

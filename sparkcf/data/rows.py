@@ -1,6 +1,6 @@
 """One shard's ratings or events, once cleaned."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from sparkcf.core.arrays import Ints, Strings
 from sparkcf.core.goal import Goal
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
+from sparkcf.data.id_checks import BusyId
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,15 @@ class CleanRows:
     kinds: tuple[str, ...] = ()
     returns: int = 0
     capped: tuple[int, int] = (0, 0)  # users, and their events that were left out
+    copies: int = 0
+    no_interest: dict[str, int] = field(default_factory=dict)  # rows of the kinds that are ignored, or are dislikes
+    dislikes: "CleanRows | None" = None
+    busiest: list[BusyId] = field(default_factory=list)  # users
+    item_rows: Ints = field(default_factory=lambda: np.zeros(0, int))  # as the table has them, before any is merged
+
+    @property
+    def disliked(self) -> "CleanRows":
+        return self.dislikes or NO_ROWS
 
     def renumbered(self, users: Vocabulary, catalogue: Vocabulary, goal: Goal) -> Interactions:
         """For those of its users who are among these. The catalogue holds all its items."""

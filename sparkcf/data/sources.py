@@ -30,10 +30,10 @@ _KEYED_BY = dict.fromkeys(["items", "for_items", "allow", "deny"], ("item",)) | 
 
 def read_table(spark: SparkSession, source: str, role: str, options: TableOptions, names: ColumnNames) -> Table:
     try:
-        frame, how = _open(spark, source, role, options, names)
+        frame, how, is_text = _open(spark, source, role, options, names)
     except JAVA_ERRORS as error:
         raise explained(error, f"cannot read {source} (--{role.replace('_', '-')})") from None
-    return Table(frame, role, source, options, how)
+    return Table(frame, role, source, options, how, is_text)
 
 
 def places_read(spark: SparkSession, source: str, role: str, options: TableOptions) -> list[Location]:
@@ -53,15 +53,15 @@ def places_read(spark: SparkSession, source: str, role: str, options: TableOptio
 
 def _open(
     spark: SparkSession, source: str, role: str, options: TableOptions, names: ColumnNames
-) -> tuple[DataFrame, str]:
+) -> tuple[DataFrame, str, bool]:
     reader = spark.read.options(**options.options)
     if source.startswith(CATALOG_PREFIX):
-        return reader.table(source.removeprefix(CATALOG_PREFIX)), "a catalog table"
+        return reader.table(source.removeprefix(CATALOG_PREFIX)), "a catalog table", False
     if options.format and options.format != "parquet":
         reader = (
             reader.option("mergeSchema", options.of_spark("mergeSchema", True)) if options.format == "orc" else reader
         )
-        return reader.format(options.format).load(None if options.format == "jdbc" else source), options.format
+        return reader.format(options.format).load(None if options.format == "jdbc" else source), options.format, False
     location = Location(spark, source)
     if not location.matches():
         raise InputError(f"{source} (--{role.replace('_', '-')}) does not exist. Check the path.")
@@ -73,14 +73,14 @@ def _open(
     first = next(heads, None)
     start = first[1].lstrip(b"\xef\xbb\xbf \t\r\n") if first else b""
     if first and (start.startswith(b"PAR1") or options.format):
-        return read_parquet(spark, listing, options), "parquet"
+        return read_parquet(spark, listing, options), "parquet", False
     if start.startswith(b"PK\x03\x04"):
         raise InputError(f"{source} is a workbook or a zip archive. Save it as CSV or parquet.")
     if start.startswith((b"{", b"[")) or re.match(rb'[^,\n]*\n\{"', start):  # also under a title
-        return read_json(location, listing, start, role, options), "JSON Lines"
-    return _read_delimited(
+        return read_json(location, listing, start, role, options), "JSON Lines", False
+    return *_read_delimited(
         location, listing, chain([first] if first else [], heads), _text_table(source, role, options, names)
-    )
+    ), True
 
 
 def _text_table(source: str, role: str, options: TableOptions, names: ColumnNames) -> TextTable:

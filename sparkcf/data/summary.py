@@ -22,6 +22,11 @@ class EventSummary(TypedDict):
     capped_events: int
     kinds: dict[str, int]
     goal: list[str]
+    copies: int
+    passed_over: int
+    no_interest: dict[str, int]  # by kind
+    dislikes: int  # among those
+    weights: dict[str, float]
 
 
 class DataSummary(TypedDict):
@@ -66,6 +71,11 @@ def event_summary(counts: EventCounts, schema: EventSchema, goal: Goal) -> Event
         capped_events=counts.capped[1],
         kinds=dict(zip(goal.kinds, goal.counts)),
         goal=goal.chosen,
+        copies=counts.copies,
+        passed_over=schema.passed_over,
+        no_interest=dict(sorted(counts.no_interest.items())),
+        dislikes=counts.dislikes,
+        weights=dict(zip(goal.kinds, goal.weights)),
     )
 
 

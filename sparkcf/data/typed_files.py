@@ -13,7 +13,7 @@ from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkcf.data.columns import column
+from sparkcf.data.columns import as_text, column
 from sparkcf.data.listing import Listing
 from sparkcf.data.options import TableOptions
 from sparkcf.data.undecodable import java_name, refusing_replacements, require_utf8
@@ -55,10 +55,16 @@ def _from_nanoseconds(name: str) -> Column:
 
 
 def _united(frames: list[DataFrame]) -> DataFrame:
-    """A column that is text in one file is text in all: Spark would make the id 007 a number."""
-    texts = {name.lower() for frame in frames for name, kind in frame.dtypes if kind == "string"}
+    """A column that is text in one file is text in all: Spark would make the id 007 a number.
+
+    So is one that holds two types of time, which Spark would unite by its own time zone.
+    """
+    kinds = defaultdict(set)
+    for name, kind in (each for frame in frames for each in frame.dtypes):
+        kinds[name.lower()].add(kind)
+    texts = {name for name, its in kinds.items() if "string" in its or ("timestamp" in its and len(its) > 1)}
     frames = [
-        frame.withColumns({name: column(name).cast("string") for name in frame.columns if name.lower() in texts})
+        frame.withColumns({each.name: as_text(each) for each in frame.schema if each.name.lower() in texts})
         for frame in frames
     ]
     return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
@@ -93,7 +99,7 @@ def read_json(source: Location, listing: Listing, head: bytes, role: str, option
 
 
 def _one_spelling(kind: Any) -> Any:
-    """Spark refuses nested keys that differ only in letter case. No model reads nested objects."""
+    """Spark refuses nested keys that differ only in letter case."""
     if isinstance(kind, T.ArrayType):
         return T.ArrayType(_one_spelling(kind.elementType))
     if not isinstance(kind, T.StructType):

@@ -9,41 +9,29 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.data import values
-from sparkcf.data.columns import ColumnNames, column, select_events, select_ratings
-from sparkcf.data.options import Table, TableOptions
+from sparkcf.data.interaction_tables import InteractionTable
+from sparkcf.data.options import TableOptions
+from sparkcf.data.roles import Roles
 
 
-def with_markers(table: Table, as_trained: list[str] | None) -> Table:
-    """A table at scoring time has the training's markers, unless it names its own."""
-    return (
-        replace(table, options=replace(table.options, unrated=as_trained)) if table.options.unrated is None else table
-    )
-
-
-def rated_only(ratings: Table, names: ColumnNames) -> Table:
-    return (
-        replace(ratings, frame=ratings.frame.where(~_is_marked(ratings, names))) if ratings.options.unrated else ratings
-    )
+def rated_only(ratings: InteractionTable) -> InteractionTable:
+    return ratings.where(~_is_marked(ratings)) if ratings.options.unrated else ratings
 
 
 def set_apart(
-    ratings: Table, events: Table | None, names: ColumnNames, event_names: ColumnNames
-) -> tuple[Table, Table | None]:
+    ratings: InteractionTable, events: InteractionTable | None
+) -> tuple[InteractionTable, InteractionTable | None]:
     """The ratings without their marked rows, and the events with them."""
-    if not ratings.options.unrated:
+    if not ratings.options.unrated or (met := ratings.frame.where(_is_marked(ratings)).drop("rating")).isEmpty():
         return ratings, events
-    marked, found = select_ratings(replace(ratings, frame=ratings.frame.where(_is_marked(ratings, names))), names)
-    if marked.isEmpty():
-        return ratings, events
-    met = marked.drop("rating")
     if events is None:
-        options = TableOptions(day_first=ratings.options.day_first, missing_ids=[], whole_ids=False)
-        events = Table(met, "events", ratings.name, options, "its unrated rows", options_role=ratings.role)
+        options = TableOptions(day_first=ratings.options.day_first, missing_ids=[], whole_ids=False, item_separator="")
+        events = replace(ratings, frame=met, role="events", options=options, how="its unrated rows")
+        events = replace(events, roles=Roles(replace(ratings.names, rating=None)), options_role=ratings.role)
     else:
-        logged, own = select_events(events, event_names)
-        met, found = _united([logged, met]), replace(own, time=own.time or found.time)
-    spelt = {"kind" if meaning == "event" else meaning: name for meaning, name in found.named().items()}
-    return rated_only(ratings, names), replace(events, frame=met.toDF(*(spelt[name] for name in met.columns)))
+        names = replace(events.names, time=events.names.time or ratings.names.time)
+        events = replace(events, frame=_united([events.frame, met]), roles=replace(events.roles, names=names))
+    return rated_only(ratings), events
 
 
 def _united(frames: list[DataFrame]) -> DataFrame:
@@ -53,9 +41,9 @@ def _united(frames: list[DataFrame]) -> DataFrame:
     return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), (each.withColumns(texts) for each in frames))
 
 
-def _is_marked(ratings: Table, names: ColumnNames) -> Column:
+def _is_marked(ratings: InteractionTable) -> Column:
     markers = pd.Series(ratings.options.unrated).str.lower()
-    text = F.coalesce(F.lower(F.trim(column(names.require(ratings, "rating")).cast("string"))), F.lit(""))
+    text = F.coalesce(F.lower(F.trim(F.col("rating").cast("string"))), F.lit(""))
     spelt = F.translate(text, ",\u2212", ".-")
     number = F.when(spelt.rlike(r"^[-+]?\d+(\.\d*)?(e[-+]?\d+)?$"), spelt.cast("double"))
     numbers = [float(each) for each in values.numbers(markers) if np.isfinite(each)]

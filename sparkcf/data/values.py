@@ -1,4 +1,4 @@
-"""Numbers and times as people write them."""
+"""Numbers and blanks as people write them."""
 
 import re
 
@@ -8,21 +8,32 @@ import pandas as pd
 from sparkcf.core.arrays import Floats
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "nat", "\\n", "?", "-")
+# What exports write for no id. The second are how text spells a null; the third could well be someone's id.
+NEVER_IDS = (
+    "(not set)",
+    "undefined",
+    "[object Object]",
+    "(null)",
+    "(none)",
+    "N/A",
+    "#N/A",
+    "<NA>",
+    "\\N",
+    "00000000-0000-0000-0000-000000000000",
+)
+NULLS_IN_TEXT = ("NA", "NaN", "null", "nil", "none", "-", "?", "total", "grand total")
+DOUBTFUL_IDS = (*(each.lower() for each in NULLS_IN_TEXT), "unknown", "not set", "anonymous", "guest", "missing")
+CURRENCY_SIGN = r"[$\u00a2-\u00a5\u20a0-\u20bf]|[a-z]{2}"
 NO_BREAK_SPACE = "\u00a0"
 FLAGS = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "n": 0.0, "f": 0.0, "0": 0.0}
 
 # Digits and signs, as East Asian keyboards type them.
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}
 _THOUSANDS = re.compile(r"^[-+]?[1-9]\d{0,2}([,.'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?$")
-_DAY_AND_MONTH = re.compile(r"^(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})\b(.*)$")
-_LOOKS_LIKE_A_DATE = (
-    r"\d{4}[/.-]\d{1,2}[/.-]\d|\d{1,2}[/.-]\d{1,2}[/.-]\d\d|.*\b[a-z]{3,9}\b.*\d{4}|\d{1,2}-[a-z]{3}-\d\d"
-)
-_ANY_SPELLING = {"format": "mixed"} if int(pd.__version__.split(".")[0]) >= 2 else {}
 
 
-class AmbiguousDates(ValueError):
-    """Dates such as 03/04/2020, with nothing to say which part is the month."""
+class AmbiguousNumbers(ValueError):
+    """Numbers such as 1,250, with nothing to say what the sign marks."""
 
 
 def tidy(text: pd.Series) -> pd.Series:
@@ -42,6 +53,11 @@ def numbers(text: pd.Series) -> Floats:
     return parsed
 
 
+def bounds(text: pd.Series) -> Floats:
+    """As `numbers`, but an open band such as 65+ or <18 counts as its bound."""
+    return numbers(text.str.replace(r"^(?:[<>\u2264\u2265]=?|over|under) ?| ?(?:\+|(?:or|and) \w+)$", "", regex=True))
+
+
 def doubtful_comma(text: pd.Series) -> str | None:
     """A value such as 1,250, if its comma may mark thousands and that would change its place among the others."""
     with_comma = text[text.str.contains(",", regex=False)]
@@ -54,31 +70,22 @@ def _plain_numbers(text: pd.Series) -> Floats:
     return pd.to_numeric(text.str.replace(",", ".", regex=False), errors="coerce").to_numpy(np.float64, copy=True)
 
 
-def day_comes_first(text: pd.Series) -> bool | None:
-    """None if no date here needs to know. Raises AmbiguousDates if one does, and none tells."""
-    parts = text.str.extract(_DAY_AND_MONTH).dropna()
-    first, second = parts[0].astype(int), parts[2].astype(int)
-    if (first == second).all():
-        return None
-    if (first > 12).any() != (second > 12).any():
-        return bool((first > 12).any())
-    if (parts[1] == ".").all():
-        return True
-    raise AmbiguousDates(text[parts.index[first != second][0]])
+def thousands_signs(text: pd.Series) -> str:
+    """Which of the comma and the point group digits in a column. Raises AmbiguousNumbers if it does not show."""
+    plain, signs = text.str.fullmatch(r"[-+]?\d+"), ""
+    for sign, other in (",.", ".,"):
+        marked, mark = text[text.str.contains(sign, regex=False)], re.escape(sign)
+        grouped = marked.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+(?:\{other}\d+)?")
+        is_settled = (marked.str.count(r"[.,]") > 1).any() or text.str.fullmatch(rf"[-+]?\d+\{other}\d\d?").any()
+        # What writes 90 without decimals would not write 2.000 for two.
+        is_settled |= plain.any() and marked.str.endswith("0").any()
+        if grouped.all() and (is_settled or marked.empty):
+            signs += sign
+        elif grouped.all() and (sign == "," or plain.any()):
+            raise AmbiguousNumbers(marked.iloc[0])
+    return signs
 
 
-def dates(text: pd.Series, day_first: bool | None) -> Floats:
-    """Seconds since 1970 of tidied text, and NaN where it is no date."""
-    text = text.where(text.str.match(_LOOKS_LIKE_A_DATE), "")
-    if day_first:
-        text = text.str.replace(_DAY_AND_MONTH, r"\3/\1/\4\5", regex=True)
-    parsed = pd.to_datetime(text.str.upper(), errors="coerce", utc=True, **_ANY_SPELLING)
-    return (parsed - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64)
-
-
-def epoch_seconds(values: Floats) -> Floats:
-    """Past the year 5000 a count of seconds is taken for milliseconds, and so on to nanoseconds."""
-    for _ in range(3):
-        if (late := np.abs(values) > 1e11).any():
-            values = np.where(late, values / 1000, values)
-    return values
+def ungrouped(text: pd.Series, signs: str) -> pd.Series:
+    """Without these signs, in the values whose digits they group."""
+    return text.str.replace(_THOUSANDS, lambda found: found[0].replace(found[1] * (found[1] in signs), ""), regex=True)

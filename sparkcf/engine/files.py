@@ -2,10 +2,11 @@
 
 import errno
 import os
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, cast
@@ -201,6 +202,28 @@ class Location:
             if "FileNotFoundException" in str(error) and self.name not in self.parent.names():
                 raise FileNotFoundError(f"{self} is missing") from None
             raise OSError(f"cannot read {self}: {root_cause(error)}") from None
+
+    def take_permissions(self, other: "Location") -> None:
+        """The mode and access lists of another folder, if it exists; and its group and owner, where we may."""
+        if not other.is_folder():
+            return
+        if self.local_path and other.local_path:
+            theirs = os.stat(other.local_path)
+            for owner in (-1, theirs.st_uid) if hasattr(os, "chown") else ():
+                with suppress(PermissionError):
+                    os.chown(self.local_path, owner, theirs.st_gid)
+            shutil.copystat(other.local_path, self.local_path)
+            os.utime(self.local_path)
+            return
+        status = self._system.getFileStatus(other._path)
+        with suppress(*JAVA_ERRORS):
+            self._system.setOwner(self._path, None, status.getGroup())
+        self._system.setPermission(self._path, status.getPermission())
+        if status.hasAcl():
+            self._system.modifyAclEntries(self._path, self._system.getAclStatus(other._path).getEntries())
+
+    def make_folder(self) -> None:
+        self._system.mkdirs(self._path)
 
     def delete(self) -> None:
         self._system.delete(self._path, True)

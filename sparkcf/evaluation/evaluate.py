@@ -17,10 +17,11 @@ from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users
 from sparkcf.data.events import clean_events
 from sparkcf.data.inputs import event_rows, rating_rows
+from sparkcf.data.interaction_tables import InteractionTable, as_events, as_ratings
 from sparkcf.data.options import Table
 from sparkcf.data.ratings import clean_ratings
 from sparkcf.data.rows import CleanRows
-from sparkcf.data.unrated import rated_only, with_markers
+from sparkcf.data.unrated import rated_only
 from sparkcf.engine.shard_tables import ShardTables
 from sparkcf.errors import InputError
 from sparkcf.evaluation.event_metrics import event_figures, event_outcomes
@@ -28,6 +29,7 @@ from sparkcf.evaluation.metrics import figures, outcomes
 from sparkcf.ranking.recommender import Recommender
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.job import ExecutorJob, Job
+from sparkcf.scoring.late_rows import as_trained
 
 log = logging.getLogger(__name__)
 
@@ -47,12 +49,11 @@ class Evaluation:
 
 def evaluate(job: Job, test: Table, request: Request) -> Evaluation:
     """Every test row counts, repeats too. The lists are measured at the request's k, and always at 10."""
-    job.require_like_ids(test)
     has_events = job.manifest["data"].get("events") is not None
     if job.scorer.task is EVENTS or (has_events and not job.names.find(test, "rating")):
-        return _on_events(job, test, request)
-    rated = rated_only(with_markers(test, job.manifest["data"].get("unrated")), job.names)
-    frame, schema = rating_rows(rated, job.names, "keep")
+        return _on_events(job, as_events(as_trained(test, "events", job.manifest), job.names), request)
+    test = rated_only(as_ratings(as_trained(test, "ratings", job.manifest), job.names))
+    frame, schema = rating_rows(test, "keep")
     sums, shown = _summed(job, test, frame, partial(clean_ratings, schema=schema), outcomes, request)
     metrics = figures(sums, shown, job.scorer)
     rows = metrics["rows"]
@@ -66,9 +67,16 @@ def evaluate(job: Job, test: Table, request: Request) -> Evaluation:
     return Evaluation(sums.by_group, metrics)
 
 
-def _on_events(job: Job, test: Table, request: Request) -> Evaluation:
-    frame, schema = event_rows(test, job.names)
-    sums, shown = _summed(job, test, frame.drop("time"), partial(clean_events, schema=schema), event_outcomes, request)
+def _on_events(job: Job, test: InteractionTable, request: Request) -> Evaluation:
+    frame, schema = event_rows(test, job.manifest["settings"].get("kinds", {}))
+    if schema.day_first is None:
+        schema = replace(schema, day_first=job.scorer.clock.day_first)
+    sums, shown = _summed(job, test, frame, partial(clean_events, schema=schema), event_outcomes, request)
+    if sums.in_training:
+        log.warning(
+            f"{sums.in_training:,} of the {sums.rows:,} test events were in the training data, so the figures do not "
+            "show how the model does on what people do next."
+        )
     if sums.judged is sums.newcomers:
         log.warning(f"no user with a history has anything to find in {test.name}, so only newcomers are judged.")
     return Evaluation({NDCG.key: sums.judged.by_group}, event_figures(sums, shown, job.scorer))
@@ -78,6 +86,7 @@ def _summed(
     job: Job, test: Table, frame: DataFrame, clean: _Clean, measure: _Measure[T], request: Request
 ) -> tuple[T, Ints]:
     """The second is how many of everyone's lists hold each item."""
+    job.require_like_ids(test)
     sums, shown = job.shard({"test": frame}).aggregate(partial(_sums, job.on_executors, clean, measure), request)
     if sums is None:
         raise InputError(

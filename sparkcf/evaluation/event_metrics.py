@@ -1,11 +1,13 @@
 """Lists against test events, as sums that each shard computes and the driver adds."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.goal import Goal
+from sparkcf.core.interactions import Interactions
 from sparkcf.core.metrics import NDCG
 from sparkcf.core.users import Users
 from sparkcf.data.rows import CleanRows
@@ -21,6 +23,7 @@ from sparkcf.evaluation.metrics import (
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.recommender import Recommender
 from sparkcf.ranking.request import Request
+from sparkcf.scoring.late_rows import are_stored
 
 
 class ListSums(NamedTuple):
@@ -33,6 +36,7 @@ class EventOutcomes(NamedTuple):
     newcomers: ListSums
     by_history: Floats
     rows: int
+    in_training: int
     seen: int  # rows of items that the user had met before
     dropped: int
 
@@ -61,7 +65,18 @@ def event_outcomes(
         for mine in (counts > 0, counts == 0)
     )
     by_history = sums_by(np.digitize(counts, HISTORY_EDGES), len(HISTORY_LABELS), ndcg)
-    return EventOutcomes(known, newcomers, by_history, len(items), int(seen.sum()), test.dropped + test.returns)
+    rows, dropped = len(items) + test.copies, test.dropped + test.returns + sum(test.no_interest.values())
+    in_training = _in_training(events.kept(seen), items[seen], users.history)
+    return EventOutcomes(known, newcomers, by_history, rows, in_training, int(seen.sum()), dropped)
+
+
+def _in_training(seen: Interactions, items: Ints, history: Interactions) -> int:
+    """Of the test events of seen items, those at the same time too. With no times to tell by, all of them."""
+    if seen.times is None or history.times is None:
+        return len(items)
+    timed = ["ratings", "times"]
+    renumbered = replace(seen.having(timed), items=items, item_count=history.item_count)
+    return int(are_stored(renumbered, history.having(timed)).sum())
 
 
 def event_figures(sums: EventOutcomes, shown: Ints, scorer: Scorer) -> dict[str, Any]:
@@ -74,6 +89,6 @@ def event_figures(sums: EventOutcomes, shown: Ints, scorer: Scorer) -> dict[str,
     return {
         **{"rows": sums.rows, "rmse": None, "mae": None},
         **list_figures(sums.judged.lists, sums.judged.by_group[0].sum(), shown, scorer.item_counts),
-        **{"rows_in_training": sums.seen, "rows_dropped": sums.dropped},
+        **{"rows_in_training": sums.in_training, "rows_of_seen_items": sums.seen, "rows_dropped": sums.dropped},
         **{"by_basis": {}, "by_history": by_history, "calibration": []},
     }

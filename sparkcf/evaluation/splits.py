@@ -6,13 +6,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from sparkcf.data.cells import TableSchema, parse_times
-from sparkcf.data.columns import ColumnNames, column, id_column, select_events, select_ratings
 from sparkcf.data.inputs import Inputs
-from sparkcf.data.options import Table
+from sparkcf.data.interaction_tables import InteractionTable
 from sparkcf.data.summary import date_in_words
 from sparkcf.engine.shard_tables import joined
 from sparkcf.errors import InputError, unknown_name
@@ -22,7 +21,7 @@ SPLITS = ("random", "kfold", "time", "new-users", "new-items")
 
 class Split(NamedTuple):
     how: str
-    folds: list[tuple[Inputs, Table]]  # the training inputs and the test table
+    folds: list[tuple[Inputs, InteractionTable]]  # the training inputs and the test table
     words: str  # what is tested on
     cut: float | None = None  # the time that the test rows come after
     flatters: bool = False  # timed rows were drawn at random
@@ -42,61 +41,50 @@ def split(inputs: Inputs, how: str | None, share: float, folds: int, seed: int) 
         raise unknown_name("split", how, SPLITS)
     if not 0 < share < 1 or not 2 <= folds <= 20:
         raise InputError("--test-share must lie between 0 and 1, and --folds from 2 to 20.")
-    selected = [(inputs.ratings, *select_ratings(inputs.ratings, inputs.names))] if inputs.ratings else []
-    selected += [(inputs.events, *select_events(inputs.events, inputs.event_names))] if inputs.events else []
-    cut = None
+    tables, cut = [table for table in (inputs.ratings, inputs.events) if table], None
     if how == "time":
-        tables = [_timed(*each) for each in selected]
-        cut = _cut(tables[0], selected[0][2], share)
-        masks = [[F.coalesce(column(str(names.time)) > cut, F.lit(False))] for _, _, names in selected]
+        tables = list(map(_timed, tables))
+        masks = [F.coalesce(F.col("time") > (cut := _cut(tables[0], share)), F.lit(False))]
     else:
-        tables = [table for table, _, _ in selected]
-        masks = [_by_hash(table, names, how, share, folds, seed) for table, _, names in selected]
+        masks = _by_hash(how, share, folds, seed)
     main = tables[0]
     parts = [
         (
-            replace(inputs, **{each.role: _where(each, ~mask) for each, mask in zip(tables, fold)}),  # type: ignore[arg-type]
-            replace(_where(main, fold[0]), name=f"the test part of {main.name}"),
+            replace(inputs, **{each.role: each.where(~mask) for each in tables}),  # type: ignore[arg-type]
+            replace(main.where(mask), name=f"the test part of {main.name}"),
         )
-        for fold in zip(*masks)
+        for mask in masks
     ]
     words = {
         "random": f"a random {share:.0%} of the pairs",
         "kfold": f"each of {folds} random parts of the pairs in turn",
         "time": f"the latest {share:.0%} of the rows, which are those after {date_in_words(cut or 0)}",
     }.get(how, f"every row of {share:.0%} of the {how.removeprefix('new-')}, drawn at random")
-    return Split(how, parts, words, cut, how in ("random", "kfold") and bool(selected[0][2].time))
+    return Split(how, parts, words, cut, how in ("random", "kfold") and bool(main.names.time))
 
 
-def _where(table: Table, mask: Column) -> Table:
-    return replace(table, frame=table.frame.where(mask))
-
-
-def _by_hash(table: Table, names: ColumnNames, how: str, share: float, folds: int, seed: int) -> list[Column]:
+def _by_hash(how: str, share: float, folds: int, seed: int) -> list[Column]:
     """Hashing keeps a pair's repeats on one side."""
-    keys = {"new-users": [names.user], "new-items": [names.item]}.get(how, [names.user, names.item])
-    hashed = F.xxhash64(*(id_column(table, str(key)).cast("string") for key in keys), F.lit(str(seed)))
+    keys = {"new-users": ["user"], "new-items": ["item"]}.get(how, ["user", "item"])
+    hashed = F.xxhash64(*(F.col(key).cast("string") for key in keys), F.lit(str(seed)))
     draw = F.pmod(hashed, F.lit(2**40)) / 2**40
     return [F.floor(draw * folds) == fold for fold in range(folds)] if how == "kfold" else [draw < share]
 
 
-def _timed(table: Table, frame: DataFrame, names: ColumnNames) -> Table:
+def _timed(table: InteractionTable) -> InteractionTable:
     """With its times as seconds."""
-    if not names.time:
+    if not table.names.time:
         raise InputError(f"--split time needs a time column, and {table.name} has none. Name it with --time-col.")
-    schema = ", ".join(f"{name} {'double' if name == 'time' else kind}" for name, kind in frame.dtypes)
-    timed = frame.mapInArrow(
-        partial(_with_seconds, TableSchema(table.name, table.role, table.options.day_first)), schema
-    )
-    return replace(table, frame=timed.toDF(*names.named().values()))
+    schema = ", ".join(f"{name} {'double' if name == 'time' else kind}" for name, kind in table.frame.dtypes)
+    cells = TableSchema(table.name, table.role, table.options.day_first)
+    return replace(table, frame=table.frame.mapInArrow(partial(_with_seconds, cells), schema))
 
 
-def _cut(table: Table, names: ColumnNames, share: float) -> float:
-    times = table.frame.where(column(str(names.user)).isNotNull()).select(column(str(names.time)).alias("time"))
-    cuts = times.approxQuantile("time", [1 - share, 1.0], 1e-4)
+def _cut(table: InteractionTable, share: float) -> float:
+    cuts = table.frame.where(F.col("user").isNotNull()).select("time").approxQuantile("time", [1 - share, 1.0], 1e-4)
     if not cuts or cuts[0] == cuts[1]:
         raise InputError(
-            f'column "{names.time}" of {table.name} has too few distinct times to split by. Use --split random.'
+            f'column "{table.names.time}" of {table.name} has too few distinct times to split by. Use --split random.'
         )
     return cuts[0]
 

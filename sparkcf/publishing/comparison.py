@@ -44,6 +44,11 @@ class Comparison:
     lists_moved: float | None  # the share of the top 10 that differs
     leads: tuple[Floats, Floats] | None = None  # for events, `_leads` on the served version's rows and on today's
 
+    @property
+    def has_same_ids(self) -> bool:
+        """False where hardly a user or hardly an item is left, as after a change of id format."""
+        return all(each.share is None or each.share > 0.05 for each in (self.users, self.items))
+
 
 def compare_versions(served: ModelVersion, new: ModelVersion) -> Comparison:
     raters = served.manifest["data"]["raters"], new.manifest["data"]["raters"]

@@ -1,41 +1,50 @@
 """The quality gate: whether a new version may replace the served one."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from sparkcf.core.arrays import Floats
 from sparkcf.core.metrics import NDCG
 from sparkcf.core.scale import Scale
 from sparkcf.core.setting_groups import GateSettings
-from sparkcf.core.task import TASKS
+from sparkcf.core.task import RATINGS
+from sparkcf.data.days import DayProfile
 from sparkcf.models.registry import entry
 from sparkcf.models.scorer import Scorer
+from sparkcf.publishing.checks import Check, is_off, lacking
 from sparkcf.publishing.comparison import Comparison, Overlap
-from sparkcf.store.manifest import CheckRecord, Manifest, metric_of, validation_figures
+from sparkcf.publishing.day_checks import against_days
+from sparkcf.store.manifest import Manifest, baseline_of, metric_of, validation_figures
 
 # With this many times the ratings, a model has good reason to list other items.
 _GROWTH_THAT_MOVES_LISTS = 2
-_ENOUGH_PAIRS = 30
+_ENOUGH_PAIRS, _ENOUGH_ROWS = 30, 1000
+_WHAT_IS_JUDGED = ("repeats", "goal", "holdout", "ranker")
 
 
-@dataclass(frozen=True)
-class Check:
-    setting: str
-    passed: bool | None  # None if it cannot apply
-    finding: str  # both figures, or why it cannot apply
-
-    def record(self) -> CheckRecord:
-        return CheckRecord(setting=self.setting, passed=self.passed, finding=self.finding)
-
-    def objection(self, settings: GateSettings) -> str:
-        return f"{self.finding}, past {self.setting} ({getattr(settings, self.setting):g})"
+def against_version(
+    manifests: tuple[Manifest, Manifest],
+    scorers: tuple[Scorer, Scorer],
+    days: tuple[DayProfile, DayProfile],
+    comparison: Comparison,
+    settings: GateSettings,
+) -> Iterator[Check]:
+    """Each pair has the new version's, and then the served one's."""
+    new, served = manifests
+    yield from against_counts(new, served, (days[0].totals, days[1].totals), settings)
+    if new["task"] == served["task"]:
+        yield from against_days(*days, settings, comparison.has_same_ids)
+    if scorers[0].task is scorers[1].task is RATINGS:
+        yield against_scale(scorers[0].scale, scorers[1].scale, served, settings)
+    yield from against_served(comparison, new, served, scorers[1], settings)
+    yield from against_lead(new, served, settings)
 
 
 def against_baseline(new: Manifest, served: Manifest | None, settings: GateSettings) -> Check:
     (figure, baseline), metric = validation_figures(new), metric_of(new)
     if figure is None or baseline is None:
-        return Check("gate_error", None, "there is no validation figure")
+        return Check("gate_error", None, "there is no validation figure", bool(new["settings"]["validation"]))
     if not math.isfinite(figure):
         return Check("gate_error", False, "its validation error is not finite")
     if entry(new["model"]).is_simple:
@@ -45,30 +54,63 @@ def against_baseline(new: Manifest, served: Manifest | None, settings: GateSetti
         # A model that was served although it trails must only not fall further behind.
         its_cost, its_baseline = map(metric.cost, validation_figures(served))
         limit *= its_cost / its_baseline if its_cost > limit * its_baseline else 1
-    name = TASKS[new["task"]].baseline
+    name = baseline_of(new)
     finding = f"its validation {metric.label} is {figure:.4f}, against the {name} baseline's {baseline:.4f}"
     # A few hundred users' nDCG is noisy, so only a loss beyond chance counts.
     chance = (new["ranker"]["margin"] or 0) * math.sqrt(2) if metric is NDCG and new["ranker"] else 0
     return Check("gate_error", metric.cost(figure + chance) <= metric.cost(baseline) * limit, finding)
 
 
-def against_counts(new: Manifest, served: Manifest, settings: GateSettings) -> Iterator[Check]:
-    now, before, rows = new["data"], served["data"], new["task"]
-    if rows != served["task"]:
-        yield Check("gate_shrink", None, f"it learnt from {rows}, and the served version from {served['task']}")
+def against_lead(new: Manifest, served: Manifest, settings: GateSettings) -> Iterator[Check]:
+    """The ranker learns from the latest rows. If they are noise, it finds nothing better than the baseline."""
+    found = [each.get("ranker") for each in (served, new)]
+    alike = all(new["settings"].get(name) == served["settings"].get(name) for name in _WHAT_IS_JUDGED)
+    if not (alike and metric_of(new) is metric_of(served) is NDCG and new["model"] == served["model"]):
         return
-    verb = "shrank" if now["ratings"] < before["ratings"] else "went"
-    yield Check(
-        "gate_shrink",
-        now["ratings"] >= before["ratings"] * (1 - settings.gate_shrink),
-        f"its data {verb} from {before['ratings']:,} {rows} to {now['ratings']:,}",
-    )
-    each_before, each_now = (data["ratings"] / data["raters"] for data in (before, now))
+    if not all(each and each["users"] >= _ENOUGH_PAIRS and baseline_of(new) in each["ndcg"] for each in found):
+        return
+    before, now = ((figure or 0) - (baseline or 0) for figure, baseline in map(validation_figures, (served, new)))
+    chance = math.hypot(*((each and each["margin"]) or 0 for each in found))
+    finding = f"its lead over {baseline_of(new)} is nDCG {now:+.4f}, and the served version's was {before:+.4f}"
+    yield Check("gate_lead", bool(before - now <= max(settings.gate_lead * abs(before), chance)), finding)
+
+
+def of_first_version(new: Manifest, settings: GateSettings) -> Iterator[Check]:
+    data = new["data"]
+    for side, ids in (("user", data["raters"]), ("item", data["rated_items"])):
+        if ids >= max(_ENOUGH_ROWS, 0.999 * data["ratings"]):
+            finding = f"its {data['ratings']:,} {new['task']} have {ids:,} {side}s, as if the ids were row numbers"
+            yield Check("gate_history", is_off("gate_history", settings), finding)
+
+
+def against_counts(
+    new: Manifest, served: Manifest, rows: tuple[Mapping[str, int], Mapping[str, int]], settings: GateSettings
+) -> Iterator[Check]:
+    """`rows` has the new and the served version's numbers of ratings and of events."""
+    task, (now, before) = new["task"], rows
+    if task != served["task"]:
+        yield Check("gate_shrink", None, f"it learnt from {task}, and the served version from {served['task']}")
+        return
+    for name in (name for name in ("ratings", "events") if before.get(name) and now.get(name)):
+        verb, passed = (
+            "shrank" if now[name] < before[name] else "went",
+            now[name] >= before[name] * (1 - settings.gate_shrink),
+        )
+        yield Check("gate_shrink", passed, f"its data {verb} from {before[name]:,} {name} to {now[name]:,}")
+    each_now, each_before = (counts[task] / each["data"]["raters"] for counts, each in zip(rows, (new, served)))
     yield Check(
         "gate_history",
         each_now >= each_before * (1 - settings.gate_history),
-        f"the {rows} per user went from {each_before:,.1f} to {each_now:,.1f}",
+        f"the {task} per user went from {each_before:,.1f} to {each_now:,.1f}",
     )
+    for side, key in (("user", "raters"), ("item", "rated_items")):
+        data: list[Any] = [each["data"] for each in (new, served)]
+        share, usual = (each[f"{key}_described"] / each[key] for each in data)
+        counts = (each[f"{key}_described"] for each in data)
+        if share and max(share / (usual or 1e-9), next(counts) / max(next(counts), 1)) < 1 - settings.gate_shrink:
+            yield Check(
+                "gate_shrink", False, f"its {side}s table describes {share:.0%} of the {side}s, against {usual:.0%}"
+            )
 
 
 def against_scale(new: Scale, served: Scale, served_manifest: Manifest, settings: GateSettings) -> Check:
@@ -92,7 +134,7 @@ def against_served(
         yield _drift(comparison, scorer.noise, usual_ratings, settings)
         yield _changed(comparison.changes, scorer.scale, settings)
     if comparison.lists_moved is None:
-        yield Check("gate_lists", None, "the two versions share no user with an item left to list")
+        yield lacking("gate_lists", "the two versions share no user with an item left to list")
     elif reason := _reason_to_move(new, served):
         yield Check("gate_lists", None, reason)
     else:
@@ -104,7 +146,7 @@ def against_served(
 
 def _overlap(side: str, overlap: Overlap, most_lost: float) -> Check:
     if overlap.share is None:
-        return Check(f"gate_{side}", None, f"the versions' numbers of {side} are too far apart to sample")
+        return lacking(f"gate_{side}", f"the versions' numbers of {side} are too far apart to sample")
     return Check(
         f"gate_{side}",
         1 - overlap.share <= most_lost,
@@ -115,7 +157,7 @@ def _overlap(side: str, overlap: Overlap, most_lost: float) -> Check:
 
 def _drift(comparison: Comparison, usual_error: float, usual_ratings: int, settings: GateSettings) -> Check:
     if comparison.served_error is None:
-        return Check("gate_drift", None, "the served version knows the user and item of none of today's ratings")
+        return lacking("gate_drift", "the served version knows the user and item of none of today's ratings")
     chance = math.sqrt(2 / comparison.judged_ratings + 2 / usual_ratings)  # two standard errors of the ratio
     return Check(
         "gate_drift",
@@ -126,7 +168,7 @@ def _drift(comparison: Comparison, usual_error: float, usual_ratings: int, setti
 
 def _lead(usual: Floats, today: Floats, settings: GateSettings) -> Check:
     if min(len(usual), len(today)) < _ENOUGH_PAIRS:
-        return Check("gate_lead", None, "the two versions have too few users in common")
+        return lacking("gate_lead", "the two versions have too few users in common")
     chance = 2 * math.sqrt(usual.var() / len(usual) + today.var() / len(today))
     return Check(
         "gate_lead",
@@ -138,7 +180,7 @@ def _lead(usual: Floats, today: Floats, settings: GateSettings) -> Check:
 
 def _changed(changes: Floats, scale: Scale, settings: GateSettings) -> Check:
     if len(changes) < _ENOUGH_PAIRS:
-        return Check("gate_changed", None, "the two versions have too few rated pairs in common")
+        return lacking("gate_changed", "the two versions have too few rated pairs in common")
     typical, unrelated = math.sqrt(changes @ changes / len(changes)), math.sqrt(2) * scale.deviation
     return Check(
         "gate_changed",

@@ -6,11 +6,11 @@ import time
 from dataclasses import dataclass
 
 from sparkcf.core.setting_groups import GateSettings
-from sparkcf.core.task import RATINGS
 from sparkcf.engine.failures import step
 from sparkcf.errors import InputError
 from sparkcf.models.spectral.losses import LOSSES
 from sparkcf.publishing import gate
+from sparkcf.publishing.checks import Check
 from sparkcf.publishing.comparison import compare_versions
 from sparkcf.publishing.readback import require_scores
 from sparkcf.store.folder import ModelFolder
@@ -37,6 +37,9 @@ def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSetting
     place, served = folder.versions / version, folder.served()
     try:
         with step(folder.root.spark, "save the model"):
+            if served:
+                place.make_folder()
+                place.take_permissions(folder.versions / served)
             written = write_files(place, model)
             require_scores(written)
             held_back, record = _verdict(folder, served, written, gate_settings)
@@ -47,9 +50,10 @@ def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSetting
     if not held_back:
         folder.serve(version)
         return Published(version, None)
+    state = f"{served} is still served" if served else "The folder serves no version yet"
     return Published(
         version,
-        f"the quality gate kept version {version} from being served: {held_back}. {served} is still served. "
+        f"the quality gate kept version {version} from being served: {held_back}. {state}. "
         f"To serve the new one anyway: sparkcf rollback --model {shlex.quote(str(folder.root))} --version {version}",
     )
 
@@ -60,38 +64,49 @@ def _verdict(
     """Why the version is held back, and every check's result."""
     if settings is None:
         return None, None
-    if served is None:
-        if (check := gate.against_baseline(new.manifest, None, settings)).passed is False:
-            log.warning(f"this version is served because it is the folder's first, but {check.objection(settings)}.")
-        return None, None
     began = time.monotonic()
-    checks = _checks(folder, served, new, settings)
+    checks = _checks(folder, served, new, settings) if served else _first_checks(new, settings)
     seconds = round(time.monotonic() - began, 2)
     for check in checks:
         if check.passed is None:
             log.debug(f"{check.setting} cannot apply: {check.finding}.")
     passed, failed = ([check for check in checks if check.passed is outcome] for outcome in (True, False))
     idle = ", ".join(check.setting for check in checks if check.passed is None)
-    log.info(
-        f"Quality gate: {len(passed)} checks passed and {len(failed)} failed, in {seconds:.1f} s."
-        + f" Could not apply: {idle}." * bool(idle)
-    )
+    if served:
+        log.info(
+            f"Quality gate: {len(passed)} checks passed and {len(failed)} failed, in {seconds:.1f} s."
+            + f" Could not apply: {idle}." * bool(idle)
+        )
     record = GateRecord(served=served, seconds=seconds, checks=[check.record() for check in checks])
     return "; ".join(check.objection(settings) for check in failed) or None, record
 
 
-def _checks(folder: ModelFolder, version: str, new: ModelVersion, settings: GateSettings) -> list[gate.Check]:
-    checks: list[gate.Check] = []
-    before = None
+def _first_checks(new: ModelVersion, settings: GateSettings) -> list[Check]:
+    """Lists that trail the baseline are still better than none."""
+    checks, baseline = (
+        list(gate.of_first_version(new.manifest, settings)),
+        gate.against_baseline(new.manifest, None, settings),
+    )
+    if baseline.passed is not False:
+        return [*checks, baseline]
+    if all(check.passed for check in checks):
+        log.warning(f"this version is served because it is the folder's first, but {baseline.objection(settings)}.")
+    return checks
+
+
+def _checks(folder: ModelFolder, version: str, new: ModelVersion, settings: GateSettings) -> list[Check]:
+    checks: list[Check] = []
+    before, same_ids = None, True
     try:
         if {"model", "data"} <= (manifest := folder.manifest(version)).keys():
             before = manifest
-            checks += gate.against_counts(new.manifest, before, settings)
+            rows = [{each["task"]: each["data"]["ratings"]} for each in (new.manifest, before)]
+            checks = list(gate.against_counts(new.manifest, before, (rows[0], rows[1]), settings))
         served = read_version(folder, version)
-        if new.scorer.task is served.scorer.task is RATINGS:
-            checks.append(gate.against_scale(new.scorer.scale, served.scorer.scale, served.manifest, settings))
-        comparison = compare_versions(served, new)
-        checks += gate.against_served(comparison, new.manifest, served.manifest, served.scorer, settings)
+        comparison, days = compare_versions(served, new), (new.days(), served.days())
+        scorers, same_ids = (new.scorer, served.scorer), comparison.has_same_ids
+        checks = list(gate.against_version((new.manifest, served.manifest), scorers, days, comparison, settings))
     except InputError as error:  # a damaged version must not keep its successor out; an outage is no InputError
         log.warning(f"the gate's checks against the served model cannot apply, because {error}")
-    return [*checks, gate.against_baseline(new.manifest, before, settings)]
+    checks.append(gate.against_baseline(new.manifest, before, settings))
+    return [check.strictly(before, settings) for check in checks] if same_ids else checks

@@ -1,5 +1,7 @@
 """No version is served until its files have scored a few users."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import Row
@@ -22,7 +24,7 @@ def require_scored(model: ModelVersion, rows: list[Row]) -> None:
     """Stored users, the same users folded in afresh, and a stranger must each get a list and finite predictions."""
     scorer = model.scorer
     try:
-        stored = users_of(rows[:_USERS], scorer)
+        stored = replace(users_of(rows[:_USERS], scorer), dislikes=None)  # or one might have nothing to list
         users = stacked([stored, scorer.with_states(stored), scorer.with_states(scorer.blank_user())])
         request = Request(1, "relevance", scorer.scale.good_from(None), include_seen=True)
         lists = model.recommender.top_items(users, request)

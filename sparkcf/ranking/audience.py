@@ -37,6 +37,8 @@ def best_users(recommender: Recommender, users: Users, items: Ints, request: Req
             ceilings = appeal.of(some := histories[part]) * activity[part, None]
             if not request.include_seen:
                 ceilings[some.pairs.pattern()[:, appeal.items].nonzero()] = -np.inf
+            if users.dislikes is not None:
+                ceilings[users.dislikes[part].pattern()[:, appeal.items].nonzero()] = -np.inf
             chance = partial(scorer.chance_above, users[part], threshold=request.good_from)
             best = _improved(best, ceilings.T.copy(), chance, appeal.items, part.start, request.top_k)
         blocks.append(best._replace(rows=best.rows + chosen.start))

@@ -11,12 +11,14 @@ from sparkcf.core.arrays import Floats
 from sparkcf.core.metrics import ndcg_of_hits
 from sparkcf.data.timeline import FEWEST_USERS
 from sparkcf.ranking.judging import Judged
-from sparkcf.ranking.learnt import FIXED_WEIGHTS, MIX, TRENDING
+from sparkcf.ranking.learnt import BUY_AGAIN, FIXED_WEIGHTS, MIX, TRENDING
 from sparkcf.ranking.mix import Mix
 from sparkcf.ranking.mix_fitting import Examples, learn_mix
 from sparkcf.ranking.shortlist import EXPOSURE, Features
 
 log = logging.getLogger(__name__)
+
+BASELINES = {"trend": TRENDING, "repeats": BUY_AGAIN}  # by their `rank_by`
 
 
 class RankerFindings(TypedDict):
@@ -25,7 +27,7 @@ class RankerFindings(TypedDict):
     serves: str
     users: int  # held out and judged
     ndcg: dict[str, float]
-    margin: float | None  # two standard errors of the served ranking's lead over trending
+    margin: float | None  # two standard errors of the served ranking's lead over the baseline
     gains: dict[str, float]
     dropped: list[str]
 
@@ -37,11 +39,15 @@ class Choice(NamedTuple):
 
 def per_user(blocks: list[Judged], names: dict[str, str]) -> dict[str, Floats]:
     """Each ranking's nDCG, under the name that it is shown by."""
-    return {shown: np.concatenate([each.ndcg[name] for each in blocks]) for name, shown in names.items() if blocks}
+    return {
+        shown: np.concatenate([each.ndcg[name] for each in blocks])
+        for name, shown in names.items()
+        if blocks and name in blocks[0].ndcg
+    }
 
 
 def findings_of(serves: str, ndcg: dict[str, Floats]) -> RankerFindings:
-    lead = ndcg[serves] - ndcg[TRENDING] if serves in ndcg else np.zeros(0)
+    lead = ndcg[serves] - ndcg.get(BUY_AGAIN, ndcg[TRENDING]) if serves in ndcg else np.zeros(0)
     return RankerFindings(
         serves=serves,
         users=len(lead),
@@ -53,15 +59,18 @@ def findings_of(serves: str, ndcg: dict[str, Floats]) -> RankerFindings:
 
 
 def served_figures(findings: RankerFindings | None) -> tuple[float | None, float | None]:
-    """The nDCG of the ranking that is served, and trending's."""
-    return (findings["ndcg"].get(findings["serves"]), findings["ndcg"].get(TRENDING)) if findings else (None, None)
+    """The nDCG of the ranking that is served, and the baseline's: buy-again where that was judged, or trending."""
+    if not findings:
+        return None, None
+    ndcg = findings["ndcg"]
+    return ndcg.get(findings["serves"]), ndcg.get(BUY_AGAIN, ndcg.get(TRENDING))
 
 
 def choose(
     blocks: list[Judged], without_evidence: str, seed: int, users: int = 0, wanted: Collection[str] = ()
 ) -> Choice:
     """It empties `blocks`, so that the sample is held only once."""
-    ndcg = per_user(blocks, {"relevance": EXPOSURE, "trend": TRENDING, "rough": FIXED_WEIGHTS})
+    ndcg = per_user(blocks, {"relevance": EXPOSURE, **BASELINES, "rough": FIXED_WEIGHTS})
     if sum(int(each.has_hit.sum()) for each in blocks) < FEWEST_USERS or not (owners := blocks[0].owners):
         return Choice(findings_of(without_evidence, ndcg))
     has_hit, relevant = (np.concatenate(each) for each in zip(*((block.has_hit, block.relevant) for block in blocks)))
@@ -70,7 +79,7 @@ def choose(
     order = np.argsort(np.where(examples.features.real, -learnt.logits, np.inf), kind="stable")
     ndcg[MIX] = np.zeros(len(has_hit))
     ndcg[MIX][has_hit] = ndcg_of_hits(np.take_along_axis(examples.hits, order, 1), relevant[has_hit])
-    serves = max((EXPOSURE, TRENDING, MIX), key=lambda name: ndcg[name].mean())
+    serves = max((name for name in ndcg if name != FIXED_WEIGHTS), key=lambda name: ndcg[name].mean())
     findings: RankerFindings = {**findings_of(serves, ndcg), "gains": learnt.gains, "dropped": learnt.dropped}
     return Choice(findings, learnt.mix if serves == MIX else None)
 

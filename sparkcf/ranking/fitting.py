@@ -13,6 +13,7 @@ from sparkcf.core.task import EVENTS
 from sparkcf.data.dataset import Dataset
 from sparkcf.data.timeline import FEWEST_USERS
 from sparkcf.models.fitting import fit_model
+from sparkcf.models.kind_weights import learn_kind_weights
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.memory import require_memory
 from sparkcf.models.predictor import Fit
@@ -20,12 +21,12 @@ from sparkcf.models.registry import entry
 from sparkcf.models.spectrum import Spectrum
 from sparkcf.models.statistics import AnyStatistics, EventStatistics, fit_statistics, served_spectrum
 from sparkcf.models.trends import EVER, Trends, fit_trends
-from sparkcf.ranking.choice import RankerFindings, choose, findings_of, per_user, report, served_figures
+from sparkcf.ranking.choice import BASELINES, RankerFindings, choose, findings_of, per_user, report, served_figures
 from sparkcf.ranking.drafts import Draft, event_draft, rating_draft
 from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.histories import Weighing
 from sparkcf.ranking.judging import Trial, judge_shard
-from sparkcf.ranking.learnt import FIXED_WEIGHTS, MIX, TRENDING, Learnt
+from sparkcf.ranking.learnt import FIXED_WEIGHTS, MIX, Learnt
 from sparkcf.ranking.recommender import Recommender
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.shortlist import EXPOSURE, MODEL, Signals
@@ -60,6 +61,7 @@ def fit_recommender(
     require_memory(name, dataset, settings)
     log.info(f"Training {name}")
     statistics = statistics or fit_statistics(dataset, settings.ranker)
+    dataset = replace(dataset, goal=learn_kind_weights(dataset, statistics.spectrum))
     fitted, rank_by = fit_model(name, dataset, statistics, settings.model, warm), entry(name).rank_by
     learns, findings = rank_by == "relevance" and settings.ranker.ranker == "learnt", None
     if isinstance(statistics, EventStatistics):
@@ -113,7 +115,7 @@ def _learn(
 
 def _judge(shown: str, rank_by: str, dataset: Dataset, draft: Draft, trends: Trends) -> RankerFindings:
     blocks = dataset.shards.aggregate(judge_shard, _trial(dataset, draft, trends, rank_by, None))
-    return findings_of(shown, per_user(blocks, {rank_by: shown, "trend": TRENDING}))
+    return findings_of(shown, per_user(blocks, {rank_by: shown, **BASELINES}))
 
 
 def _trial(dataset: Dataset, draft: Draft, trends: Trends, rank_by: str, signals: Signals | None) -> Trial:
@@ -130,7 +132,8 @@ def _trial(dataset: Dataset, draft: Draft, trends: Trends, rank_by: str, signals
         dataset.settings.repeats,
         np.asarray(known),
     )
-    return Trial(recommender, signals, holdout, request, tuple({rank_by: 0, "trend": 0}), dataset.shards.count)
+    rankings = rank_by, "trend", *["repeats"] * (dataset.task is EVENTS and dataset.settings.repeats)
+    return Trial(recommender, signals, holdout, request, tuple(dict.fromkeys(rankings)), dataset.shards.count)
 
 
 def _exposure(dataset: Dataset, spectrum: Spectrum, counts: Floats | None = None) -> ExposureRanker:

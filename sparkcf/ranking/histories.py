@@ -124,6 +124,8 @@ class Weighing:
             np.array([measure(name) for name in names], np.float32).reshape(len(names), len(order)).T.copy()
             for names in (self.views, self.own)
         )
+        if min(goal.weights, default=1) < 1:  # an item counts in no view for more than its best kind is worth
+            views *= np.minimum(np.maximum.reduceat(goal.kind_weights(history), starts), 1)[order, None]
         return Histories(sequences.pairs, views, own, sequences.is_latest)
 
 

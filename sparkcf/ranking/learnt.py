@@ -21,7 +21,7 @@ from sparkcf.ranking.request import NO_LISTS, Lists, Request, UserRules
 from sparkcf.ranking.shortlist import Shortlister, Signals
 from sparkcf.ranking.signals import TEXT, DenseSignal
 
-MIX, FIXED_WEIGHTS, TRENDING = "mix", "fixed weights", "trending"
+MIX, FIXED_WEIGHTS, TRENDING, BUY_AGAIN = "mix", "fixed weights", "trending", "buy-again"
 _CELLS_PER_BLOCK, _MOST_USERS_PER_BLOCK = 3_000_000, 128
 _ROUGH_TO_LOGIT = 3.0
 
@@ -29,7 +29,7 @@ _ROUGH_TO_LOGIT = 3.0
 @stored("learnt", "serves signals mix")
 @dataclass(frozen=True)
 class Learnt:
-    serves: str  # the mix, fixed weights, or a floor: exposure or trending
+    serves: str  # the mix, fixed weights, or a floor: exposure, trending or buy-again
     signals: Signals | None = None
     mix: Mix | None = None
 

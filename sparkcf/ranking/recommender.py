@@ -1,6 +1,6 @@
 """A model and its rankers: all that scoring needs besides the users."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from sparkcf.core.users import Items, Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.caps import capped_lists
 from sparkcf.ranking.exposure import ExposureRanker
-from sparkcf.ranking.learnt import TRENDING, Learnt, MixRanker
+from sparkcf.ranking.learnt import BUY_AGAIN, TRENDING, Learnt, MixRanker
 from sparkcf.ranking.ranker import PopularityRanker, Ranker, RatingRanker
 from sparkcf.ranking.request import NO_LISTS, NO_RULES, Lists, Request, UserRules
 from sparkcf.ranking.shortlist import Shortlister, Signals
@@ -36,16 +36,17 @@ class Recommender:
     def ranker(self, rank_by: str) -> Ranker:
         if rank_by == "relevance" and self.learnt and self.learnt.signals:
             return MixRanker(Shortlister(self.learnt.signals, self.exposure, self.scorer), self.learnt.mix)
-        if self.trending and (
-            rank_by == "trend" or (rank_by == "relevance" and self.learnt and self.learnt.serves == TRENDING)
-        ):
-            return self.trending
-        if self.trending and rank_by == "repeats":
-            return RepeatRanker(self.trending.shares)
+        if rank_by == "relevance" and self.learnt:
+            rank_by = {TRENDING: "trend", BUY_AGAIN: "repeats"}.get(self.learnt.serves, rank_by)
+        if self.trending and rank_by in ("trend", "repeats"):
+            return self.trending if rank_by == "trend" else RepeatRanker(self.trending.shares)
         return {"relevance": self.exposure, "rating": RatingRanker(), "popularity": PopularityRanker()}[rank_by]
 
     def top_items(self, users: Users, request: Request, rules: UserRules = NO_RULES) -> Lists:
         """A learnt ranker lists what is trending for users with no history of items that it knows."""
+        if users.dislikes is not None:
+            disliked = users.dislikes.pattern().astype(bool)
+            rules = replace(rules, denied=disliked if rules.denied is None else rules.denied + disliked)
         ranker, everyone = self.ranker(request.rank_by), np.arange(len(users))
         if not (request.rank_by == "relevance" and self.learnt and self.trending):
             return self._lists(ranker, users, everyone, request, rules)

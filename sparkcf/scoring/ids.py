@@ -16,6 +16,7 @@ from sparkcf.store.manifest import ColumnType, Manifest
 log = logging.getLogger(__name__)
 
 INTEGER_TYPES = ("tinyint", "smallint", "int", "bigint")
+_OUTPUT_COLUMNS = ("rank", "score", "prediction", "basis", "because", "similar_item", "vector")
 
 
 def user_column(job: Job, for_users: DataFrame | None = None) -> Column:
@@ -46,10 +47,11 @@ def item_type(manifest: Manifest, ids: Strings) -> str:
 
 
 def restored(name: str, column: ColumnType, kind: str) -> Column:
-    """The text column `name`, under the name that it had in the training ratings."""
+    """The text column `name`, under the name that it had in the training ratings, unless the output needs that."""
     if kind != column["type"]:
         log.warning(f'some ids do not fit "{column["name"]}" as {column["type"]}, so it is written as {kind}.')
-    return F.col(name).cast(kind).alias(column["name"])
+    is_taken = name != "similar" and column["name"].lower() in _OUTPUT_COLUMNS
+    return F.col(name).cast(kind).alias(f"{name}_id" if is_taken else column["name"])
 
 
 def _widened(kind: str, needed: str) -> str:

@@ -60,11 +60,8 @@ class Job:
         self.manifest, self.stored, self.runner = model.manifest, model.users, SparkRunner(model.users.sparkSession)
         self.model, self.late_rows = model, late_rows
         self.names = column_names(self.manifest, given)
-        late_rows = late_rows.with_unrated_as_events(self.names, self.manifest["data"].get("unrated"))
-        self.require_like_ids(late_rows.ratings, late_rows.events, late_rows.users, late_rows.items)
-        new_items, self.late, schemas = late_rows.prepare(
-            model.scorer, self.names, self.manifest["settings"]["duplicates"]
-        )
+        new_items, self.late, schemas, tables = late_rows.prepare(model.scorer, self.names, self.manifest)
+        self.require_like_ids(*tables)
         self.recommender = model.recommender.with_items(new_items) if new_items else model.recommender
         self.scorer = self.recommender.scorer
         self.on_executors = ExecutorJob(model.shared, new_items, schemas)

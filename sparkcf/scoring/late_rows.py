@@ -10,7 +10,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 from pyspark.sql import DataFrame
 
-from sparkcf.core.arrays import Strings
+from sparkcf.core.arrays import Bools, Strings
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.sparse import rows_or_blank
 from sparkcf.core.task import EVENTS
@@ -21,17 +21,20 @@ from sparkcf.data.columns import ColumnNames
 from sparkcf.data.encoding import Encoding
 from sparkcf.data.events import clean_events
 from sparkcf.data.inputs import attribute_rows, event_rows, rating_rows
+from sparkcf.data.interaction_tables import as_events, as_ratings
 from sparkcf.data.join_check import require_best_item_column
 from sparkcf.data.limits import MOST_ITEMS
 from sparkcf.data.options import Table
 from sparkcf.data.profile import Schemas, require_catalogue_fits
 from sparkcf.data.ratings import clean_ratings
 from sparkcf.data.rows import CleanRows
-from sparkcf.data.unrated import set_apart, with_markers
+from sparkcf.data.unrated import set_apart
 from sparkcf.engine.shard_tables import factorize
 from sparkcf.engine.spark_runner import collect
 from sparkcf.errors import InputError
 from sparkcf.models.scorer import Scorer
+from sparkcf.scoring.id_formats import require_like_format
+from sparkcf.store.manifest import Manifest
 from sparkcf.store.user_rows import from_rows
 
 log = logging.getLogger(__name__)
@@ -46,39 +49,45 @@ class LateRows:
     items: Table | None = None
     events: Table | None = None
 
-    def with_unrated_as_events(self, names: ColumnNames, as_trained: list[str] | None) -> "LateRows":
-        if not self.ratings:
-            return self
-        ratings, events = set_apart(with_markers(self.ratings, as_trained), self.events, names, names)
-        return replace(self, ratings=ratings, events=events)
-
     def prepare(
-        self, scorer: Scorer, names: ColumnNames, duplicates: str | None
-    ) -> tuple[Items | None, dict[str, DataFrame], Schemas]:
-        """Any new items, the frames to shard by user, and how to read those."""
+        self, scorer: Scorer, names: ColumnNames, manifest: Manifest
+    ) -> tuple[Items | None, dict[str, DataFrame], Schemas, list[Table]]:
+        """Any new items, the frames to shard by user, how to read those, and the tables as they were understood."""
+        if self.ratings and scorer.task is EVENTS:
+            raise InputError(f"this model learnt from events alone, so give {self.ratings.name} as --events.")
+        ratings = as_ratings(as_trained(self.ratings, "ratings", manifest), names) if self.ratings else None
+        events = as_events(as_trained(self.events, "events", manifest), names) if self.events else None
+        if ratings:
+            ratings, events = set_apart(ratings, events)
         frames, described = {}, clean_attributes(None, None)
         schemas: dict[str, Any] = {}
         if self.items:
             frame, item_schema = _attribute_rows(self.items, names, scorer.item_encoding, scorer.tag_encoding)
             described = collected_items(frame, item_schema)
             _require_best_id_column(self.items, names, described, scorer.catalogue)
-        if self.ratings:
-            if scorer.task is EVENTS:
-                raise InputError(f"this model learnt from events alone, so give {self.ratings.name} as --events.")
-            frames["ratings"], schema = rating_rows(self.ratings, names, duplicates)
+        if ratings:
+            frames["ratings"], schema = rating_rows(ratings, manifest["settings"]["duplicates"])
             two_values = (scorer.scale.low, scorer.scale.high) if scorer.scale.two_valued else None
             schemas["ratings"] = replace(schema, repeats=replace(schema.repeats, two_values=two_values))
-        if self.events:
-            frames["events"], schemas["events"] = event_rows(self.events, names)
+        if events:
+            frames["events"], schemas["events"] = event_rows(events, manifest["settings"].get("kinds", {}))
         ids = [np.array([], object)]
         for role, frame in frames.items():
             if schemas[role].day_first is None:  # one morning's dates cannot show it
                 schemas[role] = replace(schemas[role], day_first=scorer.clock.day_first)
             met = collect(frame.select("item").dropna().distinct().limit(MOST_ITEMS + 1))
-            ids += [factorize(met["item"])[1]] if met else []
+            if met:
+                ids.append(factorize(met["item"])[1])
+                known = Vocabulary(np.union1d(scorer.item_ids, described.index)) if len(described) else scorer.catalogue
+                require_like_format(schemas[role].table, "item", ids[-1], known.ids, known.count_known(ids[-1]), 0.5)
         if self.users:
             frames["users"], schemas["users"] = _attribute_rows(self.users, names, scorer.user_encoding)
-        return new_items(scorer, described, np.concatenate(ids)), frames, Schemas(**schemas)
+        tables = [table for table in (ratings, events, self.users, self.items) if table]
+        return new_items(scorer, described, np.concatenate(ids)), frames, Schemas(**schemas), tables
+
+
+def as_trained(table: Table, role: str, manifest: Manifest) -> Table:
+    return table.as_trained(manifest["options"].get(role, {}))
 
 
 def collected_items(frame: DataFrame, schema: AttributeSchema) -> pd.DataFrame:
@@ -118,7 +127,11 @@ def current_users(tables: dict[str, pa.Table], scorer: Scorer, schemas: Schemas,
     )
     if events.time_fault:
         raise InputError(events.time_fault)
-    changed = Vocabulary(np.unique(np.concatenate([late.user_ids, events.user_ids, described.index.to_numpy()])))
+    changed = Vocabulary(
+        np.unique(
+            np.concatenate([late.user_ids, events.user_ids, events.disliked.user_ids, described.index.to_numpy()])
+        )
+    )
     if wanted is None:
         if not len(changed):
             return stored
@@ -145,17 +158,26 @@ def _with_late_rows(users: Users, ratings: CleanRows, events: CleanRows, scorer:
             f"{scorer.scale}. Put the new ratings on that scale."
         )
     old, known = users.history, Vocabulary(users.ids)
-    rated, met = (rows.renumbered(known, scorer.catalogue, scorer.goal) for rows in (ratings, events))
+    tables = ratings, events, events.disliked
+    rated, met, dislikes = (rows.renumbered(known, scorer.catalogue, scorer.goal) for rows in tables)
     history = old.kept(np.isnan(old.ratings) | ~np.isin(old.keys, rated.keys))
-    met = met.kept(~_moments(met).isin(_moments(old.kept(np.isnan(old.ratings)))))
+    met = met.kept(~are_stored(met, old))
     for new in (rated, met):
         history = history.beside(_timed(new) if scorer.clock.ordered else new)
-    return scorer.task.with_history(users, history)
+    return scorer.task.with_dislikes(users, history, dislikes)
 
 
-def _moments(events: Interactions) -> pd.MultiIndex:
-    whole = events.having(["ratings", "times", "kinds"]).arrays
-    return pd.MultiIndex.from_arrays([events.keys, np.nan_to_num(whole["times"]), whole["kinds"]])
+def are_stored(events: Interactions, history: Interactions) -> Bools:
+    """Per event: whether the history has one of that pair, time and kind."""
+
+    def moments(rows: Interactions) -> pd.MultiIndex:
+        whole = rows.having(["ratings", "times", "kinds"]).arrays
+        # To the millisecond, since two spellings of one time may round differently.
+        return pd.MultiIndex.from_arrays(
+            [rows.keys, np.floor(np.nan_to_num(whole["times"]) * 1e3 + 0.01), whole["kinds"]]
+        )
+
+    return moments(events).isin(moments(history.kept(np.isnan(history.ratings))))
 
 
 def _timed(new: Interactions) -> Interactions:

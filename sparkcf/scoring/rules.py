@@ -1,13 +1,14 @@
-"""Business rules: who gets a list, and which items may be on it."""
+"""Business rules: who gets a list, and which items may be on it. Denies add up, and allows intersect."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sparkcf.core.arrays import Bools, Sparse, Strings
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
@@ -18,8 +19,11 @@ from sparkcf.engine.spark_runner import collect
 from sparkcf.errors import InputError
 from sparkcf.ranking.request import Caps
 from sparkcf.scoring.caps import read_caps
+from sparkcf.scoring.id_formats import require_like_format
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.unnamed_users import require_no_user_column
+from sparkcf.scoring.rule_columns import require_rule_for_everyone
+
+_COMPARED_USERS = 1000
 
 
 @dataclass
@@ -32,31 +36,25 @@ class ListRules:
 def read_rules(
     job: Job,
     for_users: Table | None,
-    allow: Table | None = None,
-    deny: Table | None = None,
+    allow: Sequence[Table] = (),
+    deny: Sequence[Table] = (),
     caps: Mapping[str, int] | None = None,
 ) -> ListRules:
-    rules, catalogue = ListRules(caps=read_caps(job, caps or {})), job.scorer.item_ids
-    job.require_like_ids(for_users, allow, deny)
+    rules = ListRules(caps=read_caps(job, caps or {}))
+    job.require_like_ids(for_users, *allow, *deny)
     if for_users:
         frame = for_users.frame.select(job.names.ids(for_users, "user").alias("user")).dropna()
         if frame.isEmpty():
             raise InputError(f"{for_users.name} (--for-users) is empty. Check the job that writes it.")
         rules.frames["for_users"] = frame
-    for table in filter(None, (allow, deny)):
-        user, item = job.names.find(table, "user"), job.names.require(table, "item")
-        if not user:
-            require_no_user_column(table, item, _known_users(job, rules))
-        frame = table.frame.select([job.names.ids(table, each).alias(each) for each in ("user", "item")[not user :]])
-        named = collect(frame.select("item").dropna().distinct().limit(4 * MOST_ITEMS))
-        if named is None and table is deny:
-            continue
-        listed = _listed_items(table, named, catalogue)
-        if user:
-            rules.frames[table.role] = _with_known_user(job, table, frame, rules)
-        else:
-            kept = listed if table is allow else ~listed
+    for table in (*allow, *deny):
+        for_everyone, pairs = _read_rule(job, table, _known_users(job, rules))
+        if for_everyone is not None:
+            kept = for_everyone if table.role == "allow" else ~for_everyone
             rules.eligible = kept if rules.eligible is None else rules.eligible & kept
+        if pairs is not None and (earlier := rules.frames.get(table.role)) is not None:
+            pairs = earlier.intersect(pairs) if table.role == "allow" else earlier.union(pairs)
+        rules.frames |= {} if pairs is None else {table.role: pairs}
     return rules
 
 
@@ -72,29 +70,68 @@ def pair_matrix(table: pa.Table | None, users: Vocabulary, catalogue: Vocabulary
     return sp.csr_matrix((np.ones(known.sum(), bool), (rows[known], items[known])), shape)
 
 
-def _listed_items(table: Table, named: pa.Table | None, catalogue: Strings) -> Bools:
+def _read_rule(job: Job, table: Table, known_users: DataFrame) -> tuple[Bools | None, DataFrame | None]:
+    """The items that it names for everyone, which are those of the rows with no user, and its other rows."""
+    if job.manifest["options"].get(job.scorer.task.name, {}).get("missing_ids") == []:
+        table = replace(table, options=replace(table.options, missing_ids=table.options.missing_ids or []))
+    item, user = job.names.ids(table, "item"), job.names.find(table, "user")
+    if not user:
+        of_users = [
+            *job.manifest["data"]["user_attributes"],
+            *(job.late_rows.users.frame.columns if job.late_rows.users else ()),
+        ]
+        require_rule_for_everyone(table, job.names.require(table, "item"), known_users, of_users)
+    ids = job.names.ids(table, "user") if user else F.lit(None), item
+    rows = table.frame.select([each.cast("string").alias(name) for each, name in zip(ids, ("user", "item"))])
+    rows = rows.dropna(subset="item")
+    named = collect(rows.select("item", F.isnull("user").alias("for_everyone")).distinct().limit(8 * MOST_ITEMS))
     if named is None:
+        if table.role == "allow":
+            raise InputError(
+                f"{table.name} (--allow) is empty, so nothing could be recommended. Check the job that writes it."
+            )
+        return None, None
+    (codes, items), general = factorize(named["item"]), named["for_everyone"].to_numpy()
+    _require_known_items(table, items, job.scorer.catalogue)
+    if table.role == "allow" and general.any() and not general.all():
         raise InputError(
-            f"{table.name} (--allow) is empty, so nothing could be recommended. Check the job that writes it."
+            f'{table.name} (--allow) has rows with no user, such as for item "{items[codes[general][0]]}", beside rows '
+            "with one. Give those items a row for each user, or take them out."
         )
-    ids = factorize(named["item"])[1]
-    listed = Vocabulary(ids).numbers(catalogue) != UNKNOWN
-    if not listed.any():
+    listed = Vocabulary(items[codes[general]]).numbers(job.scorer.item_ids) != UNKNOWN if general.any() else None
+    if general.all():
+        return listed, None
+    _require_known_users(table, pairs := rows.dropna(), known_users)
+    return listed, pairs
+
+
+def _require_known_items(table: Table, items: Strings, catalogue: Vocabulary) -> None:
+    """A deny may name nothing but a product that is still to come."""
+    if not (shared := catalogue.count_known(items)) and table.role == "allow":
         raise InputError(
-            f'no item in {table.name} (e.g. "{ids[0]}") is in the model\'s catalogue (e.g. "{catalogue[0]}"). '
+            f'no item in {table.name} (e.g. "{items[0]}") is in the model\'s catalogue (e.g. "{catalogue.ids[0]}"). '
+            "Make the two id formats agree, or describe new items with --items."
+        )
+    require_like_format(table.name, "item", items, catalogue.ids, shared)
+
+
+def _require_known_users(table: Table, pairs: DataFrame, known_users: DataFrame) -> None:
+    named = pairs.select(F.col("user").alias("id")).distinct()
+    if not named.join(known_users, "id", "left_semi").isEmpty():
+        return
+    some, example = [row[0] for row in named.orderBy("id").head(_COMPARED_USERS)], known_users.head(1)[0][0]
+    if table.role == "allow":
+        raise InputError(
+            f'no user in {table.name} (e.g. "{some[0]}") is known to the model (e.g. "{example}"). '
             "Make the two id formats agree."
         )
-    return listed
-
-
-def _with_known_user(job: Job, table: Table, frame: DataFrame, rules: ListRules) -> DataFrame:
-    named = frame.selectExpr("cast(user as string) as id")
-    if named.join(_known_users(job, rules), "id", "left_semi").isEmpty():
-        raise InputError(
-            f'no user in {table.name} (e.g. "{named.head(1)[0][0]}") is known to the model '
-            f'(e.g. "{job.manifest["data"]["example_user"]}"). Make the two id formats agree.'
-        )
-    return frame
+    # The users do not fit the driver, so only those that have the same digits come to be compared.
+    digits = F.regexp_replace("id", r"^\D*0*|\.0+$|\D", "")
+    wanted = named.orderBy("id").limit(_COMPARED_USERS).select(digits.alias("digits"))
+    alike = known_users.join(wanted, digits == F.col("digits"), "left_semi").head(100 * _COMPARED_USERS)
+    require_like_format(
+        table.name, "user", np.array(some, object), np.array([example, *(row[0] for row in alike)], object), 0
+    )
 
 
 def _known_users(job: Job, rules: ListRules) -> DataFrame:

@@ -11,17 +11,18 @@ from pyspark.sql import SparkSession
 
 from sparkcf.engine.files import Location
 from sparkcf.errors import InputError
-from sparkcf.store import format_1
+from sparkcf.store import format_1, format_2
 from sparkcf.store.manifest import Manifest
 
 MANIFEST, PARAMETERS, WARM, ITEMS, USERS = "manifest.json", "parameters.npz", "warm.npz", "items.parquet", "users"
+DAYS = "days.npz"
 _VERSIONS, _SERVING = "versions", "serving"
 # A version with no manifest may be another run's, still being written.
 _ABANDONED_AFTER = timedelta(days=1)
 _RECORD = re.compile(r"\d{10}-\w+\.json$")
 _VERSION = re.compile(r"\d{8}T\d{9}-[0-9a-f]{6}$")
 _IN_A_VERSION = re.compile(
-    rf"\.?({MANIFEST}|{PARAMETERS}|{WARM}|{ITEMS})(\.crc)?"
+    rf"\.?({MANIFEST}|{PARAMETERS}|{WARM}|{ITEMS}|{DAYS})(\.crc)?"
     rf"|{USERS}/(|\.?part-.*|\.?_SUCCESS.*|_(temporary/|started_|committed_).*)"
 )
 
@@ -76,7 +77,8 @@ class ModelFolder:
             int(manifest["format_version"])
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise damaged(file, "is missing or is not a whole manifest") from None
-        return cast(Manifest, format_1.upgraded_manifest(manifest) if manifest["format_version"] == 1 else manifest)
+        manifest = format_1.upgraded_manifest(manifest) if manifest["format_version"] == 1 else manifest
+        return cast(Manifest, format_2.upgraded_manifest(manifest) if manifest["format_version"] <= 2 else manifest)
 
     def serve(self, version: str) -> None:
         """The one write that changes what readers see. A torn record does not parse, and is passed over."""

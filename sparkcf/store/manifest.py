@@ -21,7 +21,7 @@ class CheckRecord(TypedDict):
 
 
 class GateRecord(TypedDict):
-    served: str
+    served: str | None
     seconds: float
     checks: list[CheckRecord]
 
@@ -45,6 +45,7 @@ class Manifest(_OnceStored):
     settings: dict[str, Any]
     columns: dict[str, ColumnType]
     data: DataSummary
+    options: dict[str, dict[str, Any]]  # by role, those that tables have again at scoring time
     seconds: float
     warm_start: bool
     history: History
@@ -53,6 +54,10 @@ class Manifest(_OnceStored):
 
 def metric_of(manifest: Manifest) -> Metric:
     return TASKS[manifest["task"]].metric
+
+
+def baseline_of(manifest: Manifest) -> str:
+    return TASKS[manifest["task"]].baseline(manifest["settings"].get("repeats", False))
 
 
 def validation_figures(manifest: Manifest) -> tuple[float | None, float | None]:

@@ -4,6 +4,7 @@ import logging
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from sparkcf.engine.files import Location
 from sparkcf.errors import InputError
@@ -30,6 +31,11 @@ class Output:
         self._require_replaceable()
         target.parent.require_writable()
 
+    def summary(self) -> dict[str, Any]:
+        """Of the scores that it holds now."""
+        summary = ownership.read_json(self.target / ownership.SUMMARY)
+        return summary if isinstance(summary, dict) else {}
+
     @contextmanager
     def staged(self) -> Iterator[Location]:
         """A place to write, which becomes the output if the block ends well."""
@@ -38,11 +44,13 @@ class Output:
         staging = self.target.parent / f"{self._prefixes[0]}staging-{uuid.uuid4().hex[:8]}"
         (staging / _CLAIM).write(b"")
         try:
+            staging.take_permissions(self.target)  # before it holds a row, and so that its files inherit as before
             yield staging / _NEW
             if not (staging / _CLAIM).exists():
                 raise InputError(f"another run began writing {self.target} meanwhile, so this one gives way.")
             ownership.mark(staging / _NEW)
             self._require_replaceable()
+            (staging / _NEW).take_permissions(self.target)
         except BaseException:
             staging.delete()
             raise

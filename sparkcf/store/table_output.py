@@ -1,10 +1,12 @@
 """A catalog table that is replaced only if it is ours, and only once its successor is complete."""
 
+import json
 import logging
 import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -15,7 +17,7 @@ from sparkcf.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_MARK, _ROWS, _MODEL = "sparkcf.version", "sparkcf.rows", "sparkcf.model"
+_MARK, _ROWS, _MODEL, _SUMMARY = "sparkcf.version", "sparkcf.rows", "sparkcf.model", "sparkcf.summary"
 _STAGING, _PREVIOUS = "__sparkcf_staging_", "__sparkcf_previous"
 
 
@@ -38,8 +40,13 @@ class TableOutput:
     def exists(self) -> bool:
         return self._exists(self._name)
 
-    def replace(self, rows: DataFrame, count_rows: Callable[[], int], model: str) -> None:
-        """`count_rows` is called once they are written."""
+    def summary(self) -> dict[str, Any]:
+        """Of the rows that it holds now."""
+        properties = self._properties(self._name)
+        return {"rows": int(properties.get(_ROWS, 0))} | json.loads(properties.get(_SUMMARY, "{}"))
+
+    def replace(self, rows: DataFrame, summarise: Callable[[], dict[str, Any]]) -> None:
+        """`summarise` is called once they are written, and may still stop the swap."""
         staging, source = (
             f"{self._name}{_STAGING}{uuid.uuid4().hex[:8]}",
             self._spark.conf.get("spark.sql.sources.default"),
@@ -48,11 +55,13 @@ class TableOutput:
             self._drop_staging()
             # Marked before it holds a file, so that the next run can clear what a killed one leaves.
             self._spark.catalog.createTable(self._quoted(staging), source=str(source), schema=rows.schema)
-            self._set_properties(staging, {_MARK: __version__, _MODEL: model})
+            self._set_properties(staging, {_MARK: __version__})
         try:
             rows.write.insertInto(self._quoted(staging))
-            self._require_arrived(staging, count := count_rows())
-            self._set_properties(staging, {_ROWS: str(count)})
+            self._require_arrived(staging, (summary := summarise())["rows"])
+            counts = {name: summary[name] for name in ("command", "users_scored", "basis") if name in summary}
+            model = f"{summary['model']} {summary['version']}"
+            self._set_properties(staging, {_ROWS: str(summary["rows"]), _MODEL: model, _SUMMARY: json.dumps(counts)})
             self._require_replaceable()
             self._swap_in(staging)
         except BaseException:

@@ -1,6 +1,7 @@
 """The table with one row per user. Arrays are packed little-endian bytes, which Spark copies without looking inside."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from sparkcf.models.scorer import Scorer
 
 # One value per rating or event of the user's. A column that a model lacks is null or empty in every row.
 _PER_PAIR = {"ratings": "<f4", "times": "<f8", "kinds": "u1", "amounts": "<f4"}
-_ARRAYS = ("items", *_PER_PAIR, "label_units", "label_values", "kernel", "state")
+_ARRAYS = ("items", *_PER_PAIR, "label_units", "label_values", "kernel", "state", "dislikes")
 SCHEMA = "user string, " + ", ".join(f"{name} binary" for name in _ARRAYS)
 _USERS_PER_BATCH = 20_000
 
@@ -33,6 +34,7 @@ def to_rows(users: Users, task: Task) -> pa.RecordBatch:
         columns.append(_packed(arrays[name], dtype, pairs.indptr) if name in arrays else absent)
     columns += [_packed(labels.indices, "<i4", labels.indptr), _packed(labels.data, "<f4", labels.indptr)]
     columns += [_packed(rows, "<f4", np.arange(len(rows) + 1) * rows.shape[1]) for rows in (users.kernel, users.state)]
+    columns.append(_packed(users.disliked.items, "<i4", users.disliked.indptr))
     return pa.record_batch(columns, ["user", *_ARRAYS])
 
 
@@ -52,9 +54,11 @@ def from_rows(table: pa.Table | None, scorer: Scorer) -> Users:
     history = Interactions(indptr, items, len(scorer.catalogue), **arrays)
     values, width = _unpacked(table["label_values"], "<f4")[0], len(scorer.user_encoding.names)
     labels = sp.csr_matrix((values, *_unpacked(table["label_units"], "<i4")), (len(table), width))
-    return scorer.task.with_history(
-        Users(table["user"].to_numpy(), history, labels, rows("kernel"), rows("state")), history
-    )
+    users = Users(table["user"].to_numpy(), history, labels, rows("kernel"), rows("state"))
+    if "dislikes" in table.column_names and len((found := _unpacked(table["dislikes"], "<i4"))[0]):
+        unrated = np.full(len(found[0]), np.nan, np.float32)
+        users = replace(users, dislikes=Interactions(found[1], found[0], len(scorer.catalogue), unrated))
+    return scorer.task.with_history(users, history)
 
 
 def _packed(values: Floats, dtype: str, indptr: Ints) -> pa.Array:

@@ -10,21 +10,24 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from sparkcf import __version__
+from sparkcf.core.users import Users
 from sparkcf.data import decimals
+from sparkcf.data.days import DayProfile, profile_days
 from sparkcf.engine.files import Location, load_literally
 from sparkcf.engine.heap import Load, require_room
 from sparkcf.engine.runner import Shared
+from sparkcf.engine.shard_tables import ShardTables
 from sparkcf.engine.spark_runner import SparkRunner
 from sparkcf.errors import InputError
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.recommender import Recommender
-from sparkcf.store import codec, format_1, user_rows
+from sparkcf.store import codec, format_1, format_2, user_rows
 from sparkcf.store.archive import read_archive
-from sparkcf.store.folder import ITEMS, MANIFEST, PARAMETERS, USERS, WARM, ModelFolder, damaged
+from sparkcf.store.folder import DAYS, ITEMS, MANIFEST, PARAMETERS, USERS, WARM, ModelFolder, damaged
 from sparkcf.store.manifest import Manifest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class ModelVersion:
     manifest: Manifest
     recommender: Recommender
     users: DataFrame
+    days: Callable[[], DayProfile]  # which only the gate reads
     warm: WarmStart | None = None
     item_rows: Callable[[], pd.DataFrame | None] = field(default=lambda: None)  # the items table, which only caps read
 
@@ -53,7 +57,8 @@ def write_files(place: Location, model: ModelVersion) -> ModelVersion:
     require_arrived(place / USERS, model.manifest["data"]["users"], place.parent.parent)
     (place / PARAMETERS).write(codec.dumps(model.recommender))
     (place / WARM).write(codec.dumps(model.warm))
-    names = [PARAMETERS, WARM, *(f"{USERS}/{file.name}" for file in (place / USERS).data_files())]
+    (place / DAYS).write(codec.dumps(model.days()))
+    names = [PARAMETERS, WARM, DAYS, *(f"{USERS}/{file.name}" for file in (place / USERS).data_files())]
     if (item_rows := model.item_rows()) is not None:
         (place / ITEMS).write(item_rows.rename_axis("_id").to_parquet(compression="zstd"))
         names.append(ITEMS)
@@ -111,6 +116,8 @@ def stored_recommender(manifest: Manifest, content: bytes) -> Recommender:
     tree = read_archive(content)
     if manifest["format_version"] == 1:
         tree = format_1.upgraded_parameters(tree, _is_decimal(manifest, "item"))
+    if manifest["format_version"] <= 2:
+        tree = format_2.upgraded_parameters(tree)
     return codec.from_records(tree)
 
 
@@ -132,7 +139,25 @@ def _read(place: Location, manifest: Manifest) -> ModelVersion:
     def item_rows() -> pd.DataFrame | None:
         return pd.read_parquet(io.BytesIO((place / ITEMS).read())) if ITEMS in manifest["checksums"] else None
 
-    return ModelVersion(manifest, stored_recommender(manifest, (place / PARAMETERS).read()), users, None, item_rows)
+    recommender = stored_recommender(manifest, (place / PARAMETERS).read())
+
+    def days() -> DayProfile:
+        if DAYS in manifest["checksums"]:
+            return codec.loads((place / DAYS).read())
+        return _days_of_histories(users, recommender.scorer, manifest["data"]["shards"])
+
+    return ModelVersion(manifest, recommender, users, days, None, item_rows)
+
+
+def _days_of_histories(users: DataFrame, scorer: Scorer, count: int) -> DayProfile:
+    """Formats 1 and 2 stored no profile, but their users' rows hold what it is made from."""
+    tables = SparkRunner(users.sparkSession).shard({"stored": users}, count)
+    with tables.map(_stored_users, scorer).cached() as shards:
+        return profile_days(shards, scorer.catalogue.hashes, scorer.goal.kinds, scorer.clock, {})
+
+
+def _stored_users(shard: ShardTables, scorer: Scorer) -> Users:
+    return user_rows.from_rows(shard.tables.get("stored"), scorer)
 
 
 def _is_decimal(manifest: Manifest, side: str) -> bool:

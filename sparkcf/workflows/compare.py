@@ -78,7 +78,9 @@ def candidates_for(labels: Iterable[str], settings: Mapping[str, Any]) -> list[C
         raise InputError("there is no model to compare. Name some with --models.")
     known = {setting for name in names.values() for setting in all_declared(entry(name).settings)}
     for setting, value in settings.items():
-        if setting not in (choices := set(names.values()) if isinstance(value, dict) else known):
+        if setting not in (
+            choices := set(names.values()) if isinstance(value, dict) and setting not in known else known
+        ):
             raise unknown_name("setting or model of this comparison", setting, choices)
     candidates = []
     for label, name in names.items():

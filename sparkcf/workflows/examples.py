@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from sparkcf.core.arrays import Ints
 from sparkcf.core.users import Users
-from sparkcf.data.options import Table
+from sparkcf.data.interaction_tables import InteractionTable
 from sparkcf.publishing.readback import users_of
 from sparkcf.scoring.job import Job
 
@@ -22,9 +22,9 @@ class Example(NamedTuple):
     listed: list[str]
 
 
-def examples(job: Job, test: Table) -> list[Example]:
+def examples(job: Job, test: InteractionTable) -> list[Example]:
     """Of test users who are drawn by a hash of the id, whatever their lists are like."""
-    pairs = test.frame.select([job.names.ids(test, each).cast("string").alias(each) for each in ("user", "item")])
+    pairs = test.frame.select([F.col(each).cast("string") for each in ("user", "item")])
     drawn = job.stored.where(F.length("items") > 0).join(pairs, "user", "left_semi").orderBy(F.xxhash64("user"))
     users, item_ids, titles = users_of(drawn.limit(_USERS).collect(), job.scorer), job.scorer.item_ids, _titles(job)
     if not len(users):

@@ -15,6 +15,7 @@ from sparkcf.core.users import Users, stacked
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.data.attributes import AttributeSchema
 from sparkcf.data.dataset import Dataset, open_dataset
+from sparkcf.data.days import DayProfile
 from sparkcf.data.events import EventSchema
 from sparkcf.data.kernels import NO_KERNEL, KernelRoot, kernel_root
 from sparkcf.data.profile import Schemas
@@ -48,8 +49,11 @@ class Frames:
         if len(self.ratings.columns):
             tables["ratings"], schemas["ratings"] = _rows(self.ratings, "user", "item", "rating"), RatingSchema()
         if self.events is not None:
-            tables["events"] = _rows(self.events, "user", "item")
-            schemas["events"] = EventSchema(kind_column="event" if "event" in self.events else None)
+            events, has_user = _rows(self.events, "user", "item"), self.events.iloc[:, 0].notna().to_numpy()
+            tables["events"], column = events.filter(has_user), "event" if "event" in self.events else None
+            schemas["events"] = EventSchema(kind_column=column, weights=settings.kinds, guests=int((~has_user).sum()))
+            if "time" in events.column_names and not has_user.all():
+                tables["unnamed"] = events.filter(~has_user).select(["time"])
         for role, frame, kinds in (("users", self.users, self.user_kinds), ("items", self.items, None)):
             if frame is not None:
                 text = frame.apply(lambda column: column.astype(object).map(_as_text))
@@ -64,6 +68,7 @@ class Frames:
 @dataclass(frozen=True)
 class LocalModel(Trained):
     summary: DataSummary
+    days: DayProfile
     users: Users  # everyone, and then one blank user
 
     def predict(self, pairs: pd.DataFrame) -> Floats:
@@ -86,7 +91,12 @@ def fit_locally(name: str, frames: Frames, warm: WarmStart | None = None, **valu
         trained = fit_recommender(name, dataset, settings, warm)
         shards, scorer = dataset.with_states(trained.fit.states).shards.collect(), trained.recommender.scorer
     blocks = [stacked([shard.users for shard in shards]), scorer.blank_user()]
-    return LocalModel(**vars(trained), summary=dataset.summary, users=stacked(list(map(scorer.with_states, blocks))))
+    return LocalModel(
+        **vars(trained),
+        summary=dataset.summary,
+        days=dataset.days,
+        users=stacked(list(map(scorer.with_states, blocks))),
+    )
 
 
 def _as_text(value: Any) -> str:

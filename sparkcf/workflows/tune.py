@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sparkcf.core.metrics import NDCG, RMSE, Metric
-from sparkcf.core.setting_groups import ModelSettings, Settings
+from sparkcf.core.setting_groups import Settings, all_declared
 from sparkcf.core.settings import Ladder, as_plain, declaration, declared
 from sparkcf.data.dataset import Dataset
 from sparkcf.engine.failures import root_cause
@@ -17,6 +17,7 @@ from sparkcf.models.fitting import fit_model
 from sparkcf.models.memory import require_memory
 from sparkcf.models.registry import entry
 from sparkcf.models.statistics import AnyStatistics, fit_statistics
+from sparkcf.ranking.fitting import fit_recommender
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 VALIDATION = {"validation": 0.15, "validation_rows": 200_000}
 MOST_RATINGS_IN_A_TASK = 2_000_000
 # A change must improve the validation figure by this share, or it is more likely luck than gain.
-_LEAST_GAIN = {RMSE: 3e-4, NDCG: 0.02}
+LEAST_GAIN = {RMSE: 3e-4, NDCG: 0.02}
 
 Values = dict[str, float | str]  # or "auto"
 
@@ -57,20 +58,21 @@ def tune(name: str, dataset: Dataset, fixed: Mapping[str, Any], budget: int) -> 
     if not dataset.totals.held_out:
         raise InputError("tune needs validation rows, and none were held out. Raise the validation setting.")
     statistics, metric = fit_statistics(dataset, settings.ranker), dataset.task.metric
-    baseline = fit_model(dataset.task.baseline, dataset, statistics, ModelSettings(epochs=1)).fit.validation
+    simple = dataset.task.baseline(settings.data.repeats)
+    baseline = _trial(simple, dataset, statistics, {name: fixed[name] for name in fixed.keys() & all_declared()}, {})
 
     def in_turn(wave: list[Values]) -> list[Trial]:
         return [_trial(name, dataset, statistics, fixed, each) for each in wave]
 
     if dataset.summary["ratings"] > MOST_RATINGS_IN_A_TASK or entry(name).needs_spark:
-        return *search(start, steps, metric, budget, in_turn), baseline
+        return *search(start, steps, metric, budget, in_turn), baseline.validation
     shared = runner.share((replace(dataset, shards=LocalShards(dataset.shards.collect())), statistics))
 
     def one_per_task(wave: list[Values]) -> list[Trial]:
         return runner.run_tasks(lambda values: _trial(name, *shared.value, fixed, values), wave)
 
     try:
-        return *search(start, steps, metric, budget, one_per_task), baseline
+        return *search(start, steps, metric, budget, one_per_task), baseline.validation
     finally:
         shared.destroy()
 
@@ -109,9 +111,11 @@ def search(
             )
             values = dict.fromkeys([*below[:1] * ladder.may_drop, *below[-1:], *above[:1]])
             for trial in attempt([{**best.settings, name: value} for value in values]):
-                margin = _LEAST_GAIN[metric] * (1 / 3 if ladder.may_drop and not trial.settings[name] else -1)
+                margin = LEAST_GAIN[metric] * (1 / 3 if ladder.may_drop and not trial.settings[name] else -1)
                 if metric.cost(trial.validation) < metric.cost(best.validation) * (1 + margin):
                     best = trial
+    if metric is NDCG:  # its margin is wide enough to show in a table of the trials, so it only steers the search
+        best = min(trials, key=lambda trial: (metric.cost(trial.validation), bool(trial.failure)))
     if best.failure:
         raise InputError(f"every trial failed: {best.failure}.")
     return best, trials
@@ -133,9 +137,13 @@ def _trial(name: str, dataset: Dataset, statistics: AnyStatistics, fixed: Mappin
     try:
         settings = Settings.of(entry(name).settings, {**fixed, **values})
         require_memory(name, dataset, settings)
-        fit = fit_model(name, dataset, statistics, settings.model).fit
+        if dataset.task.metric is NDCG:  # the lists that would be served are the ranker's, and not the model's own
+            trained = fit_recommender(name, dataset, settings, statistics=statistics)
+            fit, figure = trained.fit, trained.validation
+        else:
+            figure = (fit := fit_model(name, dataset, statistics, settings.model).fit).validation
     except Exception as error:
         return Trial(values, failure=root_cause(error))
-    if fit.validation is None:
+    if figure is None:
         return Trial(values, failure="no validation row has a user and an item with training rows")
-    return Trial(values, fit.validation, fit.history)
+    return Trial(values, figure, fit.history)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sparkcf.core.metrics import NDCG, Metric
+from sparkcf.models.registry import entry
 
 _FLATTERS = (
     "These rows have times, and a random split lets every model learn from the future, which flatters them all. "
@@ -15,6 +16,7 @@ def verdict(metric: Metric, results: list[dict[str, Any]]) -> str:
         return "Every model failed."
     sentences = [
         _of_lists(best_lists_first(finished)),
+        _against_als(best_lists_first(finished)),
         _of_predictions(metric, finished[0]) if metric is not NDCG else "",
     ]
     return " ".join(filter(None, [*sentences, _FLATTERS * finished[0]["split"]["flatters"]]))
@@ -37,6 +39,14 @@ def _of_lists(results: list[dict[str, Any]]) -> str:
     gap, theirs = best["ndcg_over_simple"], next(each[NDCG.figure] for each in results if each["model"] == simple)
     share = f"{best[NDCG.figure] / theirs - 1:.0%} above" if theirs else "above"
     return f"{lead}: {share} {simple}, the best simple baseline. The gap is {gap['difference']:.4f} {_doubt(gap, 1)}."
+
+
+def _against_als(results: list[dict[str, Any]]) -> str:
+    best, name = results[0], results[0]["against"]
+    gap, theirs = best["ndcg_difference"], next(each[NDCG.figure] for each in results if each["model"] == name)
+    if not (gap and entry(name.partition(":")[0]).needs_spark) or best["model"] == name:
+        return ""
+    return f"Spark's ALS ({name}) reaches {theirs:.4f}, which is {gap['difference']:.4f} lower {_doubt(gap, 1)}."
 
 
 def _of_predictions(metric: Metric, best: dict[str, Any]) -> str:

@@ -6,9 +6,9 @@ from pyspark.ml.evaluation import RankingEvaluator, RegressionEvaluator
 from pyspark.sql import functions as F
 
 import sparkcf
-from sparkcf.data.inputs import Inputs
-from sparkcf.data.options import Table
+from sparkcf.data.columns import ColumnNames
 from sparkcf.evaluation.splits import split
+from sparkcf.training import inputs_of
 from tests.support import QUICK, manifests, saved, table_flags
 
 
@@ -84,11 +84,11 @@ def test_compare_refuses_an_unknown_model_and_a_split_by_time_with_no_time(cli, 
 
 
 @pytest.mark.parametrize(
-    ("how", "apart"), [("kfold", None), ("time", "time"), ("new-users", "user_id"), ("new-items", "item_id")]
+    ("how", "apart"), [("kfold", None), ("time", "time"), ("new-users", "user"), ("new-items", "item")]
 )
 def test_a_split_parts_the_rows(how, apart, shop, spark):
     ratings = spark.read.parquet(str(shop / "ratings")).withColumn("time", F.col("user_id") * 7 % 50 + F.col("item_id"))
-    folds = split(Inputs(Table.of(ratings, "ratings")), how, 0.2, 2, 0).folds
+    folds = split(inputs_of({"ratings": ratings}, ColumnNames(), None), how, 0.2, 2, 0).folds
     train, test = folds[0][0].ratings.frame.toPandas(), folds[0][1].frame.toPandas()
     assert len(train) + len(test) == ratings.count() and len(test) > 500 and train.merge(test).empty
     if apart:
@@ -100,11 +100,12 @@ def test_a_split_parts_the_rows(how, apart, shop, spark):
 @pytest.mark.cluster
 def test_changing_every_test_rating_changes_no_prediction(shop, spark):
     def predictions(ratings):
-        inputs, test = split(Inputs(Table.of(spark.createDataFrame(ratings), "ratings")), "random", 0.2, 2, 0).folds[0]
+        whole = inputs_of({"ratings": spark.createDataFrame(ratings)}, ColumnNames(), None)
+        inputs, test = split(whole, "random", 0.2, 2, 0).folds[0]
         model = sparkcf.train(
             "spectral", inputs.ratings.frame, epochs=2, certificate_steps=0, exposure_rounds=1, ranker="exposure"
         )
-        return model.predict(test.frame.drop("rating")).toPandas().set_index(["user_id", "item_id"]).sort_index()
+        return model.predict(test.frame.drop("rating")).toPandas().set_index(["user", "item"]).sort_index()
 
     ratings = pd.read_parquet(shop / "ratings")
     before = predictions(ratings)

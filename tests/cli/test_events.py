@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import sparkcf
-from sparkcf.data.inputs import Inputs
-from sparkcf.data.options import Table
+from sparkcf.data.columns import ColumnNames
 from sparkcf.evaluation.splits import split, usual_split
 from sparkcf.ml import SpectralCF
+from sparkcf.training import inputs_of
 from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.support import QUICK, local_lists, log_flags, manifests, quick_settings, read, saved
 
@@ -70,10 +70,11 @@ def test_a_model_that_cannot_take_the_table_says_so_before_reading_it(cli):
 
 def test_a_log_is_split_by_time_and_so_are_events_beside_ratings(log, spark):
     frame = spark.read.parquet(str(log / "events"))
-    events, ratings = Table.of(frame, "events"), Table.of(frame.withColumnRenamed("quantity", "rating"), "ratings")
-    assert (usual_split(Inputs(events=events)), usual_split(Inputs(ratings, events=events))) == ("time", "random")
-    ((inputs, test),) = split(Inputs(ratings, events=events), "time", 0.2, 2, 0).folds
-    assert inputs.events.frame.toPandas()["timestamp"].max() < test.frame.toPandas()["timestamp"].min()
+    tables = {"events": frame, "ratings": frame.withColumnRenamed("quantity", "rating")}
+    alone, both = (inputs_of(each, ColumnNames(), None) for each in ({"events": frame}, tables))
+    assert (usual_split(alone), usual_split(both)) == ("time", "random")
+    ((inputs, test),) = split(both, "time", 0.2, 2, 0).folds
+    assert inputs.events.frame.toPandas()["time"].max() < test.frame.toPandas()["time"].min()
 
 
 @pytest.mark.cluster

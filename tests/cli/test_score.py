@@ -91,11 +91,19 @@ def test_bad_rules_leave_the_earlier_output_whole(score, cli, served, tmp_path):
         (["--top-k", 0], "from 1 to 10,000"),
         (["--top-k", 10_001], "from 1 to 10,000"),
         (["--allow", saved(tmp_path / "a", sku=[1])], "has no item column"),
-        (["--deny", saved(tmp_path / "b", item_id=["x"])], "id formats agree"),
-        (["--deny", saved(tmp_path / "c", user_id=["x"], item_id=[1])], "no user in"),
+        (["--deny", saved(tmp_path / "b", item_id=["007"])], '"007" where the model has "7"'),
+        (["--deny", saved(tmp_path / "b2", item_id=["SKU-11", "SKU-12"])], "id formats agree"),
+        (["--deny", saved(tmp_path / "c", user_id=["U-123", "U-124"], item_id=1)], "id formats agree"),
+        (["--allow", saved(tmp_path / "c2", user_id=["x"], item_id=[1])], "no user in"),
+        (["--allow", saved(tmp_path / "c3", user_id=["1", None], item_id=[1, 2])], "rows with no user"),
+        (["--allow", saved(tmp_path / "c4", store=["a", "b"], item_id=[1, 2])], 'a rule for each "store"'),
+        (["--allow", saved(tmp_path / "c5", plan=["free"], item_id=[1])], 'a rule for each "plan"'),
+        (["--allow", saved(tmp_path / "c6", depot=["a", "b"], item_id=1)], 'a rule for each "depot"'),
+        (["--allow", saved(tmp_path / "c7", item_id=np.zeros(0, int))], "is empty"),
+        (["--for-users", tmp_path / "c", "--for-users", tmp_path / "c2"], "given twice"),
         (["--deny", saved(tmp_path / "d", member=[1], item_id=[1])], "may be its users"),
         (["--ratings", saved(tmp_path / "e", user_id=[1], item_id=[1], rating=[80])], "on that scale"),
-        (["--deny", saved(tmp_path / "f", shopper=[1, 2], item_id=[1, 1])], "--user-col"),
+        (["--deny", saved(tmp_path / "f", who=[1, 2], item_id=[1, 1])], "--user-col"),
         (["--set", "good_rating=6"], "none would be good"),
     ]:
         assert cause in cli.refused(*command, "--overwrite", *flags)
@@ -105,11 +113,11 @@ def test_bad_rules_leave_the_earlier_output_whole(score, cli, served, tmp_path):
 
 def test_a_rule_is_per_user_once_its_column_is_named_and_a_stock_column_is_no_user(score, tmp_path):
     allow = saved(tmp_path / "allow", item_id=[1, 2, 2], stock=[3, 4, 5])
-    deny = saved(tmp_path / "deny", shopper=[1], item_id=[1])
+    deny = saved(tmp_path / "deny", who=[1], item_id=[1])
     rules = ["--allow", allow, "--deny", deny, "--include-seen"]
     table, result = score("recommend", *rules, model="bias")
-    assert len(table) == 400 and '"shopper" holds known user ids' in result.err and "stock" not in result.err
-    table, result = score("recommend", *rules, "--user-col", "shopper", model="bias")
+    assert len(table) == 400 and '"who" holds known user ids' in result.err and "stock" not in result.err
+    table, result = score("recommend", *rules, "--user-col", "who", model="bias")
     assert len(table) == 799 and not result.err
 
 

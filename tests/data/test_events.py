@@ -11,7 +11,7 @@ from sparkcf.errors import InputError
 from sparkcf.workflows.in_process import Frames
 from tests.support import generated, shop_log
 
-EVENTS = shop_log(200, 60, 20)[0].events
+EVENTS = shop_log(200, 60, 20)[0].events.drop_duplicates()
 RATINGS = generated(60, 30, 10)[0].ratings
 
 
@@ -21,7 +21,7 @@ def understood(frames, **settings):
 
 
 def test_returns_are_left_out_whatever_their_share_and_kinds_ignore_letter_case():
-    returns = pd.concat([EVENTS.assign(quantity=0), EVENTS.assign(quantity=-2, item_id=999)])
+    returns = pd.concat([EVENTS.assign(quantity=-1), EVENTS.assign(quantity=-2, item_id=999)]).assign(event="purchase")
     shouted = EVENTS.assign(event=EVENTS["event"].mask(EVENTS.index % 2 == 0, " " + EVENTS["event"].str.upper()))
     summary = understood(Frames(events=pd.concat([shouted, returns])), goal="Purchase").summary
     assert (summary["events"]["events"], summary["events"]["returns"]) == (len(EVENTS), len(returns))
@@ -30,7 +30,7 @@ def test_returns_are_left_out_whatever_their_share_and_kinds_ignore_letter_case(
 
 
 def test_a_bot_is_capped_and_moves_neither_now_nor_the_holdout():
-    moments = EVENTS["timestamp"].max() - np.arange(50_000) % 3600
+    moments = EVENTS["timestamp"].max() - np.arange(50_000) / 14
     bot = pd.DataFrame({"user_id": -1, "item_id": np.arange(50_000) % 60, "timestamp": moments, "event": "view"})
     clean, crawled = (understood(Frames(events=each)) for each in (EVENTS, pd.concat([EVENTS, bot])))
     assert crawled.summary["events"]["capped_users"] == 1 and crawled.summary["events"]["capped_events"] > 39_000
@@ -39,7 +39,7 @@ def test_a_bot_is_capped_and_moves_neither_now_nor_the_holdout():
 
 
 def test_stray_dates_are_counted():
-    times = EVENTS["timestamp"].mask(np.arange(len(EVENTS)) < 4, 4_102_444_800)
+    times = EVENTS["timestamp"].mask(np.arange(len(EVENTS)) < 4, 4_102_444_800 + EVENTS.index)
     assert understood(Frames(events=EVENTS.assign(timestamp=times))).summary["untimed"] == 4
 
 
@@ -68,7 +68,13 @@ def test_a_shard_whose_dates_are_ambiguous_follows_the_others():
         ({"timestamp": "yesterday"}, {}, '"yesterday", which is no time'),
         ({"timestamp": "03/04/2024"}, {}, "events.day_first"),
         ({"timestamp": 1.7e9}, {"holdout": "period"}, "no usable time column"),
-        ({"quantity": 0}, {}, "has no events"),
+        ({"quantity": -1, "event": "purchase"}, {}, "has no events"),
+        ({"timestamp": 4e9 + EVENTS.index}, {}, "lie in the future"),
+        ({}, {"kinds": {"purchse": 2}}, 'Did you mean "purchase"'),
+        ({}, {"kinds": {"purchase": 0}, "goal": "purchase"}, "counts as no interest"),
+        ({"item_id": "A7"}, {}, 'the item "A7" has'),
+        ({"user_id": np.where(EVENTS.index % 10, 777, EVENTS["user_id"])}, {}, "missing_ids=777"),
+        ({"user_id": np.where(EVENTS.index % 20, EVENTS["user_id"], "Guest")}, {}, "missing_ids=Guest"),
         ({"event": np.arange(len(EVENTS)).astype(str)}, {}, "too many for kinds"),
         ({"item_id": None}, {}, "lack an item"),
     ],

@@ -69,7 +69,7 @@ def test_a_published_file_is_read_rightly(folder, flags, phrases, dry):
         ("stray_quote", f"{RATINGS} --items items.tsv", "stray quote", [DESCRIBED]),
         ("float_ids", "--ratings days", '"1" and "1.0"', ["60 ratings by 12 users", "  1 rows dropped"]),
         ("float_ids", f"{RATINGS} --items items.csv", '"101.0" in', [DESCRIBED]),
-        ("na_ids", RATINGS, 'the id "NA"', [BASE[0], "  4 rows dropped"]),
+        ("na_ids", RATINGS, 'an id such as "NA"', [BASE[0], "  4 rows dropped"]),
         ("two_id_columns", f"{RATINGS} --item-col book_id --items books.csv", "items.id=id", [DESCRIBED]),
         ("unrated_marker", "--ratings minus_one.csv", "stands apart", ["60 ratings", "6 to 10", "mean 8", "12 events"]),
         ("long_attributes", f"{RATINGS} --items items.csv", "twice", [DESCRIBED, "cuisine: set of 4 values"]),
@@ -119,9 +119,9 @@ def test_a_users_table_on_the_wrong_column_is_refused(cli, tmp_path):
     assert "describes 2 of the 12" in cli(*dry_run, *advice(said, 1)).out
 
 
-def test_repeats_with_no_time_column_are_said_to_be_so_and_add_no_level(cli, tmp_path):
-    (tmp_path / "r.csv").write_text((CASES / "typed_header/shop.inter").read_text().replace("timestamp", "when"))
-    said = cli("train", "bias", "--dry-run", "--ratings", tmp_path / "r.csv").out
+def test_repeats_with_no_time_column_are_said_to_be_so_and_add_no_level(cli):
+    ignoring = ["--set", "ratings.ignore=timestamp:float"]
+    said = cli("train", "bias", "--dry-run", "--ratings", CASES / "typed_header/shop.inter", *ignoring).out
     assert "(5 levels)" in said and "1 repeated ratings merged without a time column" in said
 
 

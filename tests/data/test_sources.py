@@ -15,6 +15,7 @@ from sparkcf.cli.config import apply_assignments
 from sparkcf.data.attributes import clean_attributes, fit_encoding
 from sparkcf.data.columns import ColumnNames, select_kernel
 from sparkcf.data.inputs import attribute_rows, rating_rows
+from sparkcf.data.interaction_tables import as_ratings
 from sparkcf.data.kernels import kernel_root
 from sparkcf.data.options import TableOptions
 from sparkcf.data.ratings import clean_ratings
@@ -34,7 +35,7 @@ CSV = CLEAN.to_csv(index=False)
 def ratings_in(spark, source, **options):
     with step(spark, "read"):
         table = read_table(spark, str(source), "ratings", TableOptions(**options), ColumnNames())
-        frame, rules = rating_rows(table, ColumnNames(), None)
+        frame, rules = rating_rows(as_ratings(table, ColumnNames()), None)
         found = clean_ratings(collect(frame), rules)
     assert not found.dropped and not found.time_fault
     pairs = found.interactions
@@ -179,7 +180,9 @@ def test_pandas_times_are_read_as_times(spark, tmp_path):
     CLEAN.assign(time=pd.Timestamp("2026-01-02 03:04:05.000006789", tz="UTC")).to_parquet(tmp_path / "r")
     for _ in range(2):  # the first reading changes the session
         table = read_table(spark, str(tmp_path / "r"), "ratings", TableOptions(), ColumnNames())
-        assert rating_rows(table, ColumnNames(), None)[0].head()["time"] == pytest.approx(1767323045.000006, abs=1e-6)
+        assert rating_rows(as_ratings(table, ColumnNames()), None)[0].head()["time"] == pytest.approx(
+            1767323045.000006, abs=1e-6
+        )
 
 
 def test_files_of_one_folder_must_agree_on_their_ids(spark, tmp_path):

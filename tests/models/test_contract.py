@@ -74,7 +74,9 @@ def test_a_model_finds_structure_that_the_biases_cannot(case, request):
 
 def lowest_values(case):
     limits = {name: declaration(each) for name, each in all_declared(MODELS[case.partition(":")[0]].settings).items()}
-    return {name: each.kind(each.low) for name, each in limits.items() if math.isfinite(each.low)}
+    return {
+        name: each.kind(each.low) for name, each in limits.items() if math.isfinite(each.low) and each.kind is not dict
+    }
 
 
 def assert_serves_everyone(model, ratings):

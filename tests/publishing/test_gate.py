@@ -8,11 +8,10 @@ import pandas as pd
 import pytest
 
 import sparkcf
-from sparkcf.core.setting_groups import GateSettings, RankerSettings
-from sparkcf.core.settings import as_plain
+from sparkcf.core.setting_groups import GateSettings
 from sparkcf.publishing import gate
-from sparkcf.publishing.comparison import compare_on
 from sparkcf.workflows.in_process import Frames, fit_locally
+from tests.publishing.nights import checks_against
 from tests.support import generated, manifests, shop_log
 
 RNG = np.random.default_rng(0)
@@ -61,8 +60,7 @@ def in_one_process(ratings):
 def test_each_kind_of_broken_export_fails_its_own_check(export):
     ratings, setting = BROKEN[export]
     old, new = map(in_one_process, (YESTERDAY, ratings))
-    scale = gate.against_scale(new.recommender.scorer.scale, old.recommender.scorer.scale, {"data": {}}, GateSettings())
-    assert (checks_against(old, new) | {scale.setting: scale.passed})[setting] is False
+    assert checks_against(old, new)[setting] is False
 
 
 @pytest.mark.parametrize("export", ["shuffled items", "stray rating"])
@@ -111,20 +109,6 @@ def test_save_is_gated_only_when_asked(model, spark):
     assert broken.save(model) == sparkcf.load(model).manifest["version"]
 
 
-def checks_against(old, new):
-    before, now = (
-        {"task": each.recommender.scorer.task_name, "data": each.summary, "settings": as_plain(RankerSettings())}
-        for each in (old, new)
-    )
-    samples = old.users[:-1], new.users[:-1], (old.summary["raters"], new.summary["raters"])
-    comparison = compare_on(old.recommender, new.recommender, *samples)
-    checks = [
-        *gate.against_counts(now, before, GateSettings()),
-        *gate.against_served(comparison, now, before, old.recommender.scorer, GateSettings()),
-    ]
-    return {check.setting: check.passed for check in checks}
-
-
 def test_lists_may_move_once_the_ratings_have_doubled():
     assert checks_against(*map(in_one_process, (RATINGS[::3], RATINGS)))["gate_lists"] is None
     assert checks_against(*map(in_one_process, (YESTERDAY, RATINGS)))["gate_lists"] is True
@@ -144,12 +128,18 @@ def test_a_log_with_shuffled_items_is_held_back_and_a_later_window_or_a_move_fro
 
 @pytest.mark.parametrize(("ndcg", "passes"), [(0.12, True), (0.09, True), (0.07, False)])
 def test_lists_may_trail_trending_only_by_chance(ndcg, passes):
-    figures = {"validation_ndcg": ndcg, "baseline_ndcg": 0.1, "ranker": {"margin": 0.01}}
+    figures = {"validation_ndcg": ndcg, "baseline_ndcg": 0.1, "ranker": {"margin": 0.01}, "settings": {}}
     assert gate.against_baseline({"model": "lcrbm", "task": "events", **figures}, None, GateSettings()).passed is passes
 
 
 def trained(error, model="als"):
-    return {"model": model, "task": "ratings", "validation_rmse": error, "baseline_rmse": 1.0}
+    return {
+        "model": model,
+        "task": "ratings",
+        "validation_rmse": error,
+        "baseline_rmse": 1.0,
+        "settings": {"validation": 0.05},
+    }
 
 
 @pytest.mark.parametrize(

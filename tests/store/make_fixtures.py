@@ -52,6 +52,9 @@ LOG_FAMILIES = {
     "events-buy-again": ["buy-again", "--set", "repeats=true"],
     "events-text": ["spectral", "--set", "rank=3", "--set", "items.attributes.title=text"],
 }
+FROM_FORMAT_3 = {
+    "events-dislikes": ["spectral", "--set", "rank=3", "--set", "repeats=true", "--set", "kinds.purchase=-1"]
+}
 
 
 def late_rows(fixtures):
@@ -79,23 +82,16 @@ def predictions(run, fixtures, family, output):
 
 
 def train(run, fixtures, family, model, *flags):
-    run(
-        "train",
-        *FAMILIES[family],
-        *table_flags(fixtures / "shop"),
-        "--set",
-        "exposure_rank=4",
-        "--output",
-        model,
-        *flags,
-    )
+    tables = [] if "--ratings" in flags else ["--ratings", fixtures / "shop/ratings"]
+    tables += table_flags(fixtures / "shop")[2:]
+    run("train", *FAMILIES[family], *tables, "--set", "exposure_rank=4", "--output", model, *flags)
 
 
 def run(*arguments):
     main(list(map(str, arguments)))
 
 
-def write_log_models(target, work, families=LOG_FAMILIES):
+def write_log_models(target, work, families=LOG_FAMILIES | FROM_FORMAT_3):
     log = write_log(work, users=160, items=131, per_user=25)
     for name in ("events", "items"):  # item 100 arrives after training
         pd.read_parquet(log / name).query("item_id != 100").to_parquet(log / name, index=False)
@@ -106,8 +102,8 @@ def write_log_models(target, work, families=LOG_FAMILIES):
     late.to_csv(target / "new-events.csv", index=False)
     for family, flags in families.items():
         beside = ["--ratings", target / "shop/ratings"] if family.startswith("both") else []
-        beside += ["--items", log / "titled"] if family == "events-text" else []
-        run("train", *flags, *log_flags(log), *beside, "--set", "exposure_rank=4", "--output", target / family)
+        tables = [*log_flags(log)[:-1], log / ("titled" if family == "events-text" else "items")]
+        run("train", *flags, *tables, *beside, "--set", "exposure_rank=4", "--output", target / family)
         late_flags = ["--events", target / "new-events.csv", *late_rows(target)[2:]]
         run("recommend", "--model", target / family, *late_flags, "--top-k", 2, "--output", work / family)
         read(work / family).to_csv(target / f"{family}.csv", index=False, float_format="%.6g")

@@ -23,7 +23,7 @@ from sparkcf.ranking.request import Request
 from sparkcf.scoring.late_rows import current_users, new_items
 from sparkcf.store.version import FORMAT_VERSION, stored_recommender, stored_warm_start
 from sparkcf.workflows.in_process import Frames, fit_locally
-from tests.store.make_fixtures import FAMILIES, LOG_FAMILIES, predictions, scores, train
+from tests.store.make_fixtures import FAMILIES, FROM_FORMAT_3, LOG_FAMILIES, predictions, scores, train
 from tests.support import manifests, read
 
 FORMATS = [Path(__file__).parent / f"format-{number + 1}" for number in range(FORMAT_VERSION)]
@@ -51,7 +51,7 @@ def late(fixtures, role, *names):
 
 @pytest.mark.parametrize(
     ("fixtures", "family"),
-    [*product(FORMATS, FAMILIES), *product(FORMATS[1:], LOG_FAMILIES)],
+    [*product(FORMATS, FAMILIES), *product(FORMATS[1:], LOG_FAMILIES), *product(FORMATS[2:], FROM_FORMAT_3)],
     ids=lambda each: Path(each).name,
 )
 def test_a_stored_model_gives_its_recorded_lists_and_predictions(fixtures, family):
@@ -59,9 +59,12 @@ def test_a_stored_model_gives_its_recorded_lists_and_predictions(fixtures, famil
     model = stored_recommender(manifest, (place / "parameters.npz").read_bytes())
     described = clean_attributes(late(fixtures, "items", "id"), schema)
     model = model.with_items(new_items(model.scorer, described, np.array([], object)))
-    scorer, schemas = model.scorer, Schemas(RatingSchema(), schema, events=EventSchema())
+    scorer, schemas = (
+        model.scorer,
+        Schemas(RatingSchema(), schema, events=EventSchema(weights=manifest["settings"].get("kinds", {}))),
+    )
     tables = {"stored": pq.read_table(place / "users"), "users": late(fixtures, "users", "id")}
-    if of_log := family in LOG_FAMILIES:
+    if of_log := family not in FAMILIES:
         tables["events"] = late(fixtures, "events", "user", "item", "kind")
     else:
         tables["ratings"] = late(fixtures, "ratings", "user", "item")

@@ -84,7 +84,8 @@ def fit_implicit_als(dataset: Dataset, _: EventStatistics, settings: ImplicitAls
         figure, best = better((figure, best), *[tried(each, best.ridge) for each in alphas if each != best.alpha])
         figure, best = better((figure, best), *[tried(best.alpha, each) for each in ridges if each != best.ridge])
     final = _fit_once(dataset, settings, best.alpha, best.ridge, everything=True) if dataset.holds_out_much else best
-    return Fit(final, best, figure, progress.finish(), ImplicitAlsFindings({"alpha": best.alpha, "lambda": best.ridge}))
+    progress.finish()  # its steps are trials, and no epochs of the model
+    return Fit(final, best, figure, findings=ImplicitAlsFindings({"alpha": best.alpha, "lambda": best.ridge}))
 
 
 def _fit_once(dataset: Dataset, settings: AlsSettings, alpha: float, ridge: float, everything: bool) -> ImplicitFactors:

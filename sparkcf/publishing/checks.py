@@ -1,0 +1,37 @@
+"""What one check of the quality gate found."""
+
+from dataclasses import dataclass
+
+from sparkcf.core.setting_groups import GateSettings
+from sparkcf.core.settings import declaration, declared
+from sparkcf.store.manifest import CheckRecord, Manifest
+
+
+@dataclass(frozen=True)
+class Check:
+    setting: str
+    passed: bool | None  # None if it cannot apply
+    finding: str  # both figures, or why it cannot apply
+    lacks_data: bool = False  # it cannot apply for want of rows, and not by anyone's choice
+
+    def record(self) -> CheckRecord:
+        return CheckRecord(setting=self.setting, passed=self.passed, finding=self.finding)
+
+    def objection(self, settings: GateSettings) -> str:
+        return f"{self.finding}, past {self.setting} ({getattr(settings, self.setting):g})"
+
+    def strictly(self, served: Manifest | None, settings: GateSettings) -> "Check":
+        """A check that the served version passed, and that today's data does not allow, has failed."""
+        earlier = record["checks"] if served and (record := served.get("gate")) else []
+        could_apply = {each["passed"] for each in earlier if each["setting"] == self.setting} == {True}
+        if self.lacks_data and could_apply and not is_off(self.setting, settings):
+            return Check(self.setting, False, f"{self.finding}, so a check that the served version passed is lost")
+        return self
+
+
+def lacking(setting: str, reason: str) -> Check:
+    return Check(setting, None, reason, lacks_data=True)
+
+
+def is_off(setting: str, settings: GateSettings) -> bool:
+    return getattr(settings, setting) >= min(declaration(declared(GateSettings)[setting]).high, 100)
