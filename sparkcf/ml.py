@@ -171,7 +171,7 @@ class _Writer(DefaultParamsWriter):
         if instance._spare and instance._spare.restore_if_deleted(folder):
             instance.model = sparkcf.load(str(folder.root), spark=self.sparkSession)
         else:
-            instance.model.save(str(folder.root))
+            instance.model.save(str(folder.root), gate=False)  # Spark ML's overwrite means just that
         metadata.delete()
         self.saveImpl(path)
 

@@ -151,10 +151,11 @@ class Model:
             job = self._job(ratings=ratings, events=events, users=users, items=items)
             return evaluate(job, Table.of(test, "test"), job.request(top_k, rank_by, settings)).figures
 
-    def save(self, path: str, *, gate: bool = False) -> str:
+    def save(self, path: str, *, gate: bool = True) -> str:
         """Add a version to the model folder at `path`, serve it, and return its name.
 
-        With `gate`, a version that the quality gate objects to is kept but not served, and `InputError` says why.
+        A version that the quality gate objects to is kept but not served, and `InputError` says why; unless
+        `gate` is false.
         """
         folder = ModelFolder(self._spark, str(path))
         folder.require_trainable()

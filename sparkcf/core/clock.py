@@ -12,8 +12,8 @@ from sparkcf.core.stored import stored
 _SKETCH_POINTS, _SKETCHED_ROWS = 4096, 200_000
 SMALLEST_DATE = 1e8  # seconds: March 1973. Smaller numbers are positions or counters.
 DAY = 86_400
-# A few rows after a longer gap than this, and than a tenth of the span, are the newest but do not move `now`.
-_LONGEST_PAUSE = 45 * DAY
+# A few rows after a longer gap are the newest, but do not move `now`: all the others would seem old beside them.
+_LONGEST_PAUSE, _FEW_AFTER_A_PAUSE = 14 * DAY, 0.02
 _FULL_WEIGHT_ROWS = 700
 
 
@@ -84,10 +84,11 @@ class Clock:
         if low == high:
             return cls(day_first=day_first)
         start = sketch.quantile(0.1)
-        earliest = max(-_reach(-sketch.times[::-1], -start, max(high - start, _LONGEST_PAUSE)), SMALLEST_DATE)
+        earliest = max(-_reach(-sketch.times[::-1], -start, max(high - start, 45 * DAY)), SMALLEST_DATE)
         span = high - (low := sketch.between(earliest, today).quantile(few))
         latest = min(_reach(sketch.times, high, max(span, 365 * DAY)), today)
-        usual = sketch.between(earliest, _reach(sketch.times, high, max(span / 10, _LONGEST_PAUSE)))
+        busy = sketch.quantile(1 - max(few, _FEW_AFTER_A_PAUSE))
+        usual = sketch.between(earliest, _reach(sketch.times, busy, max(span / 20, _LONGEST_PAUSE)))
         now = usual.quantile(0.999)
         return cls(True, True, earliest, latest, now, max(now - min(usual.quantile(0.01), low), 1), day_first)
 

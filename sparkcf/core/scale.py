@@ -1,6 +1,6 @@
 """The rating scale, as the data shows it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ MOST_LEVELS = 11
 _EXTREMES = 20
 
 
-@stored("scale", "low high mean deviation levels discrete")
+@stored("scale", "low high mean deviation levels discrete strays")
 @dataclass(frozen=True)
 class Scale:
     low: float
@@ -22,6 +22,7 @@ class Scale:
     deviation: float
     levels: Floats  # the ratings that occur or, when they are many, an even grid that stands for them
     discrete: bool
+    strays: list[float] = field(default_factory=list)  # a few ratings far from all the others
 
     @classmethod
     def of(cls, low: float, high: float, mean: float, deviation: float, distinct: Floats) -> "Scale":
@@ -41,7 +42,8 @@ class Scale:
     def good_from(self, good_rating: float | None) -> float:
         """Ratings above this are good. It lies between two levels: 3.5 for five stars."""
         if good_rating is None:
-            good_rating = self.levels[0] + 0.75 * (self.levels[-1] - self.levels[0])
+            usual = np.setdiff1d(self.levels, self.strays) if self.discrete else self.levels
+            good_rating = usual[0] + 0.75 * (usual[-1] - usual[0])
         elif np.float32(good_rating) > np.float32(self.high):
             raise InputError(
                 f"good_rating is {good_rating:g}, but the ratings run from {self.low:g} to {self.high:g}, so none "

@@ -95,9 +95,7 @@ class ListSettings(_Repeats):
 @dataclass(frozen=True)
 class GateSettings:
     gate_error: float = setting(0.02, "Serve only within this share of the baseline's validation figure.", low=0)
-    gate_shrink: float = setting(
-        0.3, "Serve only if less than this share of the rows has gone, in all and in any days or kind.", low=0, high=1
-    )
+    gate_shrink: float = setting(0.3, "Serve only if less than this share of the rows has gone.", low=0, high=1)
     gate_history: float = setting(0.8, "The same for the mean number of them per user.", low=0, high=1)
     gate_users: float = setting(
         0.8, "The most of the served users, or of today's if fewer, that the other version may lack.", low=0, high=1
@@ -112,6 +110,14 @@ class GateSettings:
     )
     gate_lead: float = setting(
         0.8, "How much of its lead over popularity the served model may lose on today's events.", low=0
+    )
+    gate_past: float | None = setting(
+        None,
+        "The share of the served version's events, on any days, that may go or change. Auto: 0.025, or gate_shrink and "
+        "gate_changed where those are raised, and for ratings.",
+        float,
+        low=0,
+        high=1,
     )
     gate_days: float = setting(
         0.4, "How far a share of the latest days' rows may fall below its lowest on earlier days.", low=0, high=1

@@ -142,8 +142,8 @@ def warn_of_strays(profile: Profile, table: str, scale: Scale) -> list[float]:
     if strays := stray_ratings(profile.extremes, profile.counts.ratings):
         log.warning(
             f"a few ratings in {table} lie far from all the others: "
-            f"{', '.join(f'{each:g}' for each in strays[-5:])}. They stretch the scale to {scale}, and with it "
-            "what counts as good. If they are mistakes, drop those rows."
+            f"{', '.join(f'{each:g}' for each in strays[-5:])}. They stretch the scale to {scale}. "
+            "If they are mistakes, drop those rows."
         )
     return strays
 

@@ -69,6 +69,12 @@ class ColumnSample:
     def is_whole_days(self, name: str) -> bool:
         return not np.nan_to_num(seconds_of(self.values(name)[:200]) % DAY).any()
 
+    def is_day_of(self, name: str, other: str) -> bool:
+        """As a partition's date is of the time, in any zone."""
+        days, moments = (seconds_of(self.rows[each][:200]) for each in (name, other))
+        is_near = (np.abs(moments - days - DAY / 2) < DAY).mean() >= 0.8
+        return bool(is_near and self.is_whole_days(name) and not self.is_whole_days(other))
+
     def is_time_of_day(self, name: str) -> bool:
         text = self.values(name)
         return len(text) > 0 and text.str.fullmatch(times.TIME_OF_DAY).mean() >= 0.9

@@ -113,7 +113,7 @@ def open_dataset(
         scale = checks.rating_scale(profile, schemas.ratings, settings.max_dropped) if schemas.ratings else EVENT_SCALE
         if schemas.ratings and schemas.ratings.unrated is None:
             check_for_marker(profile.extremes, counts.ratings, table)
-        strays = checks.warn_of_strays(profile, table, scale) if schemas.ratings else []
+        scale = replace(scale, strays=checks.warn_of_strays(profile, table, scale) if schemas.ratings else [])
         goal, (clock, timeline) = (
             checks.event_goal(profile, schemas.events, settings),
             checks.usable_times(profile, schemas),
@@ -163,7 +163,7 @@ def open_dataset(
         example_user=profile.example_raters[0],
         narrowest_user_type=widest_type(*totals.user_types),
         scale=str(scale),
-        stray_ratings=strays,
+        stray_ratings=scale.strays,
         shards=shards.count,
         validation_share=how.validation.share,
         validation_ratings=totals.held_out,

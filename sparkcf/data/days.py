@@ -18,7 +18,8 @@ from sparkcf.engine.runner import Shards
 
 BUCKETS = 256
 _DAYS_KEPT = 732
-_COUNTS = ["users", "pairs", "squared_pairs", "returning_users", "on_known_items"]
+_DAYS_AS_NEW = 7  # for an item
+_COUNTS = ["users", "pairs", "squared_pairs", "returning_users", "on_known_items", "on_own_items"]
 
 
 @stored("day_profile", "totals kind_totals start end days counts by_kind sketch")
@@ -26,8 +27,8 @@ _COUNTS = ["users", "pairs", "squared_pairs", "returning_users", "on_known_items
 class DayProfile:
     """A pair counts once a day. Only the days that have rows are listed, and none if the times are no dates.
 
-    Beside `_COUNTS` there are `on_top_item`, and `unnamed`: the rows with no user or no item. Both counts `on_` an item
-    are in users, each of whom is shared out among that day's items, so that a bot counts as one person.
+    Beside `_COUNTS` there are `on_top_item`, `on_top_new_item` and `unnamed`, the rows with no user or no item. Counts
+    `on_` items are in users, each of whom is shared out among that day's items, so that a bot counts as one person.
     """
 
     totals: dict[str, int]  # ratings and events, without copies; copies; and timed rows
@@ -37,7 +38,7 @@ class DayProfile:
     days: Ints  # since 1970
     counts: dict[str, Floats]
     by_kind: dict[str, Floats]  # users
-    sketch: Floats  # (days, buckets): the squared distance between two estimates the pairs that only one of them has
+    sketch: Ints  # (days, buckets): the squared distance between two estimates the pairs that only one of them has
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(self.counts, self.days)
@@ -49,6 +50,7 @@ class _Sums(NamedTuple):
     by_kind: Floats
     sketch: Floats
     by_item: Floats
+    by_new_item: Floats
 
 
 def profile_days(
@@ -61,7 +63,7 @@ def profile_days(
     sums = shards.aggregate(_sums, axis, debuts, item_hashes, len(kinds))
     names = [*(f'"{name}" events' for name in kinds), "events", "ratings"]
     *by_kind, copies, timed = sums.totals.tolist()
-    counts = dict(zip(_COUNTS, sums.counts), on_top_item=sums.by_item.max(1))
+    counts = dict(zip(_COUNTS, sums.counts), on_top_item=sums.by_item.max(1), on_top_new_item=sums.by_new_item.max(1))
     counts["unnamed"] = np.array([unnamed.get(day, 0) for day in axis], float)
     active = np.flatnonzero(counts["users"] + counts["unnamed"])
     return DayProfile(
@@ -72,7 +74,7 @@ def profile_days(
         days=active + axis.start,
         counts={name: values[active] for name, values in counts.items()},
         by_kind={name: users[active] for name, users in zip(names, sums.by_kind) if users.any()},
-        sketch=sums.sketch[active],
+        sketch=sums.sketch[active].astype(np.int16),  # a sum of n signs is about the root of n
     )
 
 
@@ -107,7 +109,8 @@ def _sums(users: Users, axis: range, debuts: Ints, item_hashes: Ints, kind_count
     rows, items, days, visits, firsts = rows[opens], items[opens], days[opens], visits[opens], firsts[dated][opens]
     lengths = np.bincount(visits)[visits]
     shares, hashes = 1 / lengths, mixed(hash_ids(users.ids)[rows], item_hashes[items], 0).view(np.int64)
-    weights = shares, None, lengths, shares * (firsts < days), shares * (debuts[items] < days)
+    is_known, is_own = debuts[items] <= np.maximum(days - _DAYS_AS_NEW, -1), ~history.opens_pair[dated][opens]
+    weights = shares, None, lengths, shares * (firsts < days), shares * is_known, shares * is_own
 
     def by_bucket(hashes: Ints, weights: Floats) -> Floats:
         cells = days * BUCKETS + (hashes >> 32 & BUCKETS - 1)
@@ -118,5 +121,5 @@ def _sums(users: Users, axis: range, debuts: Ints, item_hashes: Ints, kind_count
         np.array([np.bincount(days, each, size) for each in weights], np.float64),
         np.bincount(kind_cells, minlength=(kind_count + 2) * size).reshape(kind_count + 2, size).astype(np.float64),
         by_bucket(hashes, np.sign(hashes)),
-        by_bucket(item_hashes[items].view(np.int64), shares),
+        *(by_bucket(item_hashes[items].view(np.int64), each) for each in (shares, shares * ~is_known)),
     )

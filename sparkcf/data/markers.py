@@ -24,7 +24,7 @@ def check_for_marker(ends: pd.Series, ratings: int, table: str) -> None:
     if is_frequent[0] and low < 0 <= levels[1] and (low_apart or low == -1):
         place, certain = 0, low_apart
     elif is_frequent[0] and low == 0 and (low_apart or counts[0] > max(5 * counts[1], ratings / 4)):
-        place, certain = 0, False
+        place, certain = 0, not low_apart or counts[0] > ratings / 4
     elif is_frequent[0] and gaps[0] > high - levels[1]:
         place, certain = 0, low < 0
     elif is_frequent[-1] and gaps[-1] > levels[-2] - low:

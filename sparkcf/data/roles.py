@@ -100,13 +100,8 @@ class RoleFinder:
             return sample.is_date(name) and sample.distinct(name) > 1 and not is_attribute
 
         dated = self._where(_TIME if usual else "", is_time)
-        spoken = [name for name in dated if _says(_TIME, name)] or dated
-        return [name for name in spoken if not self._is_day_of_another(name, spoken)]
-
-    def _is_day_of_another(self, name: str, others: list[str]) -> bool:
-        """As a partition's date is of the time."""
-        finer = [other for other in others if not self._sample.is_whole_days(other)]
-        return self._sample.is_whole_days(name) and len(finer) == 1
+        dated = [name for name in dated if not any(self._sample.is_day_of(name, other) for other in dated)]
+        return [name for name in dated if _says(_TIME, name)] or dated
 
     def _time_of_day(self, date: str) -> str | None:
         if not (spoken := self._where(r"time|hour|clock", lambda name: not _says(_DURATION, name))):

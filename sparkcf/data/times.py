@@ -54,6 +54,7 @@ def dates(text: pd.Series, day_first: bool | None) -> Floats:
 
 def _with_plain_offset(text: str) -> str:
     """pandas would look a zone's name up on this machine, and read GMT+1 as an hour behind."""
+    text = re.sub(r"(?<=/\d{4}):", " ", text)  # as a web server writes it
     if found := _OFFSET_AND_NAME.search(text):
         clock, sign, hours, minutes, year = found.groups("")
         return f"{text[: found.start()]}{clock}{year} {sign}{hours:0>2}:{minutes or '00'}"

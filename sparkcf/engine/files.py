@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
@@ -213,6 +214,7 @@ class Location:
                 with suppress(PermissionError):
                     os.chown(self.local_path, owner, theirs.st_gid)
             shutil.copystat(other.local_path, self.local_path)
+            os.chmod(self.local_path, stat.S_IMODE(theirs.st_mode) | stat.S_IRWXU)  # we have yet to write there
             os.utime(self.local_path)
             return
         status = self._system.getFileStatus(other._path)

@@ -13,12 +13,13 @@ class Check:
     passed: bool | None  # None if it cannot apply
     finding: str  # both figures, or why it cannot apply
     lacks_data: bool = False  # it cannot apply for want of rows, and not by anyone's choice
+    limit: float | None = None  # of a setting that is on auto
 
     def record(self) -> CheckRecord:
         return CheckRecord(setting=self.setting, passed=self.passed, finding=self.finding)
 
     def objection(self, settings: GateSettings) -> str:
-        return f"{self.finding}, past {self.setting} ({getattr(settings, self.setting):g})"
+        return f"{self.finding}, past {self.setting} ({self.limit or getattr(settings, self.setting):g})"
 
     def strictly(self, served: Manifest | None, settings: GateSettings) -> "Check":
         """A check that the served version passed, and that today's data does not allow, has failed."""

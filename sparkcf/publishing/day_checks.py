@@ -4,6 +4,7 @@ In a whole history a bad night is a rounding error, so each check looks at short
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,35 @@ from sparkcf.data.days import BUCKETS, DayProfile
 from sparkcf.publishing.checks import Check, is_off, lacking
 
 _STRETCHES = (1, 3, 7)  # in days that have rows
-_ERASED_USERS = 5  # so many may leave any stretch, however small
+_PAST_SHARE = 0.025
+_ERASED_USERS, _ERASED_SHARE = 5, 0.075  # so many may leave any stretch
 _FEWEST_EARLIER_DAYS, _MOST_EARLIER_DAYS = 7, 120
 _THIN = 0.2  # of a usual day's size: such a day has only begun, or holds strays
 _STRAY_SHARE = 0.005
+
+
+class _Share(NamedTuple):
+    part: str
+    whole: str
+    what: str
+    lasts: bool = False  # wrong ids stay in the log, where missing rows do little harm once they come again
+    swells: bool = True  # the whole may well multiply, as with a campaign or a bot
+    days: int = 1  # the shortest stretch to judge it on
+
+
+_SHARES = (
+    _Share("returning_users", "users", "the share of users who were seen before", lasts=True),
+    _Share("users", "pairs", "the number of users per row", lasts=True),
+    _Share("on_known_items", "users", "the share of rows whose item is over a week old", lasts=True, swells=False),
+    _Share(
+        "off_top_item", "users", "the share of rows that are not of one and the same item", lasts=True, swells=False
+    ),
+    _Share(
+        "on_own_items", "returning_users", "the share of rows whose user had the item before", lasts=True, swells=False
+    ),
+    _Share("pairs", "users", "the number of rows per user"),
+    _Share("pairs", "rows", "the share of rows that have a user and an item", days=3),
+)
 
 
 def against_days(new: DayProfile, served: DayProfile, settings: GateSettings, same_ids: bool = True) -> Iterator[Check]:
@@ -75,35 +101,55 @@ def _past(new: DayProfile, served: DayProfile, settings: GateSettings, same_ids:
     if not len(days):
         yield lacking("gate_shrink", "it has none of the served version's days")
         return
-    past = _changes(new, served, days)
-    gone, replaced = [], []
-    for length in dict.fromkeys([len(days), *(min(each, len(days)) for each in _STRETCHES[::-1])]):
+    past, (gone, replaced) = _changes(new, served, days), _past_limits(served, settings)
+    losses, changes = [], []
+    for length in dict.fromkeys([len(days), *(min(each, len(days)) for each in (28, *_STRETCHES[::-1]))]):
         sums = past.rolling(length).sum().dropna()
         sums = sums[sums["users"] >= _THIN * length * np.median(served.counts["users"])]
-        # By Cauchy and Schwarz, the users who left, and one more, had no more pairs than this.
-        erased = np.sqrt((sums["users_lost"].clip(lower=0) + 1) * sums["squared_pairs"])
-        lost = {"rows": (sums["pairs_lost"] - erased) / sums["pairs"]}
-        for name in (name for name in past if f"{name}_lost" in past and name != "pairs"):
-            lost[name] = (sums[f"{name}_lost"] - _ERASED_USERS) / sums[name].clip(lower=1)
-        for name, shares in lost.items():
-            if (shares > settings.gate_shrink).any():
-                worst, key = sums.loc[last := shares.idxmax()], "pairs" if name == "rows" else name
-                share = worst[f"{key}_lost"] / worst[key]
-                gone.append(f"{share:.0%} of the {name} {_stretch(days, last, length)} have gone")
+        # What the users who left may have had: twice the mean each, and two of the heaviest.
+        heaviest = past["squared_pairs"].rolling(length).max()[sums.index] ** 0.5
+        erased = 2 * (sums["users_lost"].clip(lower=0) * sums["pairs"] / sums["users"] + heaviest)
+        for name in (name for name in past if f"{name}_lost" in past):
+            allowed = gone.value * sums[name] + erased
+            if name != "pairs":
+                allowed = max(gone.value, _ERASED_SHARE) * sums[name]
+                allowed += 3 * allowed**0.5 + _ERASED_USERS
+            if len(shares := (sums[f"{name}_lost"] / sums[name])[sums[f"{name}_lost"] > allowed]):
+                what = "rows" if name == "pairs" else name
+                losses.append(f"{shares.max():.0%} of the {what} {_stretch(days, shares.idxmax(), length)} have gone")
         # An estimate of the pairs that only one version has, less three standard errors.
-        differing = sums["distance"] * (1 - 3 * (2 / BUCKETS / length) ** 0.5)
+        differing = sums["distance"] * (1 - 3 * (2 / BUCKETS / length**0.5) ** 0.5)
         changed = (differing - sums["pairs_lost"].abs()) / 2
-        shares = (changed - erased) / sums["pairs"]
-        if (shares > settings.gate_changed / (5 if length > _STRETCHES[-1] else 1)).any():
-            share = changed[last := shares.idxmax()] / sums["pairs"][last]
-            replaced.append(
-                f"at least {share:.0%} of the rows {_stretch(days, last, length)} have another user or item"
-            )
-    if gone and new.end < served.end:
-        gone.insert(0, f"it ends on {_date(new.end)}, and the served version on {_date(served.end)}")
-    yield Check("gate_shrink", not gone, gone[0] if gone else f"it still has the served version's {len(days):,} days")
-    if same_ids:
-        yield Check("gate_changed", not replaced, replaced[0] if replaced else "those days hold the same rows")
+        if len(shares := (changed / sums["pairs"])[changed > replaced.value * sums["pairs"] + erased]):
+            stretch = _stretch(days, shares.idxmax(), length)
+            changes.append(f"at least {shares.max():.0%} of the rows {stretch} have another user, item or time")
+    if losses and new.end < served.end:
+        losses.insert(0, f"it ends on {_date(new.end)}, and the served version on {_date(served.end)}")
+    for limit, findings, otherwise in ((gone, losses, "it still has"), (replaced, changes, "the rows are the same on")):
+        finding = findings[0] if findings else f"{otherwise} the served version's {len(days):,} days"
+        if same_ids or limit is gone:
+            yield Check(limit.setting, not findings, finding, limit=limit.value)
+
+
+class _Limit(NamedTuple):
+    setting: str
+    value: float
+
+
+def _past_limits(served: DayProfile, settings: GateSettings) -> tuple[_Limit, _Limit]:
+    """On rows that go, and on rows that change. A log is only ever added to, where ratings are also revised."""
+
+    def limit(name: str) -> _Limit:
+        if settings.gate_past is not None:
+            return _Limit("gate_past", settings.gate_past)
+        is_raised = getattr(settings, name) > getattr(GateSettings(), name)
+        return (
+            _Limit(name, getattr(settings, name))
+            if is_raised or served.totals["ratings"] > served.totals["events"]
+            else _Limit("gate_past", _PAST_SHARE)
+        )
+
+    return limit("gate_shrink"), limit("gate_changed")
 
 
 def _changes(new: DayProfile, served: DayProfile, days: Ints) -> pd.DataFrame:
@@ -113,7 +159,7 @@ def _changes(new: DayProfile, served: DayProfile, days: Ints) -> pd.DataFrame:
         pd.DataFrame(each.counts | each.by_kind, each.days).reindex(days, columns=["users", "pairs", *kinds]).fillna(0)
         for each in (served, new)
     )
-    sketches = (pd.DataFrame(each.sketch, each.days).reindex(days, fill_value=0) for each in (served, new))
+    sketches = (pd.DataFrame(each.sketch, each.days, dtype=float).reindex(days, fill_value=0) for each in (served, new))
     others = {"squared_pairs": served.table()["squared_pairs"], "distance": (np.subtract(*sketches) ** 2).sum(axis=1)}
     return before.join((before - now).add_suffix("_lost")).assign(**others)
 
@@ -128,7 +174,7 @@ def _new_days(new: DayProfile, served: DayProfile, settings: GateSettings) -> Ch
 
 
 def _unusual(profile: DayProfile, since: int, most_lost: float) -> dict[str, str] | None:
-    """Shares that have fallen well below the lowest of earlier days, in the last week or after the day `since`."""
+    """What lies well outside the range of earlier days, in the last week or after the day `since`."""
     table = profile.table().assign(**profile.by_kind)
     table = table.assign(rows=table["pairs"] + table["unnamed"], off_top_item=table["users"] - table["on_top_item"])
     table = table[:-1] if table["rows"].iloc[-1] < _THIN * table["rows"].median() else table
@@ -136,34 +182,50 @@ def _unusual(profile: DayProfile, since: int, most_lost: float) -> dict[str, str
     first = max(recent // 2, recent - _MOST_EARLIER_DAYS)  # at a log's start, everyone and everything is new
     if recent - first < _FEWEST_EARLIER_DAYS:
         return None
-    # Wrong ids stay in the log. Rows that were missing do little harm once they come again.
-    lasting = {
-        ("returning_users", "users"): "the share of users who were seen before",
-        ("on_known_items", "users"): "the share of rows whose item was seen before",
-        ("off_top_item", "users"): "the share of rows that are not of one and the same item",
-        ("users", "pairs"): "the number of users per row",
-    }
-    passing = {
-        ("pairs", "users"): "the number of rows per user",
-        ("pairs", "rows"): "the share of rows that have a user and an item",
-        **{(name, "users"): f"the share of users with {name}" for name in profile.by_kind},
-    }
-    found = {}
+    shares, found = (
+        [*_SHARES, *(_Share(name, "users", f"the share of users with {name}") for name in profile.by_kind)],
+        {},
+    )
     for length in _STRETCHES:
         sums = table.rolling(length).sum().round(6)
-        for (part, whole), what in (lasting | passing).items():
-            earlier, latest = sums[first:recent].dropna(), sums[recent + length - 1 if (part, whole) in lasting else -1 :]
-            usual, count = (earlier[part] / earlier[whole]).dropna(), latest[part]
-            expected = (1 - most_lost) * usual.median() * latest[whole]
-            is_low = (count < (1 - most_lost) * usual.min() * latest[whole]) & (count < expected - 3 * expected**0.5)
-            # A share also falls when more comes beside it, as with a campaign, a launch or a bot.
-            if (is_low := is_low & (count < (1 - most_lost) * earlier[part].median())).any():
-                last = is_low.idxmax()
-                found[what] = (
-                    f"{what} is {count[last] / latest[whole][last]:.2g} {_stretch(table.index, last, length)}, "
-                    f"and was never below {usual.min():.2g} in the {len(usual)} days before"
-                )
+        earlier, latest = sums[first:recent].dropna(), sums[recent + length - 1 :]
+        # Wrong ids do more harm the longer they go on, and a longer stretch varies less.
+        of_ids = 1 - most_lost / length ** (1 / 3) if most_lost < 1 else 0
+        outliers = {
+            each.what: _fallen(
+                each, earlier, latest if each.lasts else latest[-1:], of_ids if each.lasts else 1 - most_lost
+            )
+            for each in shares
+            if length >= each.days
+        }
+        outliers["the share of rows that are of one new item"] = _new_leader(earlier, latest, of_ids)
+        for what, (values, usual) in outliers.items():
+            if len(values):
+                stretch = _stretch(table.index, values.index[0], length)
+                found[what] = f"{what} is {values.iloc[0]:.2g} {stretch}, where {len(earlier)} earlier days {usual}"
     return found
+
+
+def _fallen(share: _Share, earlier: pd.DataFrame, latest: pd.DataFrame, kept: float) -> tuple[pd.Series, str]:
+    usual, part, whole = (earlier[share.part] / earlier[share.whole]).dropna(), latest[share.part], latest[share.whole]
+    expected = usual.median() * whole
+    chance = 4 * (expected * max(1 - usual.median(), 0.5)) ** 0.5
+    # A share also falls when more comes beside it, so its own rows must be few too.
+    few = earlier[share.part].min() if share.swells else kept * earlier[share.part].median()
+    is_low = (part < kept * usual.min() * whole) & (part < expected - chance) & (part < few)
+    return (part / whole)[is_low], f"had {usual.min():.2g} or more"
+
+
+def _new_leader(earlier: pd.DataFrame, latest: pd.DataFrame, kept: float) -> tuple[pd.Series, str]:
+    """An id that stands for lost ones outsells every earlier newcomer, and the usual best seller too."""
+    usual, part, whole = (
+        (earlier["on_top_item"] / earlier["users"]).median(),
+        latest["on_top_new_item"],
+        latest["users"],
+    )
+    most, expected = max(usual, (earlier["on_top_new_item"] / earlier["users"]).max()), usual * whole
+    is_high = (part * kept**2 > most * whole) & (part > expected + 3 * expected**0.5)
+    return (part / whole)[is_high], f"had no new item above {most:.2g}"
 
 
 def _stretch(days: Ints, last: int, length: int) -> str:

@@ -32,8 +32,12 @@ def against_version(
 ) -> Iterator[Check]:
     """Each pair has the new version's, and then the served one's."""
     new, served = manifests
-    yield from against_counts(new, served, (days[0].totals, days[1].totals), settings)
-    if new["task"] == served["task"]:
+    events = new["data"]["events"]  # one that an older release stored has no `no_interest`
+    if dropped := sorted(set(scorers[1].goal.kinds) & set(events.get("no_interest", ()) if events else ())):
+        yield Check("gate_shrink", None, f'the served version counted "{dropped[0]}" events as interest')
+    else:
+        yield from against_counts(new, served, (days[0].totals, days[1].totals), settings)
+    if new["task"] == served["task"] and not dropped:
         yield from against_days(*days, settings, comparison.has_same_ids)
     if scorers[0].task is scorers[1].task is RATINGS:
         yield against_scale(scorers[0].scale, scorers[1].scale, served, settings)

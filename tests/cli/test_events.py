@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 
 import sparkcf
+from sparkcf.core.setting_groups import DataSettings
 from sparkcf.data.columns import ColumnNames
 from sparkcf.evaluation.splits import split, usual_split
 from sparkcf.ml import SpectralCF
 from sparkcf.training import inputs_of
 from sparkcf.workflows.in_process import Frames, fit_locally
+from sparkcf.workflows.tune import tune
 from tests.support import QUICK, local_lists, log_flags, manifests, quick_settings, read, saved
 
 PAIR = ["user_id", "item_id"]
@@ -85,7 +87,9 @@ def test_compare_and_tune_judge_a_log_on_its_future(cli, log, tmp_path):
     ndcg = {each["model"]: each["ndcg_at_10"] for each in results}
     assert ndcg["spectral"] > max(ndcg["trending"], ndcg["implicit-als"]) and ndcg["implicit-als"] > ndcg["popularity"]
     assert results[0]["against"] == "implicit-als" and results[0]["rmse"] is None
-    assert "Split: time" in (tmp_path / "compared/report.html").read_text()
+    report = (tmp_path / "compared/report.html").read_text()
+    assert "Split: time" in report and f"(implicit-als) reaches {ndcg['implicit-als']:.4f}" in report
+    assert not next(each["history"] for each in results if each["model"] == "implicit-als")
 
     assert (
         "period: the rows after"
@@ -115,3 +119,40 @@ def test_implicit_prefs_reads_the_rating_column_as_an_amount(log, spark):
     assert model.model.manifest["data"]["events"]["returns"] == rows.where("rating = 0").count() > 0
     assert model.transform(rows).toPandas()["prediction"].between(0, 1).all()
     assert model.recommendForAllUsers(2).count() == rows.where("rating > 0").select("user").distinct().count()
+
+
+def test_evaluate_counts_the_events_that_were_trained_on_and_a_late_event_in_another_zone_counts_once(
+    cli, served, log, spark, tmp_path
+):
+    events = pd.read_parquet(log / "events").drop_duplicates()[:50]
+    zoned = pd.to_datetime(events["timestamp"], unit="s", utc=True).dt.tz_convert("Asia/Kolkata").astype(str)
+    again, later = events.assign(timestamp=zoned), events[:20].assign(timestamp="2025-01-01 12:00:01")
+    pd.concat([again, later.drop_duplicates(PAIR)]).to_csv(tmp_path / "test", index=False)
+    result = cli(
+        "evaluate", "--model", served("lcrbm:events"), "--test", tmp_path / "test", "--output", tmp_path / "out"
+    )
+    metrics = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert metrics["rows_in_training"] == 50 < metrics["rows_of_seen_items"] and "were in the training" in result.err
+
+    model, who = sparkcf.load(served("lcrbm:events")), spark.createDataFrame(events[["user_id"]])
+    plain, late = (
+        model.recommend(for_users=who, events=rows).toPandas() for rows in (None, spark.createDataFrame(again))
+    )
+    np.testing.assert_allclose(*(each.sort_values(["user_id", "rank"])["score"] for each in (plain, late)), atol=1e-6)
+
+
+def test_late_events_of_unknown_items_are_never_passed_over_in_silence(served, spark, caplog):
+    model = sparkcf.load(served("lcrbm:events"))
+    with pytest.raises(sparkcf.InputError, match='"sku-101" where the model has "101"'):
+        model.recommend(events=spark.createDataFrame([(1, "sku-101"), (1, "sku-102")], PAIR))
+    model.recommend(events=spark.createDataFrame([(1, "ab"), (1, "cd")], PAIR))
+    assert "2 of the 2 item ids in the events table are unknown" in caplog.text
+
+
+def test_tune_judges_the_lists_that_would_be_served_and_marks_the_highest(log):
+    frames, fixed = Frames(events=pd.read_parquet(log / "events")), {"repeats": True, "exposure_rounds": 1}
+    with frames.dataset(DataSettings(repeats=True)) as dataset:
+        best, trials, baseline = tune("spectral", dataset, fixed, 2)
+    served = fit_locally("spectral", frames, **fixed, **best.settings)
+    assert best.validation == max(trial.validation for trial in trials) == pytest.approx(served.validation)
+    assert baseline == pytest.approx(served.ranker["ndcg"]["buy-again"])

@@ -132,3 +132,47 @@ def test_the_summary_counts_every_task_of_a_worker(cli, served, spark, tmp_path)
     summary = json.loads((tmp_path / "out/_summary.json").read_text())
     assert len(list(tmp_path.glob("out/part-*"))) > 4
     assert (summary["rows"], summary["users_scored"]) == (len(read(tmp_path / "out")), 400)
+
+
+def pairs_of(table):
+    return set(zip(table["user_id"], table["item_id"]))
+
+
+def test_denies_add_up_allows_intersect_and_a_blank_user_is_everyone(score, tmp_path):
+    tables = [
+        ("--allow", {"item_id": range(8)}),
+        ("--allow", {"user_id": np.repeat([1, 2], 9), "item_id": [*range(9)] * 2}),
+        ("--allow", {"user_id": np.repeat(["1", "2"], 8), "item_id": [*range(1, 9)] * 2}),
+        ("--deny", {"item_id": [1]}),
+        ("--deny", {"user_id": ["1", None], "item_id": [2, 3]}),
+        ("--deny", {"user_id": [2], "item_id": [4]}),
+        ("--deny", {"item_id": ["NEW-1"], "reason": ["not launched"]}),
+        ("--deny", {"user_id": [123456], "item_id": [5]}),
+    ]
+    flags = [part for place, (flag, rows) in enumerate(tables) for part in (flag, saved(tmp_path / f"{place}", **rows))]
+    (tmp_path / "job.toml").write_text(f'deny = "{saved(tmp_path / "configured", item_id=[7])}"')
+    table, result = score("recommend", *flags, "--config", tmp_path / "job.toml", "--include-seen", model="bias")
+    assert pairs_of(table) == {(1, 4), (1, 5), (1, 6), (2, 2), (2, 5), (2, 6)}
+    assert '"NEW-1"' in result.err and '"123456"' in result.err
+
+
+@pytest.mark.parametrize("output", ["out", "table:default.held"])
+def test_scores_that_would_lose_most_lists_are_held_back_unless_forced(output, cli, served, spark, tmp_path):
+    def rows():
+        return spark.table("held").count() if ":" in output else len(read(tmp_path / output))
+
+    command = ["recommend", "--model", served("bias"), "--output", output if ":" in output else tmp_path / output]
+    cli(*command, "--top-k", 1)
+    few = ["--overwrite", "--for-users", saved(tmp_path / "few", user_id=range(100))]
+    for flags in (few, ["--overwrite", "--deny", saved(tmp_path / "all", item_id=range(150))]):
+        assert (result := cli.run(*command, *flags)).status == 3 and "--force" in result.err and rows() == 400
+    cli(*command, *few, "--force")
+    assert rows() == 1000
+    spark.sql("drop table if exists held")
+
+
+def test_an_output_keeps_its_permissions_and_a_repeated_flag_is_never_dropped_in_silence(score, tmp_path):
+    (tmp_path / "out").mkdir(mode=0o700)
+    table, result = score("similar", "--top-k", 1, "--top-k", 2, model="bias")
+    assert (tmp_path / "out").stat().st_mode & 0o777 == 0o700
+    assert len(table) == 300 and "--top-k is given twice" in result.err

@@ -45,8 +45,9 @@ def test_a_frequent_rating_apart_from_the_scale_is_refused(marker, caplog):
         said_of({marker: 100} | dict.fromkeys(range(1, 11), 50), caplog)
 
 
-def test_a_heap_of_zeros_is_only_a_warning(caplog):
-    assert "ratings.unrated=0" in said_of({0: 700} | dict.fromkeys(range(1, 11), 40), caplog)
+def test_a_heap_of_zeros_is_refused(caplog):
+    with pytest.raises(InputError, match=r"ratings\.unrated=0 "):
+        said_of({0: 700} | dict.fromkeys(range(1, 11), 40), caplog)
 
 
 @pytest.mark.parametrize(
@@ -54,3 +55,11 @@ def test_a_heap_of_zeros_is_only_a_warning(caplog):
 )
 def test_an_ordinary_scale_has_no_marker(levels, caplog):
     assert not said_of(dict.fromkeys(levels, 50), caplog)
+
+
+@pytest.mark.parametrize("cells", [[*"1234" * 5, "5+"], [*map(str, range(18, 65)), "65+"]], ids=["few", "many"])
+def test_an_open_band_among_numbers_is_the_highest_and_not_missing(cells):
+    attribute = attribute_of(cells)
+    units = attribute.encode(pd.Series([cells[-1], cells[0], ""])).toarray()
+    assert units[0].any() and (units[0] != units[1]).any() and not units[2].any()
+    assert attribute.kind == "category" or units[0, -1] > 0 > units[1, -1]

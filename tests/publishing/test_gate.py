@@ -98,15 +98,20 @@ def test_a_first_version_is_served_with_a_warning_even_if_it_trails(train, model
     assert result.status == 0 and "because it is the folder's first" in result.err
 
 
-def test_save_is_gated_only_when_asked(model, spark):
+def test_save_is_gated_unless_told_otherwise(model, spark):
     broken = sparkcf.train(
         "bias", spark.createDataFrame(BROKEN["stray rating"][0]), epochs=1, exposure_rounds=2, ranker="exposure"
     )
     first = sparkcf.load(model).manifest["version"]
     with pytest.raises(sparkcf.InputError, match="gate_scale"):
-        broken.save(model, gate=True)
+        broken.save(model)
     assert sparkcf.load(model).manifest["version"] == first
-    assert broken.save(model) == sparkcf.load(model).manifest["version"]
+    assert broken.save(model, gate=False) == sparkcf.load(model).manifest["version"]
+
+
+def test_a_stray_rating_does_not_move_what_is_good():
+    scale = in_one_process(BROKEN["stray rating"][0]).recommender.scorer.scale
+    assert (scale.high, scale.good_from(None)) == (55, 3.5)
 
 
 def test_lists_may_move_once_the_ratings_have_doubled():
