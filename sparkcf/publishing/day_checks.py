@@ -41,7 +41,6 @@ _SHARES = (
     _Share(
         "on_own_items", "returning_users", "the share of rows whose user had the item before", lasts=True, swells=False
     ),
-    _Share("pairs", "users", "the number of rows per user"),
     _Share("pairs", "rows", "the share of rows that have a user and an item", days=3),
 )
 
@@ -211,7 +210,7 @@ def _fallen(share: _Share, earlier: pd.DataFrame, latest: pd.DataFrame, kept: fl
     expected = usual.median() * whole
     chance = 4 * (expected * max(1 - usual.median(), 0.5)) ** 0.5
     # A share also falls when more comes beside it, so its own rows must be few too.
-    few = earlier[share.part].min() if share.swells else kept * earlier[share.part].median()
+    few = kept * (earlier[share.part].min() if share.swells else earlier[share.part].median())
     is_low = (part < kept * usual.min() * whole) & (part < expected - chance) & (part < few)
     return (part / whole)[is_low], f"had {usual.min():.2g} or more"
 
