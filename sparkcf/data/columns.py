@@ -80,7 +80,8 @@ class ColumnNames:
             return [own_id or given]
         bare_id = ["id"] if role in ("users", "items", "for_users", "for_items") else []
         known = filter(None, (dict(self.own_ids).get(role), given))
-        return [*known, *USUAL_NAMES[meaning], *bare_id]
+        # In a table of users, a visitor_id beside the id is only a cookie.
+        return [*known, *sorted([*USUAL_NAMES[meaning], *bare_id], key="visitorid".__eq__)]
 
     def find(self, table: Table, meaning: str) -> str | None:
         names: Sequence[str] = table.frame.columns

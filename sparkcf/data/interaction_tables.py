@@ -30,6 +30,7 @@ from sparkcf.errors import InputError
 
 # An id that was taken for none without being declared; whether one was declared none; and whether a label is 0.
 NOTES = ("placeholder", "excused", "passed_over")
+_PLAIN_TYPES = T.NumericType, T.StringType, T.BooleanType, T.NullType, T.DateType, T.TimestampType, T.TimestampNTZType
 _SAMPLED_ROWS, _SAMPLED_CHARACTERS = 10_000, 80
 
 
@@ -68,7 +69,7 @@ def _shaped(source: Table, given: ColumnNames, required: tuple[str, ...]) -> Int
     ids = {side: given.ids(table, side).alias(side) for side in required[:2]}
     kinds = {each.name: each.dataType for each in table.frame.schema}
     decimal = tuple(side for side, name in zip(ids, found) if isinstance(kinds[name], T.DecimalType))
-    readable = [name for name, kind in kinds.items() if isinstance(kind, T.AtomicType) or name in found]
+    readable = [name for name, kind in kinds.items() if isinstance(kind, _PLAIN_TYPES) or kind.typeName() == "time"]
     sample = ColumnSample(readable, partial(_sampled, table, readable))
     finder = RoleFinder(
         table, given, ColumnNames(found[0], found[1], next(iter(found[2:]), None), decimal=decimal), sample

@@ -149,6 +149,7 @@ def test_late_events_of_unknown_items_are_never_passed_over_in_silence(served, s
     assert "2 of the 2 item ids in the events table are unknown" in caplog.text
 
 
+@pytest.mark.cluster
 def test_tune_judges_the_lists_that_would_be_served_and_marks_the_highest(log):
     frames, fixed = Frames(events=pd.read_parquet(log / "events")), {"repeats": True, "exposure_rounds": 1}
     with frames.dataset(DataSettings(repeats=True)) as dataset:

@@ -47,6 +47,7 @@ def test_a_released_model_is_capped_by_every_value_of_items_given_when_it_scores
     assert most_alike(lists, items, "brand") == 1 and lists.groupby("user_id").size().min() == 150
 
 
+@pytest.mark.cluster
 def test_an_audience_takes_new_items_and_leaves_out_who_has_one(cli, served, shop, spark, tmp_path):
     wanted, new = saved(tmp_path / "wanted", id=[3, 9000, 3]), saved(tmp_path / "new", item_id=[9000], genres=["drama"])
     command = ["audience", "--model", served("spectral"), "--for-items", wanted, "--output", tmp_path / "out"]
@@ -89,6 +90,7 @@ def test_bad_flags_get_one_message(flags, cause, cli, served, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.cluster
 def test_a_catalog_table_is_replaced_only_if_it_is_ours_and_whole(cli, served, spark, monkeypatch):
     spark.sql("create database shop")
     command = ["recommend", "--model", served("bias"), "--output", "table:shop.scores"]

@@ -80,6 +80,7 @@ def test_similar_lists_other_items_nearest_first(score):
     assert (table.groupby("item_id")["score"].diff().dropna() <= 0).all()
 
 
+@pytest.mark.cluster
 def test_bad_rules_leave_the_earlier_output_whole(score, cli, served, tmp_path):
     score("recommend")
     before, command = (
@@ -156,7 +157,7 @@ def test_denies_add_up_allows_intersect_and_a_blank_user_is_everyone(score, tmp_
     assert '"NEW-1"' in result.err and '"123456"' in result.err
 
 
-@pytest.mark.parametrize("output", ["out", "table:default.held"])
+@pytest.mark.parametrize("output", ["out", pytest.param("table:default.held", marks=pytest.mark.cluster)])
 def test_scores_that_would_lose_most_lists_are_held_back_unless_forced(output, cli, served, spark, tmp_path):
     def rows():
         return spark.table("held").count() if ":" in output else len(read(tmp_path / output))

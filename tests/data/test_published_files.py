@@ -101,6 +101,7 @@ def test_a_matrix_with_no_header_or_ids_is_called_a_matrix(cli, tmp_path):
     assert "is a matrix" in cli.refused("train", "bias", "--dry-run", "--ratings", tmp_path / "grid.csv")
 
 
+@pytest.mark.cluster
 def test_a_users_table_on_the_wrong_column_is_refused(cli, tmp_path):
     pd.DataFrame({"user_id": range(11, 23), "account": range(1, 13), "age": [20, 30] * 6}).to_csv(
         tmp_path / "users.csv", index=False
@@ -125,6 +126,7 @@ def test_repeats_with_no_time_column_are_said_to_be_so_and_add_no_level(cli):
     assert "(5 levels)" in said and "1 repeated ratings merged without a time column" in said
 
 
+@pytest.mark.cluster
 def test_scoring_reads_its_tables_as_training_did(cli, tmp_path):
     """The marker, the id column and the separator are remembered, and ids that gained .0 are noticed."""
     marked, model = pd.read_csv(CASES / "unrated_marker/minus_one.csv"), tmp_path / "model"

@@ -195,6 +195,7 @@ def test_files_of_one_folder_must_agree_on_their_ids(spark, tmp_path):
 PIECES = ["ok", " ", ",", ";", "\t", "|", '"', "\\", "\n", "\r\n", "\n8,c,2,x", "\n8\tc\t2\tx"]
 
 
+@pytest.mark.cluster
 @given(
     notes=st.lists(st.lists(st.sampled_from(PIECES), max_size=4).map("".join), min_size=4, max_size=4),
     order=st.permutations(["user_id", "item_id", "rating", "note"]),

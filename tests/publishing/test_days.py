@@ -131,6 +131,7 @@ def test_the_newest_rows_after_a_pause_are_the_newest():
         assert dataset.summary["untimed"] == 0 and dataset.clock.now > LOG["timestamp"].max() + 7 * DAY
 
 
+@pytest.mark.cluster
 def test_the_command_holds_a_stale_export_and_a_first_version_of_row_numbers(cli, tmp_path):
     def train(events, model):
         events.to_parquet(tmp_path / "log", index=False)

@@ -132,6 +132,12 @@ def test_the_commands_give_format_1s_recorded_scores(family, cli, tmp_path):
         assert sparkcf.load(model).manifest["format_version"] == 1
 
 
+def test_a_version_that_stored_no_days_has_those_of_its_users_rows(spark):
+    earlier, later = (sparkcf.load(each / "events-trending", spark=spark)._version.days() for each in FORMATS[1:3])
+    assert earlier.totals["events"] == later.totals["events"] > 0
+    assert np.array_equal(earlier.days, later.days) and np.array_equal(earlier.sketch, later.sketch)
+
+
 def test_a_stored_items_table_still_gives_caps(cli, tmp_path):
     place, _ = stored(FORMATS[1], "events-text")
     cli("recommend", "--model", place.parents[1], "--top-k", 3, "--cap", "genres=1", "--output", tmp_path / "out")
