@@ -14,12 +14,12 @@ import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.processes import newest_manifest
+from sparkcf.backends import session
 from sparkcf.cli import main as sparkcf
-from sparkcf.data.movielens import read_movielens
-from sparkcf.engine import session
-from sparkcf.workflows.in_process import Frames
-from sparkcf.workflows.papers.runs import Fold, movielens_folds, random_folds
-from sparkcf.workflows.papers.spectral_experiments import read_interactions
+from sparkcf.evaluation.in_process import Frames
+from sparkcf.evaluation.papers.runs import Fold, movielens_folds, random_folds
+from sparkcf.evaluation.papers.spectral_experiments import read_interactions
+from sparkcf.samples.movielens import read_movielens
 
 MAIN = ("spectral", "lcrbm --side user", "lcrbm --side item")
 ALL = (*MAIN, "blend", "sparse-lcrbm --side user", "sparse-lcrbm --side item", "bias")

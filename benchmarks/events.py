@@ -14,7 +14,7 @@ from benchmarks import protocol
 from benchmarks.als_job import fit
 from benchmarks.processes import submit
 from benchmarks.protocol import PAIR, to_find
-from sparkcf.engine import session
+from sparkcf.backends import session
 
 
 def table(data: Path, name: str) -> Path | None:

@@ -15,9 +15,9 @@ import pandas as pd
 import sparkcf
 from benchmarks.processes import newest_manifest
 from benchmarks.protocol import PAIR, figures, to_find
+from sparkcf.backends import session
 from sparkcf.cli import main
-from sparkcf.data.movielens import read_movielens
-from sparkcf.engine import session
+from sparkcf.samples.movielens import read_movielens
 
 
 class Checks:

@@ -12,10 +12,10 @@ import pandas as pd
 
 from benchmarks.processes import newest_manifest
 from benchmarks.protocol import PAIR, figures, to_find
+from sparkcf.backends import session
 from sparkcf.cli import main as sparkcf
-from sparkcf.data.generated_log import DAY, DAYS, START, Shop
-from sparkcf.data.movielens import read_movielens
-from sparkcf.engine import session
+from sparkcf.samples.movielens import read_movielens
+from sparkcf.samples.shop import DAY, DAYS, START, Shop
 
 Tables = dict[str, pd.DataFrame]
 # A name, the tables, and the model with its settings.

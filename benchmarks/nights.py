@@ -9,10 +9,10 @@ import pandas as pd
 
 from sparkcf.core.clock import DAY
 from sparkcf.core.setting_groups import DataSettings, GateSettings
-from sparkcf.data.days import DayProfile
-from sparkcf.publishing.day_checks import against_days
-from sparkcf.publishing.gate import against_counts
-from sparkcf.workflows.in_process import Frames
+from sparkcf.dataset.days import DayProfile
+from sparkcf.evaluation.in_process import Frames
+from sparkcf.store.gate.day_checks import against_days
+from sparkcf.store.gate.version_checks import against_counts
 
 Night = tuple[dict, DayProfile]  # as much of a manifest as the checks read, and the profile
 Change = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]

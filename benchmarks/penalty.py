@@ -11,9 +11,9 @@ import pandas as pd
 from benchmarks import als_job
 from benchmarks.accuracy import Commands, rmse
 from benchmarks.processes import newest_manifest
-from sparkcf.data.generated import World
-from sparkcf.engine import session
-from sparkcf.workflows.in_process import Frames
+from sparkcf.backends import session
+from sparkcf.evaluation.in_process import Frames
+from sparkcf.samples.ratings import World
 
 _BIAS_FACTORS = 2  # ALS has no biases, and spends these on them
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from pyspark.sql import functions as F
 
-from sparkcf.data.generated import World
-from sparkcf.data.generated_log import DAY, DAYS, SCHEMA, START, Shop
-from sparkcf.data.movielens import read_movielens
-from sparkcf.engine import session
+from sparkcf.backends import session
+from sparkcf.samples.movielens import read_movielens
+from sparkcf.samples.ratings import World
+from sparkcf.samples.shop import DAY, DAYS, SCHEMA, START, Shop
 
 
 def movielens(download: Path, folder: Path) -> None:

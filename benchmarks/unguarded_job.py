@@ -2,8 +2,8 @@
 
 import math
 
+from sparkcf.backends import heap
 from sparkcf.cli import main
-from sparkcf.engine import heap
 
 if __name__ == "__main__":
     heap._REFUSED_FROM = math.inf

@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING, Any
 from sparkcf.errors import InputError
 
 if TYPE_CHECKING:
-    from sparkcf.model import Model, load
+    from sparkcf.api.model import Model, load
+    from sparkcf.api.selection import compare, tune
+    from sparkcf.api.training import train
     from sparkcf.models.spectral.losses import Loss
     from sparkcf.models.spectral.penalties import Penalty
-    from sparkcf.training import train
-    from sparkcf.workflows.library import compare, tune
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "Loss", "Model", "Penalty", "compare", "load", "train", "tune"]
 
 _HOMES = {
     "Loss": "sparkcf.models.spectral.losses",
-    "Model": "sparkcf.model",
+    "Model": "sparkcf.api.model",
     "Penalty": "sparkcf.models.spectral.penalties",
-    "compare": "sparkcf.workflows.library",
-    "load": "sparkcf.model",
-    "train": "sparkcf.training",
-    "tune": "sparkcf.workflows.library",
+    "compare": "sparkcf.api.selection",
+    "load": "sparkcf.api.model",
+    "train": "sparkcf.api.training",
+    "tune": "sparkcf.api.selection",
 }
 
 

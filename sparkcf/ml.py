@@ -21,10 +21,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 import sparkcf
-from sparkcf.data.columns import ColumnNames, column
-from sparkcf.data.options import Table
-from sparkcf.engine.files import Location
+from sparkcf.backends.session import location
 from sparkcf.errors import InputError, unknown_name
+from sparkcf.io.column_names import ColumnNames
+from sparkcf.io.expressions import column
+from sparkcf.io.reader import TableReader
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.registry import entry
 from sparkcf.models.spectral.settings import USUAL_STRENGTH, SpectralSettings
@@ -119,7 +120,7 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
         job = self._named()._job()
         items = np.arange(len(job.scorer.catalogue))
         if dataset is not None:
-            items = wanted_items(job, Table.of(dataset, "for_items"), skip_unknown=True)
+            items = wanted_items(job, job.reader.read(dataset, "for_items"), skip_unknown=True)
         request = replace(job.request(numUsers, None, {}), include_seen=False)
         return self._nested(audience(job, items, request), "itemCol", "userCol")
 
@@ -139,7 +140,8 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
         return Vectors(job.recommender, job.request(1, None, {})).of_items(slice(0, 1)).shape[1]
 
     def _named(self) -> Any:
-        return sparkcf.Model(self.model._version, ColumnNames(*map(self.getOrDefault, ("userCol", "itemCol"))))
+        names = ColumnNames(*map(self.getOrDefault, ("userCol", "itemCol")))
+        return sparkcf.Model(self.model._version, TableReader(self.model._spark, names))
 
     def _nested(self, lists: DataFrame, owner: str, listed: str) -> DataFrame:
         rows = lists.toDF("owner", "listed", "rank", "score", "rating", "basis").groupBy("owner")
@@ -161,7 +163,7 @@ class _Writer(DefaultParamsWriter):
         """Nothing is deleted first: the model may be reading from there, and its folder takes a new version."""
         instance: Any = self.instance
         metadata, folder = (
-            Location(self.sparkSession, path) / "metadata",
+            location(self.sparkSession, path) / "metadata",
             ModelFolder(self.sparkSession, f"{path}/model"),
         )
         if not self.shouldOverwrite and (metadata.exists() or folder.served()):
@@ -179,7 +181,7 @@ class _Writer(DefaultParamsWriter):
 class _Reader(DefaultParamsReader):
     def load(self, path: str) -> Any:
         # Spark's own reader would import whatever class the metadata names, and take the path for a pattern.
-        parts = (Location(self.sparkSession, path) / "metadata").data_files()
+        parts = (location(self.sparkSession, path) / "metadata").data_files()
         if not (text := b"".join(part.read() for part in parts)):
             raise InputError(f"{path} holds no saved model. Give the path that save() was given.")
         metadata, loaded = json.loads(text), SparkCFModel()

@@ -34,7 +34,7 @@ def spark(tmp_path_factory):
         "spark.python.sql.dataFrameDebugging.enabled": "false",
         "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",
         "spark.executorEnv.PYTHONPATH": str(ROOT),
-        "spark.python.daemon.module": "sparkcf.engine.daemon",
+        "spark.python.daemon.module": "sparkcf.backends.classic.daemon",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
     }
     session = SparkSession.builder.master("local[2]").config(map=options).getOrCreate()

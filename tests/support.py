@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sparkcf.data.generated import World
-from sparkcf.data.generated_log import DAY, DAYS, START, Shop
+from sparkcf.evaluation.in_process import Frames
 from sparkcf.ranking.request import NO_RULES, Request
-from sparkcf.workflows.in_process import Frames
+from sparkcf.samples.ratings import World
+from sparkcf.samples.shop import DAY, DAYS, START, Shop
 
 ROOT = Path(__file__).resolve().parents[1]
 QUICK = ("--set", "epochs=1", "--set", "exposure_rounds=1", "--set", "ranker=exposure")

@@ -14,12 +14,12 @@ from pyspark.ml.evaluation import RegressionEvaluator
 from pyspark.ml.tuning import CrossValidator
 
 import sparkcf
-from sparkcf.engine import session
+from sparkcf.backends import session
+from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.ml import LCRBM, SparkCFModel, SpectralCF
 from sparkcf.ranking.request import Request
-from sparkcf.store import codec
-from sparkcf.store.user_rows import from_rows, to_rows
-from sparkcf.workflows.in_process import Frames, fit_locally
+from sparkcf.store.formats import codec
+from sparkcf.store.formats.user_rows import from_rows, to_rows
 from tests.support import read, snapshot
 
 QUICK = {"exposure_rounds": 1, "ranker": "exposure"}

@@ -1,27 +1,31 @@
 """One call of a command: its flags, settings and tables, and its Spark session."""
 
+import os
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from pyspark.sql import SparkSession
 
+from sparkcf.backends import session
+from sparkcf.backends.classic.jvm_loss import end_on_out_of_memory, is_alive
+from sparkcf.backends.session import location
 from sparkcf.cli.config import merged
 from sparkcf.cli.flags import FLAGS, spelt
-from sparkcf.core.task import EVENTS, RATINGS, Task
-from sparkcf.data.columns import USUAL_NAMES, ColumnNames
-from sparkcf.data.inputs import Inputs, beside
-from sparkcf.data.interaction_tables import as_events, as_ratings
-from sparkcf.data.options import ROLES, Table, TableOptions
-from sparkcf.data.sources import CATALOG_PREFIX, places_read, read_table
-from sparkcf.engine import session
-from sparkcf.engine.files import Location
-from sparkcf.engine.jvm_loss import end_on_out_of_memory, is_alive
+from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
 from sparkcf.errors import InputError
+from sparkcf.io.column_names import USUAL_NAMES, ColumnNames
+from sparkcf.io.output import Output
+from sparkcf.io.overlap import Source, require_not_inside, require_not_replaced
+from sparkcf.io.reader import TableReader
+from sparkcf.io.roles import ROLES
+from sparkcf.io.sources import CATALOG_PREFIX, places_read
+from sparkcf.io.table import TableOptions
+from sparkcf.io.table_output import TableOutput
+from sparkcf.io.typed_files import restoring_settings
+from sparkcf.scoring.rules import RULES
 from sparkcf.store.folder import ModelFolder, require_outside_versions
-from sparkcf.store.output import Output
-from sparkcf.store.overlap import Source, require_not_inside, require_not_replaced
-from sparkcf.store.table_output import TableOutput
 
 _SETTING_FLAGS = ("side", "shards", "seed")
 _WITHOUT_WORKERS = ("inspect", "rollback")
@@ -36,12 +40,13 @@ class Call:
     file_settings: dict[str, Any]
     tables: dict[str, TableOptions]
     version: str | None = None  # of the model that was trained or used, for --status-file
-    _started: list[SparkSession] = field(default_factory=list)
+    _on_close: ExitStack = field(default_factory=ExitStack)
 
     def get(self, name: str) -> Any:
         """A flag beats the config file, which beats the default. But a rule is never dropped: the two add up."""
-        if name in ("allow", "deny"):
-            return list(dict.fromkeys([*self.configured.get(name, ()), *self.given.get(name, ())]))
+        if name in RULES:
+            texts = [flags[name] for flags in (self.configured, self.given) if flags.get(name)]
+            return RULES[name].parse(texts) if texts else None
         return self.given.get(name, self.configured.get(name, FLAGS[name].default if name in FLAGS else None))
 
     def require(self, *names: str) -> None:
@@ -59,45 +64,37 @@ class Call:
     def names(self) -> ColumnNames:
         return ColumnNames(*(self.get(f"{meaning}_col") for meaning in USUAL_NAMES))
 
-    @property
-    def task(self) -> Task:
-        if not (self.get("ratings") or self.get("events")):
-            raise InputError(f"{self.command} needs --ratings or --events. See `sparkcf {self.command} --help`.")
-        return RATINGS if self.get("ratings") else EVENTS
-
     @cached_property
     def spark(self) -> SparkSession:
         was_running = session.running() is not None
         catalog = any(path.startswith(CATALOG_PREFIX) for role in (*ROLES, "output") for path in self._paths(role))
         spark = session.start(f"sparkcf {self.command}", "WARN" if self.get("verbose") else "OFF", catalog)
-        if not was_running:
-            self._started.append(spark)
+        if was_running:
+            self._on_close.enter_context(restoring_settings(spark))
+        else:
+            self._on_close.callback(lambda: spark.stop() if is_alive() else None)
             end_on_out_of_memory()
             if self.command not in _WITHOUT_WORKERS:
                 session.start_workers(spark)
         return spark
 
-    def table(self, role: str, names: ColumnNames | None = None) -> Any:
-        """A Table, or None if the flag is absent."""
-        return next(iter(self.all_tables(role, names)), None)
-
-    def all_tables(self, role: str, names: ColumnNames | None = None) -> list[Table]:
-        options = self.tables.get(role, TableOptions())
-        return [read_table(self.spark, path, role, options, names or self.names) for path in self._paths(role)]
-
     def _paths(self, name: str) -> list[str]:
-        return paths if isinstance(paths := self.get(name), list) else [] if paths is None else [paths]
+        given = self.get(name) or []
+        return list(map(os.fspath, given if isinstance(given, list) else [given]))
+
+    def flags(self, *names: str) -> dict[str, Any]:
+        return {name: self.get(name) for name in names}
+
+    @property
+    def reader(self) -> TableReader:
+        return TableReader(self.spark, self.names, self.tables)
 
     def inputs(self) -> Inputs:
-        main = (as_ratings if self.task is RATINGS else as_events)(self.table(self.task.name), self.names)
-        tables = {role: self.table(role, main.names) for role in ("users", "items", "user_kernel", "item_kernel")}
-        if self.task is RATINGS:
-            tables["events"] = self.table("events", beside(main, self.names))
-        return Inputs.of({**tables, self.task.name: main}, self.names)
+        return Inputs.read(self.reader, self.flags(*TRAINING_ROLES))
 
     def output(self, default: str = "") -> Output:
         """A folder that is replaced as a whole."""
-        target = Location(self.spark, self._folder_path() or default)
+        target = location(self.spark, self._folder_path() or default)
         for source in self.sources:
             require_not_replaced("--output", target, source)
             require_not_inside("--output", target, source)
@@ -108,7 +105,7 @@ class Call:
         if not (target := self.get("output")).startswith(CATALOG_PREFIX):
             return self.output()
         output = TableOutput(self.spark, target, self.get("overwrite"))
-        for place in places_read(self.spark, target, "output", TableOptions()) if output.exists() else []:
+        for place in places_read(self.spark, target, TableOptions()) if output.exists() else []:
             for source in self.sources:
                 require_not_replaced("--output", place, source)
         return output
@@ -126,7 +123,7 @@ class Call:
             for pruned in (folder.versions, folder.serving):
                 require_not_replaced("--output", pruned, source)
         status_file = self.get("status_file")
-        folder.require_trainable([Location(self.spark, status_file).name] if status_file else [])
+        folder.require_trainable([location(self.spark, status_file).name] if status_file else [])
         return folder
 
     @cached_property
@@ -136,10 +133,8 @@ class Call:
             Source(path, place, is_table=name in ROLES)
             for name in (*ROLES, "model", "folder", "data")
             for path in filter(None, self._paths(name))
-            for place in places_read(self.spark, path, name, self.tables.get(name, TableOptions()))
+            for place in places_read(self.spark, path, self.tables.get(name, TableOptions()))
         ]
 
     def close(self) -> None:
-        for spark in self._started:
-            if is_alive():
-                spark.stop()
+        self._on_close.close()

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sparkcf.cli.flags import FLAGS
-from sparkcf.data.options import ROLES
 from sparkcf.errors import InputError, unknown_name
+from sparkcf.io.roles import ROLES
 
 log = logging.getLogger(__name__)
 

@@ -12,12 +12,12 @@ import pandas as pd
 from pyspark.find_spark_home import _find_spark_home
 
 import sparkcf
+from sparkcf.backends.session import require_java
 from sparkcf.cli.call import Call
 from sparkcf.core.metrics import ndcg_of_hits
-from sparkcf.data.generated_log import DAY, DAYS, START, Shop
-from sparkcf.engine.session import require_java
 from sparkcf.errors import InputError
 from sparkcf.models.registry import MAIN_MODELS
+from sparkcf.samples.shop import DAY, DAYS, START, Shop
 
 _MARK = ".sparkcf-demo"
 _TEST_DAYS = 14

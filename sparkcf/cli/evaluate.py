@@ -1,10 +1,10 @@
 """`sparkcf evaluate`."""
 
+from sparkcf.api.model import Model
 from sparkcf.cli.call import Call
 from sparkcf.cli.results import as_json, write_files
-from sparkcf.cli.score import open_model, ranking_settings
-from sparkcf.model import Model
-from sparkcf.workflows.sections import evaluation_sections
+from sparkcf.cli.score import LATE_ROWS, open_model, ranking_settings
+from sparkcf.evaluation.reports.sections import evaluation_sections
 
 
 def evaluate(call: Call) -> None:
@@ -12,9 +12,8 @@ def evaluate(call: Call) -> None:
     call.require("model", "test")
     settings = ranking_settings(call)
     output = call.output() if call.get("output") else None
-    version, tables = open_model(call, "test", "ratings", "events", "users", "items")
-    model = Model(version, call.names)
-    metrics = model.evaluate(top_k=call.get("top_k"), rank_by=call.get("rank_by"), **tables, **settings)
+    model = Model(open_model(call), call.reader)
+    metrics = model.evaluate(**call.flags("test", "top_k", "rank_by", *LATE_ROWS), **settings)
     print(*(section.as_text() for section in evaluation_sections(metrics)), sep="\n\n")
     if output:
         write_files(output, {"metrics.json": as_json({**metrics, "version": model.manifest["version"]})})

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sparkcf.api.model import RANK_BY
+from sparkcf.dataset.inputs import TRAINING_ROLES
 from sparkcf.evaluation.splits import SPLITS
-from sparkcf.model import RANK_BY
+from sparkcf.io.column_names import USUAL_NAMES
 from sparkcf.models.registry import MAIN_MODELS, names_of
+from sparkcf.scoring.rules import RULES
 
 _MAIN, _WITH_KERNELS = ",".join(MAIN_MODELS), " or ".join(names_of(lambda model: model.takes_kernels))
 
@@ -46,10 +49,8 @@ FLAGS = {
     "top_k": Flag("N", "the length of each list (default: 10)", int, 10),
     "rank_by": Flag("WHAT", "relevance (the default) or rating", choices=RANK_BY),
     "for_users": Flag("TABLE", "only these users"),
-    "allow": Flag("TABLE", "only these items: for everyone, or per user; if repeated, those in every table", list),
-    "deny": Flag("TABLE", "never these items: for everyone, or per user; it can be repeated", list),
-    "include_seen": _switch("let a list hold items that the user has rated or met"),
-    "cap": Flag("COLUMN=N", "at most N items of a list share a value of this attribute; it can be repeated", list),
+    **{name: Flag(rule.shape, rule.meaning, list) for name, rule in RULES.items()},
+    "include_seen": _switch("let a list hold items that the user has rated or seen"),
     "explain": _switch("add `because`: the item of the user's history that did most for the row"),
     "for_items": Flag("TABLE", "the items to find users for"),
     "models": Flag("A,B,C", f"models, each NAME or NAME:SIDE (default: {_MAIN})", default=_MAIN),
@@ -71,32 +72,10 @@ FLAGS = {
     "verbose": _switch("show every epoch, Spark's warnings, and the trace of an unexpected error"),
 }
 
-COMMON = (
-    "user_col",
-    "item_col",
-    "rating_col",
-    "time_col",
-    "event_col",
-    "amount_col",
-    "label_col",
-    "status_file",
-    "verbose",
-)
-TRAINING = (
-    "ratings",
-    "events",
-    "users",
-    "items",
-    "user_kernel",
-    "item_kernel",
-    "output",
-    "side",
-    "shards",
-    "seed",
-    "dry_run",
-)
+COMMON = (*(f"{role}_col" for role in USUAL_NAMES), "status_file", "verbose")
+TRAINING = (*TRAINING_ROLES, "output", "side", "shards", "seed", "dry_run")
 SCORING = ("model", "version", "output", "overwrite", "ratings", "events", "users", "items")
-LISTS = ("top_k", "rank_by", "for_users", "allow", "deny", "include_seen", "cap", "explain")
+LISTS = ("top_k", "rank_by", "for_users", *RULES, "include_seen", "explain")
 
 
 def spelt(name: str) -> str:

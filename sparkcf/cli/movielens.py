@@ -4,8 +4,8 @@ import shlex
 from pathlib import Path
 
 from sparkcf.cli.call import Call
-from sparkcf.data.movielens import read_movielens
 from sparkcf.models.registry import MAIN_MODELS
+from sparkcf.samples.movielens import read_movielens
 
 
 def movielens(call: Call) -> None:

@@ -11,8 +11,8 @@ from sparkcf.cli import compare, demo, evaluate, movielens, reference, reproduce
 from sparkcf.cli.call import Call
 from sparkcf.cli.config import apply_assignments, read_config
 from sparkcf.cli.flags import COMMON, FLAGS, LISTS, SCORING, TRAINING, spelt
-from sparkcf.data.options import TableOptions
 from sparkcf.errors import InputError, unknown_name
+from sparkcf.io.table import table_options
 from sparkcf.models.registry import MODELS
 
 log = logging.getLogger(__name__)
@@ -78,8 +78,7 @@ def parse(argv: list[str]) -> tuple[Run, Call]:
     assigned = apply_assignments(given.pop("set", []), tables)
     # One file may serve several commands, each of which reads its own flags.
     configured = {flag: value for flag, value in configured.items() if flag in (*command.flags, *COMMON)}
-    options = {role: TableOptions.build(role, values) for role, values in tables.items()}
-    return command.run, Call(name, given, configured, assigned, file_settings, options)
+    return command.run, Call(name, given, configured, assigned, file_settings, table_options(tables))
 
 
 def _parser(argv: list[str]) -> argparse.ArgumentParser:

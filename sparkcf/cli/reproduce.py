@@ -6,14 +6,14 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
+from sparkcf.backends.failures import step
 from sparkcf.cli.call import Call
 from sparkcf.cli.results import report
-from sparkcf.data.movielens import read_movielens
-from sparkcf.engine.failures import step
 from sparkcf.errors import InputError, unknown_name
-from sparkcf.workflows.papers.rbm_table import table_one
-from sparkcf.workflows.papers.runs import Outcome, movielens_folds
-from sparkcf.workflows.papers.spectral_experiments import drug_targets, simulation, weight_grid
+from sparkcf.evaluation.papers.rbm_table import table_one
+from sparkcf.evaluation.papers.runs import Outcome, movielens_folds
+from sparkcf.evaluation.papers.spectral_experiments import drug_targets, simulation, weight_grid
+from sparkcf.samples.movielens import read_movielens
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from sparkcf.store.output import Output
-from sparkcf.workflows.report import Section, page
+from sparkcf.evaluation.reports.page import Section, page
+from sparkcf.io.output import Output
 
 
 def as_json(value: Any) -> bytes:

@@ -7,11 +7,11 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sparkcf.backends.classic.jvm_loss import watching_the_jvm
+from sparkcf.backends.failures import root_cause
 from sparkcf.cli.call import Call
 from sparkcf.cli.parser import parse
 from sparkcf.cli.status import Failure, StatusFile, unparsed_call
-from sparkcf.engine.failures import root_cause
-from sparkcf.engine.jvm_loss import watching_the_jvm
 from sparkcf.errors import InputError
 
 

@@ -2,56 +2,62 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from pyspark.sql import DataFrame
 
+from sparkcf.api.model import Model
+from sparkcf.backends.classic.job_progress import showing_tasks
+from sparkcf.backends.failures import step
+from sparkcf.backends.session import backend_of
 from sparkcf.cli.status import GATE_STATUS, Failure
-from sparkcf.engine.failures import step
-from sparkcf.engine.job_progress import showing_tasks
-from sparkcf.scoring.job import Job
-from sparkcf.store.output import Output
-from sparkcf.store.ownership import SUMMARY
-from sparkcf.store.table_output import TableOutput
-from sparkcf.store.version import require_arrived
+from sparkcf.io.output import Output
+from sparkcf.io.ownership import SUMMARY
+from sparkcf.io.reader import TableReader
+from sparkcf.io.table_output import TableOutput
+from sparkcf.scoring.summary import ScoreCounter, describe
+from sparkcf.store.version import ModelVersion, require_arrived
 
 
-class Counted(NamedTuple):
-    rows: DataFrame
-    count_rows: Callable[[], int]  # once they have been computed
+class ScoresWriter:
+    """For the rows of one call of its `model`, which counts them as they are written."""
 
+    def __init__(self, output: Output | TableOutput, version: ModelVersion, reader: TableReader, force: bool) -> None:
+        self.output, self.counter = output, ScoreCounter(backend_of(reader.spark))
+        self.model = Model(version, reader, self.counter)
+        self._version, self._spark, self._force = version, reader.spark, force
 
-def write_scores(
-    output: Output | TableOutput,
-    job: Job,
-    tables: Mapping[str, Counted],
-    command: str,
-    force: bool,
-    summarise: Callable[[], Any] = dict,
-) -> None:
-    """`tables` are by subfolder, or under "" for the output itself."""
-    spark, name, version = job.stored.sparkSession, job.manifest["model"], job.manifest["version"]
+    def write_summarised(self, rows: DataFrame, command: str) -> None:
+        manifest = self._version.manifest
+        summarise = partial(self.counter.summary, manifest["data"]["example_user"], self._version.scorer.item_ids[0])
+        self.write({"": rows}, command, summarise)
+        print(describe(summarise(), manifest["model"], manifest["version"]), f"Wrote {self.output.target}", sep="\n")
 
-    def checked_summary() -> dict[str, Any]:
-        rows = sum(table.count_rows() for table in tables.values())
-        summary = {"model": name, "version": version, "command": command, "rows": rows} | summarise()
-        if not force and (loss := _loss(output.summary(), summary)):
-            raise Failure(
-                GATE_STATUS,
-                f"the new scores were held back, and {output.target} is as it was: {loss}. Check the rules and "
-                "--for-users. To replace it anyway, add --force.",
-            )
-        return summary
+    def write(self, tables: Mapping[str, DataFrame], command: str, summarise: Callable[[], Any] = dict) -> None:
+        """`tables` are by subfolder, or under "" for the output itself."""
+        output, name, version = self.output, self._version.manifest["model"], self._version.manifest["version"]
 
-    with step(spark, "score and write"), showing_tasks(spark, f"Scoring with {name} version {version}"):
-        if isinstance(output, TableOutput):
-            output.replace(tables[""].rows, checked_summary)
-            return
-        with output.staged() as place:
-            for folder, (rows, count_rows) in tables.items():
-                rows.write.parquet((place / folder).uri)
-                require_arrived(place / folder, count_rows(), output.target)
-            (place / SUMMARY).write(json.dumps(checked_summary(), indent=1).encode())
+        def checked_summary() -> dict[str, Any]:
+            rows = sum(map(self.counter.rows, tables))
+            summary = {"model": name, "version": version, "command": command, "rows": rows} | summarise()
+            if not self._force and (loss := _loss(output.summary(), summary)):
+                raise Failure(
+                    GATE_STATUS,
+                    f"the new scores were held back, and {output.target} is as it was: {loss}. Check the rules and "
+                    "--for-users. To replace it anyway, add --force.",
+                )
+            return summary
+
+        with step(self._spark, "score and write"), showing_tasks(self._spark, f"Scoring with {name} version {version}"):
+            if isinstance(output, TableOutput):
+                output.replace(tables[""], checked_summary)
+                return
+            with output.staged() as place:
+                for folder, rows in tables.items():
+                    rows.write.parquet((place / folder).uri)
+                    require_arrived(place / folder, self.counter.rows(folder), output.target)
+                (place / SUMMARY).write(json.dumps(checked_summary(), indent=1).encode())
 
 
 def _loss(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:

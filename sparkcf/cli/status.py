@@ -4,12 +4,13 @@ import argparse
 import json
 from pathlib import Path
 
+from sparkcf.backends.files import Location
+from sparkcf.backends.session import location
 from sparkcf.cli.call import Call
-from sparkcf.data.sources import CATALOG_PREFIX
-from sparkcf.engine.files import Location
 from sparkcf.errors import InputError
+from sparkcf.io.overlap import Source, is_within, require_not_inside
+from sparkcf.io.sources import CATALOG_PREFIX
 from sparkcf.store.folder import require_outside_versions
-from sparkcf.store.overlap import Source, is_within, require_not_inside
 
 GATE_STATUS = 3
 _FLAG = "--status-file"
@@ -32,7 +33,7 @@ class StatusFile:
         """A run that is killed must not leave an earlier run's success standing."""
         if not self._path:
             return
-        file, sources = Location(self._call.spark, self._path), self._call.sources
+        file, sources = location(self._call.spark, self._path), self._call.sources
         try:
             self._require_free(file, sources)
         except InputError:
@@ -49,7 +50,7 @@ class StatusFile:
         if (
             output
             and not output.startswith(CATALOG_PREFIX)
-            and is_within(file.resolved(), Location(file.spark, output).resolved())
+            and is_within(file.resolved(), location(file.spark, output).resolved())
         ):
             raise InputError(f"{_FLAG} {file} lies inside --output, which is replaced. Choose another {_FLAG}.")
         file.parent.require_writable(_FLAG)
@@ -59,7 +60,7 @@ class StatusFile:
             return
         content = self._content(status, message)
         try:
-            file = Location(self._call.spark, self._path)
+            file = location(self._call.spark, self._path)
         except Exception:
             # The failure to report may be that Spark would not start, or has died.
             local = Path(self._path.removeprefix("file:"))

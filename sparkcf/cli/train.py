@@ -1,33 +1,24 @@
 """`sparkcf train`."""
 
-import logging
 import shlex
 from typing import Any
 
+from sparkcf.api.training import checked_settings, trained
 from sparkcf.cli.call import Call
 from sparkcf.cli.status import GATE_STATUS, Failure
 from sparkcf.core.setting_groups import Settings
-from sparkcf.data.inputs import Inputs
-from sparkcf.engine.failures import JAVA_ERRORS, root_cause
-from sparkcf.errors import InputError
+from sparkcf.dataset.description import opened
+from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
 from sparkcf.models.memory import jvm_heaps, memory_needed, require_memory
-from sparkcf.models.registry import entry, fit_function, names_of
-from sparkcf.publishing.publish import publish
 from sparkcf.store.manifest import baseline_of, metric_of, validation_figures
-from sparkcf.training import opened, trained
-
-log = logging.getLogger(__name__)
+from sparkcf.store.publish import publish
 
 
 def train(call: Call) -> int:
     """Train a model, and add it to a model folder."""
     name, path = call.get("name"), call.get("output")
-    settings = Settings.of(entry(name).settings, call.settings)
-    fit_function(name, call.task)
+    settings = checked_settings(name, call.flags(*TRAINING_ROLES), call.settings)
     call.require(*([] if call.get("dry_run") else ["output"]))
-    if not entry(name).takes_kernels and (call.get("user_kernel") or call.get("item_kernel")):
-        others = " or ".join(names_of(lambda model: model.takes_kernels))
-        raise InputError(f"{name} takes no kernel. Train {others}, or leave out --user-kernel and --item-kernel.")
     if path:
         folder = call.model_folder()
     if call.get("dry_run"):
@@ -39,10 +30,6 @@ def train(call: Call) -> int:
             print(f"Validation {label} {figure:.4f}; the {simple} baseline's is {baseline:.4f}.")
         published = publish(folder, version, settings.gate)
     call.version = published.version
-    try:
-        folder.prune(settings.store.keep_versions)
-    except (OSError, *JAVA_ERRORS) as failure:  # the new version stands, and the next run prunes again
-        log.warning(f"old versions were not pruned: {root_cause(failure)}.")
     if published.objection:
         raise Failure(GATE_STATUS, published.objection)
     print(f"{path} now serves {name} version {published.version}.")

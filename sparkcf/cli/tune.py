@@ -5,22 +5,21 @@ import shlex
 from dataclasses import asdict
 from typing import Any
 
+from sparkcf.api.training import checked_settings
 from sparkcf.cli.call import Call
 from sparkcf.cli.results import report
 from sparkcf.cli.train import dry_run
-from sparkcf.core.setting_groups import Settings
-from sparkcf.data.options import TableOptions
-from sparkcf.models.registry import entry, fit_function
-from sparkcf.training import opened
-from sparkcf.workflows import tune as tuning
-from sparkcf.workflows.sections import tuning_sections
+from sparkcf.dataset.description import opened
+from sparkcf.dataset.inputs import TRAINING_ROLES
+from sparkcf.evaluation import tune as tuning
+from sparkcf.evaluation.reports.sections import tuning_sections
+from sparkcf.io.table import TableOptions
 
 
 def tune(call: Call) -> int:
     """Search a model's settings on held-out rows, and write best.toml."""
     name, fixed = call.get("name"), {**tuning.VALIDATION, **call.settings}
-    settings = Settings.of(entry(name).settings, fixed)
-    fit_function(name, call.task)
+    settings = checked_settings(name, call.flags(*TRAINING_ROLES), fixed)
     tuning.require_trials(call.get("trials"))
     if call.get("dry_run"):
         return dry_run(call.inputs(), {name: settings}, settings)

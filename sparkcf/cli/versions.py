@@ -4,11 +4,11 @@ from typing import Any
 
 from sparkcf.cli.call import Call
 from sparkcf.errors import InputError
-from sparkcf.publishing.readback import require_scores
+from sparkcf.evaluation.reports.page import Section
 from sparkcf.store.folder import ModelFolder
 from sparkcf.store.manifest import metric_of, validation_figures
+from sparkcf.store.readback import require_scores
 from sparkcf.store.version import read_version, verified_manifest
-from sparkcf.workflows.report import Section
 
 
 def inspect(call: Call) -> None:

@@ -43,3 +43,19 @@ class Vocabulary:
 
 def hash_ids(ids: Strings) -> Ints:
     return pd.util.hash_array(np.asarray(ids, object), categorize=False)
+
+
+def narrowest_type(ids: Strings) -> str:
+    """The narrowest Spark type that gives every one of these ids back unchanged."""
+    try:
+        numbers = ids.astype(np.int64)
+    except (ValueError, OverflowError):
+        return "string"
+    if any(str(number) != text for number, text in zip(numbers.tolist(), ids)):
+        return "string"
+    fits = {"tinyint": 2**7, "smallint": 2**15, "int": 2**31}
+    return next((name for name, size in fits.items() if ((numbers >= -size) & (numbers < size)).all()), "bigint")
+
+
+def widest_type(*kinds: str) -> str:
+    return max(kinds, key=["tinyint", "smallint", "int", "bigint", "string"].index)

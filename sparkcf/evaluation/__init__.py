@@ -1,1 +1,1 @@
-"""Judging a model on a test table, and splitting a table to get one."""
+"""Judging models: metrics on a test table, comparing, tuning and the papers' experiments."""

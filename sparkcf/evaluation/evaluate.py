@@ -10,22 +10,22 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.metrics import NDCG
 from sparkcf.core.scale import Scale
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users
-from sparkcf.data.events import clean_events
-from sparkcf.data.inputs import event_rows, rating_rows
-from sparkcf.data.interaction_tables import InteractionTable, as_events, as_ratings
-from sparkcf.data.options import Table
-from sparkcf.data.ratings import clean_ratings
-from sparkcf.data.rows import CleanRows
-from sparkcf.data.unrated import rated_only
-from sparkcf.engine.shard_tables import ShardTables
+from sparkcf.dataset.cleaning.events import clean_events
+from sparkcf.dataset.cleaning.ratings import clean_ratings
+from sparkcf.dataset.cleaning.rows import CleanRows
+from sparkcf.dataset.columns.interactions import InteractionTable, as_events, as_ratings
+from sparkcf.dataset.columns.unrated import rated_only
+from sparkcf.dataset.inputs import event_rows, rating_rows
 from sparkcf.errors import InputError
 from sparkcf.evaluation.event_metrics import event_figures, event_outcomes
 from sparkcf.evaluation.metrics import figures, outcomes
+from sparkcf.io.table import Table
 from sparkcf.ranking.recommender import Recommender
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.job import ExecutorJob, Job

@@ -10,7 +10,7 @@ from sparkcf.core.goal import Goal
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.metrics import NDCG
 from sparkcf.core.users import Users
-from sparkcf.data.rows import CleanRows
+from sparkcf.dataset.cleaning.rows import CleanRows
 from sparkcf.evaluation.metrics import (
     HISTORY_EDGES,
     HISTORY_LABELS,

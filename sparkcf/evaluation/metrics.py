@@ -10,7 +10,7 @@ from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.metrics import NDCG, RMSE, curve_areas, list_metrics
 from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import Vocabulary, hash_ids
-from sparkcf.data.rows import CleanRows
+from sparkcf.dataset.cleaning.rows import CleanRows
 from sparkcf.models.scorer import BASES, Scorer
 from sparkcf.ranking.recommender import Recommender
 from sparkcf.ranking.request import Request

@@ -9,12 +9,12 @@ import pyarrow as pa
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from sparkcf.data.cells import TableSchema, parse_times
-from sparkcf.data.inputs import Inputs
-from sparkcf.data.interaction_tables import InteractionTable
-from sparkcf.data.summary import date_in_words
-from sparkcf.engine.shard_tables import joined
+from sparkcf.backends.shard_tables import joined
+from sparkcf.dataset.columns.interactions import InteractionTable
+from sparkcf.dataset.inputs import Inputs
 from sparkcf.errors import InputError, unknown_name
+from sparkcf.io.cells import TableSchema, parse_times
+from sparkcf.io.times import date_in_words
 
 SPLITS = ("random", "kfold", "time", "new-users", "new-items")
 

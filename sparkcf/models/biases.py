@@ -11,7 +11,7 @@ from sparkcf.core.holdout import RatedPairs
 from sparkcf.core.metrics import RMSE, squared_error
 from sparkcf.core.scale import Scale
 from sparkcf.core.users import Users
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 
 BIAS_RIDGE = 5.0
 

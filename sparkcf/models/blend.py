@@ -10,7 +10,7 @@ from sparkcf.core.metrics import RMSE
 from sparkcf.core.settings import setting
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users, UserShard
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit, Predictor
 from sparkcf.models.rbm import sides

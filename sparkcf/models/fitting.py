@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from sparkcf.core.setting_groups import ModelSettings
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.lineage import Lineage, WarmStart
 from sparkcf.models.long_tail import LongTail
 from sparkcf.models.predictor import Fit, Predictor

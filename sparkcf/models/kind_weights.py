@@ -12,7 +12,7 @@ from sparkcf.core.holdout import Holdout, to_find
 from sparkcf.core.interactions import NO_KIND
 from sparkcf.core.users import UserShard
 from sparkcf.core.vocabulary import hash_ids
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.spectrum import Spectrum
 
 log = logging.getLogger(__name__)

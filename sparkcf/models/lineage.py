@@ -12,9 +12,9 @@ from sparkcf.core.setting_groups import ModelSettings, all_declared
 from sparkcf.core.settings import as_plain, declaration, declared
 from sparkcf.core.stored import stored
 from sparkcf.core.task import EVENTS
-from sparkcf.data.attributes import PROSE_NOTE
-from sparkcf.data.dataset import Dataset
-from sparkcf.data.summary import DataSummary
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.dataset.summary import DataSummary
+from sparkcf.features.attributes import PROSE_NOTE
 
 # The share of the ratings that may come or go between cold starts. It is summed over the nights, as the lag is.
 _MOST_DRIFT = 0.12

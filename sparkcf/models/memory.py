@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from sparkcf.backends.heap import Heaps, Load, heaps_needed, require_room
 from sparkcf.core.setting_groups import Settings
-from sparkcf.data.dataset import Dataset
-from sparkcf.engine.heap import Heaps, Load, heaps_needed, require_room
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.registry import entry
 
@@ -37,7 +37,7 @@ def memory_needed(name: str, dataset: Dataset, settings: Settings[Any]) -> Memor
         links = (1 + dataset.clock.ordered) * table + _TAIL_LINK_BYTES * (items - dataset.head)
         stored, task_result = stored + links + table + niche / 2, max(task_result, niche, table)
         fit = max(fit, _MIX_BYTES + 3 * stored)
-    tasks = dataset.shards.runner.task_count(shards)
+    tasks = dataset.shards.backend.task_count(shards)
     load = Load(
         max(stored, tables.sent),
         max(task_result, links / tasks),
@@ -53,7 +53,7 @@ def memory_needed(name: str, dataset: Dataset, settings: Settings[Any]) -> Memor
 
 
 def jvm_heaps(needed: Memory, dataset: Dataset) -> Heaps | None:
-    capacity = dataset.shards.runner.capacity()
+    capacity = dataset.shards.backend.capacity()
     return heaps_needed(needed.load, capacity) if capacity else None
 
 
@@ -66,4 +66,4 @@ def require_memory(name: str, dataset: Dataset, settings: Settings[Any]) -> None
             f"{entry(name).memory_remedy(settings.model)}, raise min_evidence or set ranker=exposure; "
             "or raise that setting, if the driver has the memory."
         )
-    require_room(f"training {name} on {size}", needed.load, dataset.shards.runner.capacity())
+    require_room(f"training {name} on {size}", needed.load, dataset.shards.backend.capacity())

@@ -7,12 +7,12 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.batches import chunks
+from sparkcf.core.progress import History
 from sparkcf.core.users import Items, Users
 from sparkcf.core.vocabulary import UNKNOWN
-from sparkcf.engine.progress import History
-from sparkcf.engine.runner import Shards
 
 W = TypeVar("W")
 

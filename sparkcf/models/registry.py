@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 from sparkcf.core.setting_groups import M, ModelSettings
 from sparkcf.core.task import EVENTS, Task
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.models import blend
 from sparkcf.models.baselines import als, alternating, dirac, implicit_als, neighbours, plain, shares

@@ -17,7 +17,7 @@ from sparkcf.core.stored import stored
 from sparkcf.core.task import TASKS, Task
 from sparkcf.core.users import Items, Users, stacked
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
-from sparkcf.data.encoding import Encoding, has_labels
+from sparkcf.features.encoding import Encoding, has_labels
 from sparkcf.models.predictor import Predictor, extended, tilted
 
 BASES = ("fallback", "attributes", "ratings")  # weakest first

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparkcf.backends.backend import S, Shards
 from sparkcf.core.arrays import Floats
 from sparkcf.core.interactions import Interactions
-from sparkcf.engine.runner import S, Shards
 
 
 class SpectrumSums(NamedTuple):

@@ -11,7 +11,7 @@ from sparkcf.core.scale import Scale
 from sparkcf.core.setting_groups import RankerSettings
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import UserShard
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.biases import Biases, BiasSums, bias_sums
 from sparkcf.models.spectrum import Spectrum, SpectrumSums, spectrum_sums
 from sparkcf.models.trends import Trends, fit_trends

@@ -13,7 +13,7 @@ from sparkcf.core.interactions import Interactions
 from sparkcf.core.stored import stored
 from sparkcf.core.users import UserShard
 from sparkcf.core.vocabulary import hash_ids
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.predictor import extended
 
 # Half-lives in the log's span; 0 counts every row alike.

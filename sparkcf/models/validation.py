@@ -10,7 +10,7 @@ from sparkcf.core.holdout import RatedPairs, judged_pairs
 from sparkcf.core.metrics import NDCG, RMSE, ndcg_of_hits, squared_error
 from sparkcf.core.scale import Scale
 from sparkcf.core.users import Users, UserShard
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.predictor import Predictor
 
 _CELLS_PER_BLOCK = 4_000_000

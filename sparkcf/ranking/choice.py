@@ -9,7 +9,7 @@ import numpy as np
 
 from sparkcf.core.arrays import Floats
 from sparkcf.core.metrics import ndcg_of_hits
-from sparkcf.data.timeline import FEWEST_USERS
+from sparkcf.dataset.timeline import FEWEST_USERS
 from sparkcf.ranking.judging import Judged
 from sparkcf.ranking.learnt import BUY_AGAIN, FIXED_WEIGHTS, MIX, TRENDING
 from sparkcf.ranking.mix import Mix

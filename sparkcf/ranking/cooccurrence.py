@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.sparse import row_pointers
-from sparkcf.engine.runner import Shards
 from sparkcf.ranking.histories import Sequences
 from sparkcf.ranking.signals import NEIGHBOURS, TAIL, TAIL_NEIGHBOURS, Links
 
@@ -36,7 +36,7 @@ class _Piece(NamedTuple):
 def fit_links(shards: Shards[SequenceShard], counts: Floats, head: int, with_sequels: bool) -> dict[str, Links]:
     """Item i belongs to block i % count. An item of the tail has a few neighbours, and no sequels."""
     # A user is sent to every block that has an item of theirs, so blocks are few. Their number changes no link.
-    count = shards.runner.task_count(shards.count) if counts.sum() <= _MOST_PAIRS_IN_A_BLOCK else shards.count
+    count = shards.backend.task_count(shards.count) if counts.sum() <= _MOST_PAIRS_IN_A_BLOCK else shards.count
     pieces = shards.map(_pieces, counts, count)
     blocks, links = pieces.shuffle(_joined, count).aggregate(_links_of_block, counts, head, count, with_sequels), {}
     for name in list(blocks):

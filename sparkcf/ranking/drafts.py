@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.holdout import Holdout
+from sparkcf.core.progress import quietly
 from sparkcf.core.setting_groups import Settings
 from sparkcf.core.task import RATINGS
 from sparkcf.core.users import UserShard
 from sparkcf.core.vocabulary import hash_ids
-from sparkcf.data.dataset import Dataset
-from sparkcf.data.indexing import shard_totals
-from sparkcf.engine.progress import quietly
-from sparkcf.engine.runner import Shards
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.dataset.indexing import shard_totals
 from sparkcf.models.fitting import Fitted, fit_model
 from sparkcf.models.scorer import Scorer
 from sparkcf.models.spectrum import Spectrum

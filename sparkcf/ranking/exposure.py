@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Users
-from sparkcf.data.encoding import has_labels
+from sparkcf.features.encoding import has_labels
 from sparkcf.models.predictor import extended
 from sparkcf.models.scorer import Scorer
 from sparkcf.models.spectrum import Spectrum

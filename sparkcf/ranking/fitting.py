@@ -10,8 +10,8 @@ from sparkcf.core.arrays import Floats
 from sparkcf.core.holdout import Holdout
 from sparkcf.core.setting_groups import Settings
 from sparkcf.core.task import EVENTS
-from sparkcf.data.dataset import Dataset
-from sparkcf.data.timeline import FEWEST_USERS
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.dataset.timeline import FEWEST_USERS
 from sparkcf.models.fitting import fit_model
 from sparkcf.models.kind_weights import learn_kind_weights
 from sparkcf.models.lineage import WarmStart

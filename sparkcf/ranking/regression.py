@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.batches import chunks
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.sparse import scatter_add
-from sparkcf.engine.runner import Shards
 from sparkcf.ranking.cooccurrence import SequenceShard
 from sparkcf.ranking.signals import Links
 

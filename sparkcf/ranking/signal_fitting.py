@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.holdout import Holdout
 from sparkcf.core.users import UserShard
 from sparkcf.core.vocabulary import hash_ids
-from sparkcf.data.dataset import Dataset
-from sparkcf.engine.runner import Shards
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.spectrum import Spectrum, SpectrumSums, spectrum_sums
 from sparkcf.ranking.cooccurrence import SequenceShard, fit_links
 from sparkcf.ranking.histories import Sequences

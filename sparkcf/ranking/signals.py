@@ -12,7 +12,7 @@ from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.sparse import row_numbers, row_pointers, scatter_add
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items
-from sparkcf.data.encoding import PRESENT, REAL
+from sparkcf.features.encoding import PRESENT, REAL
 from sparkcf.models.predictor import extended
 from sparkcf.models.spectrum import Spectrum
 from sparkcf.ranking.histories import Histories

@@ -10,8 +10,8 @@ from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.clock import Clock
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Users, UserShard
-from sparkcf.data.dataset import Dataset
-from sparkcf.data.encoding import CHOICE, SWITCH
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.features.encoding import CHOICE, SWITCH
 from sparkcf.models.predictor import extended
 from sparkcf.models.scorer import Scorer
 from sparkcf.models.trends import SEASON, Trend, recency

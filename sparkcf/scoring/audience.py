@@ -9,15 +9,16 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from sparkcf.backends.frames import collect
+from sparkcf.backends.shard_tables import ShardTables, factorize
 from sparkcf.core.arrays import Ints
 from sparkcf.core.batches import chunks
+from sparkcf.core.limits import MOST_ITEMS
 from sparkcf.core.vocabulary import UNKNOWN
-from sparkcf.data.limits import MOST_ITEMS
-from sparkcf.data.options import Table
-from sparkcf.engine.runner import Accumulator
-from sparkcf.engine.shard_tables import ShardTables, factorize
-from sparkcf.engine.spark_runner import collect
+from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
+from sparkcf.io.reader import TableLike
+from sparkcf.io.table import Table
 from sparkcf.ranking.audience import best_users
 from sparkcf.ranking.request import Request
 from sparkcf.scoring import ids
@@ -40,7 +41,7 @@ class _Task:
 
 
 def wanted_items(job: Job, table: Table, skip_unknown: bool = False) -> Ints:
-    frame = table.frame.select(job.names.ids(table, "item").alias("item")).dropna().distinct()
+    frame = table.frame.select(id_values(table, job.names, "item").alias("item")).dropna().distinct()
     job.require_like_ids(table)
     named = collect(frame.limit(MOST_ITEMS + 1))
     texts = np.sort(factorize(named["item"])[1]) if named else np.zeros(0, object)
@@ -55,14 +56,12 @@ def wanted_items(job: Job, table: Table, skip_unknown: bool = False) -> Ints:
     return np.sort(numbers[numbers != UNKNOWN])
 
 
-def audience(
-    job: Job, items: Ints, request: Request, for_users: Table | None = None, tally: Accumulator[int] | None = None
-) -> DataFrame:
-    """Each shard sends its best users for each item to that item's block. `tally` counts the rows."""
-    frames = read_rules(job, for_users).frames
+def audience(job: Job, items: Ints, request: Request, for_users: TableLike | None = None) -> DataFrame:
+    """Each shard sends its best users for each item to that item's block."""
+    frames = read_rules(job, for_users, {}).frames
     shards = job.shard(frames)
     task = _Task(job.on_executors, items, request, bool(frames), shards.count)
-    rows = shards.map(partial(_candidates, task)).shuffle(_gathered).to_table(partial(_audiences, task, tally), _SCHEMA)
+    rows = shards.map(partial(_candidates, task)).shuffle(_gathered).to_table(partial(_audiences, task), _SCHEMA)
     return rows.select(ids.item_column(job), ids.user_column(job, frames.get("for_users")), *rows.columns[2:])
 
 
@@ -73,8 +72,8 @@ def _candidates(task: _Task, shard: ShardTables) -> Iterable[tuple[int, pd.DataF
     users = task.job.users(shard.tables, factorize(shard.tables["for_users"]["user"])[1] if task.for_users else None)
     users = users[np.argsort(users.ids)]  # so that ties go to the same users in every shard count
     for part in chunks(len(task.items) * bool(len(users)), _ROWS_PER_PIECE // task.request.top_k):
-        places, rows, _, scores = best_users(recommender, users, task.items[part], task.request)
-        items = task.items[part][places]
+        positions, rows, _, scores = best_users(recommender, users, task.items[part], task.request)
+        items = task.items[part][positions]
         predictions, basis = scorer.reported(scorer.predict(users, rows, items)), recommender.basis(users, rows, items)
         columns = {"item": items, "user": users.ids[rows], "score": scores, "prediction": predictions, "basis": basis}
         yield from ((int(block), piece) for block, piece in pd.DataFrame(columns).groupby(items % task.blocks))
@@ -84,14 +83,14 @@ def _gathered(_: int, pieces: list[pd.DataFrame]) -> list[pd.DataFrame]:
     return pieces
 
 
-def _audiences(task: _Task, tally: Accumulator[int] | None, pieces: list[pd.DataFrame]) -> Iterator[pa.RecordBatch]:
+def _audiences(task: _Task, pieces: list[pd.DataFrame]) -> Iterator[pa.RecordBatch]:
     if not pieces:
         return
     rows = pd.concat(pieces, ignore_index=True).sort_values(["item", "score", "user"], ascending=[True, False, True])
     rows = rows.assign(rank=rows.groupby("item").cumcount() + 1).groupby("item").head(task.request.top_k)
     item, user, rank, score, prediction, basis = (rows[name].to_numpy() for name in _COLUMNS)
-    if tally:
-        tally.add(int(item[0]), len(item))
+    if task.job.counter:
+        task.job.counter.count(int(item[0]), len(item))
     texts = [pa.array(each, pa.string()) for each in (task.job.recommender.scorer.item_ids[item], user)]
     columns = [*texts, rank.astype(np.int32), score, prediction, basis_names(basis)]
     yield pa.record_batch(columns, _COLUMNS)

@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.core.arrays import Floats, Strings
 from sparkcf.core.batches import chunks
-from sparkcf.engine.runner import Accumulator
-from sparkcf.engine.shard_tables import ShardTables
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.vectors import Vectors
 from sparkcf.scoring import ids
@@ -27,21 +26,18 @@ class Exported(NamedTuple):
     items: DataFrame
 
 
-def export(job: Job, request: Request, tally: Accumulator[int] | None = None) -> Exported:
-    """`tally` counts the users."""
+def export(job: Job, request: Request) -> Exported:
     given, vector = (job.on_executors, request), "vector array<float>"
-    users = job.shard({}).to_table(partial(_of_users, *given, tally), f"user string, {vector}")
+    users = job.shard({}).to_table(partial(_of_users, *given), f"user string, {vector}")
     numbers = job.stored.sparkSession.range(len(job.scorer.catalogue))
     items = numbers.mapInArrow(partial(_of_items, *given), f"item string, {vector}")
     return Exported(users.select(ids.user_column(job), "vector"), items.select(ids.item_column(job), "vector"))
 
 
-def _of_users(
-    job: ExecutorJob, request: Request, tally: Accumulator[int] | None, shard: ShardTables
-) -> Iterator[pa.RecordBatch]:
+def _of_users(job: ExecutorJob, request: Request, shard: ShardTables) -> Iterator[pa.RecordBatch]:
     users, vectors = job.users(shard.tables), Vectors(job.recommender, request)
-    if tally:
-        tally.add(shard.index, len(users))
+    if job.counter:
+        job.counter.count(shard.index, len(users), "users")
     for part in chunks(len(users), _USERS_PER_BATCH):
         yield _batch("user", users.ids[part], vectors.of_users(users[part]))
 
@@ -50,6 +46,8 @@ def _of_items(job: ExecutorJob, request: Request, batches: Iterable[pa.RecordBat
     vectors = Vectors(job.recommender, request)
     for numbers in (batch.column(0).to_numpy() for batch in batches if len(batch)):
         items = slice(numbers[0], numbers[-1] + 1)
+        if job.counter:
+            job.counter.count(int(numbers[0]), len(numbers), "items")
         yield _batch("item", job.recommender.scorer.item_ids[items], vectors.of_items(items))
 
 

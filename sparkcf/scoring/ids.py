@@ -8,8 +8,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.core.arrays import Strings
-from sparkcf.data import decimals
-from sparkcf.data.id_types import narrowest_type, widest_type
+from sparkcf.core.vocabulary import narrowest_type, widest_type
+from sparkcf.io.decimal_ids import fitting_ids, is_decimal
 from sparkcf.scoring.job import Job
 from sparkcf.store.manifest import ColumnType, Manifest
 
@@ -32,8 +32,8 @@ def item_column(job: Job) -> Column:
 def _user_type(manifest: Manifest, stored: DataFrame, newcomers: Iterable[DataFrame]) -> str:
     """The training ratings' type, or a wider one if some id would not survive it. Ids are each frame's first column."""
     kind = manifest["columns"]["user"]["type"]
-    if decimals.is_decimal(kind):
-        strays = (_text(frame).where(~F.col("id").rlike(decimals.fitting_ids(kind))) for frame in (stored, *newcomers))
+    if is_decimal(kind):
+        strays = (_text(frame).where(~F.col("id").rlike(fitting_ids(kind))) for frame in (stored, *newcomers))
         return kind if all(frame.isEmpty() for frame in strays) else "string"
     needed = [_needed_type(frame) for frame in newcomers if kind not in ("string", frame.dtypes[0][1])]
     return _widened(kind, widest_type(manifest["data"]["narrowest_user_type"], *needed))
@@ -41,8 +41,8 @@ def _user_type(manifest: Manifest, stored: DataFrame, newcomers: Iterable[DataFr
 
 def item_type(manifest: Manifest, ids: Strings) -> str:
     kind = manifest["columns"]["item"]["type"]
-    if decimals.is_decimal(kind):
-        return kind if all(map(re.compile(decimals.fitting_ids(kind)).match, ids)) else "string"
+    if is_decimal(kind):
+        return kind if all(map(re.compile(fitting_ids(kind)).match, ids)) else "string"
     return _widened(kind, narrowest_type(ids))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,23 +10,26 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from sparkcf.backends.backend import Shards, Shared
+from sparkcf.backends.session import backend_of
+from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.core.arrays import Strings
 from sparkcf.core.setting_groups import ListSettings
 from sparkcf.core.settings import build, declared
 from sparkcf.core.users import Items, Users
-from sparkcf.data import decimals
-from sparkcf.data.columns import ColumnNames
-from sparkcf.data.inputs import table_ids
-from sparkcf.data.odd_ids import DOTTED, IdColumn, require_one_spelling
-from sparkcf.data.options import Table
-from sparkcf.data.profile import Schemas
-from sparkcf.engine.runner import Shards, Shared
-from sparkcf.engine.shard_tables import ShardTables
-from sparkcf.engine.spark_runner import SparkRunner
+from sparkcf.dataset.columns.spelling import DOTTED, IdSpelling, require_one_spelling
+from sparkcf.dataset.inputs import table_ids
+from sparkcf.dataset.profile import Schemas
+from sparkcf.io.column_names import ColumnNames
+from sparkcf.io.decimal_ids import is_decimal
+from sparkcf.io.reader import TableLike, TableReader
+from sparkcf.io.roles import SIDES
+from sparkcf.io.table import Table
 from sparkcf.models.registry import entry
 from sparkcf.ranking.recommender import Recommender
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.late_rows import LateRows, current_users
+from sparkcf.scoring.summary import ScoreCounter
 from sparkcf.store.manifest import Manifest
 from sparkcf.store.version import ModelVersion
 
@@ -38,6 +41,7 @@ class ExecutorJob:
     trained: Shared[Recommender]
     new_items: Items | None
     schemas: Schemas
+    counter: ScoreCounter | None
 
     @cached_property
     def recommender(self) -> Recommender:
@@ -50,21 +54,25 @@ class ExecutorJob:
 def column_names(manifest: Manifest, given: ColumnNames) -> ColumnNames:
     """Tables at scoring time may use the given names, or else the training ratings', or else the usual ones."""
     trained = {meaning: column["name"] for meaning, column in manifest["columns"].items()}
-    decimal = tuple(side for side in ("user", "item") if decimals.is_decimal(manifest["columns"][side]["type"]))
+    decimal = tuple(side for side in SIDES if is_decimal(manifest["columns"][side]["type"]))
     own_ids = tuple(manifest["data"].get("id_columns", {}).items())
     return ColumnNames(**trained | given.named(), binding=False, decimal=decimal, own_ids=own_ids)
 
 
 class Job:
-    def __init__(self, model: ModelVersion, late_rows: LateRows, given: ColumnNames) -> None:
-        self.manifest, self.stored, self.runner = model.manifest, model.users, SparkRunner(model.users.sparkSession)
-        self.model, self.late_rows = model, late_rows
-        self.names = column_names(self.manifest, given)
+    def __init__(
+        self, model: ModelVersion, reader: TableReader, counter: ScoreCounter | None = None, **late: TableLike | None
+    ) -> None:
+        """`late` are the tables that arrived after training, by role."""
+        self.manifest, self.stored, self.backend = model.manifest, model.users, backend_of(model.users.sparkSession)
+        self.model, self.names = model, column_names(self.manifest, reader.names)
+        self.reader = replace(reader, names=self.names)
+        self.late_rows = late_rows = LateRows(**{role: self.reader.optional(each, role) for role, each in late.items()})
         new_items, self.late, schemas, tables = late_rows.prepare(model.scorer, self.names, self.manifest)
         self.require_like_ids(*tables)
         self.recommender = model.recommender.with_items(new_items) if new_items else model.recommender
         self.scorer = self.recommender.scorer
-        self.on_executors = ExecutorJob(model.shared, new_items, schemas)
+        self.on_executors = ExecutorJob(model.shared, new_items, schemas, counter)
 
     def require_like_ids(self, *tables: Table | None) -> None:
         """Spelt as the model's own are."""
@@ -72,16 +80,16 @@ class Job:
         if not given:
             return
         items, example = pd.Series(self.model.scorer.item_ids), self.manifest["data"]["example_user"]
-        own = [IdColumn("user", self.stored.select(self.stored.columns[0]), bool(re.match(DOTTED, example)))]
+        own = [IdSpelling("user", self.stored.select(self.stored.columns[0]), bool(re.match(DOTTED, example)))]
         dotted = self.manifest["columns"]["item"]["type"] == "string" and items[:1000].str.match(DOTTED).any()
         if dotted or any(each.dotted for each in given):
-            own.append(IdColumn("item", self.stored.sparkSession.createDataFrame(items.to_frame("id")), dotted))
+            own.append(IdSpelling("item", self.stored.sparkSession.createDataFrame(items.to_frame("id")), dotted))
         require_one_spelling([*own, *given])
 
     def shard(self, frames: Mapping[str, DataFrame]) -> Shards[ShardTables]:
         """These frames, with the stored users and the late rows. The shard count changes no score."""
-        count = max(self.manifest["data"]["shards"], min(self.runner.parallelism, 64))
-        return self.runner.shard({"stored": self.stored, **self.late, **frames}, count)
+        count = max(self.manifest["data"]["shards"], min(self.backend.parallelism, 64))
+        return self.backend.shard({"stored": self.stored, **self.late, **frames}, count)
 
     def request(
         self, top_k: int, rank_by: str | None, overrides: Mapping[str, Any], include_seen: bool = False

@@ -10,32 +10,33 @@ import pyarrow as pa
 import scipy.sparse as sp
 from pyspark.sql import DataFrame
 
+from sparkcf.backends.frames import collect
+from sparkcf.backends.shard_tables import factorize
 from sparkcf.core.arrays import Bools, Strings
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.limits import MOST_ITEMS
 from sparkcf.core.sparse import rows_or_blank
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Items, Users, stacked
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
-from sparkcf.data.attributes import AttributeSchema, clean_attributes
-from sparkcf.data.columns import ColumnNames
-from sparkcf.data.encoding import Encoding
-from sparkcf.data.events import clean_events
-from sparkcf.data.inputs import attribute_rows, event_rows, rating_rows
-from sparkcf.data.interaction_tables import as_events, as_ratings
-from sparkcf.data.join_check import require_best_item_column
-from sparkcf.data.limits import MOST_ITEMS
-from sparkcf.data.options import Table
-from sparkcf.data.profile import Schemas, require_catalogue_fits
-from sparkcf.data.ratings import clean_ratings
-from sparkcf.data.rows import CleanRows
-from sparkcf.data.unrated import set_apart
-from sparkcf.engine.shard_tables import factorize
-from sparkcf.engine.spark_runner import collect
+from sparkcf.dataset.cleaning.events import clean_events
+from sparkcf.dataset.cleaning.join_check import require_best_item_column
+from sparkcf.dataset.cleaning.ratings import clean_ratings
+from sparkcf.dataset.cleaning.rows import CleanRows
+from sparkcf.dataset.columns.attributes import attribute_rows
+from sparkcf.dataset.columns.interactions import as_events, as_ratings
+from sparkcf.dataset.columns.unrated import set_apart
+from sparkcf.dataset.inputs import event_rows, rating_rows
+from sparkcf.dataset.profile import Schemas, require_catalogue_fits
 from sparkcf.errors import InputError
+from sparkcf.features.attributes import AttributeSchema, clean_attributes
+from sparkcf.features.encoding import Encoding
+from sparkcf.io.column_names import ColumnNames
+from sparkcf.io.table import Table
 from sparkcf.models.scorer import Scorer
 from sparkcf.scoring.id_formats import require_like_format
+from sparkcf.store.formats.user_rows import from_rows
 from sparkcf.store.manifest import Manifest
-from sparkcf.store.user_rows import from_rows
 
 log = logging.getLogger(__name__)
 

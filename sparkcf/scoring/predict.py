@@ -8,30 +8,31 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkcf.backends.shard_tables import ShardTables, factorize
 from sparkcf.core.arrays import Ints
 from sparkcf.core.batches import chunks
-from sparkcf.data.columns import column
-from sparkcf.data.options import Table
-from sparkcf.engine.shard_tables import ShardTables, factorize
+from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
+from sparkcf.io.expressions import column
+from sparkcf.io.roles import SIDES
+from sparkcf.io.table import Table
 from sparkcf.models.scorer import BASES
 from sparkcf.scoring.job import ExecutorJob, Job
-from sparkcf.scoring.summary import SummaryAccumulator
 
 _PAIRS_PER_BATCH = 500_000
 
 
-def predict(job: Job, pairs: Table, probabilities: bool, summary: SummaryAccumulator | None = None) -> DataFrame:
+def predict(job: Job, pairs: Table, probabilities: bool) -> DataFrame:
     if probabilities and not job.scorer.has_distribution():
         raise InputError(f"--probabilities needs an RBM, and this model is {job.manifest['model']}. Leave it out.")
-    user, item = (F.coalesce(job.names.ids(pairs, meaning).cast("string"), F.lit("")) for meaning in ("user", "item"))
+    user, item = (F.coalesce(id_values(pairs, job.names, meaning).cast("string"), F.lit("")) for meaning in SIDES)
     job.require_like_ids(pairs)
     added = ["prediction", "basis", *(["probabilities"] if probabilities else [])]
     if taken := [name for name in pairs.frame.columns if name.lower() in added]:
         raise InputError(f'{pairs.name} already has a column "{taken[0]}", which the output needs. Rename it.')
     schema = "_sparkcf_user string, _sparkcf_item string, prediction double, basis string, probabilities array<double>"
     shards = job.shard({"pairs": pairs.frame.select(user.alias("user"), item.alias("item"))})
-    scored = shards.to_table(partial(_predictions, job.on_executors, probabilities, summary), schema)
+    scored = shards.to_table(partial(_predictions, job.on_executors, probabilities), schema)
     levels = F.array(*(F.lit(float(f"{level:.7g}")) for level in job.scorer.scale.levels))
     scored = scored.withColumn("probabilities", F.map_from_arrays(levels, "probabilities"))
     # A join, so that the pairs' other columns never pass through Python, whatever their types.
@@ -43,9 +44,7 @@ def basis_names(basis: Ints) -> pa.Array:
     return pa.array(BASES).take(pa.array(basis))
 
 
-def _predictions(
-    job: ExecutorJob, probabilities: bool, summary: SummaryAccumulator | None, shard: ShardTables
-) -> Iterator[pa.RecordBatch]:
+def _predictions(job: ExecutorJob, probabilities: bool, shard: ShardTables) -> Iterator[pa.RecordBatch]:
     if "pairs" not in shard.tables:
         return
     (rows, user_ids), (codes, item_ids) = map(factorize, shard.tables["pairs"].columns)
@@ -61,8 +60,9 @@ def _predictions(
         if distribution is not None:
             offsets = np.arange(len(rows) + 1, dtype=np.int32) * distribution.shape[1]
             spread = pa.ListArray.from_arrays(offsets, distribution.astype(np.float64).ravel())
-        if summary:
-            summary.report((shard.index, number), user_ids[rows], item_ids[codes], items, basis, repeats[part])
+        if job.counter:
+            key, count = (shard.index, number), len(scorer.catalogue)
+            job.counter.report(key, user_ids[rows], item_ids[codes], items, count, basis, repeats[part])
         ids = [pa.array(each, pa.string()) for each in (user_ids[rows], item_ids[codes])]
         columns = [*ids, scorer.reported(scorer.predict(users, rows, items)), basis_names(basis), spread]
         yield pa.record_batch(columns, ["_sparkcf_user", "_sparkcf_item", "prediction", "basis", "probabilities"])

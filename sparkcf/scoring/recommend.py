@@ -6,21 +6,22 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 from pyspark.sql import DataFrame
 
+from sparkcf.backends.frames import partition_number
+from sparkcf.backends.shard_tables import ShardTables, factorize, joined
+from sparkcf.core.arrays import Sparse
 from sparkcf.core.batches import chunks
+from sparkcf.core.limits import MOST_TOP_K
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
-from sparkcf.data.limits import MOST_TOP_K
-from sparkcf.engine.shard_tables import ShardTables, factorize, joined
-from sparkcf.engine.spark_runner import partition_number
 from sparkcf.errors import InputError
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request, UserRules
 from sparkcf.scoring import ids
 from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.predict import basis_names
-from sparkcf.scoring.rules import ListRules, pair_matrix
-from sparkcf.scoring.summary import SummaryAccumulator
+from sparkcf.scoring.rules.rule import ListRules
 
 _COLUMNS = {
     "user": "string",
@@ -40,7 +41,6 @@ class _Task:
     job: ExecutorJob
     request: Request
     per_user: tuple[str, ...]  # which of for_users, allow and deny are given
-    summary: SummaryAccumulator | None
     explain: bool
 
 
@@ -49,22 +49,16 @@ def require_top_k(top_k: int) -> None:
         raise InputError(f"--top-k is {top_k!r}, but must be a whole number from 1 to {MOST_TOP_K:,}.")
 
 
-def recommend(
-    job: Job, request: Request, rules: ListRules, explain: bool = False, summary: SummaryAccumulator | None = None
-) -> DataFrame:
+def recommend(job: Job, request: Request, rules: ListRules, explain: bool = False) -> DataFrame:
     frames = rules.frames
-    task = _Task(
-        job.on_executors, replace(request, eligible=rules.eligible, caps=rules.caps), tuple(frames), summary, explain
-    )
+    task = _Task(job.on_executors, replace(request, eligible=rules.eligible, caps=rules.caps), tuple(frames), explain)
     if frames or job.late:
         rows = job.shard(frames).to_table(partial(_lists_of_shard, task), _SCHEMA)
     else:  # each stored row is all that its list needs, so nothing is shuffled
         rows = job.stored.mapInArrow(partial(_lists_of_stored, task), _SCHEMA)
     user = ids.user_column(job, frames.get("for_users"))
-    item = ids.restored(
-        "item", job.manifest["columns"]["item"], kind := ids.item_type(job.manifest, job.scorer.item_ids)
-    )
-    return rows.select(user, item, *list(_COLUMNS)[2:-1], *[rows["because"].cast(kind)] * explain)
+    because = rows["because"].cast(ids.item_type(job.manifest, job.scorer.item_ids))
+    return rows.select(user, ids.item_column(job), *list(_COLUMNS)[2:-1], *[because] * explain)
 
 
 def _lists_of_stored(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -82,7 +76,7 @@ def _lists(tables: dict[str, pa.Table], key: tuple[int, ...], task: _Task) -> It
     recommender, scorer = task.job.recommender, task.job.recommender.scorer
     everyone = task.job.users(tables, factorize(tables["for_users"]["user"])[1] if "for_users" in tables else None)
     allowed, denied = (
-        pair_matrix(tables.get(name), Vocabulary(everyone.ids), scorer.catalogue) if name in task.per_user else None
+        _pair_matrix(tables.get(name), Vocabulary(everyone.ids), scorer.catalogue) if name in task.per_user else None
         for name in ("allow", "deny")
     )
     for part in chunks(len(everyone), max(1, _ROWS_PER_BATCH // task.request.top_k)):
@@ -90,8 +84,10 @@ def _lists(tables: dict[str, pa.Table], key: tuple[int, ...], task: _Task) -> It
         lists = recommender.top_items(users, task.request, UserRules(allowed, denied)[part])
         user_ids, item_ids = users.ids[lists.rows], scorer.item_ids[lists.items]
         basis, left_out = recommender.basis(users, lists.rows, lists.items), len(users) - int((lists.ranks == 1).sum())
-        if task.summary:
-            task.summary.report((*key, part.start), user_ids, item_ids, lists.items, basis, left_out=left_out)
+        if counter := task.job.counter:
+            counter.report(
+                (*key, part.start), user_ids, item_ids, lists.items, len(scorer.catalogue), basis, None, left_out
+            )
         predictions = scorer.reported(scorer.predict(users, lists.rows, lists.items))
         scores = predictions if task.request.rank_by == "rating" else lists.scores
         texts, because = (
@@ -104,3 +100,15 @@ def _lists(tables: dict[str, pa.Table], key: tuple[int, ...], task: _Task) -> It
         yield pa.record_batch(
             [*texts, lists.ranks.astype(np.int32), scores, predictions, basis_names(basis), because], list(_COLUMNS)
         )
+
+
+def _pair_matrix(table: pa.Table | None, users: Vocabulary, catalogue: Vocabulary) -> Sparse:
+    """(users, items), with an entry for each listed pair."""
+    shape = (len(users), len(catalogue))
+    if table is None:
+        return sp.csr_matrix(shape, dtype=bool)
+    rows, items = (
+        side.numbers(named)[codes] for side, (codes, named) in zip((users, catalogue), map(factorize, table.columns))
+    )
+    known = (rows != UNKNOWN) & (items != UNKNOWN)
+    return sp.csr_matrix((np.ones(known.sum(), bool), (rows[known], items[known])), shape)

@@ -47,11 +47,6 @@ def _unit_rows(rows: Floats) -> Floats:
     return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
 
 
-def similar_rows(recommender: Recommender, top_k: int) -> int:
-    head = len(recommender.exposure.reach)
-    return head * min(top_k, head - 1) + (len(recommender.scorer.catalogue) - head) * min(top_k, head)
-
-
 def similar(job: Job, top_k: int) -> DataFrame:
     scorer, spark = job.scorer, job.stored.sparkSession
     schema = "item string, similar string, rank int, score double"
@@ -71,5 +66,7 @@ def _neighbours(job: ExecutorJob, top_k: int, batches: Iterable[pa.RecordBatch])
             cosines[in_head, items[in_head]] = -np.inf
             cells = leading_cells(cosines, top_k)
             rows, others, ranks, scores = best_per_row(*cells, cosines[cells].astype(np.float64), top_k)
+            if job.counter:
+                job.counter.count(int(items[0]), len(rows))
             texts = [pa.array(item_ids[each], pa.string()) for each in (items[rows], others)]
             yield pa.record_batch([*texts, ranks.astype(np.int32), scores], ["item", "similar", "rank", "score"])

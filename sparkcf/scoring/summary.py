@@ -7,9 +7,9 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from pyspark.sql import DataFrame
 
+from sparkcf.backends.backend import Accumulator, Backend
 from sparkcf.core.arrays import Floats, Ints, Strings
 from sparkcf.core.vocabulary import UNKNOWN
-from sparkcf.engine.runner import Accumulator, Runner
 from sparkcf.models.scorer import BASES, FALLBACK
 
 log = logging.getLogger(__name__)
@@ -34,14 +34,22 @@ class _Batch(NamedTuple):
     left_out: int
     basis: Floats
     items: Ints  # as bits
+    catalogue: int
     examples: list[list[str]]
 
 
-class SummaryAccumulator:
-    """Each scoring call has its own."""
+class ScoreCounter:
+    """Each scoring call has its own. Keys tell batches apart, so that a retried task counts once."""
 
-    def __init__(self, runner: Runner[DataFrame]) -> None:
-        self._batches: Accumulator[_Batch] = runner.accumulator()
+    def __init__(self, backend: Backend[DataFrame]) -> None:
+        self._batches: Accumulator[_Batch] = backend.accumulator()
+        self._rows: Accumulator[tuple[str, int]] = backend.accumulator()
+
+    def count(self, key: Hashable, rows: int, table: str = "") -> None:
+        self._rows.add((table, key), (table, rows))
+
+    def rows(self, table: str = "") -> int:
+        return sum(rows for name, rows in self._rows.values() if name == table)
 
     def report(
         self,
@@ -49,6 +57,7 @@ class SummaryAccumulator:
         user_ids: Strings,
         item_ids: Strings,
         items: Ints,
+        catalogue: int,
         basis: Ints,
         rows: Ints | None = None,
         left_out: int = 0,
@@ -60,27 +69,25 @@ class SummaryAccumulator:
             users=int((user_ids[1:] != user_ids[:-1]).sum()) + bool(len(user_ids)),
             left_out=left_out,
             basis=np.bincount(basis, rows, len(BASES)),
-            items=np.packbits(np.bincount(items[items != UNKNOWN]) > 0),
+            items=np.packbits(np.bincount(items[items != UNKNOWN], minlength=catalogue) > 0),
+            catalogue=catalogue,
             examples=[[user_ids[row], item_ids[row]] for row in guessed],
         )
         self._batches.add(key, batch)
+        self.count(key, int(batch.basis.sum()))
 
-    def summary(self, example_user: str, item_ids: Strings) -> ScoringSummary:
+    def summary(self, example_user: str, example_item: str) -> ScoringSummary:
         batches = self._batches.values()
-        basis, shown = (
-            sum((batch.basis for batch in batches), np.zeros(len(BASES))),
-            np.zeros(len(item_ids) + 8, bool),
-        )
-        for batch in batches:
-            shown[np.flatnonzero(np.unpackbits(batch.items))] = True
+        basis = sum((batch.basis for batch in batches), np.zeros(len(BASES)))
+        shown = np.unpackbits(np.bitwise_or.reduce([batch.items for batch in batches])).sum() if batches else 0
         return {
-            "rows": int(basis.sum()),
+            "rows": self.rows(),
             "users_scored": sum(batch.users for batch in batches),
             "users_with_nothing_eligible": sum(batch.left_out for batch in batches),
             "basis": {name: float(count / max(basis.sum(), 1)) for name, count in zip(BASES[::-1], basis[::-1])},
-            "catalogue_coverage": float(shown.sum() / len(item_ids)),
+            "catalogue_coverage": float(shown and shown / batches[0].catalogue),
             "fallback_examples": [example for batch in batches for example in batch.examples][:3],
-            "example_training_ids": [example_user, item_ids[0]],
+            "example_training_ids": [example_user, example_item],
         }
 
 

@@ -1,1 +1,1 @@
-"""Model folders and output folders that stay whole whatever happens."""
+"""The model folder: its versions, their formats, and the gate before one is served."""

@@ -9,9 +9,10 @@ from typing import cast
 
 from pyspark.sql import SparkSession
 
-from sparkcf.engine.files import Location
+from sparkcf.backends.files import Location
+from sparkcf.backends.session import location
 from sparkcf.errors import InputError
-from sparkcf.store import format_1, format_2
+from sparkcf.store.formats import format_1, format_2
 from sparkcf.store.manifest import Manifest
 
 MANIFEST, PARAMETERS, WARM, ITEMS, USERS = "manifest.json", "parameters.npz", "warm.npz", "items.parquet", "users"
@@ -29,7 +30,7 @@ _IN_A_VERSION = re.compile(
 
 class ModelFolder:
     def __init__(self, spark: SparkSession, path: str) -> None:
-        self.root = Location(spark, path)
+        self.root = location(spark, path)
         self.versions, self.serving = self.root / _VERSIONS, self.root / _SERVING
 
     def require_trainable(self, expected: Collection[str] = ()) -> None:
@@ -96,13 +97,13 @@ class ModelFolder:
             return version
         raise InputError(f"{self.root} has no earlier served version to go back to. Name one with --version.")
 
-    def prune(self, keep: int) -> None:
+    def prune(self, keep: int, in_use: str | None = None) -> None:
         """Keep the newest versions, and the last two that were served: a scoring job may still be reading one."""
         ours, records = list(filter(_VERSION.match, self.versions.names())), list(self._records())
         whole = list(filter(self._was_finished, ours))
         lately_served = list(dict.fromkeys(version for _, version in records))[:2]
         others = [name for name in reversed(whole) if name not in lately_served]
-        kept = {*lately_served, *others[: keep - len(lately_served)], *whole[-1:]}
+        kept = {*lately_served, *others[: keep - len(lately_served)], *whole[-1:], *filter(None, [in_use])}
         # By its name, because an object store gives a folder no true time.
         abandoned_before = _stamp(datetime.now(timezone.utc) - _ABANDONED_AFTER)
         for name in set(ours) - kept:

@@ -3,9 +3,9 @@
 from typing import Any, TypedDict, cast
 
 from sparkcf.core.metrics import Metric
+from sparkcf.core.progress import History
 from sparkcf.core.task import TASKS
-from sparkcf.data.summary import DataSummary
-from sparkcf.engine.progress import History
+from sparkcf.dataset.summary import DataSummary
 from sparkcf.ranking.choice import RankerFindings
 
 

@@ -10,21 +10,21 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from sparkcf import __version__
+from sparkcf.backends.backend import Shared
+from sparkcf.backends.files import Location, load_literally
+from sparkcf.backends.heap import Load, require_room
+from sparkcf.backends.session import backend_of
+from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.core.users import Users
-from sparkcf.data import decimals
-from sparkcf.data.days import DayProfile, profile_days
-from sparkcf.engine.files import Location, load_literally
-from sparkcf.engine.heap import Load, require_room
-from sparkcf.engine.runner import Shared
-from sparkcf.engine.shard_tables import ShardTables
-from sparkcf.engine.spark_runner import SparkRunner
+from sparkcf.dataset.days import DayProfile, profile_days
 from sparkcf.errors import InputError
+from sparkcf.io.decimal_ids import is_decimal, plain_decimal
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.recommender import Recommender
-from sparkcf.store import codec, format_1, format_2, user_rows
-from sparkcf.store.archive import read_archive
 from sparkcf.store.folder import DAYS, ITEMS, MANIFEST, PARAMETERS, USERS, WARM, ModelFolder, damaged
+from sparkcf.store.formats import codec, format_1, format_2, user_rows
+from sparkcf.store.formats.archive import read_archive
 from sparkcf.store.manifest import Manifest
 
 FORMAT_VERSION = 3
@@ -46,9 +46,9 @@ class ModelVersion:
     @cached_property
     def shared(self) -> Shared[Recommender]:
         """One copy on each executor serves every scoring call."""
-        runner = SparkRunner(self.users.sparkSession)
-        require_room("scoring with this model", Load(codec.array_bytes(self.recommender)), runner.capacity())
-        return runner.share(self.recommender)
+        backend = backend_of(self.users.sparkSession)
+        require_room("scoring with this model", Load(codec.array_bytes(self.recommender)), backend.capacity())
+        return backend.share(self.recommender)
 
 
 def write_files(place: Location, model: ModelVersion) -> ModelVersion:
@@ -134,7 +134,7 @@ def _read(place: Location, manifest: Manifest) -> ModelVersion:
         raise damaged(place / USERS, "holds no users")
     users = load_literally(place.spark.read.format("parquet").schema(user_rows.SCHEMA), files)
     if manifest["format_version"] == 1 and _is_decimal(manifest, "user"):  # stored with their trailing zeros
-        users = users.withColumn("user", decimals.plain(users["user"]))
+        users = users.withColumn("user", plain_decimal(users["user"]))
 
     def item_rows() -> pd.DataFrame | None:
         return pd.read_parquet(io.BytesIO((place / ITEMS).read())) if ITEMS in manifest["checksums"] else None
@@ -151,7 +151,7 @@ def _read(place: Location, manifest: Manifest) -> ModelVersion:
 
 def _days_of_histories(users: DataFrame, scorer: Scorer, count: int) -> DayProfile:
     """Formats 1 and 2 stored no profile, but their users' rows hold what it is made from."""
-    tables = SparkRunner(users.sparkSession).shard({"stored": users}, count)
+    tables = backend_of(users.sparkSession).shard({"stored": users}, count)
     with tables.map(_stored_users, scorer).cached() as shards:
         return profile_days(shards, scorer.catalogue.hashes, scorer.goal.kinds, scorer.clock, {})
 
@@ -161,4 +161,4 @@ def _stored_users(shard: ShardTables, scorer: Scorer) -> Users:
 
 
 def _is_decimal(manifest: Manifest, side: str) -> bool:
-    return decimals.is_decimal(manifest["columns"][side]["type"])
+    return is_decimal(manifest["columns"][side]["type"])

@@ -6,9 +6,9 @@ from pyspark.ml.evaluation import RankingEvaluator, RegressionEvaluator
 from pyspark.sql import functions as F
 
 import sparkcf
-from sparkcf.data.columns import ColumnNames
+from sparkcf.api.training import read_inputs
 from sparkcf.evaluation.splits import split
-from sparkcf.training import inputs_of
+from sparkcf.io.column_names import ColumnNames
 from tests.support import QUICK, manifests, saved, table_flags
 
 
@@ -88,7 +88,7 @@ def test_compare_refuses_an_unknown_model_and_a_split_by_time_with_no_time(cli, 
 )
 def test_a_split_parts_the_rows(how, apart, shop, spark):
     ratings = spark.read.parquet(str(shop / "ratings")).withColumn("time", F.col("user_id") * 7 % 50 + F.col("item_id"))
-    folds = split(inputs_of({"ratings": ratings}, ColumnNames(), None), how, 0.2, 2, 0).folds
+    folds = split(read_inputs({"ratings": ratings}, ColumnNames(), None), how, 0.2, 2, 0).folds
     train, test = folds[0][0].ratings.frame.toPandas(), folds[0][1].frame.toPandas()
     assert len(train) + len(test) == ratings.count() and len(test) > 500 and train.merge(test).empty
     if apart:
@@ -100,7 +100,7 @@ def test_a_split_parts_the_rows(how, apart, shop, spark):
 @pytest.mark.cluster
 def test_changing_every_test_rating_changes_no_prediction(shop, spark):
     def predictions(ratings):
-        whole = inputs_of({"ratings": spark.createDataFrame(ratings)}, ColumnNames(), None)
+        whole = read_inputs({"ratings": spark.createDataFrame(ratings)}, ColumnNames(), None)
         inputs, test = split(whole, "random", 0.2, 2, 0).folds[0]
         model = sparkcf.train(
             "spectral", inputs.ratings.frame, epochs=2, certificate_steps=0, exposure_rounds=1, ranker="exposure"

@@ -8,8 +8,8 @@ from sparkcf.cli.config import read_config
 from sparkcf.cli.parser import parse
 from sparkcf.cli.reference import markdown
 from sparkcf.core.setting_groups import Settings
+from sparkcf.evaluation.papers.rbm_table import AGE_EDGES, RECIPE
 from sparkcf.models.registry import entry
-from sparkcf.workflows.papers.rbm_table import AGE_EDGES, RECIPE
 from tests.support import ROOT, manifests, saved, snapshot, table_flags
 
 

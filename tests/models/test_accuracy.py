@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sparkcf.workflows.in_process import fit_locally
+from sparkcf.evaluation.in_process import fit_locally
 from tests.support import generated
 
 MAIN = ("lcrbm", "spectral")

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import sparkcf
 from sparkcf.core.setting_groups import all_declared
 from sparkcf.core.settings import declaration
+from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.models.registry import MODELS, names_of
 from sparkcf.ranking.request import Request
-from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.support import generated, manifests, quick_settings, two_camps
 
 CASES = [*names_of(lambda model: model.fit is not None), "lcrbm:item", "knn:item"]

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkcf.core.batches import fill, lay_out
+from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.models.spectral import elimination, predictor
 from sparkcf.models.spectral.elimination import Block, Coordinates, solve_users
 from sparkcf.models.spectral.losses import Squared
 from sparkcf.models.spectral.problem import Problem, Side, Solution, Units, compiles
 from sparkcf.models.spectral.settings import SpectralSettings
-from sparkcf.workflows.in_process import fit_locally
 from tests.support import generated
 
 ITEMS, OFFSET = 50, 0.25

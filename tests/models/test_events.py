@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
+from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.models.rbm.cases import Cases
 from sparkcf.models.rbm.machine import Weights
 from sparkcf.models.rbm.softmax_divergence import gradient, sampled_columns
@@ -19,7 +20,6 @@ from sparkcf.models.rbm.units import LabelUnits
 from sparkcf.models.registry import names_of
 from sparkcf.models.spectral.penalties import Mixture
 from sparkcf.models.spectral.shrinkage import Subspace, shrink
-from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.models.test_contract import lowest_values
 from tests.support import hits, local_lists, shop_log
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from sparkcf.core.kinds import known_weight
+from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.ranking.audience import best_users
 from sparkcf.ranking.request import Request
-from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.support import local_lists, shop_log
 
 EVENTS = shop_log(900, 150, 40)[0].events.reset_index(drop=True)

@@ -11,13 +11,13 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparkcf.data.evidence import ordered_catalogue
+from sparkcf.dataset.evidence import ordered_catalogue
 from sparkcf.errors import InputError
+from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.ranking import candidates, learnt
 from sparkcf.ranking.request import Request, UserRules
 from sparkcf.ranking.signals import TAIL
-from sparkcf.store import codec
-from sparkcf.workflows.in_process import fit_locally
+from sparkcf.store.formats import codec
 from tests.support import generated, read, shop_log, table_flags
 
 RATINGS, TEST = generated(500, 900, 25, long_tailed=True)

@@ -8,7 +8,8 @@ import scipy.sparse as sp
 from scipy.special import logsumexp, softmax
 
 from sparkcf.core.scale import Scale
-from sparkcf.data.encoding import CHOICE, PRESENT, SWITCH
+from sparkcf.evaluation.in_process import fit_locally
+from sparkcf.features.encoding import CHOICE, PRESENT, SWITCH
 from sparkcf.models.rbm import user_weights
 from sparkcf.models.rbm.cases import Cases
 from sparkcf.models.rbm.divergence import Batch, Step, compiled_update, update
@@ -16,7 +17,6 @@ from sparkcf.models.rbm.machine import Architecture, Weights, hidden_drive, rati
 from sparkcf.models.rbm.parameter_server import ParameterServer
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.units import LabelUnits, level_basis
-from sparkcf.workflows.in_process import fit_locally
 from tests.support import two_camps
 
 LEVELS, HIDDEN = np.array([1.0, 2.0, 3.0]), 3

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from sparkcf.store import codec
-from sparkcf.workflows.in_process import Frames, fit_locally
+from sparkcf.evaluation.in_process import Frames, fit_locally
+from sparkcf.store.formats import codec
 from tests.support import rating_table
 
 QUICK = {"rank": 8, "exposure_rank": 8, "exposure_rounds": 1}

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 import sparkcf
 from sparkcf.core.setting_groups import DataSettings, RankerSettings
 from sparkcf.core.users import stacked
+from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.models.fitting import fit_model
 from sparkcf.models.spectral.factored import FactoredSolver
 from sparkcf.models.spectral.kernels import history_features
@@ -17,7 +18,6 @@ from sparkcf.models.spectral.problem import item_history_root, set_up
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.statistics import fit_statistics
 from sparkcf.models.validation import validate
-from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.support import generated, rating_table
 
 PLAIN = {"history": 0, "biases": False, "standardize": False, "validation": 0, "tolerance": 1e-9}

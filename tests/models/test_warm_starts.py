@@ -10,10 +10,11 @@ import pytest
 
 from sparkcf.core.setting_groups import Settings
 from sparkcf.errors import InputError
+from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.spectral.settings import SpectralSettings
-from sparkcf.store import codec, warm_start
-from sparkcf.workflows.in_process import fit_locally
+from sparkcf.store import warm_start
+from sparkcf.store.formats import codec
 from tests.support import ROOT, generated
 
 FRAMES, TEST = generated(400, 150, 45)

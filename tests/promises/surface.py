@@ -12,7 +12,8 @@ import pandas as pd
 import sparkcf
 import sparkcf.ml
 from sparkcf.cli import main
-from sparkcf.data.options import ROLES, TableOptions
+from sparkcf.io.roles import ROLES
+from sparkcf.io.table import TableOptions
 
 
 def help_text(*words):

@@ -12,13 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparkcf.core.vocabulary import UNKNOWN
-from sparkcf.data.words import terms
+from sparkcf.evaluation.in_process import Frames, fit_locally
+from sparkcf.features.words import terms
 from sparkcf.ranking.audience import best_users
 from sparkcf.ranking.learnt import shortlists
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import NO_RULES, Caps, Request, UserRules
 from sparkcf.ranking.vectors import Vectors
-from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.support import generated, hits, local_lists, shop_log
 
 LOG, FUTURE = shop_log(items=400)

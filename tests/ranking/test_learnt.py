@@ -9,14 +9,14 @@ import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 
-from sparkcf.data.events import EventSchema
-from sparkcf.data.profile import Schemas
+from sparkcf.dataset.cleaning.events import EventSchema
+from sparkcf.dataset.profile import Schemas
+from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.ranking import choice, fitting
 from sparkcf.ranking.request import UserRules
 from sparkcf.scoring.late_rows import current_users, new_items
-from sparkcf.store import codec
-from sparkcf.store.user_rows import to_rows
-from sparkcf.workflows.in_process import Frames, fit_locally
+from sparkcf.store.formats import codec
+from sparkcf.store.formats.user_rows import to_rows
 from tests.support import generated, hits, local_lists, shop_log
 
 FRAMES, TEST = shop_log(900, 260)

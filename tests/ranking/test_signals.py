@@ -8,11 +8,11 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sparkcf.backends.local import LocalShards
 from sparkcf.core.clock import Clock
 from sparkcf.core.goal import Goal
 from sparkcf.core.interactions import Interactions
-from sparkcf.data.encoding import SWITCH
-from sparkcf.engine.local_runner import LocalShards
+from sparkcf.features.encoding import SWITCH
 from sparkcf.ranking import regression
 from sparkcf.ranking.cooccurrence import SequenceShard, fit_links
 from sparkcf.ranking.histories import Sequences, Weighing

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pyspark.ml import Pipeline
 
+from sparkcf.backends import session
 from sparkcf.cli import main
-from sparkcf.engine import session
 from sparkcf.ml import LCRBM
 from sparkcf.store.version import FORMAT_VERSION
 from tests.support import log_flags, rating_table, read, table_flags, write_log, write_shop

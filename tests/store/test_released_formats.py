@@ -13,16 +13,16 @@ import pytest
 from pyspark.ml import PipelineModel
 
 import sparkcf
-from sparkcf.data.attributes import AttributeSchema, clean_attributes
-from sparkcf.data.events import EventSchema
-from sparkcf.data.profile import Schemas
-from sparkcf.data.ratings import RatingSchema
+from sparkcf.dataset.cleaning.events import EventSchema
+from sparkcf.dataset.cleaning.ratings import RatingSchema
+from sparkcf.dataset.profile import Schemas
+from sparkcf.evaluation.in_process import Frames, fit_locally
+from sparkcf.features.attributes import AttributeSchema, clean_attributes
 from sparkcf.models.registry import entry
 from sparkcf.models.scorer import BASES
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.late_rows import current_users, new_items
 from sparkcf.store.version import FORMAT_VERSION, stored_recommender, stored_warm_start
-from sparkcf.workflows.in_process import Frames, fit_locally
 from tests.store.make_fixtures import FAMILIES, FROM_FORMAT_3, LOG_FAMILIES, predictions, scores, train
 from tests.support import manifests, read
 

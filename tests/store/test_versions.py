@@ -10,8 +10,8 @@ import pytest
 from pyspark.sql import functions as F
 
 import sparkcf
-from sparkcf.store import codec
 from sparkcf.store.folder import ModelFolder
+from sparkcf.store.formats import codec
 from tests.support import QUICK, manifests, saved, snapshot
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.progress import Progress
 from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.settings import setting
 from sparkcf.core.sparse import row_numbers
 from sparkcf.core.users import UserShard
-from sparkcf.data.dataset import Dataset
-from sparkcf.engine.progress import Progress
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.baselines.factors import FactorPredictor
 from sparkcf.models.baselines.plain import NEVER

@@ -10,13 +10,13 @@ import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Sparse
 from sparkcf.core.metrics import RMSE, squared_error
+from sparkcf.core.progress import Progress
 from sparkcf.core.scale import Scale
 from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.settings import Ladder, setting
 from sparkcf.core.users import UserShard
-from sparkcf.data.dataset import Dataset
-from sparkcf.data.encoding import CHOICE, SWITCH, Encoding, has_labels
-from sparkcf.engine.progress import Progress
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.features.encoding import CHOICE, SWITCH, Encoding, has_labels
 from sparkcf.models.baselines.factors import FactorPredictor, LabelFit, normal_equations, solve_each
 from sparkcf.models.biases import BIAS_RIDGE
 from sparkcf.models.ladders import RANKS, STRENGTHS

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.settings import setting
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.ladders import RANKS, STRENGTHS
 from sparkcf.models.predictor import Fit
 from sparkcf.models.spectral.factored import SpectralWarmStart

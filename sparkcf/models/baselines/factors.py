@@ -8,7 +8,7 @@ from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.batches import fill, lay_out
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
-from sparkcf.data.encoding import has_labels
+from sparkcf.features.encoding import has_labels
 from sparkcf.models.predictor import Predictor, extended, paired_dots, with_zero_row
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.batches import chunks
+from sparkcf.core.progress import Progress
 from sparkcf.core.settings import setting
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
-from sparkcf.data.dataset import Dataset
-from sparkcf.engine.progress import Progress
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.baselines.als import AlsSettings, item_factors
 from sparkcf.models.baselines.factors import normal_equations, solve_each
 from sparkcf.models.ladders import RANKS

@@ -12,7 +12,7 @@ from sparkcf.core.settings import Ladder, setting
 from sparkcf.core.sparse import pattern, with_values
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users, UserShard
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.baselines.factors import FactorPredictor
 from sparkcf.models.biases import BIAS_RIDGE, user_biases

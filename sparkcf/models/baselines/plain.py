@@ -8,7 +8,7 @@ from sparkcf.core.arrays import Floats
 from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.settings import setting
 from sparkcf.core.users import UserShard
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.baselines.factors import FactorPredictor
 from sparkcf.models.biases import BIAS_RIDGE, user_biases
 from sparkcf.models.predictor import Fit

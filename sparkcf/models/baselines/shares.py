@@ -7,7 +7,7 @@ import numpy as np
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.predictor import Fit, Predictor, extended
 from sparkcf.models.statistics import EventStatistics
 from sparkcf.models.validation import validate_lists

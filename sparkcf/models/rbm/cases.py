@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse, Strings
 from sparkcf.core.sparse import kept_entries, row_pointers
 from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import Vocabulary
-from sparkcf.data.dataset import Dataset
-from sparkcf.engine.runner import Shards
+from sparkcf.dataset.dataset import Dataset
 
 
 @dataclass(frozen=True)

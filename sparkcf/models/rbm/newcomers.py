@@ -10,11 +10,11 @@ from functools import partial, reduce
 import numpy as np
 from scipy.special import expit, logit
 
+from sparkcf.backends.backend import Shards
+from sparkcf.backends.sums import add
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.batches import chunks
 from sparkcf.core.stored import stored
-from sparkcf.engine.runner import Shards
-from sparkcf.engine.sums import add
 from sparkcf.models.rbm.cases import Cases, CaseShard
 from sparkcf.models.rbm.machine import Architecture, Weights, case_states
 from sparkcf.models.rbm.units import LabelUnits

@@ -12,12 +12,12 @@ from functools import reduce
 import numpy as np
 from scipy.special import expit
 
+from sparkcf.backends.sums import add
 from sparkcf.core.arrays import Floats
 from sparkcf.core.batches import chunks
-from sparkcf.data.dataset import Dataset
-from sparkcf.data.encoding import Encoding
-from sparkcf.engine.progress import Progress
-from sparkcf.engine.sums import add
+from sparkcf.core.progress import Progress
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.features.encoding import Encoding
 from sparkcf.models.predictor import Fit
 from sparkcf.models.rbm import user_weights
 from sparkcf.models.rbm.cases import CaseShard

@@ -6,8 +6,8 @@ import numpy as np
 
 from sparkcf.core.arrays import Floats
 from sparkcf.core.task import EVENTS
-from sparkcf.data.dataset import Dataset
-from sparkcf.data.encoding import Encoding
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.features.encoding import Encoding
 from sparkcf.models.predictor import Fit, Predictor
 from sparkcf.models.rbm.cases import CaseShard, item_cases
 from sparkcf.models.rbm.machine import Architecture, Weights, case_states

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from sparkcf.core.arrays import Floats
+from sparkcf.core.progress import Progress
 from sparkcf.core.users import UserShard
 from sparkcf.core.vocabulary import Vocabulary
-from sparkcf.data.dataset import Dataset
-from sparkcf.data.encoding import Encoding
-from sparkcf.engine.progress import Progress
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
+from sparkcf.features.encoding import Encoding
 from sparkcf.models.predictor import Fit
 from sparkcf.models.rbm.cases import Cases
 from sparkcf.models.rbm.machine import Weights

@@ -6,14 +6,14 @@ from typing import TypedDict
 import numpy as np
 from scipy.special import logit
 
+from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats
 from sparkcf.core.metrics import Metric
+from sparkcf.core.progress import History, Progress
 from sparkcf.core.scale import Scale
 from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import Vocabulary
-from sparkcf.data.encoding import Encoding
-from sparkcf.engine.progress import History, Progress
-from sparkcf.engine.runner import Shards
+from sparkcf.features.encoding import Encoding
 from sparkcf.models.predictor import carried_over
 from sparkcf.models.rbm.cases import CaseShard
 from sparkcf.models.rbm.divergence import Step, batch_cases, train_on_shard, validation_error

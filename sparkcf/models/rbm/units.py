@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from sparkcf.core.arrays import Bools, Floats, Ints
 from sparkcf.core.stored import stored
-from sparkcf.data.encoding import CHOICE, PRESENT, SWITCH
+from sparkcf.features.encoding import CHOICE, PRESENT, SWITCH
 
 # How fast the weights learn what is constant, linear, quadratic or rougher in the level.
 _ORDINAL_GAINS = (3.0, 1.5, 0.2, 0.05)

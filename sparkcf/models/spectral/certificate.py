@@ -10,8 +10,8 @@ from typing import TypedDict
 
 import numpy as np
 
+from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Sparse
-from sparkcf.engine.runner import Shards
 from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.spectral.elimination import Coordinates
 from sparkcf.models.spectral.problem import Problem, Solution

@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.progress import Progress
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users, UserShard
-from sparkcf.data.dataset import Dataset
-from sparkcf.engine.progress import Progress
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit, Predictor, extended, paired_dots
 from sparkcf.models.spectral.problem import Side, kernel_sides

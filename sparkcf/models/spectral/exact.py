@@ -10,7 +10,7 @@ from sparkcf.core.arrays import Floats, Sparse
 from sparkcf.core.metrics import RMSE, squared_error
 from sparkcf.core.sparse import row_numbers
 from sparkcf.core.users import stacked
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.spectral.kernels import history_features
 from sparkcf.models.spectral.penalties import Penalty
 from sparkcf.models.spectral.problem import Problem, Solution

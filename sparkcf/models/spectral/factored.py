@@ -14,7 +14,7 @@ from sparkcf.core.arrays import Floats, Strings
 from sparkcf.core.metrics import RMSE
 from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
-from sparkcf.data.dataset import Dataset
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.optimizers import Lbfgs
 from sparkcf.models.predictor import carried_over

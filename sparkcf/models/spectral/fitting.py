@@ -9,11 +9,11 @@ from typing import TypedDict
 import numpy as np
 
 from sparkcf.core.arrays import Floats
+from sparkcf.core.progress import Progress, is_quiet
 from sparkcf.core.setting_groups import RankerSettings
 from sparkcf.core.task import EVENTS
 from sparkcf.core.vocabulary import Vocabulary
-from sparkcf.data.dataset import Dataset
-from sparkcf.engine.progress import Progress, is_quiet
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit
 from sparkcf.models.spectral import self_tuning

@@ -11,7 +11,7 @@ from sparkcf.core.batches import chunks
 from sparkcf.core.sparse import with_values
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
-from sparkcf.data.encoding import PRESENT, Encoding, has_labels
+from sparkcf.features.encoding import PRESENT, Encoding, has_labels
 
 
 @stored("spectral.kernel", "columns attribute_scale supplied_scale landmarks root sharpness")

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats
 from sparkcf.core.batches import chunks
-from sparkcf.engine.runner import Shards
 from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.spectral.problem import Problem
 from sparkcf.models.spectral.rounds import SolverShard

@@ -11,9 +11,9 @@ from sparkcf.core.arrays import Floats
 from sparkcf.core.scale import Scale
 from sparkcf.core.stored import stored
 from sparkcf.core.users import UserShard
-from sparkcf.data.dataset import Dataset
-from sparkcf.data.encoding import Encoding
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
+from sparkcf.features.encoding import Encoding
 from sparkcf.models.spectral.kernels import AttributeKernel, fewest, landmark_candidates
 from sparkcf.models.spectral.losses import Loss
 from sparkcf.models.spectral.settings import SpectralSettings

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sparkcf.core.metrics import Metric
-from sparkcf.engine.progress import Progress
+from sparkcf.core.progress import Progress
 from sparkcf.models.spectral.solver import Iteration, Solver
 from sparkcf.models.stopping import EarlyStopping
 

@@ -1,0 +1,1 @@
+"""The one orchestration of each job, which the command line, Python and Spark ML all call."""

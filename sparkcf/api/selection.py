@@ -1,0 +1,110 @@
+"""`sparkcf.compare` and `sparkcf.tune`, which return pandas tables for a notebook to show."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from sparkcf.api.training import checked_settings, read_inputs
+from sparkcf.backends.failures import step
+from sparkcf.core.metrics import NDCG
+from sparkcf.dataset.description import opened
+from sparkcf.dataset.inputs import Inputs
+from sparkcf.errors import InputError
+from sparkcf.evaluation import compare as comparing
+from sparkcf.evaluation import tune as tuning
+from sparkcf.evaluation.reports.verdict import best_lists_first, verdict
+from sparkcf.io.column_names import USUAL_NAMES, ColumnNames
+from sparkcf.io.reader import TableLike
+from sparkcf.models.registry import MAIN_MODELS
+
+log = logging.getLogger(__name__)
+
+_OF_LISTS, _OF_RATINGS = ("precision_at_10", "recall_at_10", "map_at_10", "coverage"), ("rmse", "mae")
+
+
+def compare(
+    models: str | Iterable[str] = MAIN_MODELS,
+    ratings: TableLike | None = None,
+    users: TableLike | None = None,
+    items: TableLike | None = None,
+    *,
+    events: TableLike | None = None,
+    split: str | None = None,
+    test_share: float = 0.2,
+    folds: int = 5,
+    no_baselines: bool = False,
+    **settings: Any,
+) -> pd.DataFrame:
+    """A row per model, the best lists first. `attrs` has the `verdict` in words, and the `split`.
+
+    It takes the other keywords of `sparkcf.train`. `als={"rank": 40}` gives a setting to one model.
+    """
+    if hasattr(models, "sparkSession"):
+        raise InputError(
+            'compare takes the models\' names first: compare(["spectral"], ratings), or compare(events=log).'
+        )
+    sources = _sources(settings, ratings=ratings, users=users, items=items, events=events)
+    inputs, settings = _inputs(sources, settings)
+    task, shared = inputs.task, comparing.shared_settings(settings)
+    candidates = comparing.candidates_for(inputs, comparing.labels_of(models, task), settings, not no_baselines)
+    with step(inputs.spark, f"compare models on the {task.name}"):
+        found = comparing.compare(inputs, candidates, shared, split, test_share, folds)
+    results, parts = found.results, found.split
+    rows = [_row(each) for each in best_lists_first([each for each in results if "failed" not in each])]
+    table = pd.DataFrame(rows + [each for each in results if "failed" in each])
+    table.attrs = {"verdict": verdict(task.metric, results), "split": parts.record()}
+    (log.warning if parts.flatters else log.info)(table.attrs["verdict"])
+    return table
+
+
+def tune(
+    name: str,
+    ratings: TableLike | None = None,
+    users: TableLike | None = None,
+    items: TableLike | None = None,
+    *,
+    events: TableLike | None = None,
+    trials: int = 20,
+    **settings: Any,
+) -> pd.DataFrame:
+    """A row per trial, the chosen one first. `attrs["best"]` has its settings, as keywords for `sparkcf.train`.
+
+    It takes the other keywords of `sparkcf.train`. Settings that are given are not searched.
+    """
+    sources = _sources(settings, ratings=ratings, users=users, items=items, events=events)
+    inputs, settings = _inputs(sources, settings)
+    fixed, key = tuning.VALIDATION | settings, inputs.task.metric.validation_key
+    tuning.require_trials(trials)
+    with opened(inputs, checked_settings(name, sources, fixed).data) as dataset:
+        best, tried, baseline = tuning.tune(name, dataset, fixed, trials)
+    rows = [
+        {"trial": number, "best": trial is best, **trial.settings, key: trial.validation, "failed": trial.failure}
+        for number, trial in enumerate(tried, 1)
+    ]
+    table = pd.DataFrame(sorted(rows, key=lambda row: not row["best"])).dropna(axis=1, how="all")
+    table.attrs = {"best": settings | best.settings, "baseline": baseline}
+    return table
+
+
+def _sources(keywords: dict[str, Any], **tables: TableLike | None) -> dict[str, TableLike | None]:
+    return tables | {role: keywords.pop(role, None) for role in ("user_kernel", "item_kernel")}
+
+
+def _inputs(sources: Mapping[str, TableLike | None], keywords: dict[str, Any]) -> tuple[Inputs, dict[str, Any]]:
+    """And the keywords that are settings."""
+    names = ColumnNames(*(keywords.pop(f"{meaning}_col", None) for meaning in USUAL_NAMES))
+    inputs = read_inputs(sources, names, keywords.pop("tables", None))
+    return inputs, {name.rstrip("_"): value for name, value in keywords.items()}
+
+
+def _row(result: dict[str, Any]) -> dict[str, Any]:
+    gap = result["ndcg_over_simple"] or {}
+    return {
+        **{name: result[name] for name in ("model", NDCG.figure)},
+        **{
+            column: gap[key] for column, key in (("over_simple", "difference"), ("low", "low"), ("high", "high")) if gap
+        },
+        **{name: result[name] for name in (*_OF_LISTS, *_OF_RATINGS * (result["rmse"] is not None), "seconds")},
+    }

@@ -1,0 +1,94 @@
+"""Training a model from tables, and publishing it to a model folder."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, cast
+
+from pyspark.sql import DataFrame
+
+from sparkcf.api.model import Model
+from sparkcf.backends import session
+from sparkcf.core.setting_groups import Settings
+from sparkcf.core.task import EVENTS, RATINGS, Task
+from sparkcf.dataset.description import opened
+from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
+from sparkcf.errors import InputError
+from sparkcf.io.column_names import ColumnNames
+from sparkcf.io.reader import TableLike, TableReader
+from sparkcf.io.table import table_options
+from sparkcf.models.registry import entry, fit_function, names_of
+from sparkcf.store import warm_start as warm_starts
+from sparkcf.store.folder import ModelFolder
+from sparkcf.store.new_version import fit_version
+from sparkcf.store.version import ModelVersion
+
+
+def train(
+    name: str,
+    ratings: TableLike | None = None,
+    users: TableLike | None = None,
+    items: TableLike | None = None,
+    *,
+    events: TableLike | None = None,
+    user_kernel: TableLike | None = None,
+    item_kernel: TableLike | None = None,
+    user_col: str | None = None,
+    item_col: str | None = None,
+    rating_col: str | None = None,
+    time_col: str | None = None,
+    event_col: str | None = None,
+    amount_col: str | None = None,
+    label_col: str | None = None,
+    tables: Mapping[str, Mapping[str, Any]] | None = None,
+    warm_start: str | None = None,
+    **settings: Any,
+) -> Model:
+    """Train the model called `name` on ratings, events or both. A table is a path, or a Spark or pandas DataFrame.
+
+    `tables` holds what a config file's `[tables.ROLE]` would, such as `{"users": {"attributes": {"zip": "skip"}}}`.
+    `warm_start` is a model folder whose served version to start from. Raises `InputError` for bad data or settings.
+    """
+    sources = dict(zip(TRAINING_ROLES, (ratings, events, users, items, user_kernel, item_kernel)))
+    grouped = checked_settings(name, sources, settings)
+    names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col, label_col)
+    inputs = read_inputs(sources, names, tables)
+    folder = ModelFolder(inputs.spark, str(warm_start)) if warm_start else None
+    with trained(name, inputs, grouped, folder) as version:
+        return Model(version)
+
+
+def checked_settings(name: str, sources: Mapping[str, TableLike | None], settings: Mapping[str, Any]) -> Settings[Any]:
+    """All that can be refused before any data is read."""
+    grouped = Settings.of(entry(name).settings, settings)
+    fit_function(name, task_of(sources))
+    if not entry(name).takes_kernels and any(sources[role] is not None for role in ("user_kernel", "item_kernel")):
+        others = " or ".join(names_of(lambda model: model.takes_kernels))
+        raise InputError(f"{name} takes no kernel. Train {others}, or leave out --user-kernel and --item-kernel.")
+    return grouped
+
+
+def task_of(sources: Mapping[str, TableLike | None]) -> Task:
+    if sources["ratings"] is None and sources["events"] is None:
+        raise InputError("there is nothing to learn from. Give --ratings or --events, or both.")
+    return EVENTS if sources["ratings"] is None else RATINGS
+
+
+def read_inputs(
+    sources: Mapping[str, TableLike | None], names: ColumnNames, tables: Mapping[str, Mapping[str, Any]] | None
+) -> Inputs:
+    """In the session of the first Spark DataFrame, or else in the running one or a new one."""
+    frame = next((each for each in sources.values() if hasattr(each, "sparkSession")), None)
+    spark = session.start() if frame is None else session.prepare(cast(DataFrame, frame).sparkSession)
+    return Inputs.read(TableReader(spark, names, table_options(tables)), sources)
+
+
+@contextmanager
+def trained(
+    name: str, inputs: Inputs, settings: Settings[Any], warm_from: ModelFolder | None = None
+) -> Iterator[ModelVersion]:
+    """Inside the block the data is still cached, so the users' rows are quick to write."""
+    warm = None
+    if warm_from:
+        settings, warm = warm_starts.warm_start(name, settings, warm_from)
+    with opened(inputs, settings.data) as dataset:
+        yield fit_version(name, inputs, dataset, settings, warm)

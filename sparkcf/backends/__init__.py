@@ -1,0 +1,1 @@
+"""Where work runs and files lie: on classic Spark, or in one process."""

@@ -1,0 +1,168 @@
+"""All that the rest of the package may ask of a cluster. `session.backend_of` picks the backend for a session."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
+
+import pyarrow as pa
+
+from sparkcf.backends.heap import Capacity
+from sparkcf.backends.shard_tables import ShardTables
+from sparkcf.backends.sums import add
+from sparkcf.core.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from sparkcf.backends.files import Location
+
+P = ParamSpec("P")
+S = TypeVar("S")
+R = TypeVar("R")
+T = TypeVar("T")
+Frame = TypeVar("Frame")
+
+
+class Shared(ABC, Generic[T]):
+    """A value that is sent to each executor once. Put it in a task's closure."""
+
+    @property
+    @abstractmethod
+    def value(self) -> T: ...
+
+    def destroy(self) -> None:
+        """Otherwise it is freed once nothing refers to it."""
+
+
+class Accumulator(ABC, Generic[T]):
+    """Values that tasks report to the driver. Put it in a task's closure, and never in a `Shared` value."""
+
+    @abstractmethod
+    def add(self, key: Hashable, value: T) -> None:
+        """A key counts once, even if its task runs twice."""
+
+    @abstractmethod
+    def values(self) -> list[T]: ...
+
+
+class Backend(ABC, Generic[Frame]):
+    @property
+    @abstractmethod
+    def parallelism(self) -> int: ...
+
+    @abstractmethod
+    def location(self, path: str) -> "Location": ...
+
+    def capacity(self) -> Capacity | None:
+        """None if there is no JVM."""
+        return None
+
+    def task_count(self, shards: int) -> int:
+        return 1
+
+    @abstractmethod
+    def share(self, value: T) -> Shared[T]: ...
+
+    @abstractmethod
+    def accumulator(self) -> Accumulator[Any]: ...
+
+    @abstractmethod
+    def run_tasks(self, function: Callable[[T], R], values: Sequence[T]) -> list[R]:
+        """One task for each value."""
+
+    @abstractmethod
+    def shard(self, frames: Mapping[str, Frame], count: int) -> "Shards[ShardTables]":
+        """All rows with the same first column come together, whichever table they were in."""
+
+
+class Shards(ABC, Generic[S]):
+    """A fixed number of blocks of data. Functions take `(shard, *args)` and change neither."""
+
+    backend: Backend[Any]
+    count: int
+
+    def aggregate(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """One round: the sum of the function's results over the shards."""
+        return self.reduce(add, function, *args, **kwargs)
+
+    @abstractmethod
+    def reduce(
+        self,
+        combine: Callable[[R, R], R],
+        function: Callable[Concatenate[S, P], R],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> R:
+        """One round, whose results are combined in an order that depends on the shards alone."""
+
+    @abstractmethod
+    def map(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> "Shards[R]":
+        """New shards, which are computed in every round that reads them unless they are `cached`."""
+
+    @abstractmethod
+    def shuffle(
+        self: "Shards[Iterable[tuple[int, T]]]", build: Callable[[int, list[T]], R], count: int | None = None
+    ) -> "Shards[R]":
+        """Of shards that yield (destination, piece), into as many or `count`. `build` gets the pieces in any order."""
+
+    @abstractmethod
+    def to_table(self, function: Callable[[S], Iterable[pa.RecordBatch]], schema: str) -> "DataFrame":
+        """The batches that the function yields for each shard, as a lazy DataFrame. Large values go as `Shared`."""
+
+    @abstractmethod
+    def beside(self, other: "Shards[T]") -> "Shards[tuple[S, T]]":
+        """Of shards that were made from the same ones."""
+
+    def touching(self, rows: Callable[[S], Ints]) -> "Shards[S]":
+        """Says which rows of an item-sized table each shard reads, here and in all that are mapped from these."""
+        return self
+
+    def sending(self, *tables: Floats) -> "Shards[S]":
+        """For one `aggregate`, whose arguments hold these tables. Rows that a shard never reads may arrive as 0."""
+        return self
+
+    def evolving(self) -> "ShardStates[S]":
+        return ShardStates(self)
+
+    def cached(self) -> "Shards[S]":
+        """Kept until they are released. Use them in a `with` block."""
+        return self
+
+    def release(self) -> None:
+        """Free whatever is cached. The shards stay usable, at the price of computing them again."""
+
+    def collect(self) -> list[S]:
+        return self.aggregate(_as_list)
+
+    def __enter__(self) -> "Shards[S]":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+
+class ShardStates(Generic[S]):
+    """Shards that change in every round and stay on the executors. Their lineage does not grow."""
+
+    def __init__(self, shards: Shards[S]) -> None:
+        self.shards = shards
+
+    def advance(self, step: Callable[[S, T], S], sums: Callable[[S, T], R], message: T) -> R:
+        """One round: each shard becomes what `step` makes of it, and the new shards' sums come back.
+
+        `step` may reuse the old shard's memory.
+        """
+        self.shards = self.shards.map(step, message)
+        return self.shards.aggregate(sums, message)
+
+    def result(self, function: Callable[[S], R]) -> Shards[R]:
+        """What outlives the states. It is kept for as long as anything refers to it."""
+        return self.shards.map(function)
+
+    def close(self) -> None:
+        """Free the states."""
+
+
+def _as_list(shard: S) -> list[S]:
+    return [shard]

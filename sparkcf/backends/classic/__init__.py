@@ -1,0 +1,1 @@
+"""The backend for a Spark session that has RDDs and a JVM."""

@@ -1,0 +1,186 @@
+"""Files on any file system that Spark is configured for, through its Hadoop configuration."""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+from pyspark.sql import SparkSession
+
+from sparkcf.backends.failures import JAVA_ERRORS, explained, root_cause
+from sparkcf.backends.files import Location, is_hidden
+
+
+class HadoopLocation(Location):
+    def __init__(self, spark: SparkSession, path: str, _beside: "HadoopLocation | None" = None) -> None:
+        self.spark, self._text = spark, str(path)
+        self._java = cast(Any, spark.sparkContext._jvm)
+        self._conf: Any = _beside._conf if _beside else spark._jsparkSession.sessionState().newHadoopConf()
+        self._new_path: Any = _beside._new_path if _beside else self._class("hadoop.fs.Path")
+        try:
+            self._path = self._new_path(self._text)
+            self._system: Any = _beside._system if _beside else self._file_system()
+        except JAVA_ERRORS as error:
+            remedy = " Start a relative path that holds a colon with ./." if "URISyntax" in str(error) else ""
+            raise explained(error, f'cannot use the path "{path}"', remedy) from None
+
+    def _class(self, name: str) -> Any:
+        """In one call to the JVM, where each dot would be another."""
+        return getattr(self._java, f"org.apache.{name}")
+
+    def _file_system(self) -> Any:
+        system = self._path.getFileSystem(self._conf)
+        # Hadoop's local .crc files would only hide our own checksums' clearer messages.
+        return (
+            system.getRawFileSystem()
+            if system.getClass().getSimpleName().endswith("LocalFileSystem") and system.getScheme() == "file"
+            else system
+        )
+
+    def beside(self, path: str) -> "HadoopLocation":
+        return HadoopLocation(self.spark, path, self)
+
+    @cached_property
+    def uri(self) -> str:
+        return self._system.makeQualified(self._path).toString()
+
+    @cached_property
+    def parent(self) -> "HadoopLocation":
+        above = self._system.makeQualified(self._path).getParent()
+        return HadoopLocation(self.spark, above.toString(), self) if above else self
+
+    @cached_property
+    def local_path(self) -> str | None:
+        uri = self._system.makeQualified(self._path).toUri()
+        return uri.getPath() if uri.getScheme() == "file" else None
+
+    def resolved(self) -> Location:
+        if local := self.local_path:
+            return HadoopLocation(self.spark, f"file:{os.path.realpath(local)}", self)
+        if not self.exists():
+            return self if (parent := self.parent) is self else parent.resolved() / self.name
+        real = HadoopLocation(self.spark, self._system.resolvePath(self._path).toString())
+        return real.resolved() if real.local_path else real
+
+    def exists(self) -> bool:
+        return self._system.exists(self._path)
+
+    def is_folder(self) -> bool:
+        return self._system.isDirectory(self._path)
+
+    def names(self) -> list[str]:
+        if not self.is_folder():
+            return []
+        return sorted(status.getPath().getName() for status in self._system.listStatus(self._path))
+
+    def contents(self) -> Iterator[tuple[str, int]]:
+        for status in self._system.listStatus(self._path) if self.is_folder() else []:
+            name = status.getPath().getName()
+            if not status.isDirectory():
+                yield name, status.getLen()
+                continue
+            inner = (self / name).contents()
+            first, size = next(inner, ("", 0))
+            yield f"{name}/{first}", size
+            yield from ((f"{name}/{other}", size) for other, size in inner)
+
+    def matches(self) -> list["HadoopLocation"]:
+        if self.exists():
+            return [self]
+        statuses = self._system.globStatus(self._path) if self.is_pattern() else None
+        return [HadoopLocation(self.spark, status.getPath().toString(), self) for status in statuses or []]
+
+    def would_match(self, other: Any) -> bool:
+        above = "/".join(other.uri.split("/")[: self.uri.count("/") + 1])
+        return self._class("hadoop.fs.GlobPattern")(self.uri).matches(above)
+
+    def data_files(self) -> Iterator["HadoopLocation"]:
+        for match in self.matches():
+            yield from self._files_under(self._system.getFileStatus(match._path))
+
+    def _files_under(self, status: Any) -> Iterator["HadoopLocation"]:
+        if not status.isDirectory():
+            yield HadoopLocation(self.spark, status.getPath().toString(), self)
+            return
+        for child in self._system.listStatus(status.getPath()):
+            if not is_hidden(child.getPath().getName()):
+                yield from self._files_under(child)
+
+    def head(self, size: int) -> bytes:
+        codec = self._class("hadoop.io.compress.CompressionCodecFactory")(self._conf).getCodec(self._path)
+        with closing(self._system.open(self._path)) as stream:
+            source = codec.createInputStream(stream) if codec else stream
+            bounded = self._class("commons.io.input.BoundedInputStream")(source, size)
+            return bytes(self._class("commons.io.IOUtils").toByteArray(bounded))
+
+    def parquet_rows(self) -> int:
+        rows = 0
+        for file in self.data_files():
+            with file._parquet_reader() as reader:
+                rows += reader.getRecordCount()
+        return rows
+
+    def parquet_fields(self) -> dict[str, str]:
+        with self._parquet_reader() as reader:
+            return {field.getName(): field.toString() for field in reader.getFileMetaData().getSchema().getFields()}
+
+    def _parquet_reader(self) -> Any:
+        file = self._class("parquet.hadoop.util.HadoopInputFile").fromPath(self._path, self._conf)
+        # With no options, the reader would parse Hadoop's configuration files afresh.
+        options = self._class("parquet.HadoopReadOptions").builder(self._conf).build()
+        return closing(self._class("parquet.hadoop.ParquetFileReader").open(file, options))
+
+    def sha256(self) -> str:
+        with self._reading(), closing(self._system.open(self._path)) as stream:
+            return self._class("commons.codec.digest.DigestUtils").sha256Hex(stream)
+
+    def download(self, local: Path) -> None:
+        with self._reading():
+            self._system.copyToLocalFile(False, self._path, self._new_path(f"file:{local}"), True)
+
+    def upload(self, local: Path, replace: bool = False) -> None:
+        self._system.copyFromLocalFile(False, replace, self._new_path(f"file:{local}"), self._path)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (*JAVA_ERRORS, OSError) as error:
+            if "FileNotFoundException" in str(error) and self.name not in self.parent.names():
+                raise FileNotFoundError(f"{self} is missing") from None
+            raise OSError(f"cannot read {self}: {root_cause(error)}") from None
+
+    def take_permissions(self, other: Any) -> None:
+        if not other.is_folder():
+            return
+        if self.local_path and other.local_path:
+            theirs = os.stat(other.local_path)
+            for owner in (-1, theirs.st_uid) if hasattr(os, "chown") else ():
+                with suppress(PermissionError):
+                    os.chown(self.local_path, owner, theirs.st_gid)
+            shutil.copystat(other.local_path, self.local_path)
+            os.chmod(self.local_path, stat.S_IMODE(theirs.st_mode) | stat.S_IRWXU)  # we have yet to write there
+            os.utime(self.local_path)
+            return
+        status = self._system.getFileStatus(other._path)
+        with suppress(*JAVA_ERRORS):
+            self._system.setOwner(self._path, None, status.getGroup())
+        self._system.setPermission(self._path, status.getPermission())
+        if status.hasAcl():
+            self._system.modifyAclEntries(self._path, self._system.getAclStatus(other._path).getEntries())
+
+    def make_folder(self) -> None:
+        self._system.mkdirs(self._path)
+
+    def delete(self) -> None:
+        self._system.delete(self._path, True)
+
+    def rename(self, target: Any) -> None:
+        # Hadoop would move the source into an existing folder.
+        self._system.mkdirs(target.parent._path)
+        if target.exists() or not self._system.rename(self._path, target._path):
+            raise OSError(f"could not rename {self} to {target}")

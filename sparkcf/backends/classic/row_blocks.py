@@ -1,0 +1,94 @@
+"""Sums with a row per item: a task returns only the rows that it touched, and they meet by block."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparkcf.backends.sums import Partial, add, finish
+from sparkcf.core.arrays import Floats, Ints
+
+SMALLEST_TABLE_BYTES = 1 << 18
+
+Path = tuple[Hashable, ...]  # where a table stands among a result's tuples and dicts
+
+
+class Rows(NamedTuple):
+    """One block of a table. The rows that are left out are 0."""
+
+    shape: tuple[int, ...]
+    present: Ints  # as bits
+    values: Floats
+
+    @classmethod
+    def of(cls, block: Floats, present: Ints | None = None) -> "Rows":
+        kept = np.asarray(block.any(tuple(range(1, block.ndim))) if present is None else present)
+        return cls(block.shape, np.packbits(kept), block if kept.all() else block[kept])
+
+    def dense(self) -> Floats:
+        if self.values.shape == self.shape:
+            return self.values
+        block = np.zeros(self.shape, self.values.dtype)
+        block[np.unpackbits(self.present, count=len(block)).view(bool)] = self.values
+        return block
+
+
+class Piece(NamedTuple):
+    node: tuple[int, int]
+    path: Path | None  # None for all that is not a table
+    block: int
+    value: Any
+
+
+def cut(partials: Iterable[Partial], blocks: int) -> Iterator[Piece]:
+    for node, value in partials:
+        tables: dict[Path, Floats] = {}
+        yield Piece(node, None, 0, _without_tables(value, tables))
+        for path, table in tables.items():
+            for number, block in enumerate(np.array_split(table, blocks)):
+                yield Piece(node, path, number, Rows.of(block))
+
+
+def summed(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Each block's sum, in the order that `finish` adds whole results in."""
+    by_block: dict[tuple[Path | None, int], list[Piece]] = defaultdict(list)
+    for piece in pieces:
+        by_block[piece.path, piece.block].append(piece)
+    while by_block:
+        (path, block), mine = by_block.popitem()
+        mine.sort(key=lambda piece: piece.node[1] << piece.node[0])  # so that few are dense at once
+        total = finish(((each.node, each.value if path is None else each.value.dense()) for each in mine), add)
+        yield Piece((0, 0), path, block, total)
+
+
+def whole(sums: Iterable[Piece]) -> Any:
+    blocks: dict[Path | None, list[Any]] = defaultdict(list)
+    for piece in sorted(sums, key=lambda piece: piece.block):
+        blocks[piece.path].append(piece.value)
+
+    def restored(path: Path, leaf: Any) -> Any:
+        if path not in blocks:
+            return leaf
+        return blocks[path][0] if len(blocks[path]) == 1 else np.concatenate(blocks.pop(path))
+
+    return _mapped(blocks[None][0], restored)
+
+
+def _without_tables(value: Any, tables: dict[Path, Floats]) -> Any:
+    def taken(path: Path, leaf: Any) -> Any:
+        if not isinstance(leaf, np.ndarray) or leaf.dtype == object or leaf.nbytes < SMALLEST_TABLE_BYTES:
+            return leaf
+        tables[path] = leaf
+        return None
+
+    return _mapped(value, taken)
+
+
+def _mapped(value: Any, change: Callable[[Path, Any], Any], path: Path = ()) -> Any:
+    if isinstance(value, dict):
+        return {key: _mapped(member, change, (*path, key)) for key, member in value.items()}
+    if isinstance(value, tuple):
+        members = (_mapped(member, change, (*path, place)) for place, member in enumerate(value))
+        return getattr(value, "_make", tuple)(members)
+    return change(path, value)

@@ -1,0 +1,173 @@
+"""All that the rest of the package may ask of a file system."""
+
+import errno
+import os
+import tempfile
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from pathlib import Path
+
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+
+from sparkcf.backends.failures import JAVA_ERRORS, explained
+
+_PATTERN_SIGNS = frozenset("*?[]{}\\")
+
+
+class Location(ABC):
+    """A file or folder, which a backend makes. It prints as the user wrote it."""
+
+    spark: SparkSession
+    _text: str
+
+    @abstractmethod
+    def beside(self, path: str) -> "Location":
+        """Another path on the same file system."""
+
+    @property
+    @abstractmethod
+    def uri(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def parent(self) -> "Location":
+        """The root is its own."""
+
+    @property
+    @abstractmethod
+    def local_path(self) -> str | None: ...
+
+    @abstractmethod
+    def resolved(self) -> "Location":
+        """With links and mounts followed, so that two names of one place are equal. It need not exist."""
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def is_folder(self) -> bool: ...
+
+    @abstractmethod
+    def names(self) -> list[str]: ...
+
+    @abstractmethod
+    def contents(self) -> Iterator[tuple[str, int]]:
+        """The relative name and size of every file beneath, hidden ones too. An empty folder's name ends in a slash."""
+
+    @abstractmethod
+    def matches(self) -> Sequence["Location"]:
+        """Itself if it exists, and otherwise what it matches as a pattern."""
+
+    @abstractmethod
+    def would_match(self, other: "Location") -> bool:
+        """Whether this pattern matches `other`, or a folder above it."""
+
+    @abstractmethod
+    def data_files(self) -> Iterator["Location"]:
+        """The files here that are not hidden, patterns and subfolders included."""
+
+    @abstractmethod
+    def head(self, size: int) -> bytes:
+        """The first bytes, decompressed as Spark would."""
+
+    @abstractmethod
+    def parquet_rows(self) -> int:
+        """In all the files here, by their footers."""
+
+    @abstractmethod
+    def parquet_fields(self) -> dict[str, str]:
+        """Each column's name, and its type as parquet spells it."""
+
+    @abstractmethod
+    def sha256(self) -> str: ...
+
+    @abstractmethod
+    def download(self, local: Path) -> None:
+        """FileNotFoundError only if the file is not there. Any other OSError says nothing about the file itself."""
+
+    @abstractmethod
+    def upload(self, local: Path, replace: bool = False) -> None: ...
+
+    @abstractmethod
+    def take_permissions(self, other: "Location") -> None:
+        """The mode and access lists of another folder, if it exists; and its group and owner, where we may."""
+
+    @abstractmethod
+    def make_folder(self) -> None: ...
+
+    @abstractmethod
+    def delete(self) -> None: ...
+
+    @abstractmethod
+    def rename(self, target: "Location") -> None: ...
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __truediv__(self, name: str) -> "Location":
+        return self.beside(f"{self._text.rstrip('/')}/{name}")
+
+    @property
+    def name(self) -> str:
+        return self.uri.rstrip("/").rsplit("/", 1)[-1]
+
+    def is_pattern(self) -> bool:
+        return not _PATTERN_SIGNS.isdisjoint(self._text) and not self.exists()
+
+    def read(self) -> bytes:
+        with _scratch_file() as local:
+            self.download(local)
+            return local.read_bytes()
+
+    def write(self, content: bytes, replace: bool = False) -> None:
+        with _scratch_file() as local:
+            local.write_bytes(content)
+            self.upload(local, replace)
+
+    def require_writable(self, flag: str = "--output") -> None:
+        """Prove that files can be made here, and leave none behind."""
+        folder = self
+        try:
+            while not folder.exists() and folder.parent is not folder:
+                folder = folder.parent
+            probe = folder / f".sparkcf-probe-{uuid.uuid4().hex}"
+            probe.write(b"")
+            probe.delete()
+        except JAVA_ERRORS as error:
+            raise explained(error, f"cannot write to {self}", f" Choose another {flag}.") from None
+
+    def is_mount_point(self) -> bool:
+        """Such a folder cannot be renamed."""
+        local = self.local_path
+        if not local or os.path.islink(local):
+            return self.parent is self
+        try:  # a bind mount has its parent's device, and shows only in how a rename fails
+            os.rename(f"{local}/{uuid.uuid4().hex}", f"{local}.{uuid.uuid4().hex}")
+        except OSError as error:
+            if error.errno == errno.EXDEV:
+                return True
+        return os.path.ismount(local)
+
+
+def is_hidden(name: str) -> bool:
+    """To Spark. A partition's name may start with an underscore."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("._COPYING_")
+
+
+def load_literally(reader: DataFrameReader, paths: Sequence[str]) -> DataFrame:
+    """Spark would take the brackets and braces in a real folder's name for a pattern."""
+    if all(map(_PATTERN_SIGNS.isdisjoint, paths)):
+        return reader.load(list(paths))
+    # One at a time: with patterns turned off, Spark reads every path once for each that looks like one.
+    frames = map(reader.option("__globPaths__", False).load, paths)
+    return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    # Large byte strings cross from Python to Java far faster through a file than through Py4J.
+    with tempfile.TemporaryDirectory(prefix="sparkcf-") as folder:
+        yield Path(folder, "content")

@@ -1,1 +1,0 @@
-"""From the tables that users have to checked, indexed shards."""

@@ -1,0 +1,1 @@
+"""From opened tables to a `Dataset`: checked, indexed shards."""

@@ -1,0 +1,1 @@
+"""Cleaning each shard's rows, and noticing values that are not what they seem."""

@@ -1,0 +1,1 @@
+"""Which column of a table holds what. After this, nothing knows the user's names."""

@@ -1,0 +1,87 @@
+"""The column that holds a table's users or items, and which of its values are no id."""
+
+import re
+from dataclasses import dataclass
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sparkcf.errors import InputError
+from sparkcf.io.column_names import ColumnNames
+from sparkcf.io.decimal_ids import plain_decimal
+from sparkcf.io.expressions import column, refuse
+from sparkcf.io.roles import Side
+from sparkcf.io.table import Table
+from sparkcf.io.values import NEVER_IDS, NULLS_IN_TEXT
+
+
+@dataclass(frozen=True)
+class IdColumn:
+    table: Table
+    name: str
+    side: Side
+    decimal: bool = False  # whether the training table held these ids as decimals
+
+    @classmethod
+    def of(cls, table: Table, names: ColumnNames, side: Side) -> "IdColumn":
+        return cls(table, names.require(table, side), side, side in names.decimal)
+
+    @property
+    def ids(self) -> Column:
+        """Null where a row has no id. Integers stay as they are, which is faster to ship. Other ids become text."""
+        ids, missing = self._spelt, self._declared_missing
+        if not isinstance(self.type, T.StringType | T.DecimalType | T.NullType):
+            numbers = [int(each) for each in missing if re.fullmatch(r"-?\d{1,18}", each)]
+            return F.when(~ids.isin(numbers), ids) if numbers else ids
+        is_id = ~ids.isin("", *self._placeholders)
+        return F.when(is_id & ~F.lower(ids).isin(missing) if missing else is_id, ids)
+
+    @property
+    def placeholder(self) -> Column | None:
+        """The ids that are taken for none although nobody said so. None if the column can hold no such id."""
+        usual = [each for each in self._placeholders if each.lower() not in self._declared_missing]
+        return (
+            F.when(column(self.name).isin(usual), column(self.name)) if usual and self.type == T.StringType() else None
+        )
+
+    @property
+    def is_declared_missing(self) -> Column:
+        return F.coalesce(F.lower(self._spelt.cast("string")).isin(self._declared_missing), F.lit(False))
+
+    @property
+    def type(self) -> T.DataType:
+        return self.table.frame.schema[self.name].dataType
+
+    @property
+    def _declared_missing(self) -> list[str]:
+        """`user:0` is missing among the users alone."""
+        declared = (each.lower().removeprefix(f"{self.side}:") for each in self.table.options.missing_ids or ())
+        return [each for each in declared if not each.startswith(("user:", "item:"))]
+
+    @property
+    def _placeholders(self) -> list[str]:
+        """A rule's items and a request's ids are taken as they are: a model may hold any id."""
+        table, role = self.table, self.table.role
+        has_them = role.has_interactions or role.has_attributes or (role.is_rule and self.side == "user")
+        usual = (*NEVER_IDS, *NULLS_IN_TEXT * table.is_text) if has_them and table.options.missing_ids != [] else ()
+        return sorted({spelt for each in usual for spelt in (each, each.lower(), each.upper(), each.title())})
+
+    @property
+    def _spelt(self) -> Column:
+        kind, ids, where = self.type, column(self.name), f'column "{self.name}" of {self.table.name}'
+        if isinstance(kind, T.IntegralType):
+            return ids
+        if isinstance(kind, T.FloatType | T.DoubleType):
+            # A whole number in a float column is what pandas makes of integers with a gap.
+            exact = (ids == F.floor(ids)) & (F.abs(ids) < (2**24 if isinstance(kind, T.FloatType) else 2**53))
+            refused = refuse(f"{where} holds {{}}, which is no exact id. Store ids as integers or text.", ids)
+            return F.when(ids.isNull() | F.isnan(ids), None).when(exact, ids.cast("long")).otherwise(refused)
+        if isinstance(kind, T.StringType | T.DecimalType | T.NullType):
+            is_whole = self.decimal or self.table.options.whole_ids or isinstance(kind, T.DecimalType)
+            return plain_decimal(ids) if is_whole else ids.cast("string")
+        raise InputError(f"{where} is {kind.simpleString()}. Ids must be integers or text.")
+
+
+def id_values(table: Table, names: ColumnNames, side: Side) -> Column:
+    return IdColumn.of(table, names, side).ids

@@ -1,0 +1,173 @@
+"""A table of ratings or events, with its columns found and in the one shape that the rest of the package reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import pandas as pd
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sparkcf.backends.failures import step
+from sparkcf.backends.frames import collect
+from sparkcf.dataset.columns.ids import IdColumn
+from sparkcf.dataset.columns.roles import RoleFinder, Roles
+from sparkcf.dataset.columns.sample import LABELS, ColumnSample
+from sparkcf.errors import InputError
+from sparkcf.io import values
+from sparkcf.io.column_names import ColumnNames, squeeze
+from sparkcf.io.expressions import as_text, column, number_column, refuse, time_column
+from sparkcf.io.roles import SIDES
+from sparkcf.io.table import Table
+
+# An id that was taken for none without being declared; whether one was declared none; and whether a label is 0.
+NOTES = ("placeholder", "excused", "passed_over")
+_PLAIN_TYPES = T.NumericType, T.StringType, T.BooleanType, T.NullType, T.DateType, T.TimestampType, T.TimestampNTZType
+_SAMPLED_ROWS, _SAMPLED_CHARACTERS = 10_000, 80
+
+
+@dataclass(frozen=True)
+class InteractionTable(Table):
+    """Its frame has user and item; rating, time, kind and amount if they were found; and perhaps the `NOTES`."""
+
+    roles: Roles = field(default_factory=lambda: Roles(ColumnNames()))
+    stored_as: dict[str, tuple[str, str]] = field(default_factory=dict)  # for each role, a name and a Spark type
+    thousands: str = ""  # the signs that group the digits of its amounts
+    options_role: str | None = None  # under which the user gives its options, if not its own
+
+    @property
+    def names(self) -> ColumnNames:
+        return self.roles.names
+
+    def where(self, mask: Column) -> "InteractionTable":
+        return replace(self, frame=self.frame.where(mask))
+
+
+def as_ratings(table: Table, given: ColumnNames) -> InteractionTable:
+    return _shaped(table, given, rated=True)
+
+
+def as_events(table: Table, given: ColumnNames) -> InteractionTable:
+    return _shaped(table, given, rated=False)
+
+
+def _shaped(source: Table, given: ColumnNames, rated: bool) -> InteractionTable:
+    if isinstance(source, InteractionTable):  # a part of one that was split
+        return source
+    table = _with_an_item_per_row(source, given)
+    user, item = keys = [IdColumn.of(table, given, side) for side in SIDES]
+    decimal = tuple(key.side for key in keys if isinstance(key.type, T.DecimalType))
+    required = ColumnNames(user.name, item.name, given.require(table, "rating") if rated else None, decimal=decimal)
+    if len(set((found := required.named()).values())) < len(found):
+        raise InputError(f"the {' and '.join(found)} columns of {table.name} must differ: {', '.join(found.values())}.")
+    kinds, chosen = {each.name: each.dataType for each in table.frame.schema}, [key.ids.alias(key.side) for key in keys]
+    readable = [name for name, kind in kinds.items() if isinstance(kind, _PLAIN_TYPES) or kind.typeName() == "time"]
+    finder = RoleFinder(table, given, required, sample := ColumnSample(readable, partial(_sampled, table, readable)))
+    names = (roles := finder.of_ratings() if rated else finder.of_events()).names
+    chosen += _values(table, roles)
+    if spelt := [each for key in keys if (each := key.placeholder) is not None]:
+        chosen.append(F.coalesce(*spelt).alias("placeholder"))
+    if table.options.missing_ids:
+        lost = item.is_declared_missing
+        chosen.append((user.is_declared_missing | lost if rated else lost & user.ids.isNotNull()).alias("excused"))
+    stored_as = {
+        meaning: (name if name in source.frame.columns else _flat_name(name), kinds[name].simpleString())
+        for meaning, name in names.named().items()
+    }
+    thousands = (
+        _thousands(table, names.amount, sample) if names.amount and kinds[names.amount] == T.StringType() else ""
+    )
+    read = replace(table, frame=table.frame.select(chosen))
+    return InteractionTable(**vars(read), roles=roles, stored_as=stored_as, thousands=thousands)
+
+
+def _values(table: Table, roles: Roles) -> Iterator[Column]:
+    names, schema = roles.names, table.frame.schema
+    if names.rating:
+        yield number_column(table, names.rating).alias("rating")
+    if names.time and roles.time_of_day:
+        date = F.regexp_replace(as_text(schema[names.time]), r"[ T]00:00(:00(\.0+)?)?Z?$", "")
+        yield F.when(date != "", F.concat_ws(" ", date, as_text(schema[roles.time_of_day]))).alias("time")
+    elif names.time:
+        yield time_column(table, names.time).alias("time")
+    if names.event:
+        yield column(names.event).cast("string").alias("kind")
+    if names.amount:
+        yield number_column(table, names.amount).alias("amount")
+    elif roles.money:
+        yield F.when(column(roles.money).cast("string").rlike(r"^\D*[-\u2212(].*[1-9]"), -1.0).alias("amount")
+    if names.label:
+        text = F.regexp_replace(F.lower(F.trim(column(names.label).cast("string"))), r"[.,]0+$", "")
+        passed, taken = ([spelt for spelt, label in LABELS.items() if label == each] for each in (0, 1))
+        bad = refuse(f'column "{names.label}" of {table.name} holds "{{}}", but a label is 0 or 1. Mend the row.', text)
+        is_taken = text.isNull() | text.isin(*taken, *values.MISSING) | text.rlike(r"^\d+$")
+        yield F.when(text.isin(passed), True).when(is_taken, False).otherwise(bad).alias("passed_over")
+
+
+def _with_an_item_per_row(table: Table, given: ColumnNames) -> Table:
+    """Without the ignored columns, with nested fields under dotted names, and with a row for each item of a list."""
+    ignored = set(map(squeeze, table.options.ignore or ()))
+
+    def flat(frame: DataFrame) -> Table:
+        while any(isinstance(each.dataType, T.StructType) for each in frame.schema):
+            frame = frame.select([inner for each in frame.schema for inner in _fields(each, ignored)])
+        return replace(
+            table, frame=frame.select([column(each) for each in frame.columns if squeeze(each) not in ignored])
+        )
+
+    table = flat(table.frame)
+    for each in table.frame.schema:
+        is_list = isinstance(each.dataType, T.ArrayType) and isinstance(each.dataType.elementType, T.StructType)
+        if is_list and not given.find(table, "item"):
+            exploded = flat(table.frame.withColumn(each.name, F.explode(column(each.name))))
+            table = exploded if given.find(exploded, "item") else table
+    item, sign = given.require(table, "item"), table.options.item_separator
+    if isinstance(table.frame.schema[item].dataType, T.ArrayType):
+        return replace(table, frame=table.frame.withColumn(item, F.explode(column(item))))
+    if not sign:
+        return table
+    members = F.split(F.regexp_replace(column(item).cast("string"), r"""^\[|\]$|["']""", ""), rf"\Q{sign}\E")
+    members = F.filter(F.transform(members, lambda each: F.trim(each)), lambda each: each != "")
+    return replace(table, frame=table.frame.withColumn(item, F.explode(members)))
+
+
+def _fields(outer: T.StructField, ignored: set[str]) -> list[Column]:
+    if squeeze(outer.name) in ignored:
+        return []
+    if not isinstance(outer.dataType, T.StructType):
+        return [column(outer.name)]
+    return [column(outer.name).getField(name).alias(f"{outer.name}.{name}") for name in outer.dataType.names]
+
+
+def _flat_name(path: str) -> str:
+    """For an output's column: `properties.sku` is `sku`, and `user.id` is `user_id`."""
+    *_, parent, leaf = path.split(".")
+    return f"{parent}_{leaf}" if leaf.lower() == "id" else leaf
+
+
+def _sampled(table: Table, names: list[str]) -> pd.DataFrame:
+    """The same rows however the table is ordered or split."""
+    fields = [table.frame.schema[name] for name in names]
+    short = [
+        F.substring(column(each.name), 1, _SAMPLED_CHARACTERS) if each.dataType == T.StringType() else column(each.name)
+        for each in fields
+    ]
+    frame = table.frame.select([each.alias(name) for each, name in zip(short, names)])
+    frame = frame.orderBy(F.xxhash64(*map(column, names))).limit(_SAMPLED_ROWS)
+    with step(frame.sparkSession, f"look at the columns of {table.name}"):
+        rows = collect(frame.select([as_text(each).alias(f"_{place}") for place, each in enumerate(fields)]))
+    return rows.to_pandas().set_axis(names, axis=1) if rows else pd.DataFrame(columns=names, dtype=object)
+
+
+def _thousands(table: Table, name: str, sample: ColumnSample) -> str:
+    if table.options.decimal:
+        return "," if table.options.decimal == "point" else "."
+    try:
+        return values.thousands_signs(sample.values(name))
+    except values.AmbiguousNumbers as example:
+        sign, other = ("comma", "point") if "," in str(example) else ("point", "comma")
+        raise InputError(
+            f'the {sign} of "{example}" in column "{name}" of {table.name} could mark thousands or decimals. '
+            f"If it marks thousands: --set {table.role}.decimal={other} (or {sign}, if it marks decimals)."
+        ) from None

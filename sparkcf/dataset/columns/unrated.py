@@ -1,0 +1,51 @@
+"""Ratings that mean "met, but not rated", whose rows are events."""
+
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from sparkcf.dataset.columns.interactions import InteractionTable
+from sparkcf.dataset.columns.roles import Roles
+from sparkcf.io import values
+from sparkcf.io.roles import TableRole
+from sparkcf.io.table import TableOptions
+
+
+def rated_only(ratings: InteractionTable) -> InteractionTable:
+    return ratings.where(~_is_marked(ratings)) if ratings.options.unrated else ratings
+
+
+def set_apart(
+    ratings: InteractionTable, events: InteractionTable | None
+) -> tuple[InteractionTable, InteractionTable | None]:
+    """The ratings without their marked rows, and the events with them."""
+    if not ratings.options.unrated or (met := ratings.frame.where(_is_marked(ratings)).drop("rating")).isEmpty():
+        return ratings, events
+    if events is None:
+        options = TableOptions(day_first=ratings.options.day_first, missing_ids=[], whole_ids=False, item_separator="")
+        events = replace(ratings, frame=met, role=TableRole.EVENTS, options=options, how="its unrated rows")
+        events = replace(events, roles=Roles(replace(ratings.names, rating=None)), options_role=ratings.role)
+    else:
+        names = replace(events.names, time=events.names.time or ratings.names.time)
+        events = replace(events, frame=_united([events.frame, met]), roles=replace(events.roles, names=names))
+    return rated_only(ratings), events
+
+
+def _united(frames: list[DataFrame]) -> DataFrame:
+    """As text where the two tables' types differ."""
+    left, right = (dict(frame.dtypes) for frame in frames)
+    texts = {name: F.col(name).cast("string") for name in left if right.get(name, left[name]) != left[name]}
+    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), (each.withColumns(texts) for each in frames))
+
+
+def _is_marked(ratings: InteractionTable) -> Column:
+    markers = pd.Series(ratings.options.unrated).str.lower()
+    text = F.coalesce(F.lower(F.trim(F.col("rating").cast("string"))), F.lit(""))
+    spelt = F.translate(text, ",\u2212", ".-")
+    number = F.when(spelt.rlike(r"^[-+]?\d+(\.\d*)?(e[-+]?\d+)?$"), spelt.cast("double"))
+    numbers = [float(each) for each in values.numbers(markers) if np.isfinite(each)]
+    return text.isin(*markers) | F.coalesce(number.isin(numbers), F.lit(False))

@@ -1,0 +1,133 @@
+"""How the data was understood, for a person to check."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from sparkcf.backends.failures import step
+from sparkcf.core.limits import MOST_EVENTS_PER_USER
+from sparkcf.core.setting_groups import DataSettings
+from sparkcf.dataset.columns.interactions import InteractionTable
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.dataset.inputs import Inputs
+from sparkcf.dataset.summary import EventSummary
+
+log = logging.getLogger(__name__)
+
+
+_COLUMNS_SHOWN = 8
+
+
+def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
+    lines = []
+    if inputs.ratings:
+        lines += [
+            _heading(inputs.ratings),
+            f"  {summary['ratings']:,} ratings by {summary['raters']:,} users of {summary['rated_items']:,} items; "
+            f"scale {summary['scale']}",
+            f"  {summary['dropped']:,} rows dropped for a missing id or rating; "
+            f"{summary['repeats']:,} repeated ratings merged{_untimed(inputs, summary)}",
+            f"  {summary['validation_ratings']:,} held out for validation; {summary['shards']} shards",
+        ]
+    if inputs.events:
+        alone = (
+            f" of {summary['rated_items']:,} items, {summary['repeats']:,} of them repeats; {summary['shards']} shards"
+        )
+        lines.append(_heading(inputs.events))
+        lines += _events(summary["events"], "" if inputs.ratings else alone)
+    if tail := summary["items"] - summary["head_items"]:
+        lines.append(
+            f"Long tail: {summary['head_items']:,} items with {summary['min_evidence']} users or more get their own "
+            f"factors; the other {tail:,} have a bias, their attributes and their neighbours"
+        )
+    if summary["time"]:
+        lines.append(f"Time: {summary['time']}; {summary['untimed']:,} rows have none, or one far from all the others")
+    lines.append(f"Holdout for lists: {summary['holdout']}")
+    sides = (("user", inputs.users, "raters"), ("item", inputs.items, "rated_items"))
+    for side, table, rated in sides:
+        if table:
+            lines.append(
+                f"{side.title()}s: {table.name} ({table.how}): describes {summary[f'{rated}_described']:,} of the "
+                f"{summary[rated]:,} {side}s with {inputs.task.name}; "
+                f"{summary[f'{side}s'] - summary[rated]:,} more have none"
+            )
+            lines += [f"  {column}: {note}" for column, note in summary[f"{side}_attributes"].items()]
+    for side, kernel in (("User", inputs.user_kernel), ("Item", inputs.item_kernel)):
+        if kernel:
+            lines.append(f"{side} kernel: {kernel.name} ({kernel.how})")
+    return "\n".join(lines)
+
+
+def in_brief(inputs: Inputs, summary: Mapping[str, Any]) -> str:
+    """A line for each table."""
+    lines, size = [], f"{summary['raters']:,} users and {summary['rated_items']:,} items"
+    if inputs.ratings:
+        lines.append(
+            f"Ratings: {inputs.ratings.name}: {summary['ratings']:,} among {size}; scale {summary['scale']}; "
+            f"{summary['dropped']:,} rows dropped, {summary['repeats']:,} repeats merged{_untimed(inputs, summary)}"
+        )
+    if inputs.events and (events := summary["events"]):
+        lines.append(
+            f"Events: {inputs.events.name}: {events['events']:,}{f' among {size}' * (not inputs.ratings)}; left out: "
+            f"{events['guests']:,} of guests, {events['returns']:,} returns, {events['dropped']:,} with no item, "
+            f"{events['capped_events']:,} past a user's limit{_also_left_out(events)}"
+        )
+    for side, table, rated in (("user", inputs.users, "raters"), ("item", inputs.items, "rated_items")):
+        if table:
+            kinds = [f"{name} ({re.split('[ :,]', note)[0]})" for name, note in summary[f"{side}_attributes"].items()]
+            more = f" and {len(kinds) - _COLUMNS_SHOWN} more" * (len(kinds) > _COLUMNS_SHOWN)
+            lines.append(
+                f"{side.title()}s: {table.name}: describes {summary[f'{rated}_described']:,} of {summary[rated]:,}, "
+                f"by {', '.join(kinds[:_COLUMNS_SHOWN]) or 'no column'}{more}"
+            )
+    return "\n".join(lines)
+
+
+def _untimed(inputs: Inputs, summary: Mapping[str, Any]) -> str:
+    is_blind = summary["repeats"] and not inputs.resolved_names.time
+    return " without a time column, so the latest cannot win (name one with --time-col)" if is_blind else ""
+
+
+def _heading(table: InteractionTable) -> str:
+    roles, names = table.roles, {meaning: f'"{name}"' for meaning, name in table.names.named().items()}
+    names |= {"time": f'{names["time"]} with "{roles.time_of_day}"'} if roles.time_of_day else {}
+    unused = ", ".join(name + " (money)" * (name == roles.money) for name in roles.unused)
+    columns = ", ".join(map(" ".join, names.items())) + f"; not used: {unused}" * bool(unused)
+    return f"{table.role.title()}: {table.name} ({table.how}): {columns}"
+
+
+def _also_left_out(events: EventSummary) -> str:
+    counts = {"copies of other rows": events["copies"], "shown and passed over": events["passed_over"]}
+    kinds, dislikes = (
+        ", ".join(events["no_interest"]),
+        f"; {events['dislikes']:,} bar their item" * bool(events["dislikes"]),
+    )
+    counts[f"of kinds that show no interest ({kinds}{dislikes})"] = sum(events["no_interest"].values())
+    return "".join(f", {count:,} {what}" for what, count in counts.items() if count)
+
+
+def _events(events: EventSummary, more: str) -> list[str]:
+    lines = [
+        f"  {events['events']:,} events by {events['users']:,} users{more}",
+        f"  left out: {events['guests']:,} rows of guests (no user), {events['returns']:,} returns, "
+        f"{events['dropped']:,} with no item{_also_left_out(events)}",
+    ]
+    if events["capped_users"]:
+        lines.append(
+            f"  capped: {events['capped_users']:,} users have over {MOST_EVENTS_PER_USER:,} events, "
+            f"and {events['capped_events']:,} of their older repeats are left out"
+        )
+    if events["kinds"]:
+        kinds = ", ".join(f"{name or '(blank)'} {count:,}" for name, count in events["kinds"].items())
+        lines.append(f"  kinds: {kinds}; goal: {', '.join(events['goal']) or 'any'}")
+    return lines
+
+
+@contextmanager
+def opened(inputs: Inputs, settings: DataSettings, in_full: bool = False) -> Iterator[Dataset]:
+    """The dataset, with a word in the log on how it was understood."""
+    with step(inputs.spark, "read and check the data"), inputs.dataset(settings) as dataset:
+        log.info((describe if in_full or log.isEnabledFor(logging.DEBUG) else in_brief)(inputs, dataset.summary))
+        yield dataset

@@ -1,0 +1,92 @@
+"""What the manifest records of the data."""
+
+from typing import TypedDict
+
+from sparkcf.core.clock import Clock
+from sparkcf.core.goal import Goal
+from sparkcf.core.holdout import Holdout
+from sparkcf.dataset.cleaning.events import EventSchema
+from sparkcf.dataset.profile import EventCounts
+from sparkcf.io.times import date_in_words
+
+
+class EventSummary(TypedDict):
+    events: int
+    users: int
+    guests: int
+    returns: int
+    dropped: int
+    capped_users: int
+    capped_events: int
+    kinds: dict[str, int]
+    goal: list[str]
+    copies: int
+    passed_over: int
+    no_interest: dict[str, int]  # by kind
+    dislikes: int  # among those
+    weights: dict[str, float]
+
+
+class DataSummary(TypedDict):
+    """The manifest's `data`. For a model of events alone, the counts of ratings and raters are of events and users."""
+
+    ratings: int
+    dropped: int
+    repeats: int
+    raters: int
+    raters_described: int
+    users: int
+    items: int
+    rated_items: int
+    rated_items_described: int
+    head_items: int  # with factors of their own
+    min_evidence: int
+    example_user: str
+    narrowest_user_type: str
+    scale: str
+    stray_ratings: list[float]
+    shards: int
+    validation_share: float
+    validation_ratings: int
+    user_attributes: dict[str, str]
+    item_attributes: dict[str, str]
+    events: EventSummary | None
+    time: str | None
+    untimed: int
+    holdout: str
+    unrated: list[str] | None
+    id_columns: dict[str, str]  # by role, of the attribute tables whose id column was named
+
+
+def event_summary(counts: EventCounts, schema: EventSchema, goal: Goal) -> EventSummary:
+    return EventSummary(
+        events=counts.events,
+        users=counts.users,
+        guests=schema.guests,
+        returns=counts.returns,
+        dropped=counts.dropped,
+        capped_users=counts.capped[0],
+        capped_events=counts.capped[1],
+        kinds=dict(zip(goal.kinds, goal.counts)),
+        goal=goal.chosen,
+        copies=counts.copies,
+        passed_over=schema.passed_over,
+        no_interest=dict(sorted(counts.no_interest.items())),
+        dislikes=counts.dislikes,
+        weights=dict(zip(goal.kinds, goal.weights)),
+    )
+
+
+def clock_in_words(clock: Clock) -> str | None:
+    if not clock.dated:
+        return "small numbers, which give an order only" if clock.ordered else None
+    return f"nearly all from {date_in_words(clock.now - clock.span)} to {date_in_words(clock.now)}"
+
+
+def holdout_in_words(holdout: Holdout) -> str:
+    users = f", of about {holdout.users:,} users"
+    if holdout.rule == "period":
+        return f"period: the rows after {date_in_words(holdout.since)}{users}"
+    return {"last": f"last: the last basket{users}", "random": f"random: a tenth of the rows{users}"}.get(
+        holdout.rule, "none"
+    )

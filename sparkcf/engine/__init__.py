@@ -1,1 +1,0 @@
-"""Running numpy functions over shards, on Spark or in one process."""

@@ -1,0 +1,176 @@
+"""Several models on one split, with intervals on their differences."""
+
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+import numpy as np
+
+from sparkcf.backends.failures import root_cause, step
+from sparkcf.core.arrays import Floats
+from sparkcf.core.metrics import NDCG, RMSE, Metric
+from sparkcf.core.progress import History
+from sparkcf.core.setting_groups import ModelSettings, Settings, all_declared
+from sparkcf.core.task import Task
+from sparkcf.dataset.description import opened
+from sparkcf.dataset.inputs import Inputs
+from sparkcf.errors import InputError, unknown_name
+from sparkcf.evaluation import splits
+from sparkcf.evaluation.evaluate import Evaluation, evaluate
+from sparkcf.evaluation.metrics import USER_GROUPS, error_figures
+from sparkcf.evaluation.reports.examples import Example, examples
+from sparkcf.evaluation.splits import Split
+from sparkcf.io.reader import TableReader
+from sparkcf.models.registry import entry, fit_function
+from sparkcf.models.statistics import fit_statistics
+from sparkcf.scoring.job import Job
+from sparkcf.store.new_version import fit_version
+
+log = logging.getLogger(__name__)
+
+_RESAMPLES = 2000
+
+
+class Interval(TypedDict):
+    difference: float
+    low: float
+    high: float
+
+
+@dataclass
+class Candidate:
+    label: str
+    name: str
+    settings: Settings[Any]
+    folds: list[Evaluation] = field(default_factory=list)
+    seconds: float = 0.0
+    history: History = field(default_factory=list)
+    failure: str | None = None
+    examples: list[Example] = field(default_factory=list)
+
+    def cost(self, metric: Metric) -> float:
+        return metric.cost(metric.value(self.by_group(metric).sum(1)))
+
+    def by_group(self, metric: Metric) -> Floats:
+        return np.sum([fold.by_group[metric.key] for fold in self.folds], 0)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    results: list[dict[str, Any]]  # for results.json: one per candidate, best first by the task's metric
+    split: Split
+    examples: list[Example]
+    examples_by: str | None  # the model whose lists they show
+
+
+def labels_of(models: str | Iterable[str], task: Task) -> list[str]:
+    labels = list(filter(None, map(str.strip, models.split(",") if isinstance(models, str) else models)))
+    for label in labels:
+        fit_function(label.partition(":")[0], task)
+    return labels
+
+
+def candidates_for(inputs: Inputs, labels: list[str], settings: Mapping[str, Any], baselines: bool) -> list[Candidate]:
+    """A setting goes to each model that has it, and `MODEL.NAME` to that model alone."""
+    if baselines:  # the task's own, and the simple lists that only such data allows
+        simple = inputs.task.baseline(shared_settings(settings).data.repeats)
+        labels = [*labels, *inputs.task.compared_with, *["trending"] * bool(inputs.resolved_names.time), simple]
+    names = {label: label.partition(":")[0] for label in labels}
+    if not names:
+        raise InputError("there is no model to compare. Name some with --models.")
+    known = {setting for name in names.values() for setting in all_declared(entry(name).settings)}
+    for setting, value in settings.items():
+        if setting not in (
+            choices := set(names.values()) if isinstance(value, dict) and setting not in known else known
+        ):
+            raise unknown_name("setting or model of this comparison", setting, choices)
+    candidates = []
+    for label, name in names.items():
+        kind, side = entry(name).settings, label.partition(":")[2]
+        mine = set(all_declared()) - {"epochs"} if entry(name).tunes_itself else all_declared(kind)
+        values = {setting: value for setting, value in settings.items() if setting in mine}
+        values |= settings.get(name, {}) | ({"side": side} if side else {})
+        candidates.append(Candidate(label, name, Settings.of(kind, values)))
+    return candidates
+
+
+def shared_settings(settings: Mapping[str, Any]) -> Settings[Any]:
+    return Settings.of(ModelSettings, {name: value for name, value in settings.items() if name in all_declared()})
+
+
+def compare(
+    whole: Inputs, candidates: list[Candidate], shared: Settings[Any], how: str | None, test_share: float, folds: int
+) -> Comparison:
+    """A model that fails is reported, and the others go on."""
+    with step(whole.spark, f"split the {whole.task.name}"):
+        task, split = whole.task, splits.split(whole, how, test_share, folds, shared.data.seed)
+    for number, (inputs, test) in enumerate(split.folds, 1):
+        with opened(inputs, shared.data) as dataset:
+            dataset.task.good_from(dataset.scale, shared.lists.good_rating)
+            statistics = fit_statistics(dataset, shared.ranker)
+            for candidate in (each for each in candidates if not each.failure):
+                log.info(f"Comparing {candidate.label}, fold {number} of {len(split.folds)}")
+                began = time.monotonic()
+                try:
+                    model = fit_version(candidate.name, inputs, dataset, candidate.settings, statistics=statistics)
+                except Exception as error:
+                    candidate.failure = root_cause(error)
+                    log.warning(f"{candidate.label} failed: {candidate.failure}.")
+                    continue
+                candidate.seconds += (time.monotonic() - began) / len(split.folds)
+                job = Job(model, TableReader(inputs.spark))
+                candidate.folds.append(evaluate(job, test, job.request(10, None, {})))
+                candidate.history = model.manifest["history"]
+                if number == 1 and _best(NDCG, [each for each in candidates if each.folds]) is candidate:
+                    candidate.examples = examples(job, test)
+    finished = [each for each in candidates if not each.failure]
+    finished.sort(key=lambda each: each.cost(task.metric))
+    reference = next((each for each in finished if each.name == task.compared_with[-1]), None)
+    simple = _best(NDCG, [each for each in finished if entry(each.name).is_simple])
+    failed = [{"model": each.label, "failed": each.failure} for each in candidates if each.failure]
+    results = [_result(each, reference or finished[-1], simple) | {"split": split.record()} for each in finished]
+    shown = _best(NDCG, [each for each in finished if each.examples])
+    return Comparison(results + failed, split, shown.examples if shown else [], shown.label if shown else None)
+
+
+def _best(metric: Metric, candidates: list[Candidate]) -> Candidate | None:
+    return min(candidates, key=lambda each: each.cost(metric), default=None)
+
+
+def interval(metric: Metric, mine: Floats, theirs: Floats) -> Interval | None:
+    """A 95% paired bootstrap over groups of users."""
+    if not mine[0].any():
+        return None
+    weights = np.random.default_rng(0).multinomial(USER_GROUPS, np.full(USER_GROUPS, 1 / USER_GROUPS), _RESAMPLES).T
+    with np.errstate(invalid="ignore"):
+        low, high = np.nanquantile(metric.values(mine @ weights) - metric.values(theirs @ weights), [0.025, 0.975])
+    difference = metric.values(mine.sum(1)) - metric.values(theirs.sum(1))
+    return Interval(difference=float(difference), low=float(low), high=float(high))
+
+
+def _result(candidate: Candidate, reference: Candidate, simple: Candidate | None) -> dict[str, Any]:
+    """Errors are over all the folds' rows; list metrics are the folds' mean; breakdowns are the first fold's."""
+    folds = [fold.figures for fold in candidate.folds]
+    result = dict(folds[0])
+    for name, value in result.items():
+        if isinstance(value, float):
+            result[name] = float(np.mean([fold[name] for fold in folds if fold.get(name) is not None]))
+    measured = candidate.folds[0].by_group
+    return {
+        "model": candidate.label,
+        **result,
+        **(error_figures(candidate.by_group(RMSE).sum(1)) if RMSE.key in measured else {}),
+        "seconds": candidate.seconds,
+        "against": reference.label,
+        **{
+            f"{metric.key}_difference": interval(metric, candidate.by_group(metric), reference.by_group(metric))
+            if metric.key in measured
+            else None
+            for metric in (RMSE, NDCG)
+        },
+        "simple_baseline": simple.label if simple else None,
+        "ndcg_over_simple": interval(NDCG, candidate.by_group(NDCG), simple.by_group(NDCG)) if simple else None,
+        "history": candidate.history,
+    }

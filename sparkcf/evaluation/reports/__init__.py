@@ -1,0 +1,1 @@
+"""What `evaluate`, `compare`, `tune` and `reproduce` show to a person."""

@@ -1,0 +1,117 @@
+"""Attribute values as numbers. The encoding is stored with the model, so that newcomers are encoded alike."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.stored import stored
+from sparkcf.features.separators import BAR
+from sparkcf.features.words import terms
+from sparkcf.io import times, values
+from sparkcf.io.values import canonical
+
+# What a unit is: whether the attribute has a value at all, one of exclusive choices, on or off, or a real number.
+PRESENT, CHOICE, SWITCH, REAL = range(4)
+
+
+def members(text: pd.Series, separator: str = BAR) -> pd.Series:
+    """One row per member of `a|b` or `['a', 'b']`, indexed by the row that it came from. A bar always splits."""
+    listed = text.str.startswith("[") & text.str.endswith("]")
+    if listed.any():
+        text = text.mask(listed, text.str[1:-1].str.replace(r"['\"]", "", regex=True).str.replace(",", "|"))
+    parts = text.str.replace(separator, BAR, regex=False).str.split(BAR, regex=False).explode().fillna("").str.strip()
+    return parts[parts != ""]
+
+
+@stored("attribute", "name kind choices edges centre spread day_first separator")
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    kind: str  # category, flag, set, text, number, date or vector
+    choices: list[str] = field(default_factory=list)
+    edges: list[float] = field(default_factory=list)  # between the bins of a number or a date
+    centre: list[float] = field(default_factory=list)
+    spread: float = 1.0
+    day_first: bool | None = None
+    separator: str = BAR  # between the members of a set
+
+    def units(self) -> list[tuple[str, int]]:
+        """Each unit's name and sort."""
+        reals = [(f"#{number}", REAL) for number in range(len(self.centre))]
+        bins = [(f"bin {number}", CHOICE) for number in range(len(self.edges) + 1)] if self.edges else []
+        named = [(choice, CHOICE if self.kind == "category" else SWITCH) for choice in self.choices]
+        return [(f"{self.name}={unit}", sort) for unit, sort in [("", PRESENT), *named, *bins, *reals]]
+
+    def parts(self, text: pd.Series) -> pd.Series:
+        """Each cell's value, members or words, indexed by its row."""
+        if self.kind == "text":
+            return terms(text)
+        return canonical(members(text, self.separator) if self.kind == "set" else text[text != ""])
+
+    def encode(self, text: pd.Series) -> Sparse:
+        """(rows, units) from tidied text with a plain index. A value never seen in training counts as missing."""
+        if self.kind in ("category", "set", "text"):
+            parts = self.parts(text)
+            # Format 1 kept no-break spaces in its choices.
+            known = {choice.replace(values.NO_BREAK_SPACE, " "): place for place, choice in enumerate(self.choices)}
+            places = np.array([*known.values(), -1])[pd.Index(list(known)).get_indexer(parts)]
+            rows, units = parts.index.to_numpy()[places >= 0], places[places >= 0] + 1
+            return self._matrix(len(text), np.unique(rows), rows, units)
+        if self.kind == "flag":
+            flags = canonical(text).map(values.FLAGS).to_numpy(float)
+            rows = np.flatnonzero(flags == 1)
+            return self._matrix(len(text), np.flatnonzero(~np.isnan(flags)), rows, np.ones_like(rows))
+        reals = self.reals(text)
+        rows = np.flatnonzero(np.isfinite(reals).all(1))
+        standard = np.zeros_like(reals)
+        standard[rows] = np.clip((reals[rows] - self.centre) / self.spread, -1.5, 1.5)
+        binned = rows if self.edges else rows[:0]
+        labels = self._matrix(len(text), rows, binned, np.digitize(reals[binned, 0], self.edges or [0]) + 1)
+        return sp.hstack([labels[:, : labels.shape[1] - len(self.centre)], sp.csr_matrix(standard)], "csr")
+
+    def reals(self, text: pd.Series) -> Floats:
+        if self.kind != "vector":
+            return (times.dates(text, self.day_first) if self.kind == "date" else values.bounds(text))[:, None]
+        parts, vectors = members(text), np.full((len(text), len(self.centre)), np.nan)
+        whole = np.bincount(parts.index.to_numpy(int), minlength=len(text)) == len(self.centre)
+        vectors[whole] = values.numbers(parts[whole[parts.index]]).reshape(-1, len(self.centre))
+        return vectors
+
+    def _matrix(self, count: int, present: Ints, rows: Ints, units: Ints) -> Sparse:
+        rows, units = np.r_[present, rows].astype(int), np.r_[np.zeros_like(present), units].astype(int)
+        return sp.csr_matrix((np.ones(len(rows)), (rows, units)), (count, len(self.units()))).minimum(1)
+
+
+@stored("encoding", "attributes")
+@dataclass(frozen=True)
+class Encoding:
+    attributes: list[Attribute] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for attribute in self.attributes for name, _ in attribute.units()]
+
+    @property
+    def sorts(self) -> Ints:
+        return np.array([sort for attribute in self.attributes for _, sort in attribute.units()], int)
+
+    @property
+    def is_word(self) -> Bools:
+        """Per unit."""
+        return np.array([attribute.kind == "text" for attribute in self.attributes for _ in attribute.units()], bool)
+
+    def encode(self, table: pd.DataFrame) -> Sparse:
+        """(rows, units), float32. Each distinct value is parsed once."""
+        blocks = [sp.csr_matrix((len(table), 0))]
+        for attribute in self.attributes:
+            given = table.get(attribute.name, pd.Series([""] * len(table), dtype=object))
+            codes, distinct = pd.factorize(given.fillna(""))
+            blocks.append(attribute.encode(values.tidy(pd.Series([*distinct, ""], dtype=object)))[codes])
+        return sp.hstack(blocks, "csr", np.float32)
+
+
+def has_labels(labels: Sparse) -> Bools:
+    return np.diff(labels.indptr) > 0

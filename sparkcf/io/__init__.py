@@ -1,0 +1,1 @@
+"""File formats, in and out: opening tables, and replacing outputs safely."""

@@ -1,0 +1,77 @@
+"""A column of numbers or of times, from the text or the type that it was stored in."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sparkcf.backends.shard_tables import factorize
+from sparkcf.core.arrays import Floats
+from sparkcf.core.limits import LARGEST_RATING
+from sparkcf.errors import InputError
+from sparkcf.io import times, values
+
+
+@dataclass(frozen=True)
+class TableSchema:
+    """What the executors need to read a table's cells, and to name it in a message."""
+
+    table: str = "the ratings table"
+    role: str = "ratings"
+    day_first: bool | None = None
+    missing_ids: list[str] | None = None  # as declared
+    may_list_items: bool = True  # false once it is declared what a cell holds
+    excused: int = field(default=0, kw_only=True)  # rows that are dropped for an id that was declared none
+    placeholders: tuple[str, ...] = field(default=(), kw_only=True)  # such ids that were not declared
+
+    def declaring(self, ids: Sequence[str]) -> str:
+        option = shlex.quote(f"{self.role}.missing_ids={','.join([*(self.missing_ids or ()), *ids])}")
+        return f"--set {option} (or '{self.role}.missing_ids=[]', if every id is real)."
+
+
+def parse_numbers(column: pa.ChunkedArray, where: str, thousands: str = "") -> Floats:
+    """NaN for a missing value. Anything else that is no finite number is an error."""
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        codes, distinct = factorize(column)
+        text = values.tidy(pd.Series(distinct)).replace({"true": "1", "false": "0"})
+        parsed = values.numbers(values.ungrouped(text, thousands) if thousands else text)
+        if (bad := np.isnan(parsed) & (text != "").to_numpy()).any():
+            raise InputError(f'{where} holds "{distinct[bad][0][:60]!s}", which is not a number. Mend or drop the row.')
+        parsed = parsed[codes]
+    else:
+        parsed = column.cast(pa.float64()).to_numpy()
+    if (huge := np.abs(parsed) > LARGEST_RATING).any():
+        raise InputError(f"{where} holds {parsed[huge][0]}, but values must be finite and within 1e15. Drop the row.")
+    return parsed
+
+
+def parse_times(column: pa.ChunkedArray, schema: TableSchema) -> tuple[Floats, bool | None]:
+    """Seconds since 1970, and NaN for a missing time; and whether the day came first, if that mattered."""
+    if not pa.types.is_string(column.type):
+        return times.epoch_seconds(column.cast(pa.float64()).to_numpy()), None
+    with suppress(pa.ArrowInvalid):  # Arrow is many times faster, and reads the two commonest spellings
+        return times.epoch_seconds(column.cast(pa.float64()).to_numpy()), None
+    with suppress(pa.ArrowInvalid):
+        return column.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6, None
+    codes, distinct = factorize(column)
+    text, day_first = values.tidy(pd.Series(distinct)), schema.day_first
+    seconds = times.epoch_seconds(values.numbers(text))
+    if (spelt := np.isnan(seconds) & (text != "").to_numpy()).any():
+        try:
+            day_first = times.day_comes_first(text[spelt]) if day_first is None else day_first
+        except times.AmbiguousDates as example:
+            raise InputError(
+                f'the time "{example}" in {schema.table} could be day first or month first. '
+                f"Say which: --set {schema.role}.day_first=true or false."
+            ) from None
+        seconds[spelt] = times.dates(text[spelt], day_first)
+        if (bad := spelt & np.isnan(seconds)).any():
+            raise InputError(
+                f'the time column of {schema.table} holds "{distinct[bad][0][:60]}", which is no time. '
+                "Write times as 2024-01-31 12:00:00 or epoch seconds, or name another column with --time-col."
+            )
+    return seconds[codes], day_first

@@ -1,0 +1,57 @@
+"""Spark expressions that read a column alike in every file format and time zone."""
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sparkcf.backends.failures import INPUT_ERROR_MARK
+from sparkcf.errors import InputError
+from sparkcf.io.table import Table
+
+_EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
+
+
+def column(name: str) -> Column:
+    """A column whose name may hold dots and backticks."""
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+def refuse(message: str, example: Column) -> Column:
+    """An expression that fails the job with an InputError. `{}` in the message stands for the example."""
+    before, _, after = message.rpartition("{}")
+    shown = F.regexp_replace(F.substring(example.cast("string"), 1, 80), r"\s", " ")
+    return F.raise_error(F.concat(F.lit(INPUT_ERROR_MARK + before), shown, F.lit(after)))
+
+
+def number_column(table: Table, name: str) -> Column:
+    """Text stays text, to be parsed where a bad value can be shown."""
+    kind = table.frame.schema[name].dataType
+    if isinstance(kind, T.NumericType | T.BooleanType | T.NullType):
+        return column(name).cast("double")
+    if isinstance(kind, T.StringType):
+        return column(name)
+    raise InputError(f'column "{name}" of {table.name} is {kind.simpleString()}, but must hold numbers.')
+
+
+def time_column(table: Table, name: str) -> Column:
+    """Seconds since 1970, for a date or a timestamp. A cast would bring Spark's time zone into those that have none."""
+    kind, times = table.frame.schema[name].dataType, column(name)
+    if isinstance(kind, T.DateType | T.TimestampNTZType):
+        return (times.cast("timestamp_ntz") - F.expr(_EPOCH)).cast("decimal(20, 6)").cast("double")
+    return times.cast("double") if isinstance(kind, T.TimestampType) else number_column(table, name)
+
+
+def as_text(field: T.StructField) -> Column:
+    values, kind = column(field.name), field.dataType
+    if isinstance(kind, T.TimestampType):  # in UTC, whatever Spark's time zone
+        zero = F.lit(0)
+        return (F.expr(_EPOCH) + F.make_dt_interval(zero, zero, zero, values.cast("decimal(18, 6)"))).cast("string")
+    if type(kind).__name__ == "VectorUDT":
+        from pyspark.ml.functions import vector_to_array  # slow to import, and rarely needed
+
+        values, kind = vector_to_array(values), T.ArrayType(T.DoubleType())
+    if isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.AtomicType):
+        return F.array_join(values.cast("array<string>"), "|")
+    if isinstance(kind, T.AtomicType) and not isinstance(kind, T.BinaryType):
+        return values.cast("string")
+    return F.lit(None).cast("string")

@@ -1,0 +1,85 @@
+"""A table in any form that a user gives it: a path, a Spark or pandas DataFrame, or a list of ids."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeAlias, cast
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from sparkcf.errors import InputError
+from sparkcf.io.column_names import ColumnNames
+from sparkcf.io.roles import TableRole
+from sparkcf.io.sources import read_table
+from sparkcf.io.table import Table, TableOptions
+
+TableLike: TypeAlias = DataFrame | pd.DataFrame | str | os.PathLike[str] | Collection[Any]
+
+_LOOKS_LIKE_A_PATH = re.compile(
+    r"^(table:|\.{0,2}/|(?!http)\w+://)|\.(csv|tsv|txt|parquet|jsonl?|gz)/?$", re.IGNORECASE
+)
+_ROWS_PER_BATCH = 100_000
+
+
+@dataclass(frozen=True)
+class TableReader:
+    spark: SparkSession
+    names: ColumnNames = field(default_factory=ColumnNames)
+    options: Mapping[str, TableOptions] = field(default_factory=dict)  # by role
+
+    def read(self, source: TableLike, role: str) -> Table:
+        role, options = TableRole(role), self.options.get(role, TableOptions())
+        if isinstance(source, str | os.PathLike):
+            return read_table(self.spark, os.fspath(source), role, options, self.names)
+        takes_ids, side = role.is_rule or (len(role.sides) == 1 and not role.is_kernel), role.sides[-1]
+        if takes_ids and isinstance(source, Collection) and not isinstance(source, pd.DataFrame | Mapping):
+            source = pd.Series(list(source), dtype=object).to_frame(getattr(self.names, side) or f"{side}_id")
+        if isinstance(source, pd.DataFrame):
+            source = _on_spark(self.spark, source, role)
+        if not hasattr(source, "sparkSession"):
+            raise InputError(f"{role} is a {type(source).__name__}. Give a path, or a Spark or pandas DataFrame.")
+        return Table(cast(DataFrame, source), role, f"the {role} table", options)
+
+    def optional(self, source: TableLike | None, role: str) -> Table | None:
+        return None if source is None else self.read(source, role)
+
+    def several(self, sources: TableLike, role: str) -> list[Table]:
+        """Of one table, or a list of them. A list of strings holds ids, unless they all look like paths."""
+        is_several = isinstance(sources, list | tuple) and sources and all(map(_is_table, sources))
+        return [self.read(source, role) for source in (cast(list[TableLike], sources) if is_several else [sources])]
+
+
+def _is_table(source: object) -> bool:
+    is_path = isinstance(source, os.PathLike) or (isinstance(source, str) and _LOOKS_LIKE_A_PATH.search(source))
+    return bool(is_path) or isinstance(source, pd.DataFrame) or hasattr(source, "sparkSession")
+
+
+def _on_spark(spark: SparkSession, frame: pd.DataFrame, role: TableRole) -> DataFrame:
+    """Through Arrow: Spark's own conversion makes NaN a value, and reads times in the session's zone."""
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
+    try:
+        table = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
+        plain = pa.schema(each.with_type(_spark_can_hold(each.type)) for each in table.schema)
+        schema = from_arrow_schema(plain)
+        table = table.cast(plain).cast(to_arrow_schema(schema), safe=False)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(f"cannot read the {role} table: {error}. Give each column one name and one type.") from None
+    batches = [(bytearray(batch.serialize()),) for batch in table.to_batches(_ROWS_PER_BATCH)]
+    return spark.createDataFrame(batches, "batch binary").mapInArrow(partial(_unpacked, table.schema), schema)
+
+
+def _spark_can_hold(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(kind):
+        return _spark_can_hold(kind.value_type)
+    if pa.types.is_unsigned_integer(kind):
+        return pa.decimal128(20) if kind == pa.uint64() else pa.int64()
+    return {pa.null(): pa.string(), pa.large_string(): pa.string(), pa.float16(): pa.float32()}.get(kind, kind)
+
+
+def _unpacked(schema: pa.Schema, rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return (pa.ipc.read_record_batch(cell.as_py(), schema) for batch in rows for cell in batch.column(0))

@@ -1,0 +1,56 @@
+"""What a table is for, and what a column holds."""
+
+from enum import Enum
+from typing import Literal, TypeAlias
+
+Side: TypeAlias = Literal["user", "item"]
+ColumnRole: TypeAlias = Literal["user", "item", "rating", "time", "event", "amount", "label"]
+SIDES: tuple[Side, Side] = ("user", "item")
+
+
+class TableRole(str, Enum):
+    """Its value is the Python keyword, and the first part of the table's options."""
+
+    RATINGS = "ratings"
+    EVENTS = "events"
+    USERS = "users"
+    ITEMS = "items"
+    USER_KERNEL = "user_kernel"
+    ITEM_KERNEL = "item_kernel"
+    PAIRS = "pairs"
+    TEST = "test"
+    FOR_USERS = "for_users"
+    FOR_ITEMS = "for_items"
+    ALLOW = "allow"
+    DENY = "deny"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.value.replace("_", "-")
+
+    @property
+    def sides(self) -> tuple[Side, ...]:
+        """Whose ids it can hold."""
+        return tuple(side for side in SIDES if side in self.value) or SIDES
+
+    @property
+    def has_interactions(self) -> bool:
+        return self in (TableRole.RATINGS, TableRole.EVENTS, TableRole.TEST)
+
+    @property
+    def has_attributes(self) -> bool:
+        return self in (TableRole.USERS, TableRole.ITEMS)
+
+    @property
+    def is_kernel(self) -> bool:
+        return self in (TableRole.USER_KERNEL, TableRole.ITEM_KERNEL)
+
+    @property
+    def is_rule(self) -> bool:
+        return self in (TableRole.ALLOW, TableRole.DENY)
+
+
+ROLES = tuple(map(str, TableRole))

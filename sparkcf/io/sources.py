@@ -1,0 +1,137 @@
+"""Opening a TABLE: parquet, delimited text, JSON Lines, a catalog table, or any source that Spark has."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import reduce
+from itertools import chain
+from urllib.parse import unquote
+
+from pyspark.sql import DataFrame, SparkSession
+
+from sparkcf.backends.failures import JAVA_ERRORS, explained
+from sparkcf.backends.files import Location
+from sparkcf.backends.session import location
+from sparkcf.errors import InputError
+from sparkcf.io import text
+from sparkcf.io.column_names import USUAL_NAMES, ColumnNames, spellings, squeeze
+from sparkcf.io.expressions import column
+from sparkcf.io.listing import Listing, list_files
+from sparkcf.io.roles import ColumnRole, TableRole
+from sparkcf.io.table import Table, TableOptions
+from sparkcf.io.table_formats import refuse_table_format
+from sparkcf.io.text_rows import TextTable, is_regular, read_text
+from sparkcf.io.typed_files import read_json, read_parquet
+from sparkcf.io.undecodable import java_name, require_utf8
+
+CATALOG_PREFIX = "table:"
+
+
+def read_table(spark: SparkSession, source: str, role: TableRole, options: TableOptions, names: ColumnNames) -> Table:
+    try:
+        frame, how, is_text = _open(spark, source, role, options, names)
+    except JAVA_ERRORS as error:
+        raise explained(error, f"cannot read {source} ({role.flag})") from None
+    return Table(frame, role, source, options, how, is_text)
+
+
+def places_read(spark: SparkSession, source: str, options: TableOptions) -> list[Location]:
+    """The files, folders or patterns that hold a table, as far as it has any."""
+    if source.startswith(CATALOG_PREFIX):
+        files = read_table(spark, source, TableRole.PAIRS, options, ColumnNames()).frame.inputFiles()
+        paths = {re.sub(r"(/[^/=]+=[^/]*)*/[^/]*$", "", unquote(file)) for file in files}
+    else:
+        paths = {str(value) for name, value in options.options.items() if name.lower() in ("path", "basepath")}
+        paths |= set() if options.format == "jdbc" else {source}
+    places = []
+    for path in sorted(paths):
+        with suppress(InputError):  # another data source's address, or a fault that reading the table reports
+            places.append(location(spark, path))
+    return places
+
+
+def _open(
+    spark: SparkSession, source: str, role: TableRole, options: TableOptions, names: ColumnNames
+) -> tuple[DataFrame, str, bool]:
+    reader = spark.read.options(**options.options)
+    if source.startswith(CATALOG_PREFIX):
+        return reader.table(source.removeprefix(CATALOG_PREFIX)), "a catalog table", False
+    if options.format and options.format != "parquet":
+        reader = (
+            reader.option("mergeSchema", options.of_spark("mergeSchema", True)) if options.format == "orc" else reader
+        )
+        return reader.format(options.format).load(None if options.format == "jdbc" else source), options.format, False
+    place = location(spark, source)
+    if not place.matches():
+        raise InputError(f"{source} ({role.flag}) does not exist. Check the path.")
+    first_file = next(place.data_files(), None)
+    if not options.format and (place.is_folder() or (first_file and first_file.head(4) == b"PAR1")):
+        refuse_table_format(place, first_file, role)
+    listing = list_files(place, role, options)
+    heads = ((file, head) for file in listing.files if (head := place.beside(file).head(text.HEAD_BYTES)))
+    first = next(heads, None)
+    start = first[1].lstrip(b"\xef\xbb\xbf \t\r\n") if first else b""
+    if first and (start.startswith(b"PAR1") or options.format):
+        return read_parquet(spark, listing, options), "parquet", False
+    if start.startswith(b"PK\x03\x04"):
+        raise InputError(f"{source} is a workbook or a zip archive. Save it as CSV or parquet.")
+    if start.startswith((b"{", b"[")) or re.match(rb'[^,\n]*\n\{"', start):  # also under a title
+        return read_json(place, listing, start, role, options), "JSON Lines", False
+    return *_read_delimited(
+        place, listing, chain([first] if first else [], heads), _text_table(source, role, options, names)
+    ), True
+
+
+def _text_table(source: str, role: TableRole, options: TableOptions, names: ColumnNames) -> TextTable:
+    def candidates(meanings: Iterable[ColumnRole]) -> list[str]:
+        return [
+            name for meaning in meanings if not role.is_kernel for name in names.candidates(meaning, role, options.id)
+        ]
+
+    keys, used = role.sides[-1:] if role.is_rule else role.sides, USUAL_NAMES if role.has_interactions else role.sides
+    return TextTable(source, role, options, candidates(keys), candidates(used))
+
+
+def _read_delimited(
+    source: Location, listing: Listing, heads: Iterable[tuple[str, bytes]], table: TextTable
+) -> tuple[DataFrame, str]:
+    """Each file has its own header, so the files of one folder may order their columns differently, or gain some."""
+    spark, role, groups, large = source.spark, table.role, defaultdict(list), set()
+    for file, head in heads:
+        name = table.name if file == source.uri else file
+        if layout := text.find_layout(head, name, role, table.options, table.id_names):
+            groups[layout, listing.files[file]].append(file)
+            if len(head) == text.HEAD_BYTES:
+                large.add(file)
+    if not groups:
+        if role is TableRole.DENY:
+            return spark.createDataFrame([], "item string"), "empty"
+        raise InputError(f"{source} is empty. Check the job that writes it.")
+    frames = {}
+    for (layout, partitions), files in groups.items():
+        unread = [file for file in files if file in large]
+        regular = bool(unread) and is_regular(spark, files, layout, table)
+        if unread and not regular and java_name(table.options.encoding, role) == "UTF-8":
+            require_utf8(spark, unread, table.name, role)
+        frames[files[0]] = read_text(spark, files, partitions, layout, table, listing.base, regular)
+    separators = " and ".join(sorted({repr(layout.separator) for layout, _ in groups}))
+    return _united(frames, table), f"text separated by {separators}"
+
+
+def _united(frames: dict[str, DataFrame], table: TextTable) -> DataFrame:
+    """Of frames by their first file. A column that some lack is blank there, unless it holds the ids."""
+    if len(frames) == 1:
+        return next(iter(frames.values()))
+    spelt = {squeeze(name): name for frame in reversed(frames.values()) for name in frame.columns}
+    keys = {*map(squeeze, table.id_names), *USUAL_NAMES["user"], *USUAL_NAMES["item"]}
+    for file, frame in frames.items():
+        lacking = [spelt[name] for name in sorted(spelt.keys() - map(squeeze, frame.columns))]
+        if ids := [name for name in lacking if keys & set(spellings(name)) or not table.id_names]:
+            raise InputError(
+                f'{file} lacks the column "{ids[0]}", which other files of {table.name} have. Name them alike.'
+            )
+    alike = (
+        frame.select([column(name).alias(spelt[squeeze(name)]) for name in frame.columns]) for frame in frames.values()
+    )
+    return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), alike)

@@ -1,0 +1,86 @@
+"""How to read one table, and the table once read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from sparkcf.errors import InputError, unknown_name
+from sparkcf.io.roles import ROLES, TableRole
+
+_LISTS = ("columns", "unrated", "missing_ids", "ignore")
+# Tables at scoring time have the training table's, unless they give their own.
+_REMEMBERED = ("unrated", "missing_ids", "ignore", "item_separator", "decimal")
+_FLAGS = ("day_first", "whole_ids", "short_rows")
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """`[tables.ROLE]` in a config file, or `--set ROLE.NAME=VALUE`."""
+
+    format: str | None = None  # a Spark data source, which then gets `options` and nothing else
+    options: dict[str, Any] = field(default_factory=dict)
+    separator: str | None = None
+    encoding: str = "UTF-8"
+    columns: list[str] | None = None  # names, for a file with no header
+    id: str | None = None  # the id column of a users or items table
+    day_first: bool | None = None
+    attributes: dict[str, Any] = field(default_factory=dict)  # column: kind, or bin edges
+    unrated: list[str] | None = None  # ratings that mean "met, but not rated"
+    missing_ids: list[str] | None = None  # more spellings of no id, such as 0; if empty, not even the usual ones
+    ignore: list[str] | None = None  # columns that hold no role, whatever they look like
+    item_separator: str | None = None  # between the items of one cell; if empty, a cell is one id
+    decimal: str | None = None  # the sign before an amount's decimals: point or comma
+    whole_ids: bool | None = None  # whether 1.0 is the id 1
+    short_rows: bool = False  # whether rows may leave out their last cells
+
+    @classmethod
+    def build(cls, role: str, values: Mapping[str, Any]) -> "TableOptions":
+        if role not in ROLES:
+            raise unknown_name("table", role, ROLES)
+        if not isinstance(values, Mapping):
+            raise InputError(f"the options of table {role} must be a section: [tables.{role}].")
+        values = dict(values)
+        for name in values.keys() & _LISTS:
+            if not isinstance(given := values[name], Mapping):
+                listed = given if isinstance(given, list | tuple) else str(given).split(",")
+                values[name] = [str(each).strip() for each in listed]
+        kinds = {"options": dict, "attributes": dict, **dict.fromkeys(_LISTS, list), **dict.fromkeys(_FLAGS, bool)}
+        for name, value in values.items():
+            if name not in (known := [each.name for each in fields(cls)]):
+                raise unknown_name(f"option of table {role}", name, known)
+            if not isinstance(value, kind := kinds.get(name, str)):
+                raise InputError(f"option {role}.{name} is {value!r}, but must be a {kind.__name__}.")
+        if "unrated" in values and role not in ("ratings", "test"):
+            raise InputError(f"{role}.unrated cannot apply, since that table has no ratings. Set ratings.unrated.")
+        if values.get("decimal") not in (None, "point", "comma"):
+            raise unknown_name(f"{role}.decimal", values["decimal"], ("point", "comma"))
+        return cls(**values)
+
+    def remembered(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _REMEMBERED if getattr(self, name) is not None}
+
+    def of_spark(self, name: str, default: Any = None) -> Any:
+        """One of `options`, whose names have no letter case."""
+        return next((value for key, value in self.options.items() if key.lower() == name.lower()), default)
+
+    def is_on(self, name: str, default: bool = False) -> bool:
+        return str(self.of_spark(name, default)).lower() == "true"
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: DataFrame
+    role: TableRole
+    name: str  # what messages call it
+    options: TableOptions = field(default_factory=TableOptions)
+    how: str = "a DataFrame"
+    is_text: bool = False  # it has no null of its own
+
+    def as_trained(self, remembered: Mapping[str, Any]) -> "Table":
+        return replace(self, options=replace(self.options, **{**remembered, **self.options.remembered()}))
+
+
+def table_options(sections: Mapping[str, Mapping[str, Any]] | None) -> dict[str, TableOptions]:
+    return {role: TableOptions.build(role, values) for role, values in (sections or {}).items()}

@@ -1,0 +1,36 @@
+"""Folders whose log, not their list of files, says which rows they hold."""
+
+from collections.abc import Iterator
+
+from sparkcf.backends.files import Location
+from sparkcf.errors import InputError
+
+
+def refuse_table_format(source: Location, first_file: Location | None, role: str) -> None:
+    """Read as plain parquet, such a table would bring its removed and replaced rows back."""
+    for folder in _possible_roots(source, first_file):
+        if name := _format_of(folder):
+            raise InputError(
+                f"{source} is {'' if folder.uri == source.uri else f'part of {folder}, which is '}a table in "
+                f"{name.title()} format, whose files also hold removed rows. Read the whole table with "
+                f"--set {role}.format={name}, which needs that format's Spark package, or as table:DB.NAME."
+            )
+
+
+def _format_of(folder: Location) -> str | None:
+    if (folder / "_delta_log").exists():
+        return "delta"
+    if (folder / ".hoodie").exists() or (folder / ".hoodie_partition_metadata").exists():
+        return "hudi"
+    return "iceberg" if any(".metadata.json" in name for name in (folder / "metadata").names()) else None
+
+
+def _possible_roots(source: Location, first_file: Location | None) -> Iterator[Location]:
+    """Up from the first file to the source, and on for as long as the folder is a part of a table."""
+    folder = first_file.parent if first_file else source
+    while True:
+        yield folder
+        is_part = "=" in folder.name or folder.name == "data" or folder.uri.count("/") > source.uri.count("/")
+        if not is_part or folder.parent is folder:
+            return
+        folder = folder.parent

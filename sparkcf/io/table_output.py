@@ -1,0 +1,148 @@
+"""A catalog table that is replaced only if it is ours, and only once its successor is complete."""
+
+import json
+import logging
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from sparkcf import __version__
+from sparkcf.backends.failures import JAVA_ERRORS, explained
+from sparkcf.errors import InputError
+from sparkcf.io.sources import CATALOG_PREFIX
+
+log = logging.getLogger(__name__)
+
+_MARK, _ROWS, _MODEL, _SUMMARY = "sparkcf.version", "sparkcf.rows", "sparkcf.api.model", "sparkcf.summary"
+_STAGING, _PREVIOUS = "__sparkcf_staging_", "__sparkcf_previous"
+
+
+class TableOutput:
+    """Checks the name at once, so that a bad one is found before any work."""
+
+    def __init__(self, spark: SparkSession, target: str, overwrite: bool) -> None:
+        self.target, self._spark, self._overwrite = target, spark, overwrite
+        *within, self._name = parts = target.removeprefix(CATALOG_PREFIX).split(".")
+        if len(parts) > 3 or not all(re.fullmatch(r"\w+", part, re.ASCII) for part in parts):
+            raise InputError(f"--output {target} must be table:DB.NAME, in letters, digits and underscores.")
+        with self._catalog_errors():
+            self._within = within or [spark.catalog.currentDatabase()]
+            if not spark.catalog.databaseExists(self._quoted()):
+                database = ".".join(self._within)
+                raise InputError(f'--output {target} is in database "{database}", which does not exist. Create it.')
+            self._recover()
+            self._require_replaceable()
+
+    def exists(self) -> bool:
+        return self._exists(self._name)
+
+    def summary(self) -> dict[str, Any]:
+        """Of the rows that it holds now."""
+        properties = self._properties(self._name)
+        return {"rows": int(properties.get(_ROWS, 0))} | json.loads(properties.get(_SUMMARY, "{}"))
+
+    def replace(self, rows: DataFrame, summarise: Callable[[], dict[str, Any]]) -> None:
+        """`summarise` is called once they are written, and may still stop the swap."""
+        staging, source = (
+            f"{self._name}{_STAGING}{uuid.uuid4().hex[:8]}",
+            self._spark.conf.get("spark.sql.sources.default"),
+        )
+        with self._catalog_errors():
+            self._drop_staging()
+            # Marked before it holds a file, so that the next run can clear what a killed one leaves.
+            self._spark.catalog.createTable(self._quoted(staging), source=str(source), schema=rows.schema)
+            self._set_properties(staging, {_MARK: __version__})
+        try:
+            rows.write.insertInto(self._quoted(staging))
+            self._require_arrived(staging, (summary := summarise())["rows"])
+            counts = {name: summary[name] for name in ("command", "users_scored", "basis") if name in summary}
+            model = f"{summary['model']} {summary['version']}"
+            self._set_properties(staging, {_ROWS: str(summary["rows"]), _MODEL: model, _SUMMARY: json.dumps(counts)})
+            self._require_replaceable()
+            self._swap_in(staging)
+        except BaseException:
+            self._drop(staging)
+            raise
+
+    def _require_arrived(self, staging: str, count: int) -> None:
+        if not self._exists(staging):
+            raise InputError(f"another run began writing {self.target} meanwhile, so this one gives way.")
+        if (arrived := self._count(staging)) < count:
+            raise InputError(
+                f"only {arrived:,} of the {count:,} rows that the executors wrote arrived in {self.target}, "
+                "so nothing was replaced. Use a warehouse that the driver and every executor share."
+            )
+
+    def _swap_in(self, staging: str) -> None:
+        try:
+            if self.exists():
+                self._rename(self._name, self._name + _PREVIOUS)
+            self._rename(staging, self._name)
+        finally:
+            self._recover()
+
+    def _recover(self) -> None:
+        """End a swap that was cut short."""
+        if _MARK not in self._properties(previous := self._name + _PREVIOUS):
+            return
+        if not self.exists():
+            self._rename(previous, self._name)
+            log.warning(f"a run stopped while replacing {self.target}; its old contents are back in place.")
+        elif _MARK in self._properties(self._name):
+            self._drop(previous)
+
+    def _require_replaceable(self) -> None:
+        if not self.exists():
+            return
+        if _ROWS not in (properties := self._properties(self._name)):
+            raise InputError(f"{self.target} already exists, and sparkcf did not write it. Choose another --output.")
+        if (rows := self._count(self._name)) > int(properties[_ROWS]):
+            raise InputError(
+                f"{self.target} has {rows:,} rows, and sparkcf wrote only {int(properties[_ROWS]):,} of them. "
+                "Choose another --output, or drop the table."
+            )
+        if not self._overwrite:
+            raise InputError(
+                f"{self.target} already exists. Add --overwrite to replace it, or choose another --output."
+            )
+
+    def _drop_staging(self) -> None:
+        for row in self._spark.sql(f"SHOW TABLES IN {self._quoted()} LIKE '{self._name}{_STAGING}*'").collect():
+            if _MARK in self._properties(row["tableName"]):
+                self._drop(row["tableName"])
+
+    def _quoted(self, *name: str) -> str:
+        return ".".join(f"`{part}`" for part in (*self._within, *name))
+
+    def _exists(self, name: str) -> bool:
+        return self._spark.catalog.tableExists(self._quoted(name))
+
+    def _count(self, name: str) -> int:
+        self._spark.catalog.refreshTable(self._quoted(name))
+        return self._spark.table(self._quoted(name)).count()
+
+    def _properties(self, name: str) -> dict[str, str]:
+        rows = self._spark.sql(f"SHOW TBLPROPERTIES {self._quoted(name)}").collect() if self._exists(name) else []
+        return {row["key"]: row["value"] for row in rows}
+
+    def _set_properties(self, name: str, properties: dict[str, str]) -> None:
+        literals = {key: re.sub(r"['\\]", r"\\\g<0>", value) for key, value in properties.items()}
+        pairs = ", ".join(f"'{key}' = '{value}'" for key, value in literals.items())
+        self._spark.sql(f"ALTER TABLE {self._quoted(name)} SET TBLPROPERTIES ({pairs})")
+
+    def _rename(self, name: str, new_name: str) -> None:
+        self._spark.sql(f"ALTER TABLE {self._quoted(name)} RENAME TO `{self._within[-1]}`.`{new_name}`")
+
+    def _drop(self, name: str) -> None:
+        self._spark.sql(f"DROP TABLE IF EXISTS {self._quoted(name)}")
+
+    @contextmanager
+    def _catalog_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except JAVA_ERRORS as error:
+            raise explained(error, f"cannot write to {self.target}", " Choose another --output.") from None

@@ -1,0 +1,1 @@
+"""Data to try things on: generated, or from a MovieLens download."""

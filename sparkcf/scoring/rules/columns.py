@@ -1,0 +1,66 @@
+"""A rule that is meant for some users, by a column that it does not read, would silently hold for everyone."""
+
+import logging
+import re
+import shlex
+from collections.abc import Collection
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sparkcf.core.kinds import words_of
+from sparkcf.errors import InputError
+from sparkcf.io.column_names import squeeze
+from sparkcf.io.decimal_ids import plain_decimal
+from sparkcf.io.expressions import column
+from sparkcf.io.table import Table
+
+log = logging.getLogger(__name__)
+
+_PEOPLE = re.compile(r"user|customer|member|account|\b(shopper|buyer|client|visitor|household|subscriber)( id)?$")
+_GROUPS = re.compile(r"\b(store|shop|branch|outlet|region|market|segment|tier|territory|site)( id| code| name| no)?$")
+# Small whole numbers are also many shops' user ids, so only its name shows that a column counts something.
+_QUANTITIES = re.compile("stock|inventory|quantity|qty|units|count$|amount|price|onhand|available")
+
+
+def require_rule_for_everyone(table: Table, item: str, known_users: DataFrame, of_users: Collection[str]) -> None:
+    """Of a rule with no user column. `of_users` are the columns of the users' table."""
+    ignored = {*map(squeeze, table.options.ignore or ()), squeeze(item)}
+    for field in (field for field in table.frame.schema if squeeze(field.name) not in ignored):
+        name, words = field.name, words_of(field.name)
+        ignoring = f"If the rule is for everyone: --set {shlex.quote(f'{table.role}.ignore={name}')}"
+        as_users = f"Name it with --user-col (in Python, rename it user_id, or drop it). {ignoring}"
+        if _PEOPLE.search(words):
+            raise InputError(f'column "{name}" of {table.name} may be its users. {as_users}')
+        if _QUANTITIES.search(squeeze(name)) or not isinstance(field.dataType, T.NumericType | T.StringType):
+            continue
+        known_share, values, varies = _evidence(table, item, name, known_users)
+        is_group = squeeze(name) in map(squeeze, of_users) or (_GROUPS.search(words) and values > 1)
+        if known_share >= 0.5 and varies and not is_group:
+            raise InputError(
+                f'column "{name}" of {table.name} holds known user ids, and items repeat with different ones, so the '
+                f"rule looks like one per user. {as_users}"
+            )
+        # An item may be denied for several reasons, and denying it to all harms nobody.
+        if is_group or (varies and table.role == "allow"):
+            raise InputError(
+                f'{table.name} looks like a rule for each "{name}", but it would hold for every user. Join it to the '
+                f'users, for a row per user and item, or score each "{name}" apart with --for-users. {ignoring}'
+            )
+        if known_share >= 0.5:
+            log.warning(
+                f'{table.name} is taken as a rule for everyone, though column "{name}" holds known user ids. '
+                f"If it is the users, name it with --user-col. {ignoring}"
+            )
+
+
+def _evidence(table: Table, item: str, name: str, known_users: DataFrame) -> tuple[float, int, bool]:
+    """The share of the column's values that are known users, their number, and whether any item has two of them."""
+    pairs = table.frame.select(column(item).alias("item"), plain_decimal(column(name)).alias("id")).dropna().distinct()
+    known = known_users.select(plain_decimal(F.col("id")).alias("id"), F.col("id").alias("user"))
+    counts = pairs.join(known, "id", "left").agg(
+        *map(F.count_distinct, ("user", "id", "item")), F.count_distinct("item", "id")
+    )
+    users, values, items, distinct_pairs = counts.collect()[0]
+    return users / max(values, 1), values, distinct_pairs > items

@@ -1,0 +1,1 @@
+"""The quality gate: whether a new version may replace the served one."""

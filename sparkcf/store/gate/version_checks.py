@@ -1,0 +1,205 @@
+"""The quality gate: whether a new version may replace the served one."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sparkcf.core.arrays import Floats
+from sparkcf.core.metrics import NDCG
+from sparkcf.core.scale import Scale
+from sparkcf.core.setting_groups import GateSettings
+from sparkcf.core.task import RATINGS
+from sparkcf.dataset.days import DayProfile
+from sparkcf.models.registry import entry
+from sparkcf.models.scorer import Scorer
+from sparkcf.store.gate.checks import Check, is_off, lacking
+from sparkcf.store.gate.comparison import Comparison, Overlap
+from sparkcf.store.gate.day_checks import against_days
+from sparkcf.store.manifest import Manifest, baseline_of, metric_of, validation_figures
+
+# With this many times the ratings, a model has good reason to list other items.
+_GROWTH_THAT_MOVES_LISTS = 2
+_ENOUGH_PAIRS, _ENOUGH_ROWS = 30, 1000
+_WHAT_IS_JUDGED = ("repeats", "goal", "holdout", "ranker")
+
+
+def against_version(
+    manifests: tuple[Manifest, Manifest],
+    scorers: tuple[Scorer, Scorer],
+    days: tuple[DayProfile, DayProfile],
+    comparison: Comparison,
+    settings: GateSettings,
+) -> Iterator[Check]:
+    """Each pair has the new version's, and then the served one's."""
+    new, served = manifests
+    events = new["data"]["events"]  # one that an older release stored has no `no_interest`
+    if dropped := sorted(set(scorers[1].goal.kinds) & set(events.get("no_interest", ()) if events else ())):
+        yield Check("gate_shrink", None, f'the served version counted "{dropped[0]}" events as interest')
+    else:
+        yield from against_counts(new, served, (days[0].totals, days[1].totals), settings)
+    if new["task"] == served["task"] and not dropped:
+        yield from against_days(*days, settings, comparison.has_same_ids)
+    if scorers[0].task is scorers[1].task is RATINGS:
+        yield against_scale(scorers[0].scale, scorers[1].scale, served, settings)
+    yield from against_served(comparison, new, served, scorers[1], settings)
+    yield from against_lead(new, served, settings)
+
+
+def against_baseline(new: Manifest, served: Manifest | None, settings: GateSettings) -> Check:
+    (figure, baseline), metric = validation_figures(new), metric_of(new)
+    if figure is None or baseline is None:
+        return Check("gate_error", None, "there is no validation figure", bool(new["settings"]["validation"]))
+    if not math.isfinite(figure):
+        return Check("gate_error", False, "its validation error is not finite")
+    if entry(new["model"]).is_simple:
+        return Check("gate_error", None, f"the lists of {new['model']} do not rest on its predictions")
+    limit = 1 + settings.gate_error
+    if served and (served["model"], served["task"]) == (new["model"], new["task"]) and all(validation_figures(served)):
+        # A model that was served although it trails must only not fall further behind.
+        its_cost, its_baseline = map(metric.cost, validation_figures(served))
+        limit *= its_cost / its_baseline if its_cost > limit * its_baseline else 1
+    name = baseline_of(new)
+    finding = f"its validation {metric.label} is {figure:.4f}, against the {name} baseline's {baseline:.4f}"
+    # A few hundred users' nDCG is noisy, so only a loss beyond chance counts.
+    chance = (new["ranker"]["margin"] or 0) * math.sqrt(2) if metric is NDCG and new["ranker"] else 0
+    return Check("gate_error", metric.cost(figure + chance) <= metric.cost(baseline) * limit, finding)
+
+
+def against_lead(new: Manifest, served: Manifest, settings: GateSettings) -> Iterator[Check]:
+    """The ranker learns from the latest rows. If they are noise, it finds nothing better than the baseline."""
+    found = [each.get("ranker") for each in (served, new)]
+    alike = all(new["settings"].get(name) == served["settings"].get(name) for name in _WHAT_IS_JUDGED)
+    if not (alike and metric_of(new) is metric_of(served) is NDCG and new["model"] == served["model"]):
+        return
+    if not all(each and each["users"] >= _ENOUGH_PAIRS and baseline_of(new) in each["ndcg"] for each in found):
+        return
+    before, now = ((figure or 0) - (baseline or 0) for figure, baseline in map(validation_figures, (served, new)))
+    chance = math.hypot(*((each and each["margin"]) or 0 for each in found))
+    finding = f"its lead over {baseline_of(new)} is nDCG {now:+.4f}, and the served version's was {before:+.4f}"
+    yield Check("gate_lead", bool(before - now <= max(settings.gate_lead * abs(before), chance)), finding)
+
+
+def of_first_version(new: Manifest, settings: GateSettings) -> Iterator[Check]:
+    data = new["data"]
+    for side, ids in (("user", data["raters"]), ("item", data["rated_items"])):
+        if ids >= max(_ENOUGH_ROWS, 0.999 * data["ratings"]):
+            finding = f"its {data['ratings']:,} {new['task']} have {ids:,} {side}s, as if the ids were row numbers"
+            yield Check("gate_history", is_off("gate_history", settings), finding)
+
+
+def against_counts(
+    new: Manifest, served: Manifest, rows: tuple[Mapping[str, int], Mapping[str, int]], settings: GateSettings
+) -> Iterator[Check]:
+    """`rows` has the new and the served version's numbers of ratings and of events."""
+    task, (now, before) = new["task"], rows
+    if task != served["task"]:
+        yield Check("gate_shrink", None, f"it learnt from {task}, and the served version from {served['task']}")
+        return
+    for name in (name for name in ("ratings", "events") if before.get(name) and now.get(name)):
+        verb, passed = (
+            "shrank" if now[name] < before[name] else "went",
+            now[name] >= before[name] * (1 - settings.gate_shrink),
+        )
+        yield Check("gate_shrink", passed, f"its data {verb} from {before[name]:,} {name} to {now[name]:,}")
+    each_now, each_before = (counts[task] / each["data"]["raters"] for counts, each in zip(rows, (new, served)))
+    yield Check(
+        "gate_history",
+        each_now >= each_before * (1 - settings.gate_history),
+        f"the {task} per user went from {each_before:,.1f} to {each_now:,.1f}",
+    )
+    for side, key in (("user", "raters"), ("item", "rated_items")):
+        data: list[Any] = [each["data"] for each in (new, served)]
+        share, usual = (each[f"{key}_described"] / each[key] for each in data)
+        counts = (each[f"{key}_described"] for each in data)
+        if share and max(share / (usual or 1e-9), next(counts) / max(next(counts), 1)) < 1 - settings.gate_shrink:
+            yield Check(
+                "gate_shrink", False, f"its {side}s table describes {share:.0%} of the {side}s, against {usual:.0%}"
+            )
+
+
+def against_scale(new: Scale, served: Scale, served_manifest: Manifest, settings: GateSettings) -> Check:
+    if served_manifest["data"].get("stray_ratings") and served.low <= new.low and new.high <= served.high:
+        return Check("gate_scale", None, "the served version had stray ratings")
+    # The extremes of a continuous scale move whenever the data grows. Its levels do not.
+    before, now = ((each.low, each.high) if served.discrete else each.levels[[0, -1]] for each in (served, new))
+    moved = max(abs(now[0] - before[0]), abs(now[1] - before[1])) / (before[1] - before[0])
+    return Check("gate_scale", bool(moved <= settings.gate_scale), f"its scale is {new}, and the served one's {served}")
+
+
+def against_served(
+    comparison: Comparison, new: Manifest, served: Manifest, scorer: Scorer, settings: GateSettings
+) -> Iterator[Check]:
+    yield _overlap("users", comparison.users, settings.gate_users)
+    yield _overlap("items", comparison.items, settings.gate_items)
+    if comparison.leads:
+        yield _lead(*comparison.leads, settings)
+    elif new["task"] == served["task"]:
+        usual_ratings = served["data"]["validation_ratings"] or served["data"]["ratings"]
+        yield _drift(comparison, scorer.noise, usual_ratings, settings)
+        yield _changed(comparison.changes, scorer.scale, settings)
+    if comparison.lists_moved is None:
+        yield lacking("gate_lists", "the two versions share no user with an item left to list")
+    elif reason := _reason_to_move(new, served):
+        yield Check("gate_lists", None, reason)
+    else:
+        finding = (
+            f"{comparison.lists_moved:.0%} of the listed items changed, and {1 - comparison.lists_moved:.0%} stayed"
+        )
+        yield Check("gate_lists", comparison.lists_moved <= settings.gate_lists, finding)
+
+
+def _overlap(side: str, overlap: Overlap, most_lost: float) -> Check:
+    if overlap.share is None:
+        return lacking(f"gate_{side}", f"the versions' numbers of {side} are too far apart to sample")
+    return Check(
+        f"gate_{side}",
+        1 - overlap.share <= most_lost,
+        f"it has {overlap.new:,} {side} and the served version {overlap.served:,}, "
+        f"and {1 - overlap.share:.0%} of the smaller set is not in the other",
+    )
+
+
+def _drift(comparison: Comparison, usual_error: float, usual_ratings: int, settings: GateSettings) -> Check:
+    if comparison.served_error is None:
+        return lacking("gate_drift", "the served version knows the user and item of none of today's ratings")
+    chance = math.sqrt(2 / comparison.judged_ratings + 2 / usual_ratings)  # two standard errors of the ratio
+    return Check(
+        "gate_drift",
+        comparison.served_error <= usual_error * (1 + max(settings.gate_drift, chance)),
+        f"the served version's RMSE is {comparison.served_error:.4f} on today's ratings, and was {usual_error:.4f}",
+    )
+
+
+def _lead(usual: Floats, today: Floats, settings: GateSettings) -> Check:
+    if min(len(usual), len(today)) < _ENOUGH_PAIRS:
+        return lacking("gate_lead", "the two versions have too few users in common")
+    chance = 2 * math.sqrt(usual.var() / len(usual) + today.var() / len(today))
+    return Check(
+        "gate_lead",
+        bool(usual.mean() - today.mean() <= max(settings.gate_lead * usual.mean(), chance)),
+        f"the served version's lead over popularity is nDCG {today.mean():+.4f} on today's events, "
+        f"and {usual.mean():+.4f} on its own",
+    )
+
+
+def _changed(changes: Floats, scale: Scale, settings: GateSettings) -> Check:
+    if len(changes) < _ENOUGH_PAIRS:
+        return lacking("gate_changed", "the two versions have too few rated pairs in common")
+    typical, unrelated = math.sqrt(changes @ changes / len(changes)), math.sqrt(2) * scale.deviation
+    return Check(
+        "gate_changed",
+        (typical / unrelated) ** 2 <= settings.gate_changed,
+        f"the same pairs' ratings typically changed by {typical:.3g}, where unrelated ones differ by {unrelated:.3g}",
+    )
+
+
+def _reason_to_move(new: Manifest, served: Manifest) -> str | None:
+    if new["task"] != served["task"] or bool(new["data"].get("events")) != bool(served["data"].get("events")):
+        return "the two versions learnt from other kinds of table"
+    if new["data"]["ratings"] > _GROWTH_THAT_MOVES_LISTS * served["data"]["ratings"]:
+        return f"the {new['task']} have more than doubled"
+    if served["data"].get("stray_ratings") and not new["data"].get("stray_ratings"):
+        return "the served version had stray ratings"
+    if any(new["settings"][name] != served["settings"][name] for name in ("exposure_rank", "exposure_rounds")):
+        return "the exposure settings have changed"
+    return None

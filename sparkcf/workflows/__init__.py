@@ -1,1 +1,0 @@
-"""What trains many models: compare, tune and the papers' experiments, with their reports."""

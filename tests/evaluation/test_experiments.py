@@ -1,0 +1,31 @@
+from dataclasses import replace
+
+from sparkcf.core.metrics import RMSE
+from sparkcf.evaluation.papers.rbm_table import table_one
+from sparkcf.evaluation.papers.runs import mean_over_folds, random_folds
+from sparkcf.evaluation.tune import Trial, ladders, search
+from tests.support import generated
+
+
+def test_the_search_finds_a_minimum_past_failed_trials_and_drops_a_useless_kernel():
+    def run(wave):
+        return [
+            Trial(each, failure="no") if each["strength"] > 0.6 else Trial(each, 1 + abs(each["strength"] - 0.3))
+            for each in wave
+        ]
+
+    best, trials = search({"eta": 0.05, "strength": 0.55}, ladders("spectral"), RMSE, 20, run)
+    assert best.settings == {"eta": 0, "strength": 0.3}
+    assert len(trials) <= 20 and any(trial.failure for trial in trials)
+
+
+def test_an_experiment_that_fails_leaves_the_others(spark):
+    found = mean_over_folds(spark, [1, 3], lambda fold, case: {"share": fold / case}, [0, 2])
+    assert found == [{}, {"share": 1.0}]
+
+
+def test_table_one_runs_every_row_and_the_recipe(spark):
+    frames, _ = generated(60, 40, 15)
+    outcome = table_one(spark, "100K", random_folds(replace(frames, ratings=frames.ratings.iloc[:, :3]))[:1])
+    assert [row["our RMSE"] < 1.3 for row in outcome.figures] == [True] * 7
+    assert sum(row["recipe RMSE"] is not None for row in outcome.figures) == 5
