@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sparkcf.models.spectral.losses import Loss
     from sparkcf.models.spectral.penalties import Penalty
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "Loss", "Model", "Penalty", "compare", "load", "train", "tune"]
 
 _HOMES = {

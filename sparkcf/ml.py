@@ -137,7 +137,7 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
     def rank(self) -> int:
         """The length of the factors."""
         job = self.model._job()
-        return Vectors(job.recommender, job.request(1, None, {})).of_items(slice(0, 1)).shape[1]
+        return Vectors(job.pipeline, job.request(1, None, {})).of_items(slice(0, 1)).shape[1]
 
     def _named(self) -> Any:
         names = ColumnNames(*map(self.getOrDefault, ("userCol", "itemCol")))

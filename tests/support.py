@@ -1,13 +1,15 @@
 """Small generated data, and ways to look at what a command wrote."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from sparkcf.evaluation.in_process import Frames
-from sparkcf.ranking.request import NO_RULES, Request
+from sparkcf.ranking.request import Request
+from sparkcf.ranking.rules import NO_RULES
 from sparkcf.samples.ratings import World
 from sparkcf.samples.shop import DAY, DAYS, START, Shop
 
@@ -18,8 +20,7 @@ QUICK = ("--set", "epochs=1", "--set", "exposure_rounds=1", "--set", "ranker=exp
 def quick_settings(name):
     """Those of the shared models that the `served` fixture trains."""
     own = {"als": {"lambda": 0.1}, "implicit-als:events": {"lambda": 0.1, "alpha": 10, "rank": 8}}
-    ranker = "learnt" if name == "lcrbm:events" else "exposure"
-    return {"epochs": 3, "exposure_rounds": 1, "ranker": ranker} | own.get(name, {})
+    return {"epochs": 3, "exposure_rounds": 1} | own.get(name, {})
 
 
 def generated(users=300, items=120, per_user=25, test_share=0.2, **world):
@@ -51,9 +52,10 @@ def log_flags(folder):
 
 def local_lists(model, top_k=10, users=None, rules=NO_RULES, rank_by="relevance", good_from=0.5, **request):
     """Of a model from `fit_locally`. By default for everyone but its blank user."""
-    users, recommender = model.users[:-1] if users is None else users, model.recommender
-    lists = recommender.top_items(users, Request(top_k, rank_by, good_from, **request), rules)
-    ids = {"user_id": users.ids[lists.rows], "item_id": recommender.scorer.item_ids[lists.items]}
+    users, pipeline = model.users[:-1] if users is None else users, model.pipeline
+    rules = replace(rules, eligible=request.pop("eligible", None))
+    lists = pipeline.top_items(users, Request(top_k, rank_by, good_from, **request), rules)
+    ids = {"user_id": users.ids[lists.rows], "item_id": pipeline.scorer.item_ids[lists.items]}
     return pd.DataFrame(ids | {"rank": lists.ranks, "score": lists.scores})
 
 

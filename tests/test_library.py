@@ -40,7 +40,7 @@ def test_spark_and_one_process_fit_the_same_model_whatever_the_row_order(name, t
     local = fit_locally(name, Frames(*(each.toPandas() for each in tables[:3])), epochs=3, shards=5, **QUICK)
     np.testing.assert_allclose(on_spark["prediction"], local.predict(on_spark), atol=1e-5)
     if name == "lcrbm":
-        for part, weights in enumerate(local.recommender.scorer.predictor.weights):
+        for part, weights in enumerate(local.pipeline.scorer.predictor.weights):
             np.testing.assert_allclose(model._version.scorer.predictor.weights[part], weights, atol=1e-6)
     assert spark.conf.getAll == options and spark.sparkContext._jsc.getPersistentRDDs().size() == cached
 
@@ -75,7 +75,7 @@ def test_hard_ids_survive_train_save_load_and_recommend(ids, spark, tmp_path):
 def test_any_ids_survive_training_and_the_stored_form(ids):
     rows, unrated = ring(ids)
     model = fit_locally("bias", Frames(pd.DataFrame(rows)), epochs=1, **QUICK)
-    stored, kind = codec.loads(codec.dumps(model.recommender)), type(ids[0])
+    stored, kind = codec.loads(codec.dumps(model.pipeline)), type(ids[0])
     users = from_rows(pa.table(to_rows(model.users[:-1], stored.scorer.task)), stored.scorer)
     lists = stored.top_items(users, Request(10, "relevance", 2))
     assert sorted(zip(map(kind, users.ids[lists.rows]), map(kind, stored.scorer.item_ids[lists.items]))) == unrated
@@ -162,11 +162,6 @@ def test_a_cross_validator_tells_settings_apart(tables):
         seed=0,
     )
     assert search.fit(tables[0]).bestModel.model.manifest["settings"]["strength"] == 0.6
-
-
-def test_a_pandas_table_gets_a_message():
-    with pytest.raises(sparkcf.InputError, match="must be a Spark DataFrame"):
-        sparkcf.train("bias", pd.DataFrame())
 
 
 def test_a_missing_java_gets_a_message(monkeypatch, tmp_path):

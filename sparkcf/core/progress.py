@@ -67,7 +67,7 @@ class Progress:
             filled = "#" * min(20, 20 * done // self.most_epochs)
             print(f"\x1b[K[{filled:<20}] {line}", end="\r", file=sys.stderr, flush=True)
         elif now >= self._next_line:
-            log.info(f"draft for the ranker: {line}" if is_quiet() else line)
+            log.info(f"second fit, for the ranker: {line}" if is_quiet() else line)
             self._next_line = now + next(self._pauses)
         elif not is_quiet():
             log.debug(line)

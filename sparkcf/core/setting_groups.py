@@ -67,7 +67,7 @@ class ModelSettings(_Seeded):
     epochs: int = setting(30, "The most epochs, or solver iterations.", low=1, high=100_000)
     max_driver_gb: float = setting(8.0, "Refuse a model estimated to need more driver memory.", low=0.001)
 
-    def draft(self: "M") -> "M":
+    def cheaper(self: "M") -> "M":
         """For a cheaper fit whose predictions are much the same, which the ranker learns from."""
         return self
 

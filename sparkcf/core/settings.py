@@ -33,7 +33,6 @@ class Declaration:
     custom: type | None = None  # instances of this class are accepted too, from Python
     search: Ladder | None = None
     moves_weights: bool = True  # whether a change rules out a warm start
-    auto_starts_as: object = None  # weights that were trained with this value can be continued under auto
 
     def describe(self) -> str:
         if self.choices:

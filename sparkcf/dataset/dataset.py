@@ -34,6 +34,7 @@ from sparkcf.errors import InputError
 from sparkcf.features.attributes import fit_encoding, sample, tag_encoding
 from sparkcf.features.encoding import Encoding
 from sparkcf.features.kernels import NO_KERNEL, KernelRoot
+from sparkcf.io.roles import SIDES
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +121,7 @@ def open_dataset(
         checks.require_ids(profile, schemas)
         checks.require_best_id_columns(profile, schemas, cleaned)
         checks.require_shared_ids(profile, schemas, user_kernel, item_kernel)
-        (user_encoding, user_notes), (item_encoding, item_notes) = (
+        (user_encoding, of_users), (item_encoding, of_items) = (
             fit_encoding(sample(rows), schema, settings.max_categories) if schema else (Encoding(), {})
             for rows, schema in ((profile.users, schemas.users), (profile.items, schemas.items))
         )
@@ -166,8 +167,12 @@ def open_dataset(
         shards=shards.count,
         validation_share=how.validation.share,
         validation_ratings=totals.held_out,
-        user_attributes=user_notes,
-        item_attributes=item_notes,
+        user_attributes={name: each.note for name, each in of_users.items()},
+        item_attributes={name: each.note for name, each in of_items.items()},
+        attribute_kinds={
+            side: {name: each.kind for name, each in readings.items()}
+            for side, readings in zip(SIDES, (of_users, of_items))
+        },
         events=event_summary(profile.events, schemas.events, goal) if schemas.events else None,
         time=clock_in_words(clock),
         untimed=totals.untimed,

@@ -1,7 +1,6 @@
 """How the data was understood, for a person to check."""
 
 import logging
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +17,7 @@ log = logging.getLogger(__name__)
 
 
 _COLUMNS_SHOWN = 8
+_SHOWN = {"skip": "skipped", "prose": "text"}
 
 
 def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
@@ -76,7 +76,7 @@ def in_brief(inputs: Inputs, summary: Mapping[str, Any]) -> str:
         )
     for side, table, rated in (("user", inputs.users, "raters"), ("item", inputs.items, "rated_items")):
         if table:
-            kinds = [f"{name} ({re.split('[ :,]', note)[0]})" for name, note in summary[f"{side}_attributes"].items()]
+            kinds = [f"{name} ({_SHOWN.get(kind, kind)})" for name, kind in summary["attribute_kinds"][side].items()]
             more = f" and {len(kinds) - _COLUMNS_SHOWN} more" * (len(kinds) > _COLUMNS_SHOWN)
             lines.append(
                 f"{side.title()}s: {table.name}: describes {summary[f'{rated}_described']:,} of {summary[rated]:,}, "

@@ -48,8 +48,9 @@ class DataSummary(TypedDict):
     shards: int
     validation_share: float
     validation_ratings: int
-    user_attributes: dict[str, str]
+    user_attributes: dict[str, str]  # a note on each column, for people
     item_attributes: dict[str, str]
+    attribute_kinds: dict[str, dict[str, str]]  # by side and column
     events: EventSummary | None
     time: str | None
     untimed: int

@@ -26,7 +26,7 @@ from sparkcf.errors import InputError
 from sparkcf.evaluation.event_metrics import event_figures, event_outcomes
 from sparkcf.evaluation.metrics import figures, outcomes
 from sparkcf.io.table import Table
-from sparkcf.ranking.recommender import Recommender
+from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.late_rows import as_trained
@@ -38,7 +38,7 @@ _ANOTHER_SCALE_SHARE = 0.05
 
 T = TypeVar("T")
 _Clean: TypeAlias = Callable[[pa.Table | None], CleanRows]
-_Measure: TypeAlias = Callable[[Recommender, Users, CleanRows, Request, list[int]], T]
+_Measure: TypeAlias = Callable[[Pipeline, Users, CleanRows, Request, list[int]], T]
 
 
 @dataclass(frozen=True)
@@ -106,10 +106,10 @@ def _require_same_scale(test: Table, scale: Scale, rows: int, outside: int, far:
 def _sums(
     job: ExecutorJob, clean: _Clean, measure: _Measure[T], shard: ShardTables, request: Request
 ) -> tuple[T | None, Ints]:
-    test, recommender = clean(shard.tables.get("test")), job.recommender
-    listed = recommender.top_items(job.users(shard.tables), request).items
-    shown = np.bincount(listed, minlength=len(recommender.scorer.catalogue))
+    test, pipeline = clean(shard.tables.get("test")), job.pipeline
+    listed = pipeline.top_items(job.users(shard.tables), request).items
+    shown = np.bincount(listed, minlength=len(pipeline.scorer.catalogue))
     if not len(test.user_ids):
         return None, shown
     users, cutoffs = job.users(shard.tables, test.user_ids), list(dict.fromkeys([request.top_k, 10]))
-    return measure(recommender, users, test, replace(request, top_k=max(cutoffs)), cutoffs), shown
+    return measure(pipeline, users, test, replace(request, top_k=max(cutoffs)), cutoffs), shown

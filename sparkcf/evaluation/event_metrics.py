@@ -21,7 +21,7 @@ from sparkcf.evaluation.metrics import (
     user_groups,
 )
 from sparkcf.models.scorer import Scorer
-from sparkcf.ranking.recommender import Recommender
+from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.late_rows import are_stored
 
@@ -47,15 +47,15 @@ class EventOutcomes(NamedTuple):
 
 
 def event_outcomes(
-    recommender: Recommender, users: Users, test: CleanRows, request: Request, cutoffs: list[int]
+    pipeline: Pipeline, users: Users, test: CleanRows, request: Request, cutoffs: list[int]
 ) -> EventOutcomes:
     """`users` are the test rows' users, in their order. A list that may not hold a seen item is not asked to."""
-    scorer, events = recommender.scorer, test.interactions
+    scorer, events = pipeline.scorer, test.interactions
     items = scorer.catalogue.numbers(test.item_ids)[events.items]
     seen = (items >= 0) & np.isin(events.rows.astype(np.int64) * len(scorer.catalogue) + items, users.history.keys)
     reached = Goal(list(test.kinds), chosen=scorer.goal.chosen if test.kinds else []).reached(events)
     judged, per_user = list_metrics_of(
-        recommender, users, test, reached & (request.include_seen | ~seen), request, cutoffs
+        pipeline, users, test, reached & (request.include_seen | ~seen), request, cutoffs
     )
     counts, groups, ndcg = users.seen.counts[judged], user_groups(users)[judged], per_user[NDCG.figure]
     known, newcomers = (

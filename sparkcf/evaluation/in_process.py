@@ -24,7 +24,7 @@ from sparkcf.features.attributes import AttributeSchema
 from sparkcf.features.kernels import NO_KERNEL, KernelRoot, kernel_root
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.registry import entry
-from sparkcf.ranking.fitting import Trained, fit_recommender
+from sparkcf.ranking.fitting import PipelineFit, fit_pipeline
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,14 @@ class Frames:
 
 
 @dataclass(frozen=True)
-class LocalModel(Trained):
+class LocalModel(PipelineFit):
     summary: DataSummary
     days: DayProfile
     users: Users  # everyone, and then one blank user
 
     def predict(self, pairs: pd.DataFrame) -> Floats:
         scorer, (users, items) = (
-            self.recommender.scorer,
+            self.pipeline.scorer,
             (pairs.iloc[:, each].astype(str).to_numpy() for each in (0, 1)),
         )
         rows = Vocabulary(self.users.ids).numbers(users) % len(self.users)
@@ -88,8 +88,8 @@ def fit_locally(name: str, frames: Frames, warm: WarmStart | None = None, **valu
     """Experiments on ratings measure predictions, so they learn no ranker unless asked."""
     settings = Settings.of(entry(name).settings, {"ranker": "learnt" if frames.ratings.empty else "exposure"} | values)
     with frames.dataset(settings.data) as dataset:
-        trained = fit_recommender(name, dataset, settings, warm)
-        shards, scorer = dataset.with_states(trained.fit.states).shards.collect(), trained.recommender.scorer
+        trained = fit_pipeline(name, dataset, settings, warm)
+        shards, scorer = dataset.with_states(trained.fit.states).shards.collect(), trained.pipeline.scorer
     blocks = [stacked([shard.users for shard in shards]), scorer.blank_user()]
     return LocalModel(
         **vars(trained),

@@ -12,7 +12,7 @@ from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import Vocabulary, hash_ids
 from sparkcf.dataset.cleaning.rows import CleanRows
 from sparkcf.models.scorer import BASES, Scorer
-from sparkcf.ranking.recommender import Recommender
+from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
 
 HISTORY_EDGES = (1, 5, 20, 50, 100, 300)
@@ -38,15 +38,15 @@ class Outcomes(NamedTuple):
     score_counts: Sparse | None  # for two-valued ratings
 
 
-def outcomes(recommender: Recommender, users: Users, test: CleanRows, request: Request, cutoffs: list[int]) -> Outcomes:
+def outcomes(pipeline: Pipeline, users: Users, test: CleanRows, request: Request, cutoffs: list[int]) -> Outcomes:
     """`users` are the test rows' users, in their order."""
-    scorer, pairs, scale = recommender.scorer, test.interactions, recommender.scorer.scale
+    scorer, pairs, scale = pipeline.scorer, test.interactions, pipeline.scorer.scale
     rows, items, ratings = pairs.rows, scorer.catalogue.numbers(test.item_ids)[pairs.items], pairs.ratings
     predictions, width = scorer.predict(users, rows, items), np.int64(len(scorer.catalogue) + 1)
     miss, groups = predictions - ratings, user_groups(users)
     seen = users.interactions.rows.astype(np.int64) * width + users.interactions.items
     good, chance = ratings > request.good_from, scorer.chance_above(users, rows, items, request.good_from)
-    judged, per_user = list_metrics_of(recommender, users, test, good, request, cutoffs)
+    judged, per_user = list_metrics_of(pipeline, users, test, good, request, cutoffs)
     score_counts = None
     if scale.two_valued:
         bins = np.rint((predictions - scale.low) / (scale.high - scale.low) * _SCORE_BINS).astype(int)
@@ -89,14 +89,14 @@ def figures(sums: Outcomes, shown: Ints, scorer: Scorer) -> dict[str, Any]:
 
 
 def list_metrics_of(
-    recommender: Recommender, users: Users, test: CleanRows, good: Bools, request: Request, cutoffs: list[int]
+    pipeline: Pipeline, users: Users, test: CleanRows, good: Bools, request: Request, cutoffs: list[int]
 ) -> tuple[Ints, dict[str, Floats]]:
     """The users who have something to find, and each metric for each of them."""
     pairs, width = test.interactions, len(test.item_ids) + 1
     relevant = np.unique(pairs.rows[good].astype(np.int64) * width + pairs.items[good])
     judged, counts = np.unique(relevant // width, return_counts=True)
-    lists = recommender.top_items(users[judged], request)
-    listed = Vocabulary(test.item_ids).numbers(recommender.scorer.item_ids)[lists.items] % width
+    lists = pipeline.top_items(users[judged], request)
+    listed = Vocabulary(test.item_ids).numbers(pipeline.scorer.item_ids)[lists.items] % width
     hits = np.isin(judged[lists.rows] * width + listed, relevant)
     return judged, {
         f"{name}_at_{cutoff}": values

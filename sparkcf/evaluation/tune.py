@@ -16,8 +16,8 @@ from sparkcf.errors import InputError
 from sparkcf.models.fitting import fit_model
 from sparkcf.models.memory import require_memory
 from sparkcf.models.registry import entry
-from sparkcf.models.statistics import AnyStatistics, fit_statistics
-from sparkcf.ranking.fitting import fit_recommender
+from sparkcf.models.statistics import Statistics, fit_statistics
+from sparkcf.ranking.fitting import fit_pipeline
 
 log = logging.getLogger(__name__)
 
@@ -133,15 +133,15 @@ def _starting_point(name: str, dataset: Dataset, settings: Settings[Any], fixed:
     return start
 
 
-def _trial(name: str, dataset: Dataset, statistics: AnyStatistics, fixed: Mapping[str, Any], values: Values) -> Trial:
+def _trial(name: str, dataset: Dataset, statistics: Statistics, fixed: Mapping[str, Any], values: Values) -> Trial:
     try:
         settings = Settings.of(entry(name).settings, {**fixed, **values})
         require_memory(name, dataset, settings)
         if dataset.task.metric is NDCG:  # the lists that would be served are the ranker's, and not the model's own
-            trained = fit_recommender(name, dataset, settings, statistics=statistics)
+            trained = fit_pipeline(name, dataset, settings, statistics=statistics)
             fit, figure = trained.fit, trained.validation
         else:
-            figure = (fit := fit_model(name, dataset, statistics, settings.model).fit).validation
+            figure = (fit := fit_model(name, dataset, statistics, settings.model)).validation
     except Exception as error:
         return Trial(values, failure=root_cause(error))
     if figure is None:

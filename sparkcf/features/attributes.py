@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,6 @@ from sparkcf.io.values import canonical
 KINDS = ("category", "flag", "set", "text", "number", "date", "vector", "skip")
 SAMPLE_ROWS = 20_000
 _BINS = 8
-PROSE_NOTE = "text for the ranker alone, which keeps it if it helps"
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,16 @@ class AttributeSchema:
     day_first: bool | None = None
     arrays: frozenset[str] = frozenset()  # columns whose members came apart already
     id_was_named: bool = False
+
+
+class Reading(NamedTuple):
+    """How a column was read."""
+
+    kind: str  # one of KINDS; or "prose", for text that only the ranker reads
+    note: str
+
+
+_PROSE = Reading("prose", "text for the ranker alone, which keeps it if it helps")
 
 
 def clean_attributes(table: pa.Table | None, schema: AttributeSchema | None) -> pd.DataFrame:
@@ -66,16 +75,17 @@ def sample(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[np.argsort(hash_ids(rows.index.to_numpy()))[:SAMPLE_ROWS]]
 
 
-def fit_encoding(rows: pd.DataFrame, schema: AttributeSchema, most_choices: int) -> tuple[Encoding, dict[str, str]]:
-    """The encoding, and a line on how each column was read."""
+def fit_encoding(rows: pd.DataFrame, schema: AttributeSchema, most_choices: int) -> tuple[Encoding, dict[str, Reading]]:
+    """The encoding, and how each column was read."""
     for name in schema.overrides:
         if name not in rows.columns:
             raise unknown_name(f"column of {schema.table}", name, rows.columns)
-    attributes, notes = [], {}
+    attributes, readings = [], {}
     for name in sorted(rows.columns):
         text = values.tidy(rows[name])
         attribute, note = _read_column(name, text[text != ""].reset_index(drop=True), schema, most_choices)
-        notes[schema.shown.get(name, name)] = PROSE_NOTE if not attribute and _is_prose(name, text, schema) else note
+        unread = _PROSE if not attribute and _is_prose(name, text, schema) else Reading("skip", note)
+        readings[schema.shown.get(name, name)] = Reading(attribute.kind, note) if attribute else unread
         if attribute:
             attributes.append(attribute)
     encoding = Encoding(attributes)
@@ -84,7 +94,7 @@ def fit_encoding(rows: pd.DataFrame, schema: AttributeSchema, most_choices: int)
             f"the columns of {schema.table} make {len(encoding.names):,} units, past the limit of "
             f"{MOST_LABEL_UNITS:,}. Lower max_categories, or skip columns: --set {schema.role}.attributes.NAME=skip."
         )
-    return encoding, notes
+    return encoding, readings
 
 
 def tag_encoding(encoding: Encoding, rows: pd.DataFrame, schema: AttributeSchema | None) -> Encoding:

@@ -21,9 +21,10 @@ from sparkcf.io.listing import Listing, list_files
 from sparkcf.io.roles import ColumnRole, TableRole
 from sparkcf.io.table import Table, TableOptions
 from sparkcf.io.table_formats import refuse_table_format
-from sparkcf.io.text_rows import TextTable, is_regular, read_text
+from sparkcf.io.text import TextLayout
+from sparkcf.io.text_checks import require_whole_rows
+from sparkcf.io.text_rows import TextTable, read_text
 from sparkcf.io.typed_files import read_json, read_parquet
-from sparkcf.io.undecodable import java_name, require_utf8
 
 CATALOG_PREFIX = "table:"
 
@@ -97,24 +98,23 @@ def _read_delimited(
     source: Location, listing: Listing, heads: Iterable[tuple[str, bytes]], table: TextTable
 ) -> tuple[DataFrame, str]:
     """Each file has its own header, so the files of one folder may order their columns differently, or gain some."""
-    spark, role, groups, large = source.spark, table.role, defaultdict(list), set()
+    spark, role, groups = (
+        source.spark,
+        table.role,
+        defaultdict[tuple[TextLayout, tuple[str, ...]], dict[str, bytes]](dict),
+    )
     for file, head in heads:
         name = table.name if file == source.uri else file
         if layout := text.find_layout(head, name, role, table.options, table.id_names):
-            groups[layout, listing.files[file]].append(file)
-            if len(head) == text.HEAD_BYTES:
-                large.add(file)
+            groups[layout, listing.files[file]][file] = head
     if not groups:
         if role is TableRole.DENY:
             return spark.createDataFrame([], "item string"), "empty"
         raise InputError(f"{source} is empty. Check the job that writes it.")
     frames = {}
     for (layout, partitions), files in groups.items():
-        unread = [file for file in files if file in large]
-        regular = bool(unread) and is_regular(spark, files, layout, table)
-        if unread and not regular and java_name(table.options.encoding, role) == "UTF-8":
-            require_utf8(spark, unread, table.name, role)
-        frames[files[0]] = read_text(spark, files, partitions, layout, table, listing.base, regular)
+        require_whole_rows(spark, files, layout, table)
+        frames[next(iter(files))] = read_text(spark, list(files), partitions, layout, table, listing.base)
     separators = " and ".join(sorted({repr(layout.separator) for layout, _ in groups}))
     return _united(frames, table), f"text separated by {separators}"
 

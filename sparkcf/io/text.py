@@ -42,7 +42,7 @@ def find_layout(
     if options.columns:
         rows, separator = _rows(lines, separators, len(options.columns))
         skipped = rows[: opens_with_header(rows, name, role, options)]
-        return TextLayout(separator, tuple(options.columns), tuple(map(_run_together, skipped)), line_end)
+        return TextLayout(separator, tuple(options.columns), tuple(map(run_together, skipped)), line_end)
     if id_names:
         number, separator = _header(lines, separators, id_names)
         names = _cells(lines[number or 0], separator)
@@ -54,10 +54,10 @@ def find_layout(
     if repeated := [each for each in names if each and [n.lower() for n in names].count(each.lower()) > 1]:
         raise InputError(f'the header of {name} names "{repeated[0]}" twice. Rename or remove one.')
     above = (_cells(line, separator)[: len(names) + 1] for line in lines[: number + 1])
-    return TextLayout(separator, tuple(names), tuple(map(_run_together, above)), line_end)
+    return TextLayout(separator, tuple(names), tuple(map(run_together, above)), line_end)
 
 
-def _run_together(cells: list[str]) -> str:
+def run_together(cells: list[str]) -> str:
     return re.sub(r'[\s"]', "", "".join(cells))
 
 

@@ -19,7 +19,7 @@ from sparkcf.models.rbm.training import RbmWarmStart
 from sparkcf.models.spectral import fitting
 from sparkcf.models.spectral.factored import SpectralWarmStart
 from sparkcf.models.spectral.settings import SpectralSettings
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.statistics import RatingStatistics
 from sparkcf.models.table_sizes import TableSizes
 from sparkcf.models.validation import predict_held_out
 
@@ -102,7 +102,7 @@ class Blend(Predictor):
 
 
 def fit_blend(
-    dataset: Dataset, statistics: Statistics, settings: BlendSettings, warm: BlendWarmStart | None
+    dataset: Dataset, statistics: RatingStatistics, settings: BlendSettings, warm: BlendWarmStart | None
 ) -> Fit[BlendWarmStart]:
     if settings.loss_function.two_valued:
         raise InputError("blend takes the squared or huber loss. For a two-valued loss, train spectral.")

@@ -1,36 +1,28 @@
-"""From a dataset to a scorer, for any model."""
+"""Fitting any model, and making a scorer of it."""
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, cast
-
-import numpy as np
+from typing import Any
 
 from sparkcf.core.setting_groups import ModelSettings
+from sparkcf.core.task import EVENTS, RATINGS
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.lineage import Lineage, WarmStart
 from sparkcf.models.long_tail import LongTail
-from sparkcf.models.predictor import Fit, Predictor
+from sparkcf.models.predictor import Fit
 from sparkcf.models.registry import entry, fit_function
 from sparkcf.models.scorer import MEAN_PRIOR, EventScorer, Scorer, is_described
-from sparkcf.models.statistics import AnyStatistics, Statistics
+from sparkcf.models.statistics import Statistics
 from sparkcf.models.validation import validate
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Fitted:
-    scorer: Scorer
-    fit: Fit[Any]
-    warm: WarmStart | None
-
-
 def fit_model(
-    name: str, dataset: Dataset, statistics: AnyStatistics, settings: ModelSettings, warm: WarmStart | None = None
-) -> Fitted:
+    name: str, dataset: Dataset, statistics: Statistics, settings: ModelSettings, warm: WarmStart | None = None
+) -> Fit[WarmStart]:
     old, new = warm.lineage if warm else None, Lineage.of(dataset, settings)
     if old and (reason := old.reason_to_start_cold(new, type(settings))):
         log.warning(f"{reason}, so this run starts cold.")
@@ -46,21 +38,13 @@ def fit_model(
         log.warning(f"{reason}, so this run started cold.")
     if old and fit.resumed:
         new = replace(new, drift=old.drift_to(new))
-    return Fitted(
-        scorer_of(dataset, fit.predictor, fit.validation, statistics),
-        fit,
-        None if fit.warm is None else WarmStart(fit.warm, new),
-    )
+    return replace(fit, warm=None if fit.warm is None else WarmStart(fit.warm, new))
 
 
-def _fit_on_head(
-    name: str, dataset: Dataset, statistics: AnyStatistics, settings: ModelSettings, warm: Any
-) -> Fit[Any]:
-    tail, biases = dataset.items[dataset.head :], None
+def _fit_on_head(name: str, dataset: Dataset, statistics: Statistics, settings: ModelSettings, warm: Any) -> Fit[Any]:
+    tail, biases = dataset.items[dataset.head :], statistics.tail_biases(dataset.head)
     with dataset.without_tail() as head:
-        if isinstance(statistics, Statistics):
-            biases, statistics = statistics.biases.by_item[dataset.head :].astype(np.float32), statistics.of_head(head)
-        fit = fit_function(name, dataset.task)(head, statistics, settings, warm)
+        fit = fit_function(name, dataset.task)(head, statistics.of_head(head), settings, warm)
     final, validated = (
         LongTail(each, dataset.head, tail.labels, tail.kernel, biases, dataset.scale)
         for each in (fit.predictor, fit.validated)
@@ -70,15 +54,13 @@ def _fit_on_head(
     return replace(fit, predictor=final, validated=validated)
 
 
-def scorer_of(dataset: Dataset, predictor: Predictor, validation: float | None, statistics: AnyStatistics) -> Scorer:
-    counts, sums, noise, kind = dataset.totals.counts, dataset.totals.sums, 1.0, cast(type[Scorer], EventScorer)
-    if isinstance(statistics, Statistics):
-        noise, kind = max(validation or statistics.biases.noise, 0.1 * dataset.scale.deviation), Scorer
-    return kind(
+def scorer_of(dataset: Dataset, fit: Fit[Any], statistics: Statistics) -> Scorer:
+    counts, sums = dataset.totals.counts, dataset.totals.sums
+    return {RATINGS: Scorer, EVENTS: EventScorer}[dataset.task](
         dataset.task.name,
-        predictor,
+        fit.predictor,
         dataset.scale,
-        noise,
+        statistics.noise(fit.validation, dataset.scale),
         dataset.items.vocabulary,
         counts,
         (sums + MEAN_PRIOR * dataset.scale.mean) / (counts + MEAN_PRIOR),

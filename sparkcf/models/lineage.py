@@ -14,7 +14,6 @@ from sparkcf.core.stored import stored
 from sparkcf.core.task import EVENTS
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.dataset.summary import DataSummary
-from sparkcf.features.attributes import PROSE_NOTE
 
 # The share of the ratings that may come or go between cold starts. It is summed over the nights, as the lag is.
 _MOST_DRIFT = 0.12
@@ -32,10 +31,9 @@ class Lineage:
     @classmethod
     def recorded(cls, settings: Mapping[str, Any], summary: DataSummary) -> "Lineage":
         """As much as a manifest holds."""
-        sides = {"user_attributes": summary["user_attributes"], "item_attributes": summary["item_attributes"]}
         attributes = {
-            side: sorted(name for name, note in notes.items() if not note.startswith(("skipped", PROSE_NOTE)))
-            for side, notes in sides.items()
+            f"{side}_attributes": sorted(name for name, kind in kinds.items() if kind not in ("skip", "prose"))
+            for side, kinds in summary["attribute_kinds"].items()
         }
         return cls({**settings, **attributes}, summary["ratings"])
 
@@ -64,9 +62,6 @@ class Lineage:
             *all_declared(),
             *(name for name, each in declared(model).items() if not declaration(each).moves_weights),
         }
-        for name, each in declared(model).items():
-            if (start := declaration(each).auto_starts_as) and before.get(name) == start and now[name] == each.default:
-                harmless.add(name)
         names = [name for name in now if name not in harmless and before.get(name, now[name]) != now[name]]
         if before["epochs"] and (now["epochs"] is None or now["epochs"] > before["epochs"]):
             names.append("epochs")  # the old weights may have been cut short

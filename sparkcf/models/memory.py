@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from sparkcf.backends.heap import Heaps, Load, heaps_needed, require_room
+from sparkcf.core.rank_by import RankBy
 from sparkcf.core.setting_groups import Settings
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
@@ -11,7 +12,7 @@ from sparkcf.models.registry import entry
 _BYTES_PER_RATING = 200  # a worker's peak, while it sorts a shard
 _CACHED_BYTES_PER_RATING = 25
 _BYTES_PER_ITEM, _SENT_BYTES_PER_ITEM = 500, 120  # its id, its counts and its attributes
-_MIX_BYTES, _NICHE_RANK, _MOST_NICHE_BYTES = 0.1e9, 272, 64e6
+_RERANKER_BYTES, _SVD_RANK, _MOST_SVD_BYTES = 0.1e9, 272, 64e6
 _LINK_BYTES, _TAIL_LINK_BYTES = 800, 80  # per item and table
 
 
@@ -32,11 +33,11 @@ def memory_needed(name: str, dataset: Dataset, settings: Settings[Any]) -> Memor
         2 * spectrum + _SENT_BYTES_PER_ITEM * items + tables.stored,
     )
     task_result, links = max(spectrum, tables.returned), 0.0
-    if settings.ranker.ranker == "learnt" and model.rank_by == "relevance":  # it is learnt once the fit is over
-        niche, table = min(4.0 * _NICHE_RANK * dataset.head, _MOST_NICHE_BYTES), _LINK_BYTES * dataset.head
+    if settings.ranker.ranker == "learnt" and model.rank_by is RankBy.RELEVANCE:  # it is learnt once the fit is over
+        svd, table = min(4.0 * _SVD_RANK * dataset.head, _MOST_SVD_BYTES), _LINK_BYTES * dataset.head
         links = (1 + dataset.clock.ordered) * table + _TAIL_LINK_BYTES * (items - dataset.head)
-        stored, task_result = stored + links + table + niche / 2, max(task_result, niche, table)
-        fit = max(fit, _MIX_BYTES + 3 * stored)
+        stored, task_result = stored + links + table + svd / 2, max(task_result, svd, table)
+        fit = max(fit, _RERANKER_BYTES + 3 * stored)
     tasks = dataset.shards.backend.task_count(shards)
     load = Load(
         max(stored, tables.sent),

@@ -1,23 +1,27 @@
 """Every model by name, with all that the rest of the package knows of it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic
+from typing import Any, TypeAlias
 
-from sparkcf.core.setting_groups import M, ModelSettings
-from sparkcf.core.task import EVENTS, Task
+from sparkcf.core.rank_by import RankBy
+from sparkcf.core.setting_groups import ModelSettings
+from sparkcf.core.task import EVENTS, RATINGS, Task
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.models import blend
 from sparkcf.models.baselines import als, alternating, dirac, implicit_als, neighbours, plain, shares
-from sparkcf.models.predictor import Fit, W
-from sparkcf.models.rbm import sides, softmax_training
+from sparkcf.models.predictor import Fit
+from sparkcf.models.rbm import sides
 from sparkcf.models.rbm.settings import RbmSettings
+from sparkcf.models.rbm.softmax_training import fit_softmax_rbm
 from sparkcf.models.spectral import events, fitting
 from sparkcf.models.spectral.settings import SpectralSettings
-from sparkcf.models.statistics import EventStatistics, Statistics
 from sparkcf.models.table_sizes import TableSizes
+
+# Of the dataset, its statistics, the model's settings and any weights to start from.
+FitFunction: TypeAlias = Callable[[Dataset, Any, Any, Any], Fit[Any]]
 
 
 def _small(dataset: Dataset, settings: ModelSettings) -> float:
@@ -30,17 +34,15 @@ def _factors(dataset: Dataset, settings: ModelSettings) -> TableSizes:
 
 
 @dataclass(frozen=True)
-class Entry(Generic[M, W]):
-    settings: type[M]
-    fit: Callable[[Dataset, Statistics, M, W | None], Fit[W]] | None  # on ratings
-    driver_bytes: Callable[[Dataset, M], float] = _small
-    memory_remedy: Callable[[M], str] = lambda _: "Lower rank or hidden"
-    auto_values: Callable[[Dataset], Mapping[str, float | str | None]] = (
-        lambda _: {}
-    )  # where `tune` starts; None: left out
-    fit_events: Callable[[Dataset, EventStatistics, M, Any], Fit[Any]] | None = None
-    rank_by: str = "relevance"
-    tables: Callable[[Dataset, M], TableSizes] = _factors
+class Entry:
+    settings: type[ModelSettings]
+    fits: Mapping[Task, FitFunction]
+    driver_bytes: Callable[[Dataset, Any], float] = _small
+    memory_remedy: Callable[[Any], str] = lambda _: "Lower rank or hidden"
+    # Where `tune` starts. A setting whose value is None is left out.
+    auto_values: Callable[[Dataset], Mapping[str, float | str | None]] = lambda _: {}
+    rank_by: RankBy = RankBy.RELEVANCE
+    tables: Callable[[Dataset, Any], TableSizes] = _factors
     needs_evidence: bool = True  # it is trained on the catalogue's head
     takes_kernels: bool = False
     has_distribution: bool = False
@@ -50,69 +52,65 @@ class Entry(Generic[M, W]):
     @property
     def is_simple(self) -> bool:
         """Whether its lists need nothing but counts."""
-        return self.rank_by in ("popularity", "trend", "repeats")
+        return self.rank_by in (RankBy.POPULARITY, RankBy.TRENDING, RankBy.BUY_AGAIN)
 
 
-_RBM = Entry(
-    RbmSettings, sides.fit_rbm, sides.driver_bytes, sides.memory_remedy, tables=sides.table_sizes, has_distribution=True
+_rbm = partial(
+    Entry,
+    RbmSettings,
+    driver_bytes=sides.driver_bytes,
+    memory_remedy=sides.memory_remedy,
+    tables=sides.table_sizes,
+    has_distribution=True,
 )
-_COUNTS = Entry(ModelSettings, plain.fit_popularity, needs_evidence=False)
-_OF_SPARK: dict[str, Any] = {"rank_by": "rating", "needs_evidence": False, "needs_spark": True, "tunes_itself": True}
-_WITH_KERNELS: dict[str, Any] = {
-    "auto_values": fitting.auto_values,
-    "takes_kernels": True,
-}
+_with_kernels = partial(Entry, auto_values=fitting.auto_values, takes_kernels=True)
+_of_counts = partial(Entry, ModelSettings, needs_evidence=False)
+_of_spark = partial(Entry, rank_by=RankBy.RATING, needs_evidence=False, needs_spark=True, tunes_itself=True)
 
-MODELS: dict[str, Entry[Any, Any]] = {
-    "lcrbm": replace(_RBM, fit_events=softmax_training.fit_softmax_rbm),
-    "sparse-lcrbm": replace(_RBM, fit=partial(sides.fit_rbm, sparse=True)),
-    "rbm": replace(
-        _RBM,
-        fit=partial(sides.fit_rbm, labelled=False),
-        fit_events=partial(softmax_training.fit_softmax_rbm, labelled=False),
-    ),
-    "spectral": Entry(
+MODELS: dict[str, Entry] = {
+    "lcrbm": _rbm({RATINGS: sides.fit_rbm, EVENTS: fit_softmax_rbm}),
+    "sparse-lcrbm": _rbm({RATINGS: partial(sides.fit_rbm, sparse=True)}),
+    "rbm": _rbm({RATINGS: partial(sides.fit_rbm, labelled=False), EVENTS: partial(fit_softmax_rbm, labelled=False)}),
+    "spectral": _with_kernels(
         SpectralSettings,
-        fitting.fit_spectral,
+        {RATINGS: fitting.fit_spectral, EVENTS: events.fit_on_events},
         fitting.driver_bytes,
-        fit_events=events.fit_on_events,
         tables=fitting.table_sizes,
-        **_WITH_KERNELS,
     ),
-    "blend": Entry(blend.BlendSettings, blend.fit_blend, blend.driver_bytes, tables=blend.table_sizes, **_WITH_KERNELS),
-    "pmf": Entry(dirac.PmfSettings, dirac.fit_dirac),
-    "matrix-completion": Entry(dirac.CompletionSettings, dirac.fit_dirac),
-    "sparse-mf": Entry(alternating.SparseSettings, alternating.fit_alternating, alternating.driver_bytes),
-    "lcmf": Entry(alternating.LcmfSettings, alternating.fit_alternating, alternating.driver_bytes),
-    "lcmc": Entry(alternating.LcmcSettings, alternating.fit_alternating, alternating.driver_bytes),
-    "knn": Entry(neighbours.KnnSettings, neighbours.fit_knn, needs_evidence=False),
-    "bias": Entry(plain.BiasSettings, plain.fit_bias, needs_evidence=False),
-    "popularity": replace(_COUNTS, fit_events=shares.fit_popularity, rank_by="popularity"),
-    "trending": replace(_COUNTS, fit_events=shares.fit_trending, rank_by="trend"),
-    "buy-again": replace(_COUNTS, fit=None, fit_events=shares.fit_trending, rank_by="repeats"),
-    "als": Entry(als.AlsSettings, als.fit_als, **_OF_SPARK),
-    "implicit-als": Entry(
-        implicit_als.ImplicitAlsSettings, None, fit_events=implicit_als.fit_implicit_als, **_OF_SPARK
+    "blend": _with_kernels(
+        blend.BlendSettings, {RATINGS: blend.fit_blend}, blend.driver_bytes, tables=blend.table_sizes
     ),
+    "pmf": Entry(dirac.PmfSettings, {RATINGS: dirac.fit_dirac}),
+    "matrix-completion": Entry(dirac.CompletionSettings, {RATINGS: dirac.fit_dirac}),
+    "sparse-mf": Entry(alternating.SparseSettings, {RATINGS: alternating.fit_alternating}, alternating.driver_bytes),
+    "lcmf": Entry(alternating.LcmfSettings, {RATINGS: alternating.fit_alternating}, alternating.driver_bytes),
+    "lcmc": Entry(alternating.LcmcSettings, {RATINGS: alternating.fit_alternating}, alternating.driver_bytes),
+    "knn": Entry(neighbours.KnnSettings, {RATINGS: neighbours.fit_knn}, needs_evidence=False),
+    "bias": Entry(plain.BiasSettings, {RATINGS: plain.fit_bias}, needs_evidence=False),
+    "popularity": _of_counts({RATINGS: plain.fit_popularity, EVENTS: shares.fit_popularity}, rank_by=RankBy.POPULARITY),
+    "trending": _of_counts({RATINGS: plain.fit_popularity, EVENTS: shares.fit_trending}, rank_by=RankBy.TRENDING),
+    "buy-again": _of_counts({EVENTS: shares.fit_trending}, rank_by=RankBy.BUY_AGAIN),
+    "als": _of_spark(als.AlsSettings, {RATINGS: als.fit_als}),
+    "implicit-als": _of_spark(implicit_als.ImplicitAlsSettings, {EVENTS: implicit_als.fit_implicit_als}),
 }
 MAIN_MODELS = ("spectral", "lcrbm")  # the two papers'; the first is the one to start with
 
 
-def entry(name: str) -> Entry[Any, Any]:
+def entry(name: str) -> Entry:
     if name not in MODELS:
         raise unknown_name("model", name, MODELS)
     return MODELS[name]
 
 
-def fit_function(name: str, task: Task) -> Callable[[Dataset, Any, Any, Any], Fit[Any]]:
+def fit_function(name: str, task: Task) -> FitFunction:
     """Ask before reading any data, so that a model that cannot take it says so at once."""
-    if function := entry(name).fit_events if task is EVENTS else entry(name).fit:
+    if function := entry(name).fits.get(task):
         return function
     if task is not EVENTS:
         raise InputError(f"{name} learns from events alone. Give the table as --events, and leave out --ratings.")
-    others = ", ".join(names_of(lambda model: model.fit_events is not None))
+    others = ", ".join(names_of(lambda model: task in model.fits))
     raise InputError(f"{name} needs ratings, and cannot learn from --events alone. Train one of these: {others}.")
 
 
-def names_of(wanted: Callable[[Entry[Any, Any]], bool]) -> list[str]:
+def names_of(wanted: Callable[[Entry], bool]) -> list[str]:
     return [name for name, model in MODELS.items() if wanted(model)]

@@ -32,7 +32,7 @@ _STORED = (
 )
 
 
-@stored("scorer", _STORED, task="task_name")
+@stored("scorer", _STORED, task="task_name", item_met="item_seen")
 @dataclass(frozen=True)
 class Scorer:
     """Its methods take `UNKNOWN` for an item that is not in the catalogue."""
@@ -52,7 +52,7 @@ class Scorer:
     tag_encoding: Encoding = field(default_factory=Encoding)
     clock: Clock = NO_CLOCK
     goal: Goal = ANY_GOAL
-    item_met: Bools | None = None  # by a rating or an event, where there are both
+    item_seen: Bools | None = None  # by a rating or an event, where there are both
 
     @property
     def task(self) -> Task:
@@ -63,9 +63,9 @@ class Scorer:
         return self.catalogue.ids
 
     @property
-    def was_met(self) -> Bools:
+    def was_seen(self) -> Bools:
         """Per item."""
-        return self.item_counts > 0 if self.item_met is None else self.item_met
+        return self.item_counts > 0 if self.item_seen is None else self.item_seen
 
     def with_items(self, items: Items) -> "Scorer":
         return replace(
@@ -75,7 +75,7 @@ class Scorer:
             item_counts=extended(self.item_counts, len(items)),
             item_means=extended(self.item_means, np.full(len(items), self.scale.mean)),
             item_described=extended(self.item_described, is_described(items)),
-            item_met=None if self.item_met is None else extended(self.item_met, len(items)),
+            item_seen=None if self.item_seen is None else extended(self.item_seen, len(items)),
         )
 
     def blank_user(self) -> Users:
@@ -97,9 +97,9 @@ class Scorer:
         by_user, by_item = self._user_basis(users), self._item_basis(items)
         if described is not None:
             by_item = np.maximum(by_item, described[items] * ATTRIBUTES)
-        if self.item_met is not None:
-            by_user[np.unique(users.history.rows[self.item_met[users.history.items]])] = RATINGS
-            by_item[self.item_met[items] & (items != UNKNOWN)] = RATINGS
+        if self.item_seen is not None:
+            by_user[np.unique(users.history.rows[self.item_seen[users.history.items]])] = RATINGS
+            by_item[self.item_seen[items] & (items != UNKNOWN)] = RATINGS
         return np.minimum(by_user[rows], by_item)
 
     def predict(self, users: Users, rows: Ints, items: Ints) -> Floats:
@@ -198,7 +198,7 @@ class Scorer:
         return self.scale.low + (self.scale.high - self.scale.low) * expit(plain + (own - usual))
 
 
-@stored("event_scorer", _STORED, task="task_name")
+@stored("event_scorer", _STORED, task="task_name", item_met="item_seen")
 @dataclass(frozen=True)
 class EventScorer(Scorer):
     """A prediction is the model's own affinity, for newcomers too, and there is no bad event."""

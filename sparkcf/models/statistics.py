@@ -1,54 +1,77 @@
 """What fits start from: the bias baseline and the spectrum, from the training rows alone and in shared rounds."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats
 from sparkcf.core.scale import Scale
 from sparkcf.core.setting_groups import RankerSettings
-from sparkcf.core.task import EVENTS
+from sparkcf.core.task import EVENTS, RATINGS
 from sparkcf.core.users import UserShard
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.biases import Biases, BiasSums, bias_sums
 from sparkcf.models.spectrum import Spectrum, SpectrumSums, spectrum_sums
-from sparkcf.models.trends import Trends, fit_trends
 from sparkcf.models.validation import judged_ratings
 
 _CHEAP_ROUNDS_BELOW = 5_000_000  # ratings
 
 
-@dataclass(frozen=True)
+@dataclass
 class Statistics:
-    biases: Biases
     spectrum: Spectrum  # of the head
+    _served: Spectrum | None = field(default=None, kw_only=True)
+
+    @property
+    def baseline(self) -> float | None:
+        """The validation figure that a model's predictions must beat."""
+        return None
+
+    def served_spectrum(self, dataset: Dataset) -> Spectrum:
+        """Brought up to date with the validation rows, in one round that is not repeated."""
+        if self._served is None:
+            self._served = replace(self.spectrum, counts=dataset.totals.seen_counts[: dataset.head])
+            if dataset.holds_out_much:
+                self._served = self._served.after_round(dataset.shards, _sums_of_all_rows)
+        return self._served
 
     def of_head(self, head: Dataset) -> "Statistics":
-        biases, trained = (
-            replace(self.biases, by_item=self.biases.by_item[: head.head]),
-            head.totals.training_counts > 0,
-        )
-        sums = head.shards.aggregate(_bias_round, biases, trained, head.scale)
-        return Statistics(biases.refined(sums, head), self.spectrum)
+        return self
+
+    def tail_biases(self, head: int) -> Floats | None:
+        return None
+
+    def noise(self, validation: float | None, scale: Scale) -> float:
+        """Of a model with this validation figure."""
+        return 1.0
 
 
-@dataclass(frozen=True)
-class EventStatistics:
-    spectrum: Spectrum
-    served_spectrum: Spectrum  # with the held-out rows
-    trends: Trends
+@dataclass
+class RatingStatistics(Statistics):
+    biases: Biases
+
+    @property
+    def baseline(self) -> float | None:
+        return self.biases.validation
+
+    def of_head(self, head: Dataset) -> Statistics:
+        biases = replace(self.biases, by_item=self.biases.by_item[: head.head])
+        sums = head.shards.aggregate(_bias_round, biases, head.totals.training_counts > 0, head.scale)
+        return RatingStatistics(self.spectrum, biases.refined(sums, head))
+
+    def tail_biases(self, head: int) -> Floats:
+        return self.biases.by_item[head:].astype(np.float32)
+
+    def noise(self, validation: float | None, scale: Scale) -> float:
+        return max(validation or self.biases.noise, 0.1 * scale.deviation)
 
 
-AnyStatistics: TypeAlias = Statistics | EventStatistics
+def fit_statistics(dataset: Dataset, settings: RankerSettings) -> Statistics:
+    return {RATINGS: rating_statistics, EVENTS: _of_events}[dataset.task](dataset, settings)
 
 
-def fit_statistics(dataset: Dataset, settings: RankerSettings) -> AnyStatistics:
-    return (_of_events if dataset.task is EVENTS else rating_statistics)(dataset, settings)
-
-
-def rating_statistics(dataset: Dataset, settings: RankerSettings) -> Statistics:
+def rating_statistics(dataset: Dataset, settings: RankerSettings) -> RatingStatistics:
     counts = dataset.totals.training_counts
     seen_counts = (counts + dataset.totals.unrated_counts)[: dataset.head]
     biases, spectrum = Biases.of_items(dataset), Spectrum.random(seen_counts, settings.exposure_rank, settings.seed)
@@ -56,15 +79,7 @@ def rating_statistics(dataset: Dataset, settings: RankerSettings) -> Statistics:
         shards = dataset.shards.sending(probe := spectrum.probe(), biases.by_item)
         for_biases, for_spectrum = shards.aggregate(_round, biases, probe, counts > 0, dataset.scale)
         biases, spectrum = biases.refined(for_biases, dataset), spectrum.refined(for_spectrum)
-    return Statistics(biases, spectrum)
-
-
-def served_spectrum(dataset: Dataset, spectrum: Spectrum) -> Spectrum:
-    """The training rows' spectrum, brought up to date with the validation rows."""
-    spectrum = replace(spectrum, counts=dataset.totals.seen_counts[: dataset.head])
-    if not dataset.holds_out_much:
-        return spectrum
-    return spectrum.after_round(dataset.shards, _sums_of_all_rows)
+    return RatingStatistics(spectrum, biases)
 
 
 def noise_singular_value(dataset: Dataset) -> float:
@@ -88,12 +103,12 @@ def _bias_round(shard: UserShard, biases: Biases, trained_items: Bools, scale: S
     return bias_sums(shard.training(), judged_ratings(shard, trained_items), biases, scale)
 
 
-def _of_events(dataset: Dataset, settings: RankerSettings) -> EventStatistics:
+def _of_events(dataset: Dataset, settings: RankerSettings) -> Statistics:
     counts = dataset.totals.training_counts
     spectrum = Spectrum.random(counts[: dataset.head], settings.exposure_rank, settings.seed)
     for _ in range(settings.exposure_rounds or (5 if counts.sum() < _CHEAP_ROUNDS_BELOW else 3)):
         spectrum = spectrum.after_round(dataset.shards, _sums_of_training_rows)
-    return EventStatistics(spectrum, served_spectrum(dataset, spectrum), fit_trends(dataset))
+    return Statistics(spectrum)
 
 
 def _sums_of_training_rows(shard: UserShard, block: Floats) -> SpectrumSums:

@@ -1,4 +1,4 @@
-"""How many users have met each item: ever, and lately."""
+"""How many users have seen each item: ever, and lately."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,23 +21,23 @@ _HALVINGS = (0, 6, 25, 100)
 EVER, SEASON, RECENT, LATEST = range(4)
 
 
-@stored("trend", "met reached")
+@stored("trend", "met reached", met="seen")
 @dataclass(frozen=True)
 class Trend:
     """Each is (half-lives, items). A user counts once for an item, by their latest row, so a bot adds little."""
 
-    met: Floats
+    seen: Floats
     reached: Floats | None  # only the rows that reach the goal, if the user chose one
 
     @property
     def current(self) -> Floats:
         """What `trending` ranks by. It is positive, and older rows break its ties."""
-        counts = self.met if self.reached is None else self.reached
-        return counts[RECENT] + np.float32(1e-3) * (self.met[EVER] + 1) / (self.met[EVER].max() + 1)
+        counts = self.seen if self.reached is None else self.reached
+        return counts[RECENT] + np.float32(1e-3) * (self.seen[EVER] + 1) / (self.seen[EVER].max() + 1)
 
     def with_items(self, count: int) -> "Trend":
-        met, reached = (each if each is None else extended(each.T, count).T for each in (self.met, self.reached))
-        return Trend(np.asarray(met), reached)
+        seen, reached = (each if each is None else extended(each.T, count).T for each in (self.seen, self.reached))
+        return Trend(np.asarray(seen), reached)
 
 
 class Trends(NamedTuple):

@@ -3,38 +3,42 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.batches import chunks
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.users import Users
-from sparkcf.core.vocabulary import hash_ids
 from sparkcf.models.trends import recency
-from sparkcf.ranking.histories import Histories, Weighing
-from sparkcf.ranking.recommender import Recommender
+from sparkcf.ranking.pipeline import Pipeline
+from sparkcf.ranking.pool import Pool
+from sparkcf.ranking.queries import Queries, Weighting
 from sparkcf.ranking.request import NO_LISTS, Lists, Request
-from sparkcf.ranking.signals import DenseSignal, Directions, SparseSignal
+from sparkcf.ranking.signals.repeats import REPEATS
+from sparkcf.ranking.signals.signal import Signal
+from sparkcf.ranking.signals.svd import LowRank
 from sparkcf.ranking.top_k import best_per_row, cells_from, leading_cells
 
 _ITEMS_PER_BLOCK, _USERS_PER_BLOCK = 8192, 512
 _HALVINGS = 1  # of a row's weight in the activity, over the log's span; a shorter memory finds fewer buyers
 _LEAST_ACTIVITY, _LEAST_APPEAL = 0.01, 0.05
-_Pull = Callable[[Histories], Floats]
+_Pull = Callable[[Queries], Floats]
 
 
-def best_users(recommender: Recommender, users: Users, items: Ints, request: Request) -> Lists:
-    """With the places among `items`, which rise, as its rows, and the users' numbers as its items."""
-    scorer, signals, blocks = recommender.scorer, recommender.signals, [NO_LISTS]
-    weighing = signals.weighing if signals else Weighing(["all"], [])
-    histories = weighing.histories(users.history, hash_ids(users.ids), scorer.clock, scorer.goal)
-    recent = np.bincount(histories.rows, recency(users.history, scorer.clock, _HALVINGS), len(users))
+def best_users(pipeline: Pipeline, users: Users, items: Ints, request: Request) -> Lists:
+    """With the positions among `items`, which rise, as its rows, and the users' numbers as its items."""
+    scorer, signals, blocks = pipeline.scorer, pipeline.signals, [NO_LISTS]
+    weighting = signals.weighting if signals else Weighting(["all"], [])
+    queries = weighting.of_users(users, scorer)
+    recent = np.bincount(queries.rows, recency(users.history, scorer.clock, _HALVINGS), len(users))
     activity = (recent + _LEAST_ACTIVITY).astype(np.float32)
     for chosen in chunks(len(items), _ITEMS_PER_BLOCK):
-        appeal, best = _Appeal(recommender, items[chosen]), NO_LISTS
+        appeal, best = _Appeal(pipeline, items[chosen]), NO_LISTS
         for part in chunks(len(users), _USERS_PER_BLOCK):
-            ceilings = appeal.of(some := histories[part]) * activity[part, None]
+            ceilings = appeal.of(some := queries[part]) * activity[part, None]
             if not request.include_seen:
                 ceilings[some.pairs.pattern()[:, appeal.items].nonzero()] = -np.inf
             if users.dislikes is not None:
@@ -63,35 +67,35 @@ def _improved(
 class _Appeal:
     """Each signal counts as a multiple of what it gives the average history, so users and signals can be compared."""
 
-    def __init__(self, recommender: Recommender, items: Ints) -> None:
-        exposure, signals, self.items = recommender.exposure, recommender.signals, items
-        directions, reach = Directions(exposure.taste, exposure.reach), exposure.reach_of(items)
-        pulls: list[_Pull] = [lambda histories: directions.vectors(histories) @ reach.T]
+    def __init__(self, pipeline: Pipeline, items: Ints) -> None:
+        exposure, signals, self.items = pipeline.exposure, pipeline.signals, items
+        directions, item_factors = LowRank(exposure.projection, exposure.item_factors), exposure.factors_of(items)
+        pool = Pool(items, len(pipeline.scorer.catalogue))
+        pulls: list[_Pull] = [lambda queries: directions.vectors(queries) @ item_factors.T]
         for name, signal in signals.personal.items() if signals else ():
-            if isinstance(signal, DenseSignal):
-                pulls.append(signal.among(items))
-            elif isinstance(signal, SparseSignal) and name != "own":
-                pulls.append(partial(_votes_for, signal, items))
-        everyone = _average_history(exposure.popularity * recommender.scorer.was_met)
+            if name != REPEATS:
+                pulls.append(partial(_retrieved, signal, pool))
+        everyone = _average_history(exposure.popularity * pipeline.scorer.was_seen)
         usual = np.array([np.maximum(pull(everyone)[0], 0) for pull in pulls]) / everyone.overall.sum()
         counted = usual > 1e-12
         scales = counted / np.maximum(usual, 1e-12) / np.maximum(counted.sum(0), 1)
         self._pulls = [(pull, scale.astype(np.float32)) for pull, scale in zip(pulls, scales) if scale.any()]
 
-    def of(self, histories: Histories) -> Floats:
+    def of(self, queries: Queries) -> Floats:
         """(users, items): about 1 for the average user."""
-        total = np.zeros((len(histories), len(self.items)), np.float32)
+        total = np.zeros((len(queries), len(self.items)), np.float32)
         for pull, scale in self._pulls:
-            total += np.maximum(pull(histories), 0) * scale
-        weights = np.bincount(histories.rows, np.abs(histories.overall), len(histories)).astype(np.float32)
+            total += np.maximum(pull(queries), 0) * scale
+        weights = np.bincount(queries.rows, np.abs(queries.overall), len(queries)).astype(np.float32)
         return total / np.maximum(weights, 1e-9)[:, None] + np.float32(_LEAST_APPEAL)
 
 
-def _votes_for(signal: SparseSignal, items: Ints, histories: Histories) -> Floats:
-    return signal.votes(replace(histories, is_latest=np.ones_like(histories.is_latest)))[:, items].toarray()
+def _retrieved(signal: Signal, pool: Pool, queries: Queries) -> Floats:
+    scores: Any = signal.retrieve(replace(queries, is_latest=np.ones_like(queries.is_latest)), pool)
+    return scores[:, pool.items].toarray() if sp.issparse(scores) else scores
 
 
-def _average_history(popularity: Floats) -> Histories:
+def _average_history(popularity: Floats) -> Queries:
     items, weights = np.arange(count := len(popularity), dtype=np.int32), popularity.astype(np.float32)[:, None]
     pairs = Interactions(np.array([0, count], np.int32), items, count, np.full(count, np.nan, np.float32))
-    return Histories(pairs, weights, weights[:, :0], np.ones(count, bool))
+    return Queries(pairs, weights, weights[:, :0], np.ones(count, bool))

@@ -11,14 +11,15 @@ from sparkcf.core.sparse import row_numbers
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.ranker import Ranker
-from sparkcf.ranking.request import NO_LISTS, Caps, Lists, Request, UserRules
+from sparkcf.ranking.request import NO_LISTS, Lists, Request
+from sparkcf.ranking.rules import Caps, Rules
 
-_COUNTS_PER_BLOCK, _PLACES_PER_BLOCK = 16_000_000, 1_000_000
+_COUNTS_PER_BLOCK, _SLOTS_PER_BLOCK = 16_000_000, 1_000_000
 
 
-def capped_lists(ranker: Ranker, scorer: Scorer, users: Users, request: Request, rules: UserRules, caps: Caps) -> Lists:
-    deep, blocks = replace(request, top_k=max(ranker.cheap_places, 3 * request.top_k)), [NO_LISTS]
-    size = max(min(_COUNTS_PER_BLOCK // (len(caps.limits) + 1), _PLACES_PER_BLOCK // deep.top_k), 1)
+def capped_lists(ranker: Ranker, scorer: Scorer, users: Users, request: Request, rules: Rules, caps: Caps) -> Lists:
+    deep, blocks = replace(request, top_k=max(ranker.cheap_length, 3 * request.top_k)), [NO_LISTS]
+    size = max(min(_COUNTS_PER_BLOCK // (len(caps.limits) + 1), _SLOTS_PER_BLOCK // deep.top_k), 1)
     for part in chunks(len(users), size):
         greedy = _Greedy(caps, part.stop - part.start, request.top_k)
         greedy.fill(ranker, scorer, users[part], deep, rules[part])
@@ -32,7 +33,7 @@ class _Greedy:
         self._caps, self._top_k, self.taken = caps, top_k, NO_LISTS
         self._used, self._filled = np.zeros((users, len(caps.limits)), np.int16), np.zeros(users, int)
 
-    def fill(self, ranker: Ranker, scorer: Scorer, users: Users, deep: Request, rules: UserRules) -> None:
+    def fill(self, ranker: Ranker, scorer: Scorer, users: Users, deep: Request, rules: Rules) -> None:
         """Whatever was passed over has a value that is full, so barring those lets the order go on where it ended."""
         rows, order = np.arange(len(users)), ranker.top_items(scorer, users, deep, rules)
         while True:
@@ -42,12 +43,11 @@ class _Greedy:
                 return
             pairs = self.taken.rows, self.taken.items
             listed = sp.csr_matrix((np.ones(len(pairs[0]), bool), pairs), users.history.shape)[rows]
-            full, theirs = sp.csr_matrix(self._used[rows] >= self._caps.limits), rules[rows]
-            theirs = replace(theirs, denied=listed if theirs.denied is None else listed + theirs.denied, full=full)
+            theirs = replace(rules[rows].denying(listed), full=sp.csr_matrix(self._used[rows] >= self._caps.limits))
             order = ranker.continued(scorer, users[rows], deep, theirs, ends.scores)
 
     def _take(self, order: Lists) -> None:
-        """Place by place, for all the users at once."""
+        """Rank by rank, for all the users at once."""
         entries, chosen = np.flatnonzero(order.ranks == 1), [self.taken]
         ends: Ints = np.append(entries[1:], len(order.rows))[: len(entries)]
         while len(entries):

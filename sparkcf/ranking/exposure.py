@@ -1,4 +1,4 @@
-"""Ranking by exposure x P(good): how likely a user is to meet an item, times how likely to rate it well."""
+"""Ranking by exposure x P(good): how likely a user is to see an item, by a truncated SVD, and to rate it well."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,18 +20,20 @@ from sparkcf.ranking.top_k import item_tiles
 
 _HALF_SHRUNK_DIRECTION = 25
 # Every item keeps this share of its popularity, which orders the items that a history says nothing about.
-_FLOOR = 1e-3
+_LEAST_SHARE = 1e-3
 _ATTRIBUTE_RIDGE = 10.0
 
 
-@stored("exposure", "taste reach popularity by_attribute tail")
+@stored("exposure", "taste reach popularity by_attribute tail", taste="projection", reach="item_factors")
 @dataclass(frozen=True)
 class ExposureRanker(BoundedRanker):
-    taste: Floats  # (items, directions): a user's vector is the sum of these over the items that they rated
-    reach: Floats  # (items, directions): its product with that vector is the exposure
+    projection: Floats  # (items, directions): a user's vector is the sum of these over the items that they rated
+    item_factors: Floats  # (items, directions): its product with that vector is the exposure
     popularity: Floats  # the share of users who rated each item
-    by_attribute: Floats  # (units + 1, directions + 1): reach and popularity of an unrated item
-    tail: Sparse = None  # the labels of the items past `reach`, whose rows follow from those when they are needed
+    by_attribute: Floats  # (units + 1, directions + 1): item_factors and popularity of an unrated item
+    tail: Sparse = (
+        None  # the labels of the items past `item_factors`, whose rows follow from those when they are needed
+    )
 
     @classmethod
     def of(cls, spectrum: Spectrum, labels: Sparse, raters: int) -> "ExposureRanker":
@@ -55,25 +57,23 @@ class ExposureRanker(BoundedRanker):
         new = _from_attributes(labels, self.by_attribute, float(self.popularity.min()))
         return replace(
             self,
-            taste=np.vstack([self.taste, np.zeros_like(new[:, :-1])]),
-            reach=np.vstack([self.reach, new[:, :-1]]),
+            projection=np.vstack([self.projection, np.zeros_like(new[:, :-1])]),
+            item_factors=np.vstack([self.item_factors, new[:, :-1]]),
             popularity=np.concatenate([self.popularity, new[:, -1]]),
         )
 
-    def reach_of(self, items: slice | Ints) -> Floats:
-        """Of items in rising order. One of the tail reaches as far as others with its attributes do, in proportion to
-        its popularity.
-        """
-        head = len(self.reach)
+    def factors_of(self, items: slice | Ints) -> Floats:
+        """Of items in rising order. One of the tail has those of its attributes, scaled by its popularity."""
+        head = len(self.item_factors)
         if isinstance(items, slice):
             if items.stop <= head:
-                return self.reach[items]
+                return self.item_factors[items]
             items = np.arange(items.start, items.stop)
         if not len(tail := items[items >= head]):
-            return self.reach[items]
+            return self.item_factors[items]
         rows = _from_attributes(self.tail[tail - head], self.by_attribute, self._least_of_head)
         of_tail = rows[:, :-1] * np.minimum(self.popularity[tail] / rows[:, -1], 1)[:, None]
-        return np.vstack([self.reach[items[items < head]], of_tail])
+        return np.vstack([self.item_factors[items[items < head]], of_tail])
 
     def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
         """By Cauchy and Schwarz."""
@@ -81,8 +81,8 @@ class ExposureRanker(BoundedRanker):
 
         def bounds(items: slice) -> Floats:
             factors, popularity = self.long_tail_factors(items, request.long_tail), self.popularity[items]
-            reach, most = (self._reach_lengths[items] * factors).max(), (popularity * factors).max()
-            return np.where(lengths > 0, np.maximum(1.0001 * lengths * reach, _FLOOR * most), most)
+            item_factors, most = (self._factor_lengths[items] * factors).max(), (popularity * factors).max()
+            return np.where(lengths > 0, np.maximum(1.0001 * lengths * item_factors, _LEAST_SHARE * most), most)
 
         return bounds
 
@@ -94,9 +94,9 @@ class ExposureRanker(BoundedRanker):
         vectors = self._vectors(users)
 
         def exposures(items: slice) -> Floats:
-            exposure, popularity = vectors @ self.reach_of(items).T, self.popularity[items]
+            exposure, popularity = vectors @ self.factors_of(items).T, self.popularity[items]
             exposure[~vectors.any(1)] = popularity
-            np.maximum(exposure, _FLOOR * popularity, out=exposure)
+            np.maximum(exposure, _LEAST_SHARE * popularity, out=exposure)
             if request.long_tail:
                 exposure *= self.long_tail_factors(items, request.long_tail)
             return exposure
@@ -109,16 +109,16 @@ class ExposureRanker(BoundedRanker):
         return ceilings.astype(np.float64) * scorer.chance_above(users, rows, items, request.good_from)
 
     def _vectors(self, users: Users) -> Floats:
-        return users.seen.leading(len(self.taste)).pattern() @ self.taste
+        return users.seen.leading(len(self.projection)).pattern() @ self.projection
 
     @cached_property
     def _least_of_head(self) -> float:
-        return float(max(self.popularity[: len(self.reach)].min(), 1e-12))
+        return float(max(self.popularity[: len(self.item_factors)].min(), 1e-12))
 
     @cached_property
-    def _reach_lengths(self) -> Floats:
+    def _factor_lengths(self) -> Floats:
         return np.concatenate(
-            [np.linalg.norm(self.reach_of(tile), axis=1) for tile in item_tiles(len(self.popularity))]
+            [np.linalg.norm(self.factors_of(tile), axis=1) for tile in item_tiles(len(self.popularity))]
         )
 
 

@@ -1,6 +1,5 @@
 """Lists made from users' pasts, against what they did next."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,83 +9,81 @@ from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.batches import chunks
 from sparkcf.core.holdout import Holdout, to_find
 from sparkcf.core.metrics import ndcg_of_hits
+from sparkcf.core.rank_by import RankBy
 from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import hash_ids
-from sparkcf.ranking.candidates import Candidates
-from sparkcf.ranking.learnt import candidates_for, shortlists
-from sparkcf.ranking.mix import packed
-from sparkcf.ranking.mix_fitting import Examples
-from sparkcf.ranking.recommender import Recommender
-from sparkcf.ranking.request import NO_RULES, Lists, Request
-from sparkcf.ranking.shortlist import Owners, Shortlister, Signals
+from sparkcf.ranking.features import Features, Owners
+from sparkcf.ranking.pipeline import Pipeline
+from sparkcf.ranking.request import Lists, Request
+from sparkcf.ranking.reranker import packed
+from sparkcf.ranking.reranker_fitting import Examples
+from sparkcf.ranking.retrieve import Retrieved
+from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.two_stage import TwoStageRanker
 
-# The sample that the driver sees: this many users with a hit in their shortlist, among at most so many.
+# The sample that the driver sees: this many users with a hit among their candidates, among at most so many.
 _EXAMPLES, _MOST_USERS = 5000, 12_000
 _USERS_WITHOUT_SIGNALS = 4000
 
 
 @dataclass(frozen=True)
 class Trial:
-    draft: Recommender  # it has seen no held-out row
-    signals: Signals | None
+    pipeline: Pipeline  # it has seen no held-out row
     holdout: Holdout
     request: Request
-    rankings: tuple[str, ...]  # to measure, as values of `rank_by`
+    rules: Rules
+    orders: tuple[RankBy, ...]  # to measure
     shards: int
 
 
-class Judged(NamedTuple):
+class Judgement(NamedTuple):
     """A block of users."""
 
-    ndcg: dict[str, Floats]  # per user, for each ranking
+    ndcg: dict[RankBy, Floats]  # per user
     relevant: Ints
     has_hit: Bools
     examples: Examples | None = None  # of those who have one
     owners: Owners | None = None
 
 
-def judge_shard(shard: UserShard, trial: Trial) -> list[Judged]:
-    users, wanted = _pasts(shard.users, trial)
+def judge_shard(shard: UserShard, trial: Trial) -> list[Judgement]:
+    (users, wanted), pipeline, request, rules = _pasts(shard.users, trial), trial.pipeline, trial.request, trial.rules
     blocks, room = [], _EXAMPLES // trial.shards + 1
-    shortlister = Shortlister(trial.signals, trial.draft.exposure, trial.draft.scorer) if trial.signals else None
-    candidates = candidates_for(shortlister, trial.request) if shortlister else None
+    ranker = pipeline.signals and TwoStageRanker(pipeline.signals, pipeline.exposure, None)
+    retriever = ranker and ranker.retriever(pipeline.scorer, request, rules)
     for part in chunks(len(users), min(room, 256)):
-        some, theirs = trial.draft.scorer.with_states(users[part]), wanted[part]
-        lists = {name: trial.draft.top_items(some, replace(trial.request, rank_by=name)) for name in trial.rankings}
-        ndcg = {name: ndcg_of_lists(each, theirs) for name, each in lists.items()}
-        if shortlister is None:
-            blocks.append(Judged(ndcg, theirs.getnnz(1), np.zeros(len(some), bool)))
+        some, theirs = pipeline.scorer.with_states(users[part]), wanted[part]
+        lists = {order: pipeline.top_items(some, replace(request, rank_by=order), rules) for order in trial.orders}
+        ndcg = {order: ndcg_of_lists(each, theirs) for order, each in lists.items()}
+        if not (ranker and retriever):
+            blocks.append(Judgement(ndcg, theirs.getnnz(1), np.zeros(len(some), bool)))
             continue
-        blocks += (found := list(_examples(some, theirs, ndcg, shortlister, candidates, trial.request)))
-        if (room := room - sum(int(block.has_hit.sum()) for block in found)) <= 0:
+        for block in retriever.blocks(some, rules):
+            blocks.append(_with_examples(block, *ranker.features(pipeline.scorer, block), theirs[block.part], ndcg))
+            room -= int(blocks[-1].has_hit.sum())
+        if room <= 0:
             break
     return blocks
 
 
 def _pasts(users: Users, trial: Trial) -> tuple[Users, Sparse]:
     """Of the users with something to find, in the order of their draws."""
-    scorer, holdout, history, hashes = trial.draft.scorer, trial.holdout, users.history, hash_ids(users.ids)
+    scorer, holdout, history, hashes = trial.pipeline.scorer, trial.holdout, users.history, hash_ids(users.ids)
     held = holdout.rows(history, hashes, scorer.catalogue.hashes)
     wanted = to_find(history, held, scorer.goal.reached(history), holdout.repeats)
-    rows, most = np.flatnonzero(wanted.getnnz(1)), _MOST_USERS if trial.signals else _USERS_WITHOUT_SIGNALS
+    rows, most = np.flatnonzero(wanted.getnnz(1)), _MOST_USERS if trial.pipeline.signals else _USERS_WITHOUT_SIGNALS
     rows = rows[np.argsort(holdout.draws(hashes[rows]), kind="stable")][: most // trial.shards + 1]
     return scorer.task.with_history(users[rows], history.kept(~held)[rows]), wanted[rows]
 
 
-def _examples(
-    users: Users,
-    wanted: Sparse,
-    ndcg: dict[str, Floats],
-    shortlister: Shortlister,
-    candidates: Candidates | None,
-    request: Request,
-) -> Iterator[Judged]:
-    for part, some, histories, rough, shortlist in shortlists(shortlister, users, request, NO_RULES, candidates):
-        features, owners = shortlister.features(some, histories, shortlist)
-        hits = (wanted[part][np.arange(len(some))[:, None], shortlist.items].toarray() > 0) & shortlist.real
-        examples = Examples(packed(features), hits)
-        figures = {name: each[part] for name, each in ndcg.items()} | {"rough": ndcg_of_lists(rough, wanted[part])}
-        yield Judged(figures, wanted[part].getnnz(1), hits.any(1), examples[np.flatnonzero(hits.any(1))], owners)
+def _with_examples(
+    block: Retrieved, features: Features, owners: Owners, wanted: Sparse, ndcg: dict[RankBy, Floats]
+) -> Judgement:
+    hits = (wanted[np.arange(len(block.users))[:, None], block.candidates.items].toarray() > 0) & features.filled
+    figures = {order: each[block.part] for order, each in ndcg.items()}
+    figures[RankBy.RETRIEVAL] = ndcg_of_lists(block.lists, wanted)
+    examples = Examples(packed(features), hits)[np.flatnonzero(hits.any(1))]
+    return Judgement(figures, wanted.getnnz(1), hits.any(1), examples, owners)
 
 
 def ndcg_of_lists(lists: Lists, wanted: Sparse) -> Floats:

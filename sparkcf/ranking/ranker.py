@@ -8,23 +8,25 @@ import numpy as np
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
-from sparkcf.ranking.request import NO_LISTS, Lists, Request, UserRules
-from sparkcf.ranking.top_k import bar_ineligible, best_per_row, cells_from, item_tiles, leading_cells, user_blocks
+from sparkcf.ranking.pool import Pool
+from sparkcf.ranking.request import NO_LISTS, Lists, Request
+from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.top_k import best_per_row, cells_from, item_tiles, leading_cells, user_blocks
 
 
 class Ranker(ABC):
-    cheap_places = 0  # a list of so many costs little more than a short one
+    cheap_length = 0  # a list of this length costs little more than a short one
 
     def user_blocks(self, users: int, items: int) -> Iterator[slice]:
         """By default, small enough to hold against one tile of items."""
         return user_blocks(users, items)
 
     @abstractmethod
-    def top_items(self, scorer: Scorer, users: Users, request: Request, rules: UserRules) -> Lists:
+    def top_items(self, scorer: Scorer, users: Users, request: Request, rules: Rules) -> Lists:
         """For one of `user_blocks`."""
 
-    def continued(self, scorer: Scorer, users: Users, request: Request, rules: UserRules, floors: Floats) -> Lists:
-        """The order past `cheap_places`, when the rules bar all that came before. `floors` are the last scores."""
+    def continued(self, scorer: Scorer, users: Users, request: Request, rules: Rules, last_scores: Floats) -> Lists:
+        """The order past `cheap_length`, when the rules bar all that came before."""
         return self.top_items(scorer, users, request, rules)
 
 
@@ -48,7 +50,7 @@ class BoundedRanker(Ranker):
         """A function from a range of items to what no ceiling there is above, per user. It should be far cheaper."""
         return lambda _: np.full(len(users), np.inf)
 
-    def top_items(self, scorer: Scorer, users: Users, request: Request, rules: UserRules) -> Lists:
+    def top_items(self, scorer: Scorer, users: Users, request: Request, rules: Rules) -> Lists:
         """A user skips each tile in which nothing could enter their list."""
         best, to_beat, tiles = NO_LISTS, np.full(len(users), -np.inf), list(item_tiles(len(scorer.catalogue)))
         bounds = self.tile_ceilings(scorer, users, request) if len(tiles) > 1 else lambda _: np.inf
@@ -57,7 +59,7 @@ class BoundedRanker(Ranker):
                 continue
             some, their_rules = (users, rules) if len(chosen) == len(users) else (users[chosen], rules[chosen])
             ceiling = self.ceilings(scorer, some, request)(tile)
-            bar_ineligible(ceiling, some, tile, request, their_rules)
+            their_rules.bar(ceiling, some, Pool(tile, len(scorer.catalogue)), request.include_seen)
             # The likeliest items go first, since their scores rule out most of the others.
             for likeliest in (True, False) if np.isinf(to_beat[chosen]).any() else (False,):
                 least = (to_beat - 1e-6 * np.abs(to_beat))[chosen]

@@ -6,39 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
-
-
-class Caps(NamedTuple):
-    members: Sparse  # (items, values), over all the capped attributes
-    limits: Ints  # per value
+from sparkcf.core.arrays import Bools, Floats, Ints
+from sparkcf.core.rank_by import RankBy
 
 
 @dataclass(frozen=True)
 class Request:
     top_k: int
-    rank_by: str  # relevance, rating, popularity, trend or repeats
+    rank_by: RankBy
     good_from: float
     long_tail: float = 0.0
     include_seen: bool = False
-    eligible: Bools | None = None  # per item, for everyone
-    exact: bool = False  # whether the learnt ranker searches all of a large catalogue
-    caps: Caps | None = None
-
-
-@dataclass(frozen=True)
-class UserRules:
-    """The first two are (users, items), with an entry for every pair that a per-user rule names."""
-
-    allowed: Sparse = None
-    denied: Sparse = None
-    full: Sparse = None  # (users, values): the caps that a list has reached
-
-    def __getitem__(self, rows: slice | Ints) -> "UserRules":
-        return UserRules(*(None if each is None else each[rows] for each in (self.allowed, self.denied, self.full)))
-
-
-NO_RULES = UserRules()
+    exact: bool = False  # whether retrieval searches all of a large catalogue
 
 
 class Lists(NamedTuple):

@@ -6,9 +6,7 @@ import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.batches import chunks
-from sparkcf.core.sparse import row_numbers
-from sparkcf.core.users import Users
-from sparkcf.ranking.request import Lists, Request, UserRules
+from sparkcf.ranking.request import Lists
 
 CELLS_PER_BLOCK = 4_000_000
 ITEMS_PER_TILE = 32_768
@@ -21,22 +19,6 @@ def user_blocks(users: int, items: int) -> Iterator[slice]:
 
 def item_tiles(items: int) -> Iterator[slice]:
     return chunks(items, ITEMS_PER_TILE)
-
-
-def bar_ineligible(scores: Floats, users: Users, tile: slice, request: Request, rules: UserRules) -> None:
-    """Set to minus infinity each cell of a (users, tile) matrix that may not be listed."""
-    if request.eligible is not None:
-        scores[:, ~request.eligible[tile]] = -np.inf
-    if rules.allowed is not None:
-        scores[rules.allowed[:, tile].toarray() == 0] = -np.inf
-    if request.caps and rules.full is not None:
-        values = np.unique(rules.full.indices)
-        scores[(request.caps.members[tile][:, values] @ rules.full[:, values].toarray().T).T > 0] = -np.inf
-    barred = [] if request.include_seen else [(users.history.rows, users.history.items)]
-    barred += [] if rules.denied is None else [(row_numbers(rules.denied.indptr), rules.denied.indices)]
-    for rows, items in barred:
-        here = (items >= tile.start) & (items < tile.stop)
-        scores[rows[here], items[here] - tile.start] = -np.inf
 
 
 def best_per_row(rows: Ints, items: Ints, scores: Floats, top_k: int) -> Lists:

@@ -83,7 +83,7 @@ def fit_peers(dataset: Dataset, trend: Trend) -> TrendingRanker:
     if not len(sorts):
         return ranker
     leading = np.argsort(-ranker.shares, kind="stable")[:_PEER_ITEMS]
-    counts, overall = dataset.shards.aggregate(_counts_by_unit, leading, dataset.clock), trend.met[SEASON, leading]
+    counts, overall = dataset.shards.aggregate(_counts_by_unit, leading, dataset.clock), trend.seen[SEASON, leading]
     counts[(sorts != CHOICE) & (sorts != SWITCH)] = 0
     expected = np.outer(counts.sum(1), overall / overall.sum())
     beyond_chance = ((counts - expected) ** 2 - expected).sum(1) / ((expected**2).sum(1) + 1e-9)

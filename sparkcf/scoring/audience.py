@@ -68,13 +68,13 @@ def audience(job: Job, items: Ints, request: Request, for_users: TableLike | Non
 def _candidates(task: _Task, shard: ShardTables) -> Iterable[tuple[int, pd.DataFrame]]:
     if task.for_users and "for_users" not in shard.tables:
         return
-    recommender, scorer = task.job.recommender, task.job.recommender.scorer
+    pipeline, scorer = task.job.pipeline, task.job.pipeline.scorer
     users = task.job.users(shard.tables, factorize(shard.tables["for_users"]["user"])[1] if task.for_users else None)
     users = users[np.argsort(users.ids)]  # so that ties go to the same users in every shard count
     for part in chunks(len(task.items) * bool(len(users)), _ROWS_PER_PIECE // task.request.top_k):
-        positions, rows, _, scores = best_users(recommender, users, task.items[part], task.request)
+        positions, rows, _, scores = best_users(pipeline, users, task.items[part], task.request)
         items = task.items[part][positions]
-        predictions, basis = scorer.reported(scorer.predict(users, rows, items)), recommender.basis(users, rows, items)
+        predictions, basis = scorer.reported(scorer.predict(users, rows, items)), pipeline.basis(users, rows, items)
         columns = {"item": items, "user": users.ids[rows], "score": scores, "prediction": predictions, "basis": basis}
         yield from ((int(block), piece) for block, piece in pd.DataFrame(columns).groupby(items % task.blocks))
 
@@ -91,6 +91,6 @@ def _audiences(task: _Task, pieces: list[pd.DataFrame]) -> Iterator[pa.RecordBat
     item, user, rank, score, prediction, basis = (rows[name].to_numpy() for name in _COLUMNS)
     if task.job.counter:
         task.job.counter.count(int(item[0]), len(item))
-    texts = [pa.array(each, pa.string()) for each in (task.job.recommender.scorer.item_ids[item], user)]
+    texts = [pa.array(each, pa.string()) for each in (task.job.pipeline.scorer.item_ids[item], user)]
     columns = [*texts, rank.astype(np.int32), score, prediction, basis_names(basis)]
     yield pa.record_batch(columns, _COLUMNS)

@@ -35,7 +35,7 @@ def export(job: Job, request: Request) -> Exported:
 
 
 def _of_users(job: ExecutorJob, request: Request, shard: ShardTables) -> Iterator[pa.RecordBatch]:
-    users, vectors = job.users(shard.tables), Vectors(job.recommender, request)
+    users, vectors = job.users(shard.tables), Vectors(job.pipeline, request)
     if job.counter:
         job.counter.count(shard.index, len(users), "users")
     for part in chunks(len(users), _USERS_PER_BATCH):
@@ -43,12 +43,12 @@ def _of_users(job: ExecutorJob, request: Request, shard: ShardTables) -> Iterato
 
 
 def _of_items(job: ExecutorJob, request: Request, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    vectors = Vectors(job.recommender, request)
+    vectors = Vectors(job.pipeline, request)
     for numbers in (batch.column(0).to_numpy() for batch in batches if len(batch)):
         items = slice(numbers[0], numbers[-1] + 1)
         if job.counter:
             job.counter.count(int(numbers[0]), len(numbers), "items")
-        yield _batch("item", job.recommender.scorer.item_ids[items], vectors.of_items(items))
+        yield _batch("item", job.pipeline.scorer.item_ids[items], vectors.of_items(items))
 
 
 def _batch(name: str, texts: Strings, vectors: Floats) -> pa.RecordBatch:

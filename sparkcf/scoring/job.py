@@ -14,6 +14,7 @@ from sparkcf.backends.backend import Shards, Shared
 from sparkcf.backends.session import backend_of
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.core.arrays import Strings
+from sparkcf.core.rank_by import RankBy
 from sparkcf.core.setting_groups import ListSettings
 from sparkcf.core.settings import build, declared
 from sparkcf.core.users import Items, Users
@@ -26,7 +27,7 @@ from sparkcf.io.reader import TableLike, TableReader
 from sparkcf.io.roles import SIDES
 from sparkcf.io.table import Table
 from sparkcf.models.registry import entry
-from sparkcf.ranking.recommender import Recommender
+from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.late_rows import LateRows, current_users
 from sparkcf.scoring.summary import ScoreCounter
@@ -38,17 +39,17 @@ from sparkcf.store.version import ModelVersion
 class ExecutorJob:
     """The executors' half. It travels in the tasks' closures, so a call shares nothing beside the model."""
 
-    trained: Shared[Recommender]
+    trained: Shared[Pipeline]
     new_items: Items | None
     schemas: Schemas
     counter: ScoreCounter | None
 
     @cached_property
-    def recommender(self) -> Recommender:
+    def pipeline(self) -> Pipeline:
         return self.trained.value.with_items(self.new_items) if self.new_items else self.trained.value
 
     def users(self, tables: dict[str, pa.Table], wanted: Strings | None = None) -> Users:
-        return current_users(tables, self.recommender.scorer, self.schemas, wanted)
+        return current_users(tables, self.pipeline.scorer, self.schemas, wanted)
 
 
 def column_names(manifest: Manifest, given: ColumnNames) -> ColumnNames:
@@ -70,8 +71,8 @@ class Job:
         self.late_rows = late_rows = LateRows(**{role: self.reader.optional(each, role) for role, each in late.items()})
         new_items, self.late, schemas, tables = late_rows.prepare(model.scorer, self.names, self.manifest)
         self.require_like_ids(*tables)
-        self.recommender = model.recommender.with_items(new_items) if new_items else model.recommender
-        self.scorer = self.recommender.scorer
+        self.pipeline = model.pipeline.with_items(new_items) if new_items else model.pipeline
+        self.scorer = self.pipeline.scorer
         self.on_executors = ExecutorJob(model.shared, new_items, schemas, counter)
 
     def require_like_ids(self, *tables: Table | None) -> None:
@@ -95,10 +96,8 @@ class Job:
         self, top_k: int, rank_by: str | None, overrides: Mapping[str, Any], include_seen: bool = False
     ) -> Request:
         stored = {name: value for name, value in self.manifest["settings"].items() if name in declared(ListSettings)}
-        settings, rank_by = (
-            build(ListSettings, {**stored, **overrides}),
-            rank_by or entry(self.manifest["model"]).rank_by,
-        )
+        settings = build(ListSettings, {**stored, **overrides})
+        order = RankBy(rank_by or entry(self.manifest["model"]).rank_by)
         good_from = self.scorer.task.good_from(self.scorer.scale, settings.good_rating)
         include_seen = include_seen or settings.repeats
-        return Request(top_k, rank_by, good_from, settings.long_tail, include_seen, exact=settings.exact_lists)
+        return Request(top_k, order, good_from, settings.long_tail, include_seen, exact=settings.exact_lists)

@@ -49,7 +49,7 @@ def _predictions(job: ExecutorJob, probabilities: bool, shard: ShardTables) -> I
         return
     (rows, user_ids), (codes, item_ids) = map(factorize, shard.tables["pairs"].columns)
     pairs, repeats = np.unique(rows.astype(np.int64) * len(item_ids) + codes, return_counts=True)
-    scorer, users = job.recommender.scorer, job.users(shard.tables, user_ids)
+    scorer, users = job.pipeline.scorer, job.users(shard.tables, user_ids)
     catalogued = scorer.catalogue.numbers(item_ids)
     for number, part in enumerate(chunks(len(pairs), _PAIRS_PER_BATCH)):
         rows, codes = np.divmod(pairs[part], len(item_ids))

@@ -14,10 +14,12 @@ from sparkcf.backends.shard_tables import ShardTables, factorize, joined
 from sparkcf.core.arrays import Sparse
 from sparkcf.core.batches import chunks
 from sparkcf.core.limits import MOST_TOP_K
+from sparkcf.core.rank_by import RankBy
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.errors import InputError
 from sparkcf.ranking.reasons import reasons
-from sparkcf.ranking.request import Request, UserRules
+from sparkcf.ranking.request import Request
+from sparkcf.ranking.rules import Rules
 from sparkcf.scoring import ids
 from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.predict import basis_names
@@ -40,6 +42,7 @@ _ROWS_PER_BATCH = 200_000
 class _Task:
     job: ExecutorJob
     request: Request
+    for_everyone: Rules
     per_user: tuple[str, ...]  # which of for_users, allow and deny are given
     explain: bool
 
@@ -51,7 +54,7 @@ def require_top_k(top_k: int) -> None:
 
 def recommend(job: Job, request: Request, rules: ListRules, explain: bool = False) -> DataFrame:
     frames = rules.frames
-    task = _Task(job.on_executors, replace(request, eligible=rules.eligible, caps=rules.caps), tuple(frames), explain)
+    task = _Task(job.on_executors, request, Rules(rules.eligible, rules.caps), tuple(frames), explain)
     if frames or job.late:
         rows = job.shard(frames).to_table(partial(_lists_of_shard, task), _SCHEMA)
     else:  # each stored row is all that its list needs, so nothing is shuffled
@@ -73,29 +76,30 @@ def _lists_of_shard(task: _Task, shard: ShardTables) -> Iterator[pa.RecordBatch]
 def _lists(tables: dict[str, pa.Table], key: tuple[int, ...], task: _Task) -> Iterator[pa.RecordBatch]:
     if "for_users" in task.per_user and "for_users" not in tables:
         return
-    recommender, scorer = task.job.recommender, task.job.recommender.scorer
+    pipeline, scorer = task.job.pipeline, task.job.pipeline.scorer
     everyone = task.job.users(tables, factorize(tables["for_users"]["user"])[1] if "for_users" in tables else None)
     allowed, denied = (
         _pair_matrix(tables.get(name), Vocabulary(everyone.ids), scorer.catalogue) if name in task.per_user else None
         for name in ("allow", "deny")
     )
+    rules = replace(task.for_everyone, allowed=allowed, denied=denied)
     for part in chunks(len(everyone), max(1, _ROWS_PER_BATCH // task.request.top_k)):
         users = everyone[part]
-        lists = recommender.top_items(users, task.request, UserRules(allowed, denied)[part])
+        lists = pipeline.top_items(users, task.request, rules[part])
         user_ids, item_ids = users.ids[lists.rows], scorer.item_ids[lists.items]
-        basis, left_out = recommender.basis(users, lists.rows, lists.items), len(users) - int((lists.ranks == 1).sum())
+        basis, left_out = pipeline.basis(users, lists.rows, lists.items), len(users) - int((lists.ranks == 1).sum())
         if counter := task.job.counter:
             counter.report(
                 (*key, part.start), user_ids, item_ids, lists.items, len(scorer.catalogue), basis, None, left_out
             )
         predictions = scorer.reported(scorer.predict(users, lists.rows, lists.items))
-        scores = predictions if task.request.rank_by == "rating" else lists.scores
+        scores = predictions if task.request.rank_by is RankBy.RATING else lists.scores
         texts, because = (
             [pa.array(each, pa.string()) for each in (user_ids, item_ids)],
             pa.nulls(len(scores), pa.string()),
         )
         if task.explain:
-            causes = reasons(recommender, users, lists, task.request)
+            causes = reasons(pipeline, users, lists, task.request)
             because = pa.array(scorer.item_ids[causes], pa.string(), mask=causes == UNKNOWN)
         yield pa.record_batch(
             [*texts, lists.ranks.astype(np.int32), scores, predictions, basis_names(basis), because], list(_COLUMNS)

@@ -12,9 +12,9 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.dataset.inputs import Inputs
 from sparkcf.dataset.summary import DataSummary
 from sparkcf.models.lineage import WarmStart
-from sparkcf.models.statistics import AnyStatistics
+from sparkcf.models.statistics import Statistics
 from sparkcf.ranking.choice import served_figures
-from sparkcf.ranking.fitting import fit_recommender
+from sparkcf.ranking.fitting import fit_pipeline
 from sparkcf.store.formats import user_rows
 from sparkcf.store.manifest import ColumnType, Manifest
 from sparkcf.store.version import ModelVersion
@@ -26,11 +26,11 @@ def fit_version(
     dataset: Dataset,
     settings: Settings[Any],
     warm: WarmStart | None = None,
-    statistics: AnyStatistics | None = None,
+    statistics: Statistics | None = None,
 ) -> ModelVersion:
     began = time.monotonic()
     with step(inputs.spark, f"train {name}"):
-        result = fit_recommender(name, dataset, settings, warm, statistics)
+        result = fit_pipeline(name, dataset, settings, warm, statistics)
     fit, metric = result.fit, dataset.task.metric
     manifest = Manifest(
         model=name,
@@ -39,7 +39,7 @@ def fit_version(
         seed=settings.data.seed,
         settings=settings.plain(),
         columns={meaning: ColumnType(name=column, type=kind) for meaning, (column, kind) in inputs.columns().items()},
-        data=_with_weights(dataset.summary, result.recommender.scorer.goal),
+        data=_with_weights(dataset.summary, result.pipeline.scorer.goal),
         options=inputs.remembered_options(),
         seconds=round(time.monotonic() - began, 2),
         warm_start=fit.resumed,
@@ -49,13 +49,13 @@ def fit_version(
     figures: dict[str, float | None] = dict.fromkeys([RMSE.validation_key, RMSE.baseline_key])
     figures |= dict(zip((NDCG.validation_key, NDCG.baseline_key), served_figures(result.ranker)))
     figures |= {metric.validation_key: result.validation, metric.baseline_key: result.baseline}
-    shared = dataset.shards.backend.share(result.recommender.scorer)
+    shared = dataset.shards.backend.share(result.pipeline.scorer)
     shards = dataset.with_states(fit.states).shards
     users = shards.to_table(lambda shard: user_rows.rows_of_shard(shard, shared.value), user_rows.SCHEMA)
     whole, item_rows = cast(Manifest, {**figures, **fit.findings, **manifest}), dataset.item_rows
     days = dataset.days
     return ModelVersion(
-        whole, result.recommender, users, lambda: days, result.warm, lambda: item_rows if item_rows.size else None
+        whole, result.pipeline, users, lambda: days, fit.warm, lambda: item_rows if item_rows.size else None
     )
 
 

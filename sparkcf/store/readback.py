@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import Row
 
+from sparkcf.core.rank_by import RankBy
 from sparkcf.core.users import Users, stacked
 from sparkcf.errors import InputError
 from sparkcf.models.scorer import Scorer
@@ -26,8 +27,8 @@ def require_scored(model: ModelVersion, rows: list[Row]) -> None:
     try:
         stored = replace(users_of(rows[:_USERS], scorer), dislikes=None)  # or one might have nothing to list
         users = stacked([stored, scorer.with_states(stored), scorer.with_states(scorer.blank_user())])
-        request = Request(1, "relevance", scorer.scale.good_from(None), include_seen=True)
-        lists = model.recommender.top_items(users, request)
+        request = Request(1, RankBy.RELEVANCE, scorer.scale.good_from(None), include_seen=True)
+        lists = model.pipeline.top_items(users, request)
         figures = np.r_[lists.scores, scorer.predict(users, lists.rows, lists.items)]
         if len(lists.rows) < len(users) or not np.isfinite(figures).all():
             raise ValueError("its scores are not finite")

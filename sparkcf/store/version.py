@@ -21,7 +21,7 @@ from sparkcf.errors import InputError
 from sparkcf.io.decimal_ids import is_decimal, plain_decimal
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.scorer import Scorer
-from sparkcf.ranking.recommender import Recommender
+from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.store.folder import DAYS, ITEMS, MANIFEST, PARAMETERS, USERS, WARM, ModelFolder, damaged
 from sparkcf.store.formats import codec, format_1, format_2, user_rows
 from sparkcf.store.formats.archive import read_archive
@@ -33,7 +33,7 @@ FORMAT_VERSION = 3
 @dataclass(frozen=True)
 class ModelVersion:
     manifest: Manifest
-    recommender: Recommender
+    pipeline: Pipeline
     users: DataFrame
     days: Callable[[], DayProfile]  # which only the gate reads
     warm: WarmStart | None = None
@@ -41,21 +41,21 @@ class ModelVersion:
 
     @property
     def scorer(self) -> Scorer:
-        return self.recommender.scorer
+        return self.pipeline.scorer
 
     @cached_property
-    def shared(self) -> Shared[Recommender]:
+    def shared(self) -> Shared[Pipeline]:
         """One copy on each executor serves every scoring call."""
         backend = backend_of(self.users.sparkSession)
-        require_room("scoring with this model", Load(codec.array_bytes(self.recommender)), backend.capacity())
-        return backend.share(self.recommender)
+        require_room("scoring with this model", Load(codec.array_bytes(self.pipeline)), backend.capacity())
+        return backend.share(self.pipeline)
 
 
 def write_files(place: Location, model: ModelVersion) -> ModelVersion:
     """Everything but the manifest. Returns the version as its files give it back."""
     model.users.write.option("parquet.enable.dictionary", "false").parquet((place / USERS).uri)
     require_arrived(place / USERS, model.manifest["data"]["users"], place.parent.parent)
-    (place / PARAMETERS).write(codec.dumps(model.recommender))
+    (place / PARAMETERS).write(codec.dumps(model.pipeline))
     (place / WARM).write(codec.dumps(model.warm))
     (place / DAYS).write(codec.dumps(model.days()))
     names = [PARAMETERS, WARM, DAYS, *(f"{USERS}/{file.name}" for file in (place / USERS).data_files())]
@@ -112,7 +112,7 @@ def read_warm_start(folder: ModelFolder, version: str) -> tuple[Manifest, WarmSt
     return manifest, stored_warm_start(manifest, (folder.versions / version / WARM).read())
 
 
-def stored_recommender(manifest: Manifest, content: bytes) -> Recommender:
+def stored_pipeline(manifest: Manifest, content: bytes) -> Pipeline:
     tree = read_archive(content)
     if manifest["format_version"] == 1:
         tree = format_1.upgraded_parameters(tree, _is_decimal(manifest, "item"))
@@ -139,14 +139,14 @@ def _read(place: Location, manifest: Manifest) -> ModelVersion:
     def item_rows() -> pd.DataFrame | None:
         return pd.read_parquet(io.BytesIO((place / ITEMS).read())) if ITEMS in manifest["checksums"] else None
 
-    recommender = stored_recommender(manifest, (place / PARAMETERS).read())
+    pipeline = stored_pipeline(manifest, (place / PARAMETERS).read())
 
     def days() -> DayProfile:
         if DAYS in manifest["checksums"]:
             return codec.loads((place / DAYS).read())
-        return _days_of_histories(users, recommender.scorer, manifest["data"]["shards"])
+        return _days_of_histories(users, pipeline.scorer, manifest["data"]["shards"])
 
-    return ModelVersion(manifest, recommender, users, days, None, item_rows)
+    return ModelVersion(manifest, pipeline, users, days, None, item_rows)
 
 
 def _days_of_histories(users: DataFrame, scorer: Scorer, count: int) -> DayProfile:

@@ -127,7 +127,7 @@ def test_a_lost_executor_other_cores_and_shuffled_events_change_no_list(
 
     cli("train", "lcrbm", *log_flags(log), *flags, "--output", tmp_path / "undisturbed")
     cli("recommend", "--model", tmp_path / "undisturbed", "--output", tmp_path / "expected")
-    assert manifests(tmp_path / "model")[0]["ranker"]["serves"] == "mix"
+    assert manifests(tmp_path / "model")[0]["ranker"]["serves"] == "reranker"
     pd.testing.assert_frame_equal(read(tmp_path / "lists"), read(tmp_path / "expected"), atol=1e-5)
 
 

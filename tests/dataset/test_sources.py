@@ -26,7 +26,7 @@ from sparkcf.io.column_names import ColumnNames
 from sparkcf.io.sources import read_table
 from sparkcf.io.table import TableOptions
 from sparkcf.io.text import TextLayout
-from sparkcf.io.text_rows import TextTable, is_regular
+from sparkcf.io.text_rows import TextTable
 
 ROWS = [("007", "a", 4.5), ("7", "b", 0.0), ("Josè", "a", 3.0), ("José", "b", -1.0)]
 CLEAN = pd.DataFrame(ROWS, columns=["user_id", "item_id", "rating"])

@@ -25,7 +25,8 @@ def test_an_experiment_that_fails_leaves_the_others(spark):
 
 
 def test_table_one_runs_every_row_and_the_recipe(spark):
-    frames, _ = generated(60, 40, 15)
+    frames, _ = generated(120, 40, 25)
     outcome = table_one(spark, "100K", random_folds(replace(frames, ratings=frames.ratings.iloc[:, :3]))[:1])
-    assert [row["our RMSE"] < 1.3 for row in outcome.figures] == [True] * 7
+    of_the_mean = frames.ratings["rating"].std()
+    assert [row["our RMSE"] < 0.93 * of_the_mean for row in outcome.figures] == [True] * 7
     assert sum(row["recipe RMSE"] is not None for row in outcome.figures) == 5

@@ -7,10 +7,10 @@ from sparkcf.store.gate.comparison import compare_on
 
 
 def manifest_of(model, name):
-    metric = model.recommender.scorer.task.metric
+    metric = model.pipeline.scorer.task.metric
     return {
         "model": name,
-        "task": model.recommender.scorer.task_name,
+        "task": model.pipeline.scorer.task_name,
         "data": model.summary,
         "settings": Settings.of(ModelSettings, {}).plain(),
         "ranker": model.ranker,
@@ -22,8 +22,8 @@ def manifest_of(model, name):
 def all_checks(old, new, name="spectral", **settings):
     now, before = manifests = manifest_of(new, name), manifest_of(old, name)
     samples = old.users[:-1], new.users[:-1], (old.summary["raters"], new.summary["raters"])
-    comparison = compare_on(old.recommender, new.recommender, *samples)
-    scorers, days = (new.recommender.scorer, old.recommender.scorer), (new.days, old.days)
+    comparison = compare_on(old.pipeline, new.pipeline, *samples)
+    scorers, days = (new.pipeline.scorer, old.pipeline.scorer), (new.days, old.days)
     checks = list(gate.against_version(manifests, scorers, days, comparison, GateSettings(**settings)))
     return checks + [gate.against_baseline(now, before, GateSettings(**settings))] * (scorers[0].task.metric is NDCG)
 

@@ -110,7 +110,7 @@ def test_save_is_gated_unless_told_otherwise(model, spark):
 
 
 def test_a_stray_rating_does_not_move_what_is_good():
-    scale = in_one_process(BROKEN["stray rating"][0]).recommender.scorer.scale
+    scale = in_one_process(BROKEN["stray rating"][0]).pipeline.scorer.scale
     assert (scale.high, scale.good_from(None)) == (55, 3.5)
 
 

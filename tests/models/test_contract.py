@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 import sparkcf
 from sparkcf.core.setting_groups import all_declared
 from sparkcf.core.settings import declaration
+from sparkcf.core.task import RATINGS
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.models.registry import MODELS, names_of
 from sparkcf.ranking.request import Request
 from tests.support import generated, manifests, quick_settings, two_camps
 
-CASES = [*names_of(lambda model: model.fit is not None), "lcrbm:item", "knn:item"]
+CASES = [*names_of(lambda model: RATINGS in model.fits), "lcrbm:item", "knn:item"]
 IN_ONE_PROCESS = [case for case in CASES if not MODELS[case.partition(":")[0]].needs_spark]
 
 
@@ -82,7 +83,7 @@ def lowest_values(case):
 def assert_serves_everyone(model, ratings):
     predictions, lists = (
         model.predict(ratings),
-        model.recommender.top_items(model.users, Request(1, "relevance", 3, 0, True)),
+        model.pipeline.top_items(model.users, Request(1, "relevance", 3, 0, True)),
     )
     assert (predictions >= ratings["rating"].min()).all() and (predictions <= ratings["rating"].max()).all()
     assert len(lists.rows) == len(model.users) and np.isfinite(lists.scores).all()

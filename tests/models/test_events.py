@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
+from sparkcf.core.task import EVENTS
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.models.rbm.cases import Cases
 from sparkcf.models.rbm.machine import Weights
@@ -23,7 +24,7 @@ from sparkcf.models.spectral.shrinkage import Subspace, shrink
 from tests.models.test_contract import lowest_values
 from tests.support import hits, local_lists, shop_log
 
-IN_ONE_PROCESS = names_of(lambda model: model.fit_events is not None and not model.needs_spark)
+IN_ONE_PROCESS = names_of(lambda model: EVENTS in model.fits and not model.needs_spark)
 RNG = np.random.default_rng(0)
 NO_LABELS = LabelUnits.of(np.zeros(0, int), np.zeros(0))
 
@@ -74,7 +75,7 @@ def test_with_dirac_kernels_a_prediction_is_the_soft_thresholded_matrix():
     left, values, right = np.linalg.svd(seen / scale, full_matrices=False)
     expected = np.tanh(left * np.maximum(values - 1.5, 0) @ right * scale)
     np.testing.assert_allclose(
-        model.recommender.scorer.predictor.matrix(model.users[:-1], slice(None)), expected, atol=5e-3
+        model.pipeline.scorer.predictor.matrix(model.users[:-1], slice(None)), expected, atol=5e-3
     )
 
 

@@ -48,7 +48,7 @@ def test_a_rare_kind_weighs_what_follows_it_and_not_how_rare_it_is():
     noise, like_views = some.assign(event="a", item_id=RNG.permutation(some["item_id"])), others.assign(event="b")
     last = EVENTS.sort_values("timestamp").groupby("user_id").tail(1)
     telling = last.assign(event="c", timestamp=EVENTS["timestamp"].median())
-    goal = fitted(pd.concat([EVENTS, noise, like_views, telling]), repeats=True).recommender.scorer.goal
+    goal = fitted(pd.concat([EVENTS, noise, like_views, telling]), repeats=True).pipeline.scorer.goal
     weights = dict(zip(goal.kinds, goal.weights))
     assert weights["a"] < 0.35 and weights["c"] > 1.3
     assert [weights["b"], weights["view"]] == pytest.approx([1, 1], abs=0.25)
@@ -66,14 +66,14 @@ def test_a_disliked_item_is_no_interest_and_in_no_list_or_audience(name):
     disliked = favourites.index.to_frame(index=False)
     log = pd.concat([EVENTS, disliked.assign(event="dislike", timestamp=EVENTS["timestamp"].min())])
     model = fitted(log, name, repeats=True)
-    assert model.recommender.scorer.item_counts.sum() == len(EVENTS.groupby(["user_id", "item_id"])) - len(disliked)
+    assert model.pipeline.scorer.item_counts.sum() == len(EVENTS.groupby(["user_id", "item_id"])) - len(disliked)
     lists = local_lists(model, rank_by="relevance" if name == "spectral" else "repeats", include_seen=True)
     assert len(lists) == 10 * len(disliked) and lists.merge(disliked.astype(str)).empty
 
     everyone = Request(len(disliked), "relevance", 0.5, include_seen=True)
     users, items = model.users[:-1], np.arange(20)
     audiences, unbarred = (
-        best_users(model.recommender, each, items, everyone) for each in (users, replace(users, dislikes=None))
+        best_users(model.pipeline, each, items, everyone) for each in (users, replace(users, dislikes=None))
     )
     assert len(unbarred.rows) - len(audiences.rows) == (users.dislikes.items < 20).sum() > 0
 

@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 from sparkcf.dataset.evidence import ordered_catalogue
 from sparkcf.errors import InputError
 from sparkcf.evaluation.in_process import fit_locally
-from sparkcf.ranking import candidates, learnt
-from sparkcf.ranking.request import Request, UserRules
-from sparkcf.ranking.signals import TAIL
+from sparkcf.ranking import retrieve
+from sparkcf.ranking.request import Request
+from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.signals.neighbours import TAIL
 from sparkcf.store.formats import codec
 from tests.support import generated, read, shop_log, table_flags
 
@@ -51,14 +52,14 @@ def test_the_tail_costs_little_accuracy_and_much_less_space(case):
     thin, whole = fitted(case), fitted(case, 0)
     assert thin.summary["head_items"] < 0.5 * thin.summary["items"]
     assert thin.errors(TEST)["rmse"] < 1.01 * whole.errors(TEST)["rmse"]
-    assert codec.array_bytes(thin.recommender) < 0.65 * codec.array_bytes(whole.recommender)
+    assert codec.array_bytes(thin.pipeline) < 0.65 * codec.array_bytes(whole.pipeline)
 
 
 @pytest.mark.parametrize("case", ["spectral", "lcrbm", "lcrbm:item", "spectral:events", "lcrbm:events"])
 def test_pairs_and_ranges_agree_across_the_heads_end_after_storing(case):
     model = fitted(case)
     predictor, users, head = (
-        codec.loads(codec.dumps(model.recommender)).scorer.predictor,
+        codec.loads(codec.dumps(model.pipeline)).scorer.predictor,
         model.users[:9],
         model.summary["head_items"],
     )
@@ -83,12 +84,12 @@ def test_a_tail_items_own_ratings_move_its_prediction():
 
 def test_tail_items_are_listed_and_have_neighbours():
     model = fit_locally("spectral", shop_log(700, 1500, 30)[0], min_evidence=8, validation=0)
-    lists, head = model.recommender.top_items(model.users, Request(10, "relevance", 0.5)), model.summary["head_items"]
-    assert (lists.items >= head).any() and model.recommender.learnt.signals.personal[TAIL].first == head
+    lists, head = model.pipeline.top_items(model.users, Request(10, "relevance", 0.5)), model.summary["head_items"]
+    assert (lists.items >= head).any() and model.pipeline.signals.personal[TAIL].first == head
 
 
 def few_candidates(common):
-    return patch.object(learnt, "EXACT_UP_TO_ITEMS", 0), patch.object(candidates, "COMMON_ITEMS", common)
+    return patch.object(retrieve, "EXACT_UP_TO_ITEMS", 0), patch.object(retrieve, "COMMON_ITEMS", common)
 
 
 @pytest.mark.parametrize("case", ["spectral:events", "lcrbm:events"])
@@ -96,9 +97,9 @@ def test_candidates_keep_the_exact_lists_whoever_shares_the_block(case):
     model, request = fitted(case), Request(10, "relevance", 0.5, include_seen=case.startswith("lcrbm"))
     users, (always, few) = model.users[:200], few_candidates(500)
     with always, few:
-        exact, found = (model.recommender.top_items(users, replace(request, exact=each)) for each in (True, False))
-        alone = model.recommender.top_items(users[150:151], request)
-    assert model.recommender.learnt.signals
+        exact, found = (model.pipeline.top_items(users, replace(request, exact=each)) for each in (True, False))
+        alone = model.pipeline.top_items(users[150:151], request)
+    assert model.pipeline.signals
     assert np.isin(exact.rows * 10_000 + exact.items, found.rows * 10_000 + found.items).mean() >= 0.95
     assert not np.array_equal(exact.scores, found.scores)
     assert alone.items.tolist() == found.items[found.rows == 150].tolist()
@@ -117,9 +118,9 @@ def test_with_candidates_everyone_still_gets_every_eligible_item_up_to_k(seed, t
     users = model.users[seed : seed + 12]
     shape = users.interactions.shape
     for_all, denied, allowed = rng.random(shape[1]) < share, rng.random(shape) < denied_share, rng.random(shape) < 0.5
-    rules = UserRules(sp.csr_matrix(allowed) if per_user else None, sp.csr_matrix(denied))
+    rules = Rules(for_all, None, sp.csr_matrix(allowed) if per_user else None, sp.csr_matrix(denied))
     with always, few:
-        lists = model.recommender.top_items(users, Request(top_k, "relevance", 0.5, eligible=for_all), rules)
+        lists = model.pipeline.top_items(users, Request(top_k, "relevance", 0.5), rules)
     eligible = for_all & ~denied & (allowed | (not per_user)) & (users.seen.pattern().toarray() == 0)
     assert eligible[lists.rows, lists.items].all() and len(set(zip(lists.rows, lists.items))) == len(lists.rows)
     assert np.bincount(lists.rows, minlength=12).tolist() == np.minimum(eligible.sum(1), top_k).tolist()

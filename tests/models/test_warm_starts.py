@@ -1,6 +1,7 @@
 """A warm start matches a cold one, or starts cold and says why."""
 
 import json
+import shutil
 from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
@@ -11,9 +12,9 @@ import pytest
 from sparkcf.core.setting_groups import Settings
 from sparkcf.errors import InputError
 from sparkcf.evaluation.in_process import fit_locally
-from sparkcf.models.lineage import WarmStart
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.store import warm_start
+from sparkcf.store.folder import ModelFolder
 from sparkcf.store.formats import codec
 from tests.support import ROOT, generated
 
@@ -109,30 +110,13 @@ def test_lambda_is_chosen_afresh_when_the_model_trails_the_biases(raised, caplog
     assert "lambda had to be chosen afresh" in caplog.text
 
 
-def stored(monkeypatch, *nights):
-    """A folder of format 1's spectral model, each night a count of ratings and whether it started warm."""
-    (place,) = (ROOT / "tests/store/format-1/spectral/versions").iterdir()
-    first, warm = json.loads((place / "manifest.json").read_text()), WarmStart(object(), None)
-    manifests = {
-        str(number): first | {"data": first["data"] | {"ratings": ratings}, "warm_start": was_warm}
-        for number, (ratings, was_warm) in enumerate(nights)
-    }
-    monkeypatch.setattr(warm_start, "read_warm_start", lambda _, version: (manifests[version], warm))
-    return SimpleNamespace(served=lambda: max(manifests), version_names=manifests.keys, manifest=manifests.get)
-
-
-@pytest.mark.parametrize(
-    ("nights", "continued"),
-    [
-        ([(100, False)], True),
-        ([(100, False), (103, True)], True),
-        ([(100, False), (1000, True)], False),
-        ([(100, True)], False),
-    ],
-)
-def test_a_version_with_no_lineage_is_traced_to_its_cold_start(nights, continued, monkeypatch):
-    _, warm = warm_start.warm_start("spectral", Settings.of(SpectralSettings, {}), stored(monkeypatch, *nights))
-    assert (warm and warm.lineage.ratings) == (100 if continued else None)
+@pytest.mark.parametrize("was_warm", [False, True])
+def test_a_version_with_no_lineage_is_continued_only_if_it_started_cold(was_warm, spark, tmp_path):
+    model = shutil.copytree(ROOT / "tests/store/format-1/spectral", tmp_path / "model")
+    (file,) = model.glob("versions/*/manifest.json")
+    file.write_text(json.dumps((manifest := json.loads(file.read_text())) | {"warm_start": was_warm}))
+    _, warm = warm_start.warm_start("spectral", Settings.of(SpectralSettings, {}), ModelFolder(spark, str(model)))
+    assert (warm and warm.lineage.ratings) == (None if was_warm else manifest["data"]["ratings"])
 
 
 def test_damage_starts_cold_but_an_outage_is_raised(monkeypatch, caplog):

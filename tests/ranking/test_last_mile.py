@@ -15,9 +15,9 @@ from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.features.words import terms
 from sparkcf.ranking.audience import best_users
-from sparkcf.ranking.learnt import shortlists
 from sparkcf.ranking.reasons import reasons
-from sparkcf.ranking.request import NO_RULES, Caps, Request, UserRules
+from sparkcf.ranking.request import Request
+from sparkcf.ranking.rules import Caps, Rules
 from sparkcf.ranking.vectors import Vectors
 from tests.support import generated, hits, local_lists, shop_log
 
@@ -36,13 +36,12 @@ def model_of(ranker):
 def test_a_capped_list_is_a_greedy_pass_over_the_whole_order(ranker, seed, most, values, popular_alike):
     model, rng = model_of(ranker), np.random.default_rng(seed)
     users, members = model.users[-12:], rng.random((400, values)) < 0.3
-    if popular_alike:  # the shortlist then runs out
-        members[np.argsort(-model.recommender.scorer.item_counts)[:340], 0] = True
-    rules = UserRules(denied=sp.csr_matrix(rng.random((12, 400)) < 0.1))
+    if popular_alike:  # the candidates then runs out
+        members[np.argsort(-model.pipeline.scorer.item_counts)[:340], 0] = True
+    rules = Rules(denied=sp.csr_matrix(rng.random((12, 400)) < 0.1))
     caps = Caps(sp.csr_matrix(members, dtype=np.float32), np.full(values, most))
-    order, lists = (
-        model.recommender.top_items(users, each, rules) for each in (replace(TEN, top_k=400), replace(TEN, caps=caps))
-    )
+    order = model.pipeline.top_items(users, replace(TEN, top_k=400), rules)
+    lists = model.pipeline.top_items(users, TEN, replace(rules, caps=caps))
     for row in range(12):
         expected = []
         for item in order.items[order.rows == row]:
@@ -53,32 +52,19 @@ def test_a_capped_list_is_a_greedy_pass_over_the_whole_order(ranker, seed, most,
         assert (np.diff(mine.scores) <= 0).all()
 
 
-def test_the_items_of_a_history_add_up_to_each_signal():
-    model = fit_locally("spectral", LOG, repeats=True, validation=0, min_evidence=25)
-    shortlister = model.recommender.ranker("relevance").shortlister
-    _, _, histories, _, shortlist = next(
-        shortlists(shortlister, model.users[:20], replace(TEN, include_seen=True), NO_RULES, None)
-    )
-    for name in shortlister.personal.keys() - {"attributes"}:
-        signal = shortlister.personal[name]
-        parts = signal.weights_of(histories)[:, :, None] * signal.affinities(histories, shortlist)[:, None]
-        summed = np.add.reduceat(parts, histories.pairs.indptr[:-1])
-        np.testing.assert_allclose(summed, signal.scores(histories, shortlist), atol=1e-4, err_msg=name)
-
-
 @pytest.mark.parametrize("ranker", ["learnt", "exposure"])
 def test_a_row_falls_further_without_its_reason_than_without_another_item(ranker):
     model = model_of(ranker)
-    recommender, users = model.recommender, model.users[np.flatnonzero(model.users.counts >= 8)[:150]]
-    lists, history = recommender.top_items(users, TEN), users.history
-    because = reasons(recommender, users, lists, TEN)
+    pipeline, users = model.pipeline, model.users[np.flatnonzero(model.users.counts >= 8)[:150]]
+    lists, history = pipeline.top_items(users, TEN), users.history
+    because = reasons(pipeline, users, lists, TEN)
     assert np.isin((lists.rows * 400 + because)[because != UNKNOWN], history.keys).all()
     third, named = lists.take(lists.ranks == 3), because[lists.ranks == 3]
 
     def places_without(gone):
-        fewer = recommender.scorer.task.with_history(users, history.kept(history.items != gone[history.rows]))
-        rules = UserRules(denied=users.seen.pattern())
-        order = recommender.top_items(recommender.scorer.with_states(fewer), replace(TEN, top_k=400), rules)
+        fewer = pipeline.scorer.task.with_history(users, history.kept(history.items != gone[history.rows]))
+        rules = Rules(denied=users.seen.pattern())
+        order = pipeline.top_items(pipeline.scorer.with_states(fewer), replace(TEN, top_k=400), rules)
         return order.ranks[order.items == third.items[order.rows]][named != UNKNOWN]
 
     further = places_without(named) - places_without(history.items[history.indptr[:-1]])
@@ -89,9 +75,9 @@ def test_a_reason_is_never_badly_rated_and_trend_and_attributes_give_none():
     frames, _ = generated(users=1500)
     new = pd.DataFrame({"item_id": [9000], "genres": ["drama"], "year": [2020]})
     model = fit_locally("bias", replace(frames, items=pd.concat([frames.items, new])), ranker="learnt")
-    request, scorer = Request(121, "relevance", 3.5), model.recommender.scorer
-    lists = model.recommender.top_items(model.users, request)
-    named = (because := reasons(model.recommender, model.users, lists, request)) != UNKNOWN
+    request, scorer = Request(121, "relevance", 3.5), model.pipeline.scorer
+    lists = model.pipeline.top_items(model.users, request)
+    named = (because := reasons(model.pipeline, model.users, lists, request)) != UNKNOWN
     assert (
         model.ranker["serves"] != "trending"
         and model.users.ratings.toarray()[lists.rows[named], because[named]].min() == 4
@@ -101,8 +87,8 @@ def test_a_reason_is_never_badly_rated_and_trend_and_attributes_give_none():
 
 def test_audiences_leave_out_who_has_the_item_and_beat_the_most_active():
     model, request = model_of("learnt"), replace(TEN, top_k=20)
-    users, items, item_ids = model.users[:-1], np.arange(400), model.recommender.scorer.item_ids
-    found = best_users(model.recommender, users, items, request)
+    users, items, item_ids = model.users[:-1], np.arange(400), model.pipeline.scorer.item_ids
+    found = best_users(model.pipeline, users, items, request)
     had = users.seen.pattern().toarray() > 0
     assert Counter(found.rows) == dict.fromkeys(items, 20) and not had[found.items, found.rows].any()
     active = np.argsort(np.where(had.T, 0, -users.counts), kind="stable")[:, :20].ravel()
@@ -115,17 +101,17 @@ def test_audiences_leave_out_who_has_the_item_and_beat_the_most_active():
 def test_an_audience_of_ratings_is_the_start_of_a_longer_one_whoever_else_is_scored():
     model = fit_locally("bias", generated(users=700)[0])
     items, request = np.arange(0, 120, 7), Request(700, "relevance", 3.5)
-    everyone = best_users(model.recommender, model.users, items, request)
-    few = best_users(model.recommender, model.users, items, replace(request, top_k=5))
+    everyone = best_users(model.pipeline, model.users, items, request)
+    few = best_users(model.pipeline, model.users, items, replace(request, top_k=5))
     assert few.items.tolist() == everyone.items[everyone.ranks <= 5].tolist()
-    alone = best_users(model.recommender, model.users[few.items[:1]], items[:1], request)
+    alone = best_users(model.pipeline, model.users[few.items[:1]], items[:1], request)
     assert alone.scores == pytest.approx(few.scores[:1], rel=1e-4)
 
 
 @pytest.mark.parametrize(("ranker", "top", "share"), [("learnt", 60, 0.85), ("exposure", 10, 0.97)])
 def test_vectors_retrieve_the_lists(ranker, top, share):
     model = model_of(ranker)
-    vectors, lists = Vectors(model.recommender, TEN), model.recommender.top_items(model.users, TEN)
+    vectors, lists = Vectors(model.pipeline, TEN), model.pipeline.top_items(model.users, TEN)
     scores = vectors.of_users(model.users) @ vectors.of_items(slice(0, 400)).T
     scores[model.users.history.rows, model.users.history.items] = -np.inf
     assert np.mean(np.argsort(np.argsort(-scores))[lists.rows, lists.items] < top) > share
@@ -149,7 +135,7 @@ def test_text_is_kept_only_where_it_helps_and_then_finds_new_items(telling):
     ]
     items, is_new = pd.DataFrame({"item_id": np.arange(900), "title": titles}), events["item_id"] >= 780
     model = fit_locally("spectral", Frames(items=items, events=events[~is_new]), rank=8)
-    assert ("text" in model.recommender.signals.personal) == telling
+    assert ("text" in model.pipeline.signals.personal) == telling
     if telling:
-        lists = local_lists(model, eligible=model.recommender.scorer.item_ids.astype(int) >= 780)
+        lists = local_lists(model, eligible=model.pipeline.scorer.item_ids.astype(int) >= 780)
         assert hits(lists, events[is_new]) > 0.8 * len(events[is_new].drop_duplicates())

@@ -13,7 +13,7 @@ from sparkcf.dataset.cleaning.events import EventSchema
 from sparkcf.dataset.profile import Schemas
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.ranking import choice, fitting
-from sparkcf.ranking.request import UserRules
+from sparkcf.ranking.rules import Rules
 from sparkcf.scoring.late_rows import current_users, new_items
 from sparkcf.store.formats import codec
 from sparkcf.store.formats.user_rows import to_rows
@@ -30,15 +30,15 @@ def learnt(**settings):
 
 def with_events(model, **columns):
     """User 0, after these late events."""
-    scorer = model.recommender.scorer
+    scorer = model.pipeline.scorer
     tables = {"stored": pa.table(to_rows(model.users[:-1], scorer.task)), "events": pa.table(columns)}
     return current_users(tables, scorer, Schemas(events=EventSchema()), np.array(columns["user"][:1], object))
 
 
-def test_the_mix_beats_both_floors_on_the_future():
-    floors = [local_lists(learnt(ranker="exposure"), rank_by=each) for each in ("relevance", "trend")]
-    assert learnt().ranker["serves"] == "mix"
-    assert hits(local_lists(learnt()), TEST) > 1.1 * max(hits(each, TEST) for each in floors)
+def test_the_reranker_beats_both_baselines_on_the_future():
+    baselines = [local_lists(learnt(ranker="exposure"), rank_by=each) for each in ("relevance", "trending")]
+    assert learnt().ranker["serves"] == "reranker"
+    assert hits(local_lists(learnt()), TEST) > 1.1 * max(hits(each, TEST) for each in baselines)
 
 
 def test_a_short_list_is_the_start_of_a_long_one_whose_scores_keep_falling():
@@ -50,29 +50,31 @@ def test_a_short_list_is_the_start_of_a_long_one_whose_scores_keep_falling():
     assert long.merge(PAIRS).empty and not long.duplicated(["user_id", "item_id"]).any()
 
 
-def test_rules_apply_before_the_shortlist():
+def test_rules_apply_before_the_candidates_are_chosen():
     users, rng = learnt().users[-60:], np.random.default_rng(0)
     allowed, denied, eligible = rng.random((60, 260)) < 0.05, rng.random((60, 260)) < 0.2, rng.random(260) < 0.8
-    lists = local_lists(learnt(), 8, users, UserRules(sp.csr_matrix(allowed), sp.csr_matrix(denied)), eligible=eligible)
+    lists = local_lists(
+        learnt(), 8, users, Rules(allowed=sp.csr_matrix(allowed), denied=sp.csr_matrix(denied)), eligible=eligible
+    )
     free = allowed & ~denied & eligible & (users.seen.pattern().toarray() == 0)
     rows, items = (
         pd.Index(users.ids).get_indexer(lists["user_id"]),
-        learnt().recommender.scorer.catalogue.numbers(lists["item_id"]),
+        learnt().pipeline.scorer.catalogue.numbers(lists["item_id"]),
     )
     assert free[rows, items].all() and np.array_equal(np.bincount(rows, minlength=60), np.minimum(free.sum(1), 8))
 
 
 def test_row_order_the_block_of_users_and_storing_change_no_list():
     shuffled = fit_locally("spectral", replace(FRAMES, events=FRAMES.events.sample(frac=1, random_state=0)))
-    stored = replace(shuffled, recommender=codec.loads(codec.dumps(shuffled.recommender)))
+    stored = replace(shuffled, pipeline=codec.loads(codec.dumps(shuffled.pipeline)))
     lists = local_lists(learnt())
     assert local_lists(stored).equals(lists)
     assert local_lists(learnt(), users=learnt().users[7:8]).equals(lists[70:80].reset_index(drop=True))
 
 
 @pytest.mark.parametrize("task", ["events", "ratings"])
-def test_no_signal_that_the_mix_learns_from_has_seen_a_held_out_row(task, monkeypatch):
-    """Other items and ratings in the held-out rows leave the draft model and every signal as they were."""
+def test_no_signal_that_the_reranker_learns_from_has_seen_a_held_out_row(task, monkeypatch):
+    """Other items and ratings in the held-out rows leave the model and every signal as they were."""
     trials, make_trial = [], fitting._trial
     monkeypatch.setattr(fitting, "_trial", lambda *given: trials.append(make_trial(*given)) or trials[-1])
     monkeypatch.setattr(choice, "FEWEST_USERS", 10**9)
@@ -82,23 +84,31 @@ def test_no_signal_that_the_mix_learns_from_has_seen_a_held_out_row(task, monkey
 
     def learnt_from(rows):
         fit_locally("lcrbm", replace(frames, **{"events": None, task: rows}), epochs=2, patience=0, ranker="learnt")
-        draft, signals = trials[-1].draft, trials[-1].signals
-        weights = draft.scorer.predictor.weights.rating if task == "events" else draft.scorer.predictor.weights.hidden
-        return [weights, draft.exposure.reach, draft.trending.shares, signals.trend.met, codec.dumps(signals.personal)]
+        past, signals = trials[-1].pipeline, trials[-1].pipeline.signals
+        weights = past.scorer.predictor.weights.rating if task == "events" else past.scorer.predictor.weights.hidden
+        return [
+            weights,
+            past.exposure.item_factors,
+            past.trending.shares,
+            signals.trend.seen,
+            codec.dumps(signals.personal),
+        ]
 
     before = learnt_from(rows)
     held = rows["timestamp"] > trials[0].holdout.since
     changed = rows.assign(item_id=rows["item_id"].mask(held, rows["item_id"].max() - rows["item_id"]))
-    if task == "ratings":  # the scale is a fact of the whole table, so the held-out ratings only change places
+    if task == "ratings":  # the scale is a fact of the whole table, so the held-out ratings only change slots
         changed = rows.assign(
             rating=rows["rating"].mask(held, pd.Series(rows["rating"][held].to_numpy()[::-1], rows.index[held]))
         )
     assert held.sum() > 100 and all(map(np.array_equal, before, learnt_from(changed)))
 
 
-def test_a_floor_is_served_if_the_mix_does_not_beat_it(monkeypatch):
-    learn = choice.learn_mix
-    monkeypatch.setattr(choice, "learn_mix", lambda *given: (mix := learn(*given))._replace(logits=-mix.logits))
+def test_a_baseline_is_served_if_the_reranker_does_not_beat_it(monkeypatch):
+    learn = choice.fit_reranker
+    monkeypatch.setattr(
+        choice, "fit_reranker", lambda *given: (reranker := learn(*given))._replace(logits=-reranker.logits)
+    )
     model = fit_locally("spectral", FRAMES)
     assert model.ranker["serves"] == "exposure" and model.validation == model.ranker["ndcg"]["exposure"]
     assert local_lists(model, users=model.users[:30]).equals(
@@ -128,7 +138,7 @@ def test_a_new_item_is_listed_for_its_attributes():
     model, described = learnt(), pd.DataFrame({"genres": ["drama"], "year": ["2000"]}, ["new"])
     wider = replace(
         model,
-        recommender=model.recommender.with_items(new_items(model.recommender.scorer, described, np.array([], object))),
+        pipeline=model.pipeline.with_items(new_items(model.pipeline.scorer, described, np.array([], object))),
     )
     users = with_events(wider, user=["0"], item=["new"])
     assert "new" in set(local_lists(wider, 261, users, include_seen=True)["item_id"])
@@ -160,6 +170,6 @@ def test_events_beside_ratings_count_as_seen_and_good_rating_still_moves_the_lis
     frames = generated(900, 260, 12)[0]
     model = fit_locally("bias", replace(frames, events=FRAMES.events[["user_id", "item_id"]]), ranker="learnt")
     alone = fit_locally("bias", frames)
-    assert model.validation == pytest.approx(alone.validation) and model.ranker["serves"] == "mix"
+    assert model.validation == pytest.approx(alone.validation) and model.ranker["serves"] == "reranker"
     usual, choosy = (local_lists(model, good_from=each) for each in (3.5, 4.5))
     assert usual.merge(PAIRS).empty and model.predict(choosy).mean() > model.predict(usual).mean()

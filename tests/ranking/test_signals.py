@@ -1,4 +1,4 @@
-"""The signals and the mix's gradients, against brute force."""
+"""The signals and the reranker's gradients, against brute force."""
 
 from dataclasses import astuple
 
@@ -13,14 +13,17 @@ from sparkcf.core.clock import Clock
 from sparkcf.core.goal import Goal
 from sparkcf.core.interactions import Interactions
 from sparkcf.features.encoding import SWITCH
-from sparkcf.ranking import regression
-from sparkcf.ranking.cooccurrence import SequenceShard, fit_links
-from sparkcf.ranking.histories import Sequences, Weighing
-from sparkcf.ranking.mix import Mix, design, log_softmax
-from sparkcf.ranking.mix_fitting import Examples, learn_mix, linear_sums, mix_gradient
-from sparkcf.ranking.places import Shortlist
-from sparkcf.ranking.shortlist import Features, Owners
-from sparkcf.ranking.signals import TAIL, TAIL_NEIGHBOURS, Attributes, Directions
+from sparkcf.ranking.candidates import Candidates
+from sparkcf.ranking.features import Features, Owners
+from sparkcf.ranking.pool import Pool
+from sparkcf.ranking.queries import Sequences, Weighting
+from sparkcf.ranking.reranker import Reranker, design, log_softmax
+from sparkcf.ranking.reranker_fitting import Examples, fit_reranker, linear_sums, reranker_gradient
+from sparkcf.ranking.signals import regression
+from sparkcf.ranking.signals.attributes import Attributes
+from sparkcf.ranking.signals.data import SequenceShard
+from sparkcf.ranking.signals.neighbours import TAIL, TAIL_LINKS, fit_links
+from sparkcf.ranking.signals.svd import LowRank
 from sparkcf.ranking.top_k import best_per_row
 
 RNG = np.random.default_rng(0)
@@ -58,12 +61,12 @@ def test_neighbours_are_scaled_counts_of_shared_users():
 
 def test_a_tail_item_keeps_its_strongest_neighbours():
     whole, split = (fit_links(shards(), COUNTS, head, True) for head in (ITEMS, 14))
-    for name in ("neighbours", "sequels"):
+    for name in ("neighbours", "transitions"):
         np.testing.assert_array_equal(split[name].targets, whole[name].targets[:14])
-    np.testing.assert_array_equal(split[TAIL].targets, whole["neighbours"].targets[14:, -TAIL_NEIGHBOURS:])
+    np.testing.assert_array_equal(split[TAIL].targets, whole["neighbours"].targets[14:, -TAIL_LINKS:])
 
 
-def test_sequels_count_what_comes_next_and_a_basket_has_no_order():
+def test_transitions_count_what_comes_next_and_a_basket_has_no_order():
     expected = np.zeros((ITEMS, ITEMS))
     for seen, times in zip(SEEN, TIMES):
         items = np.flatnonzero(seen)[np.argsort(times[seen])]
@@ -71,8 +74,10 @@ def test_sequels_count_what_comes_next_and_a_basket_has_no_order():
             expected[items[:-lag], items[lag:]] += 1 / lag
             expected[items[lag:], items[:-lag]] += 0.3 / lag
     scale = np.sqrt(np.outer(COUNTS, COUNTS + 3))
-    np.testing.assert_allclose(dense(fit_links(shards(), COUNTS, ITEMS, True)["sequels"]) * scale, expected, atol=1e-4)
-    in_baskets = dense(fit_links(shards(0 * TIMES), COUNTS, ITEMS, True)["sequels"]) * scale
+    np.testing.assert_allclose(
+        dense(fit_links(shards(), COUNTS, ITEMS, True)["transitions"]) * scale, expected, atol=1e-4
+    )
+    in_baskets = dense(fit_links(shards(0 * TIMES), COUNTS, ITEMS, True)["transitions"]) * scale
     np.testing.assert_allclose(in_baskets, in_baskets.T, atol=1e-4)
 
 
@@ -93,17 +98,19 @@ def test_a_signals_scores_are_the_history_times_its_matrix(kind):
     if kind == "links":
         matrix = dense(signal := fit_links(shards(), COUNTS, ITEMS, False)["neighbours"])
     elif kind == "directions":
-        signal = Directions(*RNG.random((2, ITEMS, 4), np.float32))
-        matrix = signal.taste @ signal.reach.T
+        signal = LowRank(*RNG.random((2, ITEMS, 4), np.float32))
+        matrix = signal.projection @ signal.item_factors.T
     else:
         signal = Attributes.of(sp.csr_matrix(RNG.random((ITEMS, 6)) < 0.3, dtype="f"), np.full(6, SWITCH), 0 * COUNTS)
         matrix = (signal.rows @ signal.rows.T).toarray()
-    histories = Weighing(["all", "last"], []).histories(history(), HASHES, Clock(ordered=True), Goal())
+    queries = Weighting(["all", "last"], []).queries(history(), HASHES, Clock(ordered=True), Goal())
     items = np.sort(np.argsort(RNG.random((USERS, ITEMS)))[:, :9]).astype(np.int32)
     later = ((TIMES[:, None] > TIMES[:, :, None]) & SEEN[:, None]).sum(2)
     expected = np.stack([np.take_along_axis(view @ matrix, items, 1) for view in (SEEN, SEEN * (1 + later) ** -1.5)], 1)
-    np.testing.assert_allclose(signal.scores(histories, Shortlist(items, items >= 0, ITEMS)), expected, atol=1e-4)
-    np.testing.assert_allclose(signal.rough(histories), histories.pairs.matrix(histories.overall) @ matrix, atol=1e-4)
+    np.testing.assert_allclose(signal.score(queries, Candidates(items, items >= 0, ITEMS)), expected, atol=1e-4)
+    np.testing.assert_allclose(
+        signal.retrieve(queries, Pool.whole(ITEMS)), queries.pairs.matrix(queries.overall) @ matrix, atol=1e-4
+    )
 
 
 def examples(users):
@@ -113,26 +120,28 @@ def examples(users):
     return Examples(Features(shares, plain, RNG.random((users, 3), np.float32), np.ones((users, 20), bool)), hits)
 
 
-def test_the_mixs_gradients_are_those_of_finite_differences():
+def test_the_rerankers_gradients_are_those_of_finite_differences():
     some = examples(6)
     weights = [RNG.normal(0, 0.5, shape) for shape in ((5,), (3, 5), (3, 3), (3,), (3,))]
     steps, inputs = [RNG.normal(0, 1e-5, each.shape) for each in weights], design(some.features).astype(float)
 
     def loss(sign):
-        mix = Mix(*(each + sign * step for each, step in zip(weights, steps)))
-        logits = mix.linear @ inputs + mix.outputs @ mix.layer(inputs, some.features.context)
-        return -(log_softmax(logits, some.features.real) * some.targets).sum() / some.targets.sum()
+        reranker = Reranker(*(each + sign * step for each, step in zip(weights, steps)))
+        logits = reranker.linear @ inputs + reranker.outputs @ reranker.layer(inputs, some.features.context)
+        return -(log_softmax(logits, some.features.filled) * some.targets).sum() / some.targets.sum()
 
-    slopes = astuple(mix_gradient(Mix(*weights), inputs, some.features.context, some.features.real, some.targets))
+    slopes = astuple(
+        reranker_gradient(Reranker(*weights), inputs, some.features.context, some.features.filled, some.targets)
+    )
     assert (loss(1) - loss(-1)) / 2 == pytest.approx(sum(map(np.vdot, slopes, steps)), rel=1e-3)
     below, here, above = (linear_sums(some, np.arange(6), weights[0] + sign * 1e3 * steps[0]) for sign in (-1, 0, 1))
     assert (above[0] - below[0]) / 2e3 == pytest.approx(here[1] @ steps[0], rel=1e-2)
     np.testing.assert_allclose((above[1] - below[1]) / 2e3, here[2] @ steps[0], rtol=1e-2, atol=1e-7)
 
 
-def test_the_mix_keeps_a_signal_that_helps_and_drops_one_that_is_noise():
-    learnt = learn_mix(examples(3000), Owners(["neighbours", "niche"], ["trend"]), 0)
-    assert learnt.dropped == ["niche"] and learnt.gains["neighbours"] > 0.2
+def test_the_reranker_keeps_a_signal_that_helps_and_drops_one_that_is_noise():
+    learnt = fit_reranker(examples(3000), Owners(["neighbours", "svd"], ["trend"]), 0)
+    assert learnt.dropped == ["svd"] and learnt.gains["neighbours"] > 0.2
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from([-2.5, -1e-9, -0.0, 0.0, 1e-9, 3.0])), min_size=1))

@@ -12,7 +12,8 @@ from sparkcf.core.scale import Scale
 from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.ranking import top_k as tiles
 from sparkcf.ranking.exposure import ExposureRanker
-from sparkcf.ranking.request import Request, UserRules
+from sparkcf.ranking.request import Request
+from sparkcf.ranking.rules import Rules
 from tests.support import generated
 
 CASES = {"spectral": {}, "lcrbm": {}, "blend": {"epochs": 20}, "popularity": {}, "spectral:tail": {"min_evidence": 12}}
@@ -24,7 +25,7 @@ def fitted(name):
     frames, _ = generated(200, 330, 30)
     ratings = frames.ratings.query("user_id % 9 > 0 and item_id % 11 > 0")
     model = fit_locally(name.partition(":")[0], replace(frames, ratings=ratings), **CASES[name])
-    return model.recommender, model.users[-25:]
+    return model.pipeline, model.users[-25:]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -37,16 +38,16 @@ def fitted(name):
     tile=st.sampled_from([50, 1000]),
 )
 def test_a_list_equals_sorting_every_eligible_item(name, seed, top_k, rank_by, share, include_seen, tile):
-    (recommender, users), rng = fitted(name), np.random.default_rng(seed)
+    (pipeline, users), rng = fitted(name), np.random.default_rng(seed)
     shape = users.ratings.shape
     for_all, allowed, denied = rng.random(shape[1]) < share, rng.random(shape) < share, rng.random(shape) < 0.1
-    request = Request(top_k, rank_by, 3.5, rng.choice([0, 0.5]), include_seen, for_all)
+    request = Request(top_k, rank_by, 3.5, rng.choice([0, 0.5]), include_seen)
     with patch.object(tiles, "ITEMS_PER_TILE", tile):
-        lists = recommender.top_items(users, request, UserRules(sp.csr_matrix(allowed), sp.csr_matrix(denied)))
+        lists = pipeline.top_items(users, request, Rules(for_all, None, sp.csr_matrix(allowed), sp.csr_matrix(denied)))
 
     eligible = for_all & allowed & ~denied & (include_seen | (users.ratings.toarray() == 0))
     every_pair = np.divmod(np.arange(eligible.size), shape[1])
-    ranker, question = recommender.ranker(rank_by), (recommender.scorer, users, request)
+    ranker, question = pipeline.ranker(rank_by), (pipeline.scorer, users, request)
     scores = ranker.scores(*question, *every_pair, ranker.ceilings(*question)(slice(0, shape[1])).ravel()).reshape(
         shape
     )
@@ -60,7 +61,7 @@ def test_a_list_equals_sorting_every_eligible_item(name, seed, top_k, rank_by, s
 
 
 def test_a_tile_in_which_nothing_could_enter_a_list_is_skipped():
-    recommender, users = fitted("spectral:tail")
+    pipeline, users = fitted("spectral:tail")
     scored, ceilings = [], ExposureRanker.ceilings
 
     def counted(ranker, scorer, some, request):
@@ -68,14 +69,14 @@ def test_a_tile_in_which_nothing_could_enter_a_list_is_skipped():
         return ceilings(ranker, scorer, some, request)
 
     with patch.object(tiles, "ITEMS_PER_TILE", 30), patch.object(ExposureRanker, "ceilings", counted):
-        recommender.top_items(users, Request(1, "relevance", 3.5))
+        pipeline.top_items(users, Request(1, "relevance", 3.5))
     assert len(users) <= sum(scored) < 0.8 * len(users) * 11
 
 
 def test_the_long_tail_setting_lowers_the_lists_popularity():
-    recommender, users = fitted("spectral")
-    scorer = recommender.scorer
-    usual, tail = (recommender.top_items(users, Request(10, "relevance", 3.5, weight)).items for weight in (0, 0.8))
+    pipeline, users = fitted("spectral")
+    scorer = pipeline.scorer
+    usual, tail = (pipeline.top_items(users, Request(10, "relevance", 3.5, weight)).items for weight in (0, 0.8))
     assert scorer.item_counts[tail].mean() < 0.7 * scorer.item_counts[usual].mean()
 
 

@@ -22,7 +22,7 @@ from sparkcf.models.registry import entry
 from sparkcf.models.scorer import BASES
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.late_rows import current_users, new_items
-from sparkcf.store.version import FORMAT_VERSION, stored_recommender, stored_warm_start
+from sparkcf.store.version import FORMAT_VERSION, stored_pipeline, stored_warm_start
 from tests.store.make_fixtures import FAMILIES, FROM_FORMAT_3, LOG_FAMILIES, predictions, scores, train
 from tests.support import manifests, read
 
@@ -56,7 +56,7 @@ def late(fixtures, role, *names):
 )
 def test_a_stored_model_gives_its_recorded_lists_and_predictions(fixtures, family):
     (place, manifest), schema = stored(fixtures, family), AttributeSchema("", "")
-    model = stored_recommender(manifest, (place / "parameters.npz").read_bytes())
+    model = stored_pipeline(manifest, (place / "parameters.npz").read_bytes())
     described = clean_attributes(late(fixtures, "items", "id"), schema)
     model = model.with_items(new_items(model.scorer, described, np.array([], object)))
     scorer, schemas = (

@@ -30,7 +30,7 @@ def examples(job: Job, test: InteractionTable) -> list[Example]:
     if not len(users):
         return []
     met = set(map(tuple, pairs.where(F.col("user").isin(list(users.ids))).distinct().collect()))
-    lists = job.recommender.top_items(users, job.request(_ITEMS, None, {}))
+    lists = job.pipeline.top_items(users, job.request(_ITEMS, None, {}))
 
     def shown(item: int) -> str:
         title = str(titles.get(item_ids[item], "")).strip()

@@ -20,7 +20,7 @@ from sparkcf.models.baselines.factors import FactorPredictor
 from sparkcf.models.baselines.plain import NEVER
 from sparkcf.models.ladders import RANKS
 from sparkcf.models.predictor import Fit
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.statistics import RatingStatistics
 from sparkcf.models.stopping import EarlyStopping
 from sparkcf.models.validation import validate
 
@@ -37,7 +37,7 @@ class AlsSettings(ModelSettings):
 AlsFindings = TypedDict("AlsFindings", {"lambda": float})
 
 
-def fit_als(dataset: Dataset, statistics: Statistics, settings: AlsSettings, _: None) -> Fit[None]:
+def fit_als(dataset: Dataset, statistics: RatingStatistics, settings: AlsSettings, _: None) -> Fit[None]:
     ridges = [settings.lambda_] if settings.lambda_ else [each * statistics.biases.noise / 0.9 for each in _RIDGES]
     progress = Progress("ALS search", len(ridges), dataset.task.metric)
     stopping = EarlyStopping[FactorPredictor](dataset.task.metric, patience=1)

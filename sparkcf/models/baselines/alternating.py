@@ -22,7 +22,7 @@ from sparkcf.models.biases import BIAS_RIDGE
 from sparkcf.models.ladders import RANKS, STRENGTHS
 from sparkcf.models.predictor import Fit, with_zero_row
 from sparkcf.models.spectral.settings import STRENGTH
-from sparkcf.models.statistics import Statistics, noise_singular_value
+from sparkcf.models.statistics import RatingStatistics, noise_singular_value
 from sparkcf.models.validation import judged_ratings
 
 _LASSO_SWEEPS = 20
@@ -68,7 +68,7 @@ class _Sums(NamedTuple):
     validation: Floats
 
 
-def fit_alternating(dataset: Dataset, statistics: Statistics, settings: FactorSettings, _: None) -> Fit[None]:
+def fit_alternating(dataset: Dataset, statistics: RatingStatistics, settings: FactorSettings, _: None) -> Fit[None]:
     strength = settings.lambda_ or settings.strength * noise_singular_value(dataset)
     delta, labels = getattr(settings, "delta", 0.0), dataset.items.labels
     factors = np.random.default_rng(settings.seed).normal(0, 0.1, (len(dataset.items), settings.rank))

@@ -10,7 +10,7 @@ from sparkcf.models.predictor import Fit
 from sparkcf.models.spectral.factored import SpectralWarmStart
 from sparkcf.models.spectral.fitting import fit_spectral
 from sparkcf.models.spectral.settings import STRENGTH, SpectralSettings
-from sparkcf.models.statistics import Statistics, noise_singular_value
+from sparkcf.models.statistics import RatingStatistics, noise_singular_value
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class CompletionSettings(PmfSettings):
 
 
 def fit_dirac(
-    dataset: Dataset, statistics: Statistics, settings: PmfSettings, warm: SpectralWarmStart | None
+    dataset: Dataset, statistics: RatingStatistics, settings: PmfSettings, warm: SpectralWarmStart | None
 ) -> Fit[SpectralWarmStart]:
     values = asdict(settings)
     values["lambda_"] = settings.lambda_ or settings.strength * noise_singular_value(dataset)

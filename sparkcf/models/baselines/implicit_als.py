@@ -16,7 +16,7 @@ from sparkcf.models.baselines.als import AlsSettings, item_factors
 from sparkcf.models.baselines.factors import normal_equations, solve_each
 from sparkcf.models.ladders import RANKS
 from sparkcf.models.predictor import Fit, Predictor, extended, paired_dots
-from sparkcf.models.statistics import EventStatistics
+from sparkcf.models.statistics import Statistics
 from sparkcf.models.validation import validate_lists
 
 # The search starts in the middle of each.
@@ -65,7 +65,7 @@ class ImplicitFactors(Predictor):
         return self.items
 
 
-def fit_implicit_als(dataset: Dataset, _: EventStatistics, settings: ImplicitAlsSettings, warm: None) -> Fit[None]:
+def fit_implicit_als(dataset: Dataset, _: Statistics, settings: ImplicitAlsSettings, warm: None) -> Fit[None]:
     """Alpha is searched first, and then the ridge."""
     alphas = _ALPHAS if settings.alpha is None else (settings.alpha,)
     ridges = (settings.lambda_,) if settings.lambda_ else _RIDGES

@@ -17,7 +17,7 @@ from sparkcf.errors import InputError
 from sparkcf.models.baselines.factors import FactorPredictor
 from sparkcf.models.biases import BIAS_RIDGE, user_biases
 from sparkcf.models.predictor import Fit, Predictor, extended
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.statistics import RatingStatistics
 from sparkcf.models.validation import validate
 
 MOST_RATINGS = 5_000_000
@@ -81,7 +81,7 @@ class KnnPredictor(Predictor):
         return FactorPredictor(self.mean, 1.0, np.zeros((1, 1), np.float32), np.array([BIAS_RIDGE]))
 
 
-def fit_knn(dataset: Dataset, statistics: Statistics, settings: KnnSettings, _: None) -> Fit[None]:
+def fit_knn(dataset: Dataset, statistics: RatingStatistics, settings: KnnSettings, _: None) -> Fit[None]:
     if dataset.summary["ratings"] > MOST_RATINGS:
         raise InputError(f"knn holds every rating in one place, and is limited to {MOST_RATINGS:,}. Use spectral.")
     item_bias, by_user = statistics.biases.by_item.astype(np.float32), settings.side == "user"

@@ -12,7 +12,7 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.baselines.factors import FactorPredictor
 from sparkcf.models.biases import BIAS_RIDGE, user_biases
 from sparkcf.models.predictor import Fit
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.statistics import RatingStatistics
 from sparkcf.models.validation import validate
 
 NEVER = 1e30  # a ridge that holds a bias at 0
@@ -23,7 +23,7 @@ class BiasSettings(ModelSettings):
     epochs: int = setting(3, "Alternating passes over every rating.", low=1, high=100_000)
 
 
-def fit_bias(dataset: Dataset, statistics: Statistics, settings: BiasSettings, warm: None) -> Fit[None]:
+def fit_bias(dataset: Dataset, statistics: RatingStatistics, settings: BiasSettings, warm: None) -> Fit[None]:
     item_bias = statistics.biases.by_item
     for _ in range(settings.epochs):
         item_bias = dataset.shards.aggregate(_item_sums, statistics.biases.mean, item_bias) / (
@@ -35,7 +35,7 @@ def fit_bias(dataset: Dataset, statistics: Statistics, settings: BiasSettings, w
     return Fit(final, validated, statistics.biases.validation)
 
 
-def fit_popularity(dataset: Dataset, statistics: Statistics, *_: object) -> Fit[None]:
+def fit_popularity(dataset: Dataset, statistics: RatingStatistics, *_: object) -> Fit[None]:
     """It ranks by count. Its prediction is the item's mean."""
     totals = dataset.totals
     final, validated = (

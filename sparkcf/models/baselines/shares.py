@@ -9,7 +9,7 @@ from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.predictor import Fit, Predictor, extended
-from sparkcf.models.statistics import EventStatistics
+from sparkcf.models.trends import fit_trends
 from sparkcf.models.validation import validate_lists
 
 
@@ -38,8 +38,9 @@ def fit_popularity(dataset: Dataset, *_: object) -> Fit[None]:
     return _fit(dataset, dataset.totals.counts, dataset.totals.training_counts)
 
 
-def fit_trending(dataset: Dataset, statistics: EventStatistics, *_: object) -> Fit[None]:
-    return _fit(dataset, statistics.trends.served.current, statistics.trends.past.current)
+def fit_trending(dataset: Dataset, *_: object) -> Fit[None]:
+    trends = fit_trends(dataset)
+    return _fit(dataset, trends.served.current, trends.past.current)
 
 
 def _fit(dataset: Dataset, served: Floats, past: Floats) -> Fit[None]:

@@ -124,23 +124,25 @@ def update(
 
     ratings = with_zero_row(basis).take(batch.levels, 0)
     labels, observed = units.centred(batch.labels)
-    active = dreamt = hidden_given(ratings, labels)
+    active = reconstructed = hidden_given(ratings, labels)
     for _ in range(settings.cd_steps):
-        state = (rng.random(active.shape, np.float32) < dreamt) - np.float32(0.5)
+        state = (rng.random(active.shape, np.float32) < reconstructed) - np.float32(0.5)
         levels = softmax_columns(basis @ (gathered @ state[:, :, None]).reshape(-1, directions).T + logits)
         # Labels are always sampled: on probabilities, the hidden units learn to copy even labels that say nothing.
         on = units.sample(units.probabilities(state @ weights.label.T), rng)
         if settings.cd_steps > 1:  # one step is less noisy on probabilities, but a chain must sample to be exact
             levels = sample_levels(levels, rng)
-        dreamt_ratings = (levels.T @ basis).reshape(count, length, directions) * real
-        dreamt_labels = (on - units.rate) * observed
-        dreamt = hidden_given(dreamt_ratings, dreamt_labels)
+        reconstructed_ratings = (levels.T @ basis).reshape(count, length, directions) * real
+        reconstructed_labels = (on - units.rate) * observed
+        reconstructed = hidden_given(reconstructed_ratings, reconstructed_labels)
 
-    positive, negative = _move_others(weights, (labels, active), (dreamt_labels, dreamt), settings.learning_rate)
+    positive, negative = _move_others(
+        weights, (labels, active), (reconstructed_labels, reconstructed), settings.learning_rate
+    )
     rows = (batch.columns[:, :, None] * directions + np.arange(directions, dtype=np.int32)).reshape(count, -1)
     flat = weights.rating.reshape(-1, hidden)
     scatter_add(flat, rows, ratings * step.gains, positive)
-    scatter_add(flat, rows, dreamt_ratings * step.gains, -negative)
+    scatter_add(flat, rows, reconstructed_ratings * step.gains, -negative)
     return active
 
 
@@ -158,24 +160,30 @@ def compiled_update(
     basis, units = architecture.basis, architecture.labels
     ratings, (labels, observed) = with_zero_row(basis).take(batch.levels, 0), units.centred(batch.labels)
     active = weights.hidden + labels @ weights.label
-    draws, dreamt_ratings, drive = rng.random(active.shape, np.float32), np.zeros_like(ratings), np.zeros_like(active)
+    draws, reconstructed_ratings, drive = (
+        rng.random(active.shape, np.float32),
+        np.zeros_like(ratings),
+        np.zeros_like(active),
+    )
     given = weights.rating, basis, architecture.column_logits, batch.columns, batch.levels, batch.offsets, draws
-    gibbs_step(*given, active, dreamt_ratings, drive)
+    gibbs_step(*given, active, reconstructed_ratings, drive)
     state = (draws < active) - np.float32(0.5)
-    dreamt_labels = (units.sample(units.probabilities(state @ weights.label.T), rng) - units.rate) * observed
-    dreamt = expit(weights.hidden + dreamt_labels @ weights.label + drive)
-    positive, negative = _move_others(weights, (labels, active), (dreamt_labels, dreamt), settings.learning_rate)
+    reconstructed_labels = (units.sample(units.probabilities(state @ weights.label.T), rng) - units.rate) * observed
+    reconstructed = expit(weights.hidden + reconstructed_labels @ weights.label + drive)
+    positive, negative = _move_others(
+        weights, (labels, active), (reconstructed_labels, reconstructed), settings.learning_rate
+    )
     gains = np.tile(step.gains, (ratings.shape[1], 1))
-    move_weights(weights.rating, batch.columns, ratings * gains, dreamt_ratings * gains, positive, negative)
+    move_weights(weights.rating, batch.columns, ratings * gains, reconstructed_ratings * gains, positive, negative)
     return active
 
 
 def _move_others(
-    weights: Weights, seen: tuple[Floats, Floats], dreamt: tuple[Floats, Floats], rate: float
+    weights: Weights, seen: tuple[Floats, Floats], reconstructed: tuple[Floats, Floats], rate: float
 ) -> tuple[Floats, Floats]:
     """All but the rating weights, from each phase's labels and hidden units. Returns what those are moved by."""
-    positive, negative = rate * (seen[1] - 0.5), rate * (dreamt[1] - 0.5)
-    weights.label[:] += seen[0].T @ positive - dreamt[0].T @ negative
+    positive, negative = rate * (seen[1] - 0.5), rate * (reconstructed[1] - 0.5)
+    weights.label[:] += seen[0].T @ positive - reconstructed[0].T @ negative
     weights.hidden[:] += (positive - negative).sum(0)
     return positive, negative
 

@@ -14,8 +14,8 @@ def gibbs_step(
     offsets: Floats,
     draws: Floats,
     active: Floats,
-    dreamt_ratings: Floats,
-    dreamt_drive: Floats,
+    reconstructed_ratings: Floats,
+    reconstructed_drive: Floats,
 ) -> None:
     """Case by case, while its weights are in the cache.
 
@@ -55,17 +55,19 @@ def gibbs_step(
                 value = np.float32(0)
                 for level in range(level_count):
                     value += chances[level] * basis[level, direction]
-                mine[slot * directions + direction] = dreamt_ratings[case, slot, direction] = value / total
-        np.dot(mine, gathered, dreamt_drive[case])
+                mine[slot * directions + direction] = reconstructed_ratings[case, slot, direction] = value / total
+        np.dot(mine, gathered, reconstructed_drive[case])
 
 
 def move_weights(
-    weights: Floats, columns: Ints, ratings: Floats, dreamt_ratings: Floats, positive: Floats, negative: Floats
+    weights: Floats, columns: Ints, ratings: Floats, reconstructed_ratings: Floats, positive: Floats, negative: Floats
 ) -> None:
     for case in range(len(columns)):
         for slot in range(columns.shape[1]):
             column = columns[case, slot]
             for direction in range(weights.shape[1]):
-                seen, dreamt = ratings[case, slot, direction], dreamt_ratings[case, slot, direction]
+                seen, reconstructed = ratings[case, slot, direction], reconstructed_ratings[case, slot, direction]
                 for unit in range(weights.shape[2]):
-                    weights[column, direction, unit] += seen * positive[case, unit] - dreamt * negative[case, unit]
+                    weights[column, direction, unit] += (
+                        seen * positive[case, unit] - reconstructed * negative[case, unit]
+                    )

@@ -2,11 +2,24 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sparkcf.core.settings import Ladder, setting
 from sparkcf.models.compiling import CompilingSettings
 
 _USUAL_PATIENCE = 5  # driver steps
+
+
+class EventSteps(NamedTuple):
+    """How the RBM of events is trained. It divides each item's step by its curvature, so its units are its own."""
+
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    label_decay: float
+    cd_steps: int
+    patience: int
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -15,22 +28,29 @@ class RbmSettings(CompilingSettings):
     epochs: int = setting(60, "The most epochs.", low=1, high=100_000)
     patience: int | None = setting(
         None,
-        "Stop after this many epochs with no gain in validation. 0: never. Auto: 5, or down to 2 with several merges.",
+        "Stop after this many epochs with no gain in validation, or half as many on events. 0: never. "
+        "Auto: 5, or down to 2 with several merges.",
         int,
         low=0,
-        auto_starts_as=_USUAL_PATIENCE,
     )
     hidden: int = setting(100, "Hidden units.", low=1, high=10_000, search=Ladder(9, (25, 50, 100, 200)))
     cd_steps: int = setting(1, "Gibbs steps per update: the k of CD-k.", low=1, high=10_000)
-    batch_size: int = setting(64, "The most cases per mini-batch.", low=1)
-    learning_rate: float = setting(0.0005, "The workers' step, per case.", low=1e-9)
+    batch_size: int = setting(64, "The most cases per mini-batch. On events it is doubled.", low=1)
+    learning_rate: float = setting(
+        0.0005,
+        "The workers' step, per case. On events it is multiplied by 2,000, and divided by each item's curvature.",
+        low=1e-9,
+    )
     merge: str = setting(
         "adaptive", "The driver's step: Adam, or the plain mean delta.", choices=("adaptive", "average")
     )
     merges: int | None = setting(None, "Driver steps per epoch. Auto: more on large data.", int, low=1, high=1000)
     merge_rate: float = setting(0.012, "Adam's step.", low=1e-9, search=Ladder(5, (0.004, 0.007, 0.012, 0.02, 0.035)))
     weight_decay: float = setting(
-        10.0, "Pull of the rating weights towards 0.", low=0, search=Ladder(4, (2.5, 5.0, 10.0, 20.0, 40.0, 80.0))
+        10.0,
+        "Pull of the rating weights towards 0. On events it is multiplied by 0.03.",
+        low=0,
+        search=Ladder(4, (2.5, 5.0, 10.0, 20.0, 40.0, 80.0)),
     )
     label_decay: float = setting(
         8.0, "Pull of the label weights towards 0.", low=0, search=Ladder(6, (0.4, 2.0, 8.0, 40.0, 200.0))
@@ -52,3 +72,15 @@ class RbmSettings(CompilingSettings):
 
     def patience_for(self, merges: int = 1) -> int:
         return max(math.ceil(_USUAL_PATIENCE / merges), 2) if self.patience is None else self.patience
+
+    def on_events(self) -> EventSteps:
+        """So that one set of defaults serves ratings and events."""
+        return EventSteps(
+            batch_size=2 * self.batch_size,
+            learning_rate=2000 * self.learning_rate,
+            weight_decay=0.03 * self.weight_decay,
+            label_decay=self.label_decay,
+            cd_steps=self.cd_steps,
+            patience=(self.patience_for() + 1) // 2,
+            seed=self.seed,
+        )

@@ -21,6 +21,7 @@ from sparkcf.features.encoding import Encoding
 from sparkcf.models.predictor import Fit
 from sparkcf.models.rbm import user_weights
 from sparkcf.models.rbm.cases import CaseShard
+from sparkcf.models.rbm.epochs import Epoch, run_epochs
 from sparkcf.models.rbm.machine import Architecture, Weights
 from sparkcf.models.rbm.newcomers import Newcomers, moments_of
 from sparkcf.models.rbm.parameter_server import SERVED_MEMORY, ParameterServer
@@ -54,13 +55,12 @@ def fit_in_shards(dataset: Dataset, encoding: Encoding, settings: RbmSettings, s
         def one_round(message: Message) -> Drives:
             return states.advance(user_weights.step, user_weights.drives, message)
 
-        items.begin(one_round)
-        for epoch in range(settings.epochs):
+        def epoch(_: int) -> Epoch[Weights]:
             error = metric.value(items.step(one_round))
-            progress.epoch(error, hidden_activity=float(items.activity.mean()))
-            stopping.offer(items.server.served, error, epoch)
-            if stopping.should_stop:
-                break
+            return Epoch(items.server.served, error, {"hidden_activity": float(items.activity.mean())})
+
+        items.begin(one_round)
+        run_epochs(epoch, stopping, progress)
         weights = states.result(user_weights.served_weights)
     trained = dataset.with_states(weights)
     final, validated = _predictors(trained, architecture, items.served_drive_of_labels(), settings)
@@ -83,8 +83,8 @@ class _Items:
         self._labels, self._observed = units.centred(dataset.items.labels.toarray())
         self._rated = (dataset.totals.training_counts > 0).astype(np.float32)[:, None]
         self._rng, self._rounds = np.random.default_rng(settings.seed), 0
-        self._active = self._dreamt = np.tile(self.activity, (len(self._labels), 1))
-        self._dreamt_labels, self._served_drive = self._labels, np.zeros_like(self._active)
+        self._active = self._reconstructed = np.tile(self.activity, (len(self._labels), 1))
+        self._reconstructed_labels, self._served_drive = self._labels, np.zeros_like(self._active)
 
     def begin(self, one_round: Callable[[Message], Drives]) -> None:
         self._served_drive = self._gibbs_step(one_round, self._active, None, None).seen
@@ -92,13 +92,13 @@ class _Items:
     def step(self, one_round: Callable[[Message], Drives]) -> Floats:
         """One update. Returns the validation sums of the weights that were served before it."""
         for _ in range(self._settings.cd_steps - 1):
-            self._gibbs_step(one_round, self._dreamt, None, None)
+            self._gibbs_step(one_round, self._reconstructed, None, None)
         to_validate, rate = self._served_drive + self.served_drive_of_labels(), self._settings.learning_rate
-        positive, negative = ((each - np.float32(0.5)) * self._rated for each in (self._active, self._dreamt))
+        positive, negative = ((each - np.float32(0.5)) * self._rated for each in (self._active, self._reconstructed))
         self.activity = positive.sum(0) / self._rated.sum() + np.float32(0.5)
         if self._sparse:
             self.server.steer_activity(self.activity)
-        by_label = self._labels.T @ positive - self._dreamt_labels.T @ negative
+        by_label = self._labels.T @ positive - self._reconstructed_labels.T @ negative
         no_users = np.zeros_like(self.server.weights.rating)
         self.server.step(Weights(no_users, rate * by_label, rate * (positive - negative).sum(0)))
         drives = self._gibbs_step(one_round, self._active, (positive, negative), to_validate)
@@ -120,9 +120,9 @@ class _Items:
         on, self._rounds = rng.random(hidden.shape, np.float32) < hidden, self._rounds + 1
         drives = one_round(Message(self._architecture, self._settings, self._rounds, on, phases, to_validate))
         chances = units.probabilities((on - np.float32(0.5)) @ weights.label.T)
-        self._dreamt_labels = (units.sample(chances, rng) - units.rate) * self._observed
+        self._reconstructed_labels = (units.sample(chances, rng) - units.rate) * self._observed
         self._active = expit(weights.hidden + self._labels @ weights.label + drives.seen)
-        self._dreamt = expit(weights.hidden + self._dreamt_labels @ weights.label + drives.dreamt)
+        self._reconstructed = expit(weights.hidden + self._reconstructed_labels @ weights.label + drives.reconstructed)
         return drives
 
 

@@ -1,6 +1,7 @@
 """Fitting the RBM with users or with items as its cases."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from sparkcf.models.rbm.machine import Architecture, Weights, case_states
 from sparkcf.models.rbm.predictors import ItemSideRbm, UserSideRbm
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.sharded_training import fit_in_shards
-from sparkcf.models.rbm.training import RbmWarmStart, TrainedMachine, TrainingSet, train_machine
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.rbm.training import RbmWarmStart, TrainingSet, train_machine
+from sparkcf.models.statistics import RatingStatistics
 from sparkcf.models.table_sizes import TableSizes
 
 # The weights, their moving average, the best so far, Adam's moment, and the deltas and copies in flight.
@@ -25,7 +26,7 @@ _MOST_USERS_ON_DRIVER = 50_000
 
 def fit_rbm(
     dataset: Dataset,
-    _: Statistics,
+    _: RatingStatistics,
     settings: RbmSettings,
     warm: RbmWarmStart | None,
     labelled: bool = True,
@@ -37,17 +38,12 @@ def fit_rbm(
         return fit_in_shards(dataset, encoding, settings, sparse)
     shards, columns = (dataset.shards.map(CaseShard.of), dataset.items.vocabulary) if by_user else item_cases(dataset)
     data = TrainingSet(shards, columns, encoding, dataset.scale, dataset.task.metric)
-    final: Predictor
-    validated: Predictor
     if by_user:
-        trained = train_machine(data, settings, warm, sparse)
-        parts = trained.architecture, trained.newcomers, settings.estimate, trained.weights, settings.offsets
-        final = validated = UserSideRbm(*parts)
-    else:
-        with shards.cached():
-            trained = train_machine(data, settings, warm, sparse)
-            final, validated = _item_side(dataset, data, trained, settings)
-    return Fit(final, validated, trained.validation, trained.history, trained.findings, trained.warm, trained.resumed)
+        return train_machine(data, settings, warm, sparse)
+    with shards.cached():
+        fit = train_machine(data, settings, warm, sparse)
+        final, validated = _item_side(dataset, data, cast(UserSideRbm, fit.predictor), settings)
+    return replace(fit, predictor=final, validated=validated)
 
 
 def weights_stay_in_shards(dataset: Dataset, settings: RbmSettings) -> bool:
@@ -75,7 +71,7 @@ def memory_remedy(settings: RbmSettings) -> str:
     return "Set user_weights=shards" if settings.user_weights == "driver" else "Lower hidden"
 
 
-def _item_side(dataset: Dataset, data: TrainingSet, trained: TrainedMachine, settings: RbmSettings) -> list[Predictor]:
+def _item_side(dataset: Dataset, data: TrainingSet, trained: UserSideRbm, settings: RbmSettings) -> list[Predictor]:
     """With every rating in the items' states, and without the validation ratings."""
     by_shard = data.shards.aggregate(_item_states, trained.weights, trained.architecture, settings.offsets)
     architecture = replace(trained.architecture, column_logits=trained.architecture.column_logits[:0])

@@ -12,15 +12,14 @@ from sparkcf.core.sparse import pattern, row_numbers
 from sparkcf.core.users import Users, UserShard
 from sparkcf.models.rbm.cases import Cases
 from sparkcf.models.rbm.machine import Weights
-from sparkcf.models.rbm.settings import RbmSettings
+from sparkcf.models.rbm.settings import EventSteps
 from sparkcf.models.rbm.softmax_machine import SoftmaxRbm
 from sparkcf.models.validation import judging_users, list_sums
 
 # A batch's softmax runs over its users' items and about this many drawn ones, which is all of a small catalogue.
 _DRAWN_ITEMS = 1500
 _MOST_ITEMS_PER_USER = 1000  # those who have more are left out, as long as they are very few
-# The settings' defaults are those for ratings. These turn them into the same for events.
-BATCH_SCALE, _RATE_SCALE, _DECAY_SCALE, _LABEL_RATE = 2, 2000, 0.03, 0.3
+_LABEL_RATE = 0.3  # of the items' step
 _MOST_USERS_PER_DECAY = 8000  # with less decay than that, the hidden units saturate
 
 
@@ -51,11 +50,11 @@ class RoundSums(NamedTuple):
     validation: Floats
 
 
-def train_on_shard(shard: EventCases, machine: SoftmaxRbm, step: Round, settings: RbmSettings) -> RoundSums:
+def train_on_shard(shard: EventCases, machine: SoftmaxRbm, step: Round, settings: EventSteps) -> RoundSums:
     validation = list_sums(machine, *shard.judging) if step.validates else np.zeros(2)
     local, size = (
         Weights(*(each.copy() for each in machine.weights)),
-        min(settings.batch_size * BATCH_SCALE, len(shard.cases)),
+        min(settings.batch_size, len(shard.cases)),
     )
     rng = np.random.default_rng([settings.seed, step.number, shard.index])  # so that a retried task repeats its draw
     # Each round goes on through one shuffled order from where the last one stopped.
@@ -94,9 +93,9 @@ def gradient(
         return expit(weights.hidden + labels @ weights.label + root * (mean_rows - usual @ table))
 
     seen = sp.csr_matrix((1 / root[rows, 0] ** 2, places, batch.ratings.indptr), (len(batch), len(columns)))
-    active = dreamt = hidden_given(seen @ table, labels)
+    active = reconstructed = hidden_given(seen @ table, labels)
     for _ in range(cd_steps):
-        state = (rng.random(active.shape, np.float32) < dreamt) - np.float32(0.5)
+        state = (rng.random(active.shape, np.float32) < reconstructed) - np.float32(0.5)
         visible = state @ table.T + biases
         visible -= visible.max(1, keepdims=True)
         np.exp(np.maximum(visible, -40, out=visible), out=visible)
@@ -105,23 +104,23 @@ def gradient(
         if cd_steps > 1:  # one step is less noisy on probabilities, but a chain must sample to be exact
             visible = rng.multinomial(counts, visible / visible.sum(1, np.float64, keepdims=True)) / root**2
             visible = visible.astype(np.float32)
-        dreamt_labels = (units.sample(units.probabilities(state @ weights.label.T), rng) - units.rate) * observed
-        dreamt = hidden_given(visible @ table, dreamt_labels)
+        reconstructed_labels = (units.sample(units.probabilities(state @ weights.label.T), rng) - units.rate) * observed
+        reconstructed = hidden_given(visible @ table, reconstructed_labels)
 
-    positive, negative = active - np.float32(0.5), dreamt - np.float32(0.5)
+    positive, negative = active - np.float32(0.5), reconstructed - np.float32(0.5)
     change = (root * (positive - negative)).sum(0)
     by_item = seen.T @ (root * positive) - visible.T @ (root * negative) - np.outer(usual, change)
-    pull = Weights(by_item, labels.T @ positive - dreamt_labels.T @ negative, (positive - negative).sum(0))
+    pull = Weights(by_item, labels.T @ positive - reconstructed_labels.T @ negative, (positive - negative).sum(0))
     return pull, root[:, 0] @ visible + seen.T @ root[:, 0]
 
 
-def _update(machine: SoftmaxRbm, batch: Cases, step: Round, settings: RbmSettings, rng: np.random.Generator) -> None:
+def _update(machine: SoftmaxRbm, batch: Cases, step: Round, settings: EventSteps, rng: np.random.Generator) -> None:
     columns, chances = sampled_columns(batch.ratings, step.item_share, rng)
     (pull, mass), weights = gradient(machine, batch, columns, chances, settings.cd_steps, rng), machine.weights
-    rate = _RATE_SCALE * settings.learning_rate / (1 + step.number / 2)
+    rate = settings.learning_rate / (1 + step.number / 2)
     share = len(batch) / min(step.users, _MOST_USERS_PER_DECAY)
     rates = (rate / (0.5 + mass)).astype(np.float32)[:, None]  # the mass is about the curvature; a fixed rate diverges
-    decay = np.minimum(rates * (_DECAY_SCALE * settings.weight_decay * share / chances[:, None]), 1).astype(np.float32)
+    decay = np.minimum(rates * (settings.weight_decay * share / chances[:, None]), 1).astype(np.float32)
     weights.rating[columns] = weights.rating[columns] * (1 - decay) + rates * pull.rating
     rate *= _LABEL_RATE / len(batch)
     weights.label[:] += rate * pull.label - min(rate * settings.label_decay * share, 1) * weights.label

@@ -1,5 +1,6 @@
 """Training the machine on events: the workers' deltas are merged by the driver, round after round."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -13,15 +14,18 @@ from sparkcf.errors import InputError
 from sparkcf.features.encoding import Encoding
 from sparkcf.models.predictor import Fit
 from sparkcf.models.rbm.cases import Cases
+from sparkcf.models.rbm.epochs import Epoch, run_epochs
 from sparkcf.models.rbm.machine import Weights
 from sparkcf.models.rbm.newcomers import Newcomers, state_moments
 from sparkcf.models.rbm.settings import RbmSettings
-from sparkcf.models.rbm.softmax_divergence import BATCH_SCALE, EventCases, Round, train_on_shard
+from sparkcf.models.rbm.softmax_divergence import EventCases, Round, train_on_shard
 from sparkcf.models.rbm.softmax_machine import SoftmaxRbm, popularity_of
 from sparkcf.models.rbm.training import RbmWarmStart, carried_weights
 from sparkcf.models.rbm.units import LabelUnits
-from sparkcf.models.statistics import EventStatistics
+from sparkcf.models.statistics import Statistics
 from sparkcf.models.stopping import EarlyStopping
+
+log = logging.getLogger(__name__)
 
 _LEAST_GAIN = 0.01
 # In each shard. So an epoch is several passes over small data, and part of one over large.
@@ -32,7 +36,7 @@ _WARM_ROUNDS = 6  # a warm start steps as gently as a cold one does after this m
 
 def fit_softmax_rbm(
     dataset: Dataset,
-    statistics: EventStatistics,
+    statistics: Statistics,
     settings: RbmSettings,
     warm: RbmWarmStart | None,
     labelled: bool = True,
@@ -46,25 +50,28 @@ def fit_softmax_rbm(
     weights = _initial_weights(statistics, len(units), settings)
     carried = carried_weights(warm, weights, catalogue, labels, "user") if warm else None
     machine = SoftmaxRbm(carried or weights, popularity_of(dataset.totals.training_counts), units)
-    batches = int(np.clip(users / dataset.shards.count / settings.batch_size / BATCH_SCALE, *_BATCHES_PER_EPOCH))
+    steps = settings.on_events()
+    log.debug(f"On events, the settings give {steps}")
+    batches = int(np.clip(users / dataset.shards.count / steps.batch_size, *_BATCHES_PER_EPOCH))
     step = Round(0, batches, users, dataset.totals.training_counts / users, validates=True)
     first = _WARM_ROUNDS if carried else 0
     metric, progress = dataset.task.metric, Progress("RBM", settings.epochs, dataset.task.metric)
-    stopping = EarlyStopping[SoftmaxRbm](metric, (settings.patience_for() + 1) // 2, _LEAST_GAIN)
+    stopping = EarlyStopping[SoftmaxRbm](metric, steps.patience, _LEAST_GAIN)
+
+    def epoch(number: int) -> Epoch[SoftmaxRbm]:
+        nonlocal machine, step
+        step = step._replace(number=first + number)
+        before, sums = machine, shards.aggregate(train_on_shard, machine, step, steps)
+        machine = _merged(machine, sums.delta, shards.count, settings)
+        return Epoch(before, metric.value(sums.validation))
 
     with dataset.shards.map(EventCases.of, False).cached() as shards:
-        for epoch in range(settings.epochs + 1):
-            # Validation rides on the next epoch's round, which saves a round of its own.
-            step = step._replace(number=first + epoch, batches=batches * (epoch < settings.epochs))
-            sums = shards.aggregate(train_on_shard, machine, step, settings)
-            figure = metric.value(sums.validation)
-            if epoch or carried:  # the first weights only imitate the spectrum
-                stopping.offer(machine, figure, epoch)
-            if stopping.should_stop or not step.batches:
-                break
-            progress.epoch(figure)
-            machine = _merged(machine, sums.delta, shards.count, settings)
-
+        count = run_epochs(epoch, stopping, progress, 0 if carried else 1)  # fresh weights only imitate the spectrum
+        if not stopping.should_stop:
+            step = step._replace(number=first + count, batches=0)
+            stopping.offer(
+                machine, metric.value(shards.aggregate(train_on_shard, machine, step, steps).validation), count
+            )
     best = stopping.kept
     final = validated = best.state
     if dataset.holds_out_much:
@@ -72,7 +79,7 @@ def fit_softmax_rbm(
         step = Round(
             step.number + 1, batches, users, dataset.totals.counts / dataset.summary["raters"], validates=False
         )
-        sums = dataset.shards.map(EventCases.of, True).aggregate(train_on_shard, final, step, settings)
+        sums = dataset.shards.map(EventCases.of, True).aggregate(train_on_shard, final, step, steps)
         final = _merged(final, sums.delta, dataset.shards.count, settings)
     final = replace(final, newcomers=Newcomers.regressed(dataset.shards.aggregate(_state_moments, final), 0))
     to_keep = RbmWarmStart(validated.weights, catalogue, labels, "user")
@@ -86,7 +93,7 @@ def _merged(machine: SoftmaxRbm, delta: Weights, shards: int, settings: RbmSetti
     return replace(machine, weights=weights)
 
 
-def _initial_weights(statistics: EventStatistics, units: int, settings: RbmSettings) -> Weights:
+def _initial_weights(statistics: Statistics, units: int, settings: RbmSettings) -> Weights:
     """From the spectrum, spread over the hidden units. From noise, the first ten rounds would only find that."""
     spectrum, rng, hidden = statistics.spectrum, np.random.default_rng(settings.seed), settings.hidden
     directions, popularity = (

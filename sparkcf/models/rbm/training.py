@@ -1,4 +1,4 @@
-"""The training loop, for cases that may be users or items."""
+"""Training on ratings with the weights on the driver, for cases that may be users or items."""
 
 from dataclasses import dataclass
 from typing import TypedDict
@@ -9,18 +9,20 @@ from scipy.special import logit
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats
 from sparkcf.core.metrics import Metric
-from sparkcf.core.progress import History, Progress
+from sparkcf.core.progress import Progress
 from sparkcf.core.scale import Scale
 from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.features.encoding import Encoding
-from sparkcf.models.predictor import carried_over
+from sparkcf.models.predictor import Fit, carried_over
 from sparkcf.models.rbm.cases import CaseShard
 from sparkcf.models.rbm.divergence import Step, batch_cases, train_on_shard, validation_error
+from sparkcf.models.rbm.epochs import Epoch, run_epochs
 from sparkcf.models.rbm.machine import Architecture, Weights
 from sparkcf.models.rbm.newcomers import Newcomers
 from sparkcf.models.rbm.offsets import OffsetSolver, expected_counts, level_counts
 from sparkcf.models.rbm.parameter_server import ParameterServer
+from sparkcf.models.rbm.predictors import UserSideRbm
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.units import LabelUnits, level_basis, ordinal_gains
 from sparkcf.models.stopping import EarlyStopping
@@ -54,19 +56,10 @@ class RbmFindings(TypedDict):
     hidden_activity: float
 
 
-@dataclass(frozen=True)
-class TrainedMachine:
-    architecture: Architecture
-    weights: Weights
-    newcomers: Newcomers
-    validation: float | None
-    history: History
-    findings: RbmFindings
-    warm: RbmWarmStart
-    resumed: bool
-
-
-def train_machine(data: TrainingSet, settings: RbmSettings, warm: RbmWarmStart | None, sparse: bool) -> TrainedMachine:
+def train_machine(
+    data: TrainingSet, settings: RbmSettings, warm: RbmWarmStart | None, sparse: bool
+) -> Fit[RbmWarmStart]:
+    """Its predictor takes the cases for users, whichever they are."""
     architecture, observed = fit_architecture(data, settings)
     units, directions = architecture.labels, architecture.basis.shape[1]
     labels = Vocabulary(np.array(data.encoding.names, object)[units.columns])
@@ -80,34 +73,31 @@ def train_machine(data: TrainingSet, settings: RbmSettings, warm: RbmWarmStart |
     progress = Progress(f"{settings.side}-side RBM", settings.epochs, data.metric)
     activity = np.full(settings.hidden, settings.sparsity if sparse else 0.5, np.float32)
 
-    with data.shards.map(batch_cases, architecture, observed.sum(1) > 0, settings).cached() as batches:
-        for epoch in range(settings.epochs):
-            for part in range(parts):
-                # Validation rides on the next epoch's first round, which saves a round of its own.
-                step = Step(server.weights, gains, epoch, part, parts, None if part else server.served, is_compiled)
-                sums = batches.sending(*_by_column(architecture, step)).aggregate(
-                    train_on_shard, architecture, step, settings
-                )
-                if not part:
-                    stopping.offer(server.served, error := data.metric.value(sums.validation), epoch)
-                if sums.cases:
-                    activity = (sums.activity / sums.cases).astype(np.float32)
-                if sparse:
-                    server.steer_activity(activity)
-                server.step(sums.delta)
-            progress.epoch(error, hidden_activity=float(activity.mean()))
-            if stopping.should_stop:
-                break
-        error = data.metric.value(batches.aggregate(validation_error, architecture, server.served))
-        stopping.offer(server.served, error, epoch + 1)
+    def epoch(number: int) -> Epoch[Weights]:
+        served, errors = server.served, np.zeros(2)
+        for part in range(parts):
+            step = Step(server.weights, gains, number, part, parts, None if part else served, is_compiled)
+            sums = batches.sending(*_by_column(architecture, step)).aggregate(
+                train_on_shard, architecture, step, settings
+            )
+            errors += sums.validation
+            if sums.cases:
+                activity[:] = sums.activity / sums.cases
+            if sparse:
+                server.steer_activity(activity)
+            server.step(sums.delta)
+        return Epoch(served, data.metric.value(errors), {"hidden_activity": float(activity.mean())})
 
+    with data.shards.map(batch_cases, architecture, observed.sum(1) > 0, settings).cached() as batches:
+        count = run_epochs(epoch, stopping, progress)
+        errors = batches.aggregate(validation_error, architecture, server.served)
+        stopping.offer(server.served, data.metric.value(errors), count)
     best = stopping.kept
     newcomers = Newcomers.of(data.shards, best.state, architecture, settings.offsets)
+    machine = UserSideRbm(architecture, newcomers, settings.estimate, best.state, settings.offsets)
     findings = RbmFindings(best_epoch=best.epoch, hidden_activity=float(activity.mean()))
     to_keep = RbmWarmStart(best.state, data.columns, labels, settings.side)
-    return TrainedMachine(
-        architecture, best.state, newcomers, best.validation, progress.finish(), findings, to_keep, carried is not None
-    )
+    return Fit(machine, machine, best.validation, progress.finish(), findings, to_keep, carried is not None)
 
 
 def _by_column(architecture: Architecture, step: Step) -> list[Floats]:

@@ -28,7 +28,7 @@ class UserWeights:
     offsets: Floats  # (users, levels)
     held_out: RatedPairs
     server: ParameterServer  # of the users' weights alone
-    dreamt: Floats  # (ratings, directions): the last reconstruction
+    reconstructed: Floats  # (ratings, directions): the last reconstruction
     validation: Floats
 
 
@@ -39,13 +39,13 @@ class Message(NamedTuple):
     settings: RbmSettings
     number: int
     hidden_on: Bools  # the sample to reconstruct from
-    phases: tuple[Floats, Floats] | None  # the hidden units' centred means, given the ratings and given `dreamt`
+    phases: tuple[Floats, Floats] | None  # the hidden units' centred means, given the ratings and given `reconstructed`
     served_drive: Floats | None  # to validate
 
 
 class Drives(NamedTuple):
     seen: Floats
-    dreamt: Floats
+    reconstructed: Floats
     validation: Floats
 
 
@@ -78,17 +78,17 @@ def step(state: UserWeights, message: Message) -> UserWeights:
             )
             state.validation = squared_error(chances @ levels, ratings, architecture.scale)
         if message.phases is not None:
-            delta = gradient(state.ratings, _seen(state.ratings, architecture), state.dreamt, *message.phases)
+            delta = gradient(state.ratings, _seen(state.ratings, architecture), state.reconstructed, *message.phases)
             delta *= message.settings.learning_rate * ordinal_gains(delta.shape[1], message.settings.ordinal)[:, None]
             server.step(Weights(delta, *map(np.zeros_like, server.weights[1:])))
-        state.dreamt = _reconstruction(state, message)
+        state.reconstructed = _reconstruction(state, message)
     return state
 
 
 def drives(state: UserWeights, message: Message) -> Drives:
     ratings, weights = state.ratings, state.server.weights.rating
     seen = item_drive(ratings, _seen(ratings, message.architecture), weights)
-    return Drives(seen, item_drive(ratings, state.dreamt, weights), state.validation)
+    return Drives(seen, item_drive(ratings, state.reconstructed, weights), state.validation)
 
 
 def served_weights(state: UserWeights) -> Floats:
@@ -114,11 +114,11 @@ def item_drive(ratings: Sparse, values: Floats, weights: Floats) -> Floats:
     return reduce(np.add, terms)
 
 
-def gradient(ratings: Sparse, seen: Floats, dreamt: Floats, positive: Floats, negative: Floats) -> Floats:
+def gradient(ratings: Sparse, seen: Floats, reconstructed: Floats, positive: Floats, negative: Floats) -> Floats:
     """(users, directions, hidden)."""
-    phases = zip(seen.T.copy(), dreamt.T.copy())
+    phases = zip(seen.T.copy(), reconstructed.T.copy())
     return np.stack(
-        [with_values(ratings, data) @ positive - with_values(ratings, dream) @ negative for data, dream in phases], 1
+        [with_values(ratings, data) @ positive - with_values(ratings, model) @ negative for data, model in phases], 1
     )
 
 
@@ -129,10 +129,13 @@ def _seen(ratings: Sparse, architecture: Architecture) -> Floats:
 def _reconstruction(state: UserWeights, message: Message) -> Floats:
     architecture, settings, weights = message.architecture, message.settings, state.server.weights.rating
     users, items, hidden = row_numbers(state.ratings.indptr), state.ratings.indices, message.hidden_on - np.float32(0.5)
-    rng, dreamt = np.random.default_rng([settings.seed, message.number, state.index]), np.empty_like(state.dreamt)
+    rng, reconstructed = (
+        np.random.default_rng([settings.seed, message.number, state.index]),
+        np.empty_like(state.reconstructed),
+    )
     for part in chunks(len(users), 1024):
         energies = np.einsum("ndh,nh->dn", weights.take(users[part], 0), hidden.take(items[part], 0))
         logits = state.offsets.take(users[part], 0) + architecture.column_logits.take(items[part], 0)
         levels = softmax_columns(architecture.basis @ energies + logits.T)
-        dreamt[part] = (sample_levels(levels, rng) if settings.cd_steps > 1 else levels).T @ architecture.basis
-    return dreamt
+        reconstructed[part] = (sample_levels(levels, rng) if settings.cd_steps > 1 else levels).T @ architecture.basis
+    return reconstructed

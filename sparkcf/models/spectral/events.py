@@ -18,7 +18,7 @@ from sparkcf.models.spectral.problem import Side, kernel_sides
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.spectral.shrinkage import Subspace, shrink
 from sparkcf.models.spectrum import Spectrum
-from sparkcf.models.statistics import EventStatistics
+from sparkcf.models.statistics import Statistics
 from sparkcf.models.validation import validate_lists
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ class EventSpectral(Predictor):
         return self.table
 
 
-def fit_on_events(dataset: Dataset, statistics: EventStatistics, settings: SpectralSettings, _: None) -> Fit[None]:
+def fit_on_events(dataset: Dataset, statistics: Statistics, settings: SpectralSettings, _: None) -> Fit[None]:
     if settings.loss != "squared":
         raise InputError("on events, spectral takes the squared loss only. Leave loss out.")
     if settings.history:
@@ -93,7 +93,9 @@ def fit_on_events(dataset: Dataset, statistics: EventStatistics, settings: Spect
     best = int(np.argmax([figure or 0 for figure in figures]))
     final = validated = candidates[best]
     if dataset.holds_out_much:
-        final = _solved(dataset, statistics.served_spectrum, sides, settings, [strengths[best]], everything=True)[0]
+        final = _solved(
+            dataset, statistics.served_spectrum(dataset), sides, settings, [strengths[best]], everything=True
+        )[0]
     findings = EventFindings({"lambda": strengths[best], "effective_rank": final.table.shape[1]})
     return Fit(final, validated, figures[best], progress.finish(), findings)
 

@@ -26,7 +26,7 @@ from sparkcf.models.spectral.preconditioner import Preconditioner
 from sparkcf.models.spectral.problem import Problem, Solution
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.spectral.solver import Iteration, Measures, Solver
-from sparkcf.models.statistics import Statistics, noise_singular_value
+from sparkcf.models.statistics import RatingStatistics, noise_singular_value
 
 _LEAST_SPREAD = 0.03
 
@@ -73,7 +73,7 @@ class FactoredSolver(Solver):
     def __init__(
         self,
         dataset: Dataset,
-        statistics: Statistics,
+        statistics: RatingStatistics,
         problem: Problem,
         features: Floats,
         user_width: int,

@@ -28,7 +28,7 @@ from sparkcf.models.spectral.rounds import feature_moments
 from sparkcf.models.spectral.schedule import Run, raise_until_ahead, search_path
 from sparkcf.models.spectral.settings import USUAL_STRENGTH, SpectralSettings
 from sparkcf.models.spectral.solver import Measures, Solver
-from sparkcf.models.statistics import Statistics, noise_singular_value
+from sparkcf.models.statistics import RatingStatistics, noise_singular_value
 from sparkcf.models.table_sizes import TableSizes
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ SpectralFindings = TypedDict(
 
 
 def fit_spectral(
-    dataset: Dataset, statistics: Statistics, settings: SpectralSettings, warm: SpectralWarmStart | None
+    dataset: Dataset, statistics: RatingStatistics, settings: SpectralSettings, warm: SpectralWarmStart | None
 ) -> Fit[SpectralWarmStart]:
     """Lambda is raised while the model trails the biases, and a warm start is too short to decide that afresh."""
     if not warm or settings.lambda_ or not settings.has_formula:
@@ -77,7 +77,7 @@ def fit_spectral(
 
 
 def _fit(
-    dataset: Dataset, statistics: Statistics, settings: SpectralSettings, warm: SpectralWarmStart | None
+    dataset: Dataset, statistics: RatingStatistics, settings: SpectralSettings, warm: SpectralWarmStart | None
 ) -> Fit[SpectralWarmStart]:
     metric, baseline = dataset.task.metric, statistics.biases.validation
     exact = _uses_exact_solver(dataset, settings)
@@ -157,7 +157,9 @@ def auto_values(dataset: Dataset) -> dict[str, float | str | None]:
     return {**usual_weights(dataset), "strength": "auto", **unused}
 
 
-def _usual_strength(dataset: Dataset, statistics: Statistics, problem: Problem, settings: SpectralSettings) -> float:
+def _usual_strength(
+    dataset: Dataset, statistics: RatingStatistics, problem: Problem, settings: SpectralSettings
+) -> float:
     strength = (settings.strength or USUAL_STRENGTH) * noise_singular_value(dataset)
     strength *= statistics.biases.noise / problem.units.unit / (2 if settings.loss == "logistic" else 1)
     strength *= max(1, _FEW_RATINGS / dataset.summary["ratings"]) ** (1 / 6)

@@ -18,7 +18,7 @@ from sparkcf.models.spectral.kernels import AttributeKernel, fewest, landmark_ca
 from sparkcf.models.spectral.losses import Loss
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.spectrum import Spectrum
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.statistics import RatingStatistics
 
 _ATTRIBUTE_WEIGHT, _SUPPLIED_WEIGHT, _HISTORY_WEIGHT = 0.05, 0.7, 0.3
 
@@ -90,7 +90,7 @@ def kernel_sides(dataset: Dataset, settings: SpectralSettings, history: float) -
     return users, items
 
 
-def set_up(dataset: Dataset, statistics: Statistics, settings: SpectralSettings) -> tuple[Problem, Floats]:
+def set_up(dataset: Dataset, statistics: RatingStatistics, settings: SpectralSettings) -> tuple[Problem, Floats]:
     """The problem, and the items' features: attributes first, then history."""
     users, items = kernel_sides(
         dataset, settings, usual_history(dataset) if settings.history is None else settings.history
@@ -150,7 +150,7 @@ def _user_landmarks(shard: UserShard, kernel: AttributeKernel, count: int) -> di
     return landmark_candidates(kernel, shard.users.labels, count)
 
 
-def _units(dataset: Dataset, statistics: Statistics, settings: SpectralSettings) -> Units:
+def _units(dataset: Dataset, statistics: RatingStatistics, settings: SpectralSettings) -> Units:
     scale, averaged = dataset.scale, dataset.settings.duplicates == "mean"
     if not settings.loss_function.two_valued:
         return Units(

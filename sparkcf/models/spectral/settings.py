@@ -31,7 +31,6 @@ class SpectralSettings(CompilingSettings):
         "or strength is given.",
         choices=_PENALTIES,
         custom=Penalty,
-        auto_starts_as="trace",
     )
     loss: Any = setting("squared", "Logistic and hinge need two-valued ratings.", choices=tuple(LOSSES), custom=Loss)
     lambda_: float | None = setting(None, "The penalty's weight. Auto: from the data and validation.", float, low=1e-9)
@@ -41,7 +40,6 @@ class SpectralSettings(CompilingSettings):
         float,
         low=1e-6,
         search=replace(STRENGTHS, auto_near=USUAL_STRENGTH),
-        auto_starts_as=USUAL_STRENGTH,
     )
     rank: int = setting(
         40, "The most factors in the factored solver, and the `rank` penalty's limit.", low=1, high=2000, search=RANKS
@@ -70,7 +68,7 @@ class SpectralSettings(CompilingSettings):
         3, "Lanczos steps for the factored solver's certificate. 0: none.", low=0, high=100, moves_weights=False
     )
 
-    def draft(self) -> "SpectralSettings":
+    def cheaper(self) -> "SpectralSettings":
         quick = self.has_formula and type(self) is SpectralSettings
         return replace(self, certificate_steps=0, epochs=min(self.epochs or 10, 10) if quick else self.epochs)
 

@@ -18,7 +18,7 @@ from sparkcf.features.separators import separator_of
 from sparkcf.io import values
 from sparkcf.io.column_names import squeeze
 from sparkcf.io.table import Table
-from sparkcf.ranking.request import Caps
+from sparkcf.ranking.rules import Caps
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.late_rows import collected_items, with_trained_sets
 from sparkcf.scoring.rules.rule import ListRules, Rule

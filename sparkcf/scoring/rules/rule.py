@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pyspark.sql import DataFrame
 
 from sparkcf.core.arrays import Bools
-from sparkcf.ranking.request import Caps
+from sparkcf.ranking.rules import Caps
 from sparkcf.scoring.job import Job
 
 

@@ -16,6 +16,9 @@ class Record:
     kind: str
     values: dict[str, Any]
 
+    def changed(self, **values: Any) -> "Record":
+        return Record(self.kind, self.values | values)
+
 
 def write_archive(tree: Any) -> bytes:
     arrays: dict[str, Any] = {}

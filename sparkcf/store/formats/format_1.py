@@ -33,18 +33,14 @@ def _predictor(record: Record) -> Record:
     return Record(record.kind, _PREDICTORS[record.kind](dict(record.values)))
 
 
-def _changed(record: Record, **values: Any) -> Record:
-    return Record(record.kind, record.values | values)
-
-
 def _spectral(old: dict[str, Any]) -> dict[str, Any]:
     items = old["solution"].values["items"]
-    return old | {"solution": _changed(old["solution"], items=items[:-1]), "average_row": items[-1]}
+    return old | {"solution": old["solution"].changed(items=items[:-1]), "average_row": items[-1]}
 
 
 def _rbm(old: dict[str, Any]) -> dict[str, Any]:
     weights, logits = old.pop("weights"), old["architecture"].values["column_logits"]
-    old["architecture"] = _changed(old["architecture"], level_logits=logits[-1], column_logits=logits[:-1])
+    old["architecture"] = old["architecture"].changed(level_logits=logits[-1], column_logits=logits[:-1])
     if "item_states" in old:
         return old | {"item_states": old["item_states"][:-1]}
     return old | {"weights": _rbm_weights(weights)}

@@ -10,14 +10,16 @@ from pyspark.sql import functions as F
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.holdout import random_pairs, to_find
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.rank_by import RankBy
 from sparkcf.core.sparse import row_numbers
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import Vocabulary, hash_ids
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.judging import ndcg_of_lists
-from sparkcf.ranking.recommender import Recommender
-from sparkcf.ranking.request import Request, UserRules
+from sparkcf.ranking.pipeline import Pipeline
+from sparkcf.ranking.request import Request
+from sparkcf.ranking.rules import Rules
 from sparkcf.store.readback import require_scored, users_of
 from sparkcf.store.version import ModelVersion
 
@@ -52,11 +54,11 @@ class Comparison:
 
 def compare_versions(served: ModelVersion, new: ModelVersion) -> Comparison:
     raters = served.manifest["data"]["raters"], new.manifest["data"]["raters"]
-    return compare_on(served.recommender, new.recommender, *_samples(served, new), raters)
+    return compare_on(served.pipeline, new.pipeline, *_samples(served, new), raters)
 
 
 def compare_on(
-    served: Recommender, new: Recommender, old_users: Users, new_users: Users, raters: tuple[int, int]
+    served: Pipeline, new: Pipeline, old_users: Users, new_users: Users, raters: tuple[int, int]
 ) -> Comparison:
     old, now = served.scorer, new.scorer
     old_rated, new_rated = old.item_counts > 0, now.item_counts > 0
@@ -68,7 +70,7 @@ def compare_on(
     rated = int(old_rated.sum()), int(new_rated.sum())
     items = Overlap(*rated, share=float((to_old >= 0).sum() / min(rated)))
     before, after = old_users[matches[matches >= 0]], new_users[np.flatnonzero(matches >= 0)]
-    served, new = (Recommender(each.scorer, each.exposure) for each in (served, new))
+    served, new = (Pipeline(each.scorer, each.exposure) for each in (served, new))
     moved = _lists_moved(served, before[:_LISTED_USERS], new, after[:_LISTED_USERS], to_old)
     if EVENTS in (old.task, now.task):
         leads = (
@@ -107,7 +109,7 @@ def _misses(served: Scorer, users: Users, ratings: Sparse, to_served: Ints) -> F
     return served.predict(users, rows, items) - ratings.data[known]
 
 
-def _leads(served: Recommender, users: Users, to_served: Ints) -> Floats:
+def _leads(served: Pipeline, users: Users, to_served: Ints) -> Floats:
     """Per user, how much better the served exposure finds a hidden fifth of their items than popularity does."""
     pairs, catalogue = users.interactions[:_WANTED_USERS], served.scorer.catalogue
     pairs = pairs.kept(to_served[pairs.items] >= 0)
@@ -118,7 +120,7 @@ def _leads(served: Recommender, users: Users, to_served: Ints) -> Floats:
     wanted = to_find(pairs, hidden, hidden, repeats=False)
     rows = np.flatnonzero(wanted.getnnz(1))
     pasts = replace(users[rows], interactions=pairs.kept(~hidden)[rows], events=None)
-    lists = (served.top_items(pasts, Request(_TOP_K, each, 0.5)) for each in ("relevance", "popularity"))
+    lists = (served.top_items(pasts, Request(_TOP_K, each, 0.5)) for each in (RankBy.RELEVANCE, RankBy.POPULARITY))
     return np.subtract(*(ndcg_of_lists(each, wanted[rows]) for each in lists))
 
 
@@ -130,7 +132,7 @@ def _changes(before: Sparse, after: Sparse, to_old: Ints) -> Floats:
     return after.data[known][new].astype(np.float64) - before.data[old]
 
 
-def _lists_moved(old: Recommender, before: Users, now: Recommender, after: Users, to_old: Ints) -> float | None:
+def _lists_moved(old: Pipeline, before: Users, now: Pipeline, after: Users, to_old: Ints) -> float | None:
     """Like for like: both by exposure, over the items that both know and that neither saw the user rate."""
     shared = np.flatnonzero(to_old >= 0)
     if not len(before) or not len(shared):
@@ -139,9 +141,9 @@ def _lists_moved(old: Recommender, before: Users, now: Recommender, after: Users
         (np.ones(len(shared)), (to_old[shared], shared)), (len(old.scorer.catalogue), len(to_old))
     )
 
-    def listed(model: Recommender, users: Users, mapping: Sparse, other: Users) -> Sparse:
-        request = Request(_TOP_K, "relevance", model.scorer.scale.good_from(None), eligible=mapping.getnnz(0) > 0)
-        lists = model.top_items(users, request, UserRules(denied=other.seen.pattern() @ mapping))
+    def listed(model: Pipeline, users: Users, mapping: Sparse, other: Users) -> Sparse:
+        request = Request(_TOP_K, RankBy.RELEVANCE, model.scorer.scale.good_from(None))
+        lists = model.top_items(users, request, Rules(mapping.getnnz(0) > 0, denied=other.seen.pattern() @ mapping))
         return sp.csr_matrix((np.ones(len(lists.rows)), (lists.rows, lists.items)), users.ratings.shape)
 
     old_lists, new_lists = listed(old, before, old_to_new.T, after) @ old_to_new, listed(now, after, old_to_new, before)

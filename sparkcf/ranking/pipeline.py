@@ -1,0 +1,83 @@
+"""All that scoring needs besides the users: queries -> retrieve -> features -> rerank -> rules -> lists."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sparkcf.core.arrays import Ints
+from sparkcf.core.rank_by import RankBy
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Items, Users
+from sparkcf.models.scorer import Scorer
+from sparkcf.ranking.caps import capped_lists
+from sparkcf.ranking.exposure import ExposureRanker
+from sparkcf.ranking.ranker import PopularityRanker, Ranker, RatingRanker
+from sparkcf.ranking.request import NO_LISTS, Lists, Request
+from sparkcf.ranking.reranker import Reranker
+from sparkcf.ranking.rules import NO_RULES, Rules
+from sparkcf.ranking.signal_set import Signals
+from sparkcf.ranking.trending import RepeatRanker, TrendingRanker
+from sparkcf.ranking.two_stage import TwoStageRanker
+
+
+@stored("pipeline", "scorer exposure serves signals reranker trending fallback")
+@dataclass(frozen=True)
+class Pipeline:
+    scorer: Scorer  # the model
+    exposure: ExposureRanker
+    serves: RankBy = RankBy.EXPOSURE  # what ranking by relevance means
+    signals: Signals | None = None  # each retrieves candidates, and gives the reranker features
+    reranker: Reranker | None = None
+    trending: TrendingRanker | None = None
+    fallback: RankBy | None = None  # for users with no history of items that it knows
+
+    def with_items(self, items: Items) -> "Pipeline":
+        return replace(
+            self,
+            scorer=self.scorer.with_items(items),
+            exposure=self.exposure.with_items(items.labels),
+            signals=self.signals and self.signals.with_items(items),
+            trending=self.trending and self.trending.with_items(len(items)),
+        )
+
+    def ranker(self, rank_by: RankBy) -> Ranker:
+        match self.serves if rank_by == RankBy.RELEVANCE else rank_by:
+            case RankBy.RERANKER | RankBy.RETRIEVAL if self.signals:
+                return TwoStageRanker(self.signals, self.exposure, self.reranker)
+            case RankBy.EXPOSURE:
+                return self.exposure
+            case RankBy.TRENDING if self.trending:
+                return self.trending
+            case RankBy.BUY_AGAIN if self.trending:
+                return RepeatRanker(self.trending.shares)
+            case RankBy.POPULARITY:
+                return PopularityRanker()
+            case RankBy.RATING:
+                return RatingRanker()
+        raise ValueError(f"this model cannot rank by {rank_by}")
+
+    def top_items(self, users: Users, request: Request, rules: Rules = NO_RULES) -> Lists:
+        if users.dislikes is not None:
+            rules = rules.denying(users.dislikes.pattern().astype(bool))
+        ranker, everyone = self.ranker(request.rank_by), np.arange(len(users))
+        if request.rank_by != RankBy.RELEVANCE or not self.fallback:
+            return self._lists(ranker, users, everyone, request, rules)
+        informative = (
+            self.scorer.was_seen | self.scorer.item_described | (self.signals.has_words if self.signals else False)
+        )
+        known = np.bincount(users.history.rows, informative[users.history.items], len(users)) > 0
+        groups = (ranker, everyone[known]), (self.ranker(self.fallback), everyone[~known])
+        lists = Lists.joined(self._lists(each, users[rows], rows, request, rules[rows]) for each, rows in groups)
+        return lists.take(np.argsort(lists.rows, kind="stable"))
+
+    def basis(self, users: Users, rows: Ints, items: Ints) -> Ints:
+        """Of listed pairs."""
+        return self.scorer.basis(users, rows, items, self.signals.has_words if self.signals else None)
+
+    def _lists(self, ranker: Ranker, users: Users, rows: Ints, request: Request, rules: Rules) -> Lists:
+        blocks = [NO_LISTS]
+        for part in ranker.user_blocks(len(users), len(self.scorer.catalogue)):
+            given = self.scorer, users[part], request, rules[part]
+            lists = capped_lists(ranker, *given, rules.caps) if rules.caps else ranker.top_items(*given)
+            blocks.append(lists._replace(rows=rows[lists.rows + part.start]))
+        return Lists.joined(blocks)

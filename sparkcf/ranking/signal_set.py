@@ -1,0 +1,67 @@
+"""The signals that one pipeline kept, and how it weights a history for them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sparkcf.core.arrays import Bools, Floats
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Items
+from sparkcf.models.trends import EVER, RECENT, SEASON, Trend
+from sparkcf.ranking.queries import Weighting
+from sparkcf.ranking.signals.attributes import TEXT, Attributes
+from sparkcf.ranking.signals.links import Links
+from sparkcf.ranking.signals.neighbours import NEIGHBOURS, TAIL
+from sparkcf.ranking.signals.regression import REGRESSION
+from sparkcf.ranking.signals.signal import Signal
+
+_TREND_IN_RETRIEVAL = 0.4
+
+
+@stored("signals", "weighing personal trend follows_time uses_model", weighing="weighting")
+@dataclass(frozen=True)
+class Signals:
+    weighting: Weighting
+    personal: dict[str, Signal]  # besides exposure, which every model has
+    trend: Trend
+    follows_time: bool
+    uses_model: bool = True
+
+    def with_items(self, items: Items) -> "Signals":
+        personal = {name: signal.with_items(items) for name, signal in self.personal.items()}
+        return replace(self, personal=personal, trend=self.trend.with_items(len(items)))
+
+    @cached_property
+    def retrievers(self) -> list[tuple[Signal, float]]:
+        """The first stage's signals and weights. Links are joined, since each signal is a pass over the catalogue."""
+        links = {name: each for name, each in self.personal.items() if isinstance(each, Links) and name != TAIL}
+        others: list[tuple[Signal, float]] = [(each, 1) for name, each in self.personal.items() if name not in links]
+        tables = [each for name, each in links.items() if name != REGRESSION or NEIGHBOURS not in links]
+        return [*others, (Links.joined(tables), len(tables))] if tables else others
+
+    @cached_property
+    def has_words(self) -> Bools:
+        """Per item: whether its text is read."""
+        text = self.personal.get(TEXT)
+        return text.rows.getnnz(1) > 0 if isinstance(text, Attributes) else np.zeros(self.trend.seen.shape[1], bool)
+
+    @cached_property
+    def item_features(self) -> Floats:
+        """(columns, items): the log of each item's share of the rows."""
+        seen, reached = self.trend.seen, self.trend.reached
+        counts = [seen if self.follows_time else seen[:1]]
+        counts += [] if reached is None else [reached[: RECENT + 1 if self.follows_time else 1]]
+        stacked, usual = np.vstack(counts), seen[EVER] > 0
+        return np.log(stacked / (stacked[:, usual].mean(1, keepdims=True) + 1e-9) + np.float32(0.1))
+
+    @cached_property
+    def retrieval_terms(self) -> tuple[Floats, Floats]:
+        """Per item, what its retrieval score gains, and a factor that is low if it has faded or is seldom bought."""
+        seen, reached = self.trend.seen, self.trend.reached
+        now = seen[RECENT if self.follows_time else EVER]
+        factor = (now + 0.3) / (seen[EVER] + 1)
+        if reached is not None:
+            rate = reached[EVER].sum() / seen[EVER].sum() + 1e-9
+            factor *= (reached[SEASON] + 3) / (seen[SEASON] + 3 / rate)
+        return _TREND_IN_RETRIEVAL * now / (now.max() + 1e-9), np.sqrt(factor / factor.max()).astype(np.float32)

@@ -1,0 +1,35 @@
+"""The user's own past with the very item, for lists that may repeat one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkcf.core.arrays import Floats, Sparse
+from sparkcf.core.stored import stored
+from sparkcf.ranking.candidates import Candidates
+from sparkcf.ranking.pool import Pool
+from sparkcf.ranking.queries import Queries
+from sparkcf.ranking.signals.data import SignalData
+from sparkcf.ranking.signals.signal import Explanation, Signal
+
+REPEATS = "repeats"
+
+
+@stored("signal.own", "")
+@dataclass(frozen=True)
+class Repeats(Signal):
+    def retrieve(self, queries: Queries, pool: Pool) -> Floats | Sparse:
+        votes = queries.pairs.matrix(np.sqrt(queries.own).sum(1))
+        return votes.toarray() if pool.is_whole else votes
+
+    def score(self, queries: Queries, candidates: Candidates) -> Floats:
+        cells = candidates.cells(queries.rows, queries.pairs.items)[:, None]
+        return candidates.summed(cells, np.ones(cells.shape), queries.own)
+
+    def explain(self, queries: Queries, candidates: Candidates) -> Explanation:
+        is_same = queries.pairs.items[:, None] == candidates.items[queries.rows]
+        return Explanation(is_same.astype(np.float32), queries.own)
+
+
+def fit(data: SignalData) -> Signal | None:
+    return Repeats() if data.dataset.settings.repeats else None
