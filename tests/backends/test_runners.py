@@ -57,13 +57,13 @@ def test_both_runners_shard_shuffle_share_and_count(on_spark, request):
     assert sum(accumulator.values()) == 20 and backend.run_tasks(abs, [-1, -2]) == [1, 2]
 
 
-def test_only_the_engine_touches_sparks_context():
+def test_only_the_backends_touch_sparks_context():
     marks = {"sparkContext", "SparkContext", "TaskContext", "RDD", "rdd", "AccumulatorParam", "Broadcast", "broadcast"}
     marks |= {"_jvm", "_jsc", "_jdf", "_jsparkSession", "SparkShards", "py4j"}
     used = {
         (file.name, word)
         for file in (ROOT / "sparkcf").rglob("*.py")
-        if file.parent.name != "engine"
+        if "backends" not in file.parts
         for node in ast.walk(ast.parse(file.read_text()))
         for field in ("attr", "id", "name", "module")
         for word in str(getattr(node, field, "")).split(".")

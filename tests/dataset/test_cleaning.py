@@ -120,7 +120,7 @@ def test_dates_that_could_be_either_way_round_ask_which():
     ],
 )
 def test_a_column_is_read_by_what_it_holds(values, note):
-    assert fit_encoding(pd.DataFrame({"c": values * 10}), SCHEMA, 5)[1] == {"c": note}
+    assert fit_encoding(pd.DataFrame({"c": values * 10}), SCHEMA, 5)[1]["c"].note == note
 
 
 @pytest.mark.parametrize("spelt", ["1,250.5|990|2,000,000", "1.250,5|990|2.000.000", "1 250,5|990|2\u00a0000\u00a0000"])
@@ -139,7 +139,7 @@ def test_a_comma_that_may_mark_thousands_or_decimals_is_not_guessed():
 def test_free_text_is_skipped_and_an_unseen_category_is_missing():
     rows = pd.DataFrame({"bio": [f"text {n}" for n in range(40)], "plan": ["a", "b"] * 20})
     encoding, notes = fit_encoding(rows, SCHEMA, 100)
-    assert notes["bio"].startswith("skipped: free text")
+    assert notes["bio"].note.startswith("skipped: free text")
     assert encoding.encode(pd.DataFrame({"plan": ["b", "new", None]})).getnnz(1).tolist() == [2, 0, 0]
 
 

@@ -16,8 +16,10 @@ from sparkcf.dataset.columns.interactions import as_events
 from sparkcf.dataset.inputs import event_rows
 from sparkcf.io.column_names import ColumnNames
 from sparkcf.io.expressions import as_text
+from sparkcf.io.reader import TableReader
+from sparkcf.io.roles import TableRole
 from sparkcf.io.sources import read_table
-from sparkcf.io.table import Table, TableOptions
+from sparkcf.io.table import TableOptions
 from tests.support import QUICK, read
 
 LOGS = Path(__file__).parent / "logs"
@@ -28,7 +30,11 @@ SECONDS = (pd.to_datetime(CLEAN["timestamp"]) - pd.Timestamp(0)).dt.total_second
 def events_in(spark, source, **options):
     """(user, item, time, amount) of each event of interest, sorted."""
     is_path = isinstance(source, Path)
-    table = read_table(spark, str(source), "events", TableOptions(**options), ColumnNames()) if is_path else source
+    table = (
+        read_table(spark, str(source), TableRole("events"), TableOptions(**options), ColumnNames())
+        if is_path
+        else source
+    )
     frame, schema = event_rows(as_events(table, ColumnNames()), {})
     found = clean_events(collect(frame), schema)
     assert not found.time_fault
@@ -110,7 +116,7 @@ def test_sparks_time_zone_moves_no_time(zone, spark):
     try:
         frame = spark.createDataFrame([row], "a date, b timestamp_ntz, c timestamp")
         logs = (frame.selectExpr("1 as user", "2 as item", f"{name} as time") for name in "abc")
-        times = [events_in(spark, Table.of(log, "events"))["time"][0] for log in logs]
+        times = [events_in(spark, TableReader(spark).read(log, "events"))["time"][0] for log in logs]
         spelt = list(frame.select([as_text(each) for each in frame.schema]).head())
     finally:
         spark.conf.unset("spark.sql.session.timeZone")

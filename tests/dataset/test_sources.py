@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import shlex
+from contextlib import nullcontext
 
 import pandas as pd
 import pytest
@@ -23,10 +24,10 @@ from sparkcf.errors import InputError
 from sparkcf.features.attributes import clean_attributes, fit_encoding
 from sparkcf.features.kernels import kernel_root
 from sparkcf.io.column_names import ColumnNames
+from sparkcf.io.reader import TableReader
+from sparkcf.io.roles import TableRole
 from sparkcf.io.sources import read_table
 from sparkcf.io.table import TableOptions
-from sparkcf.io.text import TextLayout
-from sparkcf.io.text_rows import TextTable
 
 ROWS = [("007", "a", 4.5), ("7", "b", 0.0), ("Josè", "a", 3.0), ("José", "b", -1.0)]
 CLEAN = pd.DataFrame(ROWS, columns=["user_id", "item_id", "rating"])
@@ -35,7 +36,7 @@ CSV = CLEAN.to_csv(index=False)
 
 def ratings_in(spark, source, **options):
     with step(spark, "read"):
-        table = read_table(spark, str(source), "ratings", TableOptions(**options), ColumnNames())
+        table = read_table(spark, str(source), TableRole("ratings"), TableOptions(**options), ColumnNames())
         frame, rules = rating_rows(as_ratings(table, ColumnNames()), None)
         found = clean_ratings(collect(frame), rules)
     assert not found.dropped and not found.time_fault
@@ -180,7 +181,7 @@ def test_a_column_that_only_newer_files_have_is_read(form, spark, tmp_path):
 def test_pandas_times_are_read_as_times(spark, tmp_path):
     CLEAN.assign(time=pd.Timestamp("2026-01-02 03:04:05.000006789", tz="UTC")).to_parquet(tmp_path / "r")
     for _ in range(2):  # the first reading changes the session
-        table = read_table(spark, str(tmp_path / "r"), "ratings", TableOptions(), ColumnNames())
+        table = read_table(spark, str(tmp_path / "r"), TableRole("ratings"), TableOptions(), ColumnNames())
         assert rating_rows(as_ratings(table, ColumnNames()), None)[0].head()["time"] == pytest.approx(
             1767323045.000006, abs=1e-6
         )
@@ -232,19 +233,20 @@ def test_a_table_is_read_as_written_or_refused(
 
 
 @pytest.mark.parametrize(
-    ("last", "regular"),
+    ("last", "fault"),
     [
-        ('"5","a ""b"", c\\d",\r\n,,\n', True),
-        ("5,a\n", False),
-        ("5,a,1,2\n", False),
-        ('5,"a,1\n', False),
-        ('5,"a\\"",1\n', False),
+        ('"5","a ""b"", c\\d",4\r\n,,\n', None),
+        ("5,a\n", "fewer cells"),
+        ("5,a,1,2\n", "more cells"),
+        ('5,"a,1\n', "still open"),
+        ('5,"a\\",b",1\n', "backslash"),
     ],
 )
-def test_only_a_file_of_whole_rows_goes_unchecked(last, regular, spark, tmp_path):
-    (tmp_path / "r").write_bytes(("\ufeff" + CSV + last).encode())
-    layout, table = TextLayout(",", tuple(CLEAN), (), "\n"), TextTable("r", "ratings", TableOptions(), (), ())
-    assert is_regular(spark, [str(tmp_path / "r")], layout, table) == regular
+@pytest.mark.parametrize("rows", [3, 9000], ids=["on the driver", "on the executors"])
+def test_a_broken_row_is_found_at_the_end_of_any_file(last, fault, rows, spark, tmp_path):
+    (tmp_path / "r").write_bytes(("\ufeffuser,item,rating\n" + "1000,a,1\n" * rows + last).encode())
+    with pytest.raises(InputError, match=fault) if fault else nullcontext():
+        assert TableReader(spark).read(tmp_path / "r", "ratings").frame.count() == rows + 1
 
 
 @pytest.mark.parametrize(
@@ -299,7 +301,7 @@ def test_attributes_encode_alike_from_typed_columns_and_from_text(spark, tmp_pat
     (tmp_path / "text").write_text("Items\r\n" + text.to_csv(index=False, sep=";", decimal=",", na_rep="NA"))
 
     def encoded(name):
-        table = read_table(spark, str(tmp_path / name), "items", TableOptions(), ColumnNames())
+        table = read_table(spark, str(tmp_path / name), TableRole("items"), TableOptions(), ColumnNames())
         frame, rules = attribute_rows(table, ColumnNames())
         rows = clean_attributes(collect(frame), rules).sort_index()
         encoding, _ = fit_encoding(rows, rules, 100)
@@ -311,7 +313,7 @@ def test_attributes_encode_alike_from_typed_columns_and_from_text(spark, tmp_pat
 
 def items_in(spark, path, **options):
     with step(spark, "read"):
-        table = read_table(spark, str(path), "items", TableOptions(**options), ColumnNames())
+        table = read_table(spark, str(path), TableRole("items"), TableOptions(**options), ColumnNames())
         frame, rules = attribute_rows(table, ColumnNames())
         return clean_attributes(collect(frame), rules).sort_index()
 
@@ -343,8 +345,8 @@ def test_named_columns_never_make_a_row_of_the_header(spark, tmp_path):
 
 def kernel_in(spark, path, content):
     path.write_text(content)
-    table = read_table(spark, str(path), "item_kernel", TableOptions(), ColumnNames())
-    found = kernel_root(LocalBackend().shard({"kernel": collect(kernel_rows(table))}, 1), table.name, 0)
+    table = read_table(spark, str(path), TableRole("item_kernel"), TableOptions(), ColumnNames())
+    found = kernel_root(LocalBackend().shard({"kernel": collect(kernel_rows(table, ColumnNames()))}, 1), table.name, 0)
     return list(found.ids), (found.root @ found.root.T).astype(float).round(4).tolist()
 
 

@@ -1,10 +1,8 @@
-from dataclasses import replace
-
 from sparkcf.core.metrics import RMSE
 from sparkcf.evaluation.papers.rbm_table import table_one
 from sparkcf.evaluation.papers.runs import mean_over_folds, random_folds
 from sparkcf.evaluation.tune import Trial, ladders, search
-from tests.support import generated
+from tests.support import two_camps
 
 
 def test_the_search_finds_a_minimum_past_failed_trials_and_drops_a_useless_kernel():
@@ -25,8 +23,8 @@ def test_an_experiment_that_fails_leaves_the_others(spark):
 
 
 def test_table_one_runs_every_row_and_the_recipe(spark):
-    frames, _ = generated(120, 40, 25)
-    outcome = table_one(spark, "100K", random_folds(replace(frames, ratings=frames.ratings.iloc[:, :3]))[:1])
+    frames = two_camps()[0]
+    outcome = table_one(spark, "100K", random_folds(frames)[:1])
     of_the_mean = frames.ratings["rating"].std()
-    assert [row["our RMSE"] < 0.93 * of_the_mean for row in outcome.figures] == [True] * 7
+    assert [row["our RMSE"] < 0.5 * of_the_mean for row in outcome.figures] == [True] * 7
     assert sum(row["recipe RMSE"] is not None for row in outcome.figures) == 5

@@ -98,7 +98,7 @@ def test_a_user_who_rated_everything_and_an_item_that_everyone_rated_break_nothi
 def test_a_warm_start_matches_a_cold_one_in_far_fewer_epochs(name):
     frames, test = generated(1500, 300, 50)
     yesterday = fit_locally(name, replace(frames, ratings=frames.ratings.sample(frac=0.95, random_state=0)))
-    cold, warm = fit_locally(name, frames), fit_locally(name, frames, yesterday.warm)
+    cold, warm = fit_locally(name, frames), fit_locally(name, frames, yesterday.fit.warm)
     assert warm.errors(test)["rmse"] < cold.errors(test)["rmse"] + 0.002
     assert len(warm.fit.history) <= len(cold.fit.history) / 3
 

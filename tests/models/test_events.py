@@ -123,9 +123,9 @@ def test_a_warm_start_continues_the_machine_unless_it_has_seen_the_holdout(caplo
     frames = shop_log(300, 100)[0]
     earlier = replace(frames, events=frames.events.nsmallest(int(0.96 * len(frames.events)), "timestamp"))
     first = fit_locally("lcrbm", earlier, ranker="exposure", epochs=3)
-    second = fit_locally("lcrbm", frames, first.warm, ranker="exposure", epochs=1)
+    second = fit_locally("lcrbm", frames, first.fit.warm, ranker="exposure", epochs=1)
     assert second.fit.resumed
-    assert not fit_locally("lcrbm", earlier, second.warm, ranker="exposure", epochs=1).fit.resumed
+    assert not fit_locally("lcrbm", earlier, second.fit.warm, ranker="exposure", epochs=1).fit.resumed
     assert "have seen events that are held out now" in caplog.text
 
 

@@ -67,7 +67,7 @@ def test_a_disliked_item_is_no_interest_and_in_no_list_or_audience(name):
     log = pd.concat([EVENTS, disliked.assign(event="dislike", timestamp=EVENTS["timestamp"].min())])
     model = fitted(log, name, repeats=True)
     assert model.pipeline.scorer.item_counts.sum() == len(EVENTS.groupby(["user_id", "item_id"])) - len(disliked)
-    lists = local_lists(model, rank_by="relevance" if name == "spectral" else "repeats", include_seen=True)
+    lists = local_lists(model, rank_by="relevance" if name == "spectral" else "buy-again", include_seen=True)
     assert len(lists) == 10 * len(disliked) and lists.merge(disliked.astype(str)).empty
 
     everyone = Request(len(disliked), "relevance", 0.5, include_seen=True)

@@ -49,6 +49,6 @@ def test_where_it_does_not_help_the_trace_norm_is_kept():
 
 def test_a_warm_start_keeps_the_tuned_penalty_and_epochs_bound_the_search():
     frames, test = low_rank(0.3)
-    warm = fit_locally("spectral", frames, codec.loads(codec.dumps(tuned().warm)), **QUICK)
+    warm = fit_locally("spectral", frames, codec.loads(codec.dumps(tuned().fit.warm)), **QUICK)
     assert warm.fit.resumed and warm.errors(test)["rmse"] < tuned().errors(test)["rmse"] + 0.002
     assert len(fit_locally("spectral", frames, epochs=20, **QUICK).fit.history) <= 20

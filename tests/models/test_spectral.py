@@ -208,7 +208,7 @@ def test_the_fewest_epochs_leave_the_random_start(epochs, validation):
     with SMALL.dataset(DataSettings(validation=validation)) as dataset:
         statistics = fit_statistics(dataset, RankerSettings())
         start = FactoredSolver(dataset, statistics, *set_up(dataset, statistics, settings), 0, settings).solution()
-        fit = fit_model("spectral", dataset, statistics, settings).fit
+        fit = fit_model("spectral", dataset, statistics, settings)
     assert len(fit.history) == epochs and not np.allclose(fit.validated.solution.items, start.items)
     if validation and epochs > 1:
         assert not np.allclose(fit.predictor.solution.items, fit.validated.solution.items)

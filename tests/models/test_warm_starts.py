@@ -32,7 +32,7 @@ CASES = {
 
 def night(case, stop, after=None, start=0.0, frames=FRAMES, **settings):
     frames = replace(frames, ratings=RATINGS[int(start * len(RATINGS)) : int(stop * len(RATINGS))])
-    warm = after and codec.loads(codec.dumps(after.warm))
+    warm = after and codec.loads(codec.dumps(after.fit.warm))
     return fit_locally(
         case.partition(":")[0], frames, warm, **CASES[case], **settings, exposure_rank=20, exposure_rounds=3
     )
@@ -72,7 +72,7 @@ def test_a_window_that_moves_is_a_change_though_the_count_is_the_same():
 
 def test_another_scale_is_a_change_though_the_pairs_are_the_same():
     doubled = replace(FRAMES, ratings=RATINGS.assign(rating=2 * RATINGS["rating"]))
-    assert not resumed(fit_locally("pmf", doubled, cold("pmf", 1).warm))
+    assert not resumed(fit_locally("pmf", doubled, cold("pmf", 1).fit.warm))
 
 
 @pytest.mark.parametrize(
@@ -102,9 +102,9 @@ def test_lambda_is_chosen_afresh_when_the_model_trails_the_biases(raised, caplog
     noise = replace(FRAMES, ratings=RATINGS.assign(rating=np.random.default_rng(0).integers(1, 6, len(RATINGS))))
     first = fit_locally("spectral", noise, strength=0.2)
     warm = (
-        first.warm
+        first.fit.warm
         if raised
-        else replace(first.warm, weights=replace(first.warm.weights, raised=False, strength_ratio=1.0))
+        else replace(first.fit.warm, weights=replace(first.fit.warm.weights, raised=False, strength_ratio=1.0))
     )
     np.testing.assert_array_equal(fit_locally("spectral", noise, warm, strength=0.2).predict(TEST), first.predict(TEST))
     assert "lambda had to be chosen afresh" in caplog.text

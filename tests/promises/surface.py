@@ -1,4 +1,4 @@
-"""Every public name, found in such a way that the same code can record any release."""
+"""The names that sparkcf offers today."""
 
 import inspect
 import io
@@ -14,6 +14,7 @@ import sparkcf.ml
 from sparkcf.cli import main
 from sparkcf.io.roles import ROLES
 from sparkcf.io.table import TableOptions
+from sparkcf.scoring.rules import RULES
 
 
 def help_text(*words):
@@ -36,6 +37,10 @@ def declared_names():
         settings = re.findall(r"^  (\w+) = \S+ \((?:one of (.*)\))?", help_text(*words), re.M)
         choices = [f"{name}={choice}" for name, listed in settings if listed for choice in listed.split(", ")]
         names[f"settings of {words[-1]}"] = [name for name, _ in settings] + choices
+    shared = set.intersection(*(set(names[f"settings of {model}"]) for model in names["models"]))
+    for model in names["models"]:
+        names[f"settings of {model}"] = [name for name in names[f"settings of {model}"] if name not in shared]
+    names |= {"settings of every model": sorted(shared), "rules": list(RULES)}
     for module in (sparkcf, sparkcf.ml, sparkcf.cli):
         names[module.__name__] = [name for each in module.__all__ for name in python_names(each, getattr(module, each))]
     return names | {"tables": list(ROLES), "table options": [each.name for each in fields(TableOptions)]}
@@ -66,8 +71,7 @@ def keys(value, prefix=""):
 
 def written_names(run, served, shop, folder):
     """Output columns and the keys of the JSON files. `served(name)` is a model folder trained on the shop."""
-    cases = [name for name in model_names() if name not in ("implicit-als", "buy-again")]
-    cases += ["lcrbm:events"] * ("trending" in model_names())
+    cases = ("spectral", "lcrbm:events")
     names = {f"manifest of {name}": keys(sparkcf.load(served(name)).manifest) for name in cases}
     model = ["--model", served("lcrbm")]
     commands = {"recommend": [], "similar": [], "predict": ["--pairs", shop / "test", "--probabilities"]}

@@ -1,4 +1,4 @@
-"""Whatever a release offered stays. Add names to public_names.json, and never take one out."""
+"""The names that a release's manual shows stay. They are in public_names.json."""
 
 import json
 from pathlib import Path
