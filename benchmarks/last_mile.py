@@ -58,7 +58,7 @@ class Checks:
             found, deep = capped.groupby("user_id")["item_id"].agg(list), capped[PAIR].merge(order).query("rank > 200")
             findings.append(
                 f"genres={most}: {(found.map(len) == 10).sum()} of {len(expected)} are full and "
-                f"{(found == expected).sum()} equal the greedy pass; {deep['user_id'].nunique()} pass the shortlist"
+                f"{(found == expected).sum()} equal the greedy pass; {deep['user_id'].nunique()} pass the candidates"
             )
         return "; ".join(findings)
 

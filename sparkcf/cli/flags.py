@@ -49,7 +49,7 @@ FLAGS = {
     "top_k": Flag("N", "the length of each list (default: 10)", int, 10),
     "rank_by": Flag("WHAT", "relevance (the default) or rating", choices=RANK_BY),
     "for_users": Flag("TABLE", "only these users"),
-    **{name: Flag(rule.shape, rule.meaning, list) for name, rule in RULES.items()},
+    **{name: Flag(rule.shape, f"{rule.meaning} (example: {rule.example})", list) for name, rule in RULES.items()},
     "include_seen": _switch("let a list hold items that the user has rated or seen"),
     "explain": _switch("add `because`: the item of the user's history that did most for the row"),
     "for_items": Flag("TABLE", "the items to find users for"),

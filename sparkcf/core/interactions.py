@@ -1,4 +1,4 @@
-"""Which users have met which items, and what is known of each such pair."""
+"""Which users have seen which items, and what is known of each such pair."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace

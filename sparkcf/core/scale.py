@@ -63,7 +63,7 @@ class Scale:
         return f"{self.low:g} to {self.high:g} ({kind}), mean {self.mean:.3g}"
 
 
-# Events have no ratings: a pair is met or it is not.
+# Events have no ratings: a pair is seen or it is not.
 EVENT_SCALE = Scale(0.0, 1.0, 0.0, 1.0, np.array([0.0, 1.0]), True)
 
 

@@ -75,7 +75,9 @@ class ModelSettings(_Seeded):
 @dataclass(frozen=True)
 class RankerSettings(_Seeded):
     ranker: str = setting(
-        "learnt", "A mix of signals, or exposure x P(good), which trains sooner.", choices=("learnt", "exposure")
+        "learnt",
+        "A reranker of several signals, or exposure alone, which trains sooner.",
+        choices=("learnt", "exposure"),
     )
     exposure_rank: int = setting(100, "Directions kept of who rated what, for lists and history.", low=1, high=1000)
     exposure_rounds: int | None = setting(

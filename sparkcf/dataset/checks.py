@@ -103,7 +103,7 @@ def require_ids(profile: Profile, schemas: Schemas) -> None:
         ("events", schemas.events, profile.events.users, math.inf),
     ):
         if schema:
-            ids, rows = profile.rated if schema is schemas.main else profile.met
+            ids, rows = profile.rated if schema is schemas.main else profile.seen
             require_real_ids(profile.busiest[role], users, ids, rows[:, 1].astype(np.int64), repeats, schema)
 
 

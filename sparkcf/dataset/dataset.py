@@ -233,10 +233,10 @@ def _with_what_all_shards_show(schemas: Schemas, profile: Profile) -> Schemas:
 
 def _catalogue(profile: Profile, others: list[Strings], least: int | None) -> Catalogue:
     """`others` are ids that may have no row."""
-    met = profile.rated.merged(profile.met)
-    ids = pa.array(np.concatenate([met.ids, *others]), pa.large_string()).unique().sort()  # many times numpy's speed
+    seen = profile.rated.merged(profile.seen)
+    ids = pa.array(np.concatenate([seen.ids, *others]), pa.large_string()).unique().sort()  # many times numpy's speed
     everything = Vocabulary(ids.to_numpy(zero_copy_only=False))
-    evidence = np.bincount(everything.numbers(met.ids), met.counts[:, 0], len(everything)).astype(np.int64)
+    evidence = np.bincount(everything.numbers(seen.ids), seen.counts[:, 0], len(everything)).astype(np.int64)
     return ordered_catalogue(everything.ids, evidence, least)
 
 

@@ -20,7 +20,7 @@ class Catalogue(NamedTuple):
 
 
 def ordered_catalogue(ids: Strings, evidence: Ints, least: int | None) -> Catalogue:
-    """From sorted ids, and the number of users who have met each."""
+    """From sorted ids, and the number of users who have seen each."""
     if least is None:
         least = _usual_least(evidence)
     elif least > evidence.max():

@@ -104,7 +104,7 @@ class Profile:
     unmerged: set[float]
     extremes: pd.Series  # how often each of the lowest and highest ratings occurs
     rated: ItemCounts  # of the table that models learn from
-    met: ItemCounts  # of events beside ratings
+    seen: ItemCounts  # of events beside ratings
     disliked: Strings
     unnamed: dict[int, int]
     busiest: dict[str, list[BusyId]]
@@ -170,9 +170,9 @@ def profile_shard(shard: CleanShard, schemas: Schemas, kernel_users: Vocabulary,
 
 
 def merge_profiles(left: Profile, right: Profile) -> Profile:
-    rated, met = left.rated.merged(right.rated), left.met.merged(right.met)
+    rated, seen = left.rated.merged(right.rated), left.seen.merged(right.seen)
     items = pd.concat([left.items, right.items])
-    require_catalogue_fits(max(len(rated.ids), len(met.ids), len(items)))
+    require_catalogue_fits(max(len(rated.ids), len(seen.ids), len(items)))
     return Profile(
         add(left.counts, right.counts),
         add(left.events, right.events),
@@ -183,7 +183,7 @@ def merge_profiles(left: Profile, right: Profile) -> Profile:
         left.unmerged | right.unmerged,
         extremes(left.extremes.add(right.extremes, fill_value=0)),
         rated,
-        met,
+        seen,
         np.union1d(left.disliked, right.disliked),
         add(left.unnamed, right.unnamed),
         {role: leading(users + right.busiest[role]) for role, users in left.busiest.items()},

@@ -37,7 +37,7 @@ class EventOutcomes(NamedTuple):
     by_history: Floats
     rows: int
     in_training: int
-    seen: int  # rows of items that the user had met before
+    seen: int  # rows of items that the user had seen before
     dropped: int
 
     @property

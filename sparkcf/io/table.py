@@ -27,7 +27,7 @@ class TableOptions:
     id: str | None = None  # the id column of a users or items table
     day_first: bool | None = None
     attributes: dict[str, Any] = field(default_factory=dict)  # column: kind, or bin edges
-    unrated: list[str] | None = None  # ratings that mean "met, but not rated"
+    unrated: list[str] | None = None  # ratings that mean "seen, but not rated"
     missing_ids: list[str] | None = None  # more spellings of no id, such as 0; if empty, not even the usual ones
     ignore: list[str] | None = None  # columns that hold no role, whatever they look like
     item_separator: str | None = None  # between the items of one cell; if empty, a cell is one id

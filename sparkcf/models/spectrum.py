@@ -1,4 +1,4 @@
-"""The leading directions of who met what, by block power iteration."""
+"""The leading directions of who saw what, by block power iteration."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -40,7 +40,7 @@ def _shard_error(shard: UserShard, predictor: Predictor, trained_items: Bools, s
 
 
 def judging_users(shard: UserShard) -> tuple[Users, Sparse]:
-    """Of a shard of events: those users' pasts, and what they went on to meet."""
+    """Of a shard of events: those users' pasts, and what they went on to choose."""
     rows = np.flatnonzero(shard.wanted.getnnz(1))
     return shard.training()[rows], shard.wanted[rows]
 

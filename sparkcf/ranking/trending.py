@@ -27,7 +27,7 @@ _PEER_ITEMS = 1000
 class TrendingRanker(BoundedRanker):
     shares: Floats
     leading: Ints  # the items that have lifts
-    lifts: Floats  # (units, leading): the log of how much likelier people with that attribute are to meet the item
+    lifts: Floats  # (units, leading): the log of how much likelier people with that attribute are to choose the item
     weighs_ratings: bool = False  # by the chance of a good one
 
     @classmethod
@@ -65,7 +65,7 @@ class TrendingRanker(BoundedRanker):
 
 @dataclass(frozen=True)
 class RepeatRanker(PopularityRanker):
-    """What the user has met most often, and then what is trending."""
+    """What the user has seen most often, and then what is trending."""
 
     shares: Floats
 

@@ -76,9 +76,9 @@ class LateRows:
         for role, frame in frames.items():
             if schemas[role].day_first is None:  # one morning's dates cannot show it
                 schemas[role] = replace(schemas[role], day_first=scorer.clock.day_first)
-            met = collect(frame.select("item").dropna().distinct().limit(MOST_ITEMS + 1))
-            if met:
-                ids.append(factorize(met["item"])[1])
+            seen = collect(frame.select("item").dropna().distinct().limit(MOST_ITEMS + 1))
+            if seen:
+                ids.append(factorize(seen["item"])[1])
                 known = Vocabulary(np.union1d(scorer.item_ids, described.index)) if len(described) else scorer.catalogue
                 require_like_format(schemas[role].table, "item", ids[-1], known.ids, known.count_known(ids[-1]), 0.5)
         if self.users:
@@ -160,10 +160,10 @@ def _with_late_rows(users: Users, ratings: CleanRows, events: CleanRows, scorer:
         )
     old, known = users.history, Vocabulary(users.ids)
     tables = ratings, events, events.disliked
-    rated, met, dislikes = (rows.renumbered(known, scorer.catalogue, scorer.goal) for rows in tables)
+    rated, seen, dislikes = (rows.renumbered(known, scorer.catalogue, scorer.goal) for rows in tables)
     history = old.kept(np.isnan(old.ratings) | ~np.isin(old.keys, rated.keys))
-    met = met.kept(~are_stored(met, old))
-    for new in (rated, met):
+    seen = seen.kept(~are_stored(seen, old))
+    for new in (rated, seen):
         history = history.beside(_timed(new) if scorer.clock.ordered else new)
     return scorer.task.with_dislikes(users, history, dislikes)
 

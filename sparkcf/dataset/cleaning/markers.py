@@ -1,4 +1,4 @@
-"""Noticing a rating that is no rating, such as -1 for "met, but not rated"."""
+"""Noticing a rating that is no rating, such as -1 for "seen, but not rated"."""
 
 import logging
 
@@ -33,7 +33,7 @@ def check_for_marker(ends: pd.Series, ratings: int, table: str) -> None:
         return
     message = (
         f"{counts[place]:,.0f} of the {ratings:,} ratings in {table} are {levels[place]:g}, which stands apart from "
-        f'the scale. If it means "met, but not rated": --set ratings.unrated={levels[place]:g} '
+        f'the scale. If it means "seen, but not rated": --set ratings.unrated={levels[place]:g} '
         "(or 'ratings.unrated=[]', if it is a true rating)."
     )
     if certain:

@@ -1,4 +1,4 @@
-"""Ratings that mean "met, but not rated", whose rows are events."""
+"""Ratings that mean "seen, but not rated", whose rows are events."""
 
 from dataclasses import replace
 from functools import reduce
@@ -23,15 +23,15 @@ def set_apart(
     ratings: InteractionTable, events: InteractionTable | None
 ) -> tuple[InteractionTable, InteractionTable | None]:
     """The ratings without their marked rows, and the events with them."""
-    if not ratings.options.unrated or (met := ratings.frame.where(_is_marked(ratings)).drop("rating")).isEmpty():
+    if not ratings.options.unrated or (seen := ratings.frame.where(_is_marked(ratings)).drop("rating")).isEmpty():
         return ratings, events
     if events is None:
         options = TableOptions(day_first=ratings.options.day_first, missing_ids=[], whole_ids=False, item_separator="")
-        events = replace(ratings, frame=met, role=TableRole.EVENTS, options=options, how="its unrated rows")
+        events = replace(ratings, frame=seen, role=TableRole.EVENTS, options=options, how="its unrated rows")
         events = replace(events, roles=Roles(replace(ratings.names, rating=None)), options_role=ratings.role)
     else:
         names = replace(events.names, time=events.names.time or ratings.names.time)
-        events = replace(events, frame=_united([events.frame, met]), roles=replace(events.roles, names=names))
+        events = replace(events, frame=_united([events.frame, seen]), roles=replace(events.roles, names=names))
     return rated_only(ratings), events
 
 

@@ -29,7 +29,7 @@ def examples(job: Job, test: InteractionTable) -> list[Example]:
     users, item_ids, titles = users_of(drawn.limit(_USERS).collect(), job.scorer), job.scorer.item_ids, _titles(job)
     if not len(users):
         return []
-    met = set(map(tuple, pairs.where(F.col("user").isin(list(users.ids))).distinct().collect()))
+    seen = set(map(tuple, pairs.where(F.col("user").isin(list(users.ids))).distinct().collect()))
     lists = job.pipeline.top_items(users, job.request(_ITEMS, None, {}))
 
     def shown(item: int) -> str:
@@ -40,7 +40,7 @@ def examples(job: Job, test: InteractionTable) -> list[Example]:
     for row, user in enumerate(users.ids):
         history = users[row : row + 1].history
         had = [shown(history.items[each]) + _rated(history.ratings[each]) for each in _latest(users[row : row + 1])]
-        listed = [shown(item) + " \u2713" * ((user, item_ids[item]) in met) for item in lists.items[lists.rows == row]]
+        listed = [shown(item) + " \u2713" * ((user, item_ids[item]) in seen) for item in lists.items[lists.rows == row]]
         found.append(Example(user, had, listed))
     return found
 

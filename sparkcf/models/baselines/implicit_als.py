@@ -1,4 +1,4 @@
-"""`implicit-als`: Spark's ALS with implicitPrefs, on whether each user has met each item."""
+"""`implicit-als`: Spark's ALS with implicitPrefs, on whether each user has seen each item."""
 
 from dataclasses import dataclass, replace
 from typing import TypedDict

@@ -109,8 +109,8 @@ def _solved(
     everything: bool,
 ) -> list[EventSpectral]:
     gram, sums, count = dataset.shards.aggregate(_user_moments, spectrum.probe(), sides[0], everything)
-    features, met = sides[1].kernel.features(dataset.items), spectrum.counts > 0
-    observed = sp.diags(met.astype(np.float32)) @ features  # a newcomer's zeros say nothing of it
+    features, seen = sides[1].kernel.features(dataset.items), spectrum.counts > 0
+    observed = sp.diags(seen.astype(np.float32)) @ features  # a newcomer's zeros say nothing of it
     width, vectors = len(spectrum.squares), spectrum.vectors
     users = Subspace.of(gram, width, sides[0].dirac)
     items = Subspace.of(_gram(vectors, observed), width, sides[1].dirac)
@@ -119,7 +119,7 @@ def _solved(
         factors = shrink(users, items, settings.penalty_function, strength, settings.rank)
         fitted, item_map = factors.items * items.roots[:, None], items.feature_map(factors.items)
         table = vectors @ (items.basis @ fitted)[:width] + observed @ (items.basis @ fitted)[width:]
-        table[~met] = features[~met] @ item_map
+        table[~seen] = features[~seen] @ item_map
         squares, ridge = fitted.T @ fitted, np.diag(factors.ridge / max(sides[0].dirac, 1e-9))
         inverse = np.linalg.inv(squares + ridge)
         average = sums @ users.basis @ (factors.users * users.roots[:, None]) / count

@@ -119,9 +119,14 @@ def _paths(groups: list[list[str]]) -> list[_Path]:
 ALLOW = Rule(
     "TABLE",
     "only these items: for everyone, or per user; if repeated, those in every table",
+    "items.parquet",
     _paths,
     partial(_apply, "allow"),
 )
 DENY = Rule(
-    "TABLE", "never these items: for everyone, or per user; it can be repeated", _paths, partial(_apply, "deny")
+    "TABLE",
+    "never these items: for everyone, or per user; it can be repeated",
+    "items.parquet",
+    _paths,
+    partial(_apply, "deny"),
 )

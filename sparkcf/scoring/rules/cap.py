@@ -104,4 +104,10 @@ def _no_such_column(job: Job, name: str, stored: pd.DataFrame | None, schema: At
     return InputError(f"{unknown_name('column to cap,', name, set(known))} Any other must come with --items.")
 
 
-CAP = Rule("COLUMN=N", "at most N items of a list share a value of this attribute; it can be repeated", _parse, _apply)
+CAP = Rule(
+    "COLUMN=N",
+    "at most N items of a list share a value of this attribute; it can be repeated",
+    "genres=1",
+    _parse,
+    _apply,
+)

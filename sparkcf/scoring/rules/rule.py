@@ -35,5 +35,6 @@ class Rule(NamedTuple):
 
     shape: str  # of the flag's value, for --help
     meaning: str
+    example: str  # of the flag's value
     parse: Callable[[list[list[str]]], Any]  # from the config file's texts and then the flags', to the keyword's value
     apply: Callable[[Job, Any, ListRules], None]

@@ -1,0 +1,68 @@
+"""The recipes' commands and programs, run from the manual's own text."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.support import ROOT, read, write_log
+
+pytestmark = pytest.mark.cluster
+
+
+def follow(recipe, folder):
+    """Returns all that it printed."""
+    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / f"docs/recipes/{recipe}.md").read_text(), re.M | re.S)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    printed = ""
+    for language, code in blocks:
+        command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, f"{code}\n{done.stderr}"
+        printed += done.stdout
+    return printed
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """After the first recipe, which the others start from."""
+    folder = write_log(tmp_path_factory.mktemp("recipes"))
+    for name in ("events", "items"):
+        (folder / name).rename(folder / f"{name}.parquet")
+    (folder / "jobs").symlink_to(ROOT / "jobs")
+    follow("home-page", folder)
+    return folder
+
+
+def test_the_home_page_has_ten_items_in_stock_for_everyone(folder):
+    scores, gone = read(folder / "scores"), pd.read_csv(folder / "out-of-stock.csv")
+    assert (
+        set(scores.groupby("user_id").size()) == {10} and scores.merge(gone).empty and scores["because"].notna().any()
+    )
+
+
+def test_new_products_fill_their_own_row(folder):
+    follow("new-products", folder)
+    lists = read(folder / "new-in")
+    assert (lists["item_id"] > 9_000_000).all() and set(lists["basis"]) == {"attributes"}
+    assert lists.query("rank == 1")["item_id"].nunique() > 3
+
+
+def test_a_campaign_has_audiences_and_emails(folder):
+    follow("campaign", folder)
+    assert read(folder / "audiences").groupby("item_id").size().tolist() == [200] * 3
+    assert set(read(folder / "emails")["item_id"]) == set(pd.read_csv(folder / "campaign.csv")["item_id"])
+
+
+def test_moving_from_als_compares_and_lists(folder):
+    printed = follow("from-als", folder)
+    assert "implicit-als" in (folder / "comparison/report.html").read_text() and "recommendations" in printed
+
+
+def test_a_bad_night_is_held_back_and_a_rollback_serves_the_first_version(folder):
+    printed = follow("bad-night", folder)
+    assert "status 3" in printed and f"now serves version {min(os.listdir(folder / 'model/versions'))}" in printed
