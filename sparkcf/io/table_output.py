@@ -17,7 +17,7 @@ from sparkcf.io.sources import CATALOG_PREFIX
 
 log = logging.getLogger(__name__)
 
-_MARK, _ROWS, _MODEL, _SUMMARY = "sparkcf.version", "sparkcf.rows", "sparkcf.api.model", "sparkcf.summary"
+_MARK, _ROWS, _MODEL, _SUMMARY = "sparkcf.version", "sparkcf.rows", "sparkcf.model", "sparkcf.summary"
 _STAGING, _PREVIOUS = "__sparkcf_staging_", "__sparkcf_previous"
 
 
