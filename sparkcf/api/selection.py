@@ -52,8 +52,8 @@ def compare(
     with step(inputs.spark, f"compare models on the {task.name}"):
         found = comparing.compare(inputs, candidates, shared, split, test_share, folds)
     results, parts = found.results, found.split
-    rows = [_row(each) for each in best_lists_first([each for each in results if "failed" not in each])]
-    table = pd.DataFrame(rows + [each for each in results if "failed" in each])
+    rows = [_row(each) for each in best_lists_first(results)]
+    table = pd.DataFrame([*rows, *found.failures])
     table.attrs = {"verdict": verdict(task.metric, results), "split": parts.record()}
     (log.warning if parts.flatters else log.info)(table.attrs["verdict"])
     return table
@@ -99,7 +99,7 @@ def _inputs(sources: Mapping[str, TableLike | None], keywords: dict[str, Any]) -
     return inputs, {name.rstrip("_"): value for name, value in keywords.items()}
 
 
-def _row(result: dict[str, Any]) -> dict[str, Any]:
+def _row(result: Mapping[str, Any]) -> dict[str, Any]:
     gap = result["ndcg_over_simple"] or {}
     return {
         **{name: result[name] for name in ("model", NDCG.figure)},

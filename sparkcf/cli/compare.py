@@ -25,7 +25,9 @@ def compare(call: Call) -> int:
     sections = comparison_sections(
         task.metric, found, f'{inputs.main.name}: {rows} by "{names.user}" of "{names.item}".'
     )
-    report(output, "Comparison of models", verdict(task.metric, found.results), sections, found.results)
-    if "failed" in found.results[0]:
-        raise Failure(1, f"every model failed: {found.results[0]['failed']}.")
+    report(
+        output, "Comparison of models", verdict(task.metric, found.results), sections, [*found.results, *found.failures]
+    )
+    if not found.results:
+        raise Failure(1, f"every model failed: {found.failures[0]['failed']}.")
     return 0

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from sparkcf.evaluation import splits
 from sparkcf.evaluation.evaluate import Evaluation, evaluate
 from sparkcf.evaluation.metrics import USER_GROUPS, error_figures
 from sparkcf.evaluation.reports.examples import Example, examples
-from sparkcf.evaluation.splits import Split
+from sparkcf.evaluation.splits import Split, SplitRecord
 from sparkcf.io.reader import TableReader
 from sparkcf.models.registry import entry, fit_function
 from sparkcf.models.statistics import fit_statistics
@@ -37,6 +37,34 @@ class Interval(TypedDict):
     difference: float
     low: float
     high: float
+
+
+class Result(TypedDict):
+    """A model's entry in results.json. Beside these stand the other figures of `evaluate`."""
+
+    model: str
+    rmse: float | None
+    mae: float | None
+    ndcg_at_10: float | None
+    precision_at_10: float | None
+    recall_at_10: float | None
+    coverage: float
+    ranked_users: int
+    by_history: dict[str, dict[str, float]]
+    calibration: list[dict[str, float]]
+    seconds: float
+    against: str  # the model that the next two are differences from
+    rmse_difference: Interval | None
+    ndcg_difference: Interval | None
+    simple_baseline: str | None
+    ndcg_over_simple: Interval | None
+    history: History
+    split: SplitRecord
+
+
+class FailedResult(TypedDict):
+    model: str
+    failed: str
 
 
 @dataclass
@@ -59,7 +87,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Comparison:
-    results: list[dict[str, Any]]  # for results.json: one per candidate, best first by the task's metric
+    results: list[Result]  # best first, by the task's metric
+    failures: list[FailedResult]
     split: Split
     examples: list[Example]
     examples_by: str | None  # the model whose lists they show
@@ -129,10 +158,10 @@ def compare(
     finished.sort(key=lambda each: each.cost(task.metric))
     reference = next((each for each in finished if each.name == task.compared_with[-1]), None)
     simple = _best(NDCG, [each for each in finished if entry(each.name).is_simple])
-    failed = [{"model": each.label, "failed": each.failure} for each in candidates if each.failure]
-    results = [_result(each, reference or finished[-1], simple) | {"split": split.record()} for each in finished]
+    failed = [FailedResult(model=each.label, failed=each.failure) for each in candidates if each.failure]
+    results = [_result(each, reference or finished[-1], simple, split) for each in finished]
     shown = _best(NDCG, [each for each in finished if each.examples])
-    return Comparison(results + failed, split, shown.examples if shown else [], shown.label if shown else None)
+    return Comparison(results, failed, split, shown.examples if shown else [], shown.label if shown else None)
 
 
 def _best(metric: Metric, candidates: list[Candidate]) -> Candidate | None:
@@ -150,7 +179,7 @@ def interval(metric: Metric, mine: Floats, theirs: Floats) -> Interval | None:
     return Interval(difference=float(difference), low=float(low), high=float(high))
 
 
-def _result(candidate: Candidate, reference: Candidate, simple: Candidate | None) -> dict[str, Any]:
+def _result(candidate: Candidate, reference: Candidate, simple: Candidate | None, split: Split) -> Result:
     """Errors are over all the folds' rows; list metrics are the folds' mean; breakdowns are the first fold's."""
     folds = [fold.figures for fold in candidate.folds]
     result = dict(folds[0])
@@ -158,7 +187,7 @@ def _result(candidate: Candidate, reference: Candidate, simple: Candidate | None
         if isinstance(value, float):
             result[name] = float(np.mean([fold[name] for fold in folds if fold.get(name) is not None]))
     measured = candidate.folds[0].by_group
-    return {
+    entries = {
         "model": candidate.label,
         **result,
         **(error_figures(candidate.by_group(RMSE).sum(1)) if RMSE.key in measured else {}),
@@ -173,4 +202,6 @@ def _result(candidate: Candidate, reference: Candidate, simple: Candidate | None
         "simple_baseline": simple.label if simple else None,
         "ndcg_over_simple": interval(NDCG, candidate.by_group(NDCG), simple.by_group(NDCG)) if simple else None,
         "history": candidate.history,
+        "split": split.record(),
     }
+    return cast(Result, entries)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import pyarrow as pa
 from pyspark.sql import Column
@@ -19,6 +19,12 @@ from sparkcf.io.times import date_in_words
 SPLITS = ("random", "kfold", "time", "new-users", "new-items")
 
 
+class SplitRecord(TypedDict):
+    how: str
+    cut: float | None
+    flatters: bool
+
+
 class Split(NamedTuple):
     how: str
     folds: list[tuple[Inputs, InteractionTable]]  # the training inputs and the test table
@@ -26,7 +32,7 @@ class Split(NamedTuple):
     cut: float | None = None  # the time that the test rows come after
     flatters: bool = False  # timed rows were drawn at random
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> SplitRecord:
         return {"how": self.how, "cut": self.cut, "flatters": self.flatters}
 
 

@@ -53,10 +53,6 @@ class ModelFolder:
     def new_version(self) -> str:
         return f"{_stamp(datetime.now(timezone.utc))}-{uuid.uuid4().hex[:6]}"
 
-    def version_names(self) -> list[str]:
-        """Of the versions that were written to the end, oldest first."""
-        return [name for name in self.versions.names() if self._was_finished(name)]
-
     def served(self) -> str | None:
         return next((version for _, version in self._records()), None)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sparkcf.core.metrics import NDCG, Metric
-from sparkcf.evaluation.compare import Comparison
+from sparkcf.evaluation.compare import Comparison, Interval, Result
 from sparkcf.evaluation.metrics import HISTORY_LABELS
 from sparkcf.evaluation.reports import plots
 from sparkcf.evaluation.reports.page import Section
@@ -27,8 +27,8 @@ def evaluation_sections(metrics: dict[str, Any]) -> list[Section]:
 
 
 def comparison_sections(metric: Metric, comparison: Comparison, data: str) -> list[Section]:
-    finished = [result for result in comparison.results if "failed" not in result]
-    failures = [[each["model"], each["failed"]] for each in comparison.results if "failed" in each]
+    finished = comparison.results
+    failures = [[each["model"], each["failed"]] for each in comparison.failures]
     people = [[user, "\n".join(history), "\n".join(listed)] for user, history, listed in comparison.examples]
     drawn = (
         f"Drawn at random from the test's users. The lists are by {comparison.examples_by}, and a tick marks an item "
@@ -44,13 +44,13 @@ def comparison_sections(metric: Metric, comparison: Comparison, data: str) -> li
     return [section for section in sections if isinstance(section, Section)]
 
 
-def _lists(results: list[dict[str, Any]]) -> Section:
+def _lists(results: list[Result]) -> Section:
     simple = results[0]["simple_baseline"]
     rows = [
         [
             each["model"] + " (simple)" * entry(each["model"].partition(":")[0]).is_simple,
             each["ndcg_at_10"],
-            _interval(each, "ndcg_over_simple", "simple_baseline"),
+            _interval(each["ndcg_over_simple"], each["model"] == simple),
             *(each["precision_at_10"], each["recall_at_10"], f"{each['coverage']:.0%}"),
         ]
         for each in results
@@ -65,13 +65,19 @@ def _lists(results: list[dict[str, Any]]) -> Section:
     return Section("Quality of the lists", note, header, rows)
 
 
-def _details(metric: Metric, finished: list[dict[str, Any]]) -> Section:
+def _details(metric: Metric, finished: list[Result]) -> Section:
     against = finished[0]["against"]
     header = ["model", "RMSE", f"against {against}", "MAE", "nDCG@10", f"against {against}", "seconds"]
     rows = [
         [
-            *(each["model"], each["rmse"], _interval(each, "rmse_difference"), each["mae"], each["ndcg_at_10"]),
-            *(_interval(each, "ndcg_difference"), f"{each['seconds']:.1f}"),
+            *(
+                each["model"],
+                each["rmse"],
+                _interval(each["rmse_difference"], each["model"] == against),
+                each["mae"],
+                each["ndcg_at_10"],
+            ),
+            *(_interval(each["ndcg_difference"], each["model"] == against), f"{each['seconds']:.1f}"),
         ]
         for each in finished
     ]
@@ -124,10 +130,5 @@ def tuning_sections(metric: Metric, best: Trial, trials: list[Trial], data: str)
     return [Section("Trials", data, ["trial", *names, f"validation {metric.label}"], rows, pictures)]
 
 
-def _interval(result: dict[str, Any], name: str, reference: str = "against") -> str | None:
-    gap = result[name]
-    return (
-        f"{gap['difference']:+.4f} [{gap['low']:+.4f}, {gap['high']:+.4f}]"
-        if gap and result["model"] != result[reference]
-        else None
-    )
+def _interval(gap: Interval | None, with_itself: bool) -> str | None:
+    return None if with_itself or not gap else f"{gap['difference']:+.4f} [{gap['low']:+.4f}, {gap['high']:+.4f}]"

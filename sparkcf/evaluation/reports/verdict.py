@@ -1,8 +1,7 @@
 """What a comparison found, in sentences."""
 
-from typing import Any
-
 from sparkcf.core.metrics import NDCG, Metric
+from sparkcf.evaluation.compare import Interval, Result
 from sparkcf.models.registry import entry
 
 _FLATTERS = (
@@ -11,52 +10,51 @@ _FLATTERS = (
 )
 
 
-def verdict(metric: Metric, results: list[dict[str, Any]]) -> str:
-    if not (finished := [each for each in results if "failed" not in each]):
+def verdict(metric: Metric, finished: list[Result]) -> str:
+    if not finished:
         return "Every model failed."
     sentences = [
         _of_lists(best_lists_first(finished)),
         _against_als(best_lists_first(finished)),
-        _of_predictions(metric, finished[0]) if metric is not NDCG else "",
+        _of_predictions(finished[0]) if metric is not NDCG else "",
     ]
     return " ".join(filter(None, [*sentences, _FLATTERS * finished[0]["split"]["flatters"]]))
 
 
-def best_lists_first(finished: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def best_lists_first(finished: list[Result]) -> list[Result]:
     """A tie goes to the simple baseline."""
-    return sorted(finished, key=lambda each: (-(each[NDCG.figure] or 0), each["model"] != each["simple_baseline"]))
+    return sorted(finished, key=lambda each: (-(each["ndcg_at_10"] or 0), each["model"] != each["simple_baseline"]))
 
 
-def _of_lists(results: list[dict[str, Any]]) -> str:
+def _of_lists(results: list[Result]) -> str:
     best, simple = results[0], results[0]["simple_baseline"]
-    if best[NDCG.figure] is None:
+    if (ndcg := best["ndcg_at_10"]) is None:
         return "No test user has anything left to find, so the lists cannot be told apart."
-    lead = f"{best['model']} makes the best lists, with {NDCG.label} {best[NDCG.figure]:.4f}"
+    lead = f"{best['model']} makes the best lists, with {NDCG.label} {ndcg:.4f}"
     if simple is None:
         return f"{lead}. No simple baseline was run to set beside it."
-    if best["model"] == simple:
+    if best["model"] == simple or not (gap := best["ndcg_over_simple"]):
         return f"{lead}. It is a simple baseline, and no model beat it."
-    gap, theirs = best["ndcg_over_simple"], next(each[NDCG.figure] for each in results if each["model"] == simple)
-    share = f"{best[NDCG.figure] / theirs - 1:.0%} above" if theirs else "above"
+    theirs = next(each["ndcg_at_10"] for each in results if each["model"] == simple)
+    share = f"{ndcg / theirs - 1:.0%} above" if theirs else "above"
     return f"{lead}: {share} {simple}, the best simple baseline. The gap is {gap['difference']:.4f} {_doubt(gap, 1)}."
 
 
-def _against_als(results: list[dict[str, Any]]) -> str:
+def _against_als(results: list[Result]) -> str:
     best, name = results[0], results[0]["against"]
-    gap, theirs = best["ndcg_difference"], next(each[NDCG.figure] for each in results if each["model"] == name)
+    gap, theirs = best["ndcg_difference"], next(each["ndcg_at_10"] for each in results if each["model"] == name)
     if not (gap and entry(name.partition(":")[0]).needs_spark) or best["model"] == name:
         return ""
     return f"Spark's ALS ({name}) reaches {theirs:.4f}, which is {gap['difference']:.4f} lower {_doubt(gap, 1)}."
 
 
-def _of_predictions(metric: Metric, best: dict[str, Any]) -> str:
-    lead = f"{best['model']} is the most accurate, with {metric.label} {best[metric.figure]:.4f}"
-    if best["model"] == best["against"]:
+def _of_predictions(best: Result) -> str:
+    lead = f"{best['model']} is the most accurate, with RMSE {best['rmse']:.4f}"
+    if best["model"] == best["against"] or not (gap := best["rmse_difference"]):
         return f"{lead}."
-    gap = best[f"{metric.key}_difference"]
     return f"{lead}: {-gap['difference']:.4f} below {best['against']} {_doubt(gap, -1)}."
 
 
-def _doubt(gap: dict[str, float], sign: int) -> str:
+def _doubt(gap: Interval, sign: int) -> str:
     least, most = sorted([sign * gap["low"], sign * gap["high"]])
     return f"(95% interval {least:.4f} to {most:.4f}), {'a clear lead' if least > 0 else 'which may be chance'}"
