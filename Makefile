@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster lint docs
+.PHONY: install demo test test-cluster test-platforms lint docs
 
 install: .venv/installed
 
@@ -18,6 +18,9 @@ test: install
 
 test-cluster: install
 	$(BIN)/python -m pytest -m cluster
+
+test-platforms: install
+	$(BIN)/python -m pytest -m platforms
 
 lint: install
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ The public surface is the names below, `sparkcf.ml` and `sparkcf.cli.main`. Ever
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sparkcf.errors import InputError
+from sparkcf.errors import InputError, require_python
 
 if TYPE_CHECKING:
     from sparkcf.api.model import Model, load
@@ -33,4 +33,5 @@ def __getattr__(name: str) -> Any:
     # Lazy, so that an executor imports only the modules that its task uses.
     if name not in _HOMES:
         raise AttributeError(f"module 'sparkcf' has no attribute {name!r}")
+    require_python()
     return getattr(import_module(_HOMES[name]), name)

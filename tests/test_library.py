@@ -14,7 +14,7 @@ from pyspark.ml.evaluation import RegressionEvaluator
 from pyspark.ml.tuning import CrossValidator
 
 import sparkcf
-from sparkcf.backends import session
+from sparkcf.backends.classic.launch import require_java
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.ml import LCRBM, SparkCFModel, SpectralCF
 from sparkcf.ranking.request import Request
@@ -167,4 +167,4 @@ def test_a_cross_validator_tells_settings_apart(tables):
 def test_a_missing_java_gets_a_message(monkeypatch, tmp_path):
     monkeypatch.setenv("JAVA_HOME", str(tmp_path))
     with pytest.raises(sparkcf.InputError, match="apt install"):
-        session.require_java()
+        require_java()

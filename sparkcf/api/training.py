@@ -1,16 +1,20 @@
 """Training a model from tables, and publishing it to a model folder."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any, cast
 
 from pyspark.sql import DataFrame
 
+from sparkcf import __version__
 from sparkcf.api.model import Model
 from sparkcf.backends import session
+from sparkcf.backends.resume import forget_trainings, resuming
 from sparkcf.core.setting_groups import Settings
 from sparkcf.core.task import EVENTS, RATINGS, Task
 from sparkcf.dataset.description import opened
+from sparkcf.dataset.fingerprint import fingerprint
 from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
 from sparkcf.errors import InputError
 from sparkcf.io.column_names import ColumnNames
@@ -18,7 +22,7 @@ from sparkcf.io.reader import TableLike, TableReader
 from sparkcf.io.table import table_options
 from sparkcf.models.registry import entry, fit_function, names_of
 from sparkcf.store import warm_start as warm_starts
-from sparkcf.store.folder import ModelFolder
+from sparkcf.store.folder import RESUME, ModelFolder
 from sparkcf.store.new_version import fit_version
 from sparkcf.store.version import ModelVersion
 
@@ -84,11 +88,21 @@ def read_inputs(
 
 @contextmanager
 def trained(
-    name: str, inputs: Inputs, settings: Settings[Any], warm_from: ModelFolder | None = None
+    name: str,
+    inputs: Inputs,
+    settings: Settings[Any],
+    warm_from: ModelFolder | None = None,
+    resume_in: ModelFolder | None = None,
 ) -> Iterator[ModelVersion]:
     """Inside the block the data is still cached, so the users' rows are quick to write."""
     warm = None
     if warm_from:
         settings, warm = warm_starts.warm_start(name, settings, warm_from)
     with opened(inputs, settings.data) as dataset:
-        yield fit_version(name, inputs, dataset, settings, warm)
+        identity = __version__, name, settings.model, settings.data, settings.ranker, settings.lists
+        identify = partial(fingerprint, dataset, *identity, warm and warm_from and warm_from.served())
+        with resuming(resume_in.root / RESUME, identify) if resume_in else nullcontext():
+            version = fit_version(name, inputs, dataset, settings, warm)
+        yield version
+        if resume_in:
+            forget_trainings(resume_in.root / RESUME)

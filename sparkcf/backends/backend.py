@@ -1,12 +1,18 @@
 """All that the rest of the package may ask of a cluster. `session.backend_of` picks the backend for a session."""
 
+import logging
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
 
 import pyarrow as pa
 
 from sparkcf.backends.heap import Capacity
+from sparkcf.backends.resume import remembered_round
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.backends.sums import add
 from sparkcf.core.arrays import Floats, Ints
@@ -15,12 +21,21 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
     from sparkcf.backends.files import Location
+    from sparkcf.backends.scratch import Scratch
+
+log = logging.getLogger(__name__)
+
+# More would save little, and make a retry long.
+_MOST_SHARDS_PER_TASK = 16
+_ROUNDS_PER_SNAPSHOT = 8
 
 P = ParamSpec("P")
 S = TypeVar("S")
 R = TypeVar("R")
 T = TypeVar("T")
 Frame = TypeVar("Frame")
+Batches: TypeAlias = Callable[[Any], Iterable[pa.RecordBatch]]
+MakeTable: TypeAlias = Callable[[Any, str], "DataFrame"]  # such as `mapInArrow`
 
 
 class Shared(ABC, Generic[T]):
@@ -44,8 +59,14 @@ class Accumulator(ABC, Generic[T]):
     @abstractmethod
     def values(self) -> list[T]: ...
 
+    def table(self, make: "MakeTable", function: Batches, schema: str) -> "DataFrame":
+        """`make(function, schema)`, for a function that adds to this. It must yield a batch after each `add`."""
+        return make(function, schema)
+
 
 class Backend(ABC, Generic[Frame]):
+    scratch: "Scratch"
+
     @property
     @abstractmethod
     def parallelism(self) -> int: ...
@@ -58,7 +79,14 @@ class Backend(ABC, Generic[Frame]):
         return None
 
     def task_count(self, shards: int) -> int:
-        return 1
+        """A task costs time and sends a result of its own, so each core takes a run of shards."""
+        cores = self.parallelism
+        return min(shards, cores * math.ceil(shards / cores / _MOST_SHARDS_PER_TASK))
+
+    def showing_tasks(self, what: str) -> AbstractContextManager[None]:
+        """Log how far the jobs inside have come."""
+        log.info(what)
+        return nullcontext()
 
     @abstractmethod
     def share(self, value: T) -> Shared[T]: ...
@@ -75,6 +103,21 @@ class Backend(ABC, Generic[Frame]):
         """All rows with the same first column come together, whichever table they were in."""
 
 
+class SparkBackend(Backend["DataFrame"]):
+    """One that has executors."""
+
+    @abstractmethod
+    def ship(self, archive: Path) -> None:
+        """Make a zip of this package importable there."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Refuse versions that do not work together."""
+
+    def warm_up(self) -> None:
+        """Start what the first job would wait for."""
+
+
 class Shards(ABC, Generic[S]):
     """A fixed number of blocks of data. Functions take `(shard, *args)` and change neither."""
 
@@ -83,6 +126,10 @@ class Shards(ABC, Generic[S]):
 
     def aggregate(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """One round: the sum of the function's results over the shards."""
+        return remembered_round(function, partial(self.sum, function, *args, **kwargs))
+
+    def sum(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """The same, but always computed, even in a training that is being resumed."""
         return self.reduce(add, function, *args, **kwargs)
 
     @abstractmethod
@@ -129,11 +176,18 @@ class Shards(ABC, Generic[S]):
         """Kept until they are released. Use them in a `with` block."""
         return self
 
+    def saved(self) -> "Shards[S]":
+        """A copy in the scratch folder, made now. It outlives any executor, but not its `release`."""
+        return self
+
     def release(self) -> None:
         """Free whatever is cached. The shards stay usable, at the price of computing them again."""
 
     def collect(self) -> list[S]:
         return self.aggregate(_as_list)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("shards stay where they are")
 
     def __enter__(self) -> "Shards[S]":
         return self
@@ -143,25 +197,51 @@ class Shards(ABC, Generic[S]):
 
 
 class ShardStates(Generic[S]):
-    """Shards that change in every round and stay on the executors. Their lineage does not grow."""
+    """Shards that change in every round and stay on the executors.
+
+    Every few rounds they are saved, and what led to them is forgotten. A lost executor's rounds since are repeated.
+    """
 
     def __init__(self, shards: Shards[S]) -> None:
-        self.shards = shards
+        self.shards, self._rounds = shards, 0
+        self._snapshot: Shards[S] | None = None
+        self._messages: list[Shared[Any]] = []  # since the snapshot
 
     def advance(self, step: Callable[[S, T], S], sums: Callable[[S, T], R], message: T) -> R:
         """One round: each shard becomes what `step` makes of it, and the new shards' sums come back.
 
         `step` may reuse the old shard's memory.
         """
-        self.shards = self.shards.map(step, message)
-        return self.shards.aggregate(sums, message)
+        before, shared, self._rounds = self.shards, self.shards.backend.share(message), self._rounds + 1
+        after, is_snapshot = (
+            before.map(lambda shard: step(shard, shared.value)),
+            not self._rounds % _ROUNDS_PER_SNAPSHOT,
+        )
+        self.shards = after.saved() if is_snapshot else after.cached()
+        self._messages.append(shared)
+        try:
+            result = self.shards.sum(lambda shard: sums(shard, shared.value))
+        finally:
+            if before is not self._snapshot and self._rounds > 1:
+                before.release()
+        if is_snapshot:
+            self._forget()
+            self._snapshot = self.shards
+        return result
 
     def result(self, function: Callable[[S], R]) -> Shards[R]:
-        """What outlives the states. It is kept for as long as anything refers to it."""
-        return self.shards.map(function)
+        """What outlives the states, for as long as the scratch folder does."""
+        return self.shards.map(function).saved()
 
     def close(self) -> None:
-        """Free the states."""
+        self.shards.release()
+        self._forget()
+
+    def _forget(self) -> None:
+        if self._snapshot:
+            self._snapshot.release()
+        while self._messages:
+            self._messages.pop().destroy()
 
 
 def _as_list(shard: S) -> list[S]:

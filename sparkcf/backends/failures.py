@@ -5,18 +5,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sparkcf.errors import InputError
 
+try:
+    from py4j.protocol import Py4JError, Py4JJavaError
+except ImportError:  # pyspark-client has no JVM
+    Py4JError = Py4JJavaError = PySparkException
+
 # How an InputError appears in an executor's traceback. Checks written in Spark SQL raise with the same words.
 INPUT_ERROR_MARK = "sparkcf.errors.InputError: "
 JAVA_ERRORS = (Py4JJavaError, PySparkException)
+JVM_LOSS = (Py4JError, OSError)
 
 _FAILED_IO = re.compile(
-    r"\b(java\.(io|net|nio)\.[\w.]*|hadoop\.(fs|hdfs|ipc|net)\.[\w.]*|[\w.]*(IO|SQLTransient\w*|SQLRecoverable))"
+    r"\b(java\.(io|net|nio)\.[\w.]*|hadoop\.(fs|hdfs|ipc|net)\.[\w.]*|awssdk\.[\w.]*|[\w.]*(IO|SQLTransient\w*|SQLRecoverable))"
     r"(Exception|Error)\b"
 )
 # Failures of input and output that a second try would meet again: a refusal, or a file that is not what it claims.
@@ -25,16 +30,25 @@ _LASTING = re.compile(
     r"|FileAlreadyExists|Mkdirs failed|Permission denied|Read-only|Illegal file pattern|no schema specified"
     r"|not a Parquet file|can not read class|FAILED_TO_UNCOMPRESS|ChecksumException|FileFormatException"
     r"|MALFORMED_RECORD|ZipException|not a gzip|Unexpected end of input|incorrect (header|data) check"
-    r"|invalid (block|distance|code|stored)"
+    r"|invalid (block|distance|code|stored)|UnknownStore"
 )
+_DENIED = re.compile(r"AccessControlException|AccessDeniedException|UnknownStoreException|\(Permission denied\)")
+_SECRET = re.compile(
+    r"(?<=://)[^/@\s]+:[^/@\s]*(?=@)|(?<=[;&?])[\w-]*(token|password|secret|key|sig)\w*=[^;&\s]+", re.I
+)
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return ".connect." in type(spark).__module__
 
 
 @contextmanager
 def step(spark: SparkSession, description: str) -> Iterator[None]:
     """Name the jobs inside in Spark's UI, and let an executor's InputError out as itself."""
-    context, key = spark.sparkContext, "spark.job.description"
-    outer: Any = context.getLocalProperty(key)
-    context.setLocalProperty(key, f"sparkcf: {description}")
+    context: Any = None if is_connect(spark) else spark.sparkContext
+    if context:
+        outer = context.getLocalProperty(key := "spark.job.description")
+        context.setLocalProperty(key, f"sparkcf: {description}")
     try:
         yield
     except InputError:
@@ -48,19 +62,23 @@ def step(spark: SparkSession, description: str) -> Iterator[None]:
             raise explained(error, f"cannot read {match[1].rstrip('.')}", " Mend or export it again.") from None
         raise
     finally:
-        if context._jsc is not None:
+        if context and context._jsc is not None:
             context.setLocalProperty(key, outer)
 
 
 def is_outage(error: Exception) -> bool:
     """Whether a file system or a server failed, so that the same run may succeed later."""
     messages = "\n".join(line for line in _full_text(error).splitlines() if not line.lstrip().startswith("at "))
-    return bool(_FAILED_IO.search(messages)) and not _LASTING.search(messages)
+    return bool(
+        _FAILED_IO.search(messages) or "UNAVAILABLE" in messages or "RETRIES_EXCEEDED" in messages
+    ) and not _LASTING.search(messages)
 
 
 def explained(error: Exception, what: str, remedy: str = "") -> Exception:
-    """An OSError for an outage, which is worth a retry, and otherwise an InputError."""
+    """An OSError for an outage, which is worth a retry; a PermissionError for a refusal; or else an InputError."""
     message = f"{what}: {root_cause(error)}"
+    if _DENIED.search(_full_text(error)):
+        return PermissionError(f"{message}. Check the path, and this job's keys and permissions.")
     return OSError(message) if is_outage(error) else InputError(f"{message}.{remedy}")
 
 
@@ -69,6 +87,11 @@ def root_cause(error: Exception) -> str:
     lines = re.findall(r"^(?:Caused by: |: )?[\w.$]*(?:Error|Exception)\w*: (.+)$", _full_text(error), re.MULTILINE)
     cause = lines[-1] if lines else next(iter(str(error).strip().splitlines()), type(error).__name__)
     return re.sub(r" SQLSTATE: \w+", "", cause)[:400].rstrip(". ")
+
+
+def redacted(text: str) -> str:
+    """Without the passwords and tokens that a URL can hold."""
+    return _SECRET.sub("***", text)
 
 
 def _full_text(error: Exception) -> str:

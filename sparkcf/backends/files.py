@@ -2,18 +2,21 @@
 
 import errno
 import os
+import shutil
+import stat
 import tempfile
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial, reduce
 from pathlib import Path
 
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 
-from sparkcf.backends.failures import JAVA_ERRORS, explained
+from sparkcf.errors import InputError
 
+_OBJECT_STORES = ("s3:", "s3a:", "s3n:", "gs:", "wasb:", "wasbs:", "oss:", "cos:", "obs:", "dbfs:")
 _PATTERN_SIGNS = frozenset("*?[]{}\\")
 
 
@@ -114,6 +117,15 @@ class Location(ABC):
     def name(self) -> str:
         return self.uri.rstrip("/").rsplit("/", 1)[-1]
 
+    @property
+    def is_object_store(self) -> bool:
+        """There a folder is only a prefix, and renaming it copies its files one by one."""
+        return self.uri.startswith(_OBJECT_STORES)
+
+    def writer_without_spark(self) -> Callable[[bytes], None]:
+        """A way to replace this file that still works once the JVM has died."""
+        return partial(self.write, replace=True)
+
     def is_pattern(self) -> bool:
         return not _PATTERN_SIGNS.isdisjoint(self._text) and not self.exists()
 
@@ -131,13 +143,16 @@ class Location(ABC):
         """Prove that files can be made here, and leave none behind."""
         folder = self
         try:
-            while not folder.exists() and folder.parent is not folder:
+            # A role may be limited to a prefix, above which it cannot even look.
+            while not self.is_object_store and not folder.exists() and folder.parent is not folder:
                 folder = folder.parent
             probe = folder / f".sparkcf-probe-{uuid.uuid4().hex}"
             probe.write(b"")
             probe.delete()
-        except JAVA_ERRORS as error:
-            raise explained(error, f"cannot write to {self}", f" Choose another {flag}.") from None
+        except (InputError, PermissionError) as error:
+            raise InputError(
+                f"cannot write to {self}: {str(error).partition(': ')[2].rstrip('.')}. Choose another {flag}."
+            ) from None
 
     def is_mount_point(self) -> bool:
         """Such a folder cannot be renamed."""
@@ -155,6 +170,16 @@ class Location(ABC):
 def is_hidden(name: str) -> bool:
     """To Spark. A partition's name may start with an underscore."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("._COPYING_")
+
+
+def copy_permissions(source: str, target: str) -> None:
+    theirs = os.stat(source)
+    for owner in (-1, theirs.st_uid) if hasattr(os, "chown") else ():
+        with suppress(PermissionError):
+            os.chown(target, owner, theirs.st_gid)
+    shutil.copystat(source, target)
+    os.chmod(target, stat.S_IMODE(theirs.st_mode) | stat.S_IRWXU)  # we have yet to write there
+    os.utime(target)
 
 
 def load_literally(reader: DataFrameReader, paths: Sequence[str]) -> DataFrame:

@@ -1,13 +1,14 @@
 """Between DataFrames and Arrow, on any backend."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial, reduce
 from typing import Any
 
 import pyarrow as pa
-from pyspark import TaskContext
 from pyspark.sql import DataFrame
+from pyspark.taskcontext import TaskContext
 
-from sparkcf.backends.shard_tables import joined, pack, unpack
+from sparkcf.backends.shard_tables import joined, pack, split, unpack
 
 
 def partition_number() -> int:
@@ -25,3 +26,18 @@ def collect(frame: DataFrame) -> pa.Table | None:
 def _packed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for table in joined(batches):
         yield pa.record_batch([[pack(table)]], ["piece"])
+
+
+def pieces_by_shard(frames: Mapping[str, DataFrame], count: int) -> DataFrame:
+    """The tables' rows in packed blocks, each for one shard."""
+    schema = "destination int, name string, piece binary"
+    parts = (frame.mapInArrow(partial(_pieces, name, count), schema) for name, frame in frames.items())
+    return reduce(lambda left, right: left.union(right), parts)
+
+
+def _pieces(name: str, count: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for table in joined(batches):
+        for destination, piece in split(table, count):
+            yield pa.record_batch(
+                [pa.array([destination], pa.int32()), [name], [piece]], ["destination", "name", "piece"]
+            )

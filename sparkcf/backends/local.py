@@ -16,6 +16,9 @@ _NEEDS_SPARK = "this needs Spark, and cannot run in one process."
 class LocalBackend(Backend[pa.Table]):
     parallelism = 1
 
+    def task_count(self, shards: int) -> int:
+        return 1
+
     def location(self, path: str) -> NoReturn:
         raise InputError(_NEEDS_SPARK)
 
@@ -56,6 +59,9 @@ class LocalShards(Shards[S]):
         self: Shards[Iterable[tuple[int, T]]], build: Callable[[int, list[T]], R], count: int | None = None
     ) -> Shards[R]:
         return _gathered([piece for block in self.collect() for piece in block], build, count or self.count)
+
+    def __reduce__(self) -> Any:
+        return LocalShards, (self._blocks,)
 
     def beside(self, other: Shards[T]) -> Shards[tuple[S, T]]:
         return LocalShards(zip(self._blocks, other.collect()))

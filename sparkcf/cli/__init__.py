@@ -1,7 +1,11 @@
 """The `sparkcf` command, which the scripts in jobs/ call too."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Sequence
+
+from sparkcf.errors import InputError, require_python
 
 __all__ = ["main"]
 
@@ -12,7 +16,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     It never exits on success, which some platforms would count as a failure.
     """
     try:
+        require_python()
         from sparkcf.cli.run import run_command
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
     except ModuleNotFoundError as error:
         print(f"error: on the driver ({sys.executable}), {error.name} is missing. Install it there.", file=sys.stderr)
         raise SystemExit(2) from None

@@ -1,7 +1,8 @@
 """One call of a command: its flags, settings and tables, and its Spark session."""
 
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from sparkcf.backends import session
-from sparkcf.backends.classic.jvm_loss import end_on_out_of_memory, is_alive
-from sparkcf.backends.session import location
+from sparkcf.backends.backend import SparkBackend
+from sparkcf.backends.jvm_loss import end_on_out_of_memory, is_alive
+from sparkcf.backends.scratch import Scratch
+from sparkcf.backends.session import backend_of, location
 from sparkcf.cli.config import merged
 from sparkcf.cli.flags import FLAGS, spelt
 from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
@@ -25,7 +28,7 @@ from sparkcf.io.table import TableOptions
 from sparkcf.io.table_output import TableOutput
 from sparkcf.io.typed_files import restoring_settings
 from sparkcf.scoring.rules import RULES
-from sparkcf.store.folder import ModelFolder, require_outside_versions
+from sparkcf.store.folder import SCRATCH, ModelFolder, require_outside_versions
 
 _SETTING_FLAGS = ("side", "shards", "seed")
 _WITHOUT_WORKERS = ("inspect", "rollback")
@@ -66,17 +69,36 @@ class Call:
 
     @cached_property
     def spark(self) -> SparkSession:
-        was_running = session.running() is not None
+        was_running = not self.get("remote") and session.running() is not None
         catalog = any(path.startswith(CATALOG_PREFIX) for role in (*ROLES, "output") for path in self._paths(role))
-        spark = session.start(f"sparkcf {self.command}", "WARN" if self.get("verbose") else "OFF", catalog)
+        spark = session.start(f"sparkcf {self.command}", self.get("verbose"), catalog, self.get("remote"))
         if was_running:
             self._on_close.enter_context(restoring_settings(spark))
         else:
-            self._on_close.callback(lambda: spark.stop() if is_alive() else None)
+            self._on_close.callback(_stop, spark)
             end_on_out_of_memory()
             if self.command not in _WITHOUT_WORKERS:
                 session.start_workers(spark)
+        if (output := self.get("output")) and not output.startswith(CATALOG_PREFIX):
+            self._on_close.enter_context(self._scratch_beside(backend_of(spark), output))
         return spark
+
+    @contextmanager
+    def _scratch_beside(self, backend: SparkBackend, output: str) -> Iterator[None]:
+        """The driver and the executors must share the output's file system anyway."""
+
+        def root() -> str:
+            folder = backend.location(output)
+            return (
+                folder / SCRATCH if self.command == "train" else folder.parent / f".{folder.name}.sparkcf-scratch"
+            ).uri
+
+        before, backend.scratch = backend.scratch, Scratch(backend.location, root)
+        try:
+            yield
+        finally:
+            backend.scratch.close()
+            backend.scratch = before
 
     def _paths(self, name: str) -> list[str]:
         given = self.get(name) or []
@@ -138,3 +160,9 @@ class Call:
 
     def close(self) -> None:
         self._on_close.close()
+
+
+def _stop(spark: SparkSession) -> None:
+    with suppress(Exception):  # the JVM or the server may have gone, which the job has reported
+        if is_alive():
+            spark.stop()

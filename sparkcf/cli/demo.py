@@ -5,14 +5,14 @@ import os
 import shlex
 import subprocess
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pyspark.find_spark_home import _find_spark_home
 
 import sparkcf
-from sparkcf.backends.session import require_java
 from sparkcf.cli.call import Call
 from sparkcf.core.metrics import ndcg_of_hits
 from sparkcf.errors import InputError
@@ -29,7 +29,8 @@ def demo(call: Call) -> int:
     folder = Path(call.get("output") or "sparkcf-demo")
     if folder.exists() and not (folder / _MARK).exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an earlier demo. Choose another --output.")
-    require_java()
+    remote = call.get("remote") or os.environ.get("SPARK_REMOTE")
+    run = partial(_run_remotely, remote) if remote else _submitter()
     items = _generate(folder)
     tables = [part for name in ("events", "users", "items") for part in (f"--{name}", f"{name}.parquet")]
     for arguments in (
@@ -37,7 +38,7 @@ def demo(call: Call) -> int:
         ["recommend", "--model", "model", "--top-k", "5", "--output", "scores", "--overwrite"],
         ["evaluate", "--model", "model", "--test", "test.parquet", "--output", "evaluation", "--overwrite"],
     ):
-        if status := _submit(arguments, folder):
+        if status := run(arguments, folder):
             return status
     scores = pd.read_parquet(folder / "scores").merge(items, on="item_id").sort_values(["user_id", "rank"])
     shown = scores[scores["user_id"] < 3][["user_id", "rank", "item_id", "genres", "score", "prediction", "basis"]]
@@ -75,9 +76,24 @@ def _bestsellers(folder: Path) -> float:
     return float(ndcg_of_hits(np.array(hits), np.array([len(items) for items in wanted.values()])).mean())
 
 
-def _submit(arguments: list[str], folder: Path) -> int:
+def _run_remotely(url: str, arguments: list[str], folder: Path) -> int:
+    print(f"\n$ sparkcf {shlex.join(arguments)}   (through Spark Connect)", flush=True)
+    command = [sys.executable, "-m", "sparkcf", *arguments]
+    return subprocess.run(command, cwd=folder, env={**os.environ, "SPARK_REMOTE": url}, check=False).returncode
+
+
+def _submitter() -> Callable[[list[str], Path], int]:
+    from pyspark.find_spark_home import _find_spark_home  # pyspark-client has neither
+
+    from sparkcf.backends.classic.launch import require_java
+
+    require_java()
+    return partial(_submit, _find_spark_home())
+
+
+def _submit(home: str, arguments: list[str], folder: Path) -> int:
     print(f"\n$ sparkcf {shlex.join(arguments)}   (through spark-submit)", flush=True)
-    home, script = _find_spark_home(), folder.resolve() / "job.py"
+    script = folder.resolve() / "job.py"
     script.write_text("from sparkcf.cli import main\n\nmain()\n")
     search_path = os.pathsep.join(filter(None, [str(Path(sparkcf.__file__).parents[1]), os.environ.get("PYTHONPATH")]))
     environment = {**os.environ, "SPARK_HOME": home, "PYSPARK_PYTHON": sys.executable, "PYTHONPATH": search_path}

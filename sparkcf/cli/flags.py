@@ -68,11 +68,12 @@ FLAGS = {
     "event_col": Flag("C", "the column with the kind of event"),
     "amount_col": Flag("C", "the column with an event's quantity, count or duration"),
     "label_col": Flag("C", "the column that is 0 where an item was shown and passed over"),
+    "remote": Flag("URL", "run through this Spark Connect server, such as sc://HOST:15002 (or set SPARK_REMOTE)"),
     "status_file": Flag("PATH", "write how the run ended there, as JSON: status, message and version"),
     "verbose": _switch("show every epoch, Spark's warnings, and the trace of an unexpected error"),
 }
 
-COMMON = (*(f"{role}_col" for role in USUAL_NAMES), "status_file", "verbose")
+COMMON = (*(f"{role}_col" for role in USUAL_NAMES), "remote", "status_file", "verbose")
 TRAINING = (*TRAINING_ROLES, "output", "side", "shards", "seed", "dry_run")
 SCORING = ("model", "version", "output", "overwrite", "ratings", "events", "users", "items")
 LISTS = ("top_k", "rank_by", "for_users", *RULES, "include_seen", "explain")

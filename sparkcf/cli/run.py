@@ -7,8 +7,8 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sparkcf.backends.classic.jvm_loss import watching_the_jvm
-from sparkcf.backends.failures import root_cause
+from sparkcf.backends.failures import redacted, root_cause
+from sparkcf.backends.jvm_loss import watching_the_jvm
 from sparkcf.cli.call import Call
 from sparkcf.cli.parser import parse
 from sparkcf.cli.status import Failure, StatusFile, unparsed_call
@@ -37,7 +37,7 @@ def run_command(words: list[str]) -> int:
             try:
                 status_file.end(status, message)
             except Exception as error:
-                print(f"error: cannot write --status-file: {root_cause(error)}.", file=sys.stderr)
+                print(f"error: cannot write --status-file: {redacted(root_cause(error))}.", file=sys.stderr)
                 status = status or 1
         finally:
             call.close()
@@ -47,11 +47,11 @@ def run_command(words: list[str]) -> int:
 def _ending(error: Exception | KeyboardInterrupt, call: Call) -> tuple[int, str]:
     if isinstance(error, KeyboardInterrupt):
         return 130, "interrupted."
-    if isinstance(error, InputError | Failure):
-        return error.status if isinstance(error, Failure) else 2, str(error)
+    if isinstance(error, InputError | PermissionError | Failure):
+        return error.status if isinstance(error, Failure) else 2, redacted(str(error))
     if call.get("verbose"):
-        traceback.print_exception(error)
-    return 1, f"{root_cause(error)}. Earlier models and scores are whole; --verbose shows more."
+        print(redacted("".join(traceback.format_exception(error))), file=sys.stderr)
+    return 1, f"{redacted(root_cause(error))}. Earlier models and scores are whole; --verbose shows more."
 
 
 @contextmanager
@@ -65,7 +65,8 @@ def _logging_to_console() -> Iterator[None]:
     )
     news.addFilter(lambda record: record.levelno < logging.WARNING)
     warnings.setLevel(logging.WARNING)
-    warnings.setFormatter(logging.Formatter("warning: %(message)s"))
+    news.setFormatter(_Redacting())
+    warnings.setFormatter(_Redacting("warning: %(message)s"))
     before = log.level, log.propagate, log.handlers
     log.setLevel(logging.INFO)
     log.propagate, log.handlers = False, [news, warnings]
@@ -74,3 +75,8 @@ def _logging_to_console() -> Iterator[None]:
     finally:
         log.setLevel(before[0])
         log.propagate, log.handlers = before[1:]
+
+
+class _Redacting(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return redacted(super().format(record))

@@ -8,7 +8,6 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from sparkcf.api.model import Model
-from sparkcf.backends.classic.job_progress import showing_tasks
 from sparkcf.backends.failures import step
 from sparkcf.backends.session import backend_of
 from sparkcf.cli.status import GATE_STATUS, Failure
@@ -49,7 +48,10 @@ class ScoresWriter:
                 )
             return summary
 
-        with step(self._spark, "score and write"), showing_tasks(self._spark, f"Scoring with {name} version {version}"):
+        with (
+            step(self._spark, "score and write"),
+            backend_of(self._spark).showing_tasks(f"Scoring with {name} version {version}"),
+        ):
             if isinstance(output, TableOutput):
                 output.replace(tables[""], checked_summary)
                 return

@@ -2,9 +2,11 @@
 
 import argparse
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from sparkcf.backends.files import Location
+from sparkcf.backends.jvm_loss import is_alive
 from sparkcf.backends.session import location
 from sparkcf.cli.call import Call
 from sparkcf.errors import InputError
@@ -28,6 +30,7 @@ class Failure(Exception):
 class StatusFile:
     def __init__(self, call: Call) -> None:
         self._call, self._path = call, call.get("status_file")
+        self._write_without_spark: Callable[[bytes], None] | None = None
 
     def begin(self) -> None:
         """A run that is killed must not leave an earlier run's success standing."""
@@ -40,6 +43,7 @@ class StatusFile:
             self._path = None
             raise
         file.write(self._content(None, "running"), replace=True)
+        self._write_without_spark = file.writer_without_spark()
 
     def _require_free(self, file: Location, sources: list[Source]) -> None:
         _require_ours(file)
@@ -59,10 +63,12 @@ class StatusFile:
         if not self._path:
             return
         content = self._content(status, message)
+        if self._write_without_spark and not is_alive():
+            return self._write_without_spark(content)
         try:
             file = location(self._call.spark, self._path)
         except Exception:
-            # The failure to report may be that Spark would not start, or has died.
+            # The failure to report may be that Spark would not start.
             local = Path(self._path.removeprefix("file:"))
             if "://" in self._path.removeprefix("file:") or (local.exists() and not _is_status(local.read_bytes())):
                 raise
@@ -78,7 +84,8 @@ class StatusFile:
 def unparsed_call(argv: list[str]) -> Call:
     """All that reporting needs, of a command line that may not parse."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument(_FLAG, nargs="?")
+    for flag in (_FLAG, "--remote"):
+        parser.add_argument(flag, nargs="?")
     return Call("status", vars(parser.parse_known_args(argv)[0]), {}, {}, {}, {})
 
 

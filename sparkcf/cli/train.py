@@ -23,7 +23,7 @@ def train(call: Call) -> int:
         folder = call.model_folder()
     if call.get("dry_run"):
         return dry_run(call.inputs(), {name: settings}, settings)
-    with trained(name, call.inputs(), settings, folder if call.get("warm_start") else None) as version:
+    with trained(name, call.inputs(), settings, folder if call.get("warm_start") else None, folder) as version:
         manifest, (figure, baseline) = version.manifest, validation_figures(version.manifest)
         if figure is not None:
             label, simple = metric_of(manifest).label, baseline_of(manifest)

@@ -9,5 +9,5 @@ MOST_CHARACTERS_OF_TEXT = 500  # the rest of a cell is not read
 MOST_EVENTS_PER_USER = 10_000  # beyond these, only the latest event of each item is kept
 MOST_KINDS = 250
 MOST_TOP_K = 10_000
-MOST_RATINGS_PER_SHARD = 100_000_000
+MOST_RATINGS_PER_SHARD = 50_000_000
 LARGEST_RATING = 1e15

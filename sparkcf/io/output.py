@@ -61,13 +61,22 @@ class Output:
     def _swap_in(self, new: Location) -> None:
         previous = self._previous
         try:
+            if self.target.is_object_store:  # files arrive one by one there, so this flag goes first and comes last
+                for folder in (new, self.target):
+                    (folder / ownership.SUCCESS).delete()
             if self.target.exists():
                 self.target.rename(previous)
             new.rename(self.target)
         except BaseException:
             self._recover()
             raise
+        self._flag_if_whole()
         previous.delete()
+
+    def _flag_if_whole(self) -> None:
+        flag = self.target / ownership.SUCCESS
+        if self.target.is_object_store and not flag.exists() and ownership.is_whole(self.target):
+            flag.write(b"")
 
     def _require_replaceable(self) -> None:
         target = self.target
@@ -101,6 +110,7 @@ class Output:
                 previous.delete()
             log.warning(f"an earlier run stopped while replacing {target}; its old contents are back in place.")
         self._drop_torn_first_output(staged)
+        self._flag_if_whole()
 
     def _drop_torn_first_output(self, staged: list[Location]) -> None:
         """With no earlier output to go back to, a copy that lacks its marker would pass for someone else's."""
@@ -114,7 +124,7 @@ class Output:
         """Each file must be one that a marker or another copy lists, or a part with another copy's columns."""
         if not ownership.stranger(torn):
             return
-        known = {ownership.MARKER, ownership.SUMMARY}
+        known = {ownership.MARKER, ownership.SUMMARY, ownership.SUCCESS}
         for folder in (torn, other, *staged):
             known |= set(ownership.marked_files(folder) or ())
             known |= set() if folder is torn else {name for name, _ in folder.contents()}

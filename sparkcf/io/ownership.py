@@ -7,9 +7,10 @@ from typing import Any
 from sparkcf import __version__
 from sparkcf.backends.failures import JAVA_ERRORS, is_outage
 from sparkcf.backends.files import Location
+from sparkcf.errors import InputError
 
 # Parquet readers pass over names that start with an underscore.
-MARKER, SUMMARY = "_sparkcf.json", "_summary.json"
+MARKER, SUMMARY, SUCCESS = "_sparkcf.json", "_summary.json", "_SUCCESS"
 
 
 def mark(folder: Location) -> None:
@@ -34,7 +35,7 @@ def stranger(folder: Location) -> str | None:
 
 def is_whole(folder: Location) -> bool:
     listed = marked_files(folder)
-    return listed is not None and listed.items() <= dict(folder.contents()).items()
+    return listed is not None and listed.items() <= (dict(folder.contents()) | {SUCCESS: listed.get(SUCCESS)}).items()
 
 
 def is_litter(name: str, size: int, ours: set[str]) -> bool:
@@ -42,7 +43,7 @@ def is_litter(name: str, size: int, ours: set[str]) -> bool:
     base = name.rpartition("/")[2]
     if base == ".DS_Store" or re.fullmatch(r"\..+\.crc", base):
         return True
-    return not size and base.startswith((".", "_")) and (bool(ours) or base != "_SUCCESS")
+    return not size and base.startswith((".", "_")) and (bool(ours) or base != SUCCESS)
 
 
 def read_json(file: Location) -> Any:
@@ -56,7 +57,7 @@ def read_json(file: Location) -> Any:
 def parquet_columns(file: Location) -> set[str] | None:
     try:
         return set(file.parquet_fields())
-    except JAVA_ERRORS as error:
+    except (InputError, *JAVA_ERRORS) as error:
         if is_outage(error):
             raise
         return None

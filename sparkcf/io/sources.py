@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
-from itertools import chain
+from itertools import chain, dropwhile
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
@@ -27,11 +27,13 @@ from sparkcf.io.text_rows import TextTable, read_text
 from sparkcf.io.typed_files import read_json, read_parquet
 
 CATALOG_PREFIX = "table:"
+_MOST_TABLES_IN_A_VIEW = 50
 
 
 def read_table(spark: SparkSession, source: str, role: TableRole, options: TableOptions, names: ColumnNames) -> Table:
     try:
         frame, how, is_text = _open(spark, source, role, options, names)
+        frame.schema  # noqa: B018 (Spark Connect would find a fault only later)
     except JAVA_ERRORS as error:
         raise explained(error, f"cannot read {source} ({role.flag})") from None
     return Table(frame, role, source, options, how, is_text)
@@ -39,17 +41,43 @@ def read_table(spark: SparkSession, source: str, role: TableRole, options: Table
 
 def places_read(spark: SparkSession, source: str, options: TableOptions) -> list[Location]:
     """The files, folders or patterns that hold a table, as far as it has any."""
-    if source.startswith(CATALOG_PREFIX):
-        files = read_table(spark, source, TableRole.PAIRS, options, ColumnNames()).frame.inputFiles()
-        paths = {re.sub(r"(/[^/=]+=[^/]*)*/[^/]*$", "", unquote(file)) for file in files}
+    if is_table := source.startswith(CATALOG_PREFIX):
+        paths = _folders_of_table(spark, source, options)
     else:
         paths = {str(value) for name, value in options.options.items() if name.lower() in ("path", "basepath")}
         paths |= set() if options.format == "jdbc" else {source}
     places = []
     for path in sorted(paths):
-        with suppress(InputError):  # another data source's address, or a fault that reading the table reports
-            places.append(location(spark, path))
+        # Another data source's address; a fault that reading the table reports; or files that only its catalog may see.
+        with suppress(InputError, OSError if is_table else PermissionError):
+            if (place := location(spark, path)) and (not is_table or place.exists()):
+                places.append(place)
     return places
+
+
+def described(spark: SparkSession, table: str) -> dict[str, str]:
+    """What the catalog says of a table, such as its Location and Provider."""
+    rows = [(row[0], row[1]) for row in spark.sql(f"DESCRIBE TABLE EXTENDED {table}").collect()]
+    return dict(dropwhile(lambda row: "Detailed" not in row[0], rows))
+
+
+def _folders_of_table(spark: SparkSession, source: str, options: TableOptions) -> set[str]:
+    """Its own, and those of any files elsewhere, as a view's are. A Hive table's one file is its folder."""
+    frame, name = (
+        read_table(spark, source, TableRole.PAIRS, options, ColumnNames()).frame,
+        source.removeprefix(CATALOG_PREFIX),
+    )
+    folders, files = set(), []
+    with suppress(*JAVA_ERRORS):  # a platform may keep either to itself
+        folders = set(filter(None, [unquote(described(spark, name).get("Location", ""))]))
+    with suppress(*JAVA_ERRORS):
+        files = list(map(unquote, frame.inputFiles()))
+    for file in files:
+        is_folder = False
+        with suppress(InputError, OSError):
+            is_folder = len(files) <= _MOST_TABLES_IN_A_VIEW and location(spark, file).is_folder()
+        folders.add(file if is_folder else re.sub(r"(/[^/=]+=[^/]*)*/[^/]*$", "", file))
+    return folders
 
 
 def _open(

@@ -6,18 +6,22 @@ import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from sparkcf import __version__
 from sparkcf.backends.failures import JAVA_ERRORS, explained
+from sparkcf.backends.settings import spark_setting
 from sparkcf.errors import InputError
-from sparkcf.io.sources import CATALOG_PREFIX
+from sparkcf.io.sources import CATALOG_PREFIX, described
 
 log = logging.getLogger(__name__)
 
 _MARK, _ROWS, _MODEL, _SUMMARY = "sparkcf.version", "sparkcf.rows", "sparkcf.model", "sparkcf.summary"
+_ATOMIC_FORMATS = ("iceberg", "delta")
 _STAGING, _PREVIOUS = "__sparkcf_staging_", "__sparkcf_previous"
 
 
@@ -47,26 +51,53 @@ class TableOutput:
 
     def replace(self, rows: DataFrame, summarise: Callable[[], dict[str, Any]]) -> None:
         """`summarise` is called once they are written, and may still stop the swap."""
-        staging, source = (
-            f"{self._name}{_STAGING}{uuid.uuid4().hex[:8]}",
-            self._spark.conf.get("spark.sql.sources.default"),
-        )
+        staging = f"{self._name}{_STAGING}{uuid.uuid4().hex[:8]}"
         with self._catalog_errors():
             self._drop_staging()
             # Marked before it holds a file, so that the next run can clear what a killed one leaves.
-            self._spark.catalog.createTable(self._quoted(staging), source=str(source), schema=rows.schema)
-            self._set_properties(staging, {_MARK: __version__})
+            self._writer(self._spark.createDataFrame([], rows.schema), staging, {_MARK: __version__}).create()
         try:
             rows.write.insertInto(self._quoted(staging))
             self._require_arrived(staging, (summary := summarise())["rows"])
             counts = {name: summary[name] for name in ("command", "users_scored", "basis") if name in summary}
-            model = f"{summary['model']} {summary['version']}"
-            self._set_properties(staging, {_ROWS: str(summary["rows"]), _MODEL: model, _SUMMARY: json.dumps(counts)})
+            properties = {_MARK: __version__, _ROWS: str(summary["rows"]), _SUMMARY: json.dumps(counts)}
+            properties[_MODEL] = f"{summary['model']} {summary['version']}"
             self._require_replaceable()
-            self._swap_in(staging)
-        except BaseException:
+            with self._catalog_errors():
+                (self._commit if self._format in _ATOMIC_FORMATS else self._swap_in)(staging, properties)
+        finally:
             self._drop(staging)
-            raise
+
+    def _commit(self, staging: str, properties: dict[str, str]) -> None:
+        """In one transaction, which keeps the table's history and grants."""
+        rows, name = self._spark.table(self._quoted(staging)), self._name
+        if not self.exists():
+            return self._writer(rows, name, properties).create()
+        if rows.dtypes != self._spark.table(self._quoted(name)).dtypes:
+            return self._writer(rows, name, properties).replace()
+        # After a kill, the table must hold no more rows than it says that we wrote.
+        if int(properties[_ROWS]) > int(self._properties(name)[_ROWS]):
+            self._set_properties(name, {_ROWS: properties[_ROWS]})
+        rows.writeTo(self._quoted(name)).overwrite(F.lit(True))
+        self._set_properties(name, properties)
+
+    def _writer(self, rows: DataFrame, name: str, properties: dict[str, str]) -> Any:
+        writer = rows.writeTo(self._quoted(name)).using(self._format)
+        for key, value in properties.items():
+            writer = writer.tableProperty(key, value)
+        return writer
+
+    @cached_property
+    def _format(self) -> str:
+        """The table's own, or else the one that its catalog is for."""
+        if self.exists() and (own := described(self._spark, self._quoted(self._name)).get("Provider", "").lower()):
+            return own
+        catalog = self._within[0] if len(self._within) > 1 else self._spark.catalog.currentCatalog()
+        plugin = (spark_setting(self._spark, f"spark.sql.catalog.{catalog}") or "").lower()
+        usual = (
+            spark_setting(self._spark, "spark.sql.sources.default", with_default=True) or "delta"
+        )  # as on serverless
+        return "iceberg" if "iceberg" in plugin else "delta" if "delta" in plugin or "unity" in plugin else usual
 
     def _require_arrived(self, staging: str, count: int) -> None:
         if not self._exists(staging):
@@ -77,11 +108,17 @@ class TableOutput:
                 "so nothing was replaced. Use a warehouse that the driver and every executor share."
             )
 
-    def _swap_in(self, staging: str) -> None:
+    def _swap_in(self, staging: str, properties: dict[str, str]) -> None:
+        self._set_properties(staging, properties)
         try:
             if self.exists():
                 self._rename(self._name, self._name + _PREVIOUS)
             self._rename(staging, self._name)
+        except JAVA_ERRORS as error:
+            remedy = (
+                " If this catalog cannot rename tables, as Glue cannot, use an Iceberg or Delta catalog, or a folder."
+            )
+            raise explained(error, f"cannot replace {self.target}", remedy) from None
         finally:
             self._recover()
 
@@ -138,7 +175,8 @@ class TableOutput:
         self._spark.sql(f"ALTER TABLE {self._quoted(name)} RENAME TO `{self._within[-1]}`.`{new_name}`")
 
     def _drop(self, name: str) -> None:
-        self._spark.sql(f"DROP TABLE IF EXISTS {self._quoted(name)}")
+        if self._exists(name):  # Iceberg would otherwise leave the files
+            self._spark.sql(f"DROP TABLE {self._quoted(name)}{' PURGE' * (self._format == 'iceberg')}")
 
     @contextmanager
     def _catalog_errors(self) -> Iterator[None]:

@@ -3,8 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import reduce
 from typing import Any
 from urllib.parse import unquote
@@ -13,10 +12,10 @@ from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkcf.backends.classic.jvm_loss import is_alive
 from sparkcf.backends.failures import JAVA_ERRORS, explained
 from sparkcf.backends.files import Location, load_literally
 from sparkcf.backends.session import location
+from sparkcf.backends.settings import set_if_allowed, setting_for_now, spark_setting
 from sparkcf.errors import InputError
 from sparkcf.io.expressions import as_text, column
 from sparkcf.io.listing import Listing
@@ -30,21 +29,26 @@ def read_parquet(spark: SparkSession, listing: Listing, options: TableOptions) -
     """With every file's columns, and not only the first one's."""
     reading = {"mergeSchema": len(listing.files) > 1, "recursiveFileLookup": listing.recursive, **options.options}
     try:
-        with _setting(spark, _NANOS_AS_LONG, "false"):
+        with setting_for_now(spark, _NANOS_AS_LONG, "false"):
             frame = _load(spark.read.format("parquet").options(**reading), listing.roots, listing)
-        if not any(re.fullmatch(r"timestamp\w*\(\d\)", kind) for _, kind in frame.dtypes):
-            return frame
+            if not any(re.fullmatch(r"timestamp\w*\(\d\)", kind) for _, kind in frame.dtypes):
+                return frame
     except JAVA_ERRORS as error:
         if not re.search("NANOS|CANNOT_MERGE|Failed to merge|Failed merging", str(error)):
             raise
     # Spark merges no two types, and reads pandas' nanoseconds only as numbers: so files go by their own schemas.
-    spark.conf.set(_NANOS_AS_LONG, "true")
+    reads_nanoseconds = set_if_allowed(spark, _NANOS_AS_LONG, "true")
     by_schema = defaultdict(list)
     for file, partitions in listing.files.items():
         if (place := location(spark, file)).head(1):
             by_schema[tuple(place.parquet_fields().items()), partitions].append(file)
     frames = []
     for (fields, partitions), files in by_schema.items():
+        if not reads_nanoseconds and any("TIMESTAMP(NANOS" in kind for _, kind in fields):
+            raise InputError(
+                f"{files[0]} has times in nanoseconds, which this Spark may not read. Write them in microseconds: "
+                'in pandas, to_parquet(coerce_timestamps="us").'
+            )
         own = {"mergeSchema": False, "recursiveFileLookup": False, **({"basePath": listing.base} if partitions else {})}
         frame = _load(spark.read.format("parquet").options(**{**reading, **own}), files, listing)
         nanos = [name for name, kind in fields if "TIMESTAMP(NANOS" in kind and dict(frame.dtypes)[name] == "bigint"]
@@ -86,7 +90,7 @@ def read_json(source: Location, listing: Listing, head: bytes, role: str, option
     reading = {"mode": "FAILFAST", "recursiveFileLookup": listing.recursive, **own, **options.options}
     reader = spark.read.format("json").options(**reading)
     try:
-        with _setting(spark, "spark.sql.caseSensitive", "true"):
+        with setting_for_now(spark, "spark.sql.caseSensitive", "true"):
             schema = _load(reader, listing.roots, listing).schema
     except JAVA_ERRORS as error:
         whole = f" If the file is one JSON array: --set {role}.options.multiLine=true"
@@ -125,17 +129,6 @@ def _load(reader: DataFrameReader, paths: list[str], listing: Listing) -> DataFr
     return load_literally(reader.schema(T.StructType(fields)), paths)
 
 
-@contextmanager
-def _setting(spark: SparkSession, name: str, value: str) -> Iterator[None]:
-    before = spark.conf.get(name, None)
-    spark.conf.set(name, value)
-    try:
-        yield
-    finally:
-        if is_alive():
-            spark.conf.unset(name) if before is None else spark.conf.set(name, before)
-
-
 def restoring_settings(spark: SparkSession) -> AbstractContextManager[None]:
     """A table with times in nanoseconds needs a setting for as long as it is read, so only the job can undo it."""
-    return _setting(spark, _NANOS_AS_LONG, str(spark.conf.get(_NANOS_AS_LONG)))
+    return setting_for_now(spark, _NANOS_AS_LONG, spark_setting(spark, _NANOS_AS_LONG))

@@ -1,5 +1,6 @@
 """How much memory a training needs."""
 
+import math
 from typing import Any, NamedTuple
 
 from sparkcf.backends.heap import Heaps, Load, heaps_needed, require_room
@@ -11,6 +12,7 @@ from sparkcf.models.registry import entry
 
 _BYTES_PER_RATING = 200  # a worker's peak, while it sorts a shard
 _CACHED_BYTES_PER_RATING = 25
+_LARGEST_SHARD = 1.5e9  # by the estimate, which is of the mean shard
 _BYTES_PER_ITEM, _SENT_BYTES_PER_ITEM = 500, 120  # its id, its counts and its attributes
 _RERANKER_BYTES, _SVD_RANK, _MOST_SVD_BYTES = 0.1e9, 272, 64e6
 _LINK_BYTES, _TAIL_LINK_BYTES = 800, 80  # per item and table
@@ -66,5 +68,10 @@ def require_memory(name: str, dataset: Dataset, settings: Settings[Any]) -> None
             f"{name} would need about {needed.driver:.1f} GB on the driver for {size}, past max_driver_gb ({most:g}). "
             f"{entry(name).memory_remedy(settings.model)}, raise min_evidence or set ranker=exposure; "
             "or raise that setting, if the driver has the memory."
+        )
+    if needed.load.shard > _LARGEST_SHARD:
+        shards = 2 ** math.ceil(math.log2(dataset.shards.count * needed.load.shard / _LARGEST_SHARD))
+        raise InputError(
+            f"a shard of {size} would pass the 2 GB that Spark can hold as one value. Use --shards {shards}."
         )
     require_room(f"training {name} on {size}", needed.load, dataset.shards.backend.capacity())

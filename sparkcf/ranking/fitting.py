@@ -2,10 +2,12 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from sparkcf.backends.resume import remembered_phase
 from sparkcf.core.arrays import Floats
 from sparkcf.core.holdout import Holdout
 from sparkcf.core.metrics import NDCG
@@ -30,6 +32,7 @@ from sparkcf.ranking.judging import Trial, judge_shard
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.queries import Weighting
 from sparkcf.ranking.request import Request
+from sparkcf.ranking.reranker import Reranker
 from sparkcf.ranking.rules import Rules
 from sparkcf.ranking.signal_set import Signals
 from sparkcf.ranking.signals import SIGNALS, fit_signals
@@ -61,17 +64,18 @@ def fit_pipeline(
     dataset = replace(dataset, goal=replace(dataset.goal, good_from=None if by_lists else good_from))
     require_memory(name, dataset, settings)
     log.info(f"Training {name}")
-    statistics = statistics or fit_statistics(dataset, settings.ranker)
+    statistics = statistics or remembered_phase("statistics", partial(fit_statistics, dataset, settings.ranker))
     dataset = replace(dataset, goal=learn_kind_weights(dataset, statistics.spectrum))
-    fit, findings = fit_model(name, dataset, statistics, settings.model, warm), None
+    fit, findings = remembered_phase("model", partial(fit_model, name, dataset, statistics, settings.model, warm)), None
     pipeline = Pipeline(scorer_of(dataset, fit, statistics), _exposure(dataset, statistics.served_spectrum(dataset)))
     if rank_by is RankBy.RELEVANCE and settings.ranker.ranker == "learnt":
         log.info("Learning the ranker on the held-out rows")
-        pipeline, findings = _learn(pipeline, dataset, holdout_fit(name, dataset, settings, fit, statistics))
+        past = remembered_phase("holdout", partial(holdout_fit, name, dataset, settings, fit, statistics))
+        pipeline, findings = _learn(pipeline, dataset, past)
     elif by_lists or rank_by is RankBy.TRENDING:
         trends, order = fit_trends(dataset), pipeline.serves if rank_by is RankBy.RELEVANCE else rank_by
         pipeline = replace(pipeline, trending=TrendingRanker.of(trends.served))
-        if past := by_lists and holdout_fit(name, dataset, settings, fit, statistics):
+        if by_lists and (past := holdout_fit(name, dataset, settings, fit, statistics)):
             blocks = dataset.shards.aggregate(judge_shard, _trial(dataset, past, trends, order, None))
             findings = findings_of(order, per_user(blocks))
     figures = served_figures(findings) if by_lists else (fit.validation, statistics.baseline)
@@ -84,23 +88,29 @@ def _learn(pipeline: Pipeline, dataset: Dataset, past: HoldoutFit | None) -> tup
     if repeats and dataset.task is EVENTS and not has_repeats:
         log.warning("repeats is true, but no user has an item twice in these rows, so lists will seldom repeat one.")
     weighting = Weighting.of(dataset.clock, dataset.goal, has_repeats, repeats)
-    follows_time, blocks = dataset.clock.dated and holdout.rule in ("period", "none"), []
-    warm_starts: dict[str, Any] = {}
-    if past and holdout.rule != "none":
-        personal = fit_signals(dataset, SIGNALS, holdout, past.counts, warm_starts)
-        log.debug(f"Fitted the ranker's signals without the held-out rows: {', '.join(personal)}")
-        trial = _trial(dataset, past, trends, RankBy.EXPOSURE, Signals(weighting, personal, trends.past, follows_time))
-        blocks = dataset.with_states(past.states).shards.aggregate(judge_shard, trial)
-        del personal, trial
+    follows_time = dataset.clock.dated and holdout.rule in ("period", "none")
     declared = [TEXT] * bool(dataset.item_encoding.is_word.any())
     without_evidence = RankBy.RETRIEVAL if summary["events"] or declared else RankBy.EXPOSURE
-    findings, reranker = choose(blocks, without_evidence, holdout.seed, summary["raters"], declared)
+
+    def learn_reranker() -> tuple[RankerFindings, Reranker | None, dict[str, Any]]:
+        blocks, warm_starts = [], dict[str, Any]()
+        if past and holdout.rule != "none":
+            personal, warm_starts = fit_signals(dataset, SIGNALS, holdout, past.counts, {})
+            log.debug(f"Fitted the ranker's signals without the held-out rows: {', '.join(personal)}")
+            trial = _trial(
+                dataset, past, trends, RankBy.EXPOSURE, Signals(weighting, personal, trends.past, follows_time)
+            )
+            blocks = dataset.with_states(past.states).shards.aggregate(judge_shard, trial)
+            del personal, trial
+        return *choose(blocks, without_evidence, holdout.seed, summary["raters"], declared), warm_starts
+
+    findings, reranker, warm_starts = remembered_phase("reranker", learn_reranker)
     report(findings)
     serves, signals = RankBy(findings["serves"]), None
     if serves in (RankBy.RERANKER, RankBy.RETRIEVAL):
         unproven = findings["dropped"] if reranker else {REGRESSION, TEXT} - set(declared)
         names = [name for name in SIGNALS if name not in unproven]
-        personal = fit_signals(dataset, names, Holdout(seed=holdout.seed), dataset.totals.seen_counts, warm_starts)
+        personal = fit_signals(dataset, names, Holdout(seed=holdout.seed), dataset.totals.seen_counts, warm_starts)[0]
         signals = Signals(weighting, personal, trends.served, follows_time, MODEL not in findings["dropped"])
     trending = fit_peers(dataset, trends.served)
     return Pipeline(pipeline.scorer, pipeline.exposure, serves, signals, reranker, trending, RankBy.TRENDING), findings

@@ -61,7 +61,9 @@ def audience(job: Job, items: Ints, request: Request, for_users: TableLike | Non
     frames = read_rules(job, for_users, {}).frames
     shards = job.shard(frames)
     task = _Task(job.on_executors, items, request, bool(frames), shards.count)
-    rows = shards.map(partial(_candidates, task)).shuffle(_gathered).to_table(partial(_audiences, task), _SCHEMA)
+    rows = job.table(
+        shards.map(partial(_candidates, task)).shuffle(_gathered).to_table, partial(_audiences, task), _SCHEMA
+    )
     return rows.select(ids.item_column(job), ids.user_column(job, frames.get("for_users")), *rows.columns[2:])
 
 

@@ -28,9 +28,9 @@ class Exported(NamedTuple):
 
 def export(job: Job, request: Request) -> Exported:
     given, vector = (job.on_executors, request), "vector array<float>"
-    users = job.shard({}).to_table(partial(_of_users, *given), f"user string, {vector}")
+    users = job.table(job.shard({}).to_table, partial(_of_users, *given), f"user string, {vector}")
     numbers = job.stored.sparkSession.range(len(job.scorer.catalogue))
-    items = numbers.mapInArrow(partial(_of_items, *given), f"item string, {vector}")
+    items = job.table(numbers.mapInArrow, partial(_of_items, *given), f"item string, {vector}")
     return Exported(users.select(ids.user_column(job), "vector"), items.select(ids.item_column(job), "vector"))
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from sparkcf.backends.backend import Shards, Shared
+from sparkcf.backends.backend import Batches, MakeTable, Shards, Shared
 from sparkcf.backends.session import backend_of
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.core.arrays import Strings
@@ -91,6 +91,11 @@ class Job:
         """These frames, with the stored users and the late rows. The shard count changes no score."""
         count = max(self.manifest["data"]["shards"], min(self.backend.parallelism, 64))
         return self.backend.shard({"stored": self.stored, **self.late, **frames}, count)
+
+    def table(self, make: MakeTable, function: Batches, schema: str) -> DataFrame:
+        """`make(function, schema)`, for a function that reports to the counter."""
+        counter = self.on_executors.counter
+        return counter.reports.table(make, function, schema) if counter else make(function, schema)
 
     def request(
         self, top_k: int, rank_by: str | None, overrides: Mapping[str, Any], include_seen: bool = False

@@ -32,7 +32,7 @@ def predict(job: Job, pairs: Table, probabilities: bool) -> DataFrame:
         raise InputError(f'{pairs.name} already has a column "{taken[0]}", which the output needs. Rename it.')
     schema = "_sparkcf_user string, _sparkcf_item string, prediction double, basis string, probabilities array<double>"
     shards = job.shard({"pairs": pairs.frame.select(user.alias("user"), item.alias("item"))})
-    scored = shards.to_table(partial(_predictions, job.on_executors, probabilities), schema)
+    scored = job.table(shards.to_table, partial(_predictions, job.on_executors, probabilities), schema)
     levels = F.array(*(F.lit(float(f"{level:.7g}")) for level in job.scorer.scale.levels))
     scored = scored.withColumn("probabilities", F.map_from_arrays(levels, "probabilities"))
     # A join, so that the pairs' other columns never pass through Python, whatever their types.

@@ -56,9 +56,9 @@ def recommend(job: Job, request: Request, rules: ListRules, explain: bool = Fals
     frames = rules.frames
     task = _Task(job.on_executors, request, Rules(rules.eligible, rules.caps), tuple(frames), explain)
     if frames or job.late:
-        rows = job.shard(frames).to_table(partial(_lists_of_shard, task), _SCHEMA)
+        rows = job.table(job.shard(frames).to_table, partial(_lists_of_shard, task), _SCHEMA)
     else:  # each stored row is all that its list needs, so nothing is shuffled
-        rows = job.stored.mapInArrow(partial(_lists_of_stored, task), _SCHEMA)
+        rows = job.table(job.stored.mapInArrow, partial(_lists_of_stored, task), _SCHEMA)
     user = ids.user_column(job, frames.get("for_users"))
     because = rows["because"].cast(ids.item_type(job.manifest, job.scorer.item_ids))
     return rows.select(user, ids.item_column(job), *list(_COLUMNS)[2:-1], *[because] * explain)

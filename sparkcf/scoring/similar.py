@@ -50,7 +50,9 @@ def _unit_rows(rows: Floats) -> Floats:
 def similar(job: Job, top_k: int) -> DataFrame:
     scorer, spark = job.scorer, job.stored.sparkSession
     schema = "item string, similar string, rank int, score double"
-    rows = spark.range(len(scorer.item_ids)).mapInArrow(partial(_neighbours, job.on_executors, top_k), schema)
+    rows = job.table(
+        spark.range(len(scorer.item_ids)).mapInArrow, partial(_neighbours, job.on_executors, top_k), schema
+    )
     column, needed = job.manifest["columns"]["item"], ids.item_type(job.manifest, scorer.item_ids)
     other = ids.restored("similar", {**column, "name": "similar_item"}, needed)
     return rows.select(ids.restored("item", column, needed), other, "rank", "score")

@@ -42,14 +42,13 @@ class ScoreCounter:
     """Each scoring call has its own. Keys tell batches apart, so that a retried task counts once."""
 
     def __init__(self, backend: Backend[DataFrame]) -> None:
-        self._batches: Accumulator[_Batch] = backend.accumulator()
-        self._rows: Accumulator[tuple[str, int]] = backend.accumulator()
+        self.reports: Accumulator[tuple[str, int, _Batch | None]] = backend.accumulator()
 
-    def count(self, key: Hashable, rows: int, table: str = "") -> None:
-        self._rows.add((table, key), (table, rows))
+    def count(self, key: Hashable, rows: int, table: str = "", batch: _Batch | None = None) -> None:
+        self.reports.add((table, key), (table, rows, batch))
 
     def rows(self, table: str = "") -> int:
-        return sum(rows for name, rows in self._rows.values() if name == table)
+        return sum(rows for name, rows, _ in self.reports.values() if name == table)
 
     def report(
         self,
@@ -73,11 +72,10 @@ class ScoreCounter:
             catalogue=catalogue,
             examples=[[user_ids[row], item_ids[row]] for row in guessed],
         )
-        self._batches.add(key, batch)
-        self.count(key, int(batch.basis.sum()))
+        self.count(key, int(batch.basis.sum()), batch=batch)
 
     def summary(self, example_user: str, example_item: str) -> ScoringSummary:
-        batches = self._batches.values()
+        batches = [batch for _, _, batch in self.reports.values() if batch]
         basis = sum((batch.basis for batch in batches), np.zeros(len(BASES)))
         shown = np.unpackbits(np.bitwise_or.reduce([batch.items for batch in batches])).sum() if batches else 0
         return {

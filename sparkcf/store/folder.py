@@ -17,6 +17,7 @@ from sparkcf.store.manifest import Manifest
 
 MANIFEST, PARAMETERS, WARM, ITEMS, USERS = "manifest.json", "parameters.npz", "warm.npz", "items.parquet", "users"
 DAYS = "days.npz"
+SCRATCH, RESUME = "_scratch", "_resume"  # only while a training runs, or after one was killed
 _VERSIONS, _SERVING = "versions", "serving"
 # A version with no manifest may be another run's, still being written.
 _ABANDONED_AFTER = timedelta(days=1)

@@ -52,7 +52,7 @@ def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSetting
         folder.serve(version)
     try:
         folder.prune(pick(StoreSettings, model.manifest["settings"]).keep_versions, model.manifest.get("version"))
-    except (OSError, *JAVA_ERRORS) as failure:  # the new version stands, and the next run prunes again
+    except (OSError, InputError, *JAVA_ERRORS) as failure:  # the new version stands, and the next run prunes again
         log.warning(f"old versions were not pruned: {root_cause(failure)}.")
     if not held_back:
         return Published(version, None)

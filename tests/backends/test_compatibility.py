@@ -12,8 +12,9 @@ import pytest
 import scipy
 
 import sparkcf
-from sparkcf.backends import session
+from sparkcf.backends import libraries, session
 from sparkcf.backends.classic import compatibility
+from sparkcf.backends.classic.launch import require_java
 from tests.support import ROOT, table_flags
 
 
@@ -33,7 +34,7 @@ def refusal(spark):
 
 def test_our_minimums_are_those_that_pip_is_given():
     declared = dict(re.findall(r'"(\w+)>=([\d.]+)', (ROOT / "pyproject.toml").read_text()))
-    assert compatibility.OLDEST.items() <= declared.items()
+    assert libraries.OLDEST.items() <= declared.items()
 
 
 def test_local_mode_with_the_same_python_runs_no_job(unchecked, monkeypatch):
@@ -99,7 +100,7 @@ def test_a_library_that_fails_to_import_is_not_called_missing(monkeypatch, tmp_p
     (tmp_path / "scipy.py").write_text("raise ValueError('numpy.dtype size changed')")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "scipy")
-    assert "scipy fails to import (numpy.dtype size changed)" in compatibility.examine()[2][0]
+    assert "scipy fails to import (numpy.dtype size changed)" in libraries.examine()[2][0]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +114,7 @@ def test_java_must_be_new_enough_for_this_spark(spark_version, java, refused, mo
     monkeypatch.setenv("JAVA_HOME", str(tmp_path))
     monkeypatch.setattr(pyspark, "__version__", spark_version)
     with pytest.raises(sparkcf.InputError, match=f"Java {java} .* too old") if refused else nullcontext():
-        session.require_java()
+        require_java()
 
 
 def test_a_refused_command_can_still_have_its_session_to_report_with(unchecked, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkcf.backends.classic import row_blocks
+from sparkcf.backends import row_blocks
 from sparkcf.backends.classic import shards as spark_shards
 from sparkcf.backends.classic.backend import ClassicBackend
 from sparkcf.backends.classic.shards import SparkShards
@@ -30,7 +30,7 @@ def sums_of(index):
 @pytest.fixture
 def ten_shards(spark, monkeypatch):
     """In four tasks."""
-    monkeypatch.setattr(spark_shards, "task_count", lambda *_: 4)
+    monkeypatch.setattr(ClassicBackend, "task_count", lambda *_: 4)
     pieces = spark.sparkContext.parallelize([(index, index) for index in range(10) if index != 6], 2)
     with SparkShards.gather(ClassicBackend(spark), spark, pieces, lambda index, _: index, 10).cached() as shards:
         yield shards

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.cluster.processes import SPARK_BIN, Process, submit_command
+from tests.processes import SPARK_BIN, Process, submit_command
 
 
 @pytest.fixture

@@ -120,7 +120,7 @@ def test_a_lost_executor_other_cores_and_shuffled_events_change_no_list(
     training = submit(
         "train_lcrbm.py", "--verbose", *log_flags(tmp_path), *flags, "--output", tmp_path / "model", **cluster
     )
-    training.until("Building the ranker's signals")
+    training.until("Learning the ranker")
     standalone.kill_an_executor()
     training.finish()
     submit("score.py", "--model", tmp_path / "model", "--output", tmp_path / "lists", master="local[1]").finish()

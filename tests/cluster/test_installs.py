@@ -14,7 +14,7 @@ import py4j
 import pyspark
 import pytest
 
-from tests.cluster.processes import Process
+from tests.processes import Process
 from tests.support import ROOT, manifests, table_flags
 
 pytestmark = pytest.mark.cluster

@@ -27,7 +27,7 @@ def fitted():
     titles = [f"theme{item % 9} mug size{item % 4} no{item}" for item in range(ITEMS)]
     frames = replace(frames, items=frames.items.assign(title=titles))
     with frames.dataset(DataSettings(repeats=True, validation=0, min_evidence=25)) as dataset:
-        signals = fit_signals(dataset, SIGNALS, Holdout(), dataset.totals.seen_counts, {})
+        signals = fit_signals(dataset, SIGNALS, Holdout(), dataset.totals.seen_counts, {})[0]
         users = dataset.shards.collect()[0].users[:20]
     weighting = Weighting.of(dataset.clock, dataset.goal, True, True)
     return signals, weighting.queries(users.history, hash_ids(users.ids), dataset.clock, dataset.goal), dataset.items

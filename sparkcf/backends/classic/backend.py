@@ -1,42 +1,65 @@
 """The backend that works through RDDs on Spark's executors, and through Hadoop on files."""
 
 import pickle
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
-from functools import partial, reduce
+import tempfile
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from pyspark import AccumulatorParam, SparkContext, cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkcf.backends.backend import Accumulator, Backend, R, Shards, Shared, T
-from sparkcf.backends.classic import cluster
+from sparkcf.backends.arrow_files import ArrowLocation, is_volume
+from sparkcf.backends.backend import Accumulator, R, Shards, Shared, SparkBackend, T
+from sparkcf.backends.classic import cluster, compatibility
 from sparkcf.backends.classic.hadoop import HadoopLocation
+from sparkcf.backends.classic.job_progress import showing_tasks
 from sparkcf.backends.classic.shards import SparkShards
 from sparkcf.backends.files import Location
+from sparkcf.backends.frames import pieces_by_shard
 from sparkcf.backends.heap import Capacity
-from sparkcf.backends.shard_tables import ShardTables, joined, split
+from sparkcf.backends.scratch import Scratch
+from sparkcf.backends.settings import setting_for_now
+from sparkcf.backends.shard_tables import ShardTables
 
 _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 
 
-class ClassicBackend(Backend[DataFrame]):
+class ClassicBackend(SparkBackend):
     def __init__(self, spark: SparkSession) -> None:
         self._spark, self._context = spark, spark.sparkContext
+        self.scratch = Scratch(self.location, self._usual_scratch)
+
+    def ship(self, archive: Path) -> None:
+        self._context.addPyFile(archive.as_uri())
+
+    def check(self) -> None:
+        compatibility.check(self._spark, cluster.is_local(self._context.master))
+
+    def warm_up(self) -> None:
+        if cluster.is_local(self._context.master):
+            self._context.parallelize([], 1).count()
+        else:  # the check starts the workers, and meanwhile this loads Spark SQL for the driver's tables
+            self._spark.range(0)
+
+    def showing_tasks(self, what: str) -> AbstractContextManager[None]:
+        return showing_tasks(self._spark, what)
+
+    def _usual_scratch(self) -> str:
+        if cluster.is_local(self._context.master):
+            return Path(tempfile.mkdtemp(prefix="sparkcf-")).as_uri()
+        return f"{self._context.getCheckpointDir() or self._spark.conf.get('spark.sql.warehouse.dir')}/_sparkcf-scratch"
 
     @property
     def parallelism(self) -> int:
-        return self._context.defaultParallelism
+        return cluster.total_cores(self._context)
 
     def location(self, path: str) -> Location:
-        return HadoopLocation(self._spark, path)
+        return ArrowLocation(self._spark, path) if is_volume(path) else HadoopLocation(self._spark, path)
 
     def capacity(self) -> Capacity:
         return cluster.capacity(self._context)
-
-    def task_count(self, shards: int) -> int:
-        return cluster.task_count(self._context, shards)
 
     def share(self, value: T) -> Shared[T]:
         return _Broadcast(self._context, value)
@@ -48,11 +71,10 @@ class ClassicBackend(Backend[DataFrame]):
         return self._context.parallelize(values, len(values)).map(function).collect()
 
     def shard(self, frames: Mapping[str, DataFrame], count: int) -> Shards[ShardTables]:
-        schema = "destination int, name string, piece binary"
-        parts = [frame.mapInArrow(partial(_pieces, name, count), schema) for name, frame in frames.items()]
         has_blobs = any("binary" in dict(frame.dtypes).values() for frame in frames.values())
-        with nullcontext() if has_blobs else _batches_limited_by_rows_alone(self._spark):
-            rows = reduce(lambda left, right: left.union(right), parts).rdd
+        # Spark 4 otherwise measures the batch after every row, which doubles the JVM's work.
+        with nullcontext() if has_blobs else setting_for_now(self._spark, _BATCH_BYTES, str(2**31 - 1)):
+            rows = pieces_by_shard(frames, count).rdd
         pieces = rows.map(lambda row: (row[0], (row[1], row[2])))
         return SparkShards.gather(self, self._spark, pieces, ShardTables.of, count)
 
@@ -97,25 +119,3 @@ class _LatestByKey(AccumulatorParam):
     def addInPlace(self, value1: dict[Any, Any], value2: dict[Any, Any]) -> dict[Any, Any]:
         value1.update(value2)
         return value1
-
-
-@contextmanager
-def _batches_limited_by_rows_alone(spark: SparkSession) -> Iterator[None]:
-    """For plans made inside. Spark 4 otherwise measures the batch after every row, which doubles the JVM's work."""
-    before = spark.conf.get(_BATCH_BYTES, None)
-    spark.conf.set(_BATCH_BYTES, str(2**31 - 1))
-    try:
-        yield
-    finally:
-        if before is None:
-            spark.conf.unset(_BATCH_BYTES)
-        else:
-            spark.conf.set(_BATCH_BYTES, before)
-
-
-def _pieces(name: str, count: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for table in joined(batches):
-        for destination, piece in split(table, count):
-            yield pa.record_batch(
-                [pa.array([destination], pa.int32()), [name], [piece]], ["destination", "name", "piece"]
-            )

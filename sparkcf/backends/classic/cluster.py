@@ -1,14 +1,14 @@
-"""What a cluster has: cores, executors and memory."""
+"""What a cluster has: cores, executors and memory. `spark.default.parallelism` says nothing of cores."""
 
 import math
-from typing import Any
+import re
+from typing import Any, cast
 
 from pyspark import SparkContext
 
 from sparkcf.backends.heap import Capacity
 
-# More would save little, and make a retry long.
-_MOST_SHARDS_PER_TASK = 16
+_MOST_ASKED_FOR = 16384  # executors, where dynamic allocation has no limit
 
 
 def is_local(master: str | None) -> bool:
@@ -20,22 +20,34 @@ def executor_count(context: SparkContext) -> int:
     return 0 if is_local(context.master) else java.sc().getExecutorMemoryStatus().size() - 1
 
 
-def task_count(context: SparkContext, shards: int) -> int:
-    """A task costs time and sends a result of its own, so each core takes a run of shards."""
-    conf, cores = context.getConf(), context.defaultParallelism
-    if not is_local(context.master):  # executors may still be on their way
-        asked = int(conf.get("spark.executor.instances", "0"))
-        if conf.get("spark.dynamicAllocation.enabled", "false").lower() == "true":
-            asked = int(conf.get("spark.dynamicAllocation.maxExecutors", str(shards)))
-        cores = max(cores, asked * int(conf.get("spark.executor.cores", "1")), int(conf.get("spark.cores.max", "0")))
-    return min(shards, cores * math.ceil(shards / cores / _MOST_SHARDS_PER_TASK))
+def cores_per_executor(context: SparkContext) -> int:
+    """The tasks that one JVM runs at once."""
+    conf, jvm = context.getConf(), cast(Any, context._jvm)
+    if is_local(context.master):
+        threads = re.sub(r"local\[?|(,.*)?\]", "", str(context.master)).strip() or "1"
+        cores = jvm.Runtime.getRuntime().availableProcessors() if threads == "*" else int(threads)
+    elif conf.contains("spark.executor.cores") or not str(context.master).startswith(("spark:", "local-cluster")):
+        cores = int(conf.get("spark.executor.cores", "1"))
+    else:  # a standalone executor takes all its worker's
+        executors = cast(Any, context._jsc).sc().statusStore().executorList(True)
+        cores = max((executors.apply(number).totalCores() for number in range(executors.size())), default=1)
+    return max(cores // int(conf.get("spark.task.cpus", "1")), 1)
+
+
+def total_cores(context: SparkContext) -> int:
+    """With those of executors that are still on their way."""
+    if is_local(context.master):
+        return cores_per_executor(context)
+    conf = context.getConf()
+    asked = int(conf.get("spark.executor.instances", "0"))
+    if conf.get("spark.dynamicAllocation.enabled", "false").lower() == "true":
+        asked = int(conf.get("spark.dynamicAllocation.maxExecutors", str(_MOST_ASKED_FOR)))
+    cores = max(asked, executor_count(context)) * cores_per_executor(context)
+    return max(cores, int(conf.get("spark.cores.max", "0")), 2 * (not cores))
 
 
 def capacity(context: SparkContext) -> Capacity:
-    jvm: Any = context._jvm
-    java: Any = context._jsc
-    most_results = java.sc().conf().getSizeAsBytes("spark.driver.maxResultSize", "1g") or math.inf
-    if is_local(context.master):
-        return Capacity(jvm.Runtime.getRuntime().maxMemory(), None, context.defaultParallelism, most_results)
-    cores = max(context.defaultParallelism // max(executor_count(context), 1), 1)
-    return Capacity(jvm.Runtime.getRuntime().maxMemory(), java.sc().executorMemory() * 2**20, cores, most_results)
+    jvm, spark = cast(Any, context._jvm), cast(Any, context._jsc).sc()
+    most_results = spark.conf().getSizeAsBytes("spark.driver.maxResultSize", "1g") or math.inf
+    executor_heap = None if is_local(context.master) else spark.executorMemory() * 2**20
+    return Capacity(jvm.Runtime.getRuntime().maxMemory(), executor_heap, cores_per_executor(context), most_results)

@@ -1,79 +1,29 @@
-"""Refusing versions that do not work together, before a job fails on them in words that name no remedy.
-
-Executors import this module to examine themselves, so it must import none of the libraries that it checks.
-"""
+"""Checking the Java and the Python of a classic Spark cluster, before any data is read."""
 
 import os
 import re
 import shutil
 import sys
 from contextlib import suppress
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
-import pyspark
 from py4j.protocol import Py4JError
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
-from pyspark.sql.pandas import utils as spark_requirements
 
-from sparkcf.backends.failures import root_cause, step
+from sparkcf.backends.classic.cluster import cores_per_executor, executor_count
+from sparkcf.backends.failures import step
+from sparkcf.backends.libraries import OTHER_PYTHON, examine, numbers, require_on_driver, require_on_executors
 from sparkcf.errors import InputError
-
-# Our own minimums, as in pyproject.toml, which an install with --no-deps or an executor never sees.
-OLDEST = {"numpy": "1.23", "scipy": "1.10", "pandas": "1.5", "pyarrow": "14"}
-_OTHER_PYTHON = "name another Python in spark.pyspark.python"
-
-
-def numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)))
 
 
 def check(spark: SparkSession, local: bool) -> None:
     """In local mode with the driver's own Python, this runs no job."""
-    python, numpy, faults = examine()
-    if faults:
-        raise InputError(f"on the driver ({python}), {'; '.join(faults)}. Install what is needed there with pip.")
+    numpy = require_on_driver()
     with step(spark, "check the executors' versions"):
         _check_java(spark, local)
         if not (local and _is_this_python(spark.sparkContext.pythonExec)):
             _check_executors(spark.sparkContext, numpy)
-
-
-def examine() -> tuple[str, str, list[str]]:
-    """This process's Python, its numpy's version, and what is wrong with its libraries."""
-    faults = [fault for name in OLDEST if (fault := _fault(name))]
-    if numbers(pyspark.__version__) < (4,) and not find_spec("distutils"):
-        version = ".".join(map(str, sys.version_info[:2]))
-        faults.append(f"setuptools is missing, and Spark {pyspark.__version__} needs its distutils on Python {version}")
-    return sys.executable, getattr(sys.modules.get("numpy"), "__version__", ""), faults
-
-
-def _fault(name: str) -> str | None:
-    needer, least = "sparkcf", OLDEST[name]
-    if (sparks := _unmet_minimum_of_spark(name)) and numbers(sparks) > numbers(least):
-        needer, least = f"Spark {pyspark.__version__}", sparks
-    try:
-        version = import_module(name).__version__
-    except Exception as error:  # a build for another numpy raises all kinds
-        absent = isinstance(error, ModuleNotFoundError) and error.name == name
-        state = "is missing" if absent else f"fails to import ({root_cause(error)})"
-    else:
-        if numbers(version) >= numbers(least):
-            return None
-        state = f"{version} is too old"
-    return f"{name} {state}, and {needer} needs {name}>={least}"
-
-
-def _unmet_minimum_of_spark(name: str) -> str | None:
-    """Spark tells its minimums only in the error for missing one."""
-    try:
-        getattr(spark_requirements, f"require_minimum_{name}_version", lambda: None)()
-    except Exception as error:
-        if match := re.search(r">= ([\d.]+) must be installed", str(error)):
-            return match[1]
-    return None
 
 
 def _check_java(spark: SparkSession, local: bool) -> None:
@@ -109,27 +59,21 @@ def _is_this_python(command: str) -> bool:
 def _check_executors(context: SparkContext, driver_numpy: str) -> None:
     """A task for each core: the workers are reused, so the first real job finds these imports done."""
     try:
-        reports = context.parallelize([], context.defaultParallelism).mapPartitions(lambda _: [examine()]).collect()
+        reports = (
+            context.parallelize([], max(executor_count(context), 1) * cores_per_executor(context))
+            .mapPartitions(lambda _: [examine()])
+            .collect()
+        )
     except Exception as error:
         if match := re.search(r"different version:? \(?(\d+)[., ]+(\d+)", str(error)):
             raise InputError(
                 f"on the executors ({context.pythonExec}), Python is {match[1]}.{match[2]}, and Spark needs the "
-                f"driver's {context.pythonVer}. Install that there, or {_OTHER_PYTHON}."
+                f"driver's {context.pythonVer}. Install that there, or {OTHER_PYTHON}."
             ) from None
         if f'Cannot run program "{context.pythonExec}"' in str(error):
             raise InputError(
                 f"on the executors, there is no Python to run at {context.pythonExec}. "
-                f"Install Python {context.pythonVer} there, or {_OTHER_PYTHON}."
+                f"Install Python {context.pythonVer} there, or {OTHER_PYTHON}."
             ) from None
         raise
-    for python, numpy, faults in reports:
-        if numpy and numbers(numpy)[0] != numbers(driver_numpy)[0]:
-            faults.append(
-                f"numpy {numpy} cannot exchange arrays with the driver's numpy {driver_numpy}, "
-                f"which needs numpy=={numbers(driver_numpy)[0]}.*"
-            )
-        if faults:
-            raise InputError(
-                f"on the executors ({python}), {'; '.join(faults)}. "
-                f"Install what is needed on every node, or {_OTHER_PYTHON}."
-            )
+    require_on_executors(reports, driver_numpy)

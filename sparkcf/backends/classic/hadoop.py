@@ -1,18 +1,34 @@
 """Files on any file system that Spark is configured for, through its Hadoop configuration."""
 
 import os
-import shutil
-import stat
-from collections.abc import Iterator
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial, wraps
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
+from urllib.parse import urlparse
 
 from pyspark.sql import SparkSession
 
-from sparkcf.backends.failures import JAVA_ERRORS, explained, root_cause
-from sparkcf.backends.files import Location, is_hidden
+from sparkcf.backends.failures import JAVA_ERRORS, explained
+from sparkcf.backends.files import Location, copy_permissions, is_hidden
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _explaining(method: Method) -> Method:
+    """Its errors name the path, and tell a refusal from an outage."""
+
+    @wraps(method)
+    def explaining(self: "HadoopLocation", *args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(self, *args, **kwargs)
+        except JAVA_ERRORS as error:
+            raise explained(error, f"cannot use {self}") from None
+
+    return cast(Method, explaining)
 
 
 class HadoopLocation(Location):
@@ -61,17 +77,22 @@ class HadoopLocation(Location):
     def resolved(self) -> Location:
         if local := self.local_path:
             return HadoopLocation(self.spark, f"file:{os.path.realpath(local)}", self)
+        if self.is_object_store:
+            return self.beside(self.uri)
         if not self.exists():
             return self if (parent := self.parent) is self else parent.resolved() / self.name
         real = HadoopLocation(self.spark, self._system.resolvePath(self._path).toString())
         return real.resolved() if real.local_path else real
 
+    @_explaining
     def exists(self) -> bool:
         return self._system.exists(self._path)
 
+    @_explaining
     def is_folder(self) -> bool:
         return self._system.isDirectory(self._path)
 
+    @_explaining
     def names(self) -> list[str]:
         if not self.is_folder():
             return []
@@ -88,6 +109,7 @@ class HadoopLocation(Location):
             yield f"{name}/{first}", size
             yield from ((f"{name}/{other}", size) for other, size in inner)
 
+    @_explaining
     def matches(self) -> list["HadoopLocation"]:
         if self.exists():
             return [self]
@@ -110,6 +132,7 @@ class HadoopLocation(Location):
             if not is_hidden(child.getPath().getName()):
                 yield from self._files_under(child)
 
+    @_explaining
     def head(self, size: int) -> bytes:
         codec = self._class("hadoop.io.compress.CompressionCodecFactory")(self._conf).getCodec(self._path)
         with closing(self._system.open(self._path)) as stream:
@@ -142,8 +165,23 @@ class HadoopLocation(Location):
         with self._reading():
             self._system.copyToLocalFile(False, self._path, self._new_path(f"file:{local}"), True)
 
+    @_explaining
     def upload(self, local: Path, replace: bool = False) -> None:
         self._system.copyFromLocalFile(False, replace, self._new_path(f"file:{local}"), self._path)
+
+    def writer_without_spark(self) -> Callable[[bytes], None]:
+        """Through Hadoop's shell in a new JVM, with this one's class path and settings."""
+        if local := self.local_path:
+            return partial(_write_locally, local)
+        context, system = self.spark.sparkContext, self._java.System
+        jars = (context.getConf().get(name, "") for name in ("spark.jars", "spark.repl.local.jars"))
+        added = [
+            urlparse(jar).path for each in jars for jar in each.split(",") if jar.startswith(("file:", "local:", "/"))
+        ]
+        class_path = os.pathsep.join([system.getProperty("java.class.path"), *added])
+        self._conf.writeXml(text := self._java.java.io.StringWriter())
+        java = os.path.join(system.getProperty("java.home"), "bin", "java")
+        return partial(_write_by_shell, [java, "-cp", class_path], text.toString(), self.uri)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -152,19 +190,14 @@ class HadoopLocation(Location):
         except (*JAVA_ERRORS, OSError) as error:
             if "FileNotFoundException" in str(error) and self.name not in self.parent.names():
                 raise FileNotFoundError(f"{self} is missing") from None
-            raise OSError(f"cannot read {self}: {root_cause(error)}") from None
+            failure = explained(error, f"cannot read {self}")
+            raise failure if isinstance(failure, OSError) else OSError(str(failure)) from None
 
     def take_permissions(self, other: Any) -> None:
-        if not other.is_folder():
+        if self.is_object_store or not other.is_folder():
             return
         if self.local_path and other.local_path:
-            theirs = os.stat(other.local_path)
-            for owner in (-1, theirs.st_uid) if hasattr(os, "chown") else ():
-                with suppress(PermissionError):
-                    os.chown(self.local_path, owner, theirs.st_gid)
-            shutil.copystat(other.local_path, self.local_path)
-            os.chmod(self.local_path, stat.S_IMODE(theirs.st_mode) | stat.S_IRWXU)  # we have yet to write there
-            os.utime(self.local_path)
+            copy_permissions(other.local_path, self.local_path)
             return
         status = self._system.getFileStatus(other._path)
         with suppress(*JAVA_ERRORS):
@@ -173,14 +206,30 @@ class HadoopLocation(Location):
         if status.hasAcl():
             self._system.modifyAclEntries(self._path, self._system.getAclStatus(other._path).getEntries())
 
+    @_explaining
     def make_folder(self) -> None:
         self._system.mkdirs(self._path)
 
+    @_explaining
     def delete(self) -> None:
         self._system.delete(self._path, True)
 
     def rename(self, target: Any) -> None:
         # Hadoop would move the source into an existing folder.
-        self._system.mkdirs(target.parent._path)
+        if not self.is_object_store:
+            self._system.mkdirs(target.parent._path)
         if target.exists() or not self._system.rename(self._path, target._path):
             raise OSError(f"could not rename {self} to {target}")
+
+
+def _write_locally(path: str, content: bytes) -> None:
+    Path(path).write_bytes(content)
+
+
+def _write_by_shell(java: list[str], settings: str, uri: str, content: bytes) -> None:
+    # The settings may hold keys, so they go in a folder that only this user can read, and not on the command line.
+    with tempfile.TemporaryDirectory(prefix="sparkcf-") as folder:
+        (file := Path(folder, "site.xml")).write_text(settings)
+        command = [*java, "org.apache.hadoop.fs.FsShell", "-conf", str(file), "-put", "-f", "-", uri]
+        if subprocess.run(command, input=content, capture_output=True).returncode:
+            raise OSError(f"could not write {uri} once Spark had ended")

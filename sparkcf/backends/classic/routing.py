@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pyspark import cloudpickle
 
-from sparkcf.backends.classic.row_blocks import Rows
+from sparkcf.backends.row_blocks import Rows
 from sparkcf.core.arrays import Bools, Floats, Ints
 from sparkcf.core.batches import chunks
 

@@ -3,6 +3,7 @@
 import gc
 import heapq
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -16,9 +17,12 @@ from pyspark import RDD, StorageLevel
 from pyspark.serializers import CPickleSerializer
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkcf.backends.backend import Backend, P, R, S, Shards, ShardStates, Shared, T
-from sparkcf.backends.classic import routing, row_blocks
-from sparkcf.backends.classic.cluster import executor_count, is_local, task_count
+from sparkcf.backends import row_blocks
+from sparkcf.backends.backend import Backend, P, R, S, Shards, Shared, T
+from sparkcf.backends.classic import routing
+from sparkcf.backends.classic.cluster import executor_count
+from sparkcf.backends.files import Location
+from sparkcf.backends.scratch import require_all_parts
 from sparkcf.backends.shard_tables import pack, unpack
 from sparkcf.backends.sums import Combine, Partial, add, finish, merge_siblings
 from sparkcf.core.arrays import Bools, Floats, Ints
@@ -26,7 +30,6 @@ from sparkcf.core.arrays import Bools, Floats, Ints
 _MOST_RESULTS_AT_DRIVER, _FAN_IN = 4, 8
 # Two tasks' sums go straight to the driver: a shuffle and then the result would carry more.
 _MOST_DIRECT_SUMS, _MOST_BLOCKS = 2, 128
-_ROUNDS_PER_SNAPSHOT = 8
 
 _Arguments = Shared[tuple[tuple[Any, ...], dict[str, Any]]]
 
@@ -39,17 +42,18 @@ class SparkShards(Shards[S]):
     count: int
     _touched: Callable[[], Bools] | None = None  # (tasks, rows)
     _tables: tuple[Floats, ...] = ()
+    _files: Location | None = None  # that hold them
 
     @staticmethod
     def gather(
         backend: Backend[DataFrame], spark: SparkSession, pieces: RDD, build: Callable[[int, list[T]], R], count: int
     ) -> Shards[R]:
         """Shuffle (destination, piece) pairs, and build one shard from each destination's pieces."""
-        tasks = task_count(spark.sparkContext, count)
+        tasks = backend.task_count(count)
         by_task = pieces.repartitionAndSortWithinPartitions(tasks, partial(_task_of, tasks, count))
         return SparkShards(backend, spark, by_task.mapPartitionsWithIndex(partial(_built, build, tasks, count)), count)
 
-    def aggregate(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def sum(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         tasks = self._rdd.getNumPartitions()
         blocks = 1 if tasks <= _MOST_DIRECT_SUMS else min(tasks, _MOST_BLOCKS)
         partials, arguments = self._partials(function, (args, kwargs))
@@ -101,9 +105,6 @@ class SparkShards(Shards[S]):
     def sending(self, *tables: Floats) -> Shards[S]:
         return replace(self, _tables=tuple(each for each in tables if each.nbytes >= row_blocks.SMALLEST_TABLE_BYTES))
 
-    def evolving(self) -> ShardStates[S]:
-        return _SparkStates(self)
-
     def shuffle(
         self: Shards[Iterable[tuple[int, T]]], build: Callable[[int, list[T]], R], count: int | None = None
     ) -> Shards[R]:
@@ -122,6 +123,16 @@ class SparkShards(Shards[S]):
 
     def release(self) -> None:
         self._rdd.unpersist()
+        if self._files:
+            self._files.delete()
+
+    def saved(self) -> Shards[S]:
+        place, context = self.backend.scratch.new_place(), self._spark.sparkContext
+        self._rdd.saveAsPickleFile(place.uri, batchSize=1)
+        # File by file, so that each task has the shards that it had.
+        parts = [context.pickleFile(_escaped(file.uri), 1).coalesce(1) for file in sorted(place.data_files(), key=str)]
+        require_all_parts(len(parts), self._rdd.getNumPartitions(), place)
+        return replace(self._with(context.union(parts)), _files=place)
 
     def _with(self, rdd: RDD) -> "SparkShards[Any]":
         return SparkShards(self.backend, self._spark, rdd, self.count, self._touched)
@@ -151,66 +162,14 @@ class SparkShards(Shards[S]):
         return wanted if routing.is_cheaper_than_broadcast(wanted, executors) else None
 
 
-class _SparkStates(ShardStates[S]):
-    """Every few rounds the states are copied to a second executor, and what led to them is forgotten.
-
-    If an executor is lost, its rounds since then are repeated from that copy.
-    """
-
-    shards: SparkShards[S]
-
-    def __init__(self, shards: SparkShards[S]) -> None:
-        self.shards, self._rounds = shards, 0
-        self._snapshot: Shards[S] | None = None
-        self._messages: list[Shared[Any]] = []  # since the snapshot, and the one that made it
-
-    def advance(self, step: Callable[[S, T], S], sums: Callable[[S, T], R], message: T) -> R:
-        before, shared, self._rounds = self.shards, self.shards.backend.share(message), self._rounds + 1
-        after, is_snapshot = (
-            before.map(lambda shard: step(shard, shared.value)),
-            not self._rounds % _ROUNDS_PER_SNAPSHOT,
-        )
-        self.shards = _snapshot_of(after) if is_snapshot else cast(SparkShards[S], after.cached())
-        self._messages.append(shared)
-        try:
-            result = self.shards.aggregate(lambda shard: sums(shard, shared.value))
-        finally:
-            if before is not self._snapshot and self._rounds > 1:
-                before.release()
-        if is_snapshot:
-            self._forget(self._messages[:-1])
-            self._snapshot, self._messages = self.shards, [shared]
-        return result
-
-    def result(self, function: Callable[[S], R]) -> Shards[R]:
-        kept = _snapshot_of(self.shards.map(function))
-        kept.aggregate(lambda _: 0)
-        return kept
-
-    def close(self) -> None:
-        self.shards.release()
-        self._forget(self._messages)
-
-    def _forget(self, messages: list[Shared[Any]]) -> None:
-        if self._snapshot:
-            self._snapshot.release()
-        for each in messages:
-            each.destroy()
-
-
-def _snapshot_of(shards: Shards[S]) -> SparkShards[S]:
-    mine = cast(SparkShards[S], shards)
-    rdd: Any = _singly(mine._rdd)
-    level = StorageLevel.DISK_ONLY if is_local(rdd.context.master) else StorageLevel.DISK_ONLY_2
-    # A plain RDD, because a pipelined one would keep its Python parents.
-    snapshot: RDD = RDD(rdd._jrdd, rdd.context, rdd._jrdd_deserializer).persist(level)
-    snapshot.localCheckpoint()
-    return mine._with(snapshot)
-
-
 def _singly(rdd: Any) -> RDD:
     """With each element pickled alone, since `zip` would otherwise batch a hundred shards together."""
     return rdd if type(rdd._jrdd_deserializer) is CPickleSerializer else rdd._reserialize(CPickleSerializer())
+
+
+def _escaped(path: str) -> str:
+    """Hadoop reads an input's path as a pattern."""
+    return re.sub(r"[*?\[\]{}\\,]", r"\\\g<0>", path)
 
 
 def _task_of(tasks: int, count: int, shard: int) -> int:

@@ -1,6 +1,7 @@
 """`als`: Spark's own, given our ids. The one model whose training needs Spark itself."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypedDict
@@ -60,6 +61,7 @@ def _fit_once(dataset: Dataset, settings: AlsSettings, ridge: float, everything:
 
 def item_factors(dataset: Dataset, settings: AlsSettings, everything: bool, **params: Any) -> Floats:
     """ALS ends by solving for the users, so their factors follow from the items' and need no storing."""
+    from pyspark.errors import PySparkException
     from pyspark.ml.recommendation import ALS  # slow to import
 
     shards = dataset.shards
@@ -70,7 +72,8 @@ def item_factors(dataset: Dataset, settings: AlsSettings, everything: bool, **pa
     als = ALS(rank=settings.rank, maxIter=settings.epochs, seed=settings.seed, **params)
     try:
         # ALS peeks at the first row, and a Python worker that is cut short prints a stack trace.
-        ratings.cache().count()
+        with suppress(PySparkException):  # serverless refuses to cache
+            ratings.cache().count()
         model = als.setFinalStorageLevel("NONE").fit(ratings)
     except Exception as error:
         if "StackOverflowError" not in str(error):
@@ -80,7 +83,8 @@ def item_factors(dataset: Dataset, settings: AlsSettings, everything: bool, **pa
             "--driver-java-options -Xss16m and --conf spark.executor.extraJavaOptions=-Xss16m."
         ) from None
     finally:
-        ratings.unpersist()
+        with suppress(PySparkException):
+            ratings.unpersist()
     items = np.zeros((len(dataset.items), settings.rank), np.float32)
     for index, factors in model.itemFactors.collect():
         items[index] = factors

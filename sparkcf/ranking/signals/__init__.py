@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
+from sparkcf.backends.resume import remembered_phase
 from sparkcf.core.arrays import Floats
 from sparkcf.core.holdout import Holdout
 from sparkcf.dataset.dataset import Dataset
@@ -24,8 +25,12 @@ SIGNALS: dict[str, Callable[[SignalData], Signal | None]] = {
 
 def fit_signals(
     dataset: Dataset, names: Collection[str], holdout: Holdout, counts: Floats, warm_starts: dict[str, Any]
-) -> dict[str, Signal]:
-    """From the rows outside the holdout, whose pairs `counts` counts."""
-    with dataset.shards.map(sequences_outside, holdout, dataset.items.vocabulary.hashes).cached() as shards:
-        data = SignalData(dataset, shards, counts, names, warm_starts)
-        return {name: signal for name in names if (signal := SIGNALS[name](data))}
+) -> tuple[dict[str, Signal], dict[str, Any]]:
+    """From the rows outside the holdout, whose pairs `counts` counts. The second result is for a later fit."""
+
+    def fit() -> tuple[dict[str, Signal], dict[str, Any]]:
+        with dataset.shards.map(sequences_outside, holdout, dataset.items.vocabulary.hashes).cached() as shards:
+            data = SignalData(dataset, shards, counts, names, warm_starts)
+            return {name: signal for name in names if (signal := SIGNALS[name](data))}, warm_starts
+
+    return remembered_phase("signals", fit)

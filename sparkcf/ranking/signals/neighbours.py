@@ -55,6 +55,7 @@ def fit_links(shards: Shards[SequenceShard], counts: Floats, head: int, with_tra
     count = shards.backend.task_count(shards.count) if counts.sum() <= _MOST_PAIRS_IN_A_BLOCK else shards.count
     pieces = shards.map(_pieces, counts, count)
     blocks, links = pieces.shuffle(_joined, count).aggregate(_links_of_block, counts, head, count, with_transitions), {}
+    count = len(blocks[NEIGHBOURS])  # a resumed training may have had another cluster
     for name in list(blocks):
         first, last, width = (head, len(counts), TAIL_LINKS) if name == TAIL else (0, head, LINKS)
         targets, weights = (np.zeros((last - first, width), kind) for kind in (np.int32, np.float32))

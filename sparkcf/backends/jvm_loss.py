@@ -2,29 +2,38 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TextIO
 
-from py4j.protocol import Py4JError
-from pyspark import SparkContext
+import pyspark
 
-_OUT_OF_MEMORY = ("OutOfMemoryError", "exited with code 52", "exceeding physical memory limits")
+from sparkcf.backends.failures import JVM_LOSS
+
+_OUT_OF_HEAP = re.compile(r"OutOfMemoryError|[Ee]xit\w*( with)?( exit)? (code|status):? 52\b")
+_KILLED = re.compile(
+    r"[Ee]xit\w*( with)?( exit)? (code|status):? 137\b|OOMKilled|physical memory limit|worker exited unexpectedly"
+)
+_MORE_OVERHEAD = (
+    "raise spark.executor.memoryOverhead and spark.driver.memoryOverhead, by what --dry-run gives for Python."
+)
 _MORE_MEMORY = "Give spark-submit twice the --driver-memory, or on a cluster twice the --executor-memory."
 
 
 def is_alive() -> bool:
     try:
-        return SparkContext._jvm is None or bool(getattr(SparkContext._jvm, "java.lang.System").nanoTime() + 1)
-    except (Py4JError, OSError):
+        return _jvm() is None or bool(getattr(_jvm(), "java.lang.System").nanoTime() + 1)
+    except JVM_LOSS:
         return False
 
 
 def end_on_out_of_memory() -> None:
     """A job waits for ever if the thread that fetches a result runs out of memory. An executor would end, so end."""
-    jvm: Any = SparkContext._jvm
-    with suppress(Py4JError, TypeError):  # the class is Spark's own, and may move
+    if (jvm := _jvm()) is None:
+        return
+    with suppress(*JVM_LOSS, TypeError):  # the class is Spark's own, and may move
         if (threads := getattr(jvm, "java.lang.Thread")).getDefaultUncaughtExceptionHandler() is None:
             handler = getattr(jvm, "org.apache.spark.util.SparkUncaughtExceptionHandler")
             threads.setDefaultUncaughtExceptionHandler(handler(False))  # any other error is only logged
@@ -39,8 +48,10 @@ class JvmWatch:
     def cause(self, error: BaseException) -> str | None:
         """What happened and what to do, if the error came from the JVM's end."""
         text = "\n".join(map(_text, _chain(error)))
-        if any(sign in text for sign in _OUT_OF_MEMORY):
-            return f"a JVM of Spark's ran out of memory. {_MORE_MEMORY}"
+        if _OUT_OF_HEAP.search(text):
+            return f"a JVM of Spark's ran out of memory. {_MORE_MEMORY} On YARN or Kubernetes, also {_MORE_OVERHEAD}"
+        if _KILLED.search(text):
+            return f"a process was killed, most likely for its memory outside the heap. On a cluster, {_MORE_OVERHEAD}"
         if "TaskResultLost" in text:
             return f"a task's result was lost, most likely because a JVM of Spark's had no room for it. {_MORE_MEMORY}"
         if "spark.driver.maxResultSize" in text:
@@ -77,5 +88,10 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 def _text(error: BaseException) -> str:
     try:
         return str(error)
-    except (Py4JError, OSError):  # a Java error asks the JVM for its text
+    except JVM_LOSS:  # a Java error asks the JVM for its text
         return ""
+
+
+def _jvm() -> Any:
+    """None for a client of Spark Connect."""
+    return getattr(getattr(pyspark, "SparkContext", None), "_jvm", None)

@@ -1,0 +1,84 @@
+"""Starting classic Spark."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+
+import pyspark
+from pyspark import SparkConf, SparkContext
+from pyspark.sql import SparkSession
+
+from sparkcf.backends.classic.cluster import is_local
+from sparkcf.backends.libraries import numbers
+from sparkcf.backends.package import importable
+from sparkcf.errors import InputError
+
+_COMMAND_LINE_DEFAULTS = {
+    "spark.sql.legacy.javaCharsets": "true",  # Spark 4 otherwise refuses windows-1252
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+    # DataFrame tasks set this. With the same environment, RDD tasks share their Python workers.
+    "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",
+}
+
+
+_WORKER_PATH = "spark.executorEnv.PYTHONPATH"
+
+
+def launch(name: str | None, verbose: bool, catalog: bool) -> SparkSession:
+    """Local, unless the job was submitted to a cluster."""
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    if not submitted:
+        require_java()
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    # Spark's ALS overflows the usual stack. Starting the JVM now also lets SparkConf see spark-submit's options.
+    SparkContext._ensure_initialized(conf=SparkConf(False).set("spark.driver.defaultJavaOptions", "-Xss16m"))
+    conf = SparkConf()
+    if not submitted:  # pyspark takes itself for a shell, and turns Spark's own bar on
+        conf.set("spark.ui.showConsoleProgress", "false")
+    defaults = dict(_COMMAND_LINE_DEFAULTS)
+    if catalog:
+        defaults["spark.sql.catalogImplementation"] = "hive"
+    if is_local(conf.get("spark.master", "local")):
+        defaults["spark.log.level"] = "WARN" if verbose else "OFF"  # on a cluster, its operators choose
+        defaults |= {"spark.broadcast.compress": "false", "spark.broadcast.checksum": "false"}  # nothing travels
+        if not conf.contains(_WORKER_PATH):
+            defaults |= {
+                _WORKER_PATH: str(importable()),
+                "spark.python.daemon.module": "sparkcf.backends.classic.daemon",
+            }
+    for key, value in defaults.items():
+        conf.setIfMissing(key, value)
+    if conf.get("spark.app.name", "").endswith(("pyspark-shell", ".py")):
+        conf.setAppName(name or "sparkcf")
+    return SparkSession.builder.config(conf=conf).getOrCreate()
+
+
+def running_session() -> SparkSession | None:
+    """Whichever thread started it: Spark's own "active" session is per thread."""
+    if not SparkContext._active_spark_context:
+        return None
+    return SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
+
+
+def require_java() -> None:
+    """Before Spark starts, which it would not with no Java or too old a one."""
+    home = os.environ.get("JAVA_HOME")
+    place = f"in JAVA_HOME ({home})" if home else "on the PATH"
+    remedy = "Install Java 17 (`apt install openjdk-17-jre-headless`, `brew install openjdk@17`) or set JAVA_HOME."
+    if not (java := shutil.which(os.path.join(home, "bin", "java") if home else "java")):
+        raise InputError(f"Spark needs Java, and the driver has none {place}. {remedy}")
+    version = _java_version(java)
+    if version and numbers(version) < (17,) and numbers(pyspark.__version__) >= (4,):
+        raise InputError(f"on the driver, Java {version} {place} is too old for Spark {pyspark.__version__}. {remedy}")
+
+
+def _java_version(java: str) -> str | None:
+    # Unlike -version, this starts no JVM.
+    with suppress(OSError):
+        said = subprocess.run([java, "-fullversion"], capture_output=True, text=True, errors="replace").stderr
+        if match := re.search(r'version "([\d._]+)', said):
+            return match[1]
+    return None

@@ -1,0 +1,186 @@
+"""Shards as a DataFrame with a row for each, and the Python that is still to be applied to those rows."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, Concatenate, TypeAlias, cast
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcf.backends import row_blocks
+from sparkcf.backends.backend import P, R, S, Shards, Shared, T
+from sparkcf.backends.connect.rows import SCHEMA, as_rows, collected, from_rows
+from sparkcf.backends.files import Location, load_literally
+from sparkcf.backends.scratch import require_all_parts
+from sparkcf.backends.sums import Combine, Partial, add, finish, merge_siblings
+
+if TYPE_CHECKING:
+    from sparkcf.backends.connect.backend import ConnectBackend
+
+_MOST_DIRECT_SUMS, _MOST_BLOCKS = 4, 128
+
+Read: TypeAlias = Callable[[Iterable[pa.RecordBatch]], Iterable[tuple[int, Any]]]  # gives (index, shard)
+
+
+class ConnectShards(Shards[S]):
+    backend: "ConnectBackend"
+
+    def __init__(
+        self,
+        backend: "ConnectBackend",
+        count: int,
+        plan: Callable[[], tuple[DataFrame, Read]],
+        *parents: "ConnectShards[Any]",
+    ) -> None:
+        """`plan` is called anew for each job, since a parent may have been cached or released meanwhile."""
+        self.backend, self.count, self._plan, self._parents = backend, count, plan, parents
+        self._kept: DataFrame | None = None
+        self._files: Location | None = None
+        self._is_read_later = False
+
+    def sum(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        frame, partials = self._partials(add, function, args, kwargs)
+        if (tasks := self.backend.task_count(self.count)) <= _MOST_DIRECT_SUMS:
+            pieces = collected(frame, lambda batches: row_blocks.cut(partials(batches), 1))
+            return row_blocks.whole(row_blocks.summed(pieces))
+        blocks = min(tasks, _MOST_BLOCKS)
+        frame = frame.mapInArrow(
+            lambda batches: as_rows((each.block, each) for each in row_blocks.cut(partials(batches), blocks)), SCHEMA
+        )
+        by_block = self.backend.spread(frame, blocks, blocks)
+        return row_blocks.whole(
+            collected(by_block, lambda rows: row_blocks.summed(each for _, each in from_rows(rows)))
+        )
+
+    def reduce(
+        self,
+        combine: Callable[[R, R], R],
+        function: Callable[Concatenate[S, P], R],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> R:
+        return finish(collected(*self._partials(combine, function, args, kwargs)), combine)
+
+    def map(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> "ConnectShards[R]":
+        apply = partial(_applied, function, self.backend.share((args, kwargs)))
+
+        def plan() -> tuple[DataFrame, Read]:
+            frame, read = self._source()
+            return frame, lambda batches: ((index, apply(shard)) for index, shard in read(batches))
+
+        return ConnectShards(self.backend, self.count, plan, self)
+
+    def shuffle(
+        self: Shards[Iterable[tuple[int, T]]], build: Callable[[int, list[T]], R], count: int | None = None
+    ) -> Shards[R]:
+        mine = cast(ConnectShards[Any], self)
+        return gathered(mine.backend, mine._pieces, build, count or mine.count, mine)
+
+    def beside(self, other: Shards[T]) -> Shards[tuple[S, T]]:
+        theirs = cast(ConnectShards[T], other)
+
+        def pieces() -> DataFrame:
+            return self._rows(lambda shard: (0, shard)).union(theirs._rows(lambda shard: (1, shard)))
+
+        return gathered(self.backend, pieces, _pair, self.count, self, theirs)
+
+    def to_table(self, function: Callable[[S], Iterable[pa.RecordBatch]], schema: str) -> DataFrame:
+        self._keep_files()
+        frame, read = self._source()
+        return frame.mapInArrow(
+            lambda batches: (each for _, shard in read(batches) for each in function(shard)), schema
+        )
+
+    def cached(self) -> Shards[S]:
+        if (kept := self.backend.persisted(self._rows())) is None:
+            self._save()
+        else:
+            self._kept = kept
+        return self
+
+    def saved(self) -> Shards[S]:
+        self._save()
+        kept = cast(DataFrame, self._kept)
+        self._plan, self._parents = lambda: (kept, from_rows), ()
+        return self
+
+    def release(self) -> None:
+        if self._files and not self._is_read_later:
+            self._files.delete()
+        elif not self._files and self._kept is not None:
+            self._kept.unpersist()
+        if not (self._files and self._is_read_later):
+            self._kept = self._files = None
+
+    def _source(self) -> tuple[DataFrame, Read]:
+        return self._plan() if self._kept is None else (self._kept, from_rows)
+
+    def _rows(self, change: Callable[[S], Any] = lambda shard: shard) -> DataFrame:
+        frame, read = self._source()
+        return frame.mapInArrow(
+            lambda batches: as_rows((index, change(shard)) for index, shard in read(batches)), SCHEMA
+        )
+
+    def _pieces(self) -> DataFrame:
+        frame, read = self._source()
+        return frame.mapInArrow(lambda batches: as_rows(each for _, shard in read(batches) for each in shard), SCHEMA)
+
+    def _partials(
+        self, combine: Combine, function: Callable[..., Any], *given: Any
+    ) -> tuple[DataFrame, Callable[[Iterable[pa.RecordBatch]], list[Partial]]]:
+        (frame, read), apply = self._source(), partial(_applied, function, self.backend.share(given))
+        return frame, lambda batches: merge_siblings(
+            (((0, index), apply(each)) for index, each in read(batches)), combine
+        )
+
+    def _save(self) -> None:
+        """A file for each shard, since parquet's reader would hold thousands of rows at once."""
+        place = self.backend.scratch.new_place()
+        self._rows().write.options(maxRecordsPerFile=1, compression="none").parquet(place.uri)
+        require_all_parts(place.parquet_rows(), self.count, place)
+        self._kept, self._files = load_literally(place.spark.read.format("parquet").schema(SCHEMA), [place.uri]), place
+
+    def _keep_files(self) -> None:
+        """A table is lazy, so the files that it reads stay until the scratch folder goes."""
+        self._is_read_later = True
+        for parent in () if self._files else self._parents:
+            parent._keep_files()
+
+
+def gathered(
+    backend: "ConnectBackend",
+    pieces: Callable[[], DataFrame],
+    build: Callable[[int, list[Any]], R],
+    count: int,
+    *parents: ConnectShards[Any],
+    read: Read = from_rows,
+) -> ConnectShards[R]:
+    """Shuffle pieces by their first column, and build one shard from each destination's."""
+
+    def built(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, R]]:
+        for index, mine in groupby(read(batches), itemgetter(0)):
+            yield index, build(index, [piece for _, piece in mine if piece is not None])
+
+    def plan() -> tuple[DataFrame, Read]:
+        frame = pieces()
+        key, *others = frame.dtypes
+        # A shard may have no piece, so each gets an empty one.
+        empty = frame.sparkSession.range(count, numPartitions=1).select(
+            F.col("id").cast("int"), *(F.lit(None).cast(kind) for _, kind in others)
+        )
+        return backend.spread(frame.union(empty), count, backend.task_count(count)).sortWithinPartitions(key[0]), built
+
+    return ConnectShards(backend, count, plan, *parents)
+
+
+def _applied(function: Callable[..., R], arguments: Shared[Any], shard: Any) -> R:
+    args, kwargs = arguments.value
+    return function(shard, *args, **kwargs)
+
+
+def _pair(_: int, pieces: list[tuple[int, Any]]) -> tuple[Any, Any]:
+    return dict(pieces)[0], dict(pieces)[1]

@@ -1,0 +1,32 @@
+<!-- The jars of the platform tests. Each profile is one class path. Hadoop's version is the one in pyspark. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>sparkcf</groupId>
+  <artifactId>platform-tests</artifactId>
+  <version>1</version>
+  <profiles>
+    <profile>
+      <id>minicluster</id>
+      <dependencies>
+        <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-minicluster</artifactId><version>${hadoop}</version></dependency>
+        <dependency><groupId>org.bouncycastle</groupId><artifactId>bcpkix-jdk18on</artifactId><version>1.82</version></dependency>
+        <dependency><groupId>javax.xml.bind</groupId><artifactId>jaxb-api</artifactId><version>2.3.1</version></dependency>
+        <dependency><groupId>org.junit.jupiter</groupId><artifactId>junit-jupiter-api</artifactId><version>5.14.2</version></dependency>
+        <dependency><groupId>org.mockito</groupId><artifactId>mockito-core</artifactId><version>5.14.2</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>s3a</id>
+      <dependencies>
+        <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-aws</artifactId><version>${hadoop}</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>lakehouse</id>
+      <dependencies>
+        <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-spark-runtime-3.5_2.12</artifactId><version>1.10.1</version></dependency>
+        <dependency><groupId>io.delta</groupId><artifactId>delta-spark_2.12</artifactId><version>3.3.2</version></dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+</project>
