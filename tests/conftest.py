@@ -1,6 +1,9 @@
 import io
 import os
+import subprocess
 import sys
+import sysconfig
+import venv
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +13,7 @@ from hypothesis import HealthCheck, settings
 from pyspark.sql import DataFrameWriter, SparkSession
 
 from sparkcf.cli import main
+from tests.processes import Process, submit_command
 from tests.support import ROOT, log_flags, quick_settings, table_flags, write_log, write_shop
 
 settings.register_profile(
@@ -118,3 +122,30 @@ def parts_stay_on_the_workers(monkeypatch):
         max(Path(path.removeprefix("file:")).glob("part-*")).unlink()
 
     monkeypatch.setattr(DataFrameWriter, "parquet", write_and_lose)
+
+
+@pytest.fixture
+def submit(tmp_path):
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Process(submit_command(*arguments, **options), tmp_path / f"job-{len(started)}.log"))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+
+
+@pytest.fixture(scope="session")
+def bare_python(tmp_path_factory):
+    """A Python with the numeric libraries, and without sparkcf."""
+    folder, installed = tmp_path_factory.mktemp("bare"), Path(sysconfig.get_path("purelib"))
+    venv.create(folder)
+    packages = next(folder.glob("lib/python*/site-packages"))
+    for name in ("numpy", "scipy", "pandas", "pyarrow", "dateutil", "pytz", "tzdata", "six"):
+        for source in installed.glob(f"{name}*"):
+            (packages / source.name).symlink_to(source)
+    python = folder / "bin" / "python"
+    assert subprocess.run([python, "-I", "-c", "import sparkcf"], capture_output=True).returncode
+    return python

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from pyspark.find_spark_home import _find_spark_home
 
 from tests.support import ROOT
@@ -52,6 +53,14 @@ class Process:
             with suppress(ProcessLookupError):
                 os.killpg(self.popen.pid, signal.SIGKILL)
         return self.popen.wait()
+
+    def kill_with_descendants(self):
+        """For a server whose children have process groups of their own."""
+        with suppress(psutil.NoSuchProcess):
+            for each in psutil.Process(self.popen.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
+        self.kill()
 
 
 def submit_command(job, *arguments, master="local[2]", conf=None, options=()):

@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from sparkcf.backends.files import Location
@@ -53,7 +53,8 @@ class Output:
             self._require_replaceable()
             (staging / _NEW).take_permissions(self.target)
         except BaseException:
-            staging.delete()
+            with suppress(OSError):  # the first failure is the one to report, and the next run clears what is left
+                staging.delete()
             raise
         self._swap_in(staging / _NEW)
         staging.delete()

@@ -3,6 +3,7 @@
 import logging
 import shlex
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sparkcf.backends.failures import JAVA_ERRORS, root_cause, step
@@ -46,7 +47,8 @@ def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSetting
             held_back, record = _verdict(folder, served, written, gate_settings)
         write_manifest(place, {**written.manifest, "held_back": held_back, "gate": record})
     except Exception:
-        place.delete()
+        with suppress(OSError):  # the first failure is the one to report, and pruning clears what is left
+            place.delete()
         raise
     if not held_back:
         folder.serve(version)

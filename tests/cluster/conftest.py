@@ -1,41 +1,10 @@
 import re
-import subprocess
-import sysconfig
-import venv
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.processes import SPARK_BIN, Process, submit_command
-
-
-@pytest.fixture
-def submit(tmp_path):
-    started = []
-
-    def start(*arguments, **options):
-        started.append(Process(submit_command(*arguments, **options), tmp_path / f"job-{len(started)}.log"))
-        return started[-1]
-
-    yield start
-    for process in started:
-        process.kill()
-
-
-@pytest.fixture(scope="session")
-def bare_python(tmp_path_factory):
-    """A Python with the numeric libraries, and without sparkcf."""
-    folder, installed = tmp_path_factory.mktemp("bare"), Path(sysconfig.get_path("purelib"))
-    venv.create(folder)
-    packages = next(folder.glob("lib/python*/site-packages"))
-    for name in ("numpy", "scipy", "pandas", "pyarrow", "dateutil", "pytz", "tzdata", "six"):
-        for source in installed.glob(f"{name}*"):
-            (packages / source.name).symlink_to(source)
-    python = folder / "bin" / "python"
-    assert subprocess.run([python, "-I", "-c", "import sparkcf"], capture_output=True).returncode
-    return python
+from tests.processes import SPARK_BIN, Process
 
 
 @dataclass

@@ -104,6 +104,7 @@ class ObjectStore:
         settings = {"endpoint": self.endpoint, "endpoint.region": "us-east-1", "path.style.access": "true"}
         settings |= {"access.key": user, "secret.key": KEYS[user], "attempts.maximum": 1, "retry.limit": 1}
         settings |= {"aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"}
+        settings["multiobjectdelete.enable"] = "false"  # unlike S3, this server checks that against the whole bucket
         return {f"spark.hadoop.fs.s3a.{name}": value for name, value in settings.items()}
 
     def _takes_a_file(self):

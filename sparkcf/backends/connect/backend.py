@@ -44,7 +44,8 @@ class ConnectBackend(SparkBackend):
 
     @cached_property
     def parallelism(self) -> int:  # type: ignore[override]
-        return self._spark.range(100_000).select(F.max(F.spark_partition_id())).collect()[0][0] + 1
+        partitions = self._spark.range(100_000).select(F.spark_partition_id().alias("number"))
+        return partitions.select(F.max("number")).collect()[0][0] + 1
 
     def location(self, path: str) -> Location:
         return ArrowLocation(self._spark, path)
@@ -152,7 +153,7 @@ class _Observed(Accumulator[T]):
         self._waiting[key] = value
 
     def values(self) -> list[T]:
-        reports = (report for each in self._observations for report in each.get[_REPORTS])
+        reports = (report for each in self._observations for report in each.get.get(_REPORTS, ()))
         return list({key: value for report in reports for key, value in pickle.loads(report).items()}.values())
 
     def table(self, make: MakeTable, function: Batches, schema: str) -> DataFrame:

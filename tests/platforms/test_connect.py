@@ -1,0 +1,175 @@
+"""Every command through a Spark Connect server, from a client that has pyspark-client and no Java."""
+
+import json
+import shutil
+import subprocess
+
+import pandas as pd
+import pyspark
+import pytest
+
+from tests.platforms.servers import HERE, ConnectServer, free_ports, python_with
+from tests.support import QUICK, ROOT, log_flags, read, saved, table_flags
+
+pytestmark = pytest.mark.platforms
+
+TOKEN = "secret-token-5e1"
+
+
+@pytest.fixture(scope="module")
+def server(bare_python, tmp_path_factory):
+    started = ConnectServer(tmp_path_factory.mktemp("connect"), bare_python)
+    try:
+        started.wait()
+        yield started
+    finally:
+        started.process.kill()
+
+
+@pytest.fixture(scope="module")
+def client(server, tmp_path_factory):
+    """Runs Python with these arguments. Its PATH has nothing else."""
+    same = [f"{name}=={__import__(name).__version__}" for name in ("numpy", "pandas", "scipy")]
+    tools = python_with("client", f"pyspark-client=={pyspark.__version__}", *same)
+
+    def run(*arguments, remote=server.url):
+        environment = {"PATH": str(tools), "PYTHONPATH": str(ROOT), **({"SPARK_REMOTE": remote} if remote else {})}
+        command, folder = [tools / "python", *map(str, arguments)], tmp_path_factory.mktemp("client")
+        return subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
+
+    return run
+
+
+def run_all(client, commands, script="commands.py"):
+    done = client(HERE / script, *(word for command in commands for word in (*command, "--")))
+    statuses = [line for line in done.stdout.splitlines() if line.startswith("status ")]
+    assert statuses == ["status 0"] * len(commands), done.stdout + done.stderr
+    return done.stdout
+
+
+def assert_same_as_classic(client, cli, commands, outputs, folder, script="commands.py"):
+    """`commands` is a function of the folder to write in."""
+    printed = run_all(client, commands(folder / "connect"), script)
+    for command in commands(folder / "classic"):
+        cli(*command)
+    for name in outputs:
+        ours, theirs = (folder / each / name for each in ("connect", "classic"))
+        tables = (
+            pd.read_parquet(each).explode("vector") if "vectors" in name else read(each) for each in (ours, theirs)
+        )
+        tables = (
+            each.sort_values(each.columns[0], kind="stable", ignore_index=True).infer_objects() for each in tables
+        )
+        pd.testing.assert_frame_equal(*tables, atol=1e-5)
+        if (ours / "_summary.json").exists():
+            summaries = (
+                json.loads((each / "_summary.json").read_text()) | {"version": 0, "fallback_examples": 0}
+                for each in (ours, theirs)
+            )
+            assert next(summaries) == next(summaries)
+    return printed
+
+
+@pytest.mark.parametrize("task", ["events", "ratings"])
+@pytest.mark.parametrize("name", ["lcrbm", "spectral"])
+def test_both_models_give_the_classic_backends_lists(name, task, client, cli, log, shop, tmp_path):
+    def commands(out):
+        tables = log_flags(log) if task == "events" else table_flags(shop)
+        return [
+            ["train", name, *tables, "--set", "epochs=4", "--output", out / "model"],
+            ["recommend", "--model", out / "model", "--explain", "--output", out / "lists"],
+        ]
+
+    assert_same_as_classic(client, cli, commands, ["lists"], tmp_path)
+
+
+def test_every_other_command(client, cli, served, shop, tmp_path):
+    some = saved(tmp_path / "some", item_id=[1, 2, 3])
+    pd.read_parquet(shop / "test").to_csv(late := tmp_path / "late.csv.gz", index=False)
+
+    def commands(out):
+        model = ["--model", shutil.copytree(served("lcrbm"), out / "model")]
+        return [
+            ["recommend", *model, "--deny", some, "--cap", "genres=2", "--ratings", late, "--output", out / "lists"],
+            ["predict", *model, "--pairs", late, "--output", out / "predictions"],
+            ["similar", *model, "--output", out / "similar"],
+            ["audience", *model, "--for-items", some, "--output", out / "audiences"],
+            ["export", *model, "--output", out / "vectors"],
+            ["evaluate", *model, "--test", shop / "test", "--output", out / "evaluation"],
+            ["score", *model, "--output", f"table:{out.name}", "--overwrite"],
+            ["score", *model, "--output", f"table:{out.name}", "--overwrite", "--top-k", 2],
+            ["train", "bias", *table_flags(shop), *QUICK, "--set", "gate_error=100", "--output", out / "model"],
+            ["inspect", *model],
+            ["rollback", *model],
+            ["tune", "lcrbm", "--ratings", shop / "ratings", *QUICK, "--trials", 2, "--output", out / "tuning"],
+            [
+                "compare",
+                "--models",
+                "bias,als",
+                "--no-baselines",
+                "--ratings",
+                shop / "ratings",
+                *QUICK,
+                "--set",
+                "als.lambda=0.1",
+                "--set",
+                "als.epochs=2",
+                "--output",
+                out / "comparison",
+            ],
+        ]
+
+    outputs = "lists", "predictions", "similar", "audiences", "vectors/users", "vectors/items"
+    assert_same_as_classic(client, cli, commands, outputs, tmp_path)
+    ours, theirs = (
+        json.loads((tmp_path / each / "evaluation/metrics.json").read_text()) for each in ("connect", "classic")
+    )
+    assert ours["rmse"] == pytest.approx(theirs["rmse"]) and ours["ndcg_at_10"] == pytest.approx(theirs["ndcg_at_10"])
+    assert "failed" not in (tmp_path / "connect/comparison/results.json").read_text()
+
+
+def test_with_caching_and_settings_refused_nothing_changes_and_no_scratch_is_left(client, cli, log, shop, tmp_path):
+    def commands(out):
+        in_shards = ["--side", "item", "--set", "user_weights=shards", "--set", "epochs=9", *QUICK[2:]]
+        return [
+            ["train", "lcrbm", *log_flags(log), "--set", "epochs=2", "--shards", 5, "--output", out / "model"],
+            ["recommend", "--model", out / "model", "--output", out / "lists"],
+            ["train", "lcrbm", *table_flags(shop), *in_shards, "--output", out / "item-side"],
+            ["predict", "--model", out / "item-side", "--pairs", shop / "test", "--output", out / "predictions"],
+        ]
+
+    printed = assert_same_as_classic(client, cli, commands, ["lists", "predictions"], tmp_path, "serverless.py")
+    assert "refuses to cache" in printed and not list(tmp_path.rglob("*scratch*"))
+
+
+PROGRAM = """
+import sys
+import pandas as pd
+from pyspark.sql import SparkSession
+import sparkcf
+from sparkcf.backends.connect import backend
+from sparkcf.ml import LCRBM, SparkCFModel
+
+backend._LARGEST_IN_A_CLOSURE = 100_000  # so that the model goes as a file
+spark, quick = SparkSession.builder.getOrCreate(), {"epochs": 1, "ranker": "exposure", "exposure_rounds": 1}
+ratings = spark.read.parquet(sys.argv[1])
+sparkcf.train("lcrbm", pd.read_parquet(sys.argv[1]), **quick).save("model")
+assert sparkcf.load("model").recommend(3, for_users=[1, 2]).count() == 6
+LCRBM(userCol="user_id", itemCol="item_id", settings=quick).fit(ratings).save(sys.argv[2])
+assert SparkCFModel.load(sys.argv[2]).transform(ratings).count() == ratings.count()
+"""
+
+
+def test_python_and_the_estimators_take_the_platforms_session(client, shop, tmp_path):
+    done = client("-c", PROGRAM, shop / "ratings", tmp_path / "stage")
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_server_that_is_down_is_status_1_and_its_token_is_never_shown(client, tmp_path):
+    url, status = f"sc://127.0.0.1:{free_ports(1)[0]}/;token={TOKEN}", tmp_path / "status"
+    done = client(
+        "-m", "sparkcf", "inspect", "--model", "m", "--remote", url, "--status-file", status, "--verbose", remote=None
+    )
+    assert done.returncode == 1 and "no Spark Connect server answers" in done.stderr
+    assert json.loads(status.read_text())["status"] == 1 and TOKEN not in done.stdout + done.stderr + status.read_text()
+    assert "Name a Spark Connect server" in client("-m", "sparkcf", "inspect", "--model", "m", remote=None).stderr
