@@ -48,7 +48,7 @@ def test_the_home_page_has_ten_items_in_stock_for_everyone(folder):
 def test_new_products_fill_their_own_row(folder):
     follow("new-products", folder)
     lists = read(folder / "new-in")
-    assert (lists["item_id"] > 9_000_000).all() and set(lists["basis"]) == {"attributes"}
+    assert lists["item_id"].str.startswith("NEW-").all() and set(lists["basis"]) == {"attributes"}
     assert lists.query("rank == 1")["item_id"].nunique() > 3
 
 

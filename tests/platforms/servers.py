@@ -51,6 +51,12 @@ def free_ports(count):
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
+def is_listening(port):
+    time.sleep(0.2)
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Hadoop:
     def __init__(self, folder):
         logging = [jar for pattern in ("log4j-*", "slf4j-api-*") for jar in SPARK_JARS.glob(pattern)]
@@ -108,27 +114,32 @@ class ObjectStore:
         return {f"spark.hadoop.fs.s3a.{name}": value for name, value in settings.items()}
 
     def _takes_a_file(self):
+        if not is_listening(self._ports[0]):
+            return False
         with suppress(OSError):
-            socket.create_connection(("127.0.0.1", self._ports[0])).close()
             self.files.create_dir("lake")
             with self.files.open_output_stream("lake/ready") as file:
                 file.write(b"x" * 2000)
             return True
-        time.sleep(0.3)
 
 
 class ConnectServer:
     """Its Python lacks sparkcf, so the client must send that."""
 
     def __init__(self, folder, python=sys.executable, conf=None, options=()):
-        (port,) = free_ports(1)
+        self._port = port = free_ports(1)[0]
         self.url = f"sc://127.0.0.1:{port}"
         settings = {"spark.connect.grpc.binding.port": port, "spark.connect.grpc.binding.address": "127.0.0.1"}
-        settings |= {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": 2, **(conf or {})}
+        settings |= {
+            "spark.ui.enabled": "false",
+            "spark.sql.shuffle.partitions": 2,
+            "spark.log.level": "WARN",
+            **(conf or {}),
+        }
         command = [SPARK_BIN / "spark-submit", "--master", "local[2]", "--driver-memory", "4g", *options]
         command += [part for name, value in settings.items() for part in ("--conf", f"{name}={value}")]
         command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
         self.process = Process(command, folder / "log", PYSPARK_PYTHON=python)
 
     def wait(self):
-        self.process.until("Spark Connect server started")
+        self.process.until(lambda: is_listening(self._port))
