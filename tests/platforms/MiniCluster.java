@@ -27,12 +27,15 @@ public class MiniCluster {
     if (!yarn.waitForNodeManagersToConnect(60_000)) {
       throw new IllegalStateException("the node managers did not connect");
     }
+    Configuration forClients = new Configuration(yarn.getConfig());
+    forClients.unset("net.topology.node.switch.mapping.impl"); // a class that only the minicluster has
     new File(folder, "conf").mkdirs();
-    try (FileOutputStream file = new FileOutputStream(new File(folder, "conf/core-site.xml"))) {
-      yarn.getConfig().writeXml(file);
+    for (String name : new String[] {"core-site.xml", "yarn-site.xml"}) {
+      try (FileOutputStream file = new FileOutputStream(new File(folder, "conf/" + name))) {
+        forClients.writeXml(file);
+      }
     }
-    java.nio.file.Files.copy(new File(folder, "conf/core-site.xml").toPath(), new File(folder, "conf/yarn-site.xml").toPath());
-    System.out.println("Ready at " + hdfs.getURI() + " and " + hdfs.getNameNode().getHttpAddress().getPort());
+    System.out.println("Ready at " + hdfs.getURI());
     Thread.sleep(Long.MAX_VALUE);
   }
 }
