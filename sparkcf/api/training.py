@@ -1,7 +1,7 @@
 """Training a model from tables, and publishing it to a model folder."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, cast
 
@@ -24,6 +24,7 @@ from sparkcf.models.registry import entry, fit_function, names_of
 from sparkcf.store import warm_start as warm_starts
 from sparkcf.store.folder import RESUME, ModelFolder
 from sparkcf.store.new_version import fit_version
+from sparkcf.store.saved_dataset import opened_or_resumed
 from sparkcf.store.version import ModelVersion
 
 
@@ -98,11 +99,15 @@ def trained(
     warm = None
     if warm_from:
         settings, warm = warm_starts.warm_start(name, settings, warm_from)
-    with opened(inputs, settings.data) as dataset:
-        identity = __version__, name, settings.model, settings.data, settings.ranker, settings.lists
-        identify = partial(fingerprint, dataset, *identity, warm and warm_from and warm_from.served())
-        with resuming(resume_in.root / RESUME, identify) if resume_in else nullcontext():
+    if not resume_in:
+        with opened(inputs, settings.data) as dataset:
+            yield fit_version(name, inputs, dataset, settings, warm)
+        return
+    folder, start = resume_in.root / RESUME, warm and warm_from and warm_from.served()
+    identity = __version__, name, settings.model, settings.data, settings.ranker, settings.lists, start
+    with opened_or_resumed(inputs, settings.data, folder) as dataset:
+        with resuming(folder, partial(fingerprint, dataset, *identity)):
             version = fit_version(name, inputs, dataset, settings, warm)
         yield version
-        if resume_in:
-            forget_trainings(resume_in.root / RESUME)
+    with suppress(OSError):  # the next training tries again
+        forget_trainings(folder)

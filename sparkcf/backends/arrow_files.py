@@ -82,6 +82,11 @@ class ArrowLocation(Location):
             elif name not in parents:
                 yield f"{name}/", 0
 
+    def stamp(self) -> tuple[int, int]:
+        with self._explaining():
+            info = self._system.get_file_info(self._path)
+        return info.size, info.mtime_ns
+
     def matches(self) -> list["ArrowLocation"]:
         if self.exists():
             return [self]
@@ -127,6 +132,7 @@ class ArrowLocation(Location):
         return digest.hexdigest()
 
     def download(self, local: Path) -> None:
+        local.parent.mkdir(parents=True, exist_ok=True)
         with self._opened() as stream, local.open("wb") as target:
             shutil.copyfileobj(stream, target)
 

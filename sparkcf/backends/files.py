@@ -61,6 +61,10 @@ class Location(ABC):
         """The relative name and size of every file beneath, hidden ones too. An empty folder's name ends in a slash."""
 
     @abstractmethod
+    def stamp(self) -> tuple[int, int]:
+        """A file's size and the time of its last change."""
+
+    @abstractmethod
     def matches(self) -> Sequence["Location"]:
         """Itself if it exists, and otherwise what it matches as a pattern."""
 

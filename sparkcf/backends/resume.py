@@ -18,6 +18,7 @@ from enum import Enum
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from sparkcf.core.stored import STORED_FORMS
 from sparkcf.core.task import Task
 
 if TYPE_CHECKING:
@@ -28,10 +29,10 @@ log = logging.getLogger(__name__)
 R = TypeVar("R")
 # Writing may take this share of the training's time. What is over sooner than the next is not worth writing.
 _BUDGET, _SHORTEST_TRAINING = 0.04, 5.0
-_ENTRY = re.compile(r"[0-9a-f]{32}\.[0-9a-f]{16}$")
+_ENTRY = re.compile(r"[0-9a-f]{32}\.([0-9a-f]{16}|dataset|shards)$")
 _LIBRARIES = re.compile(
     r"numpy\.(dtype|ndarray|_?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer))"
-    r"|scipy\.sparse\._csr\.csr_matrix|builtins\.(slice|set|frozenset)"
+    r"|scipy\.sparse\._csr\.csr_matrix|builtins\.(slice|set|frozenset)|collections\.Counter"
 )
 _JOURNAL: ContextVar["Journal | None"] = ContextVar("journal", default=None)
 
@@ -79,8 +80,11 @@ class Journal:
         self._calls[call := f"{outer}/{name}"] += 1
         key = hashlib.sha256((scope := f"{call}#{self._calls[call]}").encode()).hexdigest()[:16]
         if self._found and (file := f"{self._fingerprint}.{key}") in self._found:
-            with suppress(Exception):  # such as a torn file
-                result = _OnlyData(io.BytesIO((self._folder / file).read())).load()
+            try:
+                result = load_data((self._folder / file).read())
+            except Exception as error:  # such as a torn file
+                log.debug(f"Computing {name} again, since its entry cannot be read: {error}")
+            else:
                 self._kept.append(file)
                 return result
         self._scope = scope
@@ -109,15 +113,20 @@ class Journal:
         return self._find_fingerprint()
 
 
+def load_data(content: bytes) -> Any:
+    return _OnlyData(io.BytesIO(content)).load()
+
+
 class _OnlyData(pickle.Unpickler):
     """A model folder runs no code, so an entry may name only arrays and our own records."""
 
     def find_class(self, module: str, name: str) -> Any:
         if _LIBRARIES.fullmatch(f"{module}.{name}"):
             return super().find_class(module, name)
-        if re.match(r"sparkcf\.(core|features|models|ranking)\.", module) and "." not in name:
+        if re.match(r"sparkcf\.(core|features|dataset|models|ranking)\.", module) and "." not in name:
             found = super().find_class(module, name)
             is_record = isinstance(found, type) and (dataclasses.is_dataclass(found) or issubclass(found, tuple | Enum))
+            is_record |= any(form.cls is found for form in STORED_FORMS.values())
             if isinstance(found, Task) or (is_record and found.__module__.startswith("sparkcf.")):
                 return found
         raise pickle.UnpicklingError(f"{module}.{name} is not data")

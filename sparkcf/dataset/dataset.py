@@ -186,7 +186,7 @@ def open_dataset(
     with shards:
         yield Dataset(
             task=how.task,
-            shards=shards.touching(_items_of),
+            shards=shards.touching(items_of),
             items=Items(catalogue, labels, item_kernel.rows(catalogue.ids), tagged),
             item_rows=profile.items,
             head=head,
@@ -244,7 +244,7 @@ def _users_of(shard: UserShard) -> Users:
     return shard.users
 
 
-def _items_of(shard: UserShard) -> Ints:
+def items_of(shard: UserShard) -> Ints:
     return shard.users.history.items
 
 

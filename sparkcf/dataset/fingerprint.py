@@ -14,21 +14,21 @@ def fingerprint(dataset: Dataset, *others: object) -> str:
     """`others` count by their `repr`."""
     items, shards = dataset.items, dataset.shards.sum(_of_shard)
     described = others, dataset.summary, dataset.user_encoding, dataset.item_encoding, sorted(shards)
-    return _digest(repr(described), items.ids, items.labels, items.tags, items.kernel)[:32]
+    return digest(repr(described), items.ids, items.labels, items.tags, items.kernel)[:32]
 
 
 def _of_shard(shard: UserShard) -> list[str]:
     users, history, dislikes = shard.users, shard.users.history, shard.users.disliked
     pairs = history.indptr, history.items, *history.arrays.values(), dislikes.indptr, dislikes.items
-    return [_digest(users.ids, users.labels, users.kernel, *pairs)]
+    return [digest(users.ids, users.labels, users.kernel, *pairs)]
 
 
-def _digest(*parts: Any) -> str:
-    digest = hashlib.sha256()
+def digest(*parts: Any) -> str:
+    running = hashlib.sha256()
     for part in parts:
         if sp.issparse(part):
-            part = _digest(part.indptr, part.indices, part.data)
+            part = digest(part.indptr, part.indices, part.data)
         elif isinstance(part, np.ndarray) and part.dtype == object:
             part = repr(part.tolist())
-        digest.update(part.encode() if isinstance(part, str) else part.tobytes())
-    return digest.hexdigest()
+        running.update(part.encode() if isinstance(part, str) else part.tobytes())
+    return running.hexdigest()

@@ -1,5 +1,7 @@
 """`commands.py`, in a session that refuses what serverless platforms do: caching, and nearly all settings."""
 
+import sys
+
 from commands import run_all
 from pyspark.errors import AnalysisException
 from pyspark.sql.connect.conf import RuntimeConf
@@ -12,6 +14,8 @@ def refuse(*_, **__):
 
 for name in ("cache", "persist", "unpersist", "checkpoint", "localCheckpoint"):
     setattr(DataFrame, name, refuse)
-for name in ("get", "set", "unset"):
+for name in ("set", "unset"):
     setattr(RuntimeConf, name, refuse)
+get = RuntimeConf.get  # pyspark itself reads a few settings, which those platforms allow
+RuntimeConf.get = lambda *given: (refuse if "sparkcf" in sys._getframe(1).f_globals["__name__"] else get)(*given)
 run_all()

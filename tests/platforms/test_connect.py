@@ -161,7 +161,8 @@ assert SparkCFModel.load(sys.argv[2]).transform(ratings).count() == ratings.coun
 
 
 def test_python_and_the_estimators_take_the_platforms_session(client, shop, tmp_path):
-    done = client("-c", PROGRAM, shop / "ratings", tmp_path / "stage")
+    (program := tmp_path / "program.py").write_text(PROGRAM)
+    done = client(program, shop / "ratings", tmp_path / "stage")
     assert done.returncode == 0, done.stderr
 
 

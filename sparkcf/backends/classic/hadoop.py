@@ -110,6 +110,11 @@ class HadoopLocation(Location):
             yield from ((f"{name}/{other}", size) for other, size in inner)
 
     @_explaining
+    def stamp(self) -> tuple[int, int]:
+        status = self._system.getFileStatus(self._path)
+        return status.getLen(), status.getModificationTime()
+
+    @_explaining
     def matches(self) -> list["HadoopLocation"]:
         if self.exists():
             return [self]
