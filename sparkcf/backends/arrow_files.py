@@ -79,7 +79,7 @@ class ArrowLocation(Location):
         for name, entry in sorted(entries.items()):
             if entry.is_file:
                 yield name, entry.size
-            elif name not in parents:
+            elif name not in parents and not self.is_object_store:
                 yield f"{name}/", 0
 
     def stamp(self) -> tuple[int, int]:

@@ -58,7 +58,10 @@ class Location(ABC):
 
     @abstractmethod
     def contents(self) -> Iterator[tuple[str, int]]:
-        """The relative name and size of every file beneath, hidden ones too. An empty folder's name ends in a slash."""
+        """The relative name and size of every file beneath, hidden ones too.
+
+        An empty folder's name ends in a slash. An object store's are left out, since they may outlive their deletion.
+        """
 
     @abstractmethod
     def stamp(self) -> tuple[int, int]:

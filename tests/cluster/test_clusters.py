@@ -61,20 +61,21 @@ def test_compiled_loops_on_executors_change_no_prediction(
     np.testing.assert_allclose(predictions(tmp_path / "model"), undisturbed("spectral"), atol=1e-3)
 
 
-def test_losing_an_executor_that_holds_users_weights_changes_no_prediction(
+def test_losing_the_executors_that_hold_users_weights_changes_no_prediction(
     standalone, bare_python, submit, cli, predictions, shop, tmp_path
 ):
-    """It is lost after a snapshot, so both the copy and the repeating of rounds are needed."""
+    """Both are lost after a snapshot, so the saved copy and the repeating of rounds are needed."""
     flags = [*table_flags(shop), *TRAINING, "--side", "item", "--set", "user_weights=shards", "--set", "epochs=26"]
     cluster = {"master": standalone.url, "conf": {"spark.pyspark.python": bare_python}}
     training = submit("train_lcrbm.py", "--verbose", *flags, "--output", tmp_path / "model", **cluster)
     training.until("epoch 11/")
-    standalone.kill_an_executor()
+    standalone.kill_an_executor(every=True)
     assert "epoch 26/" not in training.output
     training.finish()
 
     cli("train", "lcrbm", *flags, "--output", tmp_path / "undisturbed")
     np.testing.assert_allclose(predictions(tmp_path / "model"), predictions(tmp_path / "undisturbed"), atol=1e-5)
+    assert not (tmp_path / "model/_scratch").exists()
 
 
 def test_a_jvm_that_dies_leaves_a_message_and_a_status(submit, shop, tmp_path):
@@ -108,7 +109,7 @@ def test_one_core_and_shuffled_rows_change_no_prediction(name, submit, predictio
     np.testing.assert_allclose(predictions(tmp_path / "model"), undisturbed(name), atol=1e-3)
 
 
-def test_a_lost_executor_other_cores_and_shuffled_events_change_no_list(
+def test_an_executor_lost_in_each_phase_other_cores_and_shuffled_events_change_no_list(
     standalone, bare_python, submit, cli, log, tmp_path
 ):
     for table in ("events", "users", "items"):
@@ -120,10 +121,18 @@ def test_a_lost_executor_other_cores_and_shuffled_events_change_no_list(
     training = submit(
         "train_lcrbm.py", "--verbose", *log_flags(tmp_path), *flags, "--output", tmp_path / "model", **cluster
     )
-    training.until("Learning the ranker")
-    standalone.kill_an_executor()
+    training.until(standalone.is_running_python)  # the check of versions, and then the reading
+    training.until(standalone.kill_an_executor)
+    for phase in ("Training lcrbm", "epoch 1/", "Learning the ranker", "Fitted the ranker's", "Ranker:", "Validation"):
+        training.until(phase)
+        training.until(standalone.kill_an_executor)
     training.finish()
-    submit("score.py", "--model", tmp_path / "model", "--output", tmp_path / "lists", master="local[1]").finish()
+    submit("score.py", "--model", tmp_path / "model", "--output", tmp_path / "alone", master="local[1]").finish()
+    scoring = submit("score.py", "--model", tmp_path / "model", "--output", tmp_path / "lists", **cluster)
+    scoring.until("Scoring with")
+    scoring.until(standalone.kill_an_executor)
+    scoring.finish()
+    pd.testing.assert_frame_equal(read(tmp_path / "lists"), read(tmp_path / "alone"), atol=1e-5)
 
     cli("train", "lcrbm", *log_flags(log), *flags, "--output", tmp_path / "undisturbed")
     cli("recommend", "--model", tmp_path / "undisturbed", "--output", tmp_path / "expected")

@@ -106,7 +106,8 @@ class HadoopLocation(Location):
                 continue
             inner = (self / name).contents()
             first, size = next(inner, ("", 0))
-            yield f"{name}/{first}", size
+            if first or not self.is_object_store:
+                yield f"{name}/{first}", size
             yield from ((f"{name}/{other}", size) for other, size in inner)
 
     @_explaining
