@@ -20,7 +20,9 @@ QUICK = ("--set", "epochs=1", "--set", "exposure_rounds=1", "--set", "ranker=exp
 def quick_settings(name):
     """Those of the shared models that the `served` fixture trains."""
     own = {"als": {"lambda": 0.1}, "implicit-als:events": {"lambda": 0.1, "alpha": 10, "rank": 8}}
-    return {"epochs": 3, "exposure_rounds": 1} | own.get(name, {})
+    # The main models, and `bias`, which most tests of scoring use, have the default ranker. The others save its time.
+    ranker = {} if name.partition(":")[0] in ("lcrbm", "spectral", "bias") else {"ranker": "exposure"}
+    return {"epochs": 3, "exposure_rounds": 1} | ranker | own.get(name, {})
 
 
 def generated(users=300, items=120, per_user=25, test_share=0.2, **world):

@@ -106,7 +106,12 @@ def _as_text(value: Any) -> str:
 
 
 def _named(frame: pd.DataFrame, *names: str) -> pa.Table:
-    return pa.table({name: frame.iloc[:, place].to_numpy() for place, name in enumerate(names)})
+    return pa.table(
+        {
+            name: pa.array(frame.iloc[:, place].to_numpy(), from_pandas=frame.dtypes.iloc[place].kind == "O")
+            for place, name in enumerate(names)
+        }
+    )
 
 
 def _rows(frame: pd.DataFrame, *names: str) -> pa.Table:

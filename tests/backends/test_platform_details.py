@@ -5,8 +5,11 @@ import sys
 import pytest
 
 from sparkcf.backends import jvm_loss
+from sparkcf.backends.arrow_files import ArrowLocation
 from sparkcf.backends.classic import cluster
+from sparkcf.backends.failures import redacted
 from sparkcf.backends.session import location
+from sparkcf.io.sources import places_read
 from sparkcf.io.table import TableOptions
 from tests.support import saved
 

@@ -40,13 +40,14 @@ def lists_of(cli, model, folder):
     return read(folder)
 
 
+@pytest.mark.cluster
 @pytest.mark.parametrize(
     ("name", "module", "last"),
     [
         ("lcrbm:events", fitting, "fit_peers"),
-        pytest.param("lcrbm", fitting, "scorer_of", marks=pytest.mark.cluster),
-        pytest.param("spectral", fitting, "choose", marks=pytest.mark.cluster),
-        pytest.param("spectral:events", fitting, "choose", marks=pytest.mark.cluster),
+        ("lcrbm", fitting, "scorer_of"),
+        ("spectral", fitting, "choose"),
+        ("spectral:events", fitting, "choose"),
     ],
 )
 def test_a_resumed_training_gives_the_same_lists(

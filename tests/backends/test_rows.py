@@ -68,7 +68,7 @@ def test_states_evolve_in_the_shards_with_a_short_lineage_and_leave_nothing_cach
     before, first = cached(), ClassicBackend(spark).shard({"numbers": spark.range(9)}, 2).map(lambda shard: shard.index)
     with closing(first.evolving()) as states:
         sums = [states.advance(lambda state, step: state + step, lambda state, _: state, 10) for _ in range(17)]
-        assert states.shards._rdd.toDebugString().count(b"PythonRDD[") <= 2 and len(cached() - before) == 2
+        assert states.shards._rdd.toDebugString().count(b"PythonRDD[") <= 2 and len(cached() - before) == 1
         kept = states.result(lambda state: -state)
     assert sums == [1 + 20 * rounds for rounds in range(1, 18)]
     assert first.beside(kept).collect() == [(0, -170), (1, -171)]

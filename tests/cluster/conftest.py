@@ -1,4 +1,5 @@
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
@@ -37,7 +38,10 @@ def standalone(tmp_path_factory):
         folder = tmp_path_factory.mktemp(kind.lower())
         command = [SPARK_BIN / "spark-class", f"org.apache.spark.deploy.{kind.lower()}.{kind}", "--host", "127.0.0.1"]
         command += ["--port", 0, "--webui-port", 0, *(["--work-dir", folder] if arguments else []), *arguments]
-        environment = {"SPARK_LOCAL_DIRS": folder, "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false -Dspark.deploy.maxExecutorRetries=-1"}
+        environment = {
+            "SPARK_LOCAL_DIRS": folder,
+            "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false -Dspark.deploy.maxExecutorRetries=-1",
+        }
         daemons.append(Process(command, folder / "log", SPARK_SCALA_VERSION="2.13", **environment))
         return daemons[-1]
 

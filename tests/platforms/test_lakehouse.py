@@ -34,7 +34,7 @@ CATALOGS = {
 @pytest.mark.parametrize("kind", CATALOGS)
 def test_three_nights_never_show_a_reader_part_of_a_table_and_leave_no_copy(kind, log, tmp_path):
     tools, (database, conf) = (
-        python_with("spark-3.5", "pyspark==3.5.5", "scipy", "pandas<3", "pyarrow", "setuptools"),
+        python_with("spark-3.5", "pyspark==3.5.5", "scipy", "pandas", "pyarrow", "setuptools"),
         CATALOGS[kind],
     )
     conf = conf | {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": "2", "spark.log.level": "OFF"}

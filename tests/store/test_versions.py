@@ -51,7 +51,7 @@ def test_pruning_never_takes_the_served_version(model, spark):
     for name in later:
         shutil.copytree(model / "versions" / first, model / "versions" / name)
     folder.prune(3)
-    assert folder.version_names() == [first, *later[3:]] and served_version(model) == first
+    assert folder.versions.names() == [first, *later[3:]] and served_version(model) == first
 
 
 def test_pruning_goes_by_a_versions_name_and_takes_only_what_we_wrote(model, spark):
