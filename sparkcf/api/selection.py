@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from sparkcf.api.training import checked_settings, read_inputs
+from sparkcf.api.training import checked_settings, reader_for
 from sparkcf.backends.failures import step
 from sparkcf.core.metrics import NDCG
 from sparkcf.dataset.description import opened
@@ -95,7 +95,7 @@ def _sources(keywords: dict[str, Any], **tables: TableLike | None) -> dict[str, 
 def _inputs(sources: Mapping[str, TableLike | None], keywords: dict[str, Any]) -> tuple[Inputs, dict[str, Any]]:
     """And the keywords that are settings."""
     names = ColumnNames(*(keywords.pop(f"{meaning}_col", None) for meaning in USUAL_NAMES))
-    inputs = read_inputs(sources, names, keywords.pop("tables", None))
+    inputs = Inputs.read(reader_for(sources, names, keywords.pop("tables", None)), sources)
     return inputs, {name.rstrip("_"): value for name, value in keywords.items()}
 
 

@@ -1,5 +1,6 @@
 """Training a model from tables, and publishing it to a model folder."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -56,9 +57,9 @@ def train(
     sources = dict(zip(TRAINING_ROLES, (ratings, events, users, items, user_kernel, item_kernel)))
     grouped = checked_settings(name, sources, settings)
     names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col, label_col)
-    inputs = read_inputs(sources, names, tables)
-    folder = ModelFolder(inputs.spark, str(warm_start)) if warm_start else None
-    with trained(name, inputs, grouped, folder) as version:
+    reader = reader_for(sources, names, tables)
+    folder = ModelFolder(reader.spark, str(warm_start)) if warm_start else None
+    with trained(name, reader, sources, grouped, folder) as version:
         return Model(version)
 
 
@@ -78,19 +79,20 @@ def task_of(sources: Mapping[str, TableLike | None]) -> Task:
     return EVENTS if sources["ratings"] is None else RATINGS
 
 
-def read_inputs(
+def reader_for(
     sources: Mapping[str, TableLike | None], names: ColumnNames, tables: Mapping[str, Mapping[str, Any]] | None
-) -> Inputs:
+) -> TableReader:
     """In the session of the first Spark DataFrame, or else in the running one or a new one."""
     frame = next((each for each in sources.values() if hasattr(each, "sparkSession")), None)
     spark = session.start() if frame is None else session.prepare(cast(DataFrame, frame).sparkSession)
-    return Inputs.read(TableReader(spark, names, table_options(tables)), sources)
+    return TableReader(spark, names, table_options(tables))
 
 
 @contextmanager
 def trained(
     name: str,
-    inputs: Inputs,
+    reader: TableReader,
+    sources: Mapping[str, TableLike | None],
     settings: Settings[Any],
     warm_from: ModelFolder | None = None,
     resume_in: ModelFolder | None = None,
@@ -100,14 +102,18 @@ def trained(
     if warm_from:
         settings, warm = warm_starts.warm_start(name, settings, warm_from)
     if not resume_in:
-        with opened(inputs, settings.data) as dataset:
-            yield fit_version(name, inputs, dataset, settings, warm)
+        with opened(Inputs.read(reader, sources), settings.data) as dataset:
+            yield fit_version(name, reader.spark, dataset, settings, warm)
         return
     folder, start = resume_in.root / RESUME, warm and warm_from and warm_from.served()
+    if served := resume_in.served():  # it will hold users' histories too
+        folder.make_folder()
+        folder.take_permissions(resume_in.versions / served)
     identity = __version__, name, settings.model, settings.data, settings.ranker, settings.lists, start
-    with opened_or_resumed(inputs, settings.data, folder) as dataset:
-        with resuming(folder, partial(fingerprint, dataset, *identity)):
-            version = fit_version(name, inputs, dataset, settings, warm)
+    began = time.monotonic()
+    with opened_or_resumed(reader, sources, settings.data, folder) as dataset:
+        with resuming(folder, partial(fingerprint, dataset, *identity), began):
+            version = fit_version(name, reader.spark, dataset, settings, warm)
         yield version
     with suppress(OSError):  # the next training tries again
         forget_trainings(folder)

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 R = TypeVar("R")
-# Writing may take this share of the training's time. What is over sooner than the next is not worth writing.
-_BUDGET, _SHORTEST_TRAINING = 0.04, 5.0
+# Writing may take this share of the training's time. Nothing is written before it has run for so many seconds.
+_BUDGET, _SHORTEST_TRAINING = 0.04, 15.0
 _ENTRY = re.compile(r"[0-9a-f]{32}\.([0-9a-f]{16}|dataset|shards)$")
 _LIBRARIES = re.compile(
     r"numpy\.(dtype|ndarray|_?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer))"
@@ -49,9 +49,9 @@ def remembered_round(function: Callable[..., Any], compute: Callable[[], R]) -> 
 
 
 @contextmanager
-def resuming(folder: "Location", fingerprint: Callable[[], str]) -> Iterator[None]:
+def resuming(folder: "Location", fingerprint: Callable[[], str], began: float) -> Iterator[None]:
     """`fingerprint` gives 32 hex digits that change with anything that the results depend on."""
-    token = _JOURNAL.set(Journal(folder, fingerprint))
+    token = _JOURNAL.set(Journal(folder, fingerprint, began))
     try:
         yield
     finally:
@@ -60,14 +60,14 @@ def resuming(folder: "Location", fingerprint: Callable[[], str]) -> Iterator[Non
 
 def forget_trainings(folder: "Location") -> None:
     ours = list(filter(_ENTRY.match, names := folder.names()))
-    for place in [folder] if names and ours == names else [folder / name for name in ours]:
+    for place in [folder] if ours == names else [folder / name for name in ours]:
         place.delete()
 
 
 class Journal:
-    def __init__(self, folder: "Location", fingerprint: Callable[[], str]) -> None:
+    def __init__(self, folder: "Location", fingerprint: Callable[[], str], began: float) -> None:
         self._folder, self._find_fingerprint = folder, fingerprint
-        self._began, self._writing = time.monotonic(), 0.0
+        self._began, self._writing = began, 0.0
         self._scope, self._calls = "", Counter[str]()
         self._kept: list[str] = []  # by this run or an earlier one, and not yet superseded
         self._found = {name for name in folder.names() if _ENTRY.match(name) and name.startswith(self._fingerprint)}

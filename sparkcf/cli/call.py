@@ -11,6 +11,7 @@ from pyspark.sql import SparkSession
 
 from sparkcf.backends import session
 from sparkcf.backends.backend import SparkBackend
+from sparkcf.backends.connect.launch import CONNECT_MODE
 from sparkcf.backends.jvm_loss import end_on_out_of_memory, is_alive
 from sparkcf.backends.scratch import Scratch
 from sparkcf.backends.session import backend_of, location
@@ -69,6 +70,8 @@ class Call:
 
     @cached_property
     def spark(self) -> SparkSession:
+        if CONNECT_MODE not in os.environ:  # the caller may go on with a classic session
+            self._on_close.callback(os.environ.pop, CONNECT_MODE, None)
         was_running = not self.get("remote") and session.running() is not None
         catalog = any(path.startswith(CATALOG_PREFIX) for role in (*ROLES, "output") for path in self._paths(role))
         spark = session.start(f"sparkcf {self.command}", self.get("verbose"), catalog, self.get("remote"))

@@ -17,13 +17,13 @@ from sparkcf.store.publish import publish
 def train(call: Call) -> int:
     """Train a model, and add it to a model folder."""
     name, path = call.get("name"), call.get("output")
-    settings = checked_settings(name, call.flags(*TRAINING_ROLES), call.settings)
+    settings = checked_settings(name, sources := call.flags(*TRAINING_ROLES), call.settings)
     call.require(*([] if call.get("dry_run") else ["output"]))
     if path:
         folder = call.model_folder()
     if call.get("dry_run"):
         return dry_run(call.inputs(), {name: settings}, settings)
-    with trained(name, call.inputs(), settings, folder if call.get("warm_start") else None, folder) as version:
+    with trained(name, call.reader, sources, settings, folder if call.get("warm_start") else None, folder) as version:
         manifest, (figure, baseline) = version.manifest, validation_figures(version.manifest)
         if figure is not None:
             label, simple = metric_of(manifest).label, baseline_of(manifest)

@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,8 @@ class Dataset:
     goal: Goal
     holdout: Holdout
     unnamed: dict[int, int]  # by day, the events that lack a user or an item
+    columns: dict[str, tuple[str, str]] = field(default_factory=dict)  # by role, the user's column and its type
+    options: dict[str, dict[str, Any]] = field(default_factory=dict)  # by table, those that hold at scoring time too
 
     @cached_property
     def days(self) -> DayProfile:

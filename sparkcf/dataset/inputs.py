@@ -88,7 +88,7 @@ class Inputs:
 
     def remembered_options(self) -> dict[str, dict[str, Any]]:
         return {
-            table.role: table.options.remembered()
+            table.role.value: table.options.remembered()
             for table in (self.events, self.ratings)
             if table and not table.options_role
         }
@@ -124,7 +124,7 @@ class Inputs:
             for table in (self.user_kernel, self.item_kernel)
         )
         with open_dataset(backend.shard(frames, count), schemas, settings, *kernels) as dataset:
-            yield dataset
+            yield replace(dataset, columns=self.columns(), options=self.remembered_options())
 
 
 def shard_count(ratings: int, given: int | None) -> int:

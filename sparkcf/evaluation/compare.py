@@ -143,7 +143,9 @@ def compare(
                 log.info(f"Comparing {candidate.label}, fold {number} of {len(split.folds)}")
                 began = time.monotonic()
                 try:
-                    model = fit_version(candidate.name, inputs, dataset, candidate.settings, statistics=statistics)
+                    model = fit_version(
+                        candidate.name, inputs.spark, dataset, candidate.settings, statistics=statistics
+                    )
                 except Exception as error:
                     candidate.failure = root_cause(error)
                     log.warning(f"{candidate.label} failed: {candidate.failure}.")

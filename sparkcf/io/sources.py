@@ -36,7 +36,7 @@ def read_table(spark: SparkSession, source: str, role: TableRole, options: Table
         frame.schema  # noqa: B018 (Spark Connect would find a fault only later)
     except JAVA_ERRORS as error:
         raise explained(error, f"cannot read {source} ({role.flag})") from None
-    return Table(frame, role, source, options, how, is_text, not (options.format or source.startswith(CATALOG_PREFIX)))
+    return Table(frame, role, source, options, how, is_text)
 
 
 def places_read(spark: SparkSession, source: str, options: TableOptions) -> list[Location]:

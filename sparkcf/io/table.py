@@ -77,7 +77,6 @@ class Table:
     options: TableOptions = field(default_factory=TableOptions)
     how: str = "a DataFrame"
     is_text: bool = False  # it has no null of its own
-    is_plain_files: bool = False  # so it changes only when the files at its name do
 
     def as_trained(self, remembered: Mapping[str, Any]) -> "Table":
         return replace(self, options=replace(self.options, **{**remembered, **self.options.remembered()}))

@@ -4,12 +4,13 @@ import time
 from datetime import datetime, timezone
 from typing import Any, cast
 
+from pyspark.sql import SparkSession
+
 from sparkcf.backends.failures import step
 from sparkcf.core.goal import Goal
 from sparkcf.core.metrics import NDCG, RMSE
 from sparkcf.core.setting_groups import Settings
 from sparkcf.dataset.dataset import Dataset
-from sparkcf.dataset.inputs import Inputs
 from sparkcf.dataset.summary import DataSummary
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.statistics import Statistics
@@ -22,14 +23,14 @@ from sparkcf.store.version import ModelVersion
 
 def fit_version(
     name: str,
-    inputs: Inputs,
+    spark: SparkSession,
     dataset: Dataset,
     settings: Settings[Any],
     warm: WarmStart | None = None,
     statistics: Statistics | None = None,
 ) -> ModelVersion:
     began = time.monotonic()
-    with step(inputs.spark, f"train {name}"):
+    with step(spark, f"train {name}"):
         result = fit_pipeline(name, dataset, settings, warm, statistics)
     fit, metric = result.fit, dataset.task.metric
     manifest = Manifest(
@@ -38,9 +39,9 @@ def fit_version(
         trained=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         seed=settings.data.seed,
         settings=settings.plain(),
-        columns={meaning: ColumnType(name=column, type=kind) for meaning, (column, kind) in inputs.columns().items()},
+        columns={meaning: ColumnType(name=column, type=kind) for meaning, (column, kind) in dataset.columns.items()},
         data=_with_weights(dataset.summary, result.pipeline.scorer.goal),
-        options=inputs.remembered_options(),
+        options=dataset.options,
         seconds=round(time.monotonic() - began, 2),
         warm_start=fit.resumed,
         history=fit.history,

@@ -4,15 +4,15 @@ import io
 import logging
 import pickle
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 import pandas as pd
 import pyarrow as pa
 
 from sparkcf import __version__
-from sparkcf.backends.failures import root_cause, step
+from sparkcf.backends.failures import JAVA_ERRORS, root_cause, step
 from sparkcf.backends.files import Location, load_literally
 from sparkcf.backends.resume import load_data
 from sparkcf.backends.session import backend_of, location
@@ -23,6 +23,10 @@ from sparkcf.dataset.dataset import Dataset, items_of
 from sparkcf.dataset.description import opened
 from sparkcf.dataset.fingerprint import digest
 from sparkcf.dataset.inputs import Inputs
+from sparkcf.errors import InputError
+from sparkcf.io.reader import TableLike, TableReader
+from sparkcf.io.sources import CATALOG_PREFIX
+from sparkcf.io.table import TableOptions
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +36,18 @@ _SCHEMA = "user string, shard binary"
 
 
 @contextmanager
-def opened_or_resumed(inputs: Inputs, settings: DataSettings, folder: Location) -> Iterator[Dataset]:
-    began, name = time.monotonic(), _identity(inputs, settings)
+def opened_or_resumed(
+    reader: TableReader, sources: Mapping[str, TableLike | None], settings: DataSettings, folder: Location
+) -> Iterator[Dataset]:
+    began, name = time.monotonic(), None
+    with suppress(InputError, OSError, *JAVA_ERRORS):  # reading the table says what is wrong with it
+        name = _identity(reader, sources, settings)
     if name and (saved := _load(folder, name)):
         log.info("The tables are as they were when a training that did not finish read them")
         with saved.shards:
             yield saved
         return
-    with opened(inputs, settings) as dataset:
+    with opened(Inputs.read(reader, sources), settings) as dataset:
         if name and time.monotonic() - began > _WORTH_SAVING:
             try:
                 _save(dataset, folder, name)
@@ -48,15 +56,19 @@ def opened_or_resumed(inputs: Inputs, settings: DataSettings, folder: Location) 
         yield dataset
 
 
-def _identity(inputs: Inputs, settings: DataSettings) -> str | None:
+def _identity(reader: TableReader, sources: Mapping[str, TableLike | None], settings: DataSettings) -> str | None:
     """None if a table can change without its files showing it."""
-    parts: list[object] = [__version__, settings, inputs.columns()]
-    for table in filter(None, vars(inputs).values()):
-        if not table.is_plain_files:
+    parts: list[object] = [__version__, settings, reader.names, reader.options]
+    for role, source in ((role, source) for role, source in sources.items() if source is not None):
+        if (
+            not isinstance(source, str)
+            or source.startswith(CATALOG_PREFIX)
+            or reader.options.get(role, TableOptions()).format
+        ):
             return None
-        if len(files := list(islice(location(inputs.spark, table.name).data_files(), _MOST_FILES))) == _MOST_FILES:
+        if len(files := list(islice(location(reader.spark, source).data_files(), _MOST_FILES))) in (0, _MOST_FILES):
             return None
-        parts += [table.role, table.options, sorted((file.uri, file.stamp()) for file in files)]
+        parts += [role, sorted((file.uri, file.stamp()) for file in files)]
     return digest(repr(parts))[:32]
 
 

@@ -6,9 +6,9 @@ from pyspark.ml.evaluation import RankingEvaluator, RegressionEvaluator
 from pyspark.sql import functions as F
 
 import sparkcf
-from sparkcf.api.training import read_inputs
+from sparkcf.dataset.inputs import Inputs
 from sparkcf.evaluation.splits import split
-from sparkcf.io.column_names import ColumnNames
+from sparkcf.io.reader import TableReader
 from tests.support import QUICK, manifests, saved, table_flags
 
 
@@ -88,7 +88,7 @@ def test_compare_refuses_an_unknown_model_and_a_split_by_time_with_no_time(cli, 
 )
 def test_a_split_parts_the_rows(how, apart, shop, spark):
     ratings = spark.read.parquet(str(shop / "ratings")).withColumn("time", F.col("user_id") * 7 % 50 + F.col("item_id"))
-    folds = split(read_inputs({"ratings": ratings}, ColumnNames(), None), how, 0.2, 2, 0).folds
+    folds = split(Inputs.read(TableReader(spark), {"ratings": ratings}), how, 0.2, 2, 0).folds
     train, test = folds[0][0].ratings.frame.toPandas(), folds[0][1].frame.toPandas()
     assert len(train) + len(test) == ratings.count() and len(test) > 500 and train.merge(test).empty
     if apart:
@@ -100,7 +100,7 @@ def test_a_split_parts_the_rows(how, apart, shop, spark):
 @pytest.mark.cluster
 def test_changing_every_test_rating_changes_no_prediction(shop, spark):
     def predictions(ratings):
-        whole = read_inputs({"ratings": spark.createDataFrame(ratings)}, ColumnNames(), None)
+        whole = Inputs.read(TableReader(spark), {"ratings": spark.createDataFrame(ratings)})
         inputs, test = split(whole, "random", 0.2, 2, 0).folds[0]
         model = sparkcf.train(
             "spectral", inputs.ratings.frame, epochs=2, certificate_steps=0, exposure_rounds=1, ranker="exposure"

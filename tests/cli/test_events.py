@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 import sparkcf
-from sparkcf.api.training import read_inputs
 from sparkcf.core.setting_groups import DataSettings
+from sparkcf.dataset.inputs import Inputs
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.evaluation.splits import split, usual_split
 from sparkcf.evaluation.tune import tune
-from sparkcf.io.column_names import ColumnNames
+from sparkcf.io.reader import TableReader
 from sparkcf.ml import SpectralCF
 from tests.support import QUICK, local_lists, log_flags, manifests, quick_settings, read, saved
 
@@ -73,7 +73,7 @@ def test_a_model_that_cannot_take_the_table_says_so_before_reading_it(cli):
 def test_a_log_is_split_by_time_and_so_are_events_beside_ratings(log, spark):
     frame = spark.read.parquet(str(log / "events"))
     tables = {"events": frame, "ratings": frame.withColumnRenamed("quantity", "rating")}
-    alone, both = (read_inputs(each, ColumnNames(), None) for each in ({"events": frame}, tables))
+    alone, both = (Inputs.read(TableReader(spark), each) for each in ({"events": frame}, tables))
     assert (usual_split(alone), usual_split(both)) == ("time", "random")
     ((inputs, test),) = split(both, "time", 0.2, 2, 0).folds
     assert inputs.events.frame.toPandas()["time"].max() < test.frame.toPandas()["time"].min()

@@ -8,6 +8,8 @@ from pyspark.sql import SparkSession
 from sparkcf.backends.failures import root_cause
 from sparkcf.errors import InputError
 
+CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"  # pyspark's functions look for it
+
 
 def connect(url: str) -> SparkSession:
     if not url.startswith("sc://"):
@@ -16,7 +18,7 @@ def connect(url: str) -> SparkSession:
         from pyspark.sql.connect.session import SparkSession as RemoteSession
     except ImportError as error:
         raise InputError(f"Spark Connect needs `pip install 'pyspark[connect]'`: {root_cause(error)}.") from None
-    os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"  # pyspark's functions look for it
+    os.environ[CONNECT_MODE] = "1"
     spark = RemoteSession.builder.remote(url).create()
     _require_answer(spark)
     return cast(SparkSession, spark)
