@@ -56,6 +56,7 @@ class TableOutput:
             self._drop_staging()
             # Marked before it holds a file, so that the next run can clear what a killed one leaves.
             self._writer(self._spark.createDataFrame([], rows.schema), staging, {_MARK: __version__}).create()
+            self._format = self._format or self._provider(staging)
         try:
             rows.write.insertInto(self._quoted(staging))
             self._require_arrived(staging, (summary := summarise())["rows"])
@@ -82,22 +83,24 @@ class TableOutput:
         self._set_properties(name, properties)
 
     def _writer(self, rows: DataFrame, name: str, properties: dict[str, str]) -> Any:
-        writer = rows.writeTo(self._quoted(name)).using(self._format)
+        writer = rows.writeTo(self._quoted(name))
+        writer = writer.using(self._format) if self._format else writer
         for key, value in properties.items():
             writer = writer.tableProperty(key, value)
         return writer
 
     @cached_property
-    def _format(self) -> str:
-        """The table's own, or else the one that its catalog is for."""
-        if self.exists() and (own := described(self._spark, self._quoted(self._name)).get("Provider", "").lower()):
-            return own
+    def _format(self) -> str | None:
+        """The table's own, or else the one that its catalog is for. None if the platform will not say."""
+        if self.exists():
+            return self._provider(self._name)
         catalog = self._within[0] if len(self._within) > 1 else self._spark.catalog.currentCatalog()
         plugin = (spark_setting(self._spark, f"spark.sql.catalog.{catalog}") or "").lower()
-        usual = (
-            spark_setting(self._spark, "spark.sql.sources.default", with_default=True) or "delta"
-        )  # as on serverless
+        usual = spark_setting(self._spark, "spark.sql.sources.default", with_default=True)
         return "iceberg" if "iceberg" in plugin else "delta" if "delta" in plugin or "unity" in plugin else usual
+
+    def _provider(self, name: str) -> str | None:
+        return described(self._spark, self._quoted(name)).get("Provider", "").lower() or None
 
     def _require_arrived(self, staging: str, count: int) -> None:
         if not self._exists(staging):

@@ -134,6 +134,7 @@ def test_with_caching_and_settings_refused_nothing_changes_and_no_scratch_is_lef
         return [
             ["train", "lcrbm", *log_flags(log), "--set", "epochs=2", "--shards", 5, "--output", out / "model"],
             ["recommend", "--model", out / "model", "--output", out / "lists"],
+            ["recommend", "--model", out / "model", "--output", f"table:serverless_{out.name}"],
             ["train", "lcrbm", *table_flags(shop), *in_shards, "--output", out / "item-side"],
             ["predict", "--model", out / "item-side", "--pairs", shop / "test", "--output", out / "predictions"],
         ]
