@@ -16,6 +16,7 @@ from sparkcf.ranking.request import NO_LISTS, Lists, Request
 from sparkcf.ranking.reranker import Reranker
 from sparkcf.ranking.rules import NO_RULES, Rules
 from sparkcf.ranking.signal_set import Signals
+from sparkcf.ranking.signals.attributes import ATTRIBUTES
 from sparkcf.ranking.trending import RepeatRanker, TrendingRanker
 from sparkcf.ranking.two_stage import TwoStageRanker
 
@@ -71,8 +72,11 @@ class Pipeline:
         return lists.take(np.argsort(lists.rows, kind="stable"))
 
     def basis(self, users: Users, rows: Ints, items: Ints) -> Ints:
-        """Of listed pairs."""
-        return self.scorer.basis(users, rows, items, self.signals.has_words if self.signals else None)
+        """Of listed pairs. The signals may read what the model does not."""
+        if not (signals := self.signals):
+            return self.scorer.basis(users, rows, items)
+        described = signals.has_words | (self.scorer.item_described & (ATTRIBUTES in signals.personal))
+        return self.scorer.basis(users, rows, items, described)
 
     def _lists(self, ranker: Ranker, users: Users, rows: Ints, request: Request, rules: Rules) -> Lists:
         blocks = [NO_LISTS]

@@ -17,7 +17,7 @@ SIGNALS: dict[str, Callable[[SignalData], Signal | None]] = {
     neighbours.TAIL: neighbours.fit_tail,
     regression.REGRESSION: regression.fit,
     neighbours.TRANSITIONS: neighbours.fit_transitions,
-    "attributes": attributes.fit_attributes,
+    attributes.ATTRIBUTES: attributes.fit_attributes,
     attributes.TEXT: attributes.fit_text,
     repeats.REPEATS: repeats.fit,
 }

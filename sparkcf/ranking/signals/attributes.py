@@ -18,7 +18,7 @@ from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.signals.data import SignalData
 from sparkcf.ranking.signals.signal import Signal
 
-TEXT = "text"
+ATTRIBUTES, TEXT = "attributes", "text"
 
 
 @stored("signal.attributes", "rows rarity prominence tags crowd")
