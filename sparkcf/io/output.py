@@ -76,7 +76,8 @@ class Output:
 
     def _flag_if_whole(self) -> None:
         flag = self.target / ownership.SUCCESS
-        if self.target.is_object_store and not flag.exists() and ownership.is_whole(self.target):
+        is_wanted = self.target.is_object_store or ownership.SUCCESS in (ownership.marked_files(self.target) or ())
+        if is_wanted and not flag.exists() and ownership.is_whole(self.target):
             flag.write(b"")
 
     def _require_replaceable(self) -> None:
@@ -110,7 +111,8 @@ class Output:
                         (previous / name).rename(target / name)
                 previous.delete()
             log.warning(f"an earlier run stopped while replacing {target}; its old contents are back in place.")
-        self._drop_torn_first_output(staged)
+        if not ownership.is_whole(target):
+            self._drop_torn_first_output(staged)
         self._flag_if_whole()
 
     def _drop_torn_first_output(self, staged: list[Location]) -> None:

@@ -7,6 +7,7 @@ from sparkcf.core.setting_groups import M, Settings
 from sparkcf.errors import InputError
 from sparkcf.models.lineage import Lineage, WarmStart
 from sparkcf.store.folder import ModelFolder
+from sparkcf.store.formats.format_1 import continued_settings
 from sparkcf.store.version import read_warm_start
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,6 @@ def warm_start(name: str, settings: Settings[M], folder: ModelFolder) -> tuple[S
     if not warm.lineage and manifest["warm_start"]:  # format 1 kept no record of how stale such weights are
         log.warning("the served version cannot be traced to a cold start on like data, so this run starts cold.")
         return settings, None
-    lineage = warm.lineage or Lineage.recorded(manifest["settings"], manifest["data"])
+    lineage = warm.lineage or Lineage.recorded(continued_settings(manifest["settings"]), manifest["data"])
     log.info(f"Keeping the seed ({manifest['seed']}) and validation slice of version {served}, to start from it.")
     return settings.updated(seed=manifest["seed"], validation=share), replace(warm, lineage=lineage)

@@ -161,7 +161,7 @@ def test_a_driver_that_lacks_sparkcf_takes_it_from_py_files(wheel, bare_python, 
     assert len(manifests(tmp_path / "model")) == 1
 
 
-def test_spark_connect_gets_a_message(monkeypatch, tmp_path):
+def test_a_remote_that_is_no_connect_server_gets_a_message(monkeypatch, tmp_path):
     monkeypatch.setenv("SPARK_REMOTE", "local")
     command = [sys.executable, "-m", "sparkcf", "inspect", "--model", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -127,6 +127,7 @@ def test_on_an_object_store_a_kill_after_any_file_leaves_a_whole_output(earlier,
             file.unlink()
         shutil.rmtree(self.local_path, ignore_errors=True)
 
+    monkeypatch.setattr(HadoopLocation, "is_object_store", True)
     old, new = scores(), scores(JOB.replace("0", "1"))
     for limit in range(26):
         target, steps = tmp_path / str(limit) / "out", limit
@@ -136,6 +137,8 @@ def test_on_an_object_store_a_kill_after_any_file_leaves_a_whole_output(earlier,
             store.setattr(HadoopLocation, "rename", rename)
             store.setattr(HadoopLocation, "delete", delete)
             replace(target, new)
+        flagged = set(relative(target)) - {"_sparkcf.json"}
+        assert "_SUCCESS" not in flagged or flagged in (set(old), set(new)), limit
         Output(location(spark, target), True)
         left = set(relative(target)) - {"_sparkcf.json"}
         assert left in (set() if earlier == "none" else set(old), set(new)), limit

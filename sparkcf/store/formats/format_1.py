@@ -10,10 +10,17 @@ from sparkcf.core.arrays import Strings
 from sparkcf.io.decimal_ids import plain_decimal_ids
 from sparkcf.store.formats.archive import Record
 
+_NOW_AUTO = ("penalty", "trace", "auto"), ("strength", 0.55, None), ("patience", 5, None)
+
 
 def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     resumed = any(part.get("warm_start") for part in (manifest, manifest.get("spectral", {}), manifest.get("rbm", {})))
     return manifest | {"task": "ratings", "warm_start": resumed}
+
+
+def continued_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """For a warm start. Three of its defaults have since become where "auto" begins."""
+    return settings | {name: auto for name, old, auto in _NOW_AUTO if settings.get(name) == old}
 
 
 def upgraded_parameters(tree: Record, decimal_items: bool) -> Record:
