@@ -50,7 +50,7 @@ class JvmWatch:
         text = "\n".join(map(_text, _chain(error)))
         if _OUT_OF_HEAP.search(text):
             return f"a JVM of Spark's ran out of memory. {_MORE_MEMORY} On YARN or Kubernetes, also {_MORE_OVERHEAD}"
-        if _KILLED.search(text):
+        if _KILLED.search(text) and is_alive():
             return f"a process was killed, most likely for its memory outside the heap. On a cluster, {_MORE_OVERHEAD}"
         if "TaskResultLost" in text:
             return f"a task's result was lost, most likely because a JVM of Spark's had no room for it. {_MORE_MEMORY}"

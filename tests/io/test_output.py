@@ -122,14 +122,14 @@ def test_on_an_object_store_a_kill_after_any_file_leaves_a_whole_output(earlier,
         source.rmdir()
 
     def delete(self):
-        for file in sorted(snapshot(self.local_path)):
+        for file in [path] if (path := Path(self.local_path)).is_file() else sorted(snapshot(path)):
             spend()
             file.unlink()
         shutil.rmtree(self.local_path, ignore_errors=True)
 
     monkeypatch.setattr(HadoopLocation, "is_object_store", True)
     old, new = scores(), scores(JOB.replace("0", "1"))
-    for limit in range(26):
+    for limit in range(28):
         target, steps = tmp_path / str(limit) / "out", limit
         if earlier == "marked":
             replace(target, old)
