@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from sparkcf.errors import InputError, require_python
 
 if TYPE_CHECKING:
+    from sparkcf.api.forgetting import forget
+    from sparkcf.api.lists import evaluate_lists
     from sparkcf.api.model import Model, load
     from sparkcf.api.selection import compare, tune
     from sparkcf.api.training import train
@@ -16,13 +18,15 @@ if TYPE_CHECKING:
     from sparkcf.models.spectral.penalties import Penalty
 
 __version__ = "0.3.0"
-__all__ = ["InputError", "Loss", "Model", "Penalty", "compare", "load", "train", "tune"]
+__all__ = ["InputError", "Loss", "Model", "Penalty", "compare", "evaluate_lists", "forget", "load", "train", "tune"]
 
 _HOMES = {
     "Loss": "sparkcf.models.spectral.losses",
     "Model": "sparkcf.api.model",
     "Penalty": "sparkcf.models.spectral.penalties",
     "compare": "sparkcf.api.selection",
+    "evaluate_lists": "sparkcf.api.lists",
+    "forget": "sparkcf.api.forgetting",
     "load": "sparkcf.api.model",
     "train": "sparkcf.api.training",
     "tune": "sparkcf.api.selection",

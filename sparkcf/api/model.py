@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -14,12 +15,13 @@ from sparkcf.errors import InputError, unknown_name
 from sparkcf.evaluation.evaluate import evaluate
 from sparkcf.io.reader import TableLike, TableReader
 from sparkcf.scoring.audience import audience, wanted_items
+from sparkcf.scoring.carts import complete
 from sparkcf.scoring.export import Exported, export
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.predict import predict
 from sparkcf.scoring.recommend import recommend, require_top_k
-from sparkcf.scoring.rules import RULES, read_rules
-from sparkcf.scoring.similar import similar
+from sparkcf.scoring.rules import OF_AUDIENCES, OF_SIMILAR, RULES, read_rules, read_rules_without_users
+from sparkcf.scoring.similar import RELATIONS, for_anonymous, similar
 from sparkcf.scoring.summary import ScoreCounter
 from sparkcf.store.folder import ModelFolder
 from sparkcf.store.publish import publish
@@ -69,6 +71,8 @@ class Model:
         for_users: TableLike | None = None,
         include_seen: bool = False,
         explain: bool = False,
+        for_baskets: TableLike | None = None,
+        anonymous: bool = False,
         ratings: TableLike | None = None,
         events: TableLike | None = None,
         users: TableLike | None = None,
@@ -77,15 +81,22 @@ class Model:
     ) -> DataFrame:
         """User, item, `rank`, `score`, `prediction` and `basis`; with `explain`, `because` too.
 
-        Rules: `allow` and `deny` take a table or several, and `cap={"brand": 2}` allows two items of a brand in a list.
+        With `for_baskets` it is the basket, item, `rank` and `score`, and with `anonymous` only the last three.
+        Rules: `allow`, `deny`, `boost` and `pin` take a table or several, `where` a condition, `max_repeats` a number,
+        and `cap={"brand": 2}` allows two items of a brand in a list.
         Settings: `good_rating`, `long_tail`, `repeats`.
         """
         _require_list_options(top_k, rank_by)
         rules = {name: settings.pop(name, None) for name in RULES}
+        _require_one_kind_of_list(for_users, for_baskets, anonymous, explain, rank_by)
         with step(self._spark, "prepare lists"):
             job = self._job(ratings=ratings, events=events, users=users, items=items)
             request = job.request(top_k, rank_by, settings, include_seen)
-            return recommend(job, request, read_rules(job, for_users, rules), bool(explain))
+            if for_baskets is not None:
+                return complete(job, job.reader.read(for_baskets, "for_baskets"), request, rules)
+            if anonymous:
+                return for_anonymous(job, request, read_rules_without_users(job, rules))
+            return recommend(job, request, read_rules(job, rules, for_users), bool(explain))
 
     def audience(
         self,
@@ -94,19 +105,26 @@ class Model:
         *,
         for_users: TableLike | None = None,
         include_seen: bool = False,
+        max_per_user: int | None = None,
         ratings: TableLike | None = None,
         events: TableLike | None = None,
         users: TableLike | None = None,
         items: TableLike | None = None,
         **settings: Any,
     ) -> DataFrame:
-        """The best users for each item: item, user, `rank`, `score`, `prediction` and `basis`."""
+        """The best users for each item: item, user, `rank`, `score`, `prediction` and `basis`.
+
+        It takes the rules of `recommend`, except `pin`.
+        """
         require_top_k(top_k)
+        if max_per_user is not None and (not isinstance(max_per_user, Integral) or max_per_user < 1):
+            raise InputError(f"--max-per-user is {max_per_user!r}, but must be a whole number, at least 1.")
+        rules = {name: settings.pop(name, None) for name in OF_AUDIENCES}
         with step(self._spark, "prepare audiences"):
             job = self._job(ratings=ratings, events=events, users=users, items=items)
             request = replace(job.request(top_k, None, settings), include_seen=include_seen)
             wanted = wanted_items(job, job.reader.read(for_items, "for_items"))
-            return audience(job, wanted, request, for_users)
+            return audience(job, wanted, request, read_rules(job, rules, for_users), max_per_user)
 
     def export(
         self,
@@ -122,11 +140,20 @@ class Model:
             job = self._job(ratings=ratings, events=events, users=users, items=items)
             return export(job, job.request(1, None, settings))
 
-    def similar(self, top_k: int = 10, *, items: TableLike | None = None) -> DataFrame:
-        """Item, `similar_item`, `rank` and `score`."""
+    def similar(
+        self, top_k: int = 10, *, relation: str = "alike", items: TableLike | None = None, **settings: Any
+    ) -> DataFrame:
+        """Item, `similar_item`, `rank` and `score`: its alternatives, or with `relation="together"` what goes with it.
+
+        It takes the rules of `recommend`, except `max_repeats`. A rule's key column is a column here too.
+        """
         require_top_k(top_k)
+        if relation not in RELATIONS:
+            raise unknown_name("relation", relation, RELATIONS)
+        rules = {name: settings.pop(name, None) for name in OF_SIMILAR}
         with step(self._spark, "prepare similar items"):
-            return similar(self._job(items=items), top_k)
+            job = self._job(items=items)
+            return similar(job, job.request(top_k, None, settings), read_rules_without_users(job, rules), relation)
 
     def evaluate(
         self,
@@ -177,3 +204,13 @@ def _require_list_options(top_k: int, rank_by: str | None) -> None:
     require_top_k(top_k)
     if rank_by is not None and rank_by not in RANK_BY:
         raise unknown_name("rank_by", rank_by, RANK_BY)
+
+
+def _require_one_kind_of_list(
+    for_users: object, for_baskets: object, anonymous: bool, explain: bool, rank_by: str | None
+) -> None:
+    kinds = {"--for-baskets": for_baskets is not None, "--anonymous": anonymous}
+    others = {"--for-users": for_users is not None, "--explain": explain}
+    others["--rank-by rating"] = rank_by == "rating" and for_baskets is not None
+    if any(kinds.values()) and len(given := [flag for flag, is_given in (kinds | others).items() if is_given]) > 1:
+        raise InputError(f"{given[0]} does not go with {given[1]}. Leave one out.")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from pyspark.errors import PySparkException
@@ -54,7 +54,7 @@ def step(spark: SparkSession, description: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        text = _full_text(error)
+        text = full_text(error)
         if match := re.search(re.escape(INPUT_ERROR_MARK) + r"(.*?)( SQLSTATE: \w+)?$", text, re.MULTILINE):
             raise InputError(match[1]) from None
         match = re.search(r"(?:error while reading file|Could not read footer for file:?) (\S+)", text)
@@ -66,9 +66,22 @@ def step(spark: SparkSession, description: str) -> Iterator[None]:
             context.setLocalProperty(key, outer)
 
 
+@contextmanager
+def without_query_traces() -> Iterator[None]:
+    """PySpark 4 prints the trace of every SQL error, even one that is caught and explained."""
+    with ExitStack() as restoring:
+        with suppress(ImportError):
+            from pyspark.logger import PySparkLogger
+
+            for logger in map(PySparkLogger.getLogger, ("SQLQueryContextLogger", "DataFrameQueryContextLogger")):
+                restoring.callback(setattr, logger, "disabled", logger.disabled)
+                logger.disabled = True
+        yield
+
+
 def is_outage(error: Exception) -> bool:
     """Whether a file system or a server failed, so that the same run may succeed later."""
-    messages = "\n".join(line for line in _full_text(error).splitlines() if not line.lstrip().startswith("at "))
+    messages = "\n".join(line for line in full_text(error).splitlines() if not line.lstrip().startswith("at "))
     return bool(
         _FAILED_IO.search(messages) or "UNAVAILABLE" in messages or "RETRIES_EXCEEDED" in messages
     ) and not _LASTING.search(messages)
@@ -77,14 +90,14 @@ def is_outage(error: Exception) -> bool:
 def explained(error: Exception, what: str, remedy: str = "") -> Exception:
     """An OSError for an outage, which is worth a retry; a PermissionError for a refusal; or else an InputError."""
     message = f"{what}: {root_cause(error)}"
-    if _DENIED.search(_full_text(error)):
+    if _DENIED.search(full_text(error)):
         return PermissionError(f"{message}. Check the path, and this job's keys and permissions.")
     return OSError(message) if is_outage(error) else InputError(f"{message}.{remedy}")
 
 
 def root_cause(error: Exception) -> str:
     """The one line of a Java or Python trace that says what happened."""
-    lines = re.findall(r"^(?:Caused by: |: )?[\w.$]*(?:Error|Exception)\w*: (.+)$", _full_text(error), re.MULTILINE)
+    lines = re.findall(r"^(?:Caused by: |: )?[\w.$]*(?:Error|Exception)\w*: (.+)$", full_text(error), re.MULTILINE)
     cause = lines[-1] if lines else next(iter(str(error).strip().splitlines()), type(error).__name__)
     return re.sub(r" SQLSTATE: \w+", "", cause)[:400].rstrip(". ")
 
@@ -94,5 +107,5 @@ def redacted(text: str) -> str:
     return _SECRET.sub("***", text)
 
 
-def _full_text(error: Exception) -> str:
+def full_text(error: Exception) -> str:
     return f"{error}\n{getattr(error, '_stackTrace', None) or getattr(error, 'stackTrace', None) or ''}"

@@ -20,6 +20,7 @@ from sparkcf.cli.flags import FLAGS, spelt
 from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
 from sparkcf.errors import InputError
 from sparkcf.io.column_names import USUAL_NAMES, ColumnNames
+from sparkcf.io.database_output import JDBC_PREFIX, DatabaseOutput
 from sparkcf.io.output import Output
 from sparkcf.io.overlap import Source, require_not_inside, require_not_replaced
 from sparkcf.io.reader import TableReader
@@ -29,9 +30,11 @@ from sparkcf.io.table import TableOptions
 from sparkcf.io.table_output import TableOutput
 from sparkcf.io.typed_files import restoring_settings
 from sparkcf.scoring.rules import RULES
+from sparkcf.scoring.rules.tables import as_paths
 from sparkcf.store.folder import SCRATCH, ModelFolder, require_outside_versions
 
 _SETTING_FLAGS = ("side", "shards", "seed")
+_NO_FOLDERS = (CATALOG_PREFIX, JDBC_PREFIX)
 _WITHOUT_WORKERS = ("inspect", "rollback")
 
 
@@ -48,6 +51,8 @@ class Call:
 
     def get(self, name: str) -> Any:
         """A flag beats the config file, which beats the default. But a rule is never dropped: the two add up."""
+        if name == "lists":
+            return as_paths([self.given.get(name) or self.configured.get(name, [])])
         if name in RULES:
             texts = [flags[name] for flags in (self.configured, self.given) if flags.get(name)]
             return RULES[name].parse(texts) if texts else None
@@ -82,7 +87,7 @@ class Call:
             end_on_out_of_memory()
             if self.command not in _WITHOUT_WORKERS:
                 session.start_workers(spark)
-        if (output := self.get("output")) and not output.startswith(CATALOG_PREFIX):
+        if (output := self.get("output")) and not output.startswith(_NO_FOLDERS):
             self._on_close.enter_context(self._scratch_beside(backend_of(spark), output))
         return spark
 
@@ -126,8 +131,14 @@ class Call:
         require_outside_versions("--output", target)
         return Output(target, self.get("overwrite"))
 
-    def scores_output(self) -> Output | TableOutput:
-        if not (target := self.get("output")).startswith(CATALOG_PREFIX):
+    def scores_output(self) -> Output | TableOutput | DatabaseOutput:
+        if (target := self.get("output")).startswith(_NO_FOLDERS) and self.get("format") != "parquet":
+            raise InputError("--format is for an --output that is a folder. Leave it out.")
+        if target.startswith(JDBC_PREFIX):
+            return DatabaseOutput(self.spark, target, self.get("table"), self.get("overwrite"))
+        if "table" in self.given:
+            raise InputError("--table needs --output jdbc:URL. For Spark's catalog, write --output table:DB.NAME.")
+        if not target.startswith(CATALOG_PREFIX):
             return self.output()
         output = TableOutput(self.spark, target, self.get("overwrite"))
         for place in places_read(self.spark, target, TableOptions()) if output.exists() else []:
@@ -136,7 +147,7 @@ class Call:
         return output
 
     def _folder_path(self) -> str:
-        if str(path := self.get("output")).startswith(CATALOG_PREFIX):
+        if str(path := self.get("output")).startswith(_NO_FOLDERS):
             raise InputError(f"{self.command} writes a folder, so --output cannot be {path}. Give a path.")
         return path
 

@@ -36,13 +36,39 @@ def demo(call: Call) -> int:
     for arguments in (
         ["train", MAIN_MODELS[1], *tables, "--output", "model"],
         ["recommend", "--model", "model", "--top-k", "5", "--output", "scores", "--overwrite"],
+        ["similar", "--model", "model", "--top-k", "3", "--output", "alike", "--overwrite"],
+        [
+            "similar",
+            "--model",
+            "model",
+            "--top-k",
+            "3",
+            "--relation",
+            "together",
+            "--output",
+            "together",
+            "--overwrite",
+        ],
+        [
+            "recommend",
+            "--model",
+            "model",
+            "--top-k",
+            "3",
+            "--for-baskets",
+            "cart.parquet",
+            "--output",
+            "additions",
+            "--overwrite",
+        ],
         ["evaluate", "--model", "model", "--test", "test.parquet", "--output", "evaluation", "--overwrite"],
     ):
         if status := run(arguments, folder):
             return status
     scores = pd.read_parquet(folder / "scores").merge(items, on="item_id").sort_values(["user_id", "rank"])
     shown = scores[scores["user_id"] < 3][["user_id", "rank", "item_id", "genres", "score", "prediction", "basis"]]
-    print("\nThree users' recommendations:", shown.round(3).to_string(index=False), sep="\n")
+    print("\nThree users' home pages:", shown.round(3).to_string(index=False), sep="\n")
+    _show_product_page_and_cart(folder, items)
     found, baseline = (
         json.loads((folder / "evaluation" / "metrics.json").read_text())["ndcg_at_10"],
         _bestsellers(folder),
@@ -59,11 +85,26 @@ def _generate(folder: Path) -> pd.DataFrame:
     events = shop.event_table(0)
     held = events["timestamp"] > _CUT
     tables = {"events": events[~held], "test": events[held], "users": shop.user_table(0), "items": shop.item_table()}
+    bought = events[held & (events["event"] == "purchase")].drop_duplicates(["user_id", "timestamp", "item_id"])
+    basket = max((rows for _, rows in bought.groupby(["user_id", "timestamp"])), key=len)
+    tables["cart"] = basket[["user_id", "item_id"]].head(2).assign(basket_id=1)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).touch()
     for name, table in tables.items():
         table.to_parquet(folder / f"{name}.parquet", index=False)
     return tables["items"]
+
+
+def _show_product_page_and_cart(folder: Path, items: pd.DataFrame) -> None:
+    genres, cart = items.set_index("item_id")["genres"], pd.read_parquet(folder / "cart.parquet")["item_id"]
+    page = f"The page of item {cart[0]} ({genres[cart[0]]})"
+    titles = {"alike": f"{page}: alternatives", "together": f"{page}: bought together"}
+    for name, title in (titles | {"additions": f"A cart with items {cart[0]} and {cart[1]}: what to add"}).items():
+        rows = pd.read_parquet(folder / name)
+        if name in titles:
+            rows = rows[rows["item_id"] == cart[0]].assign(item_id=lambda rows: rows["similar_item"])
+        shown = rows.sort_values("rank").join(genres, "item_id")[["rank", "item_id", "genres", "score"]]
+        print(f"\n{title}:", shown.round(3).to_string(index=False), sep="\n")
 
 
 def _bestsellers(folder: Path) -> float:

@@ -7,8 +7,10 @@ from sparkcf.api.model import RANK_BY
 from sparkcf.dataset.inputs import TRAINING_ROLES
 from sparkcf.evaluation.splits import SPLITS
 from sparkcf.io.column_names import USUAL_NAMES
+from sparkcf.io.delivery import FORMATS
 from sparkcf.models.registry import MAIN_MODELS, names_of
 from sparkcf.scoring.rules import RULES
+from sparkcf.scoring.similar import RELATIONS
 
 _MAIN, _WITH_KERNELS = ",".join(MAIN_MODELS), " or ".join(names_of(lambda model: model.takes_kernels))
 
@@ -29,11 +31,14 @@ def _switch(meaning: str) -> Flag:
 FLAGS = {
     "ratings": Flag("TABLE", "user, item, rating and perhaps time; when scoring, those that arrived after training"),
     "events": Flag("TABLE", "user, item and perhaps time, kind and amount: instead of --ratings, or beside it"),
-    "users": Flag("TABLE", "user attributes"),
+    "users": Flag("TABLE", "user attributes; for forget, the users to remove"),
     "items": Flag("TABLE", "item attributes"),
     "user_kernel": Flag("TABLE", f"user, user, similarity ({_WITH_KERNELS})"),
     "item_kernel": Flag("TABLE", f"item, item, similarity ({_WITH_KERNELS})"),
-    "output": Flag("DIR", "where to write; for scores also table:DB.NAME, in Spark's catalog"),
+    "output": Flag("DIR", "where to write; for scores also table:DB.NAME, in Spark's catalog, or jdbc:URL"),
+    "table": Flag("NAME", "the database table, for --output jdbc:URL"),
+    "format": Flag("FORMAT", "parquet (the default), json for JSON Lines, or csv", default="parquet", choices=FORMATS),
+    "nested": _switch("a row per list, with its items in order in `items`"),
     "overwrite": _switch("replace an existing output, once the new one is complete"),
     "force": _switch("replace it even if the new scores are empty, or lack most users' lists"),
     "side": Flag("SIDE", "user or item: what a model's cases, or neighbours, are", choices=("user", "item")),
@@ -52,6 +57,11 @@ FLAGS = {
     **{name: Flag(rule.shape, f"{rule.meaning} (example: {rule.example})", list) for name, rule in RULES.items()},
     "include_seen": _switch("let a list hold items that the user has rated or seen"),
     "explain": _switch("add `because`: the item of the user's history that did most for the row"),
+    "for_baskets": Flag("TABLE", "basket_id, item and perhaps user: list what to add to each basket"),
+    "anonymous": _switch("only the list for a visitor with no history"),
+    "relation": Flag("WHAT", "alike (the default), for alternatives; or together", default="alike", choices=RELATIONS),
+    "max_per_user": Flag("N", "a user is in at most N audiences", int),
+    "lists": Flag("TABLE", "user, item and rank, from any system; it can be repeated", list),
     "for_items": Flag("TABLE", "the items to find users for"),
     "models": Flag("A,B,C", f"models, each NAME or NAME:SIDE (default: {_MAIN})", default=_MAIN),
     "no_baselines": _switch("do not add the usual baselines"),
@@ -68,6 +78,7 @@ FLAGS = {
     "event_col": Flag("C", "the column with the kind of event"),
     "amount_col": Flag("C", "the column with an event's quantity, count or duration"),
     "label_col": Flag("C", "the column that is 0 where an item was shown and passed over"),
+    "basket_col": Flag("C", "the column with the order or visit that an event belongs to"),
     "remote": Flag("URL", "run through this Spark Connect server, such as sc://HOST:15002 (or set SPARK_REMOTE)"),
     "status_file": Flag("PATH", "write how the run ended there, as JSON: status, message and version"),
     "verbose": _switch("show every epoch, Spark's warnings, and the trace of an unexpected error"),
@@ -76,7 +87,8 @@ FLAGS = {
 COMMON = (*(f"{role}_col" for role in USUAL_NAMES), "remote", "status_file", "verbose")
 TRAINING = (*TRAINING_ROLES, "output", "side", "shards", "seed", "dry_run")
 SCORING = ("model", "version", "output", "overwrite", "ratings", "events", "users", "items")
-LISTS = ("top_k", "rank_by", "for_users", *RULES, "include_seen", "explain")
+LISTS = ("top_k", "rank_by", "for_users", *RULES, "include_seen", "explain", "for_baskets", "anonymous")
+DELIVERY = ("format", "table", "force")
 
 
 def spelt(name: str) -> str:

@@ -10,7 +10,7 @@ from sparkcf import __version__
 from sparkcf.cli import compare, demo, evaluate, movielens, reference, reproduce, score, train, tune, versions
 from sparkcf.cli.call import Call
 from sparkcf.cli.config import apply_assignments, read_config
-from sparkcf.cli.flags import COMMON, FLAGS, LISTS, SCORING, TRAINING, spelt
+from sparkcf.cli.flags import COMMON, DELIVERY, FLAGS, LISTS, SCORING, TRAINING, spelt
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.io.table import table_options
 from sparkcf.models.registry import MODELS
@@ -29,13 +29,13 @@ class Command:
 
 COMMANDS = {
     "train": Command(train.train, (*TRAINING, "warm_start"), "name"),
-    "recommend": Command(score.recommend, (*SCORING, *LISTS, "force")),
-    "predict": Command(score.predict, (*SCORING, "pairs", "probabilities", "force")),
-    "score": Command(score.score, (*SCORING, *LISTS, "pairs", "probabilities", "force")),
-    "similar": Command(score.similar, ("model", "version", "output", "overwrite", "items", "top_k", "force")),
-    "audience": Command(score.audience, (*SCORING, "for_items", "top_k", "for_users", "include_seen", "force")),
-    "export": Command(score.export, SCORING),
-    "evaluate": Command(evaluate.evaluate, (*SCORING, "test", "top_k", "rank_by")),
+    "recommend": Command(score.recommend, (*SCORING, *LISTS, *DELIVERY, "nested")),
+    "predict": Command(score.predict, (*SCORING, "pairs", "probabilities", *DELIVERY)),
+    "score": Command(score.score, (*SCORING, *LISTS, "pairs", "probabilities", *DELIVERY, "nested")),
+    "similar": Command(score.similar, ("model", "version", "output", "overwrite", *score.SIMILAR, *DELIVERY, "nested")),
+    "audience": Command(score.audience, (*SCORING, *score.AUDIENCE, *DELIVERY, "nested")),
+    "export": Command(score.export, (*SCORING, "format")),
+    "evaluate": Command(evaluate.evaluate, (*SCORING, "test", "top_k", "rank_by", "lists")),
     "compare": Command(
         compare.compare, (*TRAINING, "overwrite", "models", "no_baselines", "split", "test_share", "folds")
     ),
@@ -43,6 +43,7 @@ COMMANDS = {
     "reproduce": Command(reproduce.reproduce, ("data", "only", "output", "overwrite")),
     "inspect": Command(versions.inspect, ("model",)),
     "rollback": Command(versions.rollback, ("model", "version")),
+    "forget": Command(versions.forget, ("model", "users")),
     "movielens": Command(movielens.movielens, ("output", "overwrite"), "folder"),
     "demo": Command(demo.demo, ("output",)),
 }
@@ -78,6 +79,8 @@ def parse(argv: list[str]) -> tuple[Run, Call]:
     assigned = apply_assignments(given.pop("set", []), tables)
     # One file may serve several commands, each of which reads its own flags.
     configured = {flag: value for flag, value in configured.items() if flag in (*command.flags, *COMMON)}
+    if name == "forget":  # a training's file names everyone
+        configured.pop("users", None)
     return command.run, Call(name, given, configured, assigned, file_settings, table_options(tables))
 
 

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from warnings import catch_warnings, filterwarnings
 
 from sparkcf.backends.failures import redacted, root_cause
 from sparkcf.backends.jvm_loss import watching_the_jvm
@@ -18,7 +19,8 @@ from sparkcf.errors import InputError
 def run_command(words: list[str]) -> int:
     call = unparsed_call(words)
     status_file = StatusFile(call)
-    with _logging_to_console(), watching_the_jvm() as watch:
+    with _logging_to_console(), watching_the_jvm() as watch, catch_warnings():
+        filterwarnings("ignore", "PySpark does not yet fully support pandas")  # at every call; the tests cover our use
         try:
             try:
                 run, call = parse(words)

@@ -11,17 +11,22 @@ from sparkcf.core.settings import as_plain, build, declared
 from sparkcf.errors import InputError
 from sparkcf.models.registry import MODELS
 from sparkcf.scoring.recommend import require_top_k
-from sparkcf.scoring.rules import RULES
+from sparkcf.scoring.rules import OF_AUDIENCES, OF_SIMILAR, RULES
 from sparkcf.store.version import ModelVersion
 
 LATE_ROWS = ("ratings", "events", "users", "items")
+SIMILAR = ("top_k", "relation", "items", *OF_SIMILAR)
+AUDIENCE = ("for_items", "top_k", "for_users", "include_seen", "max_per_user", *OF_AUDIENCES)
 
 
 def recommend(call: Call) -> None:
-    """Write every user's top items."""
+    """Write every user's top items; or each basket's, or an anonymous visitor's."""
     options = call.flags(*LISTS, *LATE_ROWS) | ranking_settings(call)
     scores = _open(call)
-    scores.write_summarised(scores.model.recommend(**options), "recommend")
+    rows = scores.model.recommend(**options)
+    if kind := next(filter(call.get, ("for_baskets", "anonymous")), None):
+        return scores.write_counted(rows, f"recommend {spelt(kind)}")
+    scores.write_summarised(rows, "recommend")
 
 
 def predict(call: Call) -> None:
@@ -33,26 +38,28 @@ def predict(call: Call) -> None:
 
 def score(call: Call) -> None:
     """`predict` when given --pairs, and otherwise `recommend`."""
-    misplaced = ("for_users", *RULES, "explain") if call.get("pairs") else ("probabilities",)
+    misplaced = (
+        ("for_users", *RULES, "explain", "for_baskets", "anonymous", "nested")
+        if call.get("pairs")
+        else ("probabilities",)
+    )
     if name := next(filter(call.get, misplaced), None):
         raise InputError(f"{spelt(name)} {'does not go with' if call.get('pairs') else 'needs'} --pairs.")
     (predict if call.get("pairs") else recommend)(call)
 
 
 def similar(call: Call) -> None:
-    """Write the nearest items to each item."""
+    """Write each item's alternatives, or what is bought with it."""
     scores = _open(call)
-    scores.write({"": scores.model.similar(**call.flags("top_k", "items"))}, "similar")
-    print(f"Wrote {scores.counter.rows():,} rows to {scores.output.target}")
+    scores.write_counted(scores.model.similar(**call.flags(*SIMILAR), **ranking_settings(call)), "similar")
 
 
 def audience(call: Call) -> None:
     """Write the best users for each of some items."""
     call.require("for_items")
-    options = call.flags("for_items", "top_k", "for_users", "include_seen", *LATE_ROWS) | ranking_settings(call)
+    options = call.flags(*AUDIENCE, *LATE_ROWS) | ranking_settings(call)
     scores = _open(call)
-    scores.write({"": scores.model.audience(**options)}, "audience")
-    print(f"Wrote {scores.counter.rows():,} rows to {scores.output.target}")
+    scores.write_counted(scores.model.audience(**options), "audience")
 
 
 def export(call: Call) -> None:
@@ -87,4 +94,4 @@ def _open(call: Call, as_table: bool = True) -> ScoresWriter:
     ranking_settings(call)
     call.require("model", "output")
     output = call.scores_output() if as_table else call.output()
-    return ScoresWriter(output, open_model(call), call.reader, call.get("force"))
+    return ScoresWriter(output, open_model(call), call)

@@ -1,4 +1,4 @@
-"""Writing what a scoring command makes, to a folder or to the catalog."""
+"""Writing what a scoring command makes, to a folder, the catalog or a database."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -10,10 +10,12 @@ from pyspark.sql import DataFrame
 from sparkcf.api.model import Model
 from sparkcf.backends.failures import step
 from sparkcf.backends.session import backend_of
+from sparkcf.cli.call import Call
 from sparkcf.cli.status import GATE_STATUS, Failure
+from sparkcf.io.database_output import DatabaseOutput
+from sparkcf.io.delivery import nested, write_rows
 from sparkcf.io.output import Output
 from sparkcf.io.ownership import SUMMARY
-from sparkcf.io.reader import TableReader
 from sparkcf.io.table_output import TableOutput
 from sparkcf.scoring.summary import ScoreCounter, describe
 from sparkcf.store.version import ModelVersion, require_arrived
@@ -22,10 +24,11 @@ from sparkcf.store.version import ModelVersion, require_arrived
 class ScoresWriter:
     """For the rows of one call of its `model`, which counts them as they are written."""
 
-    def __init__(self, output: Output | TableOutput, version: ModelVersion, reader: TableReader, force: bool) -> None:
+    def __init__(self, output: Output | TableOutput | DatabaseOutput, version: ModelVersion, call: Call) -> None:
+        reader, self._format, self._nested = call.reader, call.get("format"), call.get("nested")
         self.output, self.counter = output, ScoreCounter(backend_of(reader.spark))
         self.model = Model(version, reader, self.counter)
-        self._version, self._spark, self._force = version, reader.spark, force
+        self._version, self._spark, self._force = version, reader.spark, call.get("force")
 
     def write_summarised(self, rows: DataFrame, command: str) -> None:
         manifest = self._version.manifest
@@ -33,9 +36,15 @@ class ScoresWriter:
         self.write({"": rows}, command, summarise)
         print(describe(summarise(), manifest["model"], manifest["version"]), f"Wrote {self.output.target}", sep="\n")
 
+    def write_counted(self, rows: DataFrame, command: str) -> None:
+        self.write({"": rows}, command)
+        print(f"Wrote {self.counter.rows():,} rows to {self.output.target}")
+
     def write(self, tables: Mapping[str, DataFrame], command: str, summarise: Callable[[], Any] = dict) -> None:
         """`tables` are by subfolder, or under "" for the output itself."""
         output, name, version = self.output, self._version.manifest["model"], self._version.manifest["version"]
+        members = ("users" if command == "audience" else "items") if self._nested else None
+        tables = {folder: nested(rows, members) if members else rows for folder, rows in tables.items()}
 
         def checked_summary() -> dict[str, Any]:
             rows = sum(map(self.counter.rows, tables))
@@ -52,13 +61,13 @@ class ScoresWriter:
             step(self._spark, "score and write"),
             backend_of(self._spark).showing_tasks(f"Scoring with {name} version {version}"),
         ):
-            if isinstance(output, TableOutput):
-                output.replace(tables[""], checked_summary)
+            if not isinstance(output, Output):
+                output.replace(tables[""], checked_summary, members)
                 return
             with output.staged() as place:
                 for folder, rows in tables.items():
-                    rows.write.parquet((place / folder).uri)
-                    require_arrived(place / folder, self.counter.rows(folder), output.target)
+                    arrived = write_rows(rows, place / folder, self._format, members)
+                    require_arrived(arrived, self.counter.rows(folder), output.target)
                 (place / SUMMARY).write(json.dumps(checked_summary(), indent=1).encode())
 
 

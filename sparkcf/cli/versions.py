@@ -1,7 +1,8 @@
-"""`sparkcf inspect` and `rollback`."""
+"""`sparkcf inspect`, `rollback` and `forget`."""
 
 from typing import Any
 
+from sparkcf.api.forgetting import forget_users
 from sparkcf.cli.call import Call
 from sparkcf.errors import InputError
 from sparkcf.evaluation.reports.page import Section
@@ -49,3 +50,11 @@ def rollback(call: Call) -> None:
     folder.serve(version)
     call.version = version
     print(f"{folder.root} now serves version {version}.")
+
+
+def forget(call: Call) -> None:
+    """Remove some users' rows from every version of a model."""
+    call.require("model", "users")
+    removed = forget_users(call.reader, call.get("model"), call.get("users"))
+    rows = [[name, f"{count:,}"] for name, count in removed.items()]
+    print(Section(f"Versions in {call.get('model')}", header=["version", "users removed"], rows=rows).as_text())

@@ -18,6 +18,7 @@ PAIR_ARRAYS: dict[str, np.generic] = {
     "times": np.float64("nan"),
     "kinds": np.uint8(NO_KIND),
     "amounts": np.float32("nan"),
+    "baskets": np.uint32(0),
 }
 PairArrays: TypeAlias = dict[str, NDArray[Any]]
 
@@ -36,6 +37,7 @@ class Interactions:
     times: Floats | None = None  # of the pair's latest row, in seconds
     kinds: Ints | None = None
     amounts: Floats | None = None
+    baskets: Ints | None = None  # a hash of the order's or the visit's id
 
     @classmethod
     def of(cls, rows: Ints, items: Ints, shape: tuple[int, int], arrays: PairArrays) -> "Interactions":
@@ -57,6 +59,15 @@ class Interactions:
     @classmethod
     def none(cls, users: int, item_count: int) -> "Interactions":
         return cls(np.zeros(users + 1, np.int32), np.zeros(0, np.int32), item_count, np.zeros(0, np.float32))
+
+    @classmethod
+    def events(cls, indptr: Ints, items: Ints, item_count: int) -> "Interactions":
+        """Of which nothing else is known."""
+        return cls(indptr, items.astype(np.int32, copy=False), item_count, np.full(len(items), PAIR_ARRAYS["ratings"]))
+
+    @classmethod
+    def one_each(cls, items: Ints, item_count: int) -> "Interactions":
+        return cls.events(np.arange(len(items) + 1, dtype=np.int32), items, item_count)
 
     @classmethod
     def stacked(cls, blocks: Sequence["Interactions"]) -> "Interactions":
@@ -126,9 +137,12 @@ class Interactions:
     def distinct(self) -> "Interactions":
         """One entry per pair, with nothing else known of it."""
         opens = self.opens_pair
-        items = self.items[opens]
-        unrated = np.full(len(items), PAIR_ARRAYS["ratings"])
-        return Interactions(kept_pointers(self.indptr, opens), items, self.item_count, unrated)
+        return Interactions.events(kept_pointers(self.indptr, opens), self.items[opens], self.item_count)
+
+    def as_latest(self) -> "Interactions":
+        """An entry with no time is later than any other."""
+        times = np.full(len(self.items), np.nan) if self.times is None else self.times
+        return replace(self, times=np.where(np.isnan(times), np.finfo(np.float32).max, times))
 
     def beside(self, other: "Interactions") -> "Interactions":
         """With more entries of the same users."""

@@ -11,3 +11,6 @@ MOST_KINDS = 250
 MOST_TOP_K = 10_000
 MOST_RATINGS_PER_SHARD = 50_000_000
 LARGEST_RATING = 1e15
+MOST_RULE_ROWS = 200_000_000  # of a rule that is keyed by a column
+MOST_KEY_COMBINATIONS = 100_000  # for each of which `similar` makes lists
+MOST_AUDIENCE_ROWS = 20_000_000  # that the driver weighs, when the audiences share a limit

@@ -72,6 +72,8 @@ class UserShard:
     users: Users
     held_out: Bools  # per interaction
     wanted: Sparse = None  # (users, items), for events: the held-out items of the users who judge a model
+    guests: Interactions | None = None  # a row for each of their baskets
+    keys: Ints | None = None  # (users, columns): the values that rules can be keyed by
 
     def training(self) -> Users:
         """What models learn from, without the validation rows."""

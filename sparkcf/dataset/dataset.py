@@ -35,6 +35,7 @@ from sparkcf.errors import InputError
 from sparkcf.features.attributes import fit_encoding, sample, tag_encoding
 from sparkcf.features.encoding import Encoding
 from sparkcf.features.kernels import NO_KERNEL, KernelRoot
+from sparkcf.features.keys import key_columns
 from sparkcf.io.roles import SIDES
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,7 @@ class Dataset:
     goal: Goal
     holdout: Holdout
     unnamed: dict[int, int]  # by day, the events that lack a user or an item
+    has_basket_ids: bool
     columns: dict[str, tuple[str, str]] = field(default_factory=dict)  # by role, the user's column and its type
     options: dict[str, dict[str, Any]] = field(default_factory=dict)  # by table, those that hold at scoring time too
 
@@ -129,7 +131,7 @@ def open_dataset(
             for rows, schema in ((profile.users, schemas.users), (profile.items, schemas.items))
         )
         catalogue, head, least = _catalogue(
-            profile, [described.ids, item_kernel.ids, profile.disliked], settings.min_evidence
+            profile, [described.ids, item_kernel.ids, profile.other_items], settings.min_evidence
         )
         tags = tag_encoding(item_encoding, sample(profile.items), schemas.items)
         share = min(settings.validation, settings.validation_rows / counts.ratings)
@@ -143,6 +145,8 @@ def open_dataset(
             "ratings" not in profile.time_faults and len(profile.day_orders["ratings"]) < 2,
             goal,
             Validation(share, choose_holdout(timeline, clock, settings, table)),
+            bool(schemas.events and schemas.events.has_baskets),
+            key_columns(sample(profile.users)),
         )
         shards, totals = _indexed(cleaned, how)
         if not totals.training_counts.any():
@@ -181,6 +185,8 @@ def open_dataset(
         untimed=totals.untimed,
         holdout=holdout_in_words(how.validation.holdout),
         unrated=schemas.ratings.unrated if schemas.ratings else None,
+        key_columns=how.key_columns,
+        item_arrays=sorted(schemas.items.arrays) if schemas.items else [],
         id_columns={each.role: each.id_column for each in (schemas.users, schemas.items) if each and each.id_was_named},
     )
     rows = described.numbers(catalogue.ids)
@@ -205,6 +211,7 @@ def open_dataset(
             goal=goal,
             holdout=how.validation.holdout,
             unnamed=profile.unnamed,
+            has_basket_ids=how.has_basket_ids,
         )
 
 

@@ -20,6 +20,8 @@ def fingerprint(dataset: Dataset, *others: object) -> str:
 def _of_shard(shard: UserShard) -> list[str]:
     users, history, dislikes = shard.users, shard.users.history, shard.users.disliked
     pairs = history.indptr, history.items, *history.arrays.values(), dislikes.indptr, dislikes.items
+    if guests := shard.guests:
+        pairs += (guests.indptr, guests.items, *guests.arrays.values())
     return [digest(users.ids, users.labels, users.kernel, *pairs)]
 
 

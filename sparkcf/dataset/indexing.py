@@ -18,6 +18,7 @@ from sparkcf.core.vocabulary import Vocabulary, hash_ids, narrowest_type
 from sparkcf.dataset.profile import CleanShard
 from sparkcf.features.encoding import Encoding
 from sparkcf.features.kernels import KernelRoot
+from sparkcf.features.keys import key_hashes
 
 _SKETCH_BUCKETS = 4096
 _JUDGING_USERS = 2000  # whose lists are made to validate a model of events
@@ -34,11 +35,14 @@ class Indexing:
     rating_times: bool  # whether they could be read
     goal: Goal
     validation: Validation
+    has_basket_ids: bool
+    key_columns: list[str]
 
     @property
     def arrays(self) -> list[str]:
         """Every shard's history has the same ones."""
         optional = {"times": self.clock.ordered, "kinds": self.goal.kinds, "amounts": self.goal.usual_amount}
+        optional["baskets"] = self.has_basket_ids
         return ["ratings", *(name for name, present in optional.items() if present)]
 
 
@@ -87,7 +91,10 @@ def index_shard(shard: CleanShard, how: Indexing) -> UserShard:
     users = how.task.with_dislikes(Users(known.ids, history, labels, kernel.rows(known.ids)), history, dislikes)
     history = users.history
     held = how.task.held_out(history, known.hashes, how.catalogue.hashes, how.validation)
-    return UserShard(shard.index, users, held, _wanted(history, known.hashes, how) if how.task is EVENTS else None)
+    wanted = _wanted(history, known.hashes, how) if how.task is EVENTS else None
+    guests = shard.guests.renumbered(Vocabulary(shard.guests.user_ids), how.catalogue, how.goal).having(how.arrays)
+    keys = key_hashes(shard.users.reindex(index=known.ids, columns=how.key_columns))
+    return UserShard(shard.index, users, held, wanted, guests, keys)
 
 
 def shard_totals(shard: UserShard, item_hashes: Ints) -> Totals:

@@ -52,7 +52,7 @@ class Inputs:
             ratings = as_ratings(table, names)
         if table := replace(reader, names=beside(ratings, names)).optional(sources.get("events"), "events"):
             events = as_events(table, beside(ratings, names))
-            for meaning in ("event", "amount", "label"):
+            for meaning in ("event", "amount", "label", "basket"):
                 if getattr(names, meaning) and not getattr(events.names, meaning):
                     names.require(table, meaning)
         if ratings:
@@ -108,6 +108,9 @@ class Inputs:
             schema = replace(schema, excused=found.excused, placeholders=found.placeholders)
             schemas.events = replace(schema, guests=found.guests, passed_over=found.passed_over)
             rows, ids = rows + found.rows - found.guests, ids + found.columns
+            if found.guests and self.events.names.basket:
+                guests = _taken(self.events).where("user is null and item is not null and basket is not null")
+                frames["guests"], rows = guests.withColumn("user", F.col("basket")), rows + found.guests
             if found.unnamed and self.events.names.time:
                 frames["unnamed"] = _taken(self.events).where("user is null or item is null").select("time")
         if self.users:
@@ -136,7 +139,7 @@ def shard_count(ratings: int, given: int | None) -> int:
 
 def beside(ratings: InteractionTable | None, given: ColumnNames) -> ColumnNames:
     """Beside ratings, events may use those columns' names or the usual ones."""
-    own = {meaning: getattr(given, meaning) for meaning in ("event", "amount", "label")}
+    own = {meaning: getattr(given, meaning) for meaning in ("event", "amount", "label", "basket")}
     return replace(ratings.names, **own, binding=False) if ratings else given
 
 
@@ -153,6 +156,7 @@ def event_rows(table: InteractionTable, weights: Mapping[str, float]) -> tuple[D
     # A view has a quantity of 0. But 0 plays, or a count of 0, say that nothing happened.
     zero_is_event = bool(names.event or (names.time and re.search("quantity|qty", squeeze(names.amount or ""))))
     schema = EventSchema(*_reading(table), names.event, names.amount, table.thousands, zero_is_event, weights)
+    schema = replace(schema, has_baskets=bool(names.basket))
     return _taken(table).where(F.col("user").isNotNull()), schema
 
 

@@ -43,6 +43,7 @@ class CleanShard:
     index: int
     ratings: CleanRows
     events: CleanRows
+    guests: CleanRows  # each basket is a user
     users: pd.DataFrame
     items: pd.DataFrame
     unnamed: dict[int, int]  # by day, the events that lack a user or an item
@@ -105,7 +106,7 @@ class Profile:
     extremes: pd.Series  # how often each of the lowest and highest ratings occurs
     rated: ItemCounts  # of the table that models learn from
     seen: ItemCounts  # of events beside ratings
-    disliked: Strings
+    other_items: Strings  # those that were disliked, or are in guests' baskets
     unnamed: dict[int, int]
     busiest: dict[str, list[BusyId]]
     example_raters: list[str]
@@ -118,6 +119,7 @@ def clean_shard(shard: ShardTables, schemas: Schemas) -> CleanShard:
         shard.index,
         clean_ratings(shard.tables.get("ratings"), schemas.ratings),
         clean_events(shard.tables.get("events"), schemas.events),
+        clean_events(shard.tables.get("guests"), schemas.events),
         clean_attributes(shard.tables.get("users"), schemas.users),
         clean_attributes(shard.tables.get("items"), schemas.items),
         _by_day(shard.tables.get("unnamed"), schemas.events),
@@ -160,7 +162,7 @@ def profile_shard(shard: CleanShard, schemas: Schemas, kernel_users: Vocabulary,
         extremes(by_rating),
         ItemCounts.of(rows),
         ItemCounts.of(shard.events if schemas.ratings else NO_ROWS),
-        shard.events.disliked.item_ids,
+        np.union1d(shard.events.disliked.item_ids, shard.guests.item_ids),
         shard.unnamed,
         {role: each.busiest for role, each in tables.items()},
         list(rows.user_ids[:1]),
@@ -184,7 +186,7 @@ def merge_profiles(left: Profile, right: Profile) -> Profile:
         extremes(left.extremes.add(right.extremes, fill_value=0)),
         rated,
         seen,
-        np.union1d(left.disliked, right.disliked),
+        np.union1d(left.other_items, right.other_items),
         add(left.unnamed, right.unnamed),
         {role: leading(users + right.busiest[role]) for role, users in left.busiest.items()},
         (left.example_raters + right.example_raters)[:1],

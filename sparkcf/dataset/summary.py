@@ -57,6 +57,8 @@ class DataSummary(TypedDict):
     holdout: str
     unrated: list[str] | None
     id_columns: dict[str, str]  # by role, of the attribute tables whose id column was named
+    key_columns: list[str]  # of the users' table, whose values are stored for rules
+    item_arrays: list[str]  # columns of the items' table
 
 
 def event_summary(counts: EventCounts, schema: EventSchema, goal: Goal) -> EventSummary:

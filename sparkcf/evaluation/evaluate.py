@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from sparkcf.backends.shard_tables import ShardTables
-from sparkcf.core.arrays import Floats, Ints
+from sparkcf.backends.shard_tables import ShardTables, factorize
+from sparkcf.core.arrays import Floats
 from sparkcf.core.metrics import NDCG
+from sparkcf.core.progress import is_quiet
 from sparkcf.core.scale import Scale
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users
@@ -24,9 +24,10 @@ from sparkcf.dataset.columns.unrated import rated_only
 from sparkcf.dataset.inputs import event_rows, rating_rows
 from sparkcf.errors import InputError
 from sparkcf.evaluation.event_metrics import event_figures, event_outcomes
-from sparkcf.evaluation.metrics import figures, outcomes
+from sparkcf.evaluation.given_lists import given_lister
+from sparkcf.evaluation.metrics import Lister, figures, outcomes
+from sparkcf.evaluation.shown import Shown
 from sparkcf.io.table import Table
-from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.late_rows import as_trained
@@ -38,56 +39,64 @@ _ANOTHER_SCALE_SHARE = 0.05
 
 T = TypeVar("T")
 _Clean: TypeAlias = Callable[[pa.Table | None], CleanRows]
-_Measure: TypeAlias = Callable[[Pipeline, Users, CleanRows, Request, list[int]], T]
+_Measure: TypeAlias = Callable[[Lister, Users, CleanRows, Request, list[int]], T]
 
 
 @dataclass(frozen=True)
 class Evaluation:
     by_group: dict[str, Floats]  # for each metric's key, its sums per group of users
     figures: dict[str, Any]  # what metrics.json holds
+    shown: Shown
 
 
-def evaluate(job: Job, test: Table, request: Request) -> Evaluation:
-    """Every test row counts, repeats too. The lists are measured at the request's k, and always at 10."""
+def evaluate(job: Job, test: Table, request: Request, lists: DataFrame | None = None) -> Evaluation:
+    """Every test row counts, repeats too. The lists are measured at the request's k, and always at 10.
+
+    They are the model's own, unless `lists` gives user, item and rank.
+    """
     has_events = job.manifest["data"].get("events") is not None
     if job.scorer.task is EVENTS or (has_events and not job.names.find(test, "rating")):
-        return _on_events(job, as_events(as_trained(test, "events", job.manifest), job.names), request)
+        return _on_events(job, as_events(as_trained(test, "events", job.manifest), job.names), request, lists)
     test = rated_only(as_ratings(as_trained(test, "ratings", job.manifest), job.names))
     frame, schema = rating_rows(test, "keep")
-    sums, shown = _summed(job, test, frame, partial(clean_ratings, schema=schema), outcomes, request)
-    metrics = figures(sums, shown, job.scorer)
+    sums, shown = _summed(job, test, frame, partial(clean_ratings, schema=schema), outcomes, request, lists)
+    metrics = figures(sums, shown.counts, job.scorer)
     rows = metrics["rows"]
     _require_same_scale(test, job.scorer.scale, rows, sums.outside_scale, sums.far_from_scale)
     if sums.in_training:
-        log.warning(
-            f"{sums.in_training:,} of the {rows:,} test rows were in the training data, which flatters the errors."
-        )
+        _warn(f"{sums.in_training:,} of the {rows:,} test rows were in the training data, which flatters the errors.")
     if sums.dropped:
-        log.warning(f"{sums.dropped:,} rows of {test.name} lack a user, an item or a rating, and were left out.")
-    return Evaluation(sums.by_group, metrics)
+        _warn(f"{sums.dropped:,} rows of {test.name} lack a user, an item or a rating, and were left out.")
+    return Evaluation(sums.by_group, metrics, shown)
 
 
-def _on_events(job: Job, test: InteractionTable, request: Request) -> Evaluation:
+def _on_events(job: Job, test: InteractionTable, request: Request, lists: DataFrame | None) -> Evaluation:
     frame, schema = event_rows(test, job.manifest["settings"].get("kinds", {}))
     if schema.day_first is None:
         schema = replace(schema, day_first=job.scorer.clock.day_first)
-    sums, shown = _summed(job, test, frame, partial(clean_events, schema=schema), event_outcomes, request)
+    sums, shown = _summed(job, test, frame, partial(clean_events, schema=schema), event_outcomes, request, lists)
     if sums.in_training:
-        log.warning(
+        _warn(
             f"{sums.in_training:,} of the {sums.rows:,} test events were in the training data, so the figures do not "
             "show how the model does on what people do next."
         )
     if sums.judged is sums.newcomers:
-        log.warning(f"no user with a history has anything to find in {test.name}, so only newcomers are judged.")
-    return Evaluation({NDCG.key: sums.judged.by_group}, event_figures(sums, shown, job.scorer))
+        _warn(f"no user with a history has anything to find in {test.name}, so only newcomers are judged.")
+    return Evaluation({NDCG.key: sums.judged.by_group}, event_figures(sums, shown.counts, job.scorer), shown)
 
 
 def _summed(
-    job: Job, test: Table, frame: DataFrame, clean: _Clean, measure: _Measure[T], request: Request
-) -> tuple[T, Ints]:
-    """The second is how many of everyone's lists hold each item."""
+    job: Job,
+    test: Table,
+    frame: DataFrame,
+    clean: _Clean,
+    measure: _Measure[T],
+    request: Request,
+    lists: DataFrame | None,
+) -> tuple[T, Shown]:
     job.require_like_ids(test)
-    sums, shown = job.shard({"test": frame}).aggregate(partial(_sums, job.on_executors, clean, measure), request)
+    shards = job.shard({"test": frame} | ({} if lists is None else {"lists": lists}))
+    sums, shown = shards.aggregate(partial(_sums, job.on_executors, clean, measure, lists is not None), request)
     if sums is None:
         raise InputError(
             f"{test.name} is empty: it has no test {job.scorer.task.name}. Check the job that writes it, or the split."
@@ -100,16 +109,31 @@ def _require_same_scale(test: Table, scale: Scale, rows: int, outside: int, far:
     if far > _ANOTHER_SCALE_SHARE * rows:
         raise InputError(f"{finding}. Put the test ratings on that scale.")
     if far or outside > _ANOTHER_SCALE_SHARE * rows:
-        log.warning(f"{finding}. Check that they are on the same one.")
+        _warn(f"{finding}. Check that they are on the same one.")
 
 
 def _sums(
-    job: ExecutorJob, clean: _Clean, measure: _Measure[T], shard: ShardTables, request: Request
-) -> tuple[T | None, Ints]:
-    test, pipeline = clean(shard.tables.get("test")), job.pipeline
-    listed = pipeline.top_items(job.users(shard.tables), request).items
-    shown = np.bincount(listed, minlength=len(pipeline.scorer.catalogue))
+    job: ExecutorJob, clean: _Clean, measure: _Measure[T], is_given: bool, shard: ShardTables, request: Request
+) -> tuple[T | None, Shown]:
+    test, pipeline, given = clean(shard.tables.get("test")), job.pipeline, shard.tables.get("lists")
+    if is_given:
+        lister, everyone = (
+            given_lister(pipeline.scorer, given),
+            job.users(shard.tables, factorize(given["user"])[1] if given else test.user_ids[:0]),
+        )
+    else:
+        lister, everyone = (
+            Lister(pipeline.scorer, pipeline.top_items, pipeline.scorer.item_ids),
+            job.users(shard.tables),
+        )
+    shown = Shown.of(lister.top_items(everyone, request), pipeline)
     if not len(test.user_ids):
         return None, shown
     users, cutoffs = job.users(shard.tables, test.user_ids), list(dict.fromkeys([request.top_k, 10]))
-    return measure(pipeline, users, test, replace(request, top_k=max(cutoffs)), cutoffs), shown
+    return measure(lister, users, test, replace(request, top_k=max(cutoffs)), cutoffs), shown
+
+
+def _warn(message: str) -> None:
+    """Once, when several sets of lists meet the same test."""
+    if not is_quiet():
+        log.warning(message)

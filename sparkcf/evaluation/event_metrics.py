@@ -15,13 +15,13 @@ from sparkcf.evaluation.metrics import (
     HISTORY_EDGES,
     HISTORY_LABELS,
     USER_GROUPS,
+    Lister,
     list_figures,
     list_metrics_of,
     sums_by,
     user_groups,
 )
 from sparkcf.models.scorer import Scorer
-from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.late_rows import are_stored
 
@@ -47,16 +47,14 @@ class EventOutcomes(NamedTuple):
 
 
 def event_outcomes(
-    pipeline: Pipeline, users: Users, test: CleanRows, request: Request, cutoffs: list[int]
+    lister: Lister, users: Users, test: CleanRows, request: Request, cutoffs: list[int]
 ) -> EventOutcomes:
     """`users` are the test rows' users, in their order. A list that may not hold a seen item is not asked to."""
-    scorer, events = pipeline.scorer, test.interactions
+    scorer, events = lister.scorer, test.interactions
     items = scorer.catalogue.numbers(test.item_ids)[events.items]
     seen = (items >= 0) & np.isin(events.rows.astype(np.int64) * len(scorer.catalogue) + items, users.history.keys)
     reached = Goal(list(test.kinds), chosen=scorer.goal.chosen if test.kinds else []).reached(events)
-    judged, per_user = list_metrics_of(
-        pipeline, users, test, reached & (request.include_seen | ~seen), request, cutoffs
-    )
+    judged, per_user = list_metrics_of(lister, users, test, reached & (request.include_seen | ~seen), request, cutoffs)
     counts, groups, ndcg = users.seen.counts[judged], user_groups(users)[judged], per_user[NDCG.figure]
     known, newcomers = (
         ListSums(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,8 @@ from sparkcf.ranking.fitting import PipelineFit, fit_pipeline
 class Frames:
     """Columns go by position: user, item and rating; the id and then attributes; id, id and similarity.
 
-    After their ids, ratings may have a `timestamp`, and events that, an `event` and a `quantity`.
+    After their ids, ratings may have a `timestamp`, and events that, an `event`, a `quantity`
+    and a whole number as `basket_id`.
     """
 
     ratings: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -52,6 +53,9 @@ class Frames:
             events, has_user = _rows(self.events, "user", "item"), self.events.iloc[:, 0].notna().to_numpy()
             tables["events"], column = events.filter(has_user), "event" if "event" in self.events else None
             schemas["events"] = EventSchema(kind_column=column, weights=settings.kinds, guests=int((~has_user).sum()))
+            if "basket" in events.column_names:
+                schemas["events"] = replace(schemas["events"], has_baskets=True)
+                tables["guests"] = events.set_column(0, "user", events["basket"]).filter(~has_user)
             if "time" in events.column_names and not has_user.all():
                 tables["unnamed"] = events.filter(~has_user).select(["time"])
         for role, frame, kinds in (("users", self.users, self.user_kinds), ("items", self.items, None)):
@@ -115,7 +119,7 @@ def _named(frame: pd.DataFrame, *names: str) -> pa.Table:
 
 
 def _rows(frame: pd.DataFrame, *names: str) -> pa.Table:
-    optional = {"timestamp": "time", "event": "kind", "quantity": "amount"}
+    optional = {"timestamp": "time", "event": "kind", "quantity": "amount", "basket_id": "basket"}
     present = [name for name in optional if name in frame]
     return _named(frame[[*frame.columns[: len(names)], *present]], *names, *(optional[name] for name in present))
 

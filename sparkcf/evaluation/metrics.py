@@ -1,19 +1,18 @@
 """A test table's metrics as sums that each shard computes and the driver adds, and the figures made from those sums."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.arrays import Bools, Floats, Ints, Sparse, Strings
 from sparkcf.core.metrics import NDCG, RMSE, curve_areas, list_metrics
 from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import Vocabulary, hash_ids
 from sparkcf.dataset.cleaning.rows import CleanRows
 from sparkcf.models.scorer import BASES, Scorer
-from sparkcf.ranking.pipeline import Pipeline
-from sparkcf.ranking.request import Request
+from sparkcf.ranking.request import Lists, Request
 
 HISTORY_EDGES = (1, 5, 20, 50, 100, 300)
 HISTORY_LABELS = ("0", "1-4", "5-19", "20-49", "50-99", "100-299", "300+")
@@ -21,6 +20,14 @@ HISTORY_LABELS = ("0", "1-4", "5-19", "20-49", "50-99", "100-299", "300+")
 USER_GROUPS = 256
 _SCORE_BINS = 2**22
 _CALIBRATION_BINS = 10
+
+
+class Lister(NamedTuple):
+    """Where the lists that are judged come from."""
+
+    scorer: Scorer
+    top_items: Callable[[Users, Request], Lists]
+    item_ids: Strings  # the catalogue's, and then any others that the lists hold
 
 
 class Outcomes(NamedTuple):
@@ -38,15 +45,15 @@ class Outcomes(NamedTuple):
     score_counts: Sparse | None  # for two-valued ratings
 
 
-def outcomes(pipeline: Pipeline, users: Users, test: CleanRows, request: Request, cutoffs: list[int]) -> Outcomes:
+def outcomes(lister: Lister, users: Users, test: CleanRows, request: Request, cutoffs: list[int]) -> Outcomes:
     """`users` are the test rows' users, in their order."""
-    scorer, pairs, scale = pipeline.scorer, test.interactions, pipeline.scorer.scale
+    scorer, pairs, scale = lister.scorer, test.interactions, lister.scorer.scale
     rows, items, ratings = pairs.rows, scorer.catalogue.numbers(test.item_ids)[pairs.items], pairs.ratings
     predictions, width = scorer.predict(users, rows, items), np.int64(len(scorer.catalogue) + 1)
     miss, groups = predictions - ratings, user_groups(users)
     seen = users.interactions.rows.astype(np.int64) * width + users.interactions.items
     good, chance = ratings > request.good_from, scorer.chance_above(users, rows, items, request.good_from)
-    judged, per_user = list_metrics_of(pipeline, users, test, good, request, cutoffs)
+    judged, per_user = list_metrics_of(lister, users, test, good, request, cutoffs)
     score_counts = None
     if scale.two_valued:
         bins = np.rint((predictions - scale.low) / (scale.high - scale.low) * _SCORE_BINS).astype(int)
@@ -89,14 +96,14 @@ def figures(sums: Outcomes, shown: Ints, scorer: Scorer) -> dict[str, Any]:
 
 
 def list_metrics_of(
-    pipeline: Pipeline, users: Users, test: CleanRows, good: Bools, request: Request, cutoffs: list[int]
+    lister: Lister, users: Users, test: CleanRows, good: Bools, request: Request, cutoffs: list[int]
 ) -> tuple[Ints, dict[str, Floats]]:
     """The users who have something to find, and each metric for each of them."""
     pairs, width = test.interactions, len(test.item_ids) + 1
     relevant = np.unique(pairs.rows[good].astype(np.int64) * width + pairs.items[good])
     judged, counts = np.unique(relevant // width, return_counts=True)
-    lists = pipeline.top_items(users[judged], request)
-    listed = Vocabulary(test.item_ids).numbers(pipeline.scorer.item_ids)[lists.items] % width
+    lists = lister.top_items(users[judged], request)
+    listed = Vocabulary(test.item_ids).numbers(lister.item_ids)[lists.items] % width
     hits = np.isin(judged[lists.rows] * width + listed, relevant)
     return judged, {
         f"{name}_at_{cutoff}": values

@@ -25,6 +25,10 @@ USUAL_NAMES: dict[ColumnRole, tuple[str, ...]] = {
     "event": ("event", "eventtype", "action"),
     "amount": ("quantity", "count", "plays", "hours", "amount", "qty", "playcount"),
     "label": (),  # only its values tell
+    "basket": (
+        *("basketid", "orderid", "invoiceno", "invoiceid", "invoice", "receiptid", "cartid", "transactionid", "basket"),
+        *("sessionid", "visitid"),
+    ),
 }
 SIMILARITY = "similarity"
 
@@ -32,6 +36,11 @@ SIMILARITY = "similarity"
 def squeeze(name: str) -> str:
     """`User ID`, `user_id` and `userId` are one name."""
     return re.sub(r"[\W_]+", "", name).lower()
+
+
+def is_row_number(name: str) -> bool:
+    """What pandas adds to a parquet file of some of a table's rows."""
+    return bool(re.fullmatch(r"__index_level_\d+__", name))
 
 
 def spellings(name: str) -> tuple[str, str, str]:
@@ -51,6 +60,7 @@ class ColumnNames:
     event: str | None = None
     amount: str | None = None
     label: str | None = None
+    basket: str | None = None
     binding: bool = True  # whether a table of ratings or events must use them
     decimal: tuple[Side, ...] = ()  # whose ids the training table held as decimals
     own_ids: tuple[tuple[str, str], ...] = ()  # a role, and the id column that was named for it in training

@@ -4,7 +4,7 @@ from enum import Enum
 from typing import Literal, TypeAlias
 
 Side: TypeAlias = Literal["user", "item"]
-ColumnRole: TypeAlias = Literal["user", "item", "rating", "time", "event", "amount", "label"]
+ColumnRole: TypeAlias = Literal["user", "item", "rating", "time", "event", "amount", "label", "basket"]
 SIDES: tuple[Side, Side] = ("user", "item")
 
 
@@ -23,6 +23,10 @@ class TableRole(str, Enum):
     FOR_ITEMS = "for_items"
     ALLOW = "allow"
     DENY = "deny"
+    BOOST = "boost"
+    PIN = "pin"
+    FOR_BASKETS = "for_baskets"
+    LISTS = "lists"
 
     def __str__(self) -> str:
         return self.value
@@ -50,7 +54,7 @@ class TableRole(str, Enum):
 
     @property
     def is_rule(self) -> bool:
-        return self in (TableRole.ALLOW, TableRole.DENY)
+        return self in (TableRole.ALLOW, TableRole.DENY, TableRole.BOOST, TableRole.PIN)
 
 
 ROLES = tuple(map(str, TableRole))

@@ -118,7 +118,8 @@ def _text_table(source: str, role: TableRole, options: TableOptions, names: Colu
             name for meaning in meanings if not role.is_kernel for name in names.candidates(meaning, role, options.id)
         ]
 
-    keys, used = role.sides[-1:] if role.is_rule else role.sides, USUAL_NAMES if role.has_interactions else role.sides
+    keys = role.sides[-1:] if role.is_rule or role is TableRole.FOR_BASKETS else role.sides
+    used = USUAL_NAMES if role.has_interactions else role.sides
     return TextTable(source, role, options, candidates(keys), candidates(used))
 
 
@@ -136,7 +137,7 @@ def _read_delimited(
         if layout := text.find_layout(head, name, role, table.options, table.id_names):
             groups[layout, listing.files[file]][file] = head
     if not groups:
-        if role is TableRole.DENY:
+        if role.is_rule and role is not TableRole.ALLOW:
             return spark.createDataFrame([], "item string"), "empty"
         raise InputError(f"{source} is empty. Check the job that writes it.")
     frames = {}

@@ -16,6 +16,7 @@ from sparkcf import __version__
 from sparkcf.backends.failures import JAVA_ERRORS, explained
 from sparkcf.backends.settings import spark_setting
 from sparkcf.errors import InputError
+from sparkcf.io.delivery import entries
 from sparkcf.io.sources import CATALOG_PREFIX, described
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ class TableOutput:
         properties = self._properties(self._name)
         return {"rows": int(properties.get(_ROWS, 0))} | json.loads(properties.get(_SUMMARY, "{}"))
 
-    def replace(self, rows: DataFrame, summarise: Callable[[], dict[str, Any]]) -> None:
+    def replace(self, rows: DataFrame, summarise: Callable[[], dict[str, Any]], members: str | None = None) -> None:
         """`summarise` is called once they are written, and may still stop the swap."""
         staging = f"{self._name}{_STAGING}{uuid.uuid4().hex[:8]}"
         with self._catalog_errors():
@@ -59,9 +60,13 @@ class TableOutput:
             self._format = self._format or self._provider(staging)
         try:
             rows.write.insertInto(self._quoted(staging))
-            self._require_arrived(staging, (summary := summarise())["rows"])
+            self._require_arrived(staging, (summary := summarise())["rows"], members)
             counts = {name: summary[name] for name in ("command", "users_scored", "basis") if name in summary}
-            properties = {_MARK: __version__, _ROWS: str(summary["rows"]), _SUMMARY: json.dumps(counts)}
+            properties = {
+                _MARK: __version__,
+                _ROWS: str(self._count(staging) if members else summary["rows"]),
+                _SUMMARY: json.dumps(counts),
+            }
             properties[_MODEL] = f"{summary['model']} {summary['version']}"
             self._require_replaceable()
             with self._catalog_errors():
@@ -102,10 +107,10 @@ class TableOutput:
     def _provider(self, name: str) -> str | None:
         return described(self._spark, self._quoted(name)).get("Provider", "").lower() or None
 
-    def _require_arrived(self, staging: str, count: int) -> None:
+    def _require_arrived(self, staging: str, count: int, members: str | None) -> None:
         if not self._exists(staging):
             raise InputError(f"another run began writing {self.target} meanwhile, so this one gives way.")
-        if (arrived := self._count(staging)) < count:
+        if (arrived := self._count(staging, members)) < count:
             raise InputError(
                 f"only {arrived:,} of the {count:,} rows that the executors wrote arrived in {self.target}, "
                 "so nothing was replaced. Use a warehouse that the driver and every executor share."
@@ -161,9 +166,9 @@ class TableOutput:
     def _exists(self, name: str) -> bool:
         return self._spark.catalog.tableExists(self._quoted(name))
 
-    def _count(self, name: str) -> int:
+    def _count(self, name: str, members: str | None = None) -> int:
         self._spark.catalog.refreshTable(self._quoted(name))
-        return self._spark.table(self._quoted(name)).count()
+        return entries(self._spark.table(self._quoted(name)), members)
 
     def _properties(self, name: str) -> dict[str, str]:
         rows = self._spark.sql(f"SHOW TBLPROPERTIES {self._quoted(name)}").collect() if self._exists(name) else []

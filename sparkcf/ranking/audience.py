@@ -17,6 +17,7 @@ from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries, Weighting
 from sparkcf.ranking.request import NO_LISTS, Lists, Request
+from sparkcf.ranking.rules import NO_RULES, Rules
 from sparkcf.ranking.signals.repeats import REPEATS
 from sparkcf.ranking.signals.signal import Signal
 from sparkcf.ranking.signals.svd import LowRank
@@ -28,21 +29,18 @@ _LEAST_ACTIVITY, _LEAST_APPEAL = 0.01, 0.05
 _Pull = Callable[[Queries], Floats]
 
 
-def best_users(pipeline: Pipeline, users: Users, items: Ints, request: Request) -> Lists:
+def best_users(pipeline: Pipeline, users: Users, items: Ints, request: Request, rules: Rules = NO_RULES) -> Lists:
     """With the positions among `items`, which rise, as its rows, and the users' numbers as its items."""
     scorer, signals, blocks = pipeline.scorer, pipeline.signals, [NO_LISTS]
     weighting = signals.weighting if signals else Weighting(["all"], [])
-    queries = weighting.of_users(users, scorer)
+    queries, rules = weighting.of_users(users, scorer), rules.for_users(users, request.include_seen)
     recent = np.bincount(queries.rows, recency(users.history, scorer.clock, _HALVINGS), len(users))
     activity = (recent + _LEAST_ACTIVITY).astype(np.float32)
     for chosen in chunks(len(items), _ITEMS_PER_BLOCK):
         appeal, best = _Appeal(pipeline, items[chosen]), NO_LISTS
         for part in chunks(len(users), _USERS_PER_BLOCK):
-            ceilings = appeal.of(some := queries[part]) * activity[part, None]
-            if not request.include_seen:
-                ceilings[some.pairs.pattern()[:, appeal.items].nonzero()] = -np.inf
-            if users.dislikes is not None:
-                ceilings[users.dislikes[part].pattern()[:, appeal.items].nonzero()] = -np.inf
+            ceilings = appeal.of(queries[part]) * activity[part, None]
+            rules[part].apply(ceilings, appeal.pool)
             chance = partial(scorer.chance_above, users[part], threshold=request.good_from)
             best = _improved(best, ceilings.T.copy(), chance, appeal.items, part.start, request.top_k)
         blocks.append(best._replace(rows=best.rows + chosen.start))
@@ -70,7 +68,7 @@ class _Appeal:
     def __init__(self, pipeline: Pipeline, items: Ints) -> None:
         exposure, signals, self.items = pipeline.exposure, pipeline.signals, items
         directions, item_factors = LowRank(exposure.projection, exposure.item_factors), exposure.factors_of(items)
-        pool = Pool(items, len(pipeline.scorer.catalogue))
+        self.pool = pool = Pool(items, len(pipeline.scorer.catalogue))
         pulls: list[_Pull] = [lambda queries: directions.vectors(queries) @ item_factors.T]
         for name, signal in signals.personal.items() if signals else ():
             if name != REPEATS:

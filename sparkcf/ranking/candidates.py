@@ -19,20 +19,34 @@ class Candidates:
     item_count: int
 
     @classmethod
-    def of(cls, retrieved: Lists, users: int, item_count: int) -> "Candidates":
+    def of(cls, retrieved: Lists, users: int, item_count: int, slots: int = CANDIDATES) -> "Candidates":
         items, listed = (
-            np.full((users, min(CANDIDATES, item_count)), item_count, np.int32),
-            retrieved.ranks <= CANDIDATES,
+            np.full((users, min(slots, item_count)), item_count, np.int32),
+            retrieved.ranks <= slots,
         )
         items[retrieved.rows[listed], retrieved.ranks[listed] - 1] = retrieved.items[listed]
         items.sort(1)
         return cls(items % item_count, items < item_count, item_count)
+
+    @classmethod
+    def none(cls, users: int, item_count: int) -> "Candidates":
+        return cls(np.zeros((users, 0), np.int32), np.zeros((users, 0), bool), item_count)
+
+    def holds(self, items: Ints) -> Bools:
+        """Of (users, any number of) items."""
+        cells = self.cells(np.arange(len(items), dtype=np.int32)[:, None], items)
+        return cells % (self.items.shape[1] + 1) < self.items.shape[1]
 
     def cells(self, rows: Ints, items: Ints) -> Ints:
         """Each pair's number in a (users, slots + 1) array. The spare slot takes whatever is not listed."""
         columns, slots = self._lookup
         entries = rows * np.int32(slots.shape[1]) + (items if columns is None else columns.take(items))
         return slots.ravel().take(entries) + rows * np.int32(self.items.shape[1] + 1)
+
+    def placed(self, retrieved: Lists) -> Floats:
+        """(users, slots): the scores that they were retrieved with."""
+        cells = self.cells(retrieved.rows, retrieved.items)[:, None]
+        return self.summed(cells, np.ones(cells.shape), retrieved.scores[:, None])[:, 0]
 
     def summed(self, cells: Ints, weights: Floats, vectors: Floats) -> Floats:
         """(users, columns, slots): each row of `vectors`, added at its cells with its weights."""

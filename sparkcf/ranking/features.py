@@ -27,6 +27,14 @@ class Features(NamedTuple):
     context: Floats  # (users, columns + 1): the log of that largest score, and of the history's length
     filled: Bools  # (users, slots)
 
+    @classmethod
+    def of(cls, scores: list[Floats], plain: list[Floats], lengths: Ints, filled: Bools) -> "Features":
+        shares = np.concatenate(scores, 1, dtype=np.float32) * filled[:, None]
+        peaks = np.maximum(np.abs(shares).max(2), np.float32(1e-9))
+        shares /= peaks[:, :, None]
+        context = np.column_stack([np.log(peaks + np.float32(1e-3)), np.log1p(lengths, dtype=np.float32)])
+        return cls(shares, np.concatenate(plain, 1, dtype=np.float32), context, filled)
+
     def take(self, rows: slice | Ints) -> "Features":
         return Features(*(each[rows] for each in self))
 
@@ -51,11 +59,7 @@ def features_of(
         scores = {**scores, MODEL: scorer.predictor.pairs(users, *_pairs(candidates)).reshape(len(users), 1, -1)}
     elif signals.uses_model:
         plain[MODEL] = log_chances(scorer, users, candidates, scorer.goal.good_from or 0)[:, None]
-    shares = np.concatenate(list(scores.values()), 1, dtype=np.float32) * candidates.filled[:, None]
-    peaks = np.maximum(np.abs(shares).max(2), np.float32(1e-9))
-    shares /= peaks[:, :, None]
-    context = np.column_stack([np.log(peaks + np.float32(1e-3)), np.log1p(queries.pairs.counts, dtype=np.float32)])
-    features = Features(shares, np.concatenate(list(plain.values()), 1, dtype=np.float32), context, candidates.filled)
+    features = Features.of(list(scores.values()), list(plain.values()), queries.pairs.counts, candidates.filled)
     owners = ([name for name, each in group.items() for _ in range(each.shape[1])] for group in (scores, plain))
     return features, Owners(*owners)
 

@@ -24,6 +24,8 @@ from sparkcf.models.registry import entry
 from sparkcf.models.spectrum import Spectrum
 from sparkcf.models.statistics import Statistics, fit_statistics
 from sparkcf.models.trends import EVER, Trends, fit_trends
+from sparkcf.ranking.alternatives import Alternatives, Content
+from sparkcf.ranking.baskets.fitting import BasketFindings, fit_baskets
 from sparkcf.ranking.choice import RankerFindings, choose, findings_of, per_user, report, served_figures
 from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.features import MODEL
@@ -50,6 +52,7 @@ class PipelineFit:
     validation: float | None  # by the task's metric: of the predictions for ratings, and of the lists for events
     baseline: float | None  # the task's baseline on the same rows
     ranker: RankerFindings | None
+    baskets: BasketFindings | None
 
 
 def fit_pipeline(
@@ -68,10 +71,12 @@ def fit_pipeline(
     dataset = replace(dataset, goal=learn_kind_weights(dataset, statistics.spectrum))
     fit, findings = remembered_phase("model", partial(fit_model, name, dataset, statistics, settings.model, warm)), None
     pipeline = Pipeline(scorer_of(dataset, fit, statistics), _exposure(dataset, statistics.served_spectrum(dataset)))
+    content, baskets, of_baskets = Content.of(dataset), None, None
     if rank_by is RankBy.RELEVANCE and settings.ranker.ranker == "learnt":
         log.info("Learning the ranker on the held-out rows")
         past = remembered_phase("holdout", partial(holdout_fit, name, dataset, settings, fit, statistics))
         pipeline, findings = _learn(pipeline, dataset, past)
+        baskets, of_baskets = remembered_phase("baskets", partial(fit_baskets, dataset, pipeline.scorer, content))
     elif by_lists or rank_by is RankBy.TRENDING:
         trends, order = fit_trends(dataset), pipeline.serves if rank_by is RankBy.RELEVANCE else rank_by
         pipeline = replace(pipeline, trending=TrendingRanker.of(trends.served))
@@ -79,7 +84,8 @@ def fit_pipeline(
             blocks = dataset.shards.aggregate(judge_shard, _trial(dataset, past, trends, order, None))
             findings = findings_of(order, per_user(blocks))
     figures = served_figures(findings) if by_lists else (fit.validation, statistics.baseline)
-    return PipelineFit(pipeline, fit, *figures, findings)
+    pipeline = replace(pipeline, baskets=baskets, alternatives=Alternatives(content))
+    return PipelineFit(pipeline, fit, *figures, findings, of_baskets)
 
 
 def _learn(pipeline: Pipeline, dataset: Dataset, past: HoldoutFit | None) -> tuple[Pipeline, RankerFindings]:

@@ -17,7 +17,7 @@ from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.reranker import packed
 from sparkcf.ranking.reranker_fitting import Examples
-from sparkcf.ranking.retrieve import Retrieved
+from sparkcf.ranking.retrieve import Retrieved, Retriever
 from sparkcf.ranking.rules import Rules
 from sparkcf.ranking.two_stage import TwoStageRanker
 
@@ -50,7 +50,7 @@ def judge_shard(shard: UserShard, trial: Trial) -> list[Judgement]:
     (users, wanted), pipeline, request, rules = _pasts(shard.users, trial), trial.pipeline, trial.request, trial.rules
     blocks, room = [], _EXAMPLES // trial.shards + 1
     ranker = pipeline.signals and TwoStageRanker(pipeline.signals, pipeline.exposure, None)
-    retriever = ranker and ranker.retriever(pipeline.scorer, request, rules)
+    retriever = ranker and Retriever(ranker.signals, ranker.exposure, pipeline.scorer, request, rules.eligible)
     for part in chunks(len(users), min(room, 256)):
         some, theirs = pipeline.scorer.with_states(users[part]), wanted[part]
         lists = {order: pipeline.top_items(some, replace(request, rank_by=order), rules) for order in trial.orders}
@@ -58,7 +58,7 @@ def judge_shard(shard: UserShard, trial: Trial) -> list[Judgement]:
         if not (ranker and retriever):
             blocks.append(Judgement(ndcg, theirs.getnnz(1), np.zeros(len(some), bool)))
             continue
-        for block in retriever.blocks(some, rules):
+        for block in retriever.blocks(some):
             blocks.append(_with_examples(block, *ranker.features(pipeline.scorer, block), theirs[block.part], ndcg))
             room -= int(blocks[-1].has_hit.sum())
         if room <= 0:

@@ -1,27 +1,31 @@
 """All that scoring needs besides the users: queries -> retrieve -> features -> rerank -> rules -> lists."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from sparkcf.core.arrays import Ints
+from sparkcf.core.interactions import Interactions
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.models.scorer import Scorer
-from sparkcf.ranking.caps import capped_lists
+from sparkcf.ranking.alternatives import NEAREST_IN_HEAD, Alternatives, Similarity
+from sparkcf.ranking.baskets.ranker import BasketRanker
 from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.ranker import PopularityRanker, Ranker, RatingRanker
-from sparkcf.ranking.request import NO_LISTS, Lists, Request
+from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.reranker import Reranker
 from sparkcf.ranking.rules import NO_RULES, Rules
+from sparkcf.ranking.selection import select
 from sparkcf.ranking.signal_set import Signals
 from sparkcf.ranking.signals.attributes import ATTRIBUTES
 from sparkcf.ranking.trending import RepeatRanker, TrendingRanker
 from sparkcf.ranking.two_stage import TwoStageRanker
 
 
-@stored("pipeline", "scorer exposure serves signals reranker trending fallback")
+@stored("pipeline", "scorer exposure serves signals reranker trending fallback baskets alternatives")
 @dataclass(frozen=True)
 class Pipeline:
     scorer: Scorer  # the model
@@ -31,6 +35,8 @@ class Pipeline:
     reranker: Reranker | None = None
     trending: TrendingRanker | None = None
     fallback: RankBy | None = None  # for users with no history of items that it knows
+    baskets: BasketRanker | None = None
+    alternatives: Alternatives = NEAREST_IN_HEAD
 
     def with_items(self, items: Items) -> "Pipeline":
         return replace(
@@ -39,6 +45,8 @@ class Pipeline:
             exposure=self.exposure.with_items(items.labels),
             signals=self.signals and self.signals.with_items(items),
             trending=self.trending and self.trending.with_items(len(items)),
+            baskets=self.baskets and self.baskets.with_items(len(items)),
+            alternatives=self.alternatives.with_items(items),
         )
 
     def ranker(self, rank_by: RankBy) -> Ranker:
@@ -58,8 +66,7 @@ class Pipeline:
         raise ValueError(f"this model cannot rank by {rank_by}")
 
     def top_items(self, users: Users, request: Request, rules: Rules = NO_RULES) -> Lists:
-        if users.dislikes is not None:
-            rules = rules.denying(users.dislikes.pattern().astype(bool))
+        rules = rules.for_users(users, request.include_seen)
         ranker, everyone = self.ranker(request.rank_by), np.arange(len(users))
         if request.rank_by != RankBy.RELEVANCE or not self.fallback:
             return self._lists(ranker, users, everyone, request, rules)
@@ -71,6 +78,24 @@ class Pipeline:
         lists = Lists.joined(self._lists(each, users[rows], rows, request, rules[rows]) for each, rows in groups)
         return lists.take(np.argsort(lists.rows, kind="stable"))
 
+    def completions(self, users: Users, baskets: Interactions, request: Request, rules: Rules = NO_RULES) -> Lists:
+        """What goes with each basket, which is that of the user in the same row. One item is a basket too."""
+        rules = rules.denying(baskets.pattern())
+        if self.baskets:
+            orders = self.baskets.orders(self.scorer, self.alternatives.content, users, baskets, request)
+            return select(orders, users.history, rules.for_users(users, include_seen=True), request.top_k)
+        history = users.history.beside(baskets.as_latest() if self.scorer.clock.ordered else baskets)
+        return self.top_items(self.scorer.with_states(self.scorer.task.with_history(users, history)), request, rules)
+
+    def alternatives_to(self, items: Ints, request: Request, rules: Rules = NO_RULES) -> Lists:
+        themselves = Interactions.one_each(items, len(self.scorer.catalogue))
+        orders = self._similarity.orders(items, request.exact)
+        return select(orders, themselves, rules.denying(themselves.pattern()), request.top_k)
+
+    @cached_property
+    def _similarity(self) -> Similarity:
+        return Similarity(self.alternatives, self.scorer, self.exposure, self.signals)
+
     def basis(self, users: Users, rows: Ints, items: Ints) -> Ints:
         """Of listed pairs. The signals may read what the model does not."""
         if not (signals := self.signals):
@@ -79,9 +104,5 @@ class Pipeline:
         return self.scorer.basis(users, rows, items, described)
 
     def _lists(self, ranker: Ranker, users: Users, rows: Ints, request: Request, rules: Rules) -> Lists:
-        blocks = [NO_LISTS]
-        for part in ranker.user_blocks(len(users), len(self.scorer.catalogue)):
-            given = self.scorer, users[part], request, rules[part]
-            lists = capped_lists(ranker, *given, rules.caps) if rules.caps else ranker.top_items(*given)
-            blocks.append(lists._replace(rows=rows[lists.rows + part.start]))
-        return Lists.joined(blocks)
+        lists = select(ranker.orders(self.scorer, users, request), users.history, rules, request.top_k)
+        return lists._replace(rows=rows[lists.rows])

@@ -35,6 +35,10 @@ class Pool:
             return np.where(items < self.items.stop, items - self.items.start, -1)
         return self._columns[items]
 
+    def at(self, columns: Ints) -> Ints:
+        """The items there."""
+        return columns + self.items.start if isinstance(self.items, slice) else self.items[columns]
+
     def cells(self, rows: Ints, items: Ints) -> tuple[Ints, Ints]:
         """Of those pairs whose items are in the pool."""
         columns = self.columns(items)

@@ -56,6 +56,12 @@ class Queries:
     own: Floats  # (pairs, measures): how often and how lately the user had that very item
     is_latest: Bools
 
+    @classmethod
+    def of_items(cls, pairs: Interactions) -> "Queries":
+        """In which every item weighs 1."""
+        ones = np.ones((len(pairs.items), 1), np.float32)
+        return cls(pairs, ones, ones[:, :0], np.ones(len(ones), bool))
+
     def __len__(self) -> int:
         return len(self.pairs)
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -10,24 +11,14 @@ from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.request import NO_LISTS, Lists, Request
-from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.rules import Order, Rules
 from sparkcf.ranking.top_k import best_per_row, cells_from, item_tiles, leading_cells, user_blocks
 
 
 class Ranker(ABC):
-    cheap_length = 0  # a list of this length costs little more than a short one
-
-    def user_blocks(self, users: int, items: int) -> Iterator[slice]:
-        """By default, small enough to hold against one tile of items."""
-        return user_blocks(users, items)
-
     @abstractmethod
-    def top_items(self, scorer: Scorer, users: Users, request: Request, rules: Rules) -> Lists:
-        """For one of `user_blocks`."""
-
-    def continued(self, scorer: Scorer, users: Users, request: Request, rules: Rules, last_scores: Floats) -> Lists:
-        """The order past `cheap_length`, when the rules bar all that came before."""
-        return self.top_items(scorer, users, request, rules)
+    def orders(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Order]]:
+        """For each block of the users."""
 
 
 class BoundedRanker(Ranker):
@@ -50,38 +41,44 @@ class BoundedRanker(Ranker):
         """A function from a range of items to what no ceiling there is above, per user. It should be far cheaper."""
         return lambda _: np.full(len(users), np.inf)
 
-    def top_items(self, scorer: Scorer, users: Users, request: Request, rules: Rules) -> Lists:
+    def orders(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Order]]:
+        for part in user_blocks(len(users), len(scorer.catalogue)):
+            yield part, partial(self._leading, scorer, users[part], request)
+
+    def _leading(self, scorer: Scorer, block: Users, request: Request, asked: Ints, rules: Rules, count: int) -> Lists:
         """A user skips each tile in which nothing could enter their list."""
+        users, boost = block if len(asked) == len(block) else block[asked], rules.largest_factors(len(asked))
         best, to_beat, tiles = NO_LISTS, np.full(len(users), -np.inf), list(item_tiles(len(scorer.catalogue)))
         bounds = self.tile_ceilings(scorer, users, request) if len(tiles) > 1 else lambda _: np.inf
         for tile in tiles:
-            if not len(chosen := np.flatnonzero(bounds(tile) >= to_beat - 1e-6 * np.abs(to_beat))):
+            if not len(chosen := np.flatnonzero(bounds(tile) * boost >= to_beat - 1e-6 * np.abs(to_beat))):
                 continue
             some, their_rules = (users, rules) if len(chosen) == len(users) else (users[chosen], rules[chosen])
-            ceiling = self.ceilings(scorer, some, request)(tile)
-            their_rules.bar(ceiling, some, Pool(tile, len(scorer.catalogue)), request.include_seen)
+            plain = self.ceilings(scorer, some, request)(tile)
+            ceiling = plain.copy() if rules.boosts else plain
+            their_rules.apply(ceiling, Pool(tile, len(scorer.catalogue)))
             # The likeliest items go first, since their scores rule out most of the others.
             for likeliest in (True, False) if np.isinf(to_beat[chosen]).any() else (False,):
                 least = (to_beat - 1e-6 * np.abs(to_beat))[chosen]
-                cells = leading_cells(ceiling, 2 * request.top_k) if likeliest else cells_from(ceiling, least)
+                cells = leading_cells(ceiling, 2 * count) if likeliest else cells_from(ceiling, least)
                 rows, items = chosen[cells[0]], cells[1] + tile.start
-                scores = self.scores(scorer, users, request, rows, items, ceiling[cells])
+                scores = self.scores(scorer, users, request, rows, items, plain[cells]) * rules.factors(rows, items)
                 ceiling[cells], better = -np.inf, scores >= to_beat[rows]
                 pairs = zip((best.rows, best.items, best.scores), (rows, items, scores))
                 rows, items, scores = (np.r_[old, new[better]] for old, new in pairs)
-                best = best_per_row(rows, items, scores, request.top_k)
-                to_beat[best.rows[best.ranks == request.top_k]] = best.scores[best.ranks == request.top_k]
+                best = best_per_row(rows, items, scores, count)
+                to_beat[best.rows[best.ranks == count]] = best.scores[best.ranks == count]
         return best
 
 
 class RatingRanker(BoundedRanker):
     def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
-        return lambda items: scorer.ceiling(users, items)
+        return lambda items: scorer.reported(scorer.ceiling(users, items))
 
     def scores(
         self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
     ) -> Floats:
-        return scorer.predict(users, rows, items)
+        return scorer.reported(scorer.predict(users, rows, items))
 
 
 class PopularityRanker(BoundedRanker):

@@ -54,7 +54,12 @@ class _Linear(NamedTuple):
 
 
 def fit_reranker(
-    examples: Examples, owners: Owners, seed: int, users: int = 0, wanted: Collection[str] = ()
+    examples: Examples,
+    owners: Owners,
+    seed: int,
+    users: int = 0,
+    wanted: Collection[str] = (),
+    steps: int = _MOST_STEPS,
 ) -> RerankerFit:
     """`users` is how many will get lists. The `wanted` signals are never dropped."""
     least_rise = _LEAST_RISE_AT_SCALE if users >= _MANY_USERS else _LEAST_RISE_PER_HIT
@@ -76,7 +81,7 @@ def fit_reranker(
         others = np.setdiff1d(everyone, fold)
         weights = _newton(examples, others, start[used], ridge[used] * len(others) / len(everyone), steps=2).weights
         variants[0].append(_linear_reranker(weights, int(in_context.sum())))
-        variants[1].append(_with_hidden_units(examples, others, weights, np.random.default_rng([seed, number])))
+        variants[1].append(_with_hidden_units(examples, others, weights, np.random.default_rng([seed, number]), steps))
     variants.append([_mean_of(list(pair)) for pair in zip(*variants)])  # halfway, for data between small and large
     logits = np.zeros((len(variants), *examples.hits.shape), np.float32)
     for kind, rerankers in enumerate(variants):
@@ -155,9 +160,11 @@ def reranker_gradient(reranker: Reranker, inputs: Floats, context: Floats, fille
     return Reranker(linear, (inner @ inputs.transpose(0, 2, 1)).sum(0), by_user.T @ context, by_user.sum(0), outputs)
 
 
-def _with_hidden_units(examples: Examples, rows: Ints, linear: Floats, rng: np.random.Generator) -> Reranker:
+def _with_hidden_units(
+    examples: Examples, rows: Ints, linear: Floats, rng: np.random.Generator, most_steps: int
+) -> Reranker:
     """By Adam, from the linear fit and on standardised inputs."""
-    sample, units, steps = examples.features.take(rows[:256]), _UNITS, min(_MOST_STEPS, len(rows) // 2)
+    sample, units, steps = examples.features.take(rows[:256]), _UNITS, min(most_steps, len(rows) // 2)
     inputs = design(sample)
     centre, spread = inputs.mean((0, 2))[:, None], inputs.std((0, 2))[:, None] + np.float32(0.02)
     context_centre, context_spread = sample.context.mean(0), sample.context.std(0) + np.float32(0.1)

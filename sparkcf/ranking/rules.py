@@ -1,14 +1,16 @@
-"""Business rules, as every ranker applies them: before a list is cut."""
+"""Business rules, as every ranker applies them: before a list is cut, and without changing the order of the rest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
-from sparkcf.core.sparse import row_numbers
 from sparkcf.core.users import Users
 from sparkcf.ranking.pool import Pool
+from sparkcf.ranking.request import Lists
 
 
 class Caps(NamedTuple):
@@ -17,35 +19,131 @@ class Caps(NamedTuple):
 
 
 @dataclass(frozen=True)
+class ItemSets:
+    """For each query some items, perhaps with a value each. The queries of one group, such as a store, share a row."""
+
+    matrix: Sparse  # (groups, items), sorted within each row
+    groups: Ints  # per query; -1 has no items
+    is_shared: bool = False  # whether a group's number means the same in every block of queries
+
+    @classmethod
+    def per_query(cls, matrix: Sparse) -> "ItemSets":
+        return cls(sp.csr_matrix(matrix).sorted_indices(), np.arange(matrix.shape[0]))
+
+    def __getitem__(self, rows: slice | Ints) -> "ItemSets":
+        return replace(self, groups=self.groups[rows])
+
+    @property
+    def counts(self) -> Ints:
+        starts, ends = self._bounds(self.groups)
+        return ends - starts
+
+    def row(self, query: int) -> tuple[Ints, Floats]:
+        entries = slice(*self._bounds(self.groups[query]))
+        return self.matrix.indices[entries], self.matrix.data[entries]
+
+    def values(self, rows: Ints, items: Ints) -> Floats:
+        """0 for a pair that is not among them."""
+        starts, ends = self._bounds(self.groups[rows])
+        if not self.matrix.nnz:
+            return np.zeros(len(rows), self.matrix.dtype)
+        at = self._first_from(starts, ends, items)
+        is_there = (at < ends) & (self.matrix.indices.take(at, mode="clip") == items)
+        return self.matrix.data.take(at, mode="clip") * is_there
+
+    def within(self, pool: Pool) -> tuple[tuple[Ints, Ints], Floats]:
+        """Their cells in a (queries, pool) matrix, and their values."""
+        starts, ends = self._bounds(self.groups)
+        if isinstance(pool.items, slice) and not pool.is_whole:
+            starts, ends = (self._first_from(starts, ends, edge) for edge in (pool.items.start, pool.items.stop))
+        rows = np.repeat(np.arange(len(starts)), ends - starts)
+        entries = np.arange(len(rows)) + (ends - np.cumsum(ends - starts))[rows]
+        pooled = (columns := pool.columns(self.matrix.indices[entries])) >= 0
+        return (rows[pooled], columns[pooled]), self.matrix.data[entries[pooled]]
+
+    def _bounds(self, groups: Ints) -> tuple[Ints, Ints]:
+        return self.matrix.indptr[groups] * (groups >= 0), self.matrix.indptr[groups + 1]
+
+    def _first_from(self, low: Ints, high: Ints, items: Ints | int) -> Ints:
+        """A binary search of many rows at once. SciPy would scan each row."""
+        for _ in range(int((high - low).max(initial=0)).bit_length()):
+            middle = (low + high) // 2
+            goes_on = (self.matrix.indices.take(middle, mode="clip") < items) & (low < high)
+            low, high = np.where(goes_on, middle + 1, low), np.where(goes_on, high, middle)
+        return low
+
+
+@dataclass(frozen=True)
 class Rules:
-    """For a block of users."""
+    """For a block of queries."""
 
     eligible: Bools | None = None  # per item, for everyone
+    allowed: tuple[ItemSets, ...] = ()  # an item must be in each
+    denied: tuple[ItemSets, ...] = ()
+    boosts: tuple[ItemSets, ...] = ()  # of factors
+    pins: tuple[ItemSets, ...] = ()  # of ranks; the first to name a rank or an item has it
     caps: Caps | None = None
-    allowed: Sparse = None  # (users, items)
-    denied: Sparse = None  # (users, items)
-    full: Sparse = None  # (users, values): the caps that a list has reached
+    max_repeats: int | None = None
+    full: Sparse = None  # (queries, values): the caps that a list has reached
 
     def __getitem__(self, rows: slice | Ints) -> "Rules":
-        by_user = (None if each is None else each[rows] for each in (self.allowed, self.denied, self.full))
-        return Rules(self.eligible, self.caps, *by_user)
+        tables = (tuple(each[rows] for each in kind) for kind in (self.allowed, self.denied, self.boosts, self.pins))
+        allowed, denied, boosts, pins = tables
+        full = None if self.full is None else self.full[rows]
+        return replace(self, allowed=allowed, denied=denied, boosts=boosts, pins=pins, full=full)
 
     def denying(self, pairs: Sparse) -> "Rules":
-        return replace(self, denied=pairs if self.denied is None else self.denied + pairs)
+        return replace(self, denied=(*self.denied, ItemSets.per_query(pairs)))
 
-    def bar(self, scores: Floats, users: Users, pool: Pool, include_seen: bool) -> None:
-        """Set to minus infinity each cell of a (users, pool) matrix that may not be listed."""
+    def for_users(self, users: Users, include_seen: bool) -> "Rules":
+        """With what their own pasts rule out."""
+        rules = self if users.dislikes is None else self.denying(users.dislikes.pattern())
+        return rules if include_seen else rules.denying(users.history.pattern())
+
+    def admits(self, rows: Ints, items: Ints) -> Bools:
+        admitted = np.ones(len(items), bool) if self.eligible is None else self.eligible[items]
+        for tables, wanted in ((self.allowed, True), (self.denied, False)):
+            for table in tables:
+                admitted &= (table.values(rows, items) != 0) == wanted
+        if self.caps and self.full is not None:
+            admitted &= self.caps.members[items].multiply(self.full[rows]).getnnz(1) == 0
+        return admitted
+
+    def factors(self, rows: Ints, items: Ints) -> Floats:
+        """What the boosts multiply these pairs' scores by."""
+        factors = np.ones(len(items))
+        for table in self.boosts:
+            factors *= np.where((given := table.values(rows, items)) > 0, given, 1)
+        return factors
+
+    def largest_factors(self, queries: int) -> Floats:
+        """At least 1."""
+        largest = np.ones(queries)
+        for table in self.boosts:
+            _, firsts, groups = np.unique(table.groups, return_index=True, return_inverse=True)
+            largest *= np.array([table.row(first)[1].max(initial=1) for first in firsts])[groups]
+        return largest
+
+    def apply(self, scores: Floats, pool: Pool) -> None:
+        """Boost a (queries, pool) matrix, and set to minus infinity each cell that may not be listed."""
+        for table in self.boosts:
+            cells, factors = table.within(pool)
+            scores[cells] *= factors
         if self.eligible is not None:
             scores[:, ~self.eligible[pool.items]] = -np.inf
-        if self.allowed is not None:
-            scores[self.allowed[:, pool.items].toarray() == 0] = -np.inf
+        for table in self.allowed:
+            kept = scores[cells := table.within(pool)[0]]
+            scores[:] = -np.inf
+            scores[cells] = kept
         if self.caps and self.full is not None:
             values = np.unique(self.full.indices)
             scores[(self.caps.members[pool.items][:, values] @ self.full[:, values].toarray().T).T > 0] = -np.inf
-        if self.denied is not None:
-            scores[pool.cells(row_numbers(self.denied.indptr), self.denied.indices)] = -np.inf
-        if not include_seen:
-            scores[pool.cells(users.history.rows, users.history.items)] = -np.inf
+        for table in self.denied:
+            scores[table.within(pool)[0]] = -np.inf
 
 
 NO_RULES = Rules()
+
+# A ranker's order for a block of queries. Given some of them, their rules and a count, it returns that many of each
+# one's admitted items, by boosted score. The lists' rows are positions among those that were given.
+Order: TypeAlias = Callable[[Ints, Rules, int], Lists]

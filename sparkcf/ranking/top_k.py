@@ -25,9 +25,14 @@ def best_per_row(rows: Ints, items: Ints, scores: Floats, top_k: int) -> Lists:
     """Ties go to the item that comes first in the catalogue."""
     order = np.lexsort((items, -scores, rows)) if scores.dtype != np.float32 else _order_by_bits(rows, items, scores)
     rows, items, scores = rows[order], items[order], scores[order]
-    ranks = np.arange(len(rows)) - np.searchsorted(rows, rows) + 1
+    ranks = ranks_within(rows)
     kept = ranks <= top_k
     return Lists(rows[kept], items[kept], ranks[kept], scores[kept])
+
+
+def ranks_within(rows: Ints) -> Ints:
+    """From 1, for entries that are sorted by row."""
+    return np.arange(len(rows)) - np.searchsorted(rows, rows) + 1
 
 
 def _order_by_bits(rows: Ints, items: Ints, scores: Floats) -> Ints:

@@ -1,23 +1,22 @@
 """The learnt ranker: retrieve each user's candidates, compute their features, and rerank them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcf.core.arrays import Floats
-from sparkcf.core.batches import chunks
+from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.models.trends import EVER
-from sparkcf.ranking.candidates import CANDIDATES
 from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.features import Features, Owners, features_of, log_chances, personal_signals
 from sparkcf.ranking.ranker import Ranker
-from sparkcf.ranking.request import NO_LISTS, Lists, Request
-from sparkcf.ranking.reranker import Reranker, log_softmax
+from sparkcf.ranking.request import Request
+from sparkcf.ranking.reranker import Reranker
 from sparkcf.ranking.retrieve import Retrieved, Retriever
-from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.rules import Order
+from sparkcf.ranking.shortlist import Shortlist, softmax_shares
 from sparkcf.ranking.signal_set import Signals
 from sparkcf.ranking.signals.attributes import TEXT
 from sparkcf.ranking.signals.signal import retrieval_scores
@@ -32,46 +31,39 @@ class TwoStageRanker(Ranker):
     signals: Signals
     exposure: ExposureRanker
     reranker: Reranker | None
-    cheap_length = CANDIDATES
-
-    def user_blocks(self, users: int, items: int) -> Iterator[slice]:
-        return chunks(users, 20_000)
-
-    def retriever(self, scorer: Scorer, request: Request, rules: Rules) -> Retriever:
-        return Retriever(self.signals, self.exposure, scorer, request, rules.eligible)
 
     def features(self, scorer: Scorer, block: Retrieved) -> tuple[Features, Owners]:
         signals = personal_signals(self.signals, self.exposure)
         scores = {name: signal.score(block.queries, block.candidates) for name, signal in signals.items()}
         return features_of(scores, self.signals, scorer, block.users, block.queries, block.candidates)
 
-    def top_items(self, scorer: Scorer, users: Users, request: Request, rules: Rules) -> Lists:
-        blocks = [NO_LISTS]
-        for block in self.retriever(scorer, request, rules).blocks(users, rules):
-            logits, candidates = self._new_items_by_text(self._logits(scorer, block, request), block), block.candidates
-            shares = np.exp(np.maximum(log_softmax(logits.astype(np.float64), candidates.filled), -600))
-            order = np.argsort(np.where(candidates.filled, -shares, 1), kind="stable")[:, : request.top_k]
-            # Both stages hold min(k, eligible) items per user, so the second's order is written over the first's.
-            rows, items, ranks, _ = block.lists.take(block.lists.ranks <= request.top_k)
-            slots = order[rows, np.minimum(ranks, CANDIDATES) - 1]
-            items = np.where(ranks <= CANDIDATES, candidates.items[rows, slots], items)
-            scores = shares[rows, slots] * np.minimum(CANDIDATES / ranks, 1)
-            blocks.append(Lists(rows + block.part.start, items, ranks, scores))
-        return Lists.joined(blocks)
+    def orders(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Order]]:
+        retriever = Retriever(self.signals, self.exposure, scorer, request)
+        for block in retriever.blocks(users):
+            yield block.part, self._order(scorer, retriever, block, request)
 
-    def continued(self, scorer: Scorer, users: Users, request: Request, rules: Rules, last_scores: Floats) -> Lists:
-        blocks = [NO_LISTS]
-        for block in self.retriever(scorer, replace(request, exact=True), rules).blocks(users, rules):
-            rows, (_, items, ranks, _) = block.lists.rows + block.part.start, block.lists
-            blocks.append(Lists(rows, items, ranks, last_scores[rows] * CANDIDATES / (CANDIDATES + ranks)))
-        return Lists.joined(blocks)
+    def _order(self, scorer: Scorer, retriever: Retriever, block: Retrieved, request: Request) -> Order:
+        """The reranked candidates, and then every other item in the first stage's order."""
+        logits, candidates = self._new_items_by_text(self._logits(scorer, block, request), block), block.candidates
+        (shares, ceilings), last = softmax_shares(logits, candidates.filled), np.zeros(len(logits))
+        last[block.lists.rows] = block.lists.scores
+
+        def continued(rows: Ints | slice, scores: Floats) -> Floats:
+            return ceilings[rows, None] * np.exp(np.clip(_RETRIEVAL_TO_LOGIT * (scores - last[rows, None]), -80, 0))
+
+        is_further = block.linked.filled & ~candidates.holds(block.linked.items)
+        return Shortlist(
+            np.hstack([candidates.items, block.linked.items]),
+            np.hstack([shares, np.where(is_further, continued(slice(None), block.of_linked), -np.inf)]),
+            ceilings,
+            retriever.search,
+            lambda rows, pool: continued(rows, retriever.scores(block, rows, pool)),
+        )
 
     def _logits(self, scorer: Scorer, block: Retrieved, request: Request) -> Floats:
         candidates = block.candidates
         if self.reranker is None:
-            listed = block.lists.take(block.lists.ranks <= CANDIDATES)
-            cells = candidates.cells(listed.rows, listed.items)[:, None]
-            return candidates.summed(cells, np.full(cells.shape, _RETRIEVAL_TO_LOGIT), listed.scores[:, None])[:, 0]
+            return _RETRIEVAL_TO_LOGIT * candidates.placed(block.lists)
         logits = self.reranker.logits(self.features(scorer, block)[0])
         if request.long_tail:
             logits += np.log(self.exposure.long_tail_factors(slice(None), request.long_tail))[candidates.items]

@@ -1,7 +1,7 @@
 """The best users for given items, as a table."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,22 +9,25 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from sparkcf.backends.backend import Shards
 from sparkcf.backends.frames import collect
 from sparkcf.backends.shard_tables import ShardTables, factorize
 from sparkcf.core.arrays import Ints
 from sparkcf.core.batches import chunks
-from sparkcf.core.limits import MOST_ITEMS
+from sparkcf.core.limits import MOST_AUDIENCE_ROWS, MOST_ITEMS
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
-from sparkcf.io.reader import TableLike
 from sparkcf.io.table import Table
 from sparkcf.ranking.audience import best_users
 from sparkcf.ranking.request import Request
+from sparkcf.ranking.rules import ItemSets
+from sparkcf.ranking.shared_audiences import UserLimits, allot
 from sparkcf.scoring import ids
 from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.predict import basis_names
-from sparkcf.scoring.rules import read_rules
+from sparkcf.scoring.rules.binding import ExecutorRules
+from sparkcf.scoring.rules.rule import ListRules
 
 _SCHEMA = "item string, user string, rank int, score double, prediction double, basis string"
 _COLUMNS = _SCHEMA.replace(",", "").split()[::2]
@@ -36,6 +39,7 @@ class _Task:
     job: ExecutorJob
     items: Ints
     request: Request
+    rules: ExecutorRules
     for_users: bool
     blocks: int
 
@@ -56,15 +60,20 @@ def wanted_items(job: Job, table: Table, skip_unknown: bool = False) -> Ints:
     return np.sort(numbers[numbers != UNKNOWN])
 
 
-def audience(job: Job, items: Ints, request: Request, for_users: TableLike | None = None) -> DataFrame:
+def audience(job: Job, items: Ints, request: Request, rules: ListRules, max_per_user: int | None = None) -> DataFrame:
     """Each shard sends its best users for each item to that item's block."""
-    frames = read_rules(job, for_users, {}).frames
-    shards = job.shard(frames)
-    task = _Task(job.on_executors, items, request, bool(frames), shards.count)
-    rows = job.table(
-        shards.map(partial(_candidates, task)).shuffle(_gathered).to_table, partial(_audiences, task), _SCHEMA
-    )
-    return rows.select(ids.item_column(job), ids.user_column(job, frames.get("for_users")), *rows.columns[2:])
+    shards, limits = job.shard(rules.frames), UserLimits(max_per_user, rules.caps, rules.max_repeats)
+    task = _Task(job.on_executors, items, request, rules.on_executors(job), "for_users" in rules.frames, shards.count)
+    if all(each is None for each in limits) or not len(items):
+        rows = job.table(_best(shards, task).to_table, partial(_audiences, task), _SCHEMA)
+    else:
+        pairs = job.reader.read(_allotted(shards, task, limits, job.manifest["data"]["users"]), "pairs").frame
+        rows = job.table(pairs.mapInArrow, partial(_of_allotted, task), _SCHEMA)
+    return rows.select(ids.item_column(job), ids.user_column(job, rules.frames.get("for_users")), *rows.columns[2:])
+
+
+def _best(shards: Shards[ShardTables], task: _Task) -> Shards[pd.DataFrame]:
+    return shards.map(partial(_candidates, task)).shuffle(partial(_leading, task.request.top_k))
 
 
 def _candidates(task: _Task, shard: ShardTables) -> Iterable[tuple[int, pd.DataFrame]]:
@@ -73,26 +82,68 @@ def _candidates(task: _Task, shard: ShardTables) -> Iterable[tuple[int, pd.DataF
     pipeline, scorer = task.job.pipeline, task.job.pipeline.scorer
     users = task.job.users(shard.tables, factorize(shard.tables["for_users"]["user"])[1] if task.for_users else None)
     users = users[np.argsort(users.ids)]  # so that ties go to the same users in every shard count
-    for part in chunks(len(task.items) * bool(len(users)), _ROWS_PER_PIECE // task.request.top_k):
-        positions, rows, _, scores = best_users(pipeline, users, task.items[part], task.request)
+    rules, had = (
+        task.rules.of_users(users.ids, shard.tables, scorer.catalogue),
+        ItemSets.per_query(users.history.pattern()),
+    )
+    for part in chunks(len(task.items) * bool(len(users)), max(1, _ROWS_PER_PIECE // task.request.top_k)):
+        positions, rows, _, scores = best_users(pipeline, users, task.items[part], task.request, rules)
         items = task.items[part][positions]
         predictions, basis = scorer.reported(scorer.predict(users, rows, items)), pipeline.basis(users, rows, items)
         columns = {"item": items, "user": users.ids[rows], "score": scores, "prediction": predictions, "basis": basis}
-        yield from ((int(block), piece) for block, piece in pd.DataFrame(columns).groupby(items % task.blocks))
+        pairs = pd.DataFrame(columns | {"is_repeat": had.values(rows, items) != 0})
+        yield from ((int(block), piece) for block, piece in pairs.groupby(items % task.blocks))
 
 
-def _gathered(_: int, pieces: list[pd.DataFrame]) -> list[pd.DataFrame]:
-    return pieces
-
-
-def _audiences(task: _Task, pieces: list[pd.DataFrame]) -> Iterator[pa.RecordBatch]:
+def _leading(top_k: int, _: int, pieces: list[pd.DataFrame]) -> pd.DataFrame:
     if not pieces:
+        return pd.DataFrame()
+    return _ranked(pd.concat(pieces, ignore_index=True)).query(f"rank <= {top_k}").sort_values(["item", "rank"])
+
+
+def _ranked(pairs: pd.DataFrame) -> pd.DataFrame:
+    pairs = pairs.sort_values(["score", "item", "user"], ascending=[False, True, True])
+    return pairs.assign(rank=pairs.groupby("item").cumcount() + 1)
+
+
+def _allotted(shards: Shards[ShardTables], task: _Task, limits: UserLimits, users: int) -> pd.DataFrame:
+    """An item whose candidates ran out before its audience was full gets more of them, and the pass starts again."""
+    top_k, found, depth = task.request.top_k, pd.DataFrame(columns=[*_COLUMNS, "is_repeat"]), 4 * task.request.top_k
+    depths = pd.Series(0, task.items)
+    with shards.cached() as kept:
+        while len(task.items):
+            if len(found) + len(task.items) * min(depth, users) > MOST_AUDIENCE_ROWS:
+                raise InputError(
+                    f"sharing the users among these audiences takes over {MOST_AUDIENCE_ROWS:,} candidates, which is "
+                    "the limit. Give fewer items, a lower --top-k, or a higher --max-per-user."
+                )
+            deeper = _best(kept, replace(task, request=replace(task.request, top_k=depth))).sum(_as_list)
+            parts = [each for each in (found[~found["item"].isin(task.items)], *deeper) if len(each)]
+            found = _ranked(pd.concat(parts, ignore_index=True)) if parts else found
+            taken = found[allot(found, limits, top_k)]
+            sizes, searched = taken["item"].value_counts(), found["item"].value_counts()
+            depths[task.items] = depth
+            short = (searched.reindex(depths.index) == depths) & (sizes.reindex(depths.index, fill_value=0) < top_k)
+            task, depth = replace(task, items=depths.index[short].to_numpy()), 4 * depth
+    return _ranked(taken)[_COLUMNS].astype(
+        {"item": int, "user": "string", "score": float, "prediction": float, "basis": int}
+    )
+
+
+def _as_list(pairs: pd.DataFrame) -> list[pd.DataFrame]:
+    return [pairs]
+
+
+def _of_allotted(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        yield from _audiences(task, batch.to_pandas())
+
+
+def _audiences(task: _Task, pairs: pd.DataFrame) -> Iterator[pa.RecordBatch]:
+    if pairs.empty:
         return
-    rows = pd.concat(pieces, ignore_index=True).sort_values(["item", "score", "user"], ascending=[True, False, True])
-    rows = rows.assign(rank=rows.groupby("item").cumcount() + 1).groupby("item").head(task.request.top_k)
-    item, user, rank, score, prediction, basis = (rows[name].to_numpy() for name in _COLUMNS)
+    item, user, rank, score, prediction, basis = (pairs[name].to_numpy() for name in _COLUMNS)
     if task.job.counter:
-        task.job.counter.count(int(item[0]), len(item))
+        task.job.counter.count((int(item[0]), user[0]), len(item))
     texts = [pa.array(each, pa.string()) for each in (task.job.pipeline.scorer.item_ids[item], user)]
-    columns = [*texts, rank.astype(np.int32), score, prediction, basis_names(basis)]
-    yield pa.record_batch(columns, _COLUMNS)
+    yield pa.record_batch([*texts, rank.astype(np.int32), score, prediction, basis_names(basis)], _COLUMNS)

@@ -2,7 +2,10 @@
 
 import logging
 
+import numpy as np
 import pandas as pd
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sparkcf.core.arrays import Strings
 from sparkcf.errors import InputError
@@ -38,3 +41,15 @@ def _plain(ids: pd.Series) -> pd.Series:
 def _digits(ids: pd.Series) -> pd.Series:
     """Without a prefix, such as SKU-."""
     return ids.str.lower().str.replace(r"^\D*0*(?=\d)|^\D*$", "", regex=True)
+
+
+def require_like_user_format(table: str, named: DataFrame, known: DataFrame) -> None:
+    """Of distinct users that are all unknown. Both frames have the column `id`."""
+    some, example = [row[0] for row in named.orderBy("id").head(_COMPARED)], known.head(1)[0][0]
+    # The users do not fit the driver, so only those that have the same digits come to be compared.
+    digits = F.regexp_replace("id", r"^\D*0*|\.0+$|\D", "")
+    wanted = named.orderBy("id").limit(_COMPARED).select(digits.alias("digits"))
+    alike = known.join(wanted, digits == F.col("digits"), "left_semi").head(100 * _COMPARED)
+    require_like_format(
+        table, "user", np.array(some, object), np.array([example, *(row[0] for row in alike)], object), 0
+    )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from sparkcf.core.arrays import Strings
 from sparkcf.core.vocabulary import narrowest_type, widest_type
@@ -52,6 +53,12 @@ def restored(name: str, column: ColumnType, kind: str) -> Column:
         log.warning(f'some ids do not fit "{column["name"]}" as {column["type"]}, so it is written as {kind}.')
     is_taken = name != "similar" and column["name"].lower() in _OUTPUT_COLUMNS
     return F.col(name).cast(kind).alias(f"{name}_id" if is_taken else column["name"])
+
+
+def as_given(name: str, field: T.StructField) -> Column:
+    """The text column `name`, under the name and in the type of a column that the user gave."""
+    is_plain = isinstance(field.dataType, T.NumericType | T.BooleanType | T.DateType)
+    return (F.col(name).cast(field.dataType) if is_plain else F.col(name)).alias(field.name)
 
 
 def _widened(kind: str, needed: str) -> str:

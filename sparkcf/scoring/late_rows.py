@@ -164,7 +164,7 @@ def _with_late_rows(users: Users, ratings: CleanRows, events: CleanRows, scorer:
     history = old.kept(np.isnan(old.ratings) | ~np.isin(old.keys, rated.keys))
     seen = seen.kept(~are_stored(seen, old))
     for new in (rated, seen):
-        history = history.beside(_timed(new) if scorer.clock.ordered else new)
+        history = history.beside(new.as_latest() if scorer.clock.ordered else new)
     return scorer.task.with_dislikes(users, history, dislikes)
 
 
@@ -179,12 +179,6 @@ def are_stored(events: Interactions, history: Interactions) -> Bools:
         )
 
     return moments(events).isin(moments(history.kept(np.isnan(history.ratings))))
-
-
-def _timed(new: Interactions) -> Interactions:
-    """A late row with no time is the latest."""
-    times = np.full(len(new.items), np.nan) if new.times is None else new.times
-    return replace(new, times=np.where(np.isnan(times), np.finfo(np.float32).max, times))
 
 
 def _attribute_rows(

@@ -1,28 +1,25 @@
 """Every user's top items, as a table."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse as sp
 from pyspark.sql import DataFrame
 
 from sparkcf.backends.frames import partition_number
 from sparkcf.backends.shard_tables import ShardTables, factorize, joined
-from sparkcf.core.arrays import Sparse
 from sparkcf.core.batches import chunks
 from sparkcf.core.limits import MOST_TOP_K
-from sparkcf.core.rank_by import RankBy
-from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
+from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.errors import InputError
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import Rules
 from sparkcf.scoring import ids
 from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.predict import basis_names
+from sparkcf.scoring.rules.binding import ExecutorRules
 from sparkcf.scoring.rules.rule import ListRules
 
 _COLUMNS = {
@@ -35,15 +32,15 @@ _COLUMNS = {
     "because": "string",
 }
 _SCHEMA = ", ".join(map(" ".join, _COLUMNS.items()))
-_ROWS_PER_BATCH = 200_000
+ROWS_PER_BATCH = 200_000
 
 
 @dataclass(frozen=True)
 class _Task:
     job: ExecutorJob
     request: Request
-    for_everyone: Rules
-    per_user: tuple[str, ...]  # which of for_users, allow and deny are given
+    rules: ExecutorRules
+    for_users: bool
     explain: bool
 
 
@@ -54,7 +51,7 @@ def require_top_k(top_k: int) -> None:
 
 def recommend(job: Job, request: Request, rules: ListRules, explain: bool = False) -> DataFrame:
     frames = rules.frames
-    task = _Task(job.on_executors, request, Rules(rules.eligible, rules.caps), tuple(frames), explain)
+    task = _Task(job.on_executors, request, rules.on_executors(job), "for_users" in frames, explain)
     if frames or job.late:
         rows = job.table(job.shard(frames).to_table, partial(_lists_of_shard, task), _SCHEMA)
     else:  # each stored row is all that its list needs, so nothing is shuffled
@@ -74,16 +71,12 @@ def _lists_of_shard(task: _Task, shard: ShardTables) -> Iterator[pa.RecordBatch]
 
 
 def _lists(tables: dict[str, pa.Table], key: tuple[int, ...], task: _Task) -> Iterator[pa.RecordBatch]:
-    if "for_users" in task.per_user and "for_users" not in tables:
+    if task.for_users and "for_users" not in tables:
         return
     pipeline, scorer = task.job.pipeline, task.job.pipeline.scorer
     everyone = task.job.users(tables, factorize(tables["for_users"]["user"])[1] if "for_users" in tables else None)
-    allowed, denied = (
-        _pair_matrix(tables.get(name), Vocabulary(everyone.ids), scorer.catalogue) if name in task.per_user else None
-        for name in ("allow", "deny")
-    )
-    rules = replace(task.for_everyone, allowed=allowed, denied=denied)
-    for part in chunks(len(everyone), max(1, _ROWS_PER_BATCH // task.request.top_k)):
+    rules = task.rules.of_users(everyone.ids, tables, scorer.catalogue)
+    for part in chunks(len(everyone), max(1, ROWS_PER_BATCH // task.request.top_k)):
         users = everyone[part]
         lists = pipeline.top_items(users, task.request, rules[part])
         user_ids, item_ids = users.ids[lists.rows], scorer.item_ids[lists.items]
@@ -93,26 +86,14 @@ def _lists(tables: dict[str, pa.Table], key: tuple[int, ...], task: _Task) -> It
                 (*key, part.start), user_ids, item_ids, lists.items, len(scorer.catalogue), basis, None, left_out
             )
         predictions = scorer.reported(scorer.predict(users, lists.rows, lists.items))
-        scores = predictions if task.request.rank_by is RankBy.RATING else lists.scores
         texts, because = (
             [pa.array(each, pa.string()) for each in (user_ids, item_ids)],
-            pa.nulls(len(scores), pa.string()),
+            pa.nulls(len(predictions), pa.string()),
         )
         if task.explain:
             causes = reasons(pipeline, users, lists, task.request)
             because = pa.array(scorer.item_ids[causes], pa.string(), mask=causes == UNKNOWN)
         yield pa.record_batch(
-            [*texts, lists.ranks.astype(np.int32), scores, predictions, basis_names(basis), because], list(_COLUMNS)
+            [*texts, lists.ranks.astype(np.int32), lists.scores, predictions, basis_names(basis), because],
+            list(_COLUMNS),
         )
-
-
-def _pair_matrix(table: pa.Table | None, users: Vocabulary, catalogue: Vocabulary) -> Sparse:
-    """(users, items), with an entry for each listed pair."""
-    shape = (len(users), len(catalogue))
-    if table is None:
-        return sp.csr_matrix(shape, dtype=bool)
-    rows, items = (
-        side.numbers(named)[codes] for side, (codes, named) in zip((users, catalogue), map(factorize, table.columns))
-    )
-    known = (rows != UNKNOWN) & (items != UNKNOWN)
-    return sp.csr_matrix((np.ones(known.sum(), bool), (rows[known], items[known])), shape)

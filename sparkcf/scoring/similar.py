@@ -1,74 +1,90 @@
-"""The nearest items to each item."""
+"""Lists that have no user: those of a product page, and an anonymous visitor's."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 
-from sparkcf.core.arrays import Floats
 from sparkcf.core.batches import chunks
-from sparkcf.ranking.pipeline import Pipeline
-from sparkcf.ranking.signals.links import Links
-from sparkcf.ranking.signals.neighbours import TAIL
-from sparkcf.ranking.top_k import CELLS_PER_BLOCK, best_per_row, leading_cells
+from sparkcf.core.interactions import Interactions
+from sparkcf.features.keys import key_hashes
+from sparkcf.ranking.request import Request
 from sparkcf.scoring import ids
 from sparkcf.scoring.job import ExecutorJob, Job
+from sparkcf.scoring.recommend import ROWS_PER_BATCH
+from sparkcf.scoring.rules.binding import ExecutorRules
+from sparkcf.scoring.rules.keys import combinations
+from sparkcf.scoring.rules.rule import ListRules
+
+RELATIONS = ("alike", "together")
+_ANONYMOUS = "anonymous"
 
 
-def item_directions(pipeline: Pipeline) -> Floats:
-    """Of the head. Their products are the mean of two cosines: being rated by the same people, and rated alike."""
-    item_factors, vectors = pipeline.exposure.item_factors, pipeline.scorer.predictor.item_vectors()
-    parts = [item_factors] if vectors is None else [item_factors, vectors[: len(item_factors)]]
-    return (np.hstack(list(map(_unit_rows, parts))) / np.sqrt(len(parts))).astype(np.float32)
+@dataclass(frozen=True)
+class _Task:
+    job: ExecutorJob
+    request: Request
+    rules: ExecutorRules
+    keys: pd.DataFrame  # the values of the key columns, each row of which gets lists of its own
+    relation: str
 
 
-def directions_of(pipeline: Pipeline, of_head: Floats, items: slice) -> Floats:
-    """A tail item points as its neighbours in the head do, or with none, as its attributes suggest."""
-    head, rows = len(of_head), np.zeros((items.stop - items.start, of_head.shape[1]), np.float32)
-    rows[: len(of_head[items])] = of_head[items]
-    if items.stop <= head:
-        return rows
-    tail = slice(max(items.start, head), items.stop)
-    mine, item_factors = rows[tail.start - items.start :], pipeline.exposure.factors_of(tail)
-    if pipeline.signals and isinstance(links := pipeline.signals.personal.get(TAIL), Links):
-        targets, weights = (each[tail.start - head : tail.stop - head] for each in (links.targets, links.weights))
-        mine[: len(targets)] = np.einsum(
-            "il,ild->id", weights * (targets < head), of_head.take(targets, 0, mode="clip")
-        )
-    unlinked = ~mine.any(1)
-    mine[unlinked, : item_factors.shape[1]] = item_factors[unlinked]
-    mine[:] = _unit_rows(mine)
-    return rows
-
-
-def _unit_rows(rows: Floats) -> Floats:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
-
-
-def similar(job: Job, top_k: int) -> DataFrame:
-    scorer, spark = job.scorer, job.stored.sparkSession
-    schema = "item string, similar string, rank int, score double"
-    rows = job.table(
-        spark.range(len(scorer.item_ids)).mapInArrow, partial(_neighbours, job.on_executors, top_k), schema
-    )
-    column, needed = job.manifest["columns"]["item"], ids.item_type(job.manifest, scorer.item_ids)
+def similar(job: Job, request: Request, rules: ListRules, relation: str) -> DataFrame:
+    keys, rows = _table(job, request, rules, relation, len(job.scorer.item_ids))
+    column, needed = job.manifest["columns"]["item"], ids.item_type(job.manifest, job.scorer.item_ids)
     other = ids.restored("similar", {**column, "name": "similar_item"}, needed)
-    return rows.select(ids.restored("item", column, needed), other, "rank", "score")
+    return rows.select(*keys, ids.restored("item", column, needed), other, "rank", "score")
 
 
-def _neighbours(job: ExecutorJob, top_k: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    directions, item_ids = item_directions(job.pipeline), job.pipeline.scorer.item_ids
+def for_anonymous(job: Job, request: Request, rules: ListRules) -> DataFrame:
+    keys, rows = _table(job, request, rules, _ANONYMOUS, 1)
+    return rows.withColumn("item", F.col("similar")).select(*keys, ids.item_column(job), "rank", "score")
+
+
+def _table(job: Job, request: Request, rules: ListRules, relation: str, items: int) -> tuple[list[Column], DataFrame]:
+    keys, fields = combinations(rules)
+    task = _Task(job.on_executors, request, rules.on_executors(job), keys, relation)
+    schema = (
+        "".join(f"key_{place} string, " for place in range(keys.shape[1]))
+        + "item string, similar string, rank int, score double"
+    )
+    rows = job.table(job.stored.sparkSession.range(items * len(keys)).mapInArrow, partial(_lists, task), schema)
+    return [ids.as_given(f"key_{place}", fields[name]) for place, name in enumerate(keys.columns)], rows
+
+
+def _lists(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    pipeline, scorer, request = task.job.pipeline, task.job.pipeline.scorer, task.request
+    hashes, nobody = (
+        pd.DataFrame(key_hashes(task.keys), columns=task.keys.columns),
+        scorer.with_states(scorer.blank_user()),
+    )
     for batch in batches:
-        for part in chunks(len(batch), max(1, CELLS_PER_BLOCK // len(directions))):
-            items = batch.column(0).to_numpy()[part]
-            cosines = directions_of(job.pipeline, directions, slice(items[0], items[-1] + 1)) @ directions.T
-            in_head = np.flatnonzero(items < len(directions))
-            cosines[in_head, items[in_head]] = -np.inf
-            cells = leading_cells(cosines, top_k)
-            rows, others, ranks, scores = best_per_row(*cells, cosines[cells].astype(np.float64), top_k)
-            if job.counter:
-                job.counter.count(int(items[0]), len(rows))
-            texts = [pa.array(item_ids[each], pa.string()) for each in (items[rows], others)]
-            yield pa.record_batch([*texts, ranks.astype(np.int32), scores], ["item", "similar", "rank", "score"])
+        for part in chunks(len(batch), max(1, ROWS_PER_BATCH // request.top_k)):
+            items, groups = np.divmod(queries := batch.column(0).to_numpy()[part], len(task.keys))
+            users = nobody[np.zeros(len(items), int)]
+            rules = task.rules.of(users.ids, hashes.iloc[groups], {}, scorer.catalogue)
+            if task.relation == _ANONYMOUS:
+                lists = pipeline.top_items(users, request, rules)
+            elif task.relation == "together":
+                lists = pipeline.completions(users, Interactions.one_each(items, len(scorer.catalogue)), request, rules)
+            else:
+                lists = pipeline.alternatives_to(items, request, rules)
+            if task.job.counter:
+                task.job.counter.count(int(queries[0]), len(lists.rows))
+            texts = [
+                *task.keys.to_numpy(object)[groups[lists.rows]].T,
+                scorer.item_ids[items[lists.rows]],
+                scorer.item_ids[lists.items],
+            ]
+            names = [*(f"key_{place}" for place in range(task.keys.shape[1])), "item", "similar", "rank", "score"]
+            columns = [
+                *(pa.array(each, pa.string()) for each in texts),
+                lists.ranks.astype(np.int32),
+                lists.scores.astype(np.float64),
+            ]
+            yield pa.record_batch(columns, names)

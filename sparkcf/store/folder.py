@@ -54,6 +54,13 @@ class ModelFolder:
     def new_version(self) -> str:
         return f"{_stamp(datetime.now(timezone.utc))}-{uuid.uuid4().hex[:6]}"
 
+    def successor_of(self, version: str) -> str:
+        """It keeps the time, and so the place among the versions."""
+        return f"{_time_of(version)}-{uuid.uuid4().hex[:6]}"
+
+    def version_names(self) -> list[str]:
+        return [name for name in self.versions.names() if _VERSION.match(name) and (self.versions / name).is_folder()]
+
     def served(self) -> str | None:
         return next((version for _, version in self._records()), None)
 
@@ -64,9 +71,15 @@ class ModelFolder:
         raise InputError(f"{self.root} {state}. Give --model the folder that `sparkcf train` wrote.")
 
     def require_version(self, version: str) -> str:
-        if version not in self.versions.names():
+        """Or the copy that `forget` made of it."""
+        if version in self.versions.names() and self.was_finished(version):
+            return version
+        copies = [
+            name for name in self.version_names() if _VERSION.match(version) and _time_of(name) == _time_of(version)
+        ]
+        if not copies:
             raise InputError(f'{self.root} has no version "{version}". See `sparkcf inspect --model {self.root}`.')
-        return version
+        return max(copies, key=self.was_finished)
 
     def manifest(self, version: str) -> Manifest:
         file = self.versions / version / MANIFEST
@@ -81,45 +94,67 @@ class ModelFolder:
     def serve(self, version: str) -> None:
         """The one write that changes what readers see. A torn record does not parse, and is passed over."""
         taken = [int(name[:10]) for name in self.serving.names() if _RECORD.match(name)]
-        record = {"version": version, "written": datetime.now(timezone.utc).isoformat(timespec="seconds")}
-        (self.serving / f"{max(taken, default=0) + 1:010d}-{uuid.uuid4().hex[:8]}.json").write(
-            json.dumps(record).encode()
-        )
+        self._record(max(taken, default=0) + 1, version)
+
+    def hand_over(self, version: str, successor: str) -> None:
+        """Each record gets a twin with the same number before it goes, so the order of serving stays."""
+        for name, _ in [record for record in self._records() if record[1] == version]:
+            self._record(int(name[:10]), successor)
+            (self.serving / name).delete()
+        if not self._delete(version):
+            raise InputError(
+                f"{self.versions / version} holds files that sparkcf did not write. Move them, and run again."
+            )
+
+    def drop_unfinished(self) -> None:
+        """What killed runs left. A version that was once served is damaged instead, and stays."""
+        for name in set(self.version_names()) - {version for _, version in self._records()}:
+            if not self.was_finished(name):
+                self._delete(name)
 
     def previous(self) -> str:
         """The newest version before the served one that was itself once served."""
         served = self.require_served()
         earlier = sorted({version for _, version in self._records() if version < served}, reverse=True)
-        if version := next(filter(self._was_finished, earlier), None):
+        if version := next(filter(self.was_finished, earlier), None):
             return version
         raise InputError(f"{self.root} has no earlier served version to go back to. Name one with --version.")
 
     def prune(self, keep: int, in_use: str | None = None) -> None:
         """Keep the newest versions, and the last two that were served: a scoring job may still be reading one."""
         ours, records = list(filter(_VERSION.match, self.versions.names())), list(self._records())
-        whole = list(filter(self._was_finished, ours))
+        whole = list(filter(self.was_finished, ours))
         lately_served = list(dict.fromkeys(version for _, version in records))[:2]
         others = [name for name in reversed(whole) if name not in lately_served]
         kept = {*lately_served, *others[: keep - len(lately_served)], *whole[-1:], *filter(None, [in_use])}
         # By its name, because an object store gives a folder no true time.
         abandoned_before = _stamp(datetime.now(timezone.utc) - _ABANDONED_AFTER)
         for name in set(ours) - kept:
-            version = self.versions / name
-            is_due = (name in whole or name < abandoned_before) and version.is_folder()
-            if is_due and all(_IN_A_VERSION.fullmatch(file) for file, _ in version.contents()):
-                (version / MANIFEST).delete()
-                version.delete()
+            if (name in whole or name < abandoned_before) and (self.versions / name).is_folder():
+                self._delete(name)
         left = {*kept, *self.versions.names()}
         for record, version_name in records:
             if version_name not in left:
                 (self.serving / record).delete()
 
-    def _was_finished(self, version: str) -> bool:
+    def was_finished(self, version: str) -> bool:
         try:
             self.manifest(version)
         except InputError:
             return False
         return True
+
+    def _delete(self, name: str) -> bool:
+        """Unless it holds someone else's file."""
+        version = self.versions / name
+        if is_ours := all(_IN_A_VERSION.fullmatch(file) for file, _ in version.contents()):
+            (version / MANIFEST).delete()
+            version.delete()
+        return is_ours
+
+    def _record(self, number: int, version: str) -> None:
+        record = {"version": version, "written": datetime.now(timezone.utc).isoformat(timespec="seconds")}
+        (self.serving / f"{number:010d}-{uuid.uuid4().hex[:8]}.json").write(json.dumps(record).encode())
 
     def _records(self) -> Iterator[tuple[str, str]]:
         """(file name, version) of each whole record, newest first. One that cannot be read just now raises."""
@@ -141,6 +176,10 @@ def require_outside_versions(flag: str, target: Location) -> None:
 
 def damaged(file: Location, how: str) -> InputError:
     return InputError(f"the model is damaged: {file} {how}. Restore it, run `sparkcf rollback`, or train again.")
+
+
+def _time_of(version: str) -> str:
+    return version.partition("-")[0]
 
 
 def _stamp(time: datetime) -> str:

@@ -6,6 +6,7 @@ from sparkcf.core.metrics import Metric
 from sparkcf.core.progress import History
 from sparkcf.core.task import TASKS
 from sparkcf.dataset.summary import DataSummary
+from sparkcf.ranking.baskets.fitting import BasketFindings
 from sparkcf.ranking.choice import RankerFindings
 
 
@@ -33,6 +34,8 @@ class _OnceStored(TypedDict, total=False):
     checksums: dict[str, str]
     held_back: str | None
     gate: GateRecord | None
+    replaces: str  # the version that it is a copy of, without some users
+    baskets: BasketFindings | None
 
 
 class Manifest(_OnceStored):

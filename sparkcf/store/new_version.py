@@ -46,6 +46,7 @@ def fit_version(
         warm_start=fit.resumed,
         history=fit.history,
         ranker=result.ranker,
+        baskets=result.baskets,
     )
     figures: dict[str, float | None] = dict.fromkeys([RMSE.validation_key, RMSE.baseline_key])
     figures |= dict(zip((NDCG.validation_key, NDCG.baseline_key), served_figures(result.ranker)))

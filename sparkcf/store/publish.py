@@ -11,7 +11,7 @@ from sparkcf.core.setting_groups import GateSettings, StoreSettings
 from sparkcf.core.settings import pick
 from sparkcf.errors import InputError
 from sparkcf.models.spectral.losses import LOSSES
-from sparkcf.store.folder import ModelFolder
+from sparkcf.store.folder import PARAMETERS, ModelFolder
 from sparkcf.store.gate import version_checks as gate
 from sparkcf.store.gate.checks import Check
 from sparkcf.store.gate.comparison import compare_versions
@@ -46,6 +46,8 @@ def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSetting
             require_scores(written)
             held_back, record = _verdict(folder, served, written, gate_settings)
         write_manifest(place, {**written.manifest, "held_back": held_back, "gate": record})
+        if not (place / PARAMETERS).exists():
+            raise InputError(f"{place} was removed while it was written, as `forget` does to a training. Train again.")
     except Exception:
         with suppress(OSError):  # the first failure is the one to report, and pruning clears what is left
             place.delete()

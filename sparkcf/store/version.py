@@ -54,7 +54,7 @@ class ModelVersion:
 def write_files(place: Location, model: ModelVersion) -> ModelVersion:
     """Everything but the manifest. Returns the version as its files give it back."""
     model.users.write.option("parquet.enable.dictionary", "false").parquet((place / USERS).uri)
-    require_arrived(place / USERS, model.manifest["data"]["users"], place.parent.parent)
+    require_arrived((place / USERS).parquet_rows(), model.manifest["data"]["users"], place.parent.parent)
     (place / PARAMETERS).write(codec.dumps(model.pipeline))
     (place / WARM).write(codec.dumps(model.warm))
     (place / DAYS).write(codec.dumps(model.days()))
@@ -77,9 +77,9 @@ def write_manifest(place: Location, manifest: Manifest) -> None:
     (place / MANIFEST).write(json.dumps(manifest, indent=1).encode())
 
 
-def require_arrived(parts: Location, rows: int, output: Location) -> None:
+def require_arrived(arrived: int, rows: int, output: Location) -> None:
     """Spark reports success even when each executor wrote to a disk of its own."""
-    if (arrived := parts.parquet_rows()) < rows:
+    if arrived < rows:
         raise InputError(
             f"only {arrived:,} of the {rows:,} rows that the executors wrote arrived in {output}, so nothing was "
             "replaced. Use a path that the driver and every executor share, such as hdfs://, s3a:// or a network mount."

@@ -7,16 +7,15 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparkcf.dataset.evidence import ordered_catalogue
 from sparkcf.errors import InputError
 from sparkcf.evaluation.in_process import fit_locally
-from sparkcf.ranking import retrieve
+from sparkcf.ranking import shortlist
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.rules import ItemSets, Rules
 from sparkcf.ranking.signals.neighbours import TAIL
 from sparkcf.store.formats import codec
 from tests.support import generated, read, shop_log, table_flags
@@ -89,7 +88,7 @@ def test_tail_items_are_listed_and_have_neighbours():
 
 
 def few_candidates(common):
-    return patch.object(retrieve, "EXACT_UP_TO_ITEMS", 0), patch.object(retrieve, "COMMON_ITEMS", common)
+    return patch.object(shortlist, "EXACT_UP_TO_ITEMS", 0), patch.object(shortlist, "COMMON_ITEMS", common)
 
 
 @pytest.mark.parametrize("case", ["spectral:events", "lcrbm:events"])
@@ -118,7 +117,7 @@ def test_with_candidates_everyone_still_gets_every_eligible_item_up_to_k(seed, t
     users = model.users[seed : seed + 12]
     shape = users.interactions.shape
     for_all, denied, allowed = rng.random(shape[1]) < share, rng.random(shape) < denied_share, rng.random(shape) < 0.5
-    rules = Rules(for_all, None, sp.csr_matrix(allowed) if per_user else None, sp.csr_matrix(denied))
+    rules = Rules(for_all, (ItemSets.per_query(allowed),) * per_user).denying(denied)
     with always, few:
         lists = model.pipeline.top_items(users, Request(top_k, "relevance", 0.5), rules)
     eligible = for_all & ~denied & (allowed | (not per_user)) & (users.seen.pattern().toarray() == 0)

@@ -28,5 +28,11 @@
         <dependency><groupId>io.delta</groupId><artifactId>delta-spark_2.12</artifactId><version>3.3.2</version></dependency>
       </dependencies>
     </profile>
+    <profile>
+      <id>postgresql</id>
+      <dependencies>
+        <dependency><groupId>org.postgresql</groupId><artifactId>postgresql</artifactId><version>42.7.8</version></dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>

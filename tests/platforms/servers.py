@@ -1,11 +1,13 @@
 """Real servers on loopback, and what they need."""
 
 import json
+import os
 import re
 import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import venv
 from contextlib import ExitStack, suppress
@@ -21,6 +23,7 @@ SPARK_JARS = SPARK_BIN.parent / "jars"
 HADOOP = re.search(r"api-(.*)\.jar", next(SPARK_JARS.glob("hadoop-client-api-*")).name)[1]
 KEYS = {"admin": "admin-secret-1f9c", "team": "team-secret-77ab"}
 _INSTALL = {
+    "initdb": "PostgreSQL: apt install postgresql, and put /usr/lib/postgresql/*/bin on the PATH",
     "mvn": "Maven and a JDK: apt install maven openjdk-17-jdk-headless",
     "weed": "SeaweedFS: micromamba create -p FOLDER -c conda-forge seaweedfs, and put FOLDER/bin on the PATH",
 }
@@ -121,6 +124,49 @@ class ObjectStore:
             with self.files.open_output_stream("lake/ready") as file:
                 file.write(b"x" * 2000)
             return True
+
+
+class Postgres:
+    """With the database `postgres`, which the user `shop` owns."""
+
+    PASSWORD = "shop secret&9d41"
+
+    def __init__(self):
+        self.port, self._folder = free_ports(1)[0], tempfile.TemporaryDirectory()
+        self.url, folder = f"jdbc:postgresql://127.0.0.1:{self.port}/postgres?user=shop", Path(self._folder.name)
+        (folder / "password").write_text(self.PASSWORD)
+        self._owner = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        if self._owner:
+            shutil.chown(folder, self._owner)
+        self._bin = Path(program("initdb")).resolve().parent
+        self._run(
+            "initdb", "--username=shop", "--auth=scram-sha-256", "--pwfile=password", "--encoding=UTF8", "--no-locale"
+        )
+
+    def start(self):
+        self._run("pg_ctl", "start", "--log=log", "-o", f"-h 127.0.0.1 -p {self.port} -k ''")
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "--mode=immediate")
+
+    def sql(self, statement):
+        command = [
+            self._bin / "psql",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(self.port),
+            "-U",
+            "shop",
+            "-XAtc",
+            statement,
+            "postgres",
+        ]
+        environment = os.environ | {"PGPASSWORD": self.PASSWORD, "PGCLIENTENCODING": "UTF8"}
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout.strip()
+
+    def _run(self, name, *options):
+        subprocess.run([self._bin / name, "-D", "data", *options], cwd=self._folder.name, user=self._owner, check=True)
 
 
 class ConnectServer:

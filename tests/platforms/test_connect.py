@@ -85,6 +85,9 @@ def test_both_models_give_the_classic_backends_lists(name, task, client, cli, lo
 
 def test_every_other_command(client, cli, served, shop, tmp_path):
     some = saved(tmp_path / "some", item_id=[1, 2, 3])
+    carts = saved(tmp_path / "carts", basket_id=[1, 1, 2], item_id=[1, 2, 3], user_id=[5, 5, None])
+    stock = saved(tmp_path / "stock", item_id=range(40), store=["a", "b"] * 20)
+    stores = saved(tmp_path / "stores", user_id=[1, 2], store=["a", "b"])
     pd.read_parquet(shop / "test").to_csv(late := tmp_path / "late.csv.gz", index=False)
 
     def commands(out):
@@ -94,6 +97,11 @@ def test_every_other_command(client, cli, served, shop, tmp_path):
             ["predict", *model, "--pairs", late, "--output", out / "predictions"],
             ["similar", *model, "--output", out / "similar"],
             ["audience", *model, "--for-items", some, "--output", out / "audiences"],
+            ["recommend", *model, "--for-baskets", carts, "--where", "item_id > 9", "--output", out / "carts"],
+            ["similar", *model, "--relation", "together", "--nested", "--format", "csv", "--output", out / "together"],
+            ["audience", *model, "--for-items", some, "--max-per-user", 1, "--output", out / "shared"],
+            ["recommend", *model, "--allow", stock, "--users", stores, "--output", out / "stocked"],
+            ["evaluate", "--lists", out / "stocked", "--ratings", shop / "ratings", "--test", shop / "test"],
             ["export", *model, "--output", out / "vectors"],
             ["evaluate", *model, "--test", shop / "test", "--output", out / "evaluation"],
             ["score", *model, "--output", f"table:{out.name}", "--overwrite"],
@@ -101,6 +109,7 @@ def test_every_other_command(client, cli, served, shop, tmp_path):
             ["train", "bias", *table_flags(shop), *QUICK, "--set", "gate_error=100", "--output", out / "model"],
             ["inspect", *model],
             ["rollback", *model],
+            ["forget", *model, "--users", stores],
             ["tune", "lcrbm", "--ratings", shop / "ratings", *QUICK, "--trials", 2, "--output", out / "tuning"],
             [
                 "compare",
@@ -119,7 +128,17 @@ def test_every_other_command(client, cli, served, shop, tmp_path):
             ],
         ]
 
-    outputs = "lists", "predictions", "similar", "audiences", "vectors/users", "vectors/items"
+    outputs = (
+        "lists",
+        "predictions",
+        "similar",
+        "audiences",
+        "carts",
+        "shared",
+        "stocked",
+        "vectors/users",
+        "vectors/items",
+    )
     assert_same_as_classic(client, cli, commands, outputs, tmp_path)
     ours, theirs = (
         json.loads((tmp_path / each / "evaluation/metrics.json").read_text()) for each in ("connect", "classic")

@@ -1,4 +1,4 @@
-"""Caps, reasons, audiences, vectors and text, in one process."""
+"""Reasons, audiences, vectors and text, in one process."""
 
 from collections import Counter
 from dataclasses import replace
@@ -7,9 +7,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse as sp
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.evaluation.in_process import Frames, fit_locally
@@ -17,7 +14,7 @@ from sparkcf.features.words import terms
 from sparkcf.ranking.audience import best_users
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import Caps, Rules
+from sparkcf.ranking.rules import Rules
 from sparkcf.ranking.vectors import Vectors
 from tests.support import generated, hits, local_lists, shop_log
 
@@ -31,28 +28,6 @@ def model_of(ranker):
 
 
 @pytest.mark.parametrize("ranker", ["learnt", "exposure"])
-@settings(max_examples=12)
-@given(st.integers(0, 99), st.integers(1, 3), st.integers(1, 14), st.booleans())
-def test_a_capped_list_is_a_greedy_pass_over_the_whole_order(ranker, seed, most, values, popular_alike):
-    model, rng = model_of(ranker), np.random.default_rng(seed)
-    users, members = model.users[-12:], rng.random((400, values)) < 0.3
-    if popular_alike:  # the candidates then runs out
-        members[np.argsort(-model.pipeline.scorer.item_counts)[:340], 0] = True
-    rules = Rules(denied=sp.csr_matrix(rng.random((12, 400)) < 0.1))
-    caps = Caps(sp.csr_matrix(members, dtype=np.float32), np.full(values, most))
-    order = model.pipeline.top_items(users, replace(TEN, top_k=400), rules)
-    lists = model.pipeline.top_items(users, TEN, replace(rules, caps=caps))
-    for row in range(12):
-        expected = []
-        for item in order.items[order.rows == row]:
-            if len(expected) < 10 and (members[[*expected, item]].sum(0) <= most).all():
-                expected.append(item)
-        mine = lists.take(lists.rows == row)
-        assert mine.items.tolist() == expected and mine.ranks.tolist() == list(range(1, len(expected) + 1))
-        assert (np.diff(mine.scores) <= 0).all()
-
-
-@pytest.mark.parametrize("ranker", ["learnt", "exposure"])
 def test_a_row_falls_further_without_its_reason_than_without_another_item(ranker):
     model = model_of(ranker)
     pipeline, users = model.pipeline, model.users[np.flatnonzero(model.users.counts >= 8)[:150]]
@@ -63,7 +38,7 @@ def test_a_row_falls_further_without_its_reason_than_without_another_item(ranker
 
     def places_without(gone):
         fewer = pipeline.scorer.task.with_history(users, history.kept(history.items != gone[history.rows]))
-        rules = Rules(denied=users.seen.pattern())
+        rules = Rules().denying(users.seen.pattern())
         order = pipeline.top_items(pipeline.scorer.with_states(fewer), replace(TEN, top_k=400), rules)
         return order.ranks[order.items == third.items[order.rows]][named != UNKNOWN]
 

@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-import scipy.sparse as sp
 
 from sparkcf.dataset.cleaning.events import EventSchema
 from sparkcf.dataset.profile import Schemas
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.ranking import choice, fitting
-from sparkcf.ranking.rules import Rules
 from sparkcf.scoring.late_rows import current_users, new_items
 from sparkcf.store.formats import codec
 from sparkcf.store.formats.user_rows import to_rows
@@ -48,20 +46,6 @@ def test_a_short_list_is_the_start_of_a_long_one_whose_scores_keep_falling():
     assert long.groupby("user_id", sort=False).size().tolist() == (260 - users.counts).tolist()
     assert (long.groupby("user_id")["score"].diff().dropna() <= 0).all() and (long["score"] > 0).all()
     assert long.merge(PAIRS).empty and not long.duplicated(["user_id", "item_id"]).any()
-
-
-def test_rules_apply_before_the_candidates_are_chosen():
-    users, rng = learnt().users[-60:], np.random.default_rng(0)
-    allowed, denied, eligible = rng.random((60, 260)) < 0.05, rng.random((60, 260)) < 0.2, rng.random(260) < 0.8
-    lists = local_lists(
-        learnt(), 8, users, Rules(allowed=sp.csr_matrix(allowed), denied=sp.csr_matrix(denied)), eligible=eligible
-    )
-    free = allowed & ~denied & eligible & (users.seen.pattern().toarray() == 0)
-    rows, items = (
-        pd.Index(users.ids).get_indexer(lists["user_id"]),
-        learnt().pipeline.scorer.catalogue.numbers(lists["item_id"]),
-    )
-    assert free[rows, items].all() and np.array_equal(np.bincount(rows, minlength=60), np.minimum(free.sum(1), 8))
 
 
 def test_row_order_the_block_of_users_and_storing_change_no_list():

@@ -4,7 +4,6 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,7 +12,7 @@ from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.ranking import top_k as tiles
 from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.rules import ItemSets, Rules
 from tests.support import generated
 
 CASES = {"spectral": {}, "lcrbm": {}, "blend": {"epochs": 20}, "popularity": {}, "spectral:tail": {"min_evidence": 12}}
@@ -43,7 +42,7 @@ def test_a_list_equals_sorting_every_eligible_item(name, seed, top_k, rank_by, s
     for_all, allowed, denied = rng.random(shape[1]) < share, rng.random(shape) < share, rng.random(shape) < 0.1
     request = Request(top_k, rank_by, 3.5, rng.choice([0, 0.5]), include_seen)
     with patch.object(tiles, "ITEMS_PER_TILE", tile):
-        lists = pipeline.top_items(users, request, Rules(for_all, None, sp.csr_matrix(allowed), sp.csr_matrix(denied)))
+        lists = pipeline.top_items(users, request, Rules(for_all, (ItemSets.per_query(allowed),)).denying(denied))
 
     eligible = for_all & allowed & ~denied & (include_seen | (users.ratings.toarray() == 0))
     every_pair = np.divmod(np.arange(eligible.size), shape[1])

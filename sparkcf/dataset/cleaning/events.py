@@ -29,6 +29,7 @@ class EventSchema(TableSchema):
     thousands: str = ""
     zero_is_event: bool = True  # whether an amount of 0 says only that nothing was bought
     weights: Mapping[str, float] = field(default_factory=dict)  # of the kinds, as stated
+    has_baskets: bool = False
     # These two are counted beforehand: the guests would all meet in one shard, and the others need not travel.
     guests: int = 0
     passed_over: int = 0
@@ -46,6 +47,8 @@ def clean_events(table: pa.Table | None, schema: EventSchema | None) -> CleanRow
         amounts = parse_numbers(table["amount"], where, schema.thousands)
         returned = named & ~looks & (weights >= 0) & (amounts < 0 if schema.zero_is_event else amounts <= 0)
         arrays["amounts"] = np.where(amounts > 0, np.maximum(amounts, 1e-30), np.nan).astype(np.float32)
+    if "basket" in table.column_names:
+        arrays["baskets"] = table["basket"].fill_null(0).to_numpy().astype(np.uint32)
     if "time" in table.column_names:
         try:
             arrays["times"], day_first = parse_times(table["time"], schema)

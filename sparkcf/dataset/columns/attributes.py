@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from sparkcf.dataset.columns.ids import IdColumn
 from sparkcf.errors import InputError
 from sparkcf.features.attributes import AttributeSchema
-from sparkcf.io.column_names import SIMILARITY, ColumnNames, squeeze
+from sparkcf.io.column_names import SIMILARITY, ColumnNames, is_row_number, squeeze
 from sparkcf.io.expressions import as_text, number_column
 from sparkcf.io.table import Table
 
@@ -17,6 +17,8 @@ def attribute_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, Attribu
     key = IdColumn.of(table, names, table.role.sides[0])
     chosen, seen = [key.ids.cast("string").alias("id")], {"": key.name}
     for each in (each for each in table.frame.schema if each.name != key.name and squeeze(each.name)):
+        if is_row_number(each.name):
+            continue
         if (other := seen.setdefault(squeeze(each.name), each.name)) != each.name:
             raise InputError(f'{table.name} has both "{other}" and "{each.name}". Rename or remove one.')
         chosen.append(as_text(each).alias(f"attribute_{squeeze(each.name)}"))
@@ -24,7 +26,7 @@ def attribute_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, Attribu
         table.name,
         table.role,
         key.name,
-        shown={squeeze(name): name for name in table.frame.columns},
+        shown={squeeze(name): name for name in table.frame.columns if not is_row_number(name)},
         overrides={squeeze(name): kind for name, kind in table.options.attributes.items()},
         day_first=table.options.day_first,
         arrays=frozenset(squeeze(name) for name, kind in table.frame.dtypes if kind.startswith("array")),

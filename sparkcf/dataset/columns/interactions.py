@@ -17,6 +17,7 @@ from sparkcf.dataset.columns.sample import LABELS, ColumnSample
 from sparkcf.errors import InputError
 from sparkcf.io import values
 from sparkcf.io.column_names import ColumnNames, squeeze
+from sparkcf.io.decimal_ids import plain_decimal
 from sparkcf.io.expressions import as_text, column, number_column, refuse, time_column
 from sparkcf.io.roles import SIDES
 from sparkcf.io.table import Table
@@ -29,7 +30,7 @@ _SAMPLED_ROWS, _SAMPLED_CHARACTERS = 10_000, 80
 
 @dataclass(frozen=True)
 class InteractionTable(Table):
-    """Its frame has user and item; rating, time, kind and amount if they were found; and perhaps the `NOTES`."""
+    """Its frame has user and item; rating, time, kind, amount and basket, if found; and perhaps the `NOTES`."""
 
     roles: Roles = field(default_factory=lambda: Roles(ColumnNames()))
     stored_as: dict[str, tuple[str, str]] = field(default_factory=dict)  # for each role, a name and a Spark type
@@ -97,6 +98,9 @@ def _values(table: Table, roles: Roles) -> Iterator[Column]:
         yield number_column(table, names.amount).alias("amount")
     elif roles.money:
         yield F.when(column(roles.money).cast("string").rlike(r"^\D*[-\u2212(].*[1-9]"), -1.0).alias("amount")
+    if names.basket:
+        text = F.trim(column(names.basket).cast("string"))
+        yield F.when(~F.lower(text).isin("", *values.MISSING), F.xxhash64(plain_decimal(text))).alias("basket")
     if names.label:
         text = F.regexp_replace(F.lower(F.trim(column(names.label).cast("string"))), r"[.,]0+$", "")
         passed, taken = ([spelt for spelt, label in LABELS.items() if label == each] for each in (0, 1))

@@ -1,4 +1,4 @@
-"""Which column is the time, the kind, the label and the amount: by its name and by its values.
+"""Which column is the time, the kind, the label, the amount and the basket: by its name and by its values.
 
 A column that may hold a role, while that role is empty, is refused. It is never passed over in silence.
 """
@@ -58,13 +58,15 @@ class RoleFinder:
 
     def of_events(self) -> Roles:
         kind, amount, label = self._named("event"), self._named("amount"), self._named("label")
+        basket = self._named("basket")
         (time, time_of_day), kind = self._time(), kind or self._kind()
         label, money = label or self._label(kind), None
         if not amount and (amount := self._amount()) and self._is_money(amount):
             self._free.append(money := amount)
             amount = None
         self._require_fullest_user()
-        names = replace(self._required, time=time, event=kind, amount=amount, label=label)
+        basket = basket or self._take(next(iter(self._called(USUAL_NAMES["basket"])), None))
+        names = replace(self._required, time=time, event=kind, amount=amount, label=label, basket=basket)
         return Roles(names, time_of_day, money, self._free)
 
     def _named(self, meaning: ColumnRole) -> str | None:

@@ -26,6 +26,33 @@ def evaluation_sections(metrics: dict[str, Any]) -> list[Section]:
     return [Section("Metrics", header=["metric", "value"], rows=overall), *breakdowns]
 
 
+def given_lists_section(metrics: dict[str, Any]) -> Section:
+    baseline = max(metrics["baselines"], key=lambda name: metrics["baselines"][name][NDCG.figure] or 0)
+    shown = ("precision_at_10", "recall_at_10", "coverage", "novelty", "diversity", "users_with_a_list")
+    rows = [
+        [
+            name,
+            each[NDCG.figure],
+            _interval(each["ndcg_differences"].get(baseline), False),
+            *(each[key] for key in shown),
+        ]
+        for name, each in (metrics["lists"] | metrics["baselines"]).items()
+    ]
+    note = f"The top 10 of {metrics['ranked_users']:,} users; one with no list scores 0. Brackets are 95% intervals."
+    header = [
+        "lists",
+        "nDCG@10",
+        f"against {baseline}",
+        "precision",
+        "recall",
+        "coverage",
+        "novelty",
+        "diversity",
+        "users",
+    ]
+    return Section("Quality of the lists", note, header, rows)
+
+
 def comparison_sections(metric: Metric, comparison: Comparison, data: str) -> list[Section]:
     finished = comparison.results
     failures = [[each["model"], each["failed"]] for each in comparison.failures]

@@ -64,7 +64,7 @@ class Attributes(Signal):
         listed = self._by_user(np.repeat(np.arange(users), slots), candidates.items.ravel(), users)
         return (listed @ profiles).reshape(users, slots, -1).transpose(0, 2, 1)
 
-    def with_items(self, items: Items) -> Signal:
+    def with_items(self, items: Items) -> "Attributes":
         new = _unit_rows(items.tags if self.tags is None else items.tags[:, self.tags], self.rarity)
         prominence = extended(self.prominence, self._distinction(new))
         return replace(self, rows=sp.vstack([self.rows, new], "csr"), prominence=prominence)

@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 
 from sparkcf.core.kinds import words_of
 from sparkcf.errors import InputError
-from sparkcf.io.column_names import squeeze
+from sparkcf.io.column_names import is_row_number, squeeze
 from sparkcf.io.decimal_ids import plain_decimal
 from sparkcf.io.expressions import column
 from sparkcf.io.table import Table
@@ -24,35 +24,48 @@ _GROUPS = re.compile(r"\b(store|shop|branch|outlet|region|market|segment|tier|te
 _QUANTITIES = re.compile("stock|inventory|quantity|qty|units|count$|amount|price|onhand|available")
 
 
-def require_rule_for_everyone(table: Table, item: str, known_users: DataFrame, of_users: Collection[str]) -> None:
-    """Of a rule with no user column. `of_users` are the columns of the users' table."""
-    ignored = {*map(squeeze, table.options.ignore or ()), squeeze(item)}
+def names_a_group(name: str) -> bool:
+    return bool(_GROUPS.search(words_of(name)))
+
+
+def require_no_unread_key(
+    table: Table, item: str, read: Collection[str], known_users: DataFrame, is_keyed: bool
+) -> None:
+    """Of a rule with no user column. In one that is keyed, an item's rows may well differ."""
+    ignored = set(map(squeeze, (*(table.options.ignore or ()), *read)))
     for field in (field for field in table.frame.schema if squeeze(field.name) not in ignored):
         name, words = field.name, words_of(field.name)
-        ignoring = f"If the rule is for everyone: --set {shlex.quote(f'{table.role}.ignore={name}')}"
-        as_users = f"Name it with --user-col (in Python, rename it user_id, or drop it). {ignoring}"
+        if is_row_number(name):
+            continue
+        as_users = f"Name it with --user-col (in Python, rename it user_id, or drop it). {ignoring(table, name)}"
         if _PEOPLE.search(words):
             raise InputError(f'column "{name}" of {table.name} may be its users. {as_users}')
         if _QUANTITIES.search(squeeze(name)) or not isinstance(field.dataType, T.NumericType | T.StringType):
             continue
+        if is_keyed and not names_a_group(name):
+            continue
         known_share, values, varies = _evidence(table, item, name, known_users)
-        is_group = squeeze(name) in map(squeeze, of_users) or (_GROUPS.search(words) and values > 1)
+        is_group = names_a_group(name) and values > 1
         if known_share >= 0.5 and varies and not is_group:
             raise InputError(
                 f'column "{name}" of {table.name} holds known user ids, and items repeat with different ones, so the '
                 f"rule looks like one per user. {as_users}"
             )
         # An item may be denied for several reasons, and denying it to all harms nobody.
-        if is_group or (varies and table.role == "allow"):
+        if is_group or (varies and table.role != "deny"):
             raise InputError(
-                f'{table.name} looks like a rule for each "{name}", but it would hold for every user. Join it to the '
-                f'users, for a row per user and item, or score each "{name}" apart with --for-users. {ignoring}'
+                f'{table.name} looks like a rule for each "{name}", but the users\' table has no such column, so it '
+                f"would hold for every user. Give each user's {name} with --users. {ignoring(table, name)}"
             )
         if known_share >= 0.5:
             log.warning(
                 f'{table.name} is taken as a rule for everyone, though column "{name}" holds known user ids. '
-                f"If it is the users, name it with --user-col. {ignoring}"
+                f"If it is the users, name it with --user-col. {ignoring(table, name)}"
             )
+
+
+def ignoring(table: Table, name: str) -> str:
+    return f"If the rule is for everyone: --set {shlex.quote(f'{table.role}.ignore={name}')}"
 
 
 def _evidence(table: Table, item: str, name: str, known_users: DataFrame) -> tuple[float, int, bool]:

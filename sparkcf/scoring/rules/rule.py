@@ -6,35 +6,52 @@ from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
 
-from sparkcf.core.arrays import Bools
-from sparkcf.ranking.rules import Caps
+from sparkcf.core.arrays import Bools, Ints
+from sparkcf.ranking.rules import Caps, Rules
 from sparkcf.scoring.job import Job
+from sparkcf.scoring.rules.binding import ExecutorRules, KeyedTable, UserTable
 
 
 @dataclass
 class ListRules:
-    """All the rules of one job, on the driver. Each can only narrow the lists, so their order does not matter."""
+    """All the rules of one job, on the driver."""
 
+    # Of a key column: whether the queries bring their own values of it, so that no user need have them.
+    is_own_key: Callable[[str], bool] = lambda _: False
+    has_users: bool = True
     eligible: Bools | None = None  # per item, for everyone
+    denied_to_all: list[tuple[str, Ints]] = field(default_factory=list)  # with each table's name
     caps: Caps | None = None
-    frames: dict[str, DataFrame] = field(default_factory=dict)  # for_users, allow and deny, to be sharded by user
+    max_repeats: int | None = None
+    keyed: list[KeyedTable] = field(default_factory=list)
+    per_user: dict[str, UserTable] = field(default_factory=dict)  # by the names of their frames
+    frames: dict[str, DataFrame] = field(default_factory=dict)  # to be sharded by user
 
     def keep_items(self, kept: Bools) -> None:
         self.eligible = kept if self.eligible is None else self.eligible & kept
 
-    def keep_pairs(self, pairs: DataFrame) -> None:
-        """`pairs` has the columns user and item, as text."""
-        self.frames["allow"] = pairs.intersect(self.frames["allow"]) if "allow" in self.frames else pairs
+    @property
+    def key_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for table in self.keyed for name in table.keys.columns))
 
-    def deny_pairs(self, pairs: DataFrame) -> None:
-        self.frames["deny"] = pairs.union(self.frames["deny"]) if "deny" in self.frames else pairs
+    def on_executors(self, job: Job) -> ExecutorRules:
+        general = Rules(self.eligible, caps=self.caps, max_repeats=self.max_repeats)
+        keyed, stored = (
+            job.backend.share(self.keyed) if self.keyed else None,
+            job.manifest["data"].get("key_columns", []),
+        )
+        return ExecutorRules(general, keyed, self.per_user, self.key_columns, stored)
 
 
 class Rule(NamedTuple):
-    """Its name in `RULES` is a flag of `recommend`, a key of the config file and a keyword in Python."""
+    """Its name in `RULES` is a flag of the commands that make lists, a key of the config file and a Python keyword."""
 
     shape: str  # of the flag's value, for --help
     meaning: str
     example: str  # of the flag's value
     parse: Callable[[list[list[str]]], Any]  # from the config file's texts and then the flags', to the keyword's value
     apply: Callable[[Job, Any, ListRules], None]
+
+
+def all_given(groups: list[list[str]]) -> list[str]:
+    return list(dict.fromkeys(text for texts in groups for text in texts))

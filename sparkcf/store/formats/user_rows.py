@@ -16,17 +16,19 @@ from sparkcf.models.scorer import Scorer
 
 # One value per rating or event of the user's. A column that a model lacks is null or empty in every row.
 _PER_PAIR = {"ratings": "<f4", "times": "<f8", "kinds": "u1", "amounts": "<f4"}
-_ARRAYS = ("items", *_PER_PAIR, "label_units", "label_values", "kernel", "state", "dislikes")
+_ARRAYS = ("items", *_PER_PAIR, "label_units", "label_values", "kernel", "state", "dislikes", "keys")
 SCHEMA = "user string, " + ", ".join(f"{name} binary" for name in _ARRAYS)
 _USERS_PER_BATCH = 20_000
 
 
 def rows_of_shard(shard: UserShard, scorer: Scorer) -> Iterator[pa.RecordBatch]:
     for part in chunks(len(shard.users), _USERS_PER_BATCH):
-        yield to_rows(scorer.with_states(shard.users[part]), scorer.task)
+        yield to_rows(
+            scorer.with_states(shard.users[part]), scorer.task, None if shard.keys is None else shard.keys[part]
+        )
 
 
-def to_rows(users: Users, task: Task) -> pa.RecordBatch:
+def to_rows(users: Users, task: Task, keys: Ints | None = None) -> pa.RecordBatch:
     pairs, labels, absent = users.history, users.labels, pa.nulls(len(users), pa.binary())
     arrays = {name: values for name, values in pairs.arrays.items() if name != "ratings" or task is not EVENTS}
     columns = [pa.array(users.ids, pa.string()), _packed(pairs.items, "<i4", pairs.indptr)]
@@ -35,7 +37,13 @@ def to_rows(users: Users, task: Task) -> pa.RecordBatch:
     columns += [_packed(labels.indices, "<i4", labels.indptr), _packed(labels.data, "<f4", labels.indptr)]
     columns += [_packed(rows, "<f4", np.arange(len(rows) + 1) * rows.shape[1]) for rows in (users.kernel, users.state)]
     columns.append(_packed(users.disliked.items, "<i4", users.disliked.indptr))
+    columns.append(absent if keys is None else _packed(keys, "<u8", np.arange(len(keys) + 1) * keys.shape[1]))
     return pa.record_batch(columns, ["user", *_ARRAYS])
+
+
+def keys_of(table: pa.Table) -> Ints:
+    """(users, the manifest's `key_columns`)."""
+    return _unpacked(table["keys"], "<u8")[0].reshape(len(table), -1)
 
 
 def from_rows(table: pa.Table | None, scorer: Scorer) -> Users:

@@ -143,7 +143,7 @@ def _lists_moved(old: Pipeline, before: Users, now: Pipeline, after: Users, to_o
 
     def listed(model: Pipeline, users: Users, mapping: Sparse, other: Users) -> Sparse:
         request = Request(_TOP_K, RankBy.RELEVANCE, model.scorer.scale.good_from(None))
-        lists = model.top_items(users, request, Rules(mapping.getnnz(0) > 0, denied=other.seen.pattern() @ mapping))
+        lists = model.top_items(users, request, Rules(mapping.getnnz(0) > 0).denying(other.seen.pattern() @ mapping))
         return sp.csr_matrix((np.ones(len(lists.rows)), (lists.rows, lists.items)), users.ratings.shape)
 
     old_lists, new_lists = listed(old, before, old_to_new.T, after) @ old_to_new, listed(now, after, old_to_new, before)

@@ -1,0 +1,75 @@
+"""A table of lists from any system, as the metrics read it."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcf.backends.frames import collect
+from sparkcf.backends.shard_tables import factorize
+from sparkcf.core.users import Users
+from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
+from sparkcf.dataset.columns.ids import id_values
+from sparkcf.errors import InputError
+from sparkcf.evaluation.metrics import Lister
+from sparkcf.io.cells import parse_numbers
+from sparkcf.io.column_names import squeeze
+from sparkcf.io.expressions import number_column
+from sparkcf.io.roles import SIDES
+from sparkcf.io.table import Table
+from sparkcf.models.scorer import Scorer
+from sparkcf.ranking.request import NO_LISTS, Lists, Request
+from sparkcf.ranking.rules import ItemSets
+from sparkcf.ranking.top_k import ranks_within
+from sparkcf.scoring.id_formats import require_like_format, require_like_user_format
+from sparkcf.scoring.job import Job
+
+_COMPARED_ITEMS = 100_000
+
+
+def list_rows(job: Job, table: Table) -> DataFrame:
+    """User, item and rank."""
+    if not (rank := next((name for name in table.frame.columns if squeeze(name) in ("rank", "position")), None)):
+        raise InputError(
+            f'{table.name} (--lists) has no column "rank". Its columns are: {", ".join(table.frame.columns)}. '
+            "Give a row for each user and item, with the best item at rank 1."
+        )
+    job.require_like_ids(table)
+    sides = [id_values(table, job.names, side).alias(side) for side in SIDES]
+    rows = table.frame.select(*sides, number_column(table, rank).alias("rank")).dropna(subset=list(SIDES))
+    if not (items := collect(rows.select("item").distinct().limit(_COMPARED_ITEMS))):
+        raise InputError(f"{table.name} (--lists) is empty. Check the job that writes it.")
+    named, catalogue = factorize(items["item"])[1], job.scorer.catalogue
+    require_like_format(table.name, "item", named, catalogue.ids, catalogue.count_known(named), 0.5)
+    users, known = (
+        rows.select(F.col("user").cast("string").alias("id")).distinct(),
+        job.stored.select("user").toDF("id"),
+    )
+    if users.join(known, "id", "left_semi").isEmpty():
+        require_like_user_format(table.name, users, known)
+    return rows
+
+
+def given_lister(scorer: Scorer, rows: pa.Table | None) -> Lister:
+    """A list loses an item's later places, and the items that the user had unless repeats count. Then it closes up."""
+    if rows is None:
+        return Lister(scorer, lambda users, request: NO_LISTS, scorer.item_ids)
+    (owners, user_ids), (codes, named) = factorize(rows["user"]), factorize(rows["item"])
+    item_ids = np.r_[scorer.item_ids, np.sort(named[scorer.catalogue.numbers(named) == UNKNOWN])]
+    items, ranks = Vocabulary(item_ids).numbers(named)[codes], parse_numbers(rows["rank"], 'column "rank" of --lists')
+    if np.isnan(ranks).any():
+        raise InputError(
+            f'a row of --lists for user "{user_ids[owners[np.isnan(ranks)][0]]}" has no rank. Give it one.'
+        )
+
+    def top_items(users: Users, request: Request) -> Lists:
+        numbers = Vocabulary(users.ids).numbers(user_ids)[owners]
+        lists = Lists(numbers, items, ranks, ranks).take(numbers != UNKNOWN)
+        lists = lists.take(np.lexsort((lists.items, lists.ranks, lists.rows)))
+        is_first = ~pd.Index(lists.rows * len(item_ids) + lists.items).duplicated()
+        is_seen = ItemSets.per_query(users.history.pattern()).values(lists.rows, lists.items) != 0
+        lists = lists.take(is_first & (request.include_seen | ~is_seen))
+        return (lists := lists._replace(ranks=ranks_within(lists.rows))).take(lists.ranks <= request.top_k)
+
+    return Lister(scorer, top_items, item_ids)

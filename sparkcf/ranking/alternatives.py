@@ -1,0 +1,158 @@
+"""What a shopper would take instead of an item: by attributes and text first, and then by who else chose both."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.interactions import Interactions
+from sparkcf.core.sparse import kept_entries, row_numbers
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Items
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.models.scorer import Scorer
+from sparkcf.ranking.candidates import CANDIDATES, Candidates
+from sparkcf.ranking.exposure import ExposureRanker
+from sparkcf.ranking.pool import Pool
+from sparkcf.ranking.queries import Queries
+from sparkcf.ranking.retrieve import query_blocks
+from sparkcf.ranking.rules import Order
+from sparkcf.ranking.shortlist import Search, Shortlist
+from sparkcf.ranking.signal_set import Signals
+from sparkcf.ranking.signals.attributes import Attributes
+from sparkcf.ranking.signals.links import Links
+from sparkcf.ranking.signals.neighbours import TAIL
+from sparkcf.ranking.top_k import best_per_row, ranks_within
+
+_BEHAVIOUR, _POPULARITY = 0.4, 0.02  # the content's weight is 1
+_HALF_TRUSTED_USERS = 10
+# Attributes whose rows are shorter than this say little, as a lone price does, and count for less beside a text.
+_TELLING_LENGTH = 5.0
+_ITEMS_PER_TAG = 100
+
+
+@stored("content", "parts weights")
+@dataclass(frozen=True)
+class Content:
+    """The items' attributes and text, whether or not the home page's ranker kept them."""
+
+    parts: list[Attributes]
+    weights: list[float]
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Content | None":
+        tags, encoding, plain = dataset.items.tags, dataset.tag_encoding, np.zeros(len(dataset.items))
+        reads = [np.flatnonzero(each) for each in (~encoding.is_word, encoding.is_word) if each.any()]
+        parts = [Attributes.of(tags, encoding.sorts, plain, read) for read in reads]
+        squares = [
+            (tags[:, each.tags].power(2) @ each.rarity**2).sum() / max(each.rows.getnnz(1).astype(bool).sum(), 1)
+            for each in parts
+        ]
+        weights = np.clip(np.array(squares) / _TELLING_LENGTH**2, 0.01, 1)
+        return cls(parts, (weights / weights.sum()).tolist()) if parts else None
+
+    def with_items(self, items: Items) -> "Content":
+        return replace(self, parts=[each.with_items(items) for each in self.parts])
+
+    @cached_property
+    def joined(self) -> Attributes:
+        """Whose products are the weighted mean of the parts' cosines."""
+        rows = sp.hstack([each.rows * weight**0.5 for each, weight in zip(self.parts, self.weights)], "csr", np.float32)
+        return Attributes(rows, np.ones(rows.shape[1], np.float32), np.ones(rows.shape[0], np.float32))
+
+
+@stored("alternatives", "content head_only")
+@dataclass(frozen=True)
+class Alternatives:
+    content: Content | None
+    head_only: bool = False  # and by behaviour alone, as the models of formats 1 and 2 list them
+
+    def with_items(self, items: Items) -> "Alternatives":
+        return replace(self, content=self.content and self.content.with_items(items))
+
+
+NEAREST_IN_HEAD = Alternatives(None, head_only=True)
+
+
+class Similarity:
+    def __init__(self, how: Alternatives, scorer: Scorer, exposure: ExposureRanker, signals: Signals | None) -> None:
+        self._how, self._exposure, self._tail = how, exposure, signals.personal.get(TAIL) if signals else None
+        self._of_head, counts = head_directions(scorer, exposure), np.maximum(scorer.item_counts, scorer.was_seen)
+        self._trust = np.sqrt(_BEHAVIOUR * counts / (counts + _HALF_TRUSTED_USERS), dtype=np.float32)
+        self._prior = (_POPULARITY * np.log(counts + 2) / np.log(counts.max() + 2)).astype(np.float32)
+        self._searches: dict[bool, Search] = {}
+
+    def orders(self, items: Ints, exact: bool) -> Iterator[tuple[slice, Order]]:
+        if self._how.head_only:
+            self._searches[exact] = Search.only(Pool(slice(0, len(self._of_head)), len(self._prior)))
+        elif exact not in self._searches:
+            self._searches[exact] = Search(self._prior, exact)
+        for part in query_blocks(len(items), (search := self._searches[exact]).pool):
+            yield part, self._order(items[part], search)
+
+    def _order(self, items: Ints, search: Search) -> Order:
+        queries, directions = Queries.of_items(Interactions.one_each(items, len(self._prior))), self._directions(items)
+        content = self._how.content and self._how.content.joined
+
+        def in_pool(rows: Ints, pool: Pool) -> Floats:
+            if self._how.head_only:
+                return directions[rows] @ self._of_head.T
+            cosines = directions[rows] @ pool.prepared(self, lambda _: self._head_rows(pool.at(np.arange(len(pool))))).T
+            shared = content.retrieve(queries, pool)[rows] if content else 0
+            return self._scores(items[rows], pool.items, cosines, shared)
+
+        matches, scores = Candidates.none(len(items), len(self._prior)), np.zeros((len(items), 0))
+        if content and search.goes_further:
+            matches = self._sharing_tags(content, items, search.pool)
+            cosines = np.einsum("qd,qsd->qs", directions, self._head_rows(matches.items))
+            scores = self._scores(items, matches.items, cosines, content.score(queries, matches)[:, 0])
+            scores = np.where(matches.filled, scores, -np.inf)
+        return Shortlist(matches.items, scores, np.full(len(items), np.inf), search, in_pool)
+
+    def _scores(self, items: Ints, others: Ints | slice, cosines: Floats, shared: Floats | int) -> Floats:
+        """From 0 to 1. Behaviour counts as far as both items have enough users."""
+        scores = np.maximum(cosines, 0) * self._trust[items, None] * self._trust[others] + np.maximum(shared, 0)
+        return (scores + self._prior[others]) / np.float32(bool(self._how.content) + _BEHAVIOUR + _POPULARITY)
+
+    def _sharing_tags(self, content: Attributes, items: Ints, pool: Pool) -> Candidates:
+        """Outside the pool, by the most popular items of each tag."""
+
+        def postings(_: object) -> Sparse:
+            outside = np.flatnonzero(pool.columns(np.arange(pool.item_count)) < 0)
+            outside = outside[np.argsort(-self._prior[outside], kind="stable")]
+            by_tag = sp.csr_matrix(content.rows[outside].T)
+            by_tag = kept_entries(by_tag, ranks_within(row_numbers(by_tag.indptr)) <= _ITEMS_PER_TAG)
+            return sp.csr_matrix((by_tag.data, outside[by_tag.indices], by_tag.indptr), content.rows.shape[::-1])
+
+        votes = sp.coo_matrix(content.rows[items] @ pool.prepared(content.rows, postings))
+        return Candidates.of(best_per_row(votes.row, votes.col, votes.data, CANDIDATES), len(items), pool.item_count)
+
+    def _head_rows(self, items: Ints) -> Floats:
+        return self._of_head.take(items, 0, mode="clip") * (items < len(self._of_head))[..., None]
+
+    def _directions(self, items: Ints) -> Floats:
+        """A tail item points as its neighbours in the head do, or with none, as its attributes suggest."""
+        head, rows = len(self._of_head), self._head_rows(items)
+        tail, places = np.unique(items[items >= head], return_inverse=True)
+        mine, item_factors = np.zeros((len(tail), rows.shape[1]), np.float32), self._exposure.factors_of(tail)
+        if isinstance(links := self._tail, Links):
+            linked = tail[tail < head + len(links.targets)] - head
+            mine[: len(linked)] = np.einsum("il,ild->id", links.weights[linked], self._head_rows(links.targets[linked]))
+        unlinked = ~mine.any(1)
+        mine[unlinked, : item_factors.shape[1]] = item_factors[unlinked]
+        rows[items >= head] = _unit_rows(mine)[places]
+        return rows
+
+
+def head_directions(scorer: Scorer, exposure: ExposureRanker) -> Floats:
+    """Their products are the mean of two cosines: being chosen by the same people, and rated alike."""
+    item_factors, vectors = exposure.item_factors, scorer.predictor.item_vectors()
+    parts = [item_factors] if vectors is None else [item_factors, vectors[: len(item_factors)]]
+    return (np.hstack(list(map(_unit_rows, parts))) / np.sqrt(len(parts))).astype(np.float32)
+
+
+def _unit_rows(rows: Floats) -> Floats:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)

@@ -1,0 +1,1 @@
+"""What is bought together: for a product page, whose query is one item, and for a cart."""

@@ -1,0 +1,210 @@
+"""The rules that are tables of items: allow, deny, boost and pin. A row is for everyone, for a group, or for a user."""
+
+import logging
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sparkcf.backends.frames import collect
+from sparkcf.backends.shard_tables import factorize
+from sparkcf.core.arrays import Ints, Strings
+from sparkcf.core.limits import MOST_ITEMS, MOST_RULE_ROWS
+from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
+from sparkcf.dataset.columns.ids import id_values
+from sparkcf.errors import InputError
+from sparkcf.features.keys import NO_VALUE, key_hashes
+from sparkcf.io.column_names import squeeze
+from sparkcf.io.expressions import as_text, column, number_column
+from sparkcf.io.reader import TableLike
+from sparkcf.io.roles import TableRole
+from sparkcf.io.table import Table
+from sparkcf.scoring.id_formats import require_like_format, require_like_user_format
+from sparkcf.scoring.job import Job
+from sparkcf.scoring.rules.binding import VALUE_COLUMNS, KeyedTable, UserTable, rule_values
+from sparkcf.scoring.rules.columns import require_no_unread_key
+from sparkcf.scoring.rules.keyed_rows import Gathered, gather
+from sparkcf.scoring.rules.keys import key_fields, require_users_with_keys
+from sparkcf.scoring.rules.rule import ListRules, Rule, all_given
+
+log = logging.getLogger(__name__)
+
+_COMPARED_VALUES = 1_000_000
+
+
+def _apply(role: str, job: Job, sources: TableLike, rules: ListRules) -> None:
+    tables = job.reader.several(sources, role)
+    job.require_like_ids(*tables)
+    for table in tables:
+        if job.manifest["options"].get(job.scorer.task.name, {}).get("missing_ids") == []:
+            table = replace(table, options=replace(table.options, missing_ids=table.options.missing_ids or []))
+        if not table.how.startswith("empty"):
+            _read(job, table, rules)
+
+
+def _read(job: Job, table: Table, rules: ListRules) -> None:
+    item, user, value = job.names.require(table, "item"), job.names.find(table, "user"), _value_column(table)
+    taken, known_users = [name for name in (item, user, value) if name], _known_users(job, rules)
+    keys = key_fields(job, table, taken, rules)
+    if not user:
+        require_no_unread_key(table, item, [*taken, *(each.name for each in keys.values())], known_users, bool(keys))
+    items = [
+        id_values(table, job.names, "item").alias("item"),
+        *([number_column(table, value).alias("value")] if value else []),
+    ]
+    users = id_values(table, job.names, "user") if user else F.lit(None).cast("string")
+    spelt = [
+        column(each.name) if isinstance(each.dataType, T.IntegralType) else as_text(each) for each in keys.values()
+    ]
+    frame, named = table.frame.where(id_values(table, job.names, "item").isNotNull()), UserTable(table.role, table.name)
+    general = frame.where(users.isNull()).select(
+        *(each.alias(f"key_{place}") for place, each in enumerate(spelt)), *items
+    )
+    if keys and (count := general.count()) > MOST_RULE_ROWS:
+        raise InputError(
+            f"{table.name} has {count:,} rows, past the limit of {MOST_RULE_ROWS:,}. Score some groups at a time."
+        )
+    found, pairs = (
+        gather(job, named, general, list(keys)),
+        frame.select(users.alias("user"), *items).dropna(subset="user"),
+    )
+    per_user = collect(pairs.select("item").distinct().limit(8 * MOST_ITEMS)) if user else None
+    if table.role is TableRole.ALLOW and not (found or per_user):
+        raise InputError(
+            f"{table.name} (--allow) is empty, so nothing could be recommended. Check the job that writes it."
+        )
+    if found or per_user:
+        _require_known_items(
+            table, found, factorize(per_user["item"])[1] if per_user else np.zeros(0, object), job.scorer.catalogue
+        )
+    if found:
+        _require_whole_allow(table, found, bool(per_user), job.scorer.item_ids)
+        _add_keyed(job, table, KeyedTable(*named, found.keys, keys, found.matrix), rules)
+    if per_user:
+        _add_per_user(table, pairs, known_users, rules)
+
+
+def _value_column(table: Table) -> str | None:
+    if not (wanted := VALUE_COLUMNS.get(table.role)):
+        return None
+    if name := next((name for name in table.frame.columns if squeeze(name) == wanted), None):
+        return name
+    raise InputError(
+        f'{table.name} ({table.role.flag}) has no column "{wanted}". Its columns are: {", ".join(table.frame.columns)}.'
+    )
+
+
+def _add_keyed(job: Job, table: Table, keyed: KeyedTable, rules: ListRules) -> None:
+    """An allow or a deny for everyone needs no more than a flag per item."""
+    if keyed.columns:
+        require_users_with_keys(job, table, keyed, rules)
+        log.info(f"{table.name} ({table.role.flag}) is by {' and '.join(each.name for each in keyed.columns.values())}")
+    if table.role not in VALUE_COLUMNS and len(general := np.flatnonzero((key_hashes(keyed.keys) == NO_VALUE).all(1))):
+        rules.keep_items(keyed.matrix[general].toarray()[0] == (table.role is TableRole.ALLOW))
+    if table.role is TableRole.DENY and len(general):
+        rules.denied_to_all.append((table.name, keyed.matrix[general].indices))
+    if table.role is TableRole.PIN:
+        _require_not_denied(table, keyed.matrix.indices, job.scorer.item_ids, rules)
+    if keyed.columns or table.role in VALUE_COLUMNS:
+        rules.keyed.append(keyed)
+
+
+def _add_per_user(table: Table, pairs: DataFrame, known_users: DataFrame, rules: ListRules) -> None:
+    if not rules.has_users and table.role is TableRole.ALLOW:
+        raise InputError(
+            f"{table.name} (--allow) is by user, and these lists have none. Give one for everyone, or by store."
+        )
+    if not rules.has_users:
+        return log.warning(f"these lists have no user, so the rows of {table.name} that name one do not apply.")
+    _require_known_users(table, pairs, known_users)
+    if table.role in VALUE_COLUMNS and (values := collect(pairs.select("value").distinct().limit(_COMPARED_VALUES))):
+        rule_values(table.role, table.name, values["value"])
+    rules.per_user[name := f"rule {len(rules.per_user)}"] = UserTable(table.role, table.name)
+    rules.frames[name] = pairs
+
+
+def _require_not_denied(table: Table, pinned: Ints, item_ids: Strings, rules: ListRules) -> None:
+    for name, denied in rules.denied_to_all:
+        if len(both := np.intersect1d(pinned, denied)):
+            raise InputError(
+                f'{table.name} (--pin) pins item "{item_ids[both[0]]}", which {name} (--deny) denies to everyone. '
+                "Take it out of one of them."
+            )
+
+
+def _require_whole_allow(table: Table, found: Gathered, has_users: bool, item_ids: Strings) -> None:
+    """A blank in an allow table could mean everyone, or a row that lost its user."""
+    blank = np.flatnonzero((key_hashes(found.keys) == NO_VALUE).any(1) | has_users)
+    if table.role is TableRole.ALLOW and len(blank):
+        what, example = (
+            "user" if has_users else " or ".join(found.keys.columns),
+            [*item_ids[found.matrix[blank].indices[:1]], *found.unknown],
+        )
+        raise InputError(
+            f'{table.name} (--allow) has rows with no {what}, such as for item "{example[0]}", beside rows '
+            f"with one. Give those items a row for each {what}, or take them out."
+        )
+
+
+def _require_known_items(table: Table, found: Gathered | None, others: Strings, catalogue: Vocabulary) -> None:
+    """Any rule but an allow may name nothing but a product that is still to come."""
+    items = np.r_[found.unknown, others] if found else others
+    if not (shared := catalogue.count_known(others) + (found.matrix.nnz if found else 0)) and table.role == "allow":
+        raise InputError(
+            f'no item in {table.name} (e.g. "{items[0]}") is in the model\'s catalogue (e.g. "{catalogue.ids[0]}"). '
+            "Make the two id formats agree, or describe new items with --items."
+        )
+    require_like_format(table.name, "item", items, catalogue.ids, shared)
+    if shared and table.role is TableRole.PIN and len(new := items[catalogue.numbers(items) == UNKNOWN]):
+        log.warning(
+            f'{table.name} pins items that the model does not know, such as "{new[0]}". Describe them with --items.'
+        )
+
+
+def _require_known_users(table: Table, pairs: DataFrame, known_users: DataFrame) -> None:
+    named = pairs.select(F.col("user").cast("string").alias("id")).distinct()
+    if not named.join(known_users, "id", "left_semi").isEmpty():
+        return
+    if table.role == "allow":
+        some, example = named.orderBy("id").head(1)[0], known_users.head(1)[0][0]
+        raise InputError(
+            f'no user in {table.name} (e.g. "{some[0]}") is known to the model (e.g. "{example}"). '
+            "Make the two id formats agree."
+        )
+    require_like_user_format(table.name, named, known_users)
+
+
+def _known_users(job: Job, rules: ListRules) -> DataFrame:
+    sources = [job.stored, *job.late.values(), *filter(None, [rules.frames.get("for_users")])]
+    ids = (source.selectExpr(f"cast({source.columns[0]} as string) as id") for source in sources)
+    return reduce(lambda left, right: left.union(right), ids)
+
+
+class _Path(str):
+    """From the command line, and so never an id."""
+
+    def __fspath__(self) -> str:
+        return str.__str__(self)
+
+
+def as_paths(groups: list[list[str]]) -> list[_Path]:
+    return list(map(_Path, all_given(groups)))
+
+
+def _rule(role: str, meaning: str, example: str) -> Rule:
+    return Rule(
+        "TABLE",
+        f"{meaning}; for everyone, by a column of the users' table, or per user",
+        example,
+        as_paths,
+        partial(_apply, role),
+    )
+
+
+ALLOW = _rule("allow", "only the items that are in every such table", "items.parquet")
+DENY = _rule("deny", "never these items", "items.parquet")
+BOOST = _rule("boost", "item and boost, a positive factor on the score", "boosts.parquet")
+PIN = _rule("pin", "item and rank: the item takes that place, unless a rule excludes it", "pins.parquet")

@@ -1,0 +1,186 @@
+"""Every combination of rules, against a filter and a sort of the order that has none."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sparkcf.core.interactions import Interactions
+from sparkcf.evaluation.in_process import fit_locally
+from sparkcf.ranking import shortlist
+from sparkcf.ranking.request import Request
+from sparkcf.ranking.rules import NO_RULES, Caps, ItemSets, Rules
+from sparkcf.ranking.shared_audiences import UserLimits, allot
+from sparkcf.ranking.signals.svd import LowRank
+from tests.support import shop_log
+
+ITEMS, USERS, STORES = 400, 9, 3
+LOG = shop_log(items=ITEMS)[0]
+
+
+@cache
+def fitted():
+    return fit_locally("spectral", LOG, repeats=True)
+
+
+def lister(kind, users, include_seen):
+    """From a length and rules to lists."""
+    pipeline, items = replace(fitted().pipeline), np.arange(USERS) * 40  # a copy chooses its pools afresh
+
+    def lists(top_k, rules=NO_RULES):
+        request = Request(top_k, kind if kind in ("exposure", "rating") else "relevance", 0.5, 0, include_seen)
+        if kind == "cart":
+            return pipeline.completions(users, Interactions.one_each(items, ITEMS), request, rules)
+        if kind == "alike":
+            return pipeline.alternatives_to(items, request, rules)
+        return pipeline.top_items(users, request, rules)
+
+    return lists
+
+
+def drawn_rules(rng):
+    """Each is there half of the time. Returns them, and their dense forms by query."""
+
+    def table(values):
+        groups = np.arange(USERS) if len(values) == USERS else rng.integers(-1, STORES, USERS)
+        sets = ItemSets(sp.csr_matrix(values, dtype=np.float32), groups, is_shared=len(values) == STORES)
+        return sets, np.vstack([values, np.zeros(ITEMS)])[groups]
+
+    def some(*shares):
+        return rng.random((rng.choice([USERS, STORES]), ITEMS)) < rng.choice(shares)
+
+    def pins():
+        values = 0 * some(0)
+        for row in values:
+            row[rng.choice(ITEMS, 4, replace=False)] = rng.choice(12, 4, replace=False) + 1
+        return values
+
+    makers = {
+        "allowed": lambda: some(0.03, 0.3, 0.9),
+        "denied": lambda: some(0.05, 0.9),
+        "boosts": lambda: some(0.1) * rng.choice([0.25, 2, 1024], ITEMS),
+        "pins": pins,
+    }
+    tables = {name: [table(make()) for _ in range(rng.choice([0, 0, 1, 2]))] for name, make in makers.items()}
+    members = rng.random((ITEMS, rng.integers(1, 9))) < rng.choice([0.2, 0.9])
+    rules = Rules(
+        eligible=rng.random(ITEMS) < 0.6 if rng.random() < 0.5 else None,
+        caps=Caps(sp.csr_matrix(members, dtype=np.float32), rng.integers(1, 4, members.shape[1]))
+        if rng.random() < 0.5
+        else None,
+        max_repeats=rng.choice([None, None, 0, 2]),
+        **{name: tuple(sets for sets, _ in each) for name, each in tables.items()},
+    )
+    return rules, {name: [dense for _, dense in each] for name, each in tables.items()}
+
+
+def by_hand(order, row, rules, dense, had, top_k):
+    scores = {
+        item: score * np.prod([each[row, item] or 1 for each in dense["boosts"]])
+        for item, score in zip(order.items[order.rows == row], order.scores[order.rows == row])
+        if (rules.eligible is None or rules.eligible[item])
+        and all(each[row, item] for each in dense["allowed"])
+        and not any(each[row, item] for each in dense["denied"])
+    }
+    wanted = {}
+    for each in dense["pins"]:
+        for item in np.flatnonzero(each[row]):
+            if item in scores and each[row, item] <= top_k:
+                wanted.setdefault(item, int(each[row, item]))
+    by_rank = {rank: item for item, rank in reversed(wanted.items())}
+    taken, members = [], rules.caps and rules.caps.members.toarray()
+
+    def take(item):
+        fits = len(taken) < top_k and item not in taken
+        fits = fits and (not rules.caps or (members[[*taken, item]].sum(0) <= rules.caps.limits).all())
+        if fits := fits and (rules.max_repeats is None or had[[*taken, item]].sum() <= rules.max_repeats):
+            taken.append(item)
+        return fits
+
+    pinned = [(rank, by_rank[rank]) for rank in sorted(by_rank) if take(by_rank[rank])]
+    listed = [item for item in sorted(scores, key=lambda item: -scores[item]) if take(item)]
+    for rank, item in pinned:
+        listed.insert(rank - 1, item)
+    return listed, scores, [item for _, item in pinned]
+
+
+@pytest.mark.parametrize("kind", ["learnt", "exposure", "rating", "cart", "alike"])
+@settings(max_examples=40)
+@given(seed=st.integers(0, 9999), top_k=st.sampled_from([1, 10, 10, 250]), include_seen=st.booleans())
+def test_a_list_is_the_whole_order_filtered_and_sorted(kind, seed, top_k, include_seen):
+    users, (rules, dense) = fitted().users[-USERS:], drawn_rules(np.random.default_rng(seed))
+    had, lists = (users.history.pattern().toarray() > 0) & (kind != "alike"), lister(kind, users, include_seen)
+    order, found = lists(ITEMS), lists(top_k, rules)
+    for row in range(USERS):
+        (expected, scores, pinned), mine = (
+            by_hand(order, row, rules, dense, had[row], top_k),
+            found.take(found.rows == row),
+        )
+        assert mine.ranks.tolist() == list(range(1, len(expected) + 1)) and (np.diff(mine.scores) <= 0).all()
+        # Items whose scores differ only by rounding may swap.
+        np.testing.assert_allclose(*([scores[item] for item in each] for each in (mine.items, expected)), rtol=1e-5)
+        assert [mine.items[expected.index(item)] for item in pinned] == pinned and len(set(mine.items)) == len(expected)
+        free = ~np.isin(mine.items, pinned)
+        np.testing.assert_allclose(mine.scores[free], [scores[item] for item in mine.items[free]], rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["learnt", "cart", "alike"])
+@settings(max_examples=20)
+@given(seed=st.integers(0, 9999))
+def test_on_a_large_catalogue_a_list_is_short_only_if_nothing_else_fits(kind, seed):
+    users, (rules, dense) = fitted().users[-USERS:], drawn_rules(np.random.default_rng(seed))
+    had, order = (users.history.pattern().toarray() > 0) & (kind != "alike"), lister(kind, users, True)(ITEMS)
+    with patch.multiple(shortlist, EXACT_UP_TO_ITEMS=0, COMMON_ITEMS=30, _SEARCHED=12):
+        found = lister(kind, users, True)(10, rules)
+    for row in range(USERS):
+        listed, admitted = found.items[found.rows == row].tolist(), by_hand(order, row, rules, dense, had[row], 1)[1]
+
+        def fits(items, row=row):
+            capped = rules.caps and (rules.caps.members[items].sum(0) > rules.caps.limits).any()
+            return not capped and (rules.max_repeats is None or had[row, items].sum() <= rules.max_repeats)
+
+        assert set(listed) <= set(admitted) and len(set(listed)) == len(listed) and fits(listed)
+        assert len(listed) == 10 or not any(fits([*listed, item]) for item in set(admitted) - set(listed))
+
+
+def test_a_narrow_rule_on_a_large_catalogue_scores_few_items_for_each_user():
+    users, scored, retrieve = fitted().users[:50], [], LowRank.retrieve
+    stock = ItemSets(sp.csr_matrix(np.random.default_rng(0).random((1, ITEMS)) < 0.2), np.zeros(50, int), True)
+    caps = Caps(sp.csr_matrix(np.ones((ITEMS, 1), np.float32)), np.array([8]))
+
+    def counted(signal, queries, pool):
+        scored.append(len(pool))
+        return retrieve(signal, queries, pool)
+
+    with (
+        patch.multiple(shortlist, EXACT_UP_TO_ITEMS=0, COMMON_ITEMS=30, _SEARCHED=12),
+        patch.object(LowRank, "retrieve", counted),
+    ):
+        lists = fitted().pipeline.top_items(
+            users, Request(10, "relevance", 0.5, 0, True), Rules(allowed=(stock,), caps=caps)
+        )
+    assert np.bincount(lists.rows).tolist() == [8] * 50 and max(scored) < ITEMS / 3
+
+
+@given(st.integers(0, 999), st.sampled_from([None, 1, 2]), st.sampled_from([None, 0, 1]), st.booleans())
+def test_shared_audiences_keep_every_limit_and_pass_over_no_pair_that_fits(seed, most, repeats, capped):
+    rng = np.random.default_rng(seed)
+    pairs = pd.DataFrame(np.argwhere(np.ones((6, 12))), columns=["item", "user"]).sample(frac=1, random_state=seed)
+    pairs["is_repeat"], brands = rng.random(len(pairs)) < 0.3, rng.integers(0, 2, 6)
+    caps = Caps(sp.csr_matrix(np.eye(2)[brands]), np.array([1, 1])) if capped else None
+    expected = []
+    for item, user, is_repeat in pairs.itertuples(index=False):
+        trial = [*expected, (item, user, is_repeat)]
+        mine = [each for each in trial if each[1] == user]
+        fits = sum(each[0] == item for each in trial) <= 4 and len(mine) <= (most or 99)
+        fits &= repeats is None or sum(each[2] for each in mine) <= repeats
+        if fits and not (capped and max(Counter(brands[each[0]] for each in mine).values()) > 1):
+            expected = trial
+    assert list(pairs[allot(pairs, UserLimits(most, caps, repeats), 4)].itertuples(index=False, name=None)) == expected
