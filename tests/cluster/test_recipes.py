@@ -66,3 +66,32 @@ def test_moving_from_als_compares_and_lists(folder):
 def test_a_bad_night_is_held_back_and_a_rollback_serves_the_first_version(folder):
     printed = follow("bad-night", folder)
     assert "status 3" in printed and f"now serves version {min(os.listdir(folder / 'model/versions'))}" in printed
+
+
+def test_a_product_page_and_a_cart_are_full(folder):
+    follow("product-page", folder)
+    assert [set(read(folder / each).groupby("item_id").size()) for each in ("alternatives", "together")] == [{10}] * 2
+    assert read(folder / "additions").groupby("basket_id").size().tolist() == [5, 5]
+
+
+def test_each_store_lists_its_own_stock(folder):
+    follow("stores", folder)
+    lists = read(folder / "by-store").merge(pd.read_parquet(folder / "customers.parquet"))
+    assert len(lists.merge(pd.read_csv(folder / "stock.csv"))) == len(lists) == 10 * lists["user_id"].nunique()
+    assert len(lists.merge(pd.read_csv(folder / "pins.csv"))) > 200
+
+
+def test_our_lists_beat_the_best_sellers(folder):
+    assert "ours is better than today.parquet" in follow("judge-lists", folder)
+
+
+def test_the_shop_gets_json_and_csv(folder):
+    follow("serving", folder)
+    lines = pd.concat(pd.read_json(part, lines=True) for part in (folder / "by-customer").glob("part-*"))
+    assert set(lines["items"].map(len)) == {10} and sum(len(pd.read_csv(part)) for part in (folder / "visitors").glob("part-*")) == 10
+
+
+def test_a_forgotten_customer_is_in_no_version(folder):
+    follow("forget", folder)
+    stored = pd.concat(map(pd.read_parquet, folder.glob("model/versions/*/users")))["user"]
+    assert len(stored) and str(pd.read_parquet(folder / "erase.parquet").iloc[0, 0]) not in set(stored)
