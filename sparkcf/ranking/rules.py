@@ -44,10 +44,9 @@ class ItemSets:
 
     def values(self, rows: Ints, items: Ints) -> Floats:
         """0 for a pair that is not among them."""
-        starts, ends = self._bounds(self.groups[rows])
         if not self.matrix.nnz:
             return np.zeros(len(rows), self.matrix.dtype)
-        at = self._first_from(starts, ends, items)
+        at, ends = self._first_from(groups := self.groups[rows], items), self._bounds(groups)[1]
         is_there = (at < ends) & (self.matrix.indices.take(at, mode="clip") == items)
         return self.matrix.data.take(at, mode="clip") * is_there
 
@@ -55,7 +54,7 @@ class ItemSets:
         """Their cells in a (queries, pool) matrix, and their values."""
         starts, ends = self._bounds(self.groups)
         if isinstance(pool.items, slice) and not pool.is_whole:
-            starts, ends = (self._first_from(starts, ends, edge) for edge in (pool.items.start, pool.items.stop))
+            starts, ends = (self._first_from(self.groups, edge) for edge in (pool.items.start, pool.items.stop))
         rows = np.repeat(np.arange(len(starts)), ends - starts)
         entries = np.arange(len(rows)) + (ends - np.cumsum(ends - starts))[rows]
         pooled = (columns := pool.columns(self.matrix.indices[entries])) >= 0
@@ -64,13 +63,14 @@ class ItemSets:
     def _bounds(self, groups: Ints) -> tuple[Ints, Ints]:
         return self.matrix.indptr[groups] * (groups >= 0), self.matrix.indptr[groups + 1]
 
-    def _first_from(self, low: Ints, high: Ints, items: Ints | int) -> Ints:
-        """A binary search of many rows at once. SciPy would scan each row."""
-        for _ in range(int((high - low).max(initial=0)).bit_length()):
-            middle = (low + high) // 2
-            goes_on = (self.matrix.indices.take(middle, mode="clip") < items) & (low < high)
-            low, high = np.where(goes_on, middle + 1, low), np.where(goes_on, high, middle)
-        return low
+    def _first_from(self, groups: Ints, items: Ints | int) -> Ints:
+        """Where each item is, or would be, among its group's entries. SciPy would scan the group's row."""
+        indices, found, order = self.matrix.indices, np.empty(len(groups), int), np.argsort(groups, kind="stable")
+        wanted = np.broadcast_to(items, len(groups)).astype(indices.dtype)
+        firsts = np.flatnonzero(np.diff(groups[order], prepend=-2))
+        for pairs, start, end in zip(np.split(order, firsts[1:]), *self._bounds(groups[order[firsts]])):
+            found[pairs] = start + indices[start:end].searchsorted(wanted[pairs])
+        return found
 
 
 @dataclass(frozen=True)

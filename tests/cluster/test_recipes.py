@@ -88,7 +88,10 @@ def test_our_lists_beat_the_best_sellers(folder):
 def test_the_shop_gets_json_and_csv(folder):
     follow("serving", folder)
     lines = pd.concat(pd.read_json(part, lines=True) for part in (folder / "by-customer").glob("part-*"))
-    assert set(lines["items"].map(len)) == {10} and sum(len(pd.read_csv(part)) for part in (folder / "visitors").glob("part-*")) == 10
+    assert (
+        set(lines["items"].map(len)) == {10}
+        and sum(len(pd.read_csv(part)) for part in (folder / "visitors").glob("part-*")) == 10
+    )
 
 
 def test_a_forgotten_customer_is_in_no_version(folder):
