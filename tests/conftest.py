@@ -21,6 +21,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1"  # these JVMs end before optimised code would pay
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +33,7 @@ def spark(tmp_path_factory):
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.legacy.javaCharsets": "true",
         # On tables this small, compiling code costs more than running it.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xss16m",
+        "spark.driver.extraJavaOptions": "-XX:+UseSerialGC -Xss16m",
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         "spark.python.sql.dataFrameDebugging.enabled": "false",

@@ -104,7 +104,8 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
             flag = FLAGS[flag_name]
             value: dict[str, Any] = {"type": flag.kind, "metavar": flag.shape, "choices": flag.choices or None}
             value |= {"type": str, "action": "append"} if flag.kind is list else {"action": _Once}
-            sub.add_argument(spelt(flag_name), help=flag.meaning, **(value if flag.shape else {"action": "store_true"}))
+            meaning = flag.meaning.replace("%", "%%")  # argparse formats it
+            sub.add_argument(spelt(flag_name), help=meaning, **(value if flag.shape else {"action": "store_true"}))
         sub.add_argument(
             "--config", metavar="FILE.toml", action=_Once, help="flags by name, [settings] and [tables.ROLE]"
         )

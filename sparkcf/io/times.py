@@ -96,7 +96,7 @@ def _from_digits(numbers: Floats) -> Floats:
     hours, minutes, seconds = clock // 10**4, clock // 100 % 100, clock % 100
     fits = np.isin(digits, (8, 10, 12, 14, 17)) & (day > 19700000) & (day < 21000000)
     fits &= (hours < 24) & (minutes < 60) & (seconds < 60)
-    midnights = _seconds(pd.to_datetime(pd.Series(day * fits), format="%Y%m%d", errors="coerce", utc=True))
+    midnights = _seconds(pd.to_datetime(pd.Series(day * fits).astype(str), format="%Y%m%d", errors="coerce", utc=True))
     return midnights + 3600 * hours + 60 * minutes + seconds
 
 

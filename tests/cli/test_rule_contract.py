@@ -18,21 +18,11 @@ TABLES = {
 def test_a_rule_is_a_flag_and_a_keyword_that_changes_lists_and_leaves_them_whole(name, cli, served, tmp_path):
     text = RULES[name].example
     text = str(saved(tmp_path / text, **TABLES[text])) if text in TABLES else text
-    cli(
-        "recommend",
-        "--model",
-        served("bias"),
-        "--top-k",
-        2,
-        "--include-seen",
-        spelt(name),
-        text,
-        "--output",
-        tmp_path / "out",
-    )
+    flags = ["--top-k", 5, "--include-seen", spelt(name), text]
+    cli("recommend", "--model", served("bias"), *flags, "--output", tmp_path / "out")
     lists, model = read(tmp_path / "out"), sparkcf.load(served("bias"))
     ruled, plain = (
-        model.recommend(2, include_seen=True, **rule).toPandas().sort_values(["user_id", "rank"], ignore_index=True)
+        model.recommend(5, include_seen=True, **rule).toPandas().sort_values(["user_id", "rank"], ignore_index=True)
         for rule in ({name: RULES[name].parse([[text]])}, {})
     )
     assert lists.equals(ruled) and not lists.equals(plain)

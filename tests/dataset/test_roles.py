@@ -30,7 +30,10 @@ def roles_of(**columns):
 @pytest.mark.parametrize(
     ("columns", "roles"),
     [
-        ({"transaction_timestamp": MOMENTS, "basket_id": SECONDS + 7}, {"time": "transaction_timestamp"}),
+        (
+            {"transaction_timestamp": MOMENTS, "basket_id": SECONDS + 7},
+            {"time": "transaction_timestamp", "basket": "basket_id"},
+        ),
         ({"unixReviewTime": SECONDS * 1000, "price": COUNTS / 7}, {"time": "unixReviewTime"}),
         ({"InvoiceDate": MOMENTS.strftime("%m/%d/%Y %H:%M"), "ship_date": DATES}, {"time": "InvoiceDate"}),
         ({"dt": DATES, "occurred": MOMENTS, "exported": "2024-05-01"}, {"time": "occurred"}),

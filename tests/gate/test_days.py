@@ -170,12 +170,6 @@ def assert_is_held_or_harmless(damage, days, share, seed, days_ago):
 HOW_MUCH = {"days": st.sampled_from([1, 3, 10, 60, 400]), "share": st.floats(0.01, 1), "seed": st.integers(0, 99)}
 
 
-@settings(max_examples=4, phases=[Phase.generate])
-@given(damage=st.sampled_from(list(DAMAGES)), **HOW_MUCH)
-def test_a_damaged_log_is_held_back_or_its_lists_are_nearly_as_good(damage, days, share, seed):
-    assert_is_held_or_harmless(damage, days, share, seed, days_ago=1)
-
-
 @pytest.mark.cluster
 @pytest.mark.parametrize("damage", DAMAGES)
 @settings(max_examples=4, phases=[Phase.generate])

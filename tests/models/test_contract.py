@@ -19,6 +19,7 @@ from sparkcf.ranking.request import Request
 from tests.support import generated, manifests, quick_settings, two_camps
 
 CASES = [*names_of(lambda model: RATINGS in model.fits), "lcrbm:item", "knn:item"]
+QUICK_CASES = ("lcrbm", "lcrbm:item", "spectral", "bias")
 IN_ONE_PROCESS = [case for case in CASES if not MODELS[case.partition(":")[0]].needs_spark]
 
 
@@ -35,7 +36,9 @@ def error_of_the_biases():
     return fitted("bias", STRUCTURED).errors(STRUCTURED_TEST)["rmse"]
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [case if case in QUICK_CASES else pytest.param(case, marks=pytest.mark.cluster) for case in CASES]
+)
 def test_a_model_trains_saves_loads_predicts_and_recommends(name, served, shop, spark):
     ratings, model = pd.read_parquet(shop / "ratings"), sparkcf.load(served(name))
     assert manifests(served(name))[0]["model"] == name.partition(":")[0]
