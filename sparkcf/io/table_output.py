@@ -11,6 +11,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from sparkcf import __version__
 from sparkcf.backends.failures import JAVA_ERRORS, explained
@@ -55,9 +56,7 @@ class TableOutput:
         staging = f"{self._name}{_STAGING}{uuid.uuid4().hex[:8]}"
         with self._catalog_errors():
             self._drop_staging()
-            # Marked before it holds a file, so that the next run can clear what a killed one leaves.
-            self._writer(self._spark.createDataFrame([], rows.schema), staging, {_MARK: __version__}).create()
-            self._format = self._format or self._provider(staging)
+            self._create_empty(staging, rows.schema)
         try:
             rows.write.insertInto(self._quoted(staging))
             self._require_arrived(staging, (summary := summarise())["rows"], members)
@@ -73,6 +72,15 @@ class TableOutput:
                 (self._commit if self._format in _ATOMIC_FORMATS else self._swap_in)(staging, properties)
         finally:
             self._drop(staging)
+
+    def _create_empty(self, staging: str, schema: StructType) -> None:
+        """Marked before it holds a file, so that the next run can clear what a killed one leaves."""
+        if self._format in (None, *_ATOMIC_FORMATS):
+            self._writer(self._spark.createDataFrame([], schema), staging, {_MARK: __version__}).create()
+            self._format = self._format or self._provider(staging)
+        else:  # a writer would fill the folder first, and only then tell the catalog of it
+            self._spark.catalog.createTable(self._quoted(staging), source=self._format, schema=schema)
+            self._set_properties(staging, {_MARK: __version__})
 
     def _commit(self, staging: str, properties: dict[str, str]) -> None:
         """In one transaction, which keeps the table's history and grants."""

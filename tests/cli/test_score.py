@@ -98,7 +98,7 @@ def test_bad_rules_leave_the_earlier_output_whole(score, cli, served, tmp_path):
         (["--allow", saved(tmp_path / "c2", user_id=["x"], item_id=[1])], "no user in"),
         (["--allow", saved(tmp_path / "c3", user_id=["1", None], item_id=[1, 2])], "rows with no user"),
         (["--allow", saved(tmp_path / "c4", store=["a", "b"], item_id=[1, 2])], 'a rule for each "store"'),
-        (["--allow", saved(tmp_path / "c5", plan=["free"], item_id=[1])], 'a rule for each "plan"'),
+        (["--allow", saved(tmp_path / "c5", plan=["gratis"], item_id=[1])], "no user has any of its values"),
         (["--allow", saved(tmp_path / "c6", depot=["a", "b"], item_id=1)], 'a rule for each "depot"'),
         (["--allow", saved(tmp_path / "c7", item_id=np.zeros(0, int))], "is empty"),
         (["--for-users", tmp_path / "c", "--for-users", tmp_path / "c2"], "given twice"),
