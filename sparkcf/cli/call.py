@@ -73,6 +73,11 @@ class Call:
     def names(self) -> ColumnNames:
         return ColumnNames(*(self.get(f"{meaning}_col") for meaning in USUAL_NAMES))
 
+    @property
+    def output_folder(self) -> str | None:
+        """--output, unless it is a table."""
+        return None if str(output := self.get("output")).startswith(_NO_FOLDERS) else output
+
     @cached_property
     def spark(self) -> SparkSession:
         if CONNECT_MODE not in os.environ:  # the caller may go on with a classic session
@@ -87,7 +92,7 @@ class Call:
             end_on_out_of_memory()
             if self.command not in _WITHOUT_WORKERS:
                 session.start_workers(spark)
-        if (output := self.get("output")) and not output.startswith(_NO_FOLDERS):
+        if output := self.output_folder:
             self._on_close.enter_context(self._scratch_beside(backend_of(spark), output))
         return spark
 

@@ -11,7 +11,6 @@ from sparkcf.backends.session import location
 from sparkcf.cli.call import Call
 from sparkcf.errors import InputError
 from sparkcf.io.overlap import Source, is_within, require_not_inside
-from sparkcf.io.sources import CATALOG_PREFIX
 from sparkcf.store.folder import require_outside_versions
 
 GATE_STATUS = 3
@@ -50,12 +49,8 @@ class StatusFile:
         require_outside_versions(_FLAG, file)
         for source in sources:
             require_not_inside(_FLAG, file, source)
-        output = self._call.command != "train" and self._call.get("output")
-        if (
-            output
-            and not output.startswith(CATALOG_PREFIX)
-            and is_within(file.resolved(), location(file.spark, output).resolved())
-        ):
+        output = self._call.command != "train" and self._call.output_folder
+        if output and is_within(file.resolved(), location(file.spark, output).resolved()):
             raise InputError(f"{_FLAG} {file} lies inside --output, which is replaced. Choose another {_FLAG}.")
         file.parent.require_writable(_FLAG)
 
