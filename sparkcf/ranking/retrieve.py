@@ -19,6 +19,7 @@ from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.shortlist import Search
 from sparkcf.ranking.signal_set import Signals
+from sparkcf.ranking.signals.attributes import TEXT
 from sparkcf.ranking.signals.signal import Signal, retrieval_scores
 from sparkcf.ranking.top_k import best_per_row, leading_cells
 
@@ -67,11 +68,22 @@ class Retriever:
             yield self._retrieved(part, users[part], queries[part])
 
     def scores(self, block: Retrieved, rows: Ints, pool: Pool) -> Floats:
-        """The first stage's. Outside its own pool, links count only for `block.linked`."""
-        if pool is self.search.pool:
-            return block.in_pool[rows]
-        total = sum(scale * signal.retrieve(block.queries, pool) for signal, scale in block.scales)
-        return ((total + self._gain[pool.items]) * self._factor[pool.items])[rows]
+        """For the order past the candidates. Outside the first stage's pool, links count only for `block.linked`."""
+        scores = block.in_pool[rows] if pool is self.search.pool else self._summed(block, block.scales, pool)[rows]
+        if len(new := self._new_with_words(pool)):  # by text alone, as among the candidates
+            text = [each for each in block.scales if each[0] is self._signals.personal[TEXT]]
+            scores[:, pool.columns(new.items)] = self._summed(block, text, new)[rows]
+        return scores
+
+    def _summed(self, block: Retrieved, scales: list[tuple[Signal, Floats]], pool: Pool) -> Floats:
+        total = sum(scale * signal.retrieve(block.queries, pool) for signal, scale in scales)
+        return (total + self._gain[pool.items]) * self._factor[pool.items]
+
+    def _new_with_words(self, pool: Pool) -> Pool:
+        def make(items: Ints | slice) -> Pool:
+            return Pool(pool.at(np.flatnonzero(self._signals.is_new_with_words[items])), pool.item_count)
+
+        return pool.prepared(self, make)
 
     def _retrieved(self, part: slice, users: Users, queries: Queries) -> Retrieved:
         """Each signal is scaled so that its best unseen item has the signal's weight."""

@@ -47,6 +47,10 @@ class Signals:
         return text.rows.getnnz(1) > 0 if isinstance(text, Attributes) else np.zeros(self.trend.seen.shape[1], bool)
 
     @cached_property
+    def is_new_with_words(self) -> Bools:
+        return self.has_words & (self.trend.seen[EVER] == 0)
+
+    @cached_property
     def item_features(self) -> Floats:
         """(columns, items): the log of each item's share of the rows."""
         seen, reached = self.trend.seen, self.trend.reached

@@ -8,7 +8,6 @@ import numpy as np
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
-from sparkcf.models.trends import EVER
 from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.features import Features, Owners, features_of, log_chances, personal_signals
 from sparkcf.ranking.ranker import Ranker
@@ -77,9 +76,7 @@ class TwoStageRanker(Ranker):
     def _new_items_by_text(self, logits: Floats, block: Retrieved) -> Floats:
         """The reranker learnt from items with a history. So new ones keep the ranks it gave them, in text's order."""
         signals, candidates = self.signals, block.candidates
-        is_new = (
-            candidates.filled & signals.has_words[candidates.items] & (signals.trend.seen[EVER, candidates.items] == 0)
-        )
+        is_new = candidates.filled & signals.is_new_with_words[candidates.items]
         if not is_new.any():
             return logits
         nearness = retrieval_scores(signals.personal[TEXT], block.queries, candidates)[is_new]

@@ -12,9 +12,11 @@ from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.features.words import terms
 from sparkcf.ranking.audience import best_users
+from sparkcf.ranking.candidates import CANDIDATES
+from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.rules import NO_RULES, Rules
 from sparkcf.ranking.vectors import Vectors
 from tests.support import generated, hits, local_lists, shop_log
 
@@ -114,3 +116,9 @@ def test_text_is_kept_only_where_it_helps_and_then_finds_new_items(telling):
     if telling:
         lists = local_lists(model, eligible=model.pipeline.scorer.item_ids.astype(int) >= 780)
         assert hits(lists, events[is_new]) > 0.8 * len(events[is_new].drop_duplicates())
+        signals, scorer = model.pipeline.signals, model.pipeline.scorer
+        users = model.users[:20]
+        nearness = signals.personal["text"].retrieve(signals.weighting.of_users(users, scorer), Pool.whole(900))
+        order = model.pipeline.top_items(users, Request(900, "relevance", 0.5), NO_RULES)
+        rows, items, _, _ = order.take((order.ranks > CANDIDATES) & signals.is_new_with_words[order.items])
+        assert len(rows) > 1000 and np.diff(nearness[rows, items])[np.diff(rows) == 0].max() < 1e-5
