@@ -72,7 +72,7 @@ class Retriever:
         scores = block.in_pool[rows] if pool is self.search.pool else self._summed(block, block.scales, pool)[rows]
         if len(new := self._new_with_words(pool)):  # by text alone, as among the candidates
             text = [each for each in block.scales if each[0] is self._signals.personal[TEXT]]
-            scores[:, pool.columns(new.items)] = self._summed(block, text, new)[rows]
+            scores[:, pool.columns(new.at(np.arange(len(new))))] = self._summed(block, text, new)[rows]
         return scores
 
     def _summed(self, block: Retrieved, scales: list[tuple[Signal, Floats]], pool: Pool) -> Floats:
