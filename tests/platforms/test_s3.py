@@ -118,14 +118,21 @@ def test_kills_and_an_outage_leave_a_whole_model_and_the_next_run_mends_the_scor
         job.until(signs[number % 3])
         time.sleep(rng.random() * (3, 2, 0.3)[number % 3])
 
+    def outage(job, before):
+        """As soon as the scores' staging folder is there, so that the job cannot be done first."""
+        job.until("Scoring with")
+        job.until(lambda: any("staging-" in name and name not in before for name in files(store, "kills")))
+        store.process.kill()
+        assert 1 in statuses(job), job.output
+        store.start()
+
     for number in range(11):
-        moment(job := start(*night), number)
+        before, job = files(store, "kills"), start(*night)
         if number < 10:
+            moment(job, number)
             job.kill()
         else:
-            store.process.kill()
-            assert 1 in statuses(job), job.output
-            store.start()
+            outage(job, before)
         found = lists_if_flagged(store, "kills/scores")
         assert found is None or found.equals(expected)
         record = max(name for name in files(store, "kills/model/serving"))
