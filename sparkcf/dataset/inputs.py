@@ -147,7 +147,7 @@ def rating_rows(table: InteractionTable, duplicates: str | None) -> tuple[DataFr
     if duplicates == "latest" and not table.names.time:
         raise InputError(f'duplicates is "latest", but {table.name} has no time column. Name it with --time-col.')
     schema = RatingSchema(*_reading(table), str(table.names.rating), RepeatPolicy(duplicates), table.options.unrated)
-    return table.frame.drop(*NOTES, *["time"] * (duplicates == "keep")), schema
+    return table.frame.drop(*NOTES), schema
 
 
 def event_rows(table: InteractionTable, weights: Mapping[str, float]) -> tuple[DataFrame, EventSchema]:

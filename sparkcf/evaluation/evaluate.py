@@ -59,6 +59,8 @@ def evaluate(job: Job, test: Table, request: Request, lists: DataFrame | None = 
         return _on_events(job, as_events(as_trained(test, "events", job.manifest), job.names), request, lists)
     test = rated_only(as_ratings(as_trained(test, "ratings", job.manifest), job.names))
     frame, schema = rating_rows(test, "keep")
+    if schema.day_first is None:
+        schema = replace(schema, day_first=job.scorer.clock.day_first)
     sums, shown = _summed(job, test, frame, partial(clean_ratings, schema=schema), outcomes, request, lists)
     metrics = figures(sums, shown.counts, job.scorer)
     rows = metrics["rows"]

@@ -81,7 +81,8 @@ class LocalModel(PipelineFit):
             (pairs.iloc[:, each].astype(str).to_numpy() for each in (0, 1)),
         )
         rows = Vocabulary(self.users.ids).numbers(users) % len(self.users)
-        return scorer.reported(scorer.predict(self.users, rows, scorer.catalogue.numbers(items)))
+        times = pairs["timestamp"].to_numpy(np.float64) if "timestamp" in pairs else None
+        return scorer.reported(scorer.predict(self.users, rows, scorer.catalogue.numbers(items), times))
 
     def errors(self, test: pd.DataFrame) -> dict[str, float]:
         miss = self.predict(test) - test.iloc[:, 2].to_numpy()

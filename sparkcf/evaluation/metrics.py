@@ -49,7 +49,7 @@ def outcomes(lister: Lister, users: Users, test: CleanRows, request: Request, cu
     """`users` are the test rows' users, in their order."""
     scorer, pairs, scale = lister.scorer, test.interactions, lister.scorer.scale
     rows, items, ratings = pairs.rows, scorer.catalogue.numbers(test.item_ids)[pairs.items], pairs.ratings
-    predictions, width = scorer.predict(users, rows, items), np.int64(len(scorer.catalogue) + 1)
+    predictions, width = scorer.predict(users, rows, items, pairs.times), np.int64(len(scorer.catalogue) + 1)
     miss, groups = predictions - ratings, user_groups(users)
     seen = users.interactions.rows.astype(np.int64) * width + users.interactions.items
     good, chance = ratings > request.good_from, scorer.chance_above(users, rows, items, request.good_from)

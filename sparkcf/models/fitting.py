@@ -27,11 +27,11 @@ def fit_model(
     if old and (reason := old.reason_to_start_cold(new, type(settings))):
         log.warning(f"{reason}, so this run starts cold.")
         warm = None
-    fit_on: Callable[..., Fit[Any]] = (
-        partial(_fit_on_head, name)
-        if dataset.has_tail and entry(name).needs_evidence
-        else fit_function(name, dataset.task)
-    )
+    fit_on: Callable[..., Fit[Any]] = fit_function(name, dataset.task)
+    if (in_order := entry(name).in_order) and dataset.task is EVENTS and dataset.clock.ordered:
+        fit_on = in_order
+    elif dataset.has_tail and entry(name).needs_evidence:
+        fit_on = partial(_fit_on_head, name)
     fit = fit_on(dataset, statistics, settings, warm.weights if warm else None)
     if warm and not fit.resumed:
         reason = fit.cold_because or "the served version's weights do not fit these settings"

@@ -61,6 +61,10 @@ class Predictor(ABC):
         """(pairs, levels): the probability of each rating, if the model has one."""
         return None
 
+    def shifts(self, users: Users, rows: Ints, items: Ints, times: Floats) -> Floats:
+        """How far each pair's prediction at its time is from `pairs`, which are for now. A time may be NaN."""
+        return np.zeros(len(rows))
+
     def link(self) -> str:
         """Either "identity" or "logit", for a model whose predictions are probabilities between the two ratings."""
         return "identity"
@@ -105,11 +109,20 @@ def carried_over(old: Floats, numbers: Ints, fresh: Floats) -> Floats:
 
 
 def tilted(probabilities: Floats, levels: Floats, means: Floats) -> Floats:
-    """The distributions with these means that are nearest in relative entropy, by bisection on the tilt."""
-    logits, steps = np.log(np.maximum(probabilities, 1e-12)), (levels - levels.mean()) / np.ptp(levels)
-    tilt = np.zeros((len(means), 1))
-    for width in 100 * 0.5 ** np.arange(28):
-        moved = np.exp(logits + tilt * steps)
-        moved /= moved.sum(1, keepdims=True)
-        tilt += np.where(moved @ levels < means, width, -width)[:, None]
-    return moved
+    """The distributions with these means that are nearest in relative entropy, by Newton's method in a bracket."""
+    width, result = np.ptp(levels), np.maximum(probabilities, 1e-12).astype(np.float64)
+    steps, wanted = (levels - levels.mean()) / width, (np.asarray(means, np.float64) - levels.mean()) / width
+    rows, start = np.arange(len(result)), result.T.copy()
+    tilt, low, high = (np.full(len(rows), each, np.float64) for each in (0, -200, 200))
+    for _ in range(60):
+        moved = start[:, rows] * np.exp(steps[:, None] * tilt)
+        moved /= moved.sum(0)
+        result[rows], mean = moved.T, steps @ moved
+        miss, variance = wanted[rows] - mean, steps**2 @ moved - mean**2
+        low, high = np.where(miss > 0, tilt, low), np.where(miss > 0, high, tilt)
+        tilt += miss / np.maximum(variance, 1e-12)
+        tilt = np.where((tilt > low) & (tilt < high), tilt, (low + high) / 2)
+        if not (unsettled := (np.abs(miss) > 1e-7) & (np.abs(tilt) < 199)).any():  # or it is out of reach
+            break
+        rows, tilt, low, high = (each[unsettled] for each in (rows, tilt, low, high))
+    return result

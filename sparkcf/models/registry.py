@@ -14,6 +14,7 @@ from sparkcf.models import blend
 from sparkcf.models.baselines import als, alternating, dirac, implicit_als, neighbours, plain, shares
 from sparkcf.models.predictor import Fit
 from sparkcf.models.rbm import sides
+from sparkcf.models.rbm.conditional.training import fit_conditional_rbm
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.softmax_training import fit_softmax_rbm
 from sparkcf.models.spectral import events, fitting
@@ -47,6 +48,8 @@ class Entry:
     takes_kernels: bool = False
     has_distribution: bool = False
     needs_spark: bool = False  # it cannot train inside one task
+    in_order: FitFunction | None = None  # for events that have one. It answers for the catalogue's tail too.
+    drifts: bool = False  # ratings with dates get biases that follow them
     tunes_itself: bool = False  # in `compare`, settings that are meant for every model do not reach it
 
     @property
@@ -62,15 +65,19 @@ _rbm = partial(
     memory_remedy=sides.memory_remedy,
     tables=sides.table_sizes,
     has_distribution=True,
+    drifts=True,
 )
-_with_kernels = partial(Entry, auto_values=fitting.auto_values, takes_kernels=True)
+_with_kernels = partial(Entry, auto_values=fitting.auto_values, takes_kernels=True, drifts=True)
 _of_counts = partial(Entry, ModelSettings, needs_evidence=False)
 _of_spark = partial(Entry, rank_by=RankBy.RATING, needs_evidence=False, needs_spark=True, tunes_itself=True)
 
 MODELS: dict[str, Entry] = {
-    "lcrbm": _rbm({RATINGS: sides.fit_rbm, EVENTS: fit_softmax_rbm}),
+    "lcrbm": _rbm({RATINGS: sides.fit_rbm, EVENTS: fit_softmax_rbm}, in_order=fit_conditional_rbm),
     "sparse-lcrbm": _rbm({RATINGS: partial(sides.fit_rbm, sparse=True)}),
-    "rbm": _rbm({RATINGS: partial(sides.fit_rbm, labelled=False), EVENTS: partial(fit_softmax_rbm, labelled=False)}),
+    "rbm": _rbm(
+        {RATINGS: partial(sides.fit_rbm, labelled=False), EVENTS: partial(fit_softmax_rbm, labelled=False)},
+        in_order=partial(fit_conditional_rbm, labelled=False),
+    ),
     "spectral": _with_kernels(
         SpectralSettings,
         {RATINGS: fitting.fit_spectral, EVENTS: events.fit_on_events},

@@ -102,10 +102,14 @@ class Scorer:
             by_item[self.item_seen[items] & (items != UNKNOWN)] = RATINGS
         return np.minimum(by_user[rows], by_item)
 
-    def predict(self, users: Users, rows: Ints, items: Ints) -> Floats:
-        """On the rating scale. For a newcomer: the other side's plain mean, plus what its attributes add."""
+    def predict(self, users: Users, rows: Ints, items: Ints, times: Floats | None = None) -> Floats:
+        """On the rating scale, at the times or else for now.
+
+        For a newcomer: the other side's plain mean, plus what its attributes add.
+        """
         users, item_basis = self.informative(users), self._item_basis(items)
         predictions = self._pairs(users, rows, items).astype(np.float64)
+        shifts = 0 if times is None else self.predictor.shifts(users, rows, items, times)
         new_user, new_item = users.counts[rows] == 0, item_basis != RATINGS
         if (new := new_user | new_item).any():
             rows, items, new_user, new_item = rows[new], items[new], new_user[new], new_item[new]
@@ -117,6 +121,7 @@ class Scorer:
             own = self._pairs(users, np.where(guessed_user, average, rows), np.where(guessed_item, UNKNOWN, items))
             usual = self._pairs(users, np.where(new_user, average, rows), np.where(new_item, UNKNOWN, items))
             predictions[new] = self._shifted(plain, own, usual)
+        predictions += shifts
         return np.clip(predictions, *self.task.output_range(self.scale))
 
     def ceiling(self, users: Users, items: slice) -> Floats:
@@ -138,13 +143,14 @@ class Scorer:
         nothing = np.zeros(0, int)
         return self.predictor.distribution(self.with_states(self.blank_user()), nothing, nothing) is not None
 
-    def distribution(self, users: Users, rows: Ints, items: Ints) -> Floats | None:
-        """The model's own probabilities. A newcomer's are tilted, so that their mean is the prediction."""
+    def distribution(self, users: Users, rows: Ints, items: Ints, times: Floats | None = None) -> Floats | None:
+        """The model's own probabilities. For a newcomer or a time they are tilted to have the prediction's mean."""
         users = self.informative(users)
         probabilities = self._ask(lambda model, rows, items: model.distribution(users, rows, items), rows, items)
         new = (users.counts[rows] == 0) | (self._item_basis(items) != RATINGS)
+        new |= times is not None and np.isfinite(times)
         if probabilities is not None and new.any():
-            means = self.predict(users, rows[new], items[new])
+            means = self.predict(users, rows[new], items[new], None if times is None else times[new])
             probabilities[new] = tilted(probabilities[new], self.scale.levels, means)
         return probabilities
 
@@ -203,7 +209,7 @@ class Scorer:
 class EventScorer(Scorer):
     """A prediction is the model's own affinity, for newcomers too, and there is no bad event."""
 
-    def predict(self, users: Users, rows: Ints, items: Ints) -> Floats:
+    def predict(self, users: Users, rows: Ints, items: Ints, times: Floats | None = None) -> Floats:
         return np.clip(self._pairs(users, rows, items).astype(np.float64), *self.task.output_range(self.scale))
 
     def ceiling(self, users: Users, items: slice) -> Floats:

@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparkcf.core.arrays import Bools, Floats, Sparse
+from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.batches import chunks
-from sparkcf.core.holdout import RatedPairs, judged_pairs
+from sparkcf.core.holdout import Holdout, RatedPairs, judged_pairs
 from sparkcf.core.metrics import NDCG, RMSE, ndcg_of_hits, squared_error
 from sparkcf.core.scale import Scale
+from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users, UserShard
+from sparkcf.core.vocabulary import hash_ids
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.predictor import Predictor
 
@@ -46,12 +48,13 @@ def judging_users(shard: UserShard) -> tuple[Users, Sparse]:
 
 
 def list_sums(predictor: Predictor, users: Users, wanted: Sparse) -> Floats:
-    """The sums of `NDCG`."""
+    """The sums of `NDCG`, for lists of as many of the catalogue's first items as `wanted` has."""
     total, count = 0.0, min(10, wanted.shape[1])
     for part in chunks(len(users), _CELLS_PER_BLOCK // wanted.shape[1] + 1):
         some = users[part]
-        scores = predictor.matrix(replace(some, states=predictor.states(some)), slice(None))
-        scores[some.interactions.rows, some.interactions.items] = -np.inf
+        scores = predictor.matrix(replace(some, states=predictor.states(some)), slice(wanted.shape[1]))
+        seen = some.interactions.leading(wanted.shape[1])
+        scores[seen.rows, seen.items] = -np.inf
         best = np.argpartition(scores, -count)[:, -count:]
         best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), kind="stable"), 1)
         hits = wanted[part][np.arange(len(some))[:, None], best].toarray() > 0
@@ -60,9 +63,20 @@ def list_sums(predictor: Predictor, users: Users, wanted: Sparse) -> Floats:
 
 
 def validate_lists(dataset: Dataset, predictors: list[Predictor]) -> list[float | None]:
-    return [NDCG.value(sums) for sums in dataset.shards.aggregate(_shard_lists, predictors)]
+    """On the catalogue's head."""
+    arguments = predictors, dataset.holdout, dataset.items.vocabulary.hashes, dataset.head
+    return [NDCG.value(sums) for sums in dataset.shards.aggregate(_shard_lists, *arguments)]
 
 
-def _shard_lists(shard: UserShard, predictors: list[Predictor]) -> Floats:
-    users, wanted = judging_users(shard)
+def _shard_lists(
+    shard: UserShard, predictors: list[Predictor], holdout: Holdout, item_hashes: Ints, head: int
+) -> Floats:
+    rows = np.flatnonzero((wanted := shard.wanted[:, :head]).getnnz(1))
+    users, wanted = shard.users[rows], wanted[rows]
+    if users.events is None:  # without its tail, a shard has only the pairs
+        users = shard.training()[rows]
+    else:
+        users = EVENTS.with_history(
+            users, users.events.kept(~holdout.rows(users.events, hash_ids(users.ids), item_hashes))
+        )
     return np.array([list_sums(each, users, wanted) for each in predictors])

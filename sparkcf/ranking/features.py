@@ -7,12 +7,14 @@ import numpy as np
 from sparkcf.core.arrays import Bools, Floats, Ints
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users
+from sparkcf.models.rbm.conditional.machine import ConditionalRbm
 from sparkcf.models.scorer import Scorer
 from sparkcf.models.trends import EVER
 from sparkcf.ranking.candidates import Candidates
 from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.signal_set import Signals
+from sparkcf.ranking.signals.next_item import NextItem
 from sparkcf.ranking.signals.signal import Signal
 from sparkcf.ranking.signals.svd import LowRank
 
@@ -46,8 +48,11 @@ class Owners(NamedTuple):
     plain: list[str]
 
 
-def personal_signals(signals: Signals, exposure: ExposureRanker) -> dict[str, Signal]:
-    return {EXPOSURE: LowRank(exposure.projection, exposure.item_factors), **signals.personal}
+def personal_signals(signals: Signals, exposure: ExposureRanker, scorer: Scorer) -> dict[str, Signal]:
+    personal = {EXPOSURE: LowRank(exposure.projection, exposure.item_factors), **signals.personal}
+    if signals.uses_model and isinstance(scorer.predictor, ConditionalRbm):
+        personal[MODEL] = NextItem(scorer.predictor)
+    return personal
 
 
 def features_of(
@@ -55,10 +60,10 @@ def features_of(
 ) -> tuple[Features, Owners]:
     """`scores` are the personal signals', by name."""
     plain = {TREND: _trend_features(signals, queries, candidates)}
-    if signals.uses_model and scorer.task is EVENTS:
-        scores = {**scores, MODEL: scorer.predictor.pairs(users, *_pairs(candidates)).reshape(len(users), 1, -1)}
-    elif signals.uses_model:
+    if signals.uses_model and scorer.task is not EVENTS:
         plain[MODEL] = log_chances(scorer, users, candidates, scorer.goal.good_from or 0)[:, None]
+    elif signals.uses_model and MODEL not in scores:
+        scores = {**scores, MODEL: scorer.predictor.pairs(users, *_pairs(candidates)).reshape(len(users), 1, -1)}
     features = Features.of(list(scores.values()), list(plain.values()), queries.pairs.counts, candidates.filled)
     owners = ([name for name, each in group.items() for _ in range(each.shape[1])] for group in (scores, plain))
     return features, Owners(*owners)
@@ -74,8 +79,9 @@ def _pairs(candidates: Candidates) -> tuple[Ints, Ints]:
 
 
 def _trend_features(signals: Signals, queries: Queries, candidates: Candidates) -> Floats:
-    """The items' shares, and how those compare with the popularity of what the user usually picks."""
+    """The items' shares, how those compare with the popularity of what the user usually picks, and their degrees."""
     shares, counts = signals.item_features, np.maximum(queries.pairs.counts, 1)
     means = np.bincount(queries.rows, shares[EVER, queries.pairs.items], len(counts)) / counts
     listed, usual = shares[:, candidates.items], means.astype(np.float32)[:, None]
-    return np.stack([*listed, np.abs(listed[EVER] - usual), listed[EVER] * usual], 1)
+    degrees = listed[:0] if signals.degrees is None else signals.degrees[:, candidates.items]
+    return np.stack([*listed, np.abs(listed[EVER] - usual), listed[EVER] * usual, *degrees], 1)

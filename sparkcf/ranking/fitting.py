@@ -13,8 +13,9 @@ from sparkcf.core.holdout import Holdout
 from sparkcf.core.metrics import NDCG
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.setting_groups import Settings
-from sparkcf.core.task import EVENTS
+from sparkcf.core.task import EVENTS, RATINGS
 from sparkcf.dataset.dataset import Dataset
+from sparkcf.models.drift import with_drift
 from sparkcf.models.fitting import fit_model, scorer_of
 from sparkcf.models.kind_weights import learn_kind_weights
 from sparkcf.models.lineage import WarmStart
@@ -36,9 +37,10 @@ from sparkcf.ranking.queries import Weighting
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.reranker import Reranker
 from sparkcf.ranking.rules import Rules
-from sparkcf.ranking.signal_set import Signals
+from sparkcf.ranking.signal_set import Signals, degrees_of
 from sparkcf.ranking.signals import SIGNALS, fit_signals
 from sparkcf.ranking.signals.attributes import TEXT
+from sparkcf.ranking.signals.neighbours import NEIGHBOURS
 from sparkcf.ranking.signals.regression import REGRESSION
 from sparkcf.ranking.trending import TrendingRanker, fit_peers
 
@@ -70,12 +72,14 @@ def fit_pipeline(
     statistics = statistics or remembered_phase("statistics", partial(fit_statistics, dataset, settings.ranker))
     dataset = replace(dataset, goal=learn_kind_weights(dataset, statistics.spectrum))
     fit, findings = remembered_phase("model", partial(fit_model, name, dataset, statistics, settings.model, warm)), None
+    if entry(name).drifts and dataset.task is RATINGS and dataset.clock.dated:
+        fit = with_drift(dataset, fit, settings.model)
     pipeline = Pipeline(scorer_of(dataset, fit, statistics), _exposure(dataset, statistics.served_spectrum(dataset)))
     content, baskets, of_baskets = Content.of(dataset), None, None
     if rank_by is RankBy.RELEVANCE and settings.ranker.ranker == "learnt":
         log.info("Learning the ranker on the held-out rows")
         past = remembered_phase("holdout", partial(holdout_fit, name, dataset, settings, fit, statistics))
-        pipeline, findings = _learn(pipeline, dataset, past)
+        pipeline, findings = _learn(pipeline, dataset, past, statistics.served_spectrum(dataset))
         baskets, of_baskets = remembered_phase("baskets", partial(fit_baskets, dataset, pipeline.scorer, content))
     elif by_lists or rank_by is RankBy.TRENDING:
         trends, order = fit_trends(dataset), pipeline.serves if rank_by is RankBy.RELEVANCE else rank_by
@@ -88,7 +92,9 @@ def fit_pipeline(
     return PipelineFit(pipeline, fit, *figures, findings, of_baskets)
 
 
-def _learn(pipeline: Pipeline, dataset: Dataset, past: HoldoutFit | None) -> tuple[Pipeline, RankerFindings]:
+def _learn(
+    pipeline: Pipeline, dataset: Dataset, past: HoldoutFit | None, spectrum: Spectrum
+) -> tuple[Pipeline, RankerFindings]:
     holdout, summary, trends, repeats = dataset.holdout, dataset.summary, fit_trends(dataset), dataset.settings.repeats
     has_repeats = dataset.task is EVENTS and summary["repeats"] > 0
     if repeats and dataset.task is EVENTS and not has_repeats:
@@ -103,11 +109,11 @@ def _learn(pipeline: Pipeline, dataset: Dataset, past: HoldoutFit | None) -> tup
         if past and holdout.rule != "none":
             personal, warm_starts = fit_signals(dataset, SIGNALS, holdout, past.counts, {})
             log.debug(f"Fitted the ranker's signals without the held-out rows: {', '.join(personal)}")
-            trial = _trial(
-                dataset, past, trends, RankBy.EXPOSURE, Signals(weighting, personal, trends.past, follows_time)
-            )
+            degrees = degrees_of(personal, past.spectrum, len(dataset.items))
+            signals = Signals(weighting, personal, trends.past, follows_time, True, degrees)
+            trial = _trial(dataset, past, trends, RankBy.EXPOSURE, signals)
             blocks = dataset.with_states(past.states).shards.aggregate(judge_shard, trial)
-            del personal, trial
+            del personal, signals, trial
         return *choose(blocks, without_evidence, holdout.seed, summary["raters"], declared), warm_starts
 
     findings, reranker, warm_starts = remembered_phase("reranker", learn_reranker)
@@ -115,9 +121,11 @@ def _learn(pipeline: Pipeline, dataset: Dataset, past: HoldoutFit | None) -> tup
     serves, signals = RankBy(findings["serves"]), None
     if serves in (RankBy.RERANKER, RankBy.RETRIEVAL):
         unproven = findings["dropped"] if reranker else {REGRESSION, TEXT} - set(declared)
-        names = [name for name in SIGNALS if name not in unproven]
+        names = [name for name in SIGNALS if name not in unproven or name == NEIGHBOURS]
         personal = fit_signals(dataset, names, Holdout(seed=holdout.seed), dataset.totals.seen_counts, warm_starts)[0]
-        signals = Signals(weighting, personal, trends.served, follows_time, MODEL not in findings["dropped"])
+        degrees = degrees_of(personal, spectrum, len(dataset.items))
+        personal = {name: signal for name, signal in personal.items() if name not in unproven}
+        signals = Signals(weighting, personal, trends.served, follows_time, MODEL not in findings["dropped"], degrees)
     trending = fit_peers(dataset, trends.served)
     return Pipeline(pipeline.scorer, pipeline.exposure, serves, signals, reranker, trending, RankBy.TRENDING), findings
 

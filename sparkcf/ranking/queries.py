@@ -55,6 +55,7 @@ class Queries:
     views: Floats  # (pairs, views)
     own: Floats  # (pairs, measures): how often and how lately the user had that very item
     is_latest: Bools
+    owners: Users | None = None
 
     @classmethod
     def of_items(cls, pairs: Interactions) -> "Queries":
@@ -67,7 +68,13 @@ class Queries:
 
     def __getitem__(self, rows: slice) -> "Queries":
         entries = slice(self.pairs.indptr[rows.start], self.pairs.indptr[rows.stop])
-        return Queries(self.pairs[rows], self.views[entries], self.own[entries], self.is_latest[entries])
+        owners = None if self.owners is None else self.owners[rows]
+        return Queries(self.pairs[rows], self.views[entries], self.own[entries], self.is_latest[entries], owners)
+
+    @property
+    def users(self) -> Users:
+        assert self.owners is not None, "these queries are not users' histories"
+        return self.owners
 
     @cached_property
     def latest(self) -> "Queries":
@@ -106,7 +113,7 @@ class Weighting:
         return cls([name for name in views if views[name]], [name for name in own if own[name] and wants_repeats])
 
     def of_users(self, users: Users, scorer: Scorer) -> Queries:
-        return self.queries(users.history, hash_ids(users.ids), scorer.clock, scorer.goal)
+        return replace(self.queries(users.history, hash_ids(users.ids), scorer.clock, scorer.goal), owners=users)
 
     def queries(self, history: Interactions, user_hashes: Ints, clock: Clock, goal: Goal) -> Queries:
         (sequences, order), starts = Sequences.of(history, user_hashes), np.flatnonzero(history.opens_pair)

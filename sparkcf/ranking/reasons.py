@@ -76,7 +76,7 @@ def _of_reranker(
     ranker: TwoStageRanker, scorer: Scorer, users: Users, queries: Queries, candidates: Candidates
 ) -> tuple[Floats, Bools]:
     """To first order: the reranker's slope in each signal, times what an item adds to that signal."""
-    signals, (count, slots) = personal_signals(ranker.signals, ranker.exposure), candidates.items.shape
+    signals, (count, slots) = personal_signals(ranker.signals, ranker.exposure, scorer), candidates.items.shape
     parts = {name: part for name, signal in signals.items() if (part := signal.explain(queries, candidates))}
     scores = {
         name: _summed(queries, *parts[name]) if name in parts else signal.score(queries, candidates)

@@ -18,7 +18,7 @@ _RIDGE, _RIDGE_PER_HIT = 5.0, 1e-3
 _LEAST_RISE_PER_COLUMN, _LEAST_RISE_PER_HIT = 0.25, 1e-3
 # With many users a signal is a large part of the cost of scoring, and must add more.
 _MANY_USERS, _LEAST_RISE_AT_SCALE = 50_000, 5e-3
-_UNITS, _MOST_STEPS, _BATCH, _RATE = 16, 900, 48, 0.02  # in each fold
+_UNITS, _MOST_STEPS, _BATCH, _RATE = 16, 900, 48, 0.008  # in each fold
 _DECAY, _DECAY_IN_USERS = 3e-4, 4.0
 
 

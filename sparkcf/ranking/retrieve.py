@@ -13,16 +13,17 @@ from sparkcf.models.scorer import Scorer
 from sparkcf.models.trends import EVER
 from sparkcf.ranking.candidates import CANDIDATES, Candidates
 from sparkcf.ranking.exposure import ExposureRanker
-from sparkcf.ranking.features import EXPOSURE, personal_signals
+from sparkcf.ranking.features import EXPOSURE, MODEL, personal_signals
 from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.shortlist import Search
 from sparkcf.ranking.signal_set import Signals
 from sparkcf.ranking.signals.attributes import TEXT
-from sparkcf.ranking.signals.signal import Signal, retrieval_scores
+from sparkcf.ranking.signals.signal import Signal
 from sparkcf.ranking.top_k import best_per_row, leading_cells
 
+_WEIGHTS = {EXPOSURE: 1.0, MODEL: 4.0}
 _NEW_ITEMS = 2048
 _CELLS_PER_BLOCK, _MOST_USERS_PER_BLOCK = 3_000_000, 128
 
@@ -53,7 +54,9 @@ class Retriever:
     ) -> None:
         """While a ranker is learnt, only the `known` items can be candidates."""
         self._signals, self._scorer, self._request, self._known = signals, scorer, request, known
-        self._weighted = [(personal_signals(signals, exposure)[EXPOSURE], 1.0), *signals.retrievers]
+        personal = personal_signals(signals, exposure, scorer)
+        self._weighted = [(personal[name], weight) for name, weight in _WEIGHTS.items() if name in personal]
+        self._weighted += signals.retrievers
         self._gain, factor = signals.retrieval_terms
         self._factor, seen = (
             factor * exposure.long_tail_factors(slice(None), request.long_tail),
@@ -65,7 +68,7 @@ class Retriever:
     def blocks(self, users: Users) -> Iterator[Retrieved]:
         queries = self._signals.weighting.of_users(users, self._scorer)
         for part in query_blocks(len(users), self.search.pool):
-            yield self._retrieved(part, users[part], queries[part])
+            yield self._retrieved(part, queries[part])
 
     def scores(self, block: Retrieved, rows: Ints, pool: Pool) -> Floats:
         """For the order past the candidates. Outside the first stage's pool, links count only for `block.linked`."""
@@ -85,9 +88,9 @@ class Retriever:
 
         return pool.prepared(self, make)
 
-    def _retrieved(self, part: slice, users: Users, queries: Queries) -> Retrieved:
+    def _retrieved(self, part: slice, queries: Queries) -> Retrieved:
         """Each signal is scaled so that its best unseen item has the signal's weight."""
-        pool, scales, votes = self.search.pool, [], []
+        users, pool, scales, votes = queries.users, self.search.pool, [], []
         total, seen = self._gain[pool.items], pool.cells(queries.rows, queries.pairs.items)
         for signal, weight in self._weighted:
             if sp.issparse(scores := signal.retrieve(queries, pool)):
@@ -101,7 +104,7 @@ class Retriever:
         linked, sums = Candidates.none(len(users), pool.item_count), total[:, :0]
         if votes:
             linked, sums = self._add_votes(total, votes, queries, pool)
-            sums += sum(scale * retrieval_scores(signal, queries, linked) for signal, scale in scales)
+            sums += sum(scale * signal.retrieval_scores(queries, linked) for signal, scale in scales)
             sums *= self._factor[linked.items]
         total *= self._factor[pool.items]
         if self._known is not None:

@@ -8,6 +8,7 @@ import numpy as np
 from sparkcf.core.arrays import Bools, Floats
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items
+from sparkcf.models.spectrum import Spectrum
 from sparkcf.models.trends import EVER, RECENT, SEASON, Trend
 from sparkcf.ranking.queries import Weighting
 from sparkcf.ranking.signals.attributes import TEXT, Attributes
@@ -16,10 +17,10 @@ from sparkcf.ranking.signals.neighbours import NEIGHBOURS, TAIL
 from sparkcf.ranking.signals.regression import REGRESSION
 from sparkcf.ranking.signals.signal import Signal
 
-_TREND_IN_RETRIEVAL = 0.4
+_TREND_IN_RETRIEVAL, _LEAST_DEGREE = 0.4, 0.03
 
 
-@stored("signals", "weighing personal trend follows_time uses_model", weighing="weighting")
+@stored("signals", "weighing personal trend follows_time uses_model degrees", weighing="weighting")
 @dataclass(frozen=True)
 class Signals:
     weighting: Weighting
@@ -27,10 +28,14 @@ class Signals:
     trend: Trend
     follows_time: bool
     uses_model: bool = True
+    degrees: Floats | None = None  # (columns, items), from `degrees_of`
 
     def with_items(self, items: Items) -> "Signals":
         personal = {name: signal.with_items(items) for name, signal in self.personal.items()}
-        return replace(self, personal=personal, trend=self.trend.with_items(len(items)))
+        degrees = self.degrees
+        if degrees is not None:
+            degrees = np.pad(degrees, ((0, 0), (0, len(items))), constant_values=np.log(_LEAST_DEGREE))
+        return replace(self, personal=personal, trend=self.trend.with_items(len(items)), degrees=degrees)
 
     @cached_property
     def retrievers(self) -> list[tuple[Signal, float]]:
@@ -69,3 +74,20 @@ class Signals:
             rate = reached[EVER].sum() / seen[EVER].sum() + 1e-9
             factor *= (reached[SEASON] + 3) / (seen[SEASON] + 3 / rate)
         return _TREND_IN_RETRIEVAL * now / (now.max() + 1e-9), np.sqrt(factor / factor.max()).astype(np.float32)
+
+
+def degrees_of(personal: dict[str, Signal], spectrum: Spectrum, item_count: int) -> Floats:
+    """The logs of how strongly each item links to others and they to it, and of how light its users are.
+
+    A score means less for an item that every history points to, and the reranker learns by how much.
+    """
+    links, degrees = personal[NEIGHBOURS], np.zeros((4, item_count), np.float32)
+    assert isinstance(links, Links)
+    head = len(links.targets)
+    degrees[:3, :head] = (
+        links.weights.sum(1),
+        links.weights.max(1),
+        spectrum.rater_weights / np.maximum(spectrum.counts, 1),
+    )
+    degrees[3] = np.bincount(links.targets.ravel(), links.weights.ravel(), item_count)
+    return np.log(degrees / (degrees[:, :head].mean(1, keepdims=True) + 1e-9) + _LEAST_DEGREE).astype(np.float16)

@@ -18,7 +18,6 @@ from sparkcf.ranking.rules import Order
 from sparkcf.ranking.shortlist import Shortlist, softmax_shares
 from sparkcf.ranking.signal_set import Signals
 from sparkcf.ranking.signals.attributes import TEXT
-from sparkcf.ranking.signals.signal import retrieval_scores
 
 _RETRIEVAL_TO_LOGIT = 3.0
 
@@ -32,7 +31,7 @@ class TwoStageRanker(Ranker):
     reranker: Reranker | None
 
     def features(self, scorer: Scorer, block: Retrieved) -> tuple[Features, Owners]:
-        signals = personal_signals(self.signals, self.exposure)
+        signals = personal_signals(self.signals, self.exposure, scorer)
         scores = {name: signal.score(block.queries, block.candidates) for name, signal in signals.items()}
         return features_of(scores, self.signals, scorer, block.users, block.queries, block.candidates)
 
@@ -79,7 +78,7 @@ class TwoStageRanker(Ranker):
         is_new = candidates.filled & signals.is_new_with_words[candidates.items]
         if not is_new.any():
             return logits
-        nearness = retrieval_scores(signals.personal[TEXT], block.queries, candidates)[is_new]
+        nearness = signals.personal[TEXT].retrieval_scores(block.queries, candidates)[is_new]
         (rows, slots), given = np.nonzero(is_new), logits[is_new]
         logits[rows, slots[np.lexsort((given, nearness, rows))]] = given[np.lexsort((given, rows))]
         return logits

@@ -8,12 +8,39 @@ from sparkcf.core.arrays import Floats
 from sparkcf.core.batches import chunks
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.users import Users
+from sparkcf.models.rbm.conditional.machine import ConditionalRbm
+from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.queries import Weighting
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.signals.svd import SVD, LowRank, NormalisedSvd
 
 _SCALING_ITEMS = 2048
+
+
+class NextItemVectors:
+    """Their product is the conditional RBM's logit."""
+
+    def __init__(self, machine: ConditionalRbm, exposure: ExposureRanker, request: Request) -> None:
+        self._machine = machine
+        self._biases = machine.biases + np.log(exposure.long_tail_factors(slice(None), request.long_tail))
+
+    def of_users(self, users: Users) -> Floats:
+        return np.column_stack([users.state[:, :-1], np.ones(len(users), np.float32)])
+
+    def of_items(self, items: slice) -> Floats:
+        return np.column_stack([self._machine.rows(items), self._biases[items]])
+
+
+def vectors_of(pipeline: Pipeline, request: Request) -> "NextItemVectors | Vectors":
+    """The conditional RBM's, where the lists rest on it."""
+    model, signals = pipeline.scorer.predictor, pipeline.signals
+    is_used = request.rank_by == RankBy.RATING or (
+        request.rank_by == RankBy.RELEVANCE and signals and signals.uses_model
+    )
+    if isinstance(model, ConditionalRbm) and is_used:
+        return NextItemVectors(model, pipeline.exposure, request)
+    return Vectors(pipeline, request)
 
 
 class Vectors:

@@ -12,7 +12,7 @@ from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.core.arrays import Floats, Strings
 from sparkcf.core.batches import chunks
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.vectors import Vectors
+from sparkcf.ranking.vectors import vectors_of
 from sparkcf.scoring import ids
 from sparkcf.scoring.job import ExecutorJob, Job
 
@@ -35,7 +35,7 @@ def export(job: Job, request: Request) -> Exported:
 
 
 def _of_users(job: ExecutorJob, request: Request, shard: ShardTables) -> Iterator[pa.RecordBatch]:
-    users, vectors = job.users(shard.tables), Vectors(job.pipeline, request)
+    users, vectors = job.users(shard.tables), vectors_of(job.pipeline, request)
     if job.counter:
         job.counter.count(shard.index, len(users), "users")
     for part in chunks(len(users), _USERS_PER_BATCH):
@@ -43,7 +43,7 @@ def _of_users(job: ExecutorJob, request: Request, shard: ShardTables) -> Iterato
 
 
 def _of_items(job: ExecutorJob, request: Request, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    vectors = Vectors(job.pipeline, request)
+    vectors = vectors_of(job.pipeline, request)
     for numbers in (batch.column(0).to_numpy() for batch in batches if len(batch)):
         items = slice(numbers[0], numbers[-1] + 1)
         if job.counter:

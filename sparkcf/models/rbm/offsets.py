@@ -11,6 +11,7 @@ from sparkcf.models.rbm.units import level_basis, softmax_columns
 
 _STEPS_PER_PASS = 8
 _PASSES = 2
+_LARGEST = 20  # a slope that suits the usual ratings gives a far stray's level a logit that would overflow
 
 
 def level_counts(owners: Ints, levels: Ints, count: int, scale: Scale) -> Floats:
@@ -57,7 +58,7 @@ class OffsetSolver:
         for _ in range(_STEPS_PER_PASS):
             miss = observed.T - count * softmax_columns(rest + self.basis @ shapes)
             shapes += (self.basis.T @ miss - ridge * shapes) * step
-        return np.ascontiguousarray((self.basis @ shapes).T, np.float32)
+        return np.ascontiguousarray((self.basis @ shapes).T.clip(-_LARGEST, _LARGEST), np.float32)
 
     def for_rows(self, ratings: Sparse, column_logits: Floats) -> Floats:
         """(rows, levels), given the columns' logits."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sparkcf.core.settings import Ladder, setting
+from sparkcf.errors import InputError
 from sparkcf.models.compiling import CompilingSettings
 
 _USUAL_PATIENCE = 5  # driver steps
@@ -34,6 +35,21 @@ class RbmSettings(CompilingSettings):
         low=0,
     )
     hidden: int = setting(100, "Hidden units.", low=1, high=10_000, search=Ladder(9, (25, 50, 100, 200)))
+    row_width: int | None = setting(
+        None,
+        "On events with an order, the length of each item's row of weights. Auto: 96, or 64 past 30,000 items.",
+        int,
+        low=2,
+        high=2000,
+    )
+    workers: int | None = setting(
+        None,
+        "On events with an order, how many tasks train at once, each on some of the shards. Auto: 2, or more past "
+        "15M pairs.",
+        int,
+        low=1,
+        moves_weights=False,
+    )
     cd_steps: int = setting(1, "Gibbs steps per update: the k of CD-k.", low=1, high=10_000)
     batch_size: int = setting(64, "The most cases per mini-batch. On events it is doubled.", low=1)
     learning_rate: float = setting(
@@ -72,6 +88,13 @@ class RbmSettings(CompilingSettings):
 
     def patience_for(self, merges: int = 1) -> int:
         return max(math.ceil(_USUAL_PATIENCE / merges), 2) if self.patience is None else self.patience
+
+    def row_width_for(self, items: int) -> int:
+        return self.row_width or (96 if items <= 30_000 else 64)
+
+    def require_user_side(self) -> None:
+        if self.side == "item":
+            raise InputError("on events the RBM's cases are users. Leave out --side item.")
 
     def on_events(self) -> EventSteps:
         """So that one set of defaults serves ratings and events."""

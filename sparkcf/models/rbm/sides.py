@@ -56,6 +56,7 @@ def table_sizes(dataset: Dataset, settings: RbmSettings) -> TableSizes:
     directions = min(settings.directions if settings.ordinal else np.inf, len(dataset.scale.levels))
     by_item, by_user = (4.0 * settings.hidden * count for count in (dataset.head, dataset.totals.users * directions))
     if dataset.task is EVENTS:
+        by_item = 4.0 * settings.row_width_for(dataset.head) * dataset.head if dataset.clock.ordered else by_item
         return TableSizes(by_item, by_item, by_item)
     if weights_stay_in_shards(dataset, settings):
         return TableSizes(3 * by_item, 2 * by_item, by_item, 3 * by_user)

@@ -38,17 +38,16 @@ def fit_softmax_rbm(
     dataset: Dataset,
     statistics: Statistics,
     settings: RbmSettings,
-    warm: RbmWarmStart | None,
+    warm: object,
     labelled: bool = True,
 ) -> Fit[RbmWarmStart]:
-    if settings.side == "item":
-        raise InputError("on events the RBM's cases are users. Leave out --side item.")
+    settings.require_user_side()
     encoding, catalogue = dataset.user_encoding if labelled else Encoding(), dataset.items.vocabulary
     label_sums, users = dataset.shards.aggregate(_label_sums)
     units = LabelUnits.of(encoding.sorts, label_sums)
     labels = Vocabulary(np.array(encoding.names, object)[units.columns])
     weights = _initial_weights(statistics, len(units), settings)
-    carried = carried_weights(warm, weights, catalogue, labels, "user") if warm else None
+    carried = carried_weights(warm, weights, catalogue, labels, "user") if isinstance(warm, RbmWarmStart) else None
     machine = SoftmaxRbm(carried or weights, popularity_of(dataset.totals.training_counts), units)
     steps = settings.on_events()
     log.debug(f"On events, the settings give {steps}")

@@ -45,8 +45,7 @@ class Signal(ABC):
         """What `retrieve` multiplies these items' scores by."""
         return np.ones((), np.float32)
 
-
-def retrieval_scores(signal: Signal, queries: Queries, candidates: Candidates) -> Floats:
-    """(queries, slots): what `retrieve` would give the candidates."""
-    pooled = (signal.score(queries, candidates) / queries.lengths[:, :, None]).sum(1)
-    return pooled * signal.retrieval_factors(candidates.items)
+    def retrieval_scores(self, queries: Queries, candidates: Candidates) -> Floats:
+        """(queries, slots): what `retrieve` would give the candidates."""
+        pooled = (self.score(queries, candidates) / queries.lengths[:, :, None]).sum(1)
+        return pooled * self.retrieval_factors(candidates.items)

@@ -1,0 +1,1 @@
+"""The conditional LC-RBM, for logs with an order."""

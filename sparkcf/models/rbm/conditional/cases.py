@@ -1,0 +1,152 @@
+"""What the machine trains on. A case is a new item in a history, and its context is the baskets before it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.clock import Clock, damping
+from sparkcf.core.interactions import Interactions
+from sparkcf.core.sparse import row_numbers, row_pointers
+from sparkcf.models.rbm.conditional.context import Context, Ordered
+
+PERIODS = 24  # of a log with dates. The first is the latest.
+# More would make a mini-batch's cases too alike, and fewer would have it read many events for each.
+_CASES_PER_VISIT = 24
+_RECENCY_POWER, _WEIGHT_WITH_NO_PAST = 0.25, 0.3
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Each user's events, oldest first."""
+
+    indptr: Ints
+    items: Ints
+    steps: Ints
+    members: Ints
+    periods: Ints
+    weights: Floats  # at most 1: how often the event is a case, in one pass
+    labels: Sparse  # the users'
+
+    @classmethod
+    def of(
+        cls, history: Interactions, labels: Sparse, context: Context, clock: Clock, head: int, emphasis: Floats
+    ) -> "Histories":
+        """`emphasis` multiplies each event's weight."""
+        entries, rows, steps = ordered = Ordered.of(history)
+        counts = np.bincount(rows, minlength=len(history))
+        # Half of the first basket comes before the rest, so that those who have no other basket teach something too.
+        opens = np.arange(len(rows)) == (np.cumsum(counts) - counts)[rows]
+        goes_first = opens | ((steps == 0) & ((history.items[entries] * 0.6180339887498949 + rows * 0.37) % 1 < 0.4))
+        order = np.argsort(2 * rows.astype(np.int64) + ~goes_first, kind="stable")
+        weights = (1 + ordered.lags / 10) ** -_RECENCY_POWER * np.where(goes_first, _WEIGHT_WITH_NO_PAST, 1)
+        weights *= (_is_new(history) * emphasis)[entries] * (history.items[entries] < head) * damping(counts)[rows]
+        entries, periods = entries[order], np.zeros(len(order), np.uint8)
+        if clock.dated and history.times is not None:
+            periods = np.minimum(clock.ages(history.times[entries]) * PERIODS, PERIODS - 1).astype(np.uint8)
+        is_split = np.bincount(rows[(steps == 0) & ~goes_first], minlength=len(history)) > 0
+        steps, members = (steps + (is_split[rows] & ~goes_first))[order], context.members(history)[entries]
+        indptr, weights = row_pointers(rows, len(history)), weights[order].astype(np.float16)
+        return cls(indptr, history.items[entries], steps, members, periods, weights, labels)
+
+    @classmethod
+    def stacked(cls, blocks: list["Histories"]) -> "Histories":
+        indptr = np.r_[0, np.cumsum(np.concatenate([np.diff(each.indptr) for each in blocks]))]
+        names = "items", "steps", "members", "periods", "weights"
+        items, steps, members, periods, weights = (np.concatenate([getattr(b, name) for b in blocks]) for name in names)
+        return cls(indptr, items, steps, members, periods, weights, sp.vstack([each.labels for each in blocks], "csr"))
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+
+def _is_new(history: Interactions) -> Bools:
+    """Whether each event is its pair's earliest."""
+    opens = history.opens_pair
+    if history.times is None or opens.all():
+        return opens
+    pairs = np.cumsum(opens)
+    is_new = np.zeros(len(opens), bool)
+    is_new[np.lexsort((np.nan_to_num(history.times, nan=-np.inf), pairs))[opens]] = True
+    return is_new
+
+
+class Batch(NamedTuple):
+    """Its items are numbered by their places in `items`."""
+
+    items: Ints
+    targets: Ints  # per case. A user's cases are in order.
+    periods: Ints
+    labels: Sparse  # of each case's user
+    added: Sparse  # (sums x cases, items): the weights of the events since the user's last case
+    carried: Floats  # (cases, sums, 1): what is left of that last case's sums
+    later: list[Ints]  # the cases that are their users' second, third, ...
+    drawn: Ints
+    is_open: Bools  # (cases, drawn): the user lacks the item, up to and including the case's basket
+
+    @classmethod
+    def of(
+        cls, histories: Histories, users: Ints, rates: Floats, drawn: Ints, context: Context, rng: np.random.Generator
+    ) -> "Batch":
+        """An event is a case with the chance of its weight, times its user's rate."""
+        starts = histories.indptr[users]
+        indptr = np.r_[0, np.cumsum(histories.indptr[users + 1] - starts)]
+        rows = row_numbers(indptr)
+        events = (starts - indptr[:-1])[rows] + np.arange(len(rows))
+        cases = np.flatnonzero(rng.random(len(rows), np.float32) < histories.weights[events] * rates[rows])
+        steps, owners = histories.steps[events], rows[cases]
+        items, places = np.unique(np.r_[drawn, histories.items[events]], return_inverse=True)
+        drawn, places = places[: len(drawn)], places[len(drawn) :]
+
+        moments = rows.astype(np.int64) << 16 | steps
+        following = np.searchsorted(moments[cases], moments, "right")
+        read = np.flatnonzero(np.r_[owners, -1][following] == rows)
+        following = following[read]
+        weights = context.weights(histories.members[events[read]], steps[cases][following] - 1 - steps[read])
+        bounds = row_pointers(following, len(cases))[:-1] + len(read) * np.arange(len(context))[:, None]
+        layout = np.tile(places[read], len(context)), np.r_[bounds.ravel(), weights.size]
+        added = sp.csr_matrix((weights.ravel(), *layout), (bounds.size, len(items)))
+        added.eliminate_zeros()
+        carried = context.decayed(np.maximum(np.diff(steps[cases], prepend=0), 0)).T[:, :, None]
+        ranks = np.arange(len(cases)) - np.searchsorted(owners, owners)
+        later = np.split(np.argsort(ranks, kind="stable"), np.cumsum(np.bincount(ranks))[:-1])[1:]
+
+        columns, firsts = np.full(len(items), len(drawn)), np.full((len(users), len(drawn) + 1), 2**15 - 1, np.int16)
+        columns[drawn] = np.arange(len(drawn))
+        firsts[rows[::-1], columns[places[::-1]]] = steps[::-1]  # the earliest is written last
+        is_open, periods = firsts[owners, :-1] > steps[cases, None], histories.periods[events[cases]]
+        return cls(
+            items, places[cases], periods, histories.labels[users[owners]], added, carried, later, drawn, is_open
+        )
+
+    def sums(self, rows: Floats) -> Floats:
+        """(cases, sums, rank), of the items' rows."""
+        sums = (self.added @ rows).reshape(-1, len(self.targets), rows.shape[1]).transpose(1, 0, 2).copy()
+        for cases in self.later:
+            sums[cases] += self.carried[cases] * sums[cases - 1]
+        return sums
+
+    def onto_rows(self, by_sum: Floats) -> Floats:
+        """The transpose of `sums`. It overwrites its argument."""
+        for cases in self.later[::-1]:
+            by_sum[cases - 1] += self.carried[cases] * by_sum[cases]
+        return self.added.T @ by_sum.transpose(1, 0, 2).reshape(-1, by_sum.shape[2])
+
+
+def visits(
+    histories: Histories, passes: float, part: tuple[int, int], size: int, rng: np.random.Generator
+) -> Iterator[tuple[Ints, Floats]]:
+    """The users and rates of each mini-batch of about `size` cases, in one of several rounds.
+
+    Over all the rounds, every user is visited, and an event is a case `passes` times its weight.
+    """
+    totals = np.bincount(row_numbers(histories.indptr), histories.weights, len(histories))
+    counts = np.ceil(passes * np.maximum(totals / min(_CASES_PER_VISIT, size / 8), totals > 0))
+    phases, (number, rounds) = np.arange(len(counts)) * 0.6180339887498949 % 1, part
+    before, after = (np.floor(counts * each / rounds + phases).astype(int) for each in (number, number + 1))
+    users, rates = rng.permutation(np.repeat(np.arange(len(counts)), after - before)), passes / np.maximum(counts, 1)
+    for some in np.split(users, np.flatnonzero(np.diff(np.cumsum((totals * rates)[users]) // size)) + 1):
+        yield some, rates[some].astype(np.float32)

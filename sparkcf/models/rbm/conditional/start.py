@@ -1,0 +1,77 @@
+"""Where the weights start: at the spectrum, or where the served version's ended."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkcf.core.stored import stored
+from sparkcf.core.vocabulary import Vocabulary
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.models.predictor import carried_over
+from sparkcf.models.rbm.conditional.context import Context
+from sparkcf.models.rbm.conditional.machine import Weights
+from sparkcf.models.rbm.settings import RbmSettings
+from sparkcf.models.spectrum import Spectrum
+
+_ROW_LENGTH, _NOISE = 0.5, 0.03
+
+
+@stored("rbm.conditional.names", "items item_labels user_labels")
+@dataclass(frozen=True)
+class Names:
+    """Of the weights' rows."""
+
+    items: Vocabulary
+    item_labels: Vocabulary
+    user_labels: Vocabulary
+
+    @classmethod
+    def of(cls, dataset: Dataset, labelled: bool) -> "Names":
+        labels = (each.names if labelled else [] for each in (dataset.tag_encoding, dataset.user_encoding))
+        return cls(
+            Vocabulary(dataset.items.ids[: dataset.head]), *(Vocabulary(np.array(each, object)) for each in labels)
+        )
+
+
+@stored("rbm.conditional.warm_start", "weights names context")
+@dataclass(frozen=True)
+class ConditionalWarmStart:
+    weights: Weights
+    names: Names
+    context: Context
+
+    def carried(self, fresh: Weights, names: Names, context: Context) -> Weights | None:
+        old = self.weights
+        if old.by_context.shape != fresh.by_context.shape or self.context.kinds != context.kinds:
+            return None
+        items, tags = self.names.items.numbers(names.items.ids), self.names.item_labels.numbers(names.item_labels.ids)
+        return old._replace(
+            own=carried_over(old.own, items, np.zeros_like(fresh.own)),  # today's spectrum has another basis
+            bias=carried_over(old.bias, items, fresh.bias),
+            shared=carried_over(old.shared, tags, fresh.shared),
+            by_user=carried_over(old.by_user, self.names.user_labels.numbers(names.user_labels.ids), fresh.by_user),
+        )
+
+
+def initial_weights(spectrum: Spectrum, names: Names, context: Context, settings: RbmSettings) -> Weights:
+    """The direct term starts as the sum of the contexts, so that from the first step a history points to its like."""
+    rng, head, hidden = np.random.default_rng(settings.seed), len(names.items), settings.hidden
+    rank = settings.row_width_for(head)
+
+    def noise(rows: int, columns: int, size: float = _NOISE) -> np.ndarray:
+        return rng.standard_normal((rows, columns), np.float32) * np.float32(size)
+
+    directions = (spectrum.vectors * spectrum.squares**0.25)[:, 1 : rank + 1]
+    directions *= _ROW_LENGTH / (np.linalg.norm(directions, axis=1, keepdims=True) + 1e-9)
+    spread = np.linalg.qr(noise(rank, rank))[0][: directions.shape[1]]
+    own = (directions @ spread + noise(head, rank)) * (spectrum.counts > 0)[:, None]
+    direct = np.tile(np.eye(rank, dtype=np.float32), (len(context), 1)) + noise(len(context) * rank, rank)
+    return Weights(
+        own=own.astype(np.float32),
+        bias=np.zeros((head, 1), np.float32),
+        shared=np.zeros((len(names.item_labels), rank), np.float32),
+        by_user=np.zeros((len(names.user_labels), hidden + rank), np.float32),
+        by_context=np.hstack([noise(len(direct), hidden, len(context) ** -0.5), direct]),
+        base=np.zeros((1, hidden + rank), np.float32),
+        coupling=noise(hidden, rank, 2 * _NOISE),
+    )

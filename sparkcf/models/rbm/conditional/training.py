@@ -1,0 +1,190 @@
+"""Training on the driver: how much work there is, and merging the workers' deltas, round after round."""
+
+import logging
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from sparkcf.backends.backend import Shards
+from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.clock import Clock
+from sparkcf.core.holdout import Holdout
+from sparkcf.core.progress import Progress
+from sparkcf.core.users import UserShard
+from sparkcf.core.vocabulary import hash_ids
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.errors import InputError
+from sparkcf.models.predictor import Fit
+from sparkcf.models.rbm.conditional.cases import PERIODS, Histories
+from sparkcf.models.rbm.conditional.context import Context
+from sparkcf.models.rbm.conditional.machine import ConditionalRbm, Weights, item_labels
+from sparkcf.models.rbm.conditional.popularity import Popularity
+from sparkcf.models.rbm.conditional.start import ConditionalWarmStart, Names, initial_weights
+from sparkcf.models.rbm.conditional.worker import Learner, Replica, Round, RoundSums, train_on_replica
+from sparkcf.models.rbm.settings import RbmSettings
+from sparkcf.models.statistics import Statistics
+from sparkcf.models.validation import validate_lists
+
+log = logging.getLogger(__name__)
+
+# The cases of a whole training: so many passes, but no more than the largest of the three bounds.
+_PASSES, _ENOUGH_CASES, _ENOUGH_CASES_PER_ITEM, _ENOUGH_CASES_PER_PAIR = 8, 2_500_000, 20, 0.25
+_CASES_PER_REPLICA, _CASES_PER_ROUND, _ROUNDS = 1_500_000, 60_000, (3, 24)
+_FEWEST_STEPS, _SMALLEST_BATCH = 300, 32  # of each worker
+_MOST_DROPOUT, _MOST_DECAY, _BASKETS_PER_ITEM_AT_HALF = 0.26, 0.045, 40
+_MOMENTUM, _ROUNDS_PER_VALIDATION = 0.3, 6
+# Taking in the held-out rows, beside about as many of the others.
+_LATE_PASSES, _LATE_ROUNDS, _LATE_RATE = 3, 3, 0.25
+_WARM_WORK, _WARM_RATE = 0.3, 0.5
+
+
+class _Source(NamedTuple):
+    """How a shard's histories are read."""
+
+    holdout: Holdout
+    item_hashes: Ints
+    context: Context
+    clock: Clock
+    head: int
+    user_labels: int
+    emphasis: float | None = None  # of the earlier rows, if the held-out rows are in
+
+
+class _Counts(NamedTuple):
+    by_period: Floats
+    cases: float
+    baskets: int
+    users: int
+    label_sums: Floats
+
+
+def fit_conditional_rbm(
+    dataset: Dataset, statistics: Statistics, settings: RbmSettings, warm: object, labelled: bool = True
+) -> Fit[ConditionalWarmStart]:
+    settings.require_user_side()
+    names, holdout = Names.of(dataset, labelled), dataset.holdout
+    context, labels = Context.of(dataset.goal) if labelled else Context(), item_labels(dataset.items.tags)
+    labels, clock = labels[:, : len(names.item_labels)], holdout.clock_before(dataset.clock)
+    source = _Source(holdout, dataset.items.vocabulary.hashes, context, clock, dataset.head, len(names.user_labels))
+    weights = initial_weights(statistics.spectrum, names, context, settings)
+    carried = warm.carried(weights, names, context) if isinstance(warm, ConditionalWarmStart) else None
+    most = max(
+        _ENOUGH_CASES, _ENOUGH_CASES_PER_ITEM * dataset.head, _ENOUGH_CASES_PER_PAIR * dataset.totals.counts.sum()
+    )
+    count = min(dataset.shards.count, settings.workers or max(2, round(most / _CASES_PER_REPLICA)))
+
+    with _replicas(dataset, source, count, labels, dataset.totals.training_counts) as (replicas, popularity, counts):
+        step = _first_round(counts, most, count, context, settings, dataset.head, warm=carried is not None)
+        log.debug(f"The conditional RBM has {count} workers, and the settings give {step}")
+        average = (counts.label_sums / max(counts.users, 1)).astype(np.float32)
+        progress, start = Progress("RBM", step.rounds, dataset.task.metric), Learner.starting(carried or weights)
+        for number, learner in enumerate(_rounds(replicas, start, step, settings), 1):
+            figure = None
+            if number == step.rounds or not number % _ROUNDS_PER_VALIDATION:
+                validated = ConditionalRbm.of(learner.weights, labels, popularity.latest, context, average)
+                figure = validate_lists(dataset, [validated])[0]
+            progress.epoch(figure)
+    final, to_keep = validated, ConditionalWarmStart(learner.weights, names, context)
+    if dataset.holds_out_much:
+        share = dataset.totals.held_out / dataset.totals.training_counts.sum()
+        source = source._replace(clock=dataset.clock, emphasis=min(share, 1))
+        with _replicas(dataset, source, count, labels, dataset.totals.counts) as (replicas, popularity, late):
+            passes = min(_LATE_PASSES, most / 4 / max(late.cases, 1))
+            step = step._replace(
+                rounds=_LATE_ROUNDS, passes=passes, rate=_LATE_RATE * step.rate, seed=(settings.seed, 1)
+            )
+            *_, learner = _rounds(replicas, learner, step, settings)
+        final = ConditionalRbm.of(learner.weights, labels, popularity.latest, context, average)
+    findings = {"best_epoch": number, "workers": count}
+    return Fit(final, validated, figure, progress.finish(), findings, to_keep, carried is not None)
+
+
+def _first_round(
+    counts: _Counts, most: float, replicas: int, context: Context, settings: RbmSettings, head: int, warm: bool
+) -> Round:
+    cases = min(_PASSES * counts.cases, most) * (_WARM_WORK if warm else 1)
+    rounds = int(np.clip(cases // _CASES_PER_ROUND, *_ROUNDS))
+    cases, rounds = cases * min(1, settings.epochs / rounds), min(rounds, settings.epochs)
+    size = min(8 * settings.batch_size, max(int(cases / replicas / _FEWEST_STEPS), _SMALLEST_BATCH))
+    # Where items have little evidence, the machine would learn its few baskets by heart.
+    scarcity = 1 / (1 + counts.baskets / head / _BASKETS_PER_ITEM_AT_HALF)
+    dropout, decay = _MOST_DROPOUT * scarcity, _MOST_DECAY * scarcity * settings.weight_decay
+    rate = 20 * settings.learning_rate * (_WARM_RATE if warm else 1)
+    passes = cases / max(counts.cases, 1e-9)
+    return Round(0, rounds, passes, size, rate, decay, dropout, settings.cd_steps, context, (settings.seed, 0))
+
+
+def _rounds(replicas: Shards[Replica], learner: Learner, first: Round, settings: RbmSettings) -> Iterator[Learner]:
+    """The rate falls to 0 over the last two thirds. The driver moves by the merged delta, with Nesterov's momentum."""
+    velocities: list[Floats | float] = [0.0] * len(learner.weights)
+    count, momentum = replicas.count, _MOMENTUM * (replicas.count > 1 and settings.merge == "adaptive")
+    for number in range(first.rounds):
+        step = first._replace(number=number, rate=first.rate * min(1, 1.5 * (1 - (number + 0.5) / first.rounds)))
+        sums = replicas.aggregate(train_on_replica, learner, step)
+        deltas = merged(sums, count, settings.merge == "adaptive")
+        velocities = [momentum * velocity + delta for velocity, delta in zip(velocities, deltas)]
+        weights = Weights(*(old + delta + momentum * v for old, delta, v in zip(learner.weights, deltas, velocities)))
+        if not all(np.isfinite(each).all() for each in weights):
+            raise InputError(f"the weights stopped being finite. Lower learning_rate ({settings.learning_rate:g}).")
+        squares = Weights(*(each / np.float32(count) for each in sums.squares))
+        yield (learner := Learner(weights, squares, learner.steps + math.ceil(sums.steps / count)))
+
+
+def merged(sums: RoundSums, count: int, adaptive: bool) -> Weights:
+    """The mean of the deltas. An item's or a label's row is averaged over only as many workers as agree on it.
+
+    So a row that one worker moved keeps its whole step. See Maleki et al., Scaling Distributed Training with Adaptive
+    Summation.
+    """
+
+    def by_agreement(total: Floats, squared: Floats) -> Floats:
+        return total * np.clip(squared / (np.einsum("ij,ij->i", total, total)[:, None] + 1e-12), 1 / count, 1)
+
+    means, deltas, squared = Weights(*(each / np.float32(count) for each in sums.deltas)), *sums[:2]
+    if not adaptive:
+        return means
+    return means._replace(own=by_agreement(deltas.own, squared.own), shared=by_agreement(deltas.shared, squared.shared))
+
+
+@contextmanager
+def _replicas(
+    dataset: Dataset, source: _Source, count: int, labels: Sparse, item_counts: Floats
+) -> Iterator[tuple[Shards[Replica], Popularity, _Counts]]:
+    """Shards are joined, so that each worker has enough cases in a round to be worth its copy of the weights."""
+    with dataset.shards.map(_pieces, source, count).shuffle(_joined, count).cached() as joined:
+        counts = joined.aggregate(_counts, PERIODS if source.clock.dated else 1, source.head)
+        popularity = Popularity(item_counts.astype(np.float32), counts.by_period)
+        with joined.map(_replica, labels, popularity).cached() as replicas:
+            yield replicas, popularity, counts
+
+
+def _pieces(shard: UserShard, source: _Source, count: int) -> Iterable[tuple[int, tuple[int, Histories]]]:
+    users, history = shard.users, shard.users.history
+    held = source.holdout.rows(history, hash_ids(users.ids), source.item_hashes)
+    if source.emphasis is None:
+        history, emphasis = history.kept(~held), np.ones(())
+    else:
+        emphasis = np.where(held, 1, source.emphasis)
+    labels = users.labels[:, : source.user_labels]
+    histories = Histories.of(history, labels, source.context, source.clock, source.head, emphasis)
+    return [(shard.index % count, (shard.index, histories))]
+
+
+def _joined(index: int, pieces: list[tuple[int, Histories]]) -> tuple[int, Histories]:
+    return index, Histories.stacked([histories for _, histories in sorted(pieces, key=lambda piece: piece[0])])
+
+
+def _counts(joined: tuple[int, Histories], periods: int, head: int) -> _Counts:
+    histories, has_events = joined[1], np.diff(joined[1].indptr) > 0
+    cases, lasts = histories.weights > 0, histories.indptr[1:][has_events] - 1
+    cells = histories.periods[cases].astype(np.int64) * head + histories.items[cases]
+    by_period = np.bincount(cells, minlength=periods * head).reshape(periods, head).astype(np.float32)
+    weight, baskets = float(histories.weights.sum(dtype=np.float64)), int(histories.steps[lasts].sum(dtype=np.int64))
+    return _Counts(by_period, weight, baskets, len(lasts), histories.labels.T @ has_events.astype(np.float64))
+
+
+def _replica(joined: tuple[int, Histories], labels: Sparse, popularity: Popularity) -> Replica:
+    return Replica(*joined, labels, popularity)

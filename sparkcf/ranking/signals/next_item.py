@@ -1,0 +1,52 @@
+"""The conditional RBM as a signal. It is the pipeline's own model, so it is neither fitted nor stored as one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.models.rbm.conditional.machine import ConditionalRbm
+from sparkcf.ranking.candidates import Candidates
+from sparkcf.ranking.pool import Pool
+from sparkcf.ranking.queries import Queries
+from sparkcf.ranking.signals.signal import Explanation, Signal
+
+# Of the chance. Like the other signals' scores, it then falls slowly along the first few hundred items.
+_POWER = np.float32(0.4)
+
+
+@dataclass(frozen=True)
+class NextItem(Signal):
+    machine: ConditionalRbm
+
+    def retrieve(self, queries: Queries, pool: Pool) -> Floats:
+        vectors = np.column_stack([queries.users.state, np.ones(len(queries), np.float32)])
+        return _scores(vectors @ pool.prepared(self, self._columns))
+
+    def score(self, queries: Queries, candidates: Candidates) -> Floats:
+        return _scores(self._logits(queries, candidates) * _POWER)[:, None]
+
+    def retrieval_scores(self, queries: Queries, candidates: Candidates) -> Floats:
+        return self.score(queries, candidates)[:, 0]
+
+    def explain(self, queries: Queries, candidates: Candidates) -> Explanation:
+        """A score is shared among the items that raise it, by how much each does."""
+        history, pairs = queries.users.history, queries.pairs
+        opens = history.opens_pair
+        credits = np.add.reduceat(self.machine.credits(queries.users, candidates.items), np.flatnonzero(opens))
+        credits = np.maximum(credits[np.searchsorted(history.keys[opens], pairs.keys)], 0) + np.float32(1e-9)
+        shares = credits / np.add.reduceat(credits, pairs.indptr[:-1])[queries.rows]
+        return Explanation(shares * self.score(queries, candidates)[queries.rows, 0], np.ones((len(shares), 1)))
+
+    def _logits(self, queries: Queries, candidates: Candidates) -> Floats:
+        users, slots = candidates.items.shape
+        rows = np.repeat(np.arange(users), slots)
+        return self.machine.logits(queries.users.state, rows, candidates.items.ravel()).reshape(users, slots)
+
+    def _columns(self, items: Ints | slice) -> Floats:
+        biases = self.machine.biases[items]
+        return _POWER * np.column_stack([self.machine.rows(items), -np.ones_like(biases), biases]).T
+
+
+def _scores(logits: Floats) -> Floats:
+    return np.exp(np.clip(logits, -40, 20, out=logits), out=logits)
