@@ -79,6 +79,23 @@ def held_out(run: Commands, folds: list[Fold], models: tuple[str, ...]) -> Rows:
             }
 
 
+def with_time(run: Commands, data: Path) -> Rows:
+    """The pairs to predict keep their times."""
+    small, large = (read_movielens(data / name) for name in ("ml-100k", "ml-1m"))
+    for fold in range(1, 6):
+        train, test = (small[f"folds/u{fold}/{part}"] for part in ("train", "test"))
+        model = run.train("blend", Frames(train, small["users"], small["items"]))
+        yield {"case": "100K, blend", "with time": rmse(run.score(model, pairs=test))}
+    rows = pd.concat([pd.read_parquet(data / "ml-1m-by-time" / f"{part}.parquet") for part in ("train", "test")])
+    held = np.random.default_rng(0).permutation(len(rows)) % 10 == 0
+    for name in MAIN[:2]:
+        figures = {}
+        for title, table in {"with time": rows, "without": rows.drop(columns="timestamp")}.items():
+            model = run.train(name, Frames(table[~held], large["users"], large["items"]))
+            figures[title] = rmse(run.score(model, pairs=table[held]))
+        yield {"case": f"1M, {name}", **figures}
+
+
 def late_users(run: Commands, folds: list[Fold]) -> Rows:
     """A fifth of the users give their ratings only at scoring time."""
     for model in MAIN:
@@ -135,6 +152,7 @@ def experiments(run: Commands, data: Path) -> dict[str, Any]:
         "100k": lambda: held_out(run, folds("ml-100k"), ALL),
         "1m": lambda: held_out(run, folds("ml-1m")[:1], ALL),
         "latest-small": lambda: held_out(run, folds("ml-latest-small")[:1], (*MAIN, "bias")),
+        "time": lambda: with_time(run, data),
         "shards": lambda: held_out(run, folds("ml-100k")[:1], sharded),
         "late-users": lambda: late_users(run, folds("ml-100k")),
         "newcomers": lambda: newcomers(run, folds("ml-100k")),
@@ -145,7 +163,7 @@ def experiments(run: Commands, data: Path) -> dict[str, Any]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds ml-100k, ml-1m, ml-latest-small and yamanishi")
+    parser.add_argument("data", type=Path, help="holds ml-100k, ml-1m, ml-1m-by-time, ml-latest-small and yamanishi")
     names = list(experiments(Commands(Path()), Path()))
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     given = parser.parse_args()

@@ -47,15 +47,37 @@ def cases(data: Path, name: str) -> Iterator[Case]:
         tables = {"train": events[~held], "test": events[held & (events["event"] == "purchase")]}
         yield from ((f"{name} purchases", tables, model) for model in ("spectral", "spectral goal=purchase"))
     else:
-        yield from ((name, split(name, *["items"] * (name == "amazon-beauty")), model) for model in SPLIT_ALREADY[name])
+        log = name.removesuffix("-published")
+        tables = next_film(data) if log == "next-film" else split(log, *["items"] * (log == "amazon-beauty"))
+        if log != name:  # papers train without each user's last item but one
+            train, late = without_last(tables["train"])
+            tables |= {"train": train, "late": late}
+        yield from ((name, tables, model) for model in MODELS[name])
 
 
-SPLIT_ALREADY = {
+# `spectral` stands for the lists without the RBM, and `rbm` for the RBM without its labels.
+MODELS = {
+    "next-film": [f"{model} holdout=last" for model in ("lcrbm", "spectral", "rbm")],
+    "amazon-beauty": [f"{model} holdout=last" for model in ("lcrbm", "spectral", "rbm")],
+    "online-retail": ["lcrbm", "spectral", "lcrbm repeats=true", "spectral repeats=true"],
     "gowalla": ["spectral"],
-    "amazon-beauty": ["spectral holdout=last"],
-    "online-retail": ["spectral", "lcrbm", "spectral repeats=true", "lcrbm repeats=true"],
     "ml-1m-by-time": ["spectral"],
+    "next-film-published": ["lcrbm holdout=last"],
+    "amazon-beauty-published": ["lcrbm holdout=last"],
 }
+
+
+def without_last(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """And each user's last row."""
+    is_last = rows["timestamp"] == rows.groupby("user_id")["timestamp"].transform("max")
+    return rows[~is_last], rows[is_last]
+
+
+def next_film(data: Path) -> Tables:
+    rows = pd.concat([pd.read_parquet(data / "ml-1m-by-time" / f"{part}.parquet") for part in ("train", "test")])
+    rows = rows.sort_values("timestamp", kind="stable", ignore_index=True)[PAIR]
+    train, test = without_last(rows.assign(timestamp=rows.groupby("user_id").cumcount()))
+    return {"train": train, "test": test, "items": read_movielens(data / "ml-1m")["items"][["item_id", "genres"]]}
 
 
 def measure(name: str, tables: Tables, model: str, work: Path) -> None:
@@ -63,27 +85,33 @@ def measure(name: str, tables: Tables, model: str, work: Path) -> None:
     for role, table in tables.items():
         table.to_parquet(work / role, index=False)
         flag = ("ratings" if "rating" in table else "events") if role == "train" else role
-        flags += [] if role == "test" else [f"--{flag}", str(work / role)]
+        flags += [] if role in ("test", "late") else [f"--{flag}", str(work / role)]
+    late = ["--events", str(work / "late")] * ("late" in tables)
     wanted = to_find(tables["train"], tables["test"], "repeats=true" in model)
     with redirect_stdout(io.StringIO()):
         sparkcf(["train", model.split()[0], *flags, "--output", str(work / "model")])
-    for rank_by in ("relevance", "rating")[: 1 + (name == "100k-events")]:
+    for rank_by in ("relevance", "rating")[: 1 + (name == "100k-events" or "rbm" in model)]:
         with redirect_stdout(io.StringIO()):
-            flags = ["--top-k", "20", "--rank-by", rank_by, "--output", str(work / rank_by)]
+            flags = ["--top-k", "20", "--rank-by", rank_by, *late, "--output", str(work / rank_by)]
             sparkcf(["recommend", "--model", str(work / "model"), *flags])
         found = figures(pd.read_parquet(work / rank_by), wanted, 20 if name == "gowalla" else 10)
         print(f"{name}, {model}, by {rank_by}:", {key: round(value, 4) for key, value in found.items()}, flush=True)
-    ranker = newest_manifest(work / "model")["ranker"]
-    print(f"  serves {ranker['serves']}; the model adds {ranker['gains']['model']:.1%}", flush=True)
+    ranker, seconds = (newest_manifest(work / "model")[key] for key in ("ranker", "seconds"))
+    gains = ", ".join(f"{signal} {gain:.1%}" for signal, gain in ranker["gains"].items())
+    print(f"  fitted in {seconds:.0f} s; serves {ranker['serves']}; the signals add: {gains}", flush=True)
 
 
 if __name__ == "__main__":
-    known = [*SPLIT_ALREADY, "100k", "1m", "100k-events", "generated"]
+    known = [*MODELS, "100k", "1m", "100k-events", "generated"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of data sets: see docs/results.md")
     parser.add_argument("--only", nargs="+", choices=known, default=known)
+    parser.add_argument("--model", help="in place of each one's own, with any settings: 'lcrbm shards=64'")
     given = parser.parse_args()
     session.start()
-    for case in (case for name in given.only for case in cases(given.data, name)):
+    chosen = {
+        (title, given.model or model): tables for name in given.only for title, tables, model in cases(given.data, name)
+    }
+    for (title, model), tables in chosen.items():
         with tempfile.TemporaryDirectory() as scratch:
-            measure(*case, Path(scratch))
+            measure(title, tables, model, Path(scratch))

@@ -12,10 +12,10 @@ from sparkcf.models.optimizers import Adam
 from sparkcf.ranking.features import EXPOSURE, TREND, Features, Owners
 from sparkcf.ranking.reranker import Reranker, design, log_softmax
 
-_USERS_PER_PASS, _FOLDS = 128, 3
+_USERS_PER_PASS, _FOLDS, _MOST_NEWTON_TRIALS = 128, 3, 30
 _RIDGE, _RIDGE_PER_HIT = 5.0, 1e-3
 # A signal is kept if the loss would rise by more than both of these without it.
-_LEAST_RISE_PER_COLUMN, _LEAST_RISE_PER_HIT = 0.25, 1e-3
+_LEAST_RISE_PER_COLUMN, _LEAST_RISE_PER_HIT = 0.35, 1e-3
 # With many users a signal is a large part of the cost of scoring, and must add more.
 _MANY_USERS, _LEAST_RISE_AT_SCALE = 50_000, 5e-3
 _UNITS, _MOST_STEPS, _BATCH, _RATE = 16, 900, 48, 0.008  # in each fold
@@ -67,7 +67,7 @@ def fit_reranker(
     ridge = (_RIDGE + _RIDGE_PER_HIT * examples.targets.sum()) * (
         design(examples.features.take(slice(256))).var(2).mean(0) + 1e-3
     )
-    full = _newton(examples, everyone, np.zeros(len(columns)), ridge, steps=8)
+    full = _newton(examples, everyone, np.zeros(len(columns)), ridge)
     start, gains, dropped = _without_idle_signals(full, columns, float(examples.targets.sum()), least_rise, wanted)
     used, in_context = ~np.isin(columns, dropped), np.r_[~np.isin(owners.shares, dropped), True]
     shares, plain, context, filled = examples.features
@@ -79,7 +79,7 @@ def fit_reranker(
     variants: list[list[Reranker]] = [[], []]
     for number, fold in enumerate(folds):
         others = np.setdiff1d(everyone, fold)
-        weights = _newton(examples, others, start[used], ridge[used] * len(others) / len(everyone), steps=2).weights
+        weights = _newton(examples, others, start[used], ridge[used] * len(others) / len(everyone)).weights
         variants[0].append(_linear_reranker(weights, int(in_context.sum())))
         variants[1].append(_with_hidden_units(examples, others, weights, np.random.default_rng([seed, number]), steps))
     variants.append([_mean_of(list(pair)) for pair in zip(*variants)])  # halfway, for data between small and large
@@ -108,18 +108,19 @@ def linear_sums(examples: Examples, rows: Ints, weights: Floats) -> tuple[float,
     return loss, gradient, hessian
 
 
-def _newton(examples: Examples, rows: Ints, weights: Floats, ridge: Floats, steps: int) -> _Linear:
+def _newton(examples: Examples, rows: Ints, weights: Floats, ridge: Floats) -> _Linear:
+    """Where one signal nearly always names the hit, a full step overshoots many times over."""
     best, least, trial = _Linear(weights, np.diag(ridge)), np.inf, weights
-    for _ in range(steps):
+    for _ in range(_MOST_NEWTON_TRIALS):
         loss, gradient, hessian = linear_sums(examples, rows, trial)
         if (loss := loss + ridge @ trial**2 / 2) > least:
-            trial = (trial + best.weights) / 2
+            trial = best.weights + (trial - best.weights) / 3
             continue
         best, least, gradient = _Linear(trial, hessian + np.diag(ridge)), loss, gradient + ridge * trial
         trial = trial - (step := np.linalg.solve(best.curvature, gradient))
         if gradient @ step < 1e-3 * len(rows):
-            break
-    return best._replace(weights=trial)
+            return best._replace(weights=trial)
+    return best
 
 
 def _without_idle_signals(

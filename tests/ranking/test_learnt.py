@@ -69,12 +69,13 @@ def test_no_signal_that_the_reranker_learns_from_has_seen_a_held_out_row(task, m
     def learnt_from(rows):
         fit_locally("lcrbm", replace(frames, **{"events": None, task: rows}), epochs=2, patience=0, ranker="learnt")
         past, signals = trials[-1].pipeline, trials[-1].pipeline.signals
-        weights = past.scorer.predictor.weights.rating if task == "events" else past.scorer.predictor.weights.hidden
+        weights = codec.dumps(past.scorer.predictor) if task == "events" else past.scorer.predictor.weights.hidden
         return [
             weights,
             past.exposure.item_factors,
             past.trending.shares,
             signals.trend.seen,
+            signals.degrees,
             codec.dumps(signals.personal),
         ]
 

@@ -33,12 +33,12 @@ def random_folds(frames: Frames) -> list[Fold]:
 
 
 def movielens_folds(tables: dict[str, pd.DataFrame]) -> list[Fold]:
-    """The standard folds, where the download has them."""
+    """The standard folds, where the download has them. They have no times, since the papers use none."""
     frames = Frames(tables["ratings"].iloc[:, :3], tables.get("users"), tables["items"])
     if f"folds/u{FOLDS}/test" not in tables:
         return random_folds(frames)
-    names = [f"folds/u{number + 1}" for number in range(FOLDS)]
-    return [(replace(frames, ratings=tables[f"{name}/train"]), tables[f"{name}/test"]) for name in names]
+    splits = ([tables[f"folds/u{n + 1}/{part}"].iloc[:, :3] for part in ("train", "test")] for n in range(FOLDS))
+    return [(replace(frames, ratings=train), test) for train, test in splits]
 
 
 def mean_over_folds(

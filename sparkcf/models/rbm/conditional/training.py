@@ -31,10 +31,10 @@ from sparkcf.models.validation import validate_lists
 log = logging.getLogger(__name__)
 
 # The cases of a whole training: so many passes, but no more than the largest of the three bounds.
-_PASSES, _ENOUGH_CASES, _ENOUGH_CASES_PER_ITEM, _ENOUGH_CASES_PER_PAIR = 8, 2_500_000, 20, 0.25
+_PASSES, _ENOUGH_CASES, _ENOUGH_CASES_PER_ITEM, _ENOUGH_CASES_PER_PAIR = 7, 2_500_000, 20, 0.25
 _CASES_PER_REPLICA, _CASES_PER_ROUND, _ROUNDS = 1_500_000, 60_000, (3, 24)
 _FEWEST_STEPS, _SMALLEST_BATCH = 300, 32  # of each worker
-_MOST_DROPOUT, _MOST_DECAY, _BASKETS_PER_ITEM_AT_HALF = 0.26, 0.045, 40
+_MOST_DROPOUT, _MOST_DECAY, _BASKETS_PER_ITEM_AT_HALF = 0.3, 0.04, 40
 _MOMENTUM, _ROUNDS_PER_VALIDATION = 0.3, 6
 # Taking in the held-out rows, beside about as many of the others.
 _LATE_PASSES, _LATE_ROUNDS, _LATE_RATE = 3, 3, 0.25
