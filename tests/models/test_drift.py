@@ -12,23 +12,10 @@ import sparkcf
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.models.drift import _AROUND, Drift, _Errors
 from sparkcf.models.predictor import tilted
-from tests.support import local_lists
+from sparkcf.samples.shop import START
+from tests.support import local_lists, sittings
 
-DAY, START, QUICK = 86_400, 1_700_000_000, {"epochs": 4, "exposure_rounds": 2, "validation": 0.15}
-
-
-def sittings(moods=0.7, drifts=1.0):
-    """Each user rates on eight days, in a mood. Item 0 grows on people, and even users grow harsher."""
-    rng = np.random.default_rng(0)
-    users, items = np.nonzero(rng.random((300, 100)) < 0.5)
-    sitting, days = rng.integers(0, 8, len(users)), rng.uniform(0, 700, (300, 8))
-    late = days[users, sitting] / 700 - 0.5
-    drift = np.where(items == 0, 3 * late, np.where(users % 2, 2 * late, -2 * late))
-    stars = 3 + moods * rng.normal(size=(300, 8))[users, sitting] + drifts * drift + rng.normal(0, 0.4, len(users))
-    times = START + (days[users, sitting] * DAY).astype(int) + rng.integers(0, 600, len(users))
-    table = pd.DataFrame({"user_id": users, "item_id": items, "rating": np.rint(stars).clip(1, 5), "timestamp": times})
-    held = rng.random(len(table)) < 0.1
-    return table[~held], table[held]
+QUICK = {"epochs": 4, "exposure_rounds": 2, "validation": 0.15}
 
 
 TRAIN, TEST = sittings()

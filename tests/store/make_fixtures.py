@@ -12,7 +12,7 @@ from sparkcf.backends import session
 from sparkcf.cli import main
 from sparkcf.ml import LCRBM
 from sparkcf.store.version import FORMAT_VERSION
-from tests.support import log_flags, rating_table, read, table_flags, write_log, write_shop
+from tests.support import log_flags, rating_table, read, sittings, table_flags, write_log, write_shop
 
 FAMILIES = {
     "lcrbm": ["lcrbm", "--set", "hidden=4"],
@@ -42,7 +42,7 @@ FAMILIES = {
 }
 # From format 2 on: models of a log, alone or beside ratings.
 LOG_FAMILIES = {
-    "events-lcrbm": ["lcrbm", "--set", "hidden=4", "--set", "repeats=true"],
+    "events-lcrbm": ["lcrbm", "--set", "hidden=4", "--set", "row_width=4", "--set", "repeats=true"],
     "events-spectral": ["spectral", "--set", "rank=3", "--set", "goal=purchase", "--set", "validation=0"],
     "events-trending": ["trending"],
     "events-implicit-als": ["implicit-als", "--set", "rank=3", "--set", "lambda=0.1", "--set", "alpha=5"],
@@ -53,7 +53,8 @@ LOG_FAMILIES = {
     "events-text": ["spectral", "--set", "rank=3", "--set", "items.attributes.title=text"],
 }
 FROM_FORMAT_3 = {
-    "events-dislikes": ["spectral", "--set", "rank=3", "--set", "repeats=true", "--set", "kinds.purchase=-1"]
+    "events-dislikes": ["spectral", "--set", "rank=3", "--set", "repeats=true", "--set", "kinds.purchase=-1"],
+    "both-drift": ["spectral", "--set", "rank=2", "--set", "lambda=50", "--set", "validation=0.2"],
 }
 
 
@@ -95,13 +96,15 @@ def write_log_models(target, work, families=LOG_FAMILIES | FROM_FORMAT_3):
     log = write_log(work, users=160, items=131, per_user=25)
     for name in ("events", "items"):  # item 100 arrives after training
         pd.read_parquet(log / name).query("item_id != 100").to_parquet(log / name, index=False)
+    sittings()[0].query("user_id < 40").to_parquet(log / "sittings", index=False)
     items = pd.read_parquet(log / "items")
     genres = items["genres"].str.split("|")
     items.assign(genres=genres.str.join(", "), title="a tale of " + genres.str.join(" and ")).to_parquet(log / "titled")
     late = pd.read_csv(target / "new-ratings.csv").iloc[:, :2].assign(event="purchase")
     late.to_csv(target / "new-events.csv", index=False)
     for family, flags in families.items():
-        beside = ["--ratings", target / "shop/ratings"] if family.startswith("both") else []
+        ratings = log / "sittings" if family == "both-drift" else target / "shop/ratings"
+        beside = ["--ratings", ratings] if family.startswith("both") else []
         tables = [*log_flags(log)[:-1], log / ("titled" if family == "events-text" else "items")]
         run("train", *flags, *tables, *beside, "--set", "exposure_rank=4", "--output", target / family)
         late_flags = ["--events", target / "new-events.csv", *late_rows(target)[2:]]

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 _PASSES, _ENOUGH_CASES, _ENOUGH_CASES_PER_ITEM, _ENOUGH_CASES_PER_PAIR = 7, 2_500_000, 20, 0.25
 _CASES_PER_REPLICA, _CASES_PER_ROUND, _ROUNDS = 1_500_000, 60_000, (3, 24)
 _FEWEST_STEPS, _SMALLEST_BATCH = 300, 32  # of each worker
-_MOST_DROPOUT, _MOST_DECAY, _BASKETS_PER_ITEM_AT_HALF = 0.3, 0.04, 40
+_MOST_DROPOUT, _MOST_DECAY, _BASKETS_PER_ITEM_AT_HALF = 0.5, 0.06, 15
 _MOMENTUM, _ROUNDS_PER_VALIDATION = 0.3, 6
 # Taking in the held-out rows, beside about as many of the others.
 _LATE_PASSES, _LATE_ROUNDS, _LATE_RATE = 3, 3, 0.25
@@ -105,14 +105,16 @@ def fit_conditional_rbm(
 def _first_round(
     counts: _Counts, most: float, replicas: int, context: Context, settings: RbmSettings, head: int, warm: bool
 ) -> Round:
-    cases = min(_PASSES * counts.cases, most) * (_WARM_WORK if warm else 1)
+    # The cases of one basket share a context, so they are worth fewer passes.
+    passes = _PASSES * min(1, (counts.baskets + counts.users) / max(counts.cases, 1)) ** 0.2
+    cases = min(passes * counts.cases, most) * (_WARM_WORK if warm else 1)
     rounds = int(np.clip(cases // _CASES_PER_ROUND, *_ROUNDS))
     cases, rounds = cases * min(1, settings.epochs / rounds), min(rounds, settings.epochs)
     size = min(8 * settings.batch_size, max(int(cases / replicas / _FEWEST_STEPS), _SMALLEST_BATCH))
     # Where items have little evidence, the machine would learn its few baskets by heart.
     scarcity = 1 / (1 + counts.baskets / head / _BASKETS_PER_ITEM_AT_HALF)
     dropout, decay = _MOST_DROPOUT * scarcity, _MOST_DECAY * scarcity * settings.weight_decay
-    rate = 20 * settings.learning_rate * (_WARM_RATE if warm else 1)
+    rate = 17 * settings.learning_rate * (_WARM_RATE if warm else 1)
     passes = cases / max(counts.cases, 1e-9)
     return Round(0, rounds, passes, size, rate, decay, dropout, settings.cd_steps, context, (settings.seed, 0))
 

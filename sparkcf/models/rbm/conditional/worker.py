@@ -17,7 +17,7 @@ from sparkcf.models.rbm.conditional.sampling import Proposal
 _DRAWN_SHARE, _DRAWN_ITEMS = 0.1, (512, 1024)
 _MEMORY, _MOMENTUM, _WARM_UP_STEPS = 0.99, 0.9, 20
 # As shares of the items' step. The field's weights are the larger.
-_FIELD_RATE, _DIRECT_RATE, _LABEL_RATE = 1.2, 0.3, 0.25
+_FIELD_RATE, _DIRECT_RATE, _LABEL_RATE = 4, 0.32, 0.28
 
 
 @dataclass(frozen=True)
