@@ -51,7 +51,7 @@ class Owners(NamedTuple):
 def personal_signals(signals: Signals, exposure: ExposureRanker, scorer: Scorer) -> dict[str, Signal]:
     personal = {EXPOSURE: LowRank(exposure.projection, exposure.item_factors), **signals.personal}
     if signals.uses_model and isinstance(scorer.predictor, ConditionalRbm):
-        personal[MODEL] = NextItem(scorer.predictor)
+        personal[MODEL] = NextItem(scorer.predictor, signals.follows_time)
     return personal
 
 

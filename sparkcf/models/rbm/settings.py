@@ -29,7 +29,7 @@ class RbmSettings(CompilingSettings):
     epochs: int = setting(60, "The most epochs.", low=1, high=100_000)
     patience: int | None = setting(
         None,
-        "Stop after this many epochs with no gain in validation, or half as many on events. 0: never. "
+        "Stop after this many epochs with no gain in validation, or half as many on events with no order. 0: never. "
         "Auto: 5, or down to 2 with several merges.",
         int,
         low=0,
@@ -44,27 +44,30 @@ class RbmSettings(CompilingSettings):
     )
     workers: int | None = setting(
         None,
-        "On events with an order, how many tasks train at once, each on some of the shards. Auto: 2, or more past "
-        "15M pairs.",
+        "On events with an order, how many tasks train at once, each on some of the shards. Auto: 2, or more on "
+        "large data.",
         int,
         low=1,
         moves_weights=False,
     )
     cd_steps: int = setting(1, "Gibbs steps per update: the k of CD-k.", low=1, high=10_000)
-    batch_size: int = setting(64, "The most cases per mini-batch. On events it is doubled.", low=1)
+    batch_size: int = setting(
+        64, "The most cases per mini-batch. On events it is multiplied by 2, or by 8 if they have an order.", low=1
+    )
     learning_rate: float = setting(
         0.0005,
-        "The workers' step, per case. On events it is multiplied by 2,000, and divided by each item's curvature.",
+        "The workers' step, per case. On events it is multiplied by 2,000, and divided by each item's curvature; or "
+        "by 17, for RMSProp, if they have an order.",
         low=1e-9,
     )
     merge: str = setting(
-        "adaptive", "The driver's step: Adam, or the plain mean delta.", choices=("adaptive", "average")
+        "adaptive", "The driver's step: its own adaptive one, or the plain mean delta.", choices=("adaptive", "average")
     )
     merges: int | None = setting(None, "Driver steps per epoch. Auto: more on large data.", int, low=1, high=1000)
     merge_rate: float = setting(0.012, "Adam's step.", low=1e-9, search=Ladder(5, (0.004, 0.007, 0.012, 0.02, 0.035)))
     weight_decay: float = setting(
         10.0,
-        "Pull of the rating weights towards 0. On events it is multiplied by 0.03.",
+        "Pull of the rating weights towards 0. On events it is multiplied by 0.03, or by up to 0.06 if they have an order.",
         low=0,
         search=Ladder(4, (2.5, 5.0, 10.0, 20.0, 40.0, 80.0)),
     )

@@ -18,16 +18,18 @@ _POWER = np.float32(0.4)
 @dataclass(frozen=True)
 class NextItem(Signal):
     machine: ConditionalRbm
+    follows_time: bool  # the reranker then takes popularity from the trend, which is more up to date than the biases
 
     def retrieve(self, queries: Queries, pool: Pool) -> Floats:
         vectors = np.column_stack([queries.users.state, np.ones(len(queries), np.float32)])
         return _scores(vectors @ pool.prepared(self, self._columns))
 
     def score(self, queries: Queries, candidates: Candidates) -> Floats:
-        return _scores(self._logits(queries, candidates) * _POWER)[:, None]
+        logits = self._logits(queries, candidates) - self.follows_time * self.machine.biases[candidates.items]
+        return _scores(logits * _POWER)[:, None]
 
     def retrieval_scores(self, queries: Queries, candidates: Candidates) -> Floats:
-        return self.score(queries, candidates)[:, 0]
+        return _scores(self._logits(queries, candidates) * _POWER)
 
     def explain(self, queries: Queries, candidates: Candidates) -> Explanation:
         """A score is shared among the items that raise it, by how much each does."""

@@ -2,28 +2,21 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
 from sparkcf.backends.backend import Shards
-from sparkcf.core.arrays import Floats, Ints, Sparse
-from sparkcf.core.clock import Clock
-from sparkcf.core.holdout import Holdout
+from sparkcf.core.arrays import Floats
 from sparkcf.core.progress import Progress
-from sparkcf.core.users import UserShard
-from sparkcf.core.vocabulary import hash_ids
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit
-from sparkcf.models.rbm.conditional.cases import PERIODS, Histories
 from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.machine import ConditionalRbm, Weights, item_labels
-from sparkcf.models.rbm.conditional.popularity import Popularity
+from sparkcf.models.rbm.conditional.replicas import Counts, Replica, Source, replicas_of
 from sparkcf.models.rbm.conditional.start import ConditionalWarmStart, Names, initial_weights
-from sparkcf.models.rbm.conditional.worker import Learner, Replica, Round, RoundSums, train_on_replica
+from sparkcf.models.rbm.conditional.worker import Learner, Round, RoundSums, train_on_replica
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.statistics import Statistics
 from sparkcf.models.validation import validate_lists
@@ -36,29 +29,10 @@ _CASES_PER_REPLICA, _CASES_PER_ROUND, _ROUNDS = 1_500_000, 60_000, (3, 24)
 _FEWEST_STEPS, _SMALLEST_BATCH = 300, 32  # of each worker
 _MOST_DROPOUT, _MOST_DECAY, _BASKETS_PER_ITEM_AT_HALF = 0.5, 0.06, 15
 _MOMENTUM, _ROUNDS_PER_VALIDATION = 0.3, 6
+_RATE = 17  # times the setting, whose default suits ratings
 # Taking in the held-out rows, beside about as many of the others.
 _LATE_PASSES, _LATE_ROUNDS, _LATE_RATE = 3, 3, 0.25
 _WARM_WORK, _WARM_RATE = 0.3, 0.5
-
-
-class _Source(NamedTuple):
-    """How a shard's histories are read."""
-
-    holdout: Holdout
-    item_hashes: Ints
-    context: Context
-    clock: Clock
-    head: int
-    user_labels: int
-    emphasis: float | None = None  # of the earlier rows, if the held-out rows are in
-
-
-class _Counts(NamedTuple):
-    by_period: Floats
-    cases: float
-    baskets: int
-    users: int
-    label_sums: Floats
 
 
 def fit_conditional_rbm(
@@ -68,15 +42,14 @@ def fit_conditional_rbm(
     names, holdout = Names.of(dataset, labelled), dataset.holdout
     context, labels = Context.of(dataset.goal) if labelled else Context(), item_labels(dataset.items.tags)
     labels, clock = labels[:, : len(names.item_labels)], holdout.clock_before(dataset.clock)
-    source = _Source(holdout, dataset.items.vocabulary.hashes, context, clock, dataset.head, len(names.user_labels))
+    source = Source(holdout, dataset.items.vocabulary.hashes, context, clock, dataset.head, len(names.user_labels))
     weights = initial_weights(statistics.spectrum, names, context, settings)
     carried = warm.carried(weights, names, context) if isinstance(warm, ConditionalWarmStart) else None
-    most = max(
-        _ENOUGH_CASES, _ENOUGH_CASES_PER_ITEM * dataset.head, _ENOUGH_CASES_PER_PAIR * dataset.totals.counts.sum()
-    )
+    pairs = dataset.totals.training_counts.sum()
+    most = max(_ENOUGH_CASES, _ENOUGH_CASES_PER_ITEM * dataset.head, _ENOUGH_CASES_PER_PAIR * pairs)
     count = min(dataset.shards.count, settings.workers or max(2, round(most / _CASES_PER_REPLICA)))
 
-    with _replicas(dataset, source, count, labels, dataset.totals.training_counts) as (replicas, popularity, counts):
+    with replicas_of(dataset, source, count, labels, dataset.totals.training_counts) as (replicas, popularity, counts):
         step = _first_round(counts, most, count, context, settings, dataset.head, warm=carried is not None)
         log.debug(f"The conditional RBM has {count} workers, and the settings give {step}")
         average = (counts.label_sums / max(counts.users, 1)).astype(np.float32)
@@ -89,13 +62,11 @@ def fit_conditional_rbm(
             progress.epoch(figure)
     final, to_keep = validated, ConditionalWarmStart(learner.weights, names, context)
     if dataset.holds_out_much:
-        share = dataset.totals.held_out / dataset.totals.training_counts.sum()
-        source = source._replace(clock=dataset.clock, emphasis=min(share, 1))
-        with _replicas(dataset, source, count, labels, dataset.totals.counts) as (replicas, popularity, late):
+        source = source._replace(clock=dataset.clock, emphasis=min(dataset.totals.held_out / pairs, 1))
+        with replicas_of(dataset, source, count, labels, dataset.totals.counts) as (replicas, popularity, late):
             passes = min(_LATE_PASSES, most / 4 / max(late.cases, 1))
-            step = step._replace(
-                rounds=_LATE_ROUNDS, passes=passes, rate=_LATE_RATE * step.rate, seed=(settings.seed, 1)
-            )
+            rate, seed = _LATE_RATE * step.rate, (settings.seed, 1)
+            step = step._replace(rounds=_LATE_ROUNDS, passes=passes, rate=rate, seed=seed)
             *_, learner = _rounds(replicas, learner, step, settings)
         final = ConditionalRbm.of(learner.weights, labels, popularity.latest, context, average)
     findings = {"best_epoch": number, "workers": count}
@@ -103,7 +74,7 @@ def fit_conditional_rbm(
 
 
 def _first_round(
-    counts: _Counts, most: float, replicas: int, context: Context, settings: RbmSettings, head: int, warm: bool
+    counts: Counts, most: float, replicas: int, context: Context, settings: RbmSettings, head: int, warm: bool
 ) -> Round:
     # The cases of one basket share a context, so they are worth fewer passes.
     passes = _PASSES * min(1, (counts.baskets + counts.users) / max(counts.cases, 1)) ** 0.2
@@ -114,7 +85,7 @@ def _first_round(
     # Where items have little evidence, the machine would learn its few baskets by heart.
     scarcity = 1 / (1 + counts.baskets / head / _BASKETS_PER_ITEM_AT_HALF)
     dropout, decay = _MOST_DROPOUT * scarcity, _MOST_DECAY * scarcity * settings.weight_decay
-    rate = 17 * settings.learning_rate * (_WARM_RATE if warm else 1)
+    rate = _RATE * settings.learning_rate * (_WARM_RATE if warm else 1)
     passes = cases / max(counts.cases, 1e-9)
     return Round(0, rounds, passes, size, rate, decay, dropout, settings.cd_steps, context, (settings.seed, 0))
 
@@ -149,44 +120,3 @@ def merged(sums: RoundSums, count: int, adaptive: bool) -> Weights:
     if not adaptive:
         return means
     return means._replace(own=by_agreement(deltas.own, squared.own), shared=by_agreement(deltas.shared, squared.shared))
-
-
-@contextmanager
-def _replicas(
-    dataset: Dataset, source: _Source, count: int, labels: Sparse, item_counts: Floats
-) -> Iterator[tuple[Shards[Replica], Popularity, _Counts]]:
-    """Shards are joined, so that each worker has enough cases in a round to be worth its copy of the weights."""
-    with dataset.shards.map(_pieces, source, count).shuffle(_joined, count).cached() as joined:
-        counts = joined.aggregate(_counts, PERIODS if source.clock.dated else 1, source.head)
-        popularity = Popularity(item_counts.astype(np.float32), counts.by_period)
-        with joined.map(_replica, labels, popularity).cached() as replicas:
-            yield replicas, popularity, counts
-
-
-def _pieces(shard: UserShard, source: _Source, count: int) -> Iterable[tuple[int, tuple[int, Histories]]]:
-    users, history = shard.users, shard.users.history
-    held = source.holdout.rows(history, hash_ids(users.ids), source.item_hashes)
-    if source.emphasis is None:
-        history, emphasis = history.kept(~held), np.ones(())
-    else:
-        emphasis = np.where(held, 1, source.emphasis)
-    labels = users.labels[:, : source.user_labels]
-    histories = Histories.of(history, labels, source.context, source.clock, source.head, emphasis)
-    return [(shard.index % count, (shard.index, histories))]
-
-
-def _joined(index: int, pieces: list[tuple[int, Histories]]) -> tuple[int, Histories]:
-    return index, Histories.stacked([histories for _, histories in sorted(pieces, key=lambda piece: piece[0])])
-
-
-def _counts(joined: tuple[int, Histories], periods: int, head: int) -> _Counts:
-    histories, has_events = joined[1], np.diff(joined[1].indptr) > 0
-    cases, lasts = histories.weights > 0, histories.indptr[1:][has_events] - 1
-    cells = histories.periods[cases].astype(np.int64) * head + histories.items[cases]
-    by_period = np.bincount(cells, minlength=periods * head).reshape(periods, head).astype(np.float32)
-    weight, baskets = float(histories.weights.sum(dtype=np.float64)), int(histories.steps[lasts].sum(dtype=np.int64))
-    return _Counts(by_period, weight, baskets, len(lasts), histories.labels.T @ has_events.astype(np.float64))
-
-
-def _replica(joined: tuple[int, Histories], labels: Sparse, popularity: Popularity) -> Replica:
-    return Replica(*joined, labels, popularity)

@@ -1,33 +1,22 @@
 """A worker's part of a round: mini-batches on a local copy of the weights."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparkcf.core.arrays import Floats, Ints, Sparse
-from sparkcf.models.rbm.conditional.cases import Batch, Histories, visits
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.models.rbm.conditional.cases import Batch, visits
 from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.divergence import Offsets, gradient
 from sparkcf.models.rbm.conditional.machine import Weights
-from sparkcf.models.rbm.conditional.popularity import Popularity
+from sparkcf.models.rbm.conditional.replicas import Replica
 from sparkcf.models.rbm.conditional.sampling import Proposal
 
 _DRAWN_SHARE, _DRAWN_ITEMS = 0.1, (512, 1024)
 _MEMORY, _MOMENTUM, _WARM_UP_STEPS = 0.99, 0.9, 20
 # As shares of the items' step. The field's weights are the larger.
 _FIELD_RATE, _DIRECT_RATE, _LABEL_RATE = 4, 0.32, 0.28
-
-
-@dataclass(frozen=True)
-class Replica:
-    """The users of one worker, with what does not change from round to round."""
-
-    index: int
-    histories: Histories
-    labels: Sparse  # the items'
-    popularity: Popularity
 
 
 class Learner(NamedTuple):

@@ -1,0 +1,90 @@
+"""Each worker's users, gathered from the shards."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sparkcf.backends.backend import Shards
+from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.clock import Clock
+from sparkcf.core.holdout import Holdout
+from sparkcf.core.users import UserShard
+from sparkcf.core.vocabulary import hash_ids
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.models.rbm.conditional.cases import PERIODS, Histories
+from sparkcf.models.rbm.conditional.context import Context
+from sparkcf.models.rbm.conditional.popularity import Popularity
+
+
+@dataclass(frozen=True)
+class Replica:
+    """The users of one worker, with what does not change from round to round."""
+
+    index: int
+    histories: Histories
+    labels: Sparse  # the items'
+    popularity: Popularity
+
+
+class Source(NamedTuple):
+    """How a shard's histories are read."""
+
+    holdout: Holdout
+    item_hashes: Ints
+    context: Context
+    clock: Clock
+    head: int
+    user_labels: int
+    emphasis: float | None = None  # of the earlier rows, if the held-out rows are in
+
+
+class Counts(NamedTuple):
+    by_period: Floats
+    cases: float
+    baskets: int
+    users: int
+    label_sums: Floats
+
+
+@contextmanager
+def replicas_of(
+    dataset: Dataset, source: Source, count: int, labels: Sparse, item_counts: Floats
+) -> Iterator[tuple[Shards[Replica], Popularity, Counts]]:
+    """Shards are joined, so that each worker has enough cases in a round to be worth its copy of the weights."""
+    with dataset.shards.map(_pieces, source, count).shuffle(_joined, count).cached() as joined:
+        counts = joined.aggregate(_counts, PERIODS if source.clock.dated else 1, source.head)
+        popularity = Popularity(item_counts.astype(np.float32), counts.by_period)
+        with joined.map(_replica, labels, popularity).cached() as replicas:
+            yield replicas, popularity, counts
+
+
+def _pieces(shard: UserShard, source: Source, count: int) -> Iterable[tuple[int, tuple[int, Histories]]]:
+    users, history = shard.users, shard.users.history
+    held = source.holdout.rows(history, hash_ids(users.ids), source.item_hashes)
+    if source.emphasis is None:
+        history, emphasis = history.kept(~held), np.ones(())
+    else:
+        emphasis = np.where(held, 1, source.emphasis)
+    labels = users.labels[:, : source.user_labels]
+    histories = Histories.of(history, labels, source.context, source.clock, source.head, emphasis)
+    return [(shard.index % count, (shard.index, histories))]
+
+
+def _joined(index: int, pieces: list[tuple[int, Histories]]) -> tuple[int, Histories]:
+    return index, Histories.stacked([histories for _, histories in sorted(pieces, key=lambda piece: piece[0])])
+
+
+def _counts(joined: tuple[int, Histories], periods: int, head: int) -> Counts:
+    histories, has_events = joined[1], np.diff(joined[1].indptr) > 0
+    cases, lasts = histories.weights > 0, histories.indptr[1:][has_events] - 1
+    cells = histories.periods[cases].astype(np.int64) * head + histories.items[cases]
+    by_period = np.bincount(cells, minlength=periods * head).reshape(periods, head).astype(np.float32)
+    weight, baskets = float(histories.weights.sum(dtype=np.float64)), int(histories.steps[lasts].sum(dtype=np.int64))
+    return Counts(by_period, weight, baskets, len(lasts), histories.labels.T @ has_events.astype(np.float64))
+
+
+def _replica(joined: tuple[int, Histories], labels: Sparse, popularity: Popularity) -> Replica:
+    return Replica(*joined, labels, popularity)
