@@ -40,7 +40,8 @@ def histories_of(events, users, items):
     arrays = {"ratings": np.full(len(rows), np.nan, "f"), "times": times * 1.0, "kinds": kinds.astype(np.uint8)}
     history = Interactions.ordered(rows, columns, (users, items), arrays)
     histories = Histories.of(history, sp.csr_matrix(np.ones((users, 1), "f")), CONTEXT, NO_CLOCK, items, np.ones(()))
-    return replace(histories, weights=np.sign(histories.weights))
+    weights = np.sign(histories.weights)
+    return replace(histories, weights=weights, totals=np.bincount(np.sort(rows), weights, users))
 
 
 def whole_batch(histories, items):
@@ -117,7 +118,7 @@ def test_a_sample_of_the_catalogue_stands_for_its_sum():
 
 @pytest.mark.parametrize("passes", [0.1, 3])
 def test_bounded_work_samples_cases_from_every_user(passes):
-    histories = histories_of([(user, item, item, 0) for user in range(40) for item in range(1 + 3 * user)], 40, 120)
+    histories = histories_of([(user, item, item, 0) for user in range(40) for item in range(11 + 3 * user)], 40, 130)
     batches = [each for number in range(4) for each in visits(histories, passes, (number, 4), 64, RNG)]
     users, rates = map(np.concatenate, zip(*batches))
     assert rates.max() <= 1

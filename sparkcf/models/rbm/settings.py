@@ -67,7 +67,7 @@ class RbmSettings(CompilingSettings):
     merge_rate: float = setting(0.012, "Adam's step.", low=1e-9, search=Ladder(5, (0.004, 0.007, 0.012, 0.02, 0.035)))
     weight_decay: float = setting(
         10.0,
-        "Pull of the rating weights towards 0. On events it is multiplied by 0.03, or by up to 0.06 if they have an order.",
+        "Pull of the rating weights towards 0. On events it is multiplied by 0.03, or up to 0.06 with an order.",
         low=0,
         search=Ladder(4, (2.5, 5.0, 10.0, 20.0, 40.0, 80.0)),
     )

@@ -29,6 +29,7 @@ class Histories:
     members: Ints
     periods: Ints
     weights: Floats  # at most 1: how often the event is a case, in one pass
+    totals: Floats  # per user, of the weights
     labels: Sparse  # the users'
 
     @classmethod
@@ -50,14 +51,15 @@ class Histories:
         is_split = np.bincount(rows[(steps == 0) & ~goes_first], minlength=len(history)) > 0
         steps, members = (steps + (is_split[rows] & ~goes_first))[order], context.members(history)[entries]
         indptr, weights = row_pointers(rows, len(history)), weights[order].astype(np.float16)
-        return cls(indptr, history.items[entries], steps, members, periods, weights, labels)
+        totals = np.bincount(rows, weights, len(history)).astype(np.float32)
+        return cls(indptr, history.items[entries], steps, members, periods, weights, totals, labels)
 
     @classmethod
     def stacked(cls, blocks: list["Histories"]) -> "Histories":
         indptr = np.r_[0, np.cumsum(np.concatenate([np.diff(each.indptr) for each in blocks]))]
-        names = "items", "steps", "members", "periods", "weights"
-        items, steps, members, periods, weights = (np.concatenate([getattr(b, name) for b in blocks]) for name in names)
-        return cls(indptr, items, steps, members, periods, weights, sp.vstack([each.labels for each in blocks], "csr"))
+        names = "items", "steps", "members", "periods", "weights", "totals"
+        arrays = {name: np.concatenate([getattr(each, name) for each in blocks]) for name in names}
+        return cls(indptr, labels=sp.vstack([each.labels for each in blocks], "csr"), **arrays)
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -141,12 +143,14 @@ def visits(
 ) -> Iterator[tuple[Ints, Floats]]:
     """The users and rates of each mini-batch of about `size` cases, in one of several rounds.
 
-    Over all the rounds, every user is visited, and an event is a case `passes` times its weight.
+    Over all the rounds, an event is a case `passes` times its weight, on average. Every user who is due a whole case
+    is visited.
     """
-    totals = np.bincount(row_numbers(histories.indptr), histories.weights, len(histories))
-    counts = np.ceil(passes * np.maximum(totals / min(_CASES_PER_VISIT, size / 8), totals > 0))
+    totals = histories.totals.astype(np.float64)
+    counts = np.ceil(passes * np.maximum(totals / min(_CASES_PER_VISIT, size / 8), 1))
+    counts = np.where(passes * totals < 1, passes * totals, counts)
     phases, (number, rounds) = np.arange(len(counts)) * 0.6180339887498949 % 1, part
     before, after = (np.floor(counts * each / rounds + phases).astype(int) for each in (number, number + 1))
-    users, rates = rng.permutation(np.repeat(np.arange(len(counts)), after - before)), passes / np.maximum(counts, 1)
+    users, rates = rng.permutation(np.repeat(np.arange(len(counts)), after - before)), passes / np.maximum(counts, 1e-9)
     for some in np.split(users, np.flatnonzero(np.diff(np.cumsum((totals * rates)[users]) // size)) + 1):
         yield some, rates[some].astype(np.float32)

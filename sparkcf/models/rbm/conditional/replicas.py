@@ -82,7 +82,7 @@ def _counts(joined: tuple[int, Histories], periods: int, head: int) -> Counts:
     cases, lasts = histories.weights > 0, histories.indptr[1:][has_events] - 1
     cells = histories.periods[cases].astype(np.int64) * head + histories.items[cases]
     by_period = np.bincount(cells, minlength=periods * head).reshape(periods, head).astype(np.float32)
-    weight, baskets = float(histories.weights.sum(dtype=np.float64)), int(histories.steps[lasts].sum(dtype=np.int64))
+    weight, baskets = float(histories.totals.sum(dtype=np.float64)), int(histories.steps[lasts].sum(dtype=np.int64))
     return Counts(by_period, weight, baskets, len(lasts), histories.labels.T @ has_events.astype(np.float64))
 
 

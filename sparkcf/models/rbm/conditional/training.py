@@ -16,7 +16,7 @@ from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.machine import ConditionalRbm, Weights, item_labels
 from sparkcf.models.rbm.conditional.replicas import Counts, Replica, Source, replicas_of
 from sparkcf.models.rbm.conditional.start import ConditionalWarmStart, Names, initial_weights
-from sparkcf.models.rbm.conditional.worker import Learner, Round, RoundSums, train_on_replica
+from sparkcf.models.rbm.conditional.worker import Learner, Round, RoundSums, products_per_case, train_on_replica
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.statistics import Statistics
 from sparkcf.models.validation import validate_lists
@@ -24,11 +24,11 @@ from sparkcf.models.validation import validate_lists
 log = logging.getLogger(__name__)
 
 # The cases of a whole training: so many passes, but no more than the largest of the three bounds.
-_PASSES, _ENOUGH_CASES, _ENOUGH_CASES_PER_ITEM, _ENOUGH_CASES_PER_PAIR = 7, 2_500_000, 20, 0.25
-_CASES_PER_REPLICA, _CASES_PER_ROUND, _ROUNDS = 1_500_000, 60_000, (3, 24)
+_PASSES, _ENOUGH_PRODUCTS, _ENOUGH_CASES_PER_ITEM, _ENOUGH_CASES_PER_PAIR = 7, 3.4e11, 20, 0.125
+_CASES_PER_REPLICA, _CASES_PER_ROUND, _ROUNDS = 1_000_000, 60_000, (3, 16)
 _FEWEST_STEPS, _SMALLEST_BATCH = 300, 32  # of each worker
 _MOST_DROPOUT, _MOST_DECAY, _BASKETS_PER_ITEM_AT_HALF = 0.5, 0.06, 15
-_MOMENTUM, _ROUNDS_PER_VALIDATION = 0.3, 6
+_MOMENTUM, _ROUNDS_PER_VALIDATION = 0.3, 8
 _RATE = 17  # times the setting, whose default suits ratings
 # Taking in the held-out rows, beside about as many of the others.
 _LATE_PASSES, _LATE_ROUNDS, _LATE_RATE = 3, 3, 0.25
@@ -46,8 +46,9 @@ def fit_conditional_rbm(
     weights = initial_weights(statistics.spectrum, names, context, settings)
     carried = warm.carried(weights, names, context) if isinstance(warm, ConditionalWarmStart) else None
     pairs = dataset.totals.training_counts.sum()
-    most = max(_ENOUGH_CASES, _ENOUGH_CASES_PER_ITEM * dataset.head, _ENOUGH_CASES_PER_PAIR * pairs)
-    count = min(dataset.shards.count, settings.workers or max(2, round(most / _CASES_PER_REPLICA)))
+    by_size = max(_ENOUGH_CASES_PER_ITEM * dataset.head, _ENOUGH_CASES_PER_PAIR * pairs)
+    most = max(_ENOUGH_PRODUCTS / products_per_case(weights), by_size)
+    count = min(dataset.shards.count, settings.workers or max(2, int(by_size / _CASES_PER_REPLICA)))
 
     with replicas_of(dataset, source, count, labels, dataset.totals.training_counts) as (replicas, popularity, counts):
         step = _first_round(counts, most, count, context, settings, dataset.head, warm=carried is not None)
@@ -64,7 +65,7 @@ def fit_conditional_rbm(
     if dataset.holds_out_much:
         source = source._replace(clock=dataset.clock, emphasis=min(dataset.totals.held_out / pairs, 1))
         with replicas_of(dataset, source, count, labels, dataset.totals.counts) as (replicas, popularity, late):
-            passes = min(_LATE_PASSES, most / 4 / max(late.cases, 1))
+            passes = min(_LATE_PASSES, most / 10 / max(late.cases, 1))
             rate, seed = _LATE_RATE * step.rate, (settings.seed, 1)
             step = step._replace(rounds=_LATE_ROUNDS, passes=passes, rate=rate, seed=seed)
             *_, learner = _rounds(replicas, learner, step, settings)

@@ -52,12 +52,22 @@ class RoundSums(NamedTuple):
     steps: int
 
 
+def drawn_items(head: int) -> int:
+    return int(np.clip(_DRAWN_SHARE * head, *_DRAWN_ITEMS))
+
+
+def products_per_case(weights: Weights) -> int:
+    """Of numbers, in a case's forward pass. Its time follows them."""
+    head, width = weights.own.shape
+    return weights.by_context.size + 3 * weights.coupling.size + drawn_items(head) * width
+
+
 def train_on_replica(replica: Replica, start: Learner, step: Round) -> RoundSums:
     weights, squares = (Weights(*(each.copy() for each in group)) for group in start[:2])
     rng = np.random.default_rng([*step.seed, step.number, replica.index])  # so that a retried task repeats its draw
     histories, popularity, steps = replica.histories, replica.popularity, start.steps
     head, momenta = len(weights.own), [np.zeros_like(each) for each in weights[4:]]
-    proposal = Proposal.of(popularity.counts[:head], int(np.clip(_DRAWN_SHARE * head, *_DRAWN_ITEMS)))
+    proposal = Proposal.of(popularity.counts[:head], drawn_items(head))
     with np.errstate(all="ignore"):  # the driver reports weights that stop being finite
         for users, rates in visits(histories, step.passes, (step.number, step.rounds), step.batch_size, rng):
             drawn, corrections = proposal.draw(rng.random())
