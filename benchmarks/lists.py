@@ -40,16 +40,17 @@ def cases(data: Path, name: str) -> Iterator[Case]:
     elif name == "1m":
         yield name, fifth("ml-1m", [*PAIR, "rating"]), "spectral"
     elif name == "100k-events":
-        yield from ((name, fifth("ml-100k", PAIR), model) for model in ("spectral", "lcrbm"))
+        yield from ((name, fifth("ml-100k", PAIR), model) for model in ("spectral", "lcrbm", "rbm"))
     elif name == "generated":
         shop = Shop(users=5000, items=2000, ratings_per_user=50)
         held = (events := shop.event_table(0))["timestamp"] > START + (DAYS - 14) * DAY
         tables = {"train": events[~held], "test": events[held & (events["event"] == "purchase")]}
         yield from ((f"{name} purchases", tables, model) for model in ("spectral", "spectral goal=purchase"))
     else:
-        log = name.removesuffix("-published")
-        tables = next_film(data) if log == "next-film" else split(log, *["items"] * (log == "amazon-beauty"))
-        if log != name:  # papers train without each user's last item but one
+        log = name.removesuffix("-published").removesuffix("-described")
+        is_described = log == "amazon-beauty" or name.endswith("-described")
+        tables = next_film(data) if log == "next-film" else split(log, *["items"] * is_described)
+        if name.endswith("-published"):  # papers train without each user's last item but one
             train, late = without_last(tables["train"])
             tables |= {"train": train, "late": late}
         yield from ((name, tables, model) for model in MODELS[name])
@@ -60,7 +61,8 @@ MODELS = {
     "next-film": [f"{model} holdout=last" for model in ("lcrbm", "spectral", "rbm")],
     "amazon-beauty": [f"{model} holdout=last" for model in ("lcrbm", "spectral", "rbm")],
     "online-retail": ["lcrbm", "spectral", "lcrbm repeats=true", "spectral repeats=true"],
-    "gowalla": ["spectral"],
+    "online-retail-described": ["lcrbm", "spectral", "rbm"],
+    "gowalla": ["spectral", "lcrbm"],
     "ml-1m-by-time": ["spectral"],
     "next-film-published": ["lcrbm holdout=last"],
     "amazon-beauty-published": ["lcrbm holdout=last"],

@@ -80,6 +80,11 @@ class Dataset:
         return self.totals.held_out > _NEGLIGIBLE_SHARE * self.totals.counts.sum()
 
     @property
+    def follows_time(self) -> bool:
+        """Whether lists are for the days after the log, so that recent rows count for more."""
+        return self.clock.dated and self.holdout.rule in ("period", "none")
+
+    @property
     def has_tail(self) -> bool:
         return self.head < len(self.items)
 

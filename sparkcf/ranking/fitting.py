@@ -100,7 +100,7 @@ def _learn(
     if repeats and dataset.task is EVENTS and not has_repeats:
         log.warning("repeats is true, but no user has an item twice in these rows, so lists will seldom repeat one.")
     weighting = Weighting.of(dataset.clock, dataset.goal, has_repeats, repeats)
-    follows_time = dataset.clock.dated and holdout.rule in ("period", "none")
+    follows_time = dataset.follows_time
     declared = [TEXT] * bool(dataset.item_encoding.is_word.any())
     without_evidence = RankBy.RETRIEVAL if summary["events"] or declared else RankBy.EXPOSURE
 

@@ -70,9 +70,10 @@ def _is_new(history: Interactions) -> Bools:
     opens = history.opens_pair
     if history.times is None or opens.all():
         return opens
-    pairs = np.cumsum(opens)
+    pairs, times = np.cumsum(opens) - 1, np.nan_to_num(history.times, nan=-np.inf)
+    earliest = np.flatnonzero(times == np.minimum.reduceat(times, np.flatnonzero(opens))[pairs])
     is_new = np.zeros(len(opens), bool)
-    is_new[np.lexsort((np.nan_to_num(history.times, nan=-np.inf), pairs))[opens]] = True
+    is_new[earliest[np.diff(pairs[earliest], prepend=-1) != 0]] = True
     return is_new
 
 

@@ -18,6 +18,8 @@ from sparkcf.models.rbm.conditional.cases import PERIODS, Histories
 from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.popularity import Popularity
 
+_HALVINGS = 3  # of a case's weight, in the log's span
+
 
 @dataclass(frozen=True)
 class Replica:
@@ -38,6 +40,7 @@ class Source(NamedTuple):
     clock: Clock
     head: int
     user_labels: int
+    follows_time: bool
     emphasis: float | None = None  # of the earlier rows, if the held-out rows are in
 
 
@@ -68,6 +71,8 @@ def _pieces(shard: UserShard, source: Source, count: int) -> Iterable[tuple[int,
         history, emphasis = history.kept(~held), np.ones(())
     else:
         emphasis = np.where(held, 1, source.emphasis)
+    if source.follows_time and history.times is not None:
+        emphasis = emphasis * np.exp2(-_HALVINGS * source.clock.ages(history.times))
     labels = users.labels[:, : source.user_labels]
     histories = Histories.of(history, labels, source.context, source.clock, source.head, emphasis)
     return [(shard.index % count, (shard.index, histories))]

@@ -24,7 +24,7 @@ from sparkcf.models.validation import validate_lists
 log = logging.getLogger(__name__)
 
 # The cases of a whole training: so many passes, but no more than the largest of the three bounds.
-_PASSES, _ENOUGH_PRODUCTS, _ENOUGH_CASES_PER_ITEM, _ENOUGH_CASES_PER_PAIR = 7, 3.4e11, 20, 0.125
+_PASSES, _ENOUGH_PRODUCTS, _ENOUGH_CASES_PER_ITEM, _ENOUGH_CASES_PER_PAIR = 7, 3.2e11, 20, 0.125
 _CASES_PER_REPLICA, _CASES_PER_ROUND, _ROUNDS = 1_000_000, 60_000, (3, 16)
 _FEWEST_STEPS, _SMALLEST_BATCH = 300, 32  # of each worker
 _MOST_DROPOUT, _MOST_DECAY, _BASKETS_PER_ITEM_AT_HALF = 0.5, 0.06, 15
@@ -42,7 +42,8 @@ def fit_conditional_rbm(
     names, holdout = Names.of(dataset, labelled), dataset.holdout
     context, labels = Context.of(dataset.goal) if labelled else Context(), item_labels(dataset.items.tags)
     labels, clock = labels[:, : len(names.item_labels)], holdout.clock_before(dataset.clock)
-    source = Source(holdout, dataset.items.vocabulary.hashes, context, clock, dataset.head, len(names.user_labels))
+    hashes = dataset.items.vocabulary.hashes
+    source = Source(holdout, hashes, context, clock, dataset.head, len(names.user_labels), dataset.follows_time)
     weights = initial_weights(statistics.spectrum, names, context, settings)
     carried = warm.carried(weights, names, context) if isinstance(warm, ConditionalWarmStart) else None
     pairs = dataset.totals.training_counts.sum()
