@@ -41,6 +41,12 @@ def cases(data: Path, name: str) -> Iterator[Case]:
         yield name, fifth("ml-1m", [*PAIR, "rating"]), "spectral"
     elif name == "100k-events":
         yield from ((name, fifth("ml-100k", PAIR), model) for model in ("spectral", "lcrbm", "rbm"))
+    elif name == "online-retail-earlier":
+        rows = split("online-retail")["train"]
+        fortnights = (rows["timestamp"].max() - rows["timestamp"]) // (14 * DAY)
+        for back in range(6):
+            tables = {"train": rows[fortnights > back], "test": rows[fortnights == back]}
+            yield from ((f"{name} {back + 1}", tables, model) for model in ("lcrbm", "spectral"))
     elif name == "generated":
         shop = Shop(users=5000, items=2000, ratings_per_user=50)
         held = (events := shop.event_table(0))["timestamp"] > START + (DAYS - 14) * DAY
@@ -104,7 +110,7 @@ def measure(name: str, tables: Tables, model: str, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    known = [*MODELS, "100k", "1m", "100k-events", "generated"]
+    known = [*MODELS, "online-retail-earlier", "100k", "1m", "100k-events", "generated"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of data sets: see docs/results.md")
     parser.add_argument("--only", nargs="+", choices=known, default=known)

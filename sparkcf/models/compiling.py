@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
+from sparkcf.core.compiled import COMPILED_FROM_ROWS
 from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.settings import setting
-
-_COMPILED_FROM_RATINGS = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -18,4 +17,4 @@ class CompilingSettings(ModelSettings):
     )
 
     def compiles(self, ratings: float, is_faster: bool = True) -> bool:
-        return bool(is_faster and ratings >= _COMPILED_FROM_RATINGS) if self.compiled is None else self.compiled
+        return bool(is_faster and ratings >= COMPILED_FROM_ROWS) if self.compiled is None else self.compiled

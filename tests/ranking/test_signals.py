@@ -19,7 +19,7 @@ from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Sequences, Weighting
 from sparkcf.ranking.reranker import Reranker, design, log_softmax
 from sparkcf.ranking.reranker_fitting import Examples, fit_reranker, linear_sums, reranker_gradient
-from sparkcf.ranking.signals import regression
+from sparkcf.ranking.signals import neighbours, regression
 from sparkcf.ranking.signals.attributes import Attributes
 from sparkcf.ranking.signals.data import SequenceShard
 from sparkcf.ranking.signals.neighbours import TAIL, TAIL_LINKS, fit_links
@@ -81,14 +81,28 @@ def test_transitions_count_what_comes_next_and_a_basket_has_no_order():
     np.testing.assert_allclose(in_baskets, in_baskets.T, atol=1e-4)
 
 
+@pytest.mark.parametrize("times", [TIMES, TIMES // 4])
+def test_the_compiled_links_have_the_plain_ones_bits(times, monkeypatch):
+    monkeypatch.setattr(neighbours, "LINKS", 7)
+    plain = fit_links(shards(times), COUNTS, 14, True)
+    monkeypatch.setattr(neighbours, "COMPILED_FROM_ROWS", 0)
+    monkeypatch.delattr(neighbours, "strongest_links")
+    np.testing.assert_equal(
+        *(
+            {name: astuple(each) for name, each in links.items()}
+            for links in (fit_links(shards(times), COUNTS, 14, True), plain)
+        )
+    )
+
+
 def test_the_regression_converges_to_each_items_ridge_fit(monkeypatch):
     monkeypatch.setattr(regression, "_STEPS", 12)
-    neighbours = fit_links(shards(), COUNTS, ITEMS, False)["neighbours"]
-    weights = dense(regression.fit_regression(shards(), neighbours, COUNTS.sum()))
+    links = fit_links(shards(), COUNTS, ITEMS, False)["neighbours"]
+    weights = dense(regression.fit_regression(shards(), links, COUNTS.sum()))
     gram = SEEN.T @ (SEEN / np.sqrt(SEEN.sum(1, keepdims=True)))
     ridge = 2 * np.sqrt(gram.diagonal().mean() * gram.diagonal())
     for item in range(ITEMS):
-        inputs = np.flatnonzero(dense(neighbours)[:, item])
+        inputs = np.flatnonzero(dense(links)[:, item])
         solved = np.linalg.solve((gram + np.diag(ridge))[np.ix_(inputs, inputs)], gram[inputs, item])
         np.testing.assert_allclose(weights[inputs, item], solved, atol=1e-3)
 

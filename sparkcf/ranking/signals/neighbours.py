@@ -1,16 +1,18 @@
 """Each item's neighbours by shared users, and its transitions to what comes next, from one shuffle by item."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from sparkcf.backends.backend import Shards
-from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.compiled import COMPILED_FROM_ROWS, compiled
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.sparse import row_pointers
 from sparkcf.ranking.queries import Sequences
+from sparkcf.ranking.signals import loops
+from sparkcf.ranking.signals.cooccurrence import Anchors, compiled_strongest_links, strongest_links
 from sparkcf.ranking.signals.data import SequenceShard, SignalData
 from sparkcf.ranking.signals.links import Links
 
@@ -18,8 +20,7 @@ NEIGHBOURS, TAIL, TRANSITIONS = "neighbours", "tail neighbours", "transitions"
 LINKS, TAIL_LINKS = 100, 10  # per item
 # A popular item's neighbours are as well known from this many of its users as from all.
 _USERS_PER_ITEM = 1000
-_ANCHORS_PER_RUN, _MOST_PAIRS_IN_A_BLOCK = 20_000, 60_000_000
-_WINDOW, _BACKWARD_WEIGHT = 10, 0.3
+_MOST_PAIRS_IN_A_BLOCK = 60_000_000
 
 
 class _Piece(NamedTuple):
@@ -53,8 +54,8 @@ def fit_links(shards: Shards[SequenceShard], counts: Floats, head: int, with_tra
     """Item i belongs to block i % count. An item of the tail has a few neighbours, and no transitions."""
     # A user is sent to every block that has an item of theirs, so blocks are few. Their number changes no link.
     count = shards.backend.task_count(shards.count) if counts.sum() <= _MOST_PAIRS_IN_A_BLOCK else shards.count
-    pieces = shards.map(_pieces, counts, count)
-    blocks, links = pieces.shuffle(_joined, count).aggregate(_links_of_block, counts, head, count, with_transitions), {}
+    joined, compiles = shards.map(_pieces, counts, count).shuffle(_joined, count), counts.sum() >= COMPILED_FROM_ROWS
+    blocks, links = joined.aggregate(_links_of_block, counts, head, count, with_transitions, compiles), {}
     count = len(blocks[NEIGHBOURS])  # a resumed training may have had another cluster
     for name in list(blocks):
         first, last, width = (head, len(counts), TAIL_LINKS) if name == TAIL else (0, head, LINKS)
@@ -96,71 +97,19 @@ def _joined(index: int, pieces: list[_Piece]) -> _Piece:
 
 
 def _links_of_block(
-    block: _Piece, counts: Floats, head: int, blocks: int, with_transitions: bool
+    block: _Piece, counts: Floats, head: int, blocks: int, with_transitions: bool, compiles: bool
 ) -> dict[str, dict[int, tuple[Ints, Floats]]]:
     pairs, mine = block.sequences.pairs, np.arange(block.source, len(counts), blocks)
     anchors = block.anchors[np.argsort(pairs.items[block.anchors], kind="stable")]
-    users, indptr = pairs.rows[anchors], row_pointers(pairs.items[anchors] // blocks, len(mine))
-    row_scale = (np.maximum(counts, 1) ** -0.5 / _chances(counts))[mine].astype(np.float32)
-    column_scale = ((counts + 3) ** -0.5).astype(np.float32)
-    by_user = sp.csr_matrix((pairs.counts[users].astype(np.float32) ** -0.5, users, indptr), (len(mine), len(pairs)))
-    together = pairs.matrix(column_scale[pairs.items])
-    split = int(np.searchsorted(mine, head))
+    indptr, users = row_pointers(pairs.items[anchors] // blocks, len(mine)), pairs.rows[anchors]
+    row_scale = (np.maximum(counts, 1) ** -0.5 / _chances(counts)).astype(np.float32)
+    column_scale, split = ((counts + 3) ** -0.5).astype(np.float32), int(np.searchsorted(mine, head))
+    wanted = {NEIGHBOURS: (0, split, LINKS)} | ({TRANSITIONS: (0, split, LINKS)} if with_transitions else {})
+    wanted |= {TAIL: (split, len(mine), TAIL_LINKS)} if head < len(counts) else {}
+    strongest = compiled_strongest_links if compiles and compiled(loops.strongest_links, True) else strongest_links
     links = {}
-    for name, rows, width in ((NEIGHBOURS, slice(split), LINKS), (TAIL, slice(split, None), TAIL_LINKS)):
-        some = by_user[rows]
-        products = (some[part] @ together for part in _runs(some.indptr))
-        if name != TAIL or head < len(counts):
-            links[name] = _strongest(products, mine[rows], row_scale[rows], width)
-    if with_transitions:
-        transitions = (
-            _transitions(block.sequences, anchors, users, indptr[part.start : part.stop + 1], column_scale)
-            for part in _runs(indptr[: split + 1])
-        )
-        links[TRANSITIONS] = _strongest(transitions, mine[:split], row_scale[:split], LINKS)
-    return {name: {block.source: each} for name, each in links.items()}
-
-
-def _runs(indptr: Ints) -> Iterator[slice]:
-    """Of items with about as many anchors in each. A product has a fixed cost as large as the catalogue."""
-    starts = np.unique(
-        np.r_[0, np.searchsorted(indptr[:-1], np.arange(0, indptr[-1], _ANCHORS_PER_RUN)), len(indptr) - 1]
-    )
-    return map(slice, starts[:-1].tolist(), starts[1:].tolist())
-
-
-def _transitions(sequences: Sequences, anchors: Ints, users: Ints, indptr: Ints, column_scale: Floats) -> Sparse:
-    """What comes within ten items after each item, and less so before it. In a basket, neither comes first."""
-    pairs, (anchors, users) = sequences.pairs, (each[indptr[0] : indptr[-1], None] for each in (anchors, users))
-    lags = np.r_[-_WINDOW:0, 1 : _WINDOW + 1]
-    others = np.clip(anchors + lags, pairs.indptr[users], pairs.indptr[users + 1] - 1)
-    direction = np.sign((sequences.back[anchors] - sequences.back[others]).view(np.int8)).astype(np.float32)
-    weights = ((1 + _BACKWARD_WEIGHT) + (1 - _BACKWARD_WEIGHT) * direction) * (others == anchors + lags)
-    weights *= column_scale[items := pairs.items[others]] / (2 * np.abs(lags)).astype(np.float32)
-    rows = sp.csr_matrix(
-        (weights.ravel(), items.ravel(), (indptr - indptr[0]) * len(lags)), (len(indptr) - 1, pairs.item_count)
-    )
-    return sp.identity(rows.shape[0], np.float32, "csr") @ rows  # a product adds up repeats without sorting them
-
-
-def _strongest(blocks: Iterator[Sparse], items: Ints, row_scale: Floats, width: int) -> tuple[Ints, Floats]:
-    """Each row's largest entries, besides its own item's. Ties go to the earlier item."""
-    targets, weights = np.zeros((len(items), width), np.int32), np.zeros((len(items), width), np.float32)
-    row = 0
-    for block in blocks:
-        values = np.where(
-            block.indices == np.repeat(items[row : row + block.shape[0]], np.diff(block.indptr)), 0, block.data
-        )
-        # A positive float's bits sort as it does.
-        keys = values.astype(np.float32).view(np.int32).astype(np.int64) << 32 | (2**31 - 1 - block.indices)
-        best = np.zeros((block.shape[0], width), np.int64)
-        for number, (start, stop) in enumerate(zip(block.indptr.tolist(), block.indptr[1:].tolist())):
-            if stop - start > width:
-                keys[start:stop].partition(stop - start - width)
-                start = stop - width
-            best[number, : stop - start] = keys[start:stop]
-        best.sort()
-        rows, row = slice(row, row + len(best)), row + len(best)
-        weights[rows] = (best >> 32).astype(np.int32).view(np.float32)
-        targets[rows] = np.where(weights[rows] > 0, 2**31 - 1 - (best & (2**31 - 1)), 0)
-    return targets, weights * row_scale[:, None]
+    for name, (first, last, width) in wanted.items():
+        rows = Anchors(mine[first:last], indptr[first : last + 1], anchors, users)
+        targets, weights = strongest(block.sequences, rows, name == TRANSITIONS, column_scale, width)
+        links[name] = {block.source: (targets, weights * row_scale[rows.items, None])}
+    return links
