@@ -114,6 +114,10 @@ def test_a_stray_rating_does_not_move_what_is_good():
     assert (scale.high, scale.good_from(None)) == (55, 3.5)
 
 
+def test_a_stray_rating_leaves_the_rbms_predictions_finite():
+    assert np.isfinite(fit_locally("lcrbm", Frames(BROKEN["stray rating"][0]), epochs=3).predict(YESTERDAY)).all()
+
+
 def test_lists_may_move_once_the_ratings_have_doubled():
     assert checks_against(*map(in_one_process, (RATINGS[::3], RATINGS)))["gate_lists"] is None
     assert checks_against(*map(in_one_process, (YESTERDAY, RATINGS)))["gate_lists"] is True

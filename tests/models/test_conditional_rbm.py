@@ -15,6 +15,7 @@ from scipy.special import logsumexp
 from sparkcf.core.clock import NO_CLOCK
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.rank_by import RankBy
+from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.task import EVENTS
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.models.rbm.conditional.cases import Batch, Histories, visits
@@ -22,6 +23,7 @@ from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.divergence import Offsets, _sampled, gradient
 from sparkcf.models.rbm.conditional.machine import Weights
 from sparkcf.models.rbm.conditional.popularity import Popularity
+from sparkcf.models.rbm.conditional.replicas import Source, replicas_of
 from sparkcf.models.rbm.conditional.sampling import Proposal
 from sparkcf.models.rbm.conditional.training import merged
 from sparkcf.models.rbm.conditional.worker import RoundSums
@@ -218,3 +220,17 @@ def test_a_warm_start_keeps_what_was_learnt():
     values = {"hidden": 8, "row_width": 24, "ranker": "exposure", "epochs": 1}
     cold, warm = (fit_locally("lcrbm", Frames(events=WALKS), each, **values) for each in (None, on_walks().fit.warm))
     assert warm.fit.resumed and next_items_found(warm) > max(0.8, next_items_found(cold))
+
+
+def test_a_dated_logs_cases_halve_three_times_over_its_span():
+    """Item 0 led to item 1 for most of the year, and to item 2 in its last third."""
+    days = np.linspace(0, 365, 900)
+    seconds = np.repeat(1_700_000_000 + days * 86_400, 2) + [0, 60] * 900
+    items = np.column_stack([np.zeros(900, int), np.where(days < 240, 1, 2)]).ravel()
+    events = pd.DataFrame({"user_id": np.repeat(range(900), 2), "item_id": items, "timestamp": seconds.astype(int)})
+    with Frames(events=events).dataset(DataSettings(validation=0)) as dataset:
+        source = Source(dataset.holdout, dataset.items.vocabulary.hashes, Context(), dataset.clock, 3, 0, True)
+        with replicas_of(dataset, source, 1, dataset.items.tags, dataset.totals.counts) as (replicas, *_):
+            histories = replicas.collect()[0].histories
+        cases = dict(zip(dataset.items.ids, np.bincount(histories.items, histories.weights)))
+    assert cases["2"] / cases["1"] == pytest.approx((1 - 2 ** (-3 * 125 / 365)) / (2 ** (-3 * 125 / 365) - 1 / 8), 0.05)

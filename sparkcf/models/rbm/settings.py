@@ -29,8 +29,8 @@ class RbmSettings(CompilingSettings):
     epochs: int = setting(60, "The most epochs.", low=1, high=100_000)
     patience: int | None = setting(
         None,
-        "Stop after this many epochs with no gain in validation, or half as many on events with no order. 0: never. "
-        "Auto: 5, or down to 2 with several merges.",
+        "Stop after this many epochs with no gain in validation, or half as many on events. 0: never. Auto: 5, or down "
+        "to 2 with several merges. Events with an order have a fixed schedule.",
         int,
         low=0,
     )

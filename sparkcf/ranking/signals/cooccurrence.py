@@ -1,6 +1,6 @@
 """For some items, the others that occur most with them: anywhere in a history, or within a window."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ def compiled_strongest_links(
     places = (np.asarray(each, np.int32) for each in (anchors.items, anchors.indptr, anchors.entries, firsts, lasts))
     votes = _user_weights(sequences, anchors), _BY_LAG if in_window else np.zeros((0, 0), np.float32)
     scratch = (sums := np.zeros(pairs.item_count, np.float32)), sums.view(np.int32), np.empty(len(sums) + 1, np.int32)
-    loop = compiled(loops.strongest_links, True)
+    loop: Callable[..., None] | None = compiled(loops.strongest_links, True)
     assert loop
     loop(*places, *votes, np.asarray(pairs.items, np.int32), sequences.back, column_scale, *scratch, keys)
     return _decoded(keys)
