@@ -54,7 +54,7 @@ class Predictor(ABC):
         return False
 
     def item_vectors(self) -> Floats | None:
-        """Rows that point the same way for items that are rated alike."""
+        """Rows that point the same way for items that are rated alike. Those past the head may have none."""
         return None
 
     def distribution(self, users: Users, rows: Ints, items: Ints) -> Floats | None:

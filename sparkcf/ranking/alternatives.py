@@ -13,6 +13,7 @@ from sparkcf.core.sparse import kept_entries, row_numbers
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items
 from sparkcf.dataset.dataset import Dataset
+from sparkcf.models.predictor import extended
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.candidates import CANDIDATES, Candidates
 from sparkcf.ranking.exposure import ExposureRanker
@@ -150,7 +151,8 @@ class Similarity:
 def head_directions(scorer: Scorer, exposure: ExposureRanker) -> Floats:
     """Their products are the mean of two cosines: being chosen by the same people, and rated alike."""
     item_factors, vectors = exposure.item_factors, scorer.predictor.item_vectors()
-    parts = [item_factors] if vectors is None else [item_factors, vectors[: len(item_factors)]]
+    parts, count = [item_factors], len(item_factors)
+    parts += [] if vectors is None else [extended(vectors[:count], max(count - len(vectors), 0))]
     return (np.hstack(list(map(_unit_rows, parts))) / np.sqrt(len(parts))).astype(np.float32)
 
 

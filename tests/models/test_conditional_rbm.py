@@ -27,9 +27,12 @@ from sparkcf.models.rbm.conditional.replicas import Source, replicas_of
 from sparkcf.models.rbm.conditional.sampling import Proposal
 from sparkcf.models.rbm.conditional.training import merged
 from sparkcf.models.rbm.conditional.worker import RoundSums
+from sparkcf.ranking import shortlist
+from sparkcf.ranking.audience import best_users
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.vectors import vectors_of
+from sparkcf.scoring.late_rows import new_items
 from tests.support import hits, local_lists
 
 RNG = np.random.default_rng(0)
@@ -214,6 +217,26 @@ def test_labels_give_weights_to_a_new_item_and_to_a_new_user(min_evidence):
     new_items = model.predict(pd.DataFrame({"user": 0, "item": range(80, 84)}))
     for_camp_a = model.predict(pd.DataFrame({"user": 240, "item": range(80)})).reshape(20, 4).mean(0)
     assert new_items[0] > 2 * new_items[1:].max() and for_camp_a[0] > 2 * for_camp_a[1:].max()
+
+
+@pytest.mark.parametrize(("name", "min_evidence", "pooled_from"), [("lcrbm", 0, 99), ("lcrbm", 55, 0), ("rbm", 0, 99)])
+def test_every_kind_of_list_takes_a_product_that_came_after_training(name, min_evidence, pooled_from, monkeypatch):
+    monkeypatch.setattr(shortlist, "EXACT_UP_TO_ITEMS", pooled_from)
+    monkeypatch.setattr(shortlist, "COMMON_ITEMS", 30)
+    frames = Frames(items=pd.DataFrame({"id": range(60), "aisle": list("abcd") * 15}), events=WALKS)
+    model = fit_locally(name, frames, hidden=8, row_width=24, min_evidence=min_evidence)
+    assert model.pipeline.signals.uses_model and (len(model.fit.predictor.table) < 60) == bool(min_evidence)
+    new = new_items(model.pipeline.scorer, pd.DataFrame({"aisle": ["b"]}, ["new"]), np.zeros(0, object))
+    pipeline, users, cart = model.pipeline.with_items(new), model.users[:3], Interactions.one_each(np.full(3, 60), 61)
+    users = pipeline.scorer.with_states(EVENTS.with_history(users, replace(users.history, item_count=61)))
+    for request in (Request(61, order, 0.5) for order in (RankBy.RELEVANCE, RankBy.RATING)):
+        lists = pipeline.top_items(users, request)
+        assert (lists.items == 60).sum() == 3 and len(reasons(pipeline, users, lists, request)) == len(lists.rows)
+        assert np.isfinite(vectors_of(pipeline, request).of_items(slice(59, 61))).all()
+    five = Request(5, RankBy.RELEVANCE, 0.5)
+    assert (pipeline.scorer.item_ids[pipeline.alternatives_to(np.array([60]), five).items].astype(int) % 4 == 1).all()
+    assert len(pipeline.completions(users, cart, five).rows) == 15
+    assert len(best_users(pipeline, users, np.array([60]), five).rows) == 3
 
 
 def test_a_warm_start_keeps_what_was_learnt():
