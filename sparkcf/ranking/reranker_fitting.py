@@ -1,6 +1,7 @@
 """Learning the reranker on the driver, by a softmax over each sampled user's candidates."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -76,12 +77,15 @@ def fit_reranker(
         examples = Examples(Features(*kept, filled), examples.hits)
 
     folds = [everyone[fold::_FOLDS] for fold in range(_FOLDS)]
-    variants: list[list[Reranker]] = [[], []]
-    for number, fold in enumerate(folds):
-        others = np.setdiff1d(everyone, fold)
+
+    def without_fold(number: int) -> tuple[Reranker, Reranker]:
+        others, rng = np.setdiff1d(everyone, folds[number]), np.random.default_rng([seed, number])
         weights = _newton(examples, others, start[used], ridge[used] * len(others) / len(everyone)).weights
-        variants[0].append(_linear_reranker(weights, int(in_context.sum())))
-        variants[1].append(_with_hidden_units(examples, others, weights, np.random.default_rng([seed, number]), steps))
+        linear = _linear_reranker(weights, int(in_context.sum()))
+        return linear, _with_hidden_units(examples, others, weights, rng, steps)
+
+    with ThreadPoolExecutor(_FOLDS) as threads:
+        variants = [list(each) for each in zip(*threads.map(without_fold, range(_FOLDS)))]
     variants.append([_mean_of(list(pair)) for pair in zip(*variants)])  # halfway, for data between small and large
     logits = np.zeros((len(variants), *examples.hits.shape), np.float32)
     for kind, rerankers in enumerate(variants):
