@@ -85,7 +85,8 @@ def with_time(run: Commands, data: Path) -> Rows:
     for fold in range(1, 6):
         train, test = (small[f"folds/u{fold}/{part}"] for part in ("train", "test"))
         model = run.train("blend", Frames(train, small["users"], small["items"]))
-        yield {"case": "100K, blend", "with time": rmse(run.score(model, pairs=test))}
+        error = rmse(run.score(model, pairs=test))
+        yield from ({"case": case, "with time": error} for case in ("100K, blend", f"its fold {fold}"))
     rows = pd.concat([pd.read_parquet(data / "ml-1m-by-time" / f"{part}.parquet") for part in ("train", "test")])
     held = np.random.default_rng(0).permutation(len(rows)) % 10 == 0
     for name in MAIN[:2]:
