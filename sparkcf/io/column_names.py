@@ -79,7 +79,8 @@ class ColumnNames:
         return [*known, *sorted([*USUAL_NAMES[meaning], *bare_id], key="visitorid".__eq__)]
 
     def find(self, table: Table, meaning: ColumnRole) -> str | None:
-        names: Sequence[str] = table.frame.columns
+        ignored = set(map(squeeze, table.options.ignore or ()))
+        names = [name for name in table.frame.columns if squeeze(name) not in ignored]
         for spelling, wanted in product(range(3), self.candidates(meaning, table.role, table.options.id)):
             matches = [name for name in names if spellings(name)[spelling] == squeeze(wanted)]
             if len(matches) > 1 and sum(name.lower() == wanted.lower() for name in names) != 1:

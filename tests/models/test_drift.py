@@ -66,7 +66,7 @@ def test_a_tilted_distribution_has_the_wanted_mean(masses, mean):
     assert moved.sum() == pytest.approx(1) and moved[0] @ np.arange(1, 6) == pytest.approx(mean, abs=1e-4)
 
 
-def test_predict_and_evaluate_read_the_pairs_times(spark, tmp_path):
+def test_predict_and_evaluate_read_the_pairs_times(cli, tmp_path):
     sparkcf.train("lcrbm", TRAIN, ranker="exposure", **QUICK).save(str(tmp_path / "model"))
     model, local = sparkcf.load(str(tmp_path / "model")), fitted("lcrbm")
     pairs = pd.concat([TEST[:200], TEST[:200].assign(timestamp=START), TEST[:5], TEST[:5].assign(timestamp=np.nan)])
@@ -79,5 +79,10 @@ def test_predict_and_evaluate_read_the_pairs_times(spark, tmp_path):
     means = [sum(level * chance for level, chance in dict(each).items()) for each in rows["probabilities"]]
     np.testing.assert_allclose(means, rows["prediction"], atol=1e-3)
     assert model.evaluate(TEST)["rmse"] == pytest.approx(local.errors(TEST)["rmse"], abs=1e-3)
-    with pytest.raises(Exception, match='"soon", which is no time'):
-        model.predict(TEST[:3].assign(timestamp="soon")).collect()
+    TEST[:3].assign(timestamp="soon").to_csv(tmp_path / "vague.csv", index=False)
+    command = ["predict", "--model", tmp_path / "model", "--pairs", tmp_path / "vague.csv"]
+    command += ["--output", tmp_path / "now"]
+    assert '"soon", which is no time' in cli.run(*command).err
+    cli(*command, "--set", "pairs.ignore=timestamp")
+    for_now = local.predict(TEST[:3].drop(columns="timestamp"))
+    assert sorted(pd.read_parquet(tmp_path / "now")["prediction"]) == pytest.approx(sorted(for_now), abs=1e-3)
