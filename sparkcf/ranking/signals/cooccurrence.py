@@ -45,6 +45,10 @@ def strongest_links(
     return _decoded(keys)
 
 
+def compiled_loop() -> Callable[..., None] | None:
+    return compiled(loops.strongest_links, exact=True)
+
+
 def compiled_strongest_links(
     sequences: Sequences, anchors: Anchors, in_window: bool, column_scale: Floats, width: int
 ) -> tuple[Ints, Floats]:
@@ -55,7 +59,7 @@ def compiled_strongest_links(
     places = (np.asarray(each, np.int32) for each in (anchors.items, anchors.indptr, anchors.entries, firsts, lasts))
     votes = _user_weights(sequences, anchors), _BY_LAG if in_window else np.zeros((0, 0), np.float32)
     scratch = (sums := np.zeros(pairs.item_count, np.float32)), sums.view(np.int32), np.empty(len(sums) + 1, np.int32)
-    loop: Callable[..., None] | None = compiled(loops.strongest_links, True)
+    loop = compiled_loop()
     assert loop
     loop(*places, *votes, np.asarray(pairs.items, np.int32), sequences.back, column_scale, *scratch, keys)
     return _decoded(keys)

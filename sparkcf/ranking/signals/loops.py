@@ -1,4 +1,4 @@
-"""Each item's strongest links, as a loop to compile. `neighbours` has its plain version, which gives the same bits."""
+"""Each item's strongest links, as a loop to compile. `cooccurrence` has its plain version, with the same bits."""
 
 import numpy as np
 

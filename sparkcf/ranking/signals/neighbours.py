@@ -7,12 +7,11 @@ import numpy as np
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.compiled import COMPILED_FROM_ROWS, compiled
+from sparkcf.core.compiled import COMPILED_FROM_ROWS
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.sparse import row_pointers
 from sparkcf.ranking.queries import Sequences
-from sparkcf.ranking.signals import loops
-from sparkcf.ranking.signals.cooccurrence import Anchors, compiled_strongest_links, strongest_links
+from sparkcf.ranking.signals.cooccurrence import Anchors, compiled_loop, compiled_strongest_links, strongest_links
 from sparkcf.ranking.signals.data import SequenceShard, SignalData
 from sparkcf.ranking.signals.links import Links
 
@@ -106,8 +105,7 @@ def _links_of_block(
     column_scale, split = ((counts + 3) ** -0.5).astype(np.float32), int(np.searchsorted(mine, head))
     wanted = {NEIGHBOURS: (0, split, LINKS)} | ({TRANSITIONS: (0, split, LINKS)} if with_transitions else {})
     wanted |= {TAIL: (split, len(mine), TAIL_LINKS)} if head < len(counts) else {}
-    strongest = compiled_strongest_links if compiles and compiled(loops.strongest_links, True) else strongest_links
-    links = {}
+    strongest, links = compiled_strongest_links if compiles and compiled_loop() else strongest_links, {}
     for name, (first, last, width) in wanted.items():
         rows = Anchors(mine[first:last], indptr[first : last + 1], anchors, users)
         targets, weights = strongest(block.sequences, rows, name == TRANSITIONS, column_scale, width)
