@@ -130,6 +130,14 @@ def test_bounded_work_samples_cases_from_every_user(passes):
     np.testing.assert_allclose(np.bincount(users, rates), np.full(40, passes), rtol=1e-5)
 
 
+def test_users_who_are_due_less_than_a_case_get_their_share_between_them():
+    histories = histories_of([(user, item, item, 0) for user in range(500) for item in range(1 + user % 3)], 500, 3)
+    rng = np.random.default_rng(0)
+    batches = [each for number in range(4) for each in visits(histories, 0.1, (number, 4), 64, rng)]
+    users, rates = map(np.concatenate, zip(*batches))
+    assert rates.max() <= 1 and histories.totals[users] @ rates == pytest.approx(0.1 * histories.totals.sum(), 0.05)
+
+
 def test_a_row_is_averaged_over_the_workers_that_agree_on_it():
     deltas = np.array([[[1, 0], [2, 2], [1, 0]], [[0, 0], [2, 2], [0, 1]]], "f")  # one worker's, the same, and unlike
     sums, squares = (Weights(*[each] * 7) for each in (deltas.sum(0), (deltas**2).sum((0, 2))[:, None]))
