@@ -2,23 +2,30 @@
 
 import argparse
 import json
+import shutil
 import tempfile
 from collections import defaultdict
-from itertools import product
+from importlib.util import find_spec
+from itertools import product, zip_longest
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from benchmarks.processes import ROOT, Run, submit, table_flags
+from benchmarks.als_lists import judged, ndcg, ndcg_of_als, search_implicit_als
+from benchmarks.processes import ROOT, Run, has_ratings, newest_manifest, run_python, submit, table, table_flags
 
 ALS_JOB = "benchmarks/als_job.py"
+ROWS_PER_FILE = 1_250_000
+Runs = dict[tuple[str, str], list[Run]]  # by model and job
 MODELS: dict[str, list[object]] = {
     "spectral-fast": ["spectral", "--config", ROOT / "conf" / "spectral-fast.toml"],
     "spectral": ["spectral"],
-    "lcrbm": ["lcrbm", "--set", "ranker=exposure"],
+    "lcrbm": ["lcrbm"],
 }
 
 
@@ -54,62 +61,130 @@ def held_out_rmse(data: Path, model: Path, memory: str) -> float:
 
 
 def race(
-    data: Path, als: dict[str, Any], models: list[str], repeats: int, memory: str, work: Path
-) -> dict[tuple[str, str], list[Run]]:
+    data: Path, als: dict[str, Any], models: list[str], repeats: int, memory: str, work: Path, lists: bool
+) -> Runs:
     jobs: dict[tuple[str, str], list[Any]] = {
-        ("train", "als"): [ALS_JOB, "train", data / "train", work / "als", json.dumps(als)]
+        ("als", "train"): [ALS_JOB, "train", table(data, "train"), work / "als", json.dumps(als)]
     }
     for name in models:
-        jobs["train", name] = ["jobs/train.py", *model_flags(name, als), *table_flags(data), "--output", work / name]
-    if "spectral" in models:
-        jobs["top 10", "als"] = [ALS_JOB, "recommend", work / "als", work / "als-lists"]
-        scoring = ["jobs/score.py", "--model", work / "spectral", "--output", work / "lists", "--overwrite"]
-        for flags in ("", "--cap genres=3", "--explain"):
-            jobs["top 10", f"spectral {flags}".strip()] = [*scoring, *flags.split()]
+        jobs[name, "train"] = ["jobs/train.py", *model_flags(name, als), *table_flags(data), "--output", work / name]
+    if lists:
+        jobs["als", "top 10"] = [ALS_JOB, "recommend", work / "als", work / "als-lists"]
+        for name in models:
+            jobs[name, "top 10"] = [
+                "jobs/score.py",
+                "--model",
+                work / name,
+                "--output",
+                work / f"{name}-lists",
+                "--overwrite",
+            ]
     runs = defaultdict(list)
-    for _, (key, job) in product(range(repeats), jobs.items()):
-        runs[key].append(submit(*job, memory=memory))
-        print(f"{' '.join(key)}: {runs[key][-1].seconds:.1f} s", flush=True)
+    for _, ((name, job), words) in product(range(repeats), jobs.items()):
+        if job == "train":  # so that no run has an earlier version to compare with
+            shutil.rmtree(work / name, ignore_errors=True)
+        runs[name, job].append(submit(*words, memory=memory))
+        print(f"{name} {job}: {runs[name, job][-1].seconds:.1f} s", flush=True)
     return runs
 
 
-def main(
-    data: Path,
-    als: dict[str, Any] | None,
-    ranks: list[int],
-    regs: list[float],
-    models: list[str],
-    repeats: int,
-    memory: str,
-) -> None:
-    als = als or search_als(data, ranks, regs, memory)
-    with tempfile.TemporaryDirectory() as work:
-        runs = race(data, als, models, repeats, memory, Path(work))
-        errors = {name: held_out_rmse(data, Path(work, name), memory) for name in models}
-        said = submit(ALS_JOB, "judge", Path(work, "als"), data / "test", memory=memory).output
-    errors["als"] = float(said.split("RMSE ")[1].split()[0])
-    seconds = {key: median(run.seconds for run in mine) for key, mine in runs.items()}
-    rows = [
-        {
-            "job": job,
-            "model": name,
-            "seconds": round(seconds[job, name], 1),
-            "against ALS": round(seconds[job, name] / seconds[job, "als"], 2),
-            "peak GB": round(median(run.peak_gb for run in runs[job, name]), 2),
-            "RMSE": round(errors[name.split()[0]], 4),
+def implicit_row(data: Path, als: dict[str, Any], repeats: int, work: Path) -> dict[str, float]:
+    words = table(data, "train"), work / "implicit-lists", json.dumps(als)
+    runs = [run_python("benchmarks/implicit_job.py", *words) for _ in range(repeats)]
+    training = median(float(run.output.split("trained after ")[1].split()[0]) for run in runs)
+    return {
+        "train": training,
+        "top 10": median(run.seconds for run in runs) - training,
+        "peak GB": median(run.peak_gb for run in runs),
+        "nDCG@10": ndcg(pd.read_parquet(words[1]), judged(data)[1]),
+    }
+
+
+def warm_row(data: Path, name: str, nights: int, memory: str, work: Path) -> dict[str, float]:
+    """Each night adds 1% of the log, in the order of time, and the last has it all."""
+    log, model, seconds = pd.read_parquet(table(data, "train")), work / f"{name}-warm", []
+    for night in range(nights + 1):
+        shutil.rmtree(work / "tonight", ignore_errors=True)
+        rows = log[log["timestamp"] <= log["timestamp"].quantile(1 - (nights - night) / 100)]
+        pq.write_to_dataset(
+            pa.Table.from_pandas(rows, preserve_index=False),
+            work / "tonight",
+            max_rows_per_file=ROWS_PER_FILE,
+            row_group_size=ROWS_PER_FILE,
+        )
+        flags = [
+            "--events",
+            work / "tonight",
+            *table_flags(data)[2:],
+            "--output",
+            model,
+            *["--warm-start"] * bool(night),
+        ]
+        seconds.append(submit("jobs/train.py", name, *flags, memory=memory).seconds)
+        start = "warm" if newest_manifest(model)["warm_start"] else "cold"
+        print(f"{name} night {night}, {start}: {seconds[-1]:.1f} s", flush=True)
+    submit("jobs/score.py", "--model", model, "--output", work / "warm-lists", "--overwrite", memory=memory)
+    return {"train": median(seconds[1:]), "nDCG@10": ndcg(pd.read_parquet(work / "warm-lists"), judged(data)[1])}
+
+
+def accuracy(data: Path, name: str, memory: str, work: Path) -> dict[str, float]:
+    if not has_ratings(data):
+        if name == "als":
+            return {"nDCG@10": ndcg_of_als(data, work / name)}
+        return {"nDCG@10": ndcg(pd.read_parquet(work / f"{name}-lists"), judged(data)[1])}
+    if name == "als":
+        return {
+            "RMSE": float(
+                submit(ALS_JOB, "judge", work / name, data / "test", memory=memory).output.split("RMSE ")[1].split()[0]
+            )
         }
-        for job, name in sorted(runs)
-    ]
-    print(f"\nMedians of {repeats} runs; ALS with {json.dumps(als)}", pd.DataFrame(rows).to_string(), sep="\n")
+    return {"RMSE": held_out_rmse(data, work / name, memory)}
+
+
+def results(data: Path, als: dict[str, Any], given: argparse.Namespace, work: Path) -> pd.DataFrame:
+    is_log, rows = not has_ratings(data), defaultdict[str, dict[str, float]](dict)
+    runs = race(data, als, given.models, given.repeats, given.memory, work, is_log or not given.no_lists)
+    for (name, job), mine in runs.items():
+        peak = max(median(run.peak_gb for run in mine), rows[name].get("peak GB", 0))
+        rows[name] |= {job: median(run.seconds for run in mine), "peak GB": peak}
+    for name in rows:
+        rows[name] |= accuracy(data, name, given.memory, work)
+    if is_log and find_spec("implicit"):
+        rows["implicit"] = implicit_row(data, als, given.repeats, work)
+    for name in given.models if is_log and given.nights else ():
+        warm = warm_row(data, name, given.nights, given.memory, work)
+        rows[f"{name}, warm"] = warm | {"train, over cold": warm["train"] / rows[name]["train"]}
+    figures = pd.DataFrame(rows).T
+    if "top 10" in figures:
+        figures["both"] = figures["train"] + figures["top 10"]
+    costs = figures.filter(["train", "top 10", "both", "peak GB"])
+    return figures.join((costs / costs.loc["als"]).add_suffix(", over ALS"))
+
+
+def main(given: argparse.Namespace) -> None:
+    for data, als in zip_longest(given.data, given.als):
+        if not als:
+            als = (
+                search_als(data, given.ranks, given.regs, given.memory)
+                if has_ratings(data)
+                else search_implicit_als(data)
+            )
+        with tempfile.TemporaryDirectory() as work:
+            figures = results(data, als, given, Path(work)).round(4).T.to_string(na_rep="")
+        print(
+            f"\n{data.name}: medians of {given.repeats} runs; ALS with {json.dumps(als)}", figures, sep="\n", flush=True
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=lambda path: Path(path).resolve(), help="a folder from benchmarks.prepare")
-    parser.add_argument("--als", type=json.loads, help="rank, reg, iterations and blocks as JSON, to skip the search")
+    parser.add_argument("data", nargs="+", type=lambda path: Path(path).resolve(), help="folders of ratings or events")
+    parser.add_argument("--als", nargs="+", type=json.loads, default=[], help="each one's setting, to skip the search")
     parser.add_argument("--ranks", type=int, nargs="+", default=[12, 20, 40], help="for the search")
     parser.add_argument("--regs", type=float, nargs="+", default=[0.025, 0.035, 0.05, 0.07, 0.1], help="for the search")
-    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
+    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=["spectral", "lcrbm"])
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--memory", default="1g", help="of the JVM, for both")
-    main(**vars(parser.parse_args()))
+    parser.add_argument("--nights", type=int, default=0, help="of warm starts, on a log with times")
+    parser.add_argument("--no-lists", action="store_true", help="on ratings, only train")
+    parser.add_argument("--memory", default="4g", help="of the JVM, for both")
+    main(parser.parse_args())

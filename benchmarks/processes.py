@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import pyarrow.dataset as ds
 
 ROOT, TOOLS = Path(__file__).resolve().parents[1], Path(sys.executable).parent
 
@@ -28,13 +29,22 @@ class Run:
 def submit(
     script: str, *arguments: object, cores: int = 2, memory: str = "1g", master: str = "", conf: Sequence[str] = ()
 ) -> Run:
-    """The process is pinned to its cores, so that one core really is one."""
-    environment = {**os.environ, "PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}", "PYSPARK_PYTHON": sys.executable}
-    pinned = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
     spark = ["spark-submit", "--master", master or f"local[{cores}]", "--driver-memory", memory]
     spark += ["--driver-java-options", "-Xss16m"]  # so that ALS's long lineage needs no checkpoints
     spark += [part for each in conf for part in ("--conf", each)]
-    command = [*pinned, *spark, str(ROOT / script), *map(str, arguments)]
+    return _measured(spark, script, arguments, cores)
+
+
+def run_python(script: str, *arguments: object, cores: int = 2) -> Run:
+    """For a program with threads of its own, to which those of BLAS would only add contention."""
+    return _measured(["env", "OPENBLAS_NUM_THREADS=1", sys.executable], script, arguments, cores)
+
+
+def _measured(program: list[str], script: str, arguments: Sequence[object], cores: int) -> Run:
+    """The process is pinned to its cores, so that one core really is one."""
+    environment = {**os.environ, "PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}", "PYSPARK_PYTHON": sys.executable}
+    pinned = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
+    command = [*pinned, *program, str(ROOT / script), *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as log:
         began, peak, driver = time.monotonic(), 0, 0
         process = psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT, env=environment)
@@ -51,8 +61,19 @@ def submit(
     return Run(seconds, peak / 1e9, driver / 1e9, output)
 
 
+def table(data: Path, name: str) -> Path:
+    return data / name if (data / name).exists() else data / f"{name}.parquet"
+
+
+def has_ratings(data: Path) -> bool:
+    return "rating" in ds.dataset(table(data, "train")).schema.names
+
+
 def table_flags(data: Path) -> list[object]:
-    return ["--ratings", data / "train", "--users", data / "users", "--items", data / "items"]
+    names = {"ratings" if has_ratings(data) else "events": "train", "users": "users", "items": "items"}
+    return [
+        part for role, name in names.items() if table(data, name).exists() for part in (f"--{role}", table(data, name))
+    ]
 
 
 def newest_manifest(model: Path) -> dict[str, Any]:

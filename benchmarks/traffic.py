@@ -14,7 +14,10 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.against_als import ALS_JOB, MODELS, model_flags
-from benchmarks.processes import TOOLS, submit
+from benchmarks.processes import TOOLS, has_ratings, submit, table, table_flags
+
+ON_RATINGS: dict[str, float] = {"rank": 12, "reg": 0.035, "iterations": 20, "blocks": 2}
+ON_EVENTS: dict[str, float] = {"rank": 32, "alpha": 10, "reg": 0.05, "iterations": 15, "blocks": 2}
 
 
 @contextmanager
@@ -52,11 +55,12 @@ def megabytes(event_log: Path) -> dict[str, float]:
     return {name: size / 1e6 for name, size in {**moved, "all": moved.total()}.items()}
 
 
-def main(ratings: Path, als: dict[str, float], models: list[str]) -> None:
+def main(data: Path, als: dict[str, float] | None, models: list[str]) -> None:
+    als = als or (ON_RATINGS if has_ratings(data) else ON_EVENTS)
     rows = {}
     with tempfile.TemporaryDirectory() as scratch, standalone(work := Path(scratch)) as url:
-        jobs: dict[str, list[object]] = {"als": ["train", ratings, work / "als", json.dumps(als)]}
-        jobs |= {name: [*model_flags(name, als), "--ratings", ratings, "--output", work / name] for name in models}
+        jobs: dict[str, list[object]] = {"als": ["train", table(data, "train"), work / "als", json.dumps(als)]}
+        jobs |= {name: [*model_flags(name, als), *table_flags(data), "--output", work / name] for name in models}
         for name, arguments in jobs.items():
             (logs := work / f"{name}-log").mkdir()
             log = [
@@ -70,13 +74,13 @@ def main(ratings: Path, als: dict[str, float], models: list[str]) -> None:
             conf += ["spark.executor.extraJavaOptions=-Xss16m", "spark.scheduler.minRegisteredResourcesRatio=1"]
             submit(ALS_JOB if name == "als" else "jobs/train.py", *arguments, memory="4g", master=url, conf=conf)
             rows[name] = megabytes(next(logs.glob("app-*")))
-    table = pd.DataFrame(rows).T
-    print("MB", table.assign(over_als_shuffle=table["all"] / rows["als"]["shuffled"]).round(2).to_string(), sep="\n")
+    moved = pd.DataFrame(rows).T
+    print("MB", moved.assign(over_als=moved["all"] / rows["als"]["all"]).round(2).to_string(), sep="\n")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ratings", type=lambda path: Path(path).resolve(), help="parquet with integer ids, for ALS")
-    parser.add_argument("--als", type=json.loads, default={"rank": 12, "reg": 0.035, "iterations": 20, "blocks": 2})
-    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=["spectral-fast"])
+    parser.add_argument("data", type=lambda path: Path(path).resolve(), help="a folder from benchmarks.prepare")
+    parser.add_argument("--als", type=json.loads)
+    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=["spectral", "lcrbm"])
     main(**vars(parser.parse_args()))

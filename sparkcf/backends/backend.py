@@ -16,6 +16,7 @@ from sparkcf.backends.resume import remembered_round
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.backends.sums import add
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.compiled import imported_numba
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 # More would save little, and make a retry long.
 _MOST_SHARDS_PER_TASK = 16
-_ROUNDS_PER_SNAPSHOT = 8
+_ROUNDS_PER_SNAPSHOT, _MOST_ASKED_WORKERS = 8, 64
 
 P = ParamSpec("P")
 S = TypeVar("S")
@@ -87,6 +88,14 @@ class Backend(ABC, Generic[Frame]):
         """Log how far the jobs inside have come."""
         log.info(what)
         return nullcontext()
+
+    def warn_of_plain_loops(self) -> None:
+        """For a job that would use compiled ones. Its workers import numba here, and not in their first task."""
+        if not all(self.run_tasks(_has_compiler, range(min(self.parallelism, _MOST_ASKED_WORKERS)))):
+            log.warning(
+                "some executors lack numba, or it fails to import there. They run the plain loops, which give the "
+                "same results more slowly. Install numba on every node, or --set compiled=false."
+            )
 
     @abstractmethod
     def share(self, value: T) -> Shared[T]: ...
@@ -242,6 +251,10 @@ class ShardStates(Generic[S]):
             self._snapshot.release()
         while self._messages:
             self._messages.pop().destroy()
+
+
+def _has_compiler(_: object) -> bool:
+    return bool(imported_numba())
 
 
 def _as_list(shard: S) -> list[S]:

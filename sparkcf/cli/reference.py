@@ -33,7 +33,7 @@ def markdown() -> str:
     ]
     tables = {"Every model": _rows(all_declared())}
     for kind, names in groups.items():
-        parents = kind.__bases__ if len(kind.__bases__) > 1 else ()
+        parents = [parent for parent in kind.__bases__ if len(kind.__bases__) > 1 and parent in groups]
         inherited = [row for parent in parents or [ModelSettings] for row in _rows(declared(parent))]
         also = f" (with those of {' and '.join(groups[parent][0] for parent in parents)})" if parents else ""
         tables[", ".join(names) + also] = [row for row in _rows(declared(kind)) if row not in inherited]

@@ -1,30 +1,68 @@
 """Loops that numba compiles, in a process that has it. Each has a plain version beside it, which is the reference."""
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any
 
-F = TypeVar("F", bound=Callable[..., None])
+import numpy as np
 
-COMPILED_FROM_ROWS = 3_000_000
 _REORDERING = {"reassoc", "contract", "nsz", "arcp"}  # lets sums be vectorised, and keeps NaN and infinity
+_IS_COMPILING = ContextVar("is_compiling", default=False)
 
 
-def compiled(loop: F, exact: bool = False) -> F | None:
-    """The first call takes a few seconds, so it pays only on large data. An `exact` loop rounds as it is written."""
-    return cast("F | None", _compiled(loop, exact))
+@contextmanager
+def compiling(is_worth_it: bool) -> Iterator[None]:
+    """Inside, loops are compiled. Each one's first call takes up to a few seconds, so that pays only on large data."""
+    token = _IS_COMPILING.set(is_worth_it)
+    try:
+        yield
+    finally:
+        _IS_COMPILING.reset(token)
+
+
+def compiled(loop: Callable[..., None], exact: bool = False) -> Callable[..., None] | None:
+    """None where the plain version is to run. An `exact` loop rounds as it is written."""
+    return _compiled(loop, exact) if _IS_COMPILING.get() else None
+
+
+def laid_out(dtype: type, *arrays: np.ndarray) -> list[np.ndarray]:
+    """For a loop's arguments: any other type or order would be compiled anew."""
+    return [np.ascontiguousarray(each, dtype) for each in arrays]
+
+
+def exponential(x: np.float32) -> np.float32:
+    """For loops, which a call of the library's would keep from being vectorised. Within 1e-5 from -20 to 20."""
+    x *= np.float32(1 / 64)
+    y = np.float32(1 / 120) + x * np.float32(1 / 720)
+    y = np.float32(1 / 6) + x * (np.float32(1 / 24) + x * y)
+    y = np.float32(1) + x * (np.float32(1) + x * (np.float32(0.5) + x * y))
+    y *= y
+    y *= y
+    y *= y
+    y *= y
+    y *= y
+    return y * y
+
+
+@cache
+def imported_numba() -> Any:
+    try:
+        import numba.extending
+    except ImportError:  # also of a numba that is too old for this numpy
+        return None
+    numba.extending.register_jitable(fastmath={"contract"})(exponential)
+    return numba
 
 
 @cache
 def _compiled(loop: Callable[..., None], exact: bool) -> Callable[..., None] | None:
-    try:
-        from numba import njit
-    except ImportError:  # also of a numba that is too old for this numpy
+    if not (numba := imported_numba()):
         return None
     options: dict[str, Any] = {"fastmath": False if exact else _REORDERING, "error_model": "numpy"}
     if os.path.isfile(loop.__code__.co_filename):  # and not in the zip that is shipped afresh for each run
         with suppress(RuntimeError):  # there may be nowhere to write
-            return njit(loop, cache=True, **options)
-    return njit(loop, **options)
+            return numba.njit(loop, cache=True, **options)
+    return numba.njit(loop, **options)

@@ -1,4 +1,4 @@
-"""Sizes past which input is refused."""
+"""Sizes past which input is refused, or is treated as large."""
 
 MOST_ITEMS = 5_000_000
 MOST_LABEL_UNITS = 4_000  # per attribute table, after encoding
@@ -14,3 +14,6 @@ LARGEST_RATING = 1e15
 MOST_RULE_ROWS = 200_000_000  # of a rule that is keyed by a column
 MOST_KEY_COMBINATIONS = 100_000  # for each of which `similar` makes lists
 MOST_AUDIENCE_ROWS = 20_000_000  # that the driver weighs, when the audiences share a limit
+# From here a round costs more than starting one, so loops are compiled and training saves rounds where it can.
+MANY_ROWS = 3_000_000
+MANY_USERS = 50_000  # from here the ranker gives up what costs scoring much and adds little

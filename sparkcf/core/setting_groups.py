@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import Field, dataclass, fields, replace
 from typing import Any, Generic, TypeVar
 
+from sparkcf.core.limits import MANY_ROWS
 from sparkcf.core.settings import as_plain, declared, pick, public_names, setting
 
 
@@ -18,7 +19,17 @@ class _Repeats:
 
 
 @dataclass(frozen=True)
-class DataSettings(_Repeats, _Seeded):
+class _Compiled:
+    compiled: bool | None = setting(
+        None, "Use compiled loops where the executors have numba. Auto: from 3M rows, where they are faster.", bool
+    )
+
+    def compiles(self, rows: float, is_faster: bool = True) -> bool:
+        return bool(is_faster and rows >= MANY_ROWS) if self.compiled is None else self.compiled
+
+
+@dataclass(frozen=True)
+class DataSettings(_Compiled, _Repeats, _Seeded):
     shards: int | None = setting(None, "Parts that the users are split into. Auto: by size.", int, low=1, high=16384)
     validation: float = setting(
         0.05,
@@ -61,7 +72,7 @@ class DataSettings(_Repeats, _Seeded):
 
 
 @dataclass(frozen=True)
-class ModelSettings(_Seeded):
+class ModelSettings(_Compiled, _Seeded):
     """Each model extends these."""
 
     epochs: int = setting(30, "The most epochs, or solver iterations.", low=1, high=100_000)
@@ -86,12 +97,12 @@ class RankerSettings(_Seeded):
 
 
 @dataclass(frozen=True)
-class ListSettings(_Repeats):
+class ListSettings(_Compiled, _Repeats):
     """Stored with a model, and open to change when it scores."""
 
     good_rating: float | None = setting(None, "The lowest rating that counts as good. Auto: 4 of 5 stars.", float)
     long_tail: float = setting(0.0, "Lists favour little-rated items as this rises.", low=0, high=1)
-    exact_lists: bool = setting(False, "Past 50,000 items, have the learnt ranker search every item. It is far slower.")
+    exact_lists: bool = setting(False, "Search every item for every user, however large the data. It is far slower.")
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from sparkcf.core.arrays import Floats, Ints, Strings
 from sparkcf.core.clock import Clock
 from sparkcf.core.goal import Goal, goal_names
 from sparkcf.core.holdout import Holdout
+from sparkcf.core.limits import MANY_ROWS
 from sparkcf.core.scale import EVENT_SCALE, Scale
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.sparse import rows_or_blank
@@ -83,6 +84,14 @@ class Dataset:
     def follows_time(self) -> bool:
         """Whether lists are for the days after the log, so that recent rows count for more."""
         return self.clock.dated and self.holdout.rule in ("period", "none")
+
+    @property
+    def is_large(self) -> bool:
+        return self.summary["ratings"] >= MANY_ROWS
+
+    @property
+    def compiles(self) -> bool:
+        return self.settings.compiles(self.summary["ratings"])
 
     @property
     def has_tail(self) -> bool:

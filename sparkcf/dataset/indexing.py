@@ -60,6 +60,7 @@ class Totals(NamedTuple):
     user_types: list[str]
     sketch: Floats  # the squared distance between two estimates how many ratings are in only one of their data sets
     untimed: int  # rows whose time is missing or a stray
+    latest: list[float]  # the time of each shard's last row
 
     @property
     def training_counts(self) -> Floats:
@@ -112,6 +113,7 @@ def shard_totals(shard: UserShard, item_hashes: Ints) -> Totals:
         [narrowest_type(users.ids)],
         _count_sketch(users, item_hashes),
         0 if history.times is None else int(np.isnan(history.times).sum()),
+        [] if history.times is None else [float(np.fmax.reduce(history.times, initial=-np.inf))],
     )
 
 

@@ -74,7 +74,7 @@ class Blend(Predictor):
             second, rows, items
         )
 
-    def matrix(self, users: Users, items: slice) -> Floats:
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
         first, second = self._halves(users)
         return self.weight * self.first.matrix(first, items) + (1 - self.weight) * self.second.matrix(second, items)
 

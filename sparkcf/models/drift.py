@@ -97,9 +97,10 @@ class Drift(Predictor):
         shifts[timed] = then - self._now(users, rows, items)
         return shifts
 
-    def matrix(self, users: Users, items: slice) -> Floats:
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
         matrix = self.model.matrix(self._inner(users), items)
-        return matrix + users.state[:, -1:] + self._of_items(0, (items.start or 0) + np.arange(matrix.shape[1]))
+        numbers = (items.start or 0) + np.arange(matrix.shape[1]) if isinstance(items, slice) else items
+        return matrix + users.state[:, -1:] + self._of_items(0, numbers)
 
     def distribution(self, users: Users, rows: Ints, items: Ints) -> Floats | None:
         if (plain := self.model.distribution(self._inner(users), rows, items)) is None:

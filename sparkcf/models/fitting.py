@@ -6,10 +6,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.task import EVENTS, RATINGS
+from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.dataset.dataset import Dataset
-from sparkcf.models.lineage import Lineage, WarmStart
+from sparkcf.models.lineage import Directions, Lineage, WarmStart
 from sparkcf.models.long_tail import LongTail
 from sparkcf.models.predictor import Fit
 from sparkcf.models.registry import entry, fit_function
@@ -20,13 +23,21 @@ from sparkcf.models.validation import validate
 log = logging.getLogger(__name__)
 
 
+def continuable(warm: WarmStart | None, dataset: Dataset, settings: ModelSettings) -> WarmStart | None:
+    if (
+        warm
+        and warm.lineage
+        and (reason := warm.lineage.reason_to_start_cold(Lineage.of(dataset, settings), type(settings)))
+    ):
+        log.warning(f"{reason}, so this run starts cold.")
+        return None
+    return warm
+
+
 def fit_model(
     name: str, dataset: Dataset, statistics: Statistics, settings: ModelSettings, warm: WarmStart | None = None
 ) -> Fit[WarmStart]:
     old, new = warm.lineage if warm else None, Lineage.of(dataset, settings)
-    if old and (reason := old.reason_to_start_cold(new, type(settings))):
-        log.warning(f"{reason}, so this run starts cold.")
-        warm = None
     fit_on: Callable[..., Fit[Any]] = fit_function(name, dataset.task)
     if (in_order := entry(name).in_order) and dataset.task is EVENTS and dataset.clock.ordered:
         fit_on = in_order
@@ -38,7 +49,10 @@ def fit_model(
         log.warning(f"{reason}, so this run started cold.")
     if old and fit.resumed:
         new = replace(new, drift=old.drift_to(new))
-    return replace(fit, warm=None if fit.warm is None else WarmStart(fit.warm, new))
+    directions = Directions(
+        Vocabulary(dataset.items.ids[: dataset.head]), statistics.spectrum.vectors.astype(np.float16)
+    )
+    return replace(fit, warm=None if fit.warm is None else WarmStart(fit.warm, new, directions))
 
 
 def _fit_on_head(name: str, dataset: Dataset, statistics: Statistics, settings: ModelSettings, warm: Any) -> Fit[Any]:

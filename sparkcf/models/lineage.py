@@ -12,6 +12,7 @@ from sparkcf.core.setting_groups import ModelSettings, all_declared
 from sparkcf.core.settings import as_plain, declaration, declared
 from sparkcf.core.stored import stored
 from sparkcf.core.task import EVENTS
+from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.dataset.summary import DataSummary
 
@@ -19,7 +20,7 @@ from sparkcf.dataset.summary import DataSummary
 _MOST_DRIFT = 0.12
 
 
-@stored("lineage", "choices ratings drift sketch holdout")
+@stored("lineage", "choices ratings drift sketch holdout latest")
 @dataclass(frozen=True)
 class Lineage:
     choices: dict[str, Any]  # settings, and which attributes and kernels there were
@@ -27,6 +28,7 @@ class Lineage:
     drift: float = 0.0
     sketch: Floats | None = None
     holdout: Holdout | None = None  # of events
+    latest: float | None = None  # the time of the last row
 
     @classmethod
     def recorded(cls, settings: Mapping[str, Any], summary: DataSummary) -> "Lineage":
@@ -41,9 +43,8 @@ class Lineage:
     def of(cls, dataset: Dataset, settings: ModelSettings) -> "Lineage":
         kernels = {"user_kernel": dataset.user_kernel_width > 0, "item_kernel": dataset.items.kernel.shape[1] > 0}
         recorded = cls.recorded(as_plain(settings) | kernels, dataset.summary)
-        return replace(
-            recorded, sketch=dataset.totals.sketch, holdout=dataset.holdout if dataset.task is EVENTS else None
-        )
+        holdout, latest = dataset.holdout if dataset.task is EVENTS else None, max(dataset.totals.latest, default=None)
+        return replace(recorded, sketch=dataset.totals.sketch, holdout=holdout, latest=latest)
 
     def drift_to(self, new: "Lineage") -> float:
         """The share of the ratings that came or went since the last cold start. A changed rating did both."""
@@ -75,11 +76,21 @@ class Lineage:
         return None
 
 
-@stored("warm_start", "weights lineage")
+@stored("warm_start.directions", "items vectors")
+@dataclass(frozen=True)
+class Directions:
+    """The spectrum's, which never saw the validation rows."""
+
+    items: Vocabulary
+    vectors: Floats  # in half precision
+
+
+@stored("warm_start", "weights lineage directions")
 @dataclass(frozen=True)
 class WarmStart:
     weights: object  # what the model's fit kept
     lineage: Lineage | None
+    directions: Directions | None = None
 
 
 def _shown(value: Any) -> str:

@@ -11,7 +11,7 @@ from sparkcf.core.scale import Scale
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.core.vocabulary import Vocabulary
-from sparkcf.models.predictor import Predictor, extended, tilted
+from sparkcf.models.predictor import Predictor, extended, numbered, tilted
 
 
 @stored("long_tail", "model head labels kernel biases scale")
@@ -46,10 +46,10 @@ class LongTail(Predictor):
             predictions[in_tail] = model.pairs(users, rows[in_tail], places) + self._biases(items[in_tail])
         return predictions
 
-    def matrix(self, users: Users, items: slice) -> Floats:
-        start, stop, _ = items.indices(self.head + len(self.kernel))
-        matrix = self.model.matrix(users, slice(min(start, self.head), min(stop, self.head)))
-        if not len(tail := np.arange(max(start, self.head), stop)):
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
+        numbers = numbered(items, self.head + len(self.kernel))
+        matrix = self.model.matrix(users, numbers[numbers < self.head])
+        if not len(tail := numbers[numbers >= self.head]):
             return matrix
         model, places = self._model_of(tail)
         return np.hstack([matrix, model.matrix(users, slice(None))[:, places] + self._biases(tail)])

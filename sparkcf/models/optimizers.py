@@ -18,10 +18,10 @@ class Lbfgs:
     than a pass over ten million ratings.
     """
 
-    def __init__(self, start: Floats, precondition: Callable[[Floats], Floats]) -> None:
+    def __init__(self, start: Floats, precondition: Callable[[Floats], Floats], first_step: float = 1.0) -> None:
         self.point = self.trial = start
         self.value = np.inf
-        self._precondition, self._gradient, self._scale = precondition, start, 1.0
+        self._precondition, self._gradient, self._scale = precondition, start, first_step
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
 
     def restart(self) -> None:

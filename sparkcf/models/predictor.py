@@ -10,9 +10,11 @@ import numpy as np
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.batches import chunks
+from sparkcf.core.compiled import compiled, laid_out
 from sparkcf.core.progress import History
 from sparkcf.core.users import Items, Users
 from sparkcf.core.vocabulary import UNKNOWN
+from sparkcf.models import loops
 
 W = TypeVar("W")
 
@@ -32,8 +34,8 @@ class Predictor(ABC):
         """The prediction for each (rows[n], items[n])."""
 
     @abstractmethod
-    def matrix(self, users: Users, items: slice) -> Floats:
-        """(users, items) for a range of the catalogue, to within `matrix_error` standard deviations of the ratings."""
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
+        """(users, items) for a range or some rising items, to within `matrix_error` deviations of the ratings."""
 
     @abstractmethod
     def with_items(self, items: Items) -> "Predictor":
@@ -89,15 +91,24 @@ def extended(rows: Floats, added: Floats | int) -> Floats:
     return np.concatenate([rows, new.astype(rows.dtype)])
 
 
+def numbered(items: slice | Ints, count: int) -> Ints:
+    return np.arange(*items.indices(count)) if isinstance(items, slice) else items
+
+
 def with_zero_row(rows: Floats) -> Floats:
     """For a kernel to gather from, where padding points one past the last row."""
     return extended(rows, 1)
 
 
 def paired_dots(left: Floats, rows: Ints, right: Floats, columns: Ints) -> Floats:
+    """Of as many of the columns of `right` as `left` has."""
     dots = np.empty(len(rows), np.float32)
+    if loop := compiled(loops.paired_dots):
+        (left, right), (rows, columns) = laid_out(np.float32, left, right), laid_out(np.int32, rows, columns)
+        loop(left[:, None], rows, right, columns, dots[None])
+        return dots
     for part in chunks(len(rows), 8192):
-        dots[part] = np.einsum("ij,ij->i", left[rows[part]], right[columns[part]])
+        dots[part] = np.einsum("ij,ij->i", left[rows[part]], right[columns[part], : left.shape[1]])
     return dots
 
 

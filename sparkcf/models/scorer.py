@@ -124,7 +124,7 @@ class Scorer:
         predictions += shifts
         return np.clip(predictions, *self.task.output_range(self.scale))
 
-    def ceiling(self, users: Users, items: slice) -> Floats:
+    def ceiling(self, users: Users, items: slice | Ints) -> Floats:
         """(users, items): no prediction is above these."""
         users, item_basis = self.informative(users), self._item_basis(np.arange(len(self.catalogue))[items])
         new_user, new_item, everyone = users.counts == 0, item_basis != RATINGS, self._with_average(users)
@@ -212,7 +212,7 @@ class EventScorer(Scorer):
     def predict(self, users: Users, rows: Ints, items: Ints, times: Floats | None = None) -> Floats:
         return np.clip(self._pairs(users, rows, items).astype(np.float64), *self.task.output_range(self.scale))
 
-    def ceiling(self, users: Users, items: slice) -> Floats:
+    def ceiling(self, users: Users, items: slice | Ints) -> Floats:
         return np.maximum(self.predictor.matrix(users, items), 0) + np.float32(1e-5)
 
     def chance_above(self, users: Users, rows: Ints, items: Ints, threshold: float) -> Floats:

@@ -10,6 +10,8 @@ from sparkcf.backends.backend import S, Shards
 from sparkcf.core.arrays import Floats
 from sparkcf.core.interactions import Interactions
 
+_HALF_SHRUNK_DIRECTION = 25
+
 
 class SpectrumSums(NamedTuple):
     product: Floats
@@ -38,6 +40,11 @@ class Spectrum:
     @property
     def column_scale(self) -> Floats:
         return np.maximum(self.counts, 1).astype(np.float32)[:, None] ** self.power
+
+    def shrunk_vectors(self) -> Floats:
+        """For lists, in which the weaker directions count for less."""
+        half = self.squares[min(_HALF_SHRUNK_DIRECTION, len(self.squares), (self.counts > 0).sum() // 4 + 1) - 1]
+        return self.vectors * (self.squares / np.hypot(self.squares, half))
 
     def probe(self) -> Floats:
         return self.vectors / self.column_scale

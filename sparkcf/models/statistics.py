@@ -12,6 +12,8 @@ from sparkcf.core.task import EVENTS, RATINGS
 from sparkcf.core.users import UserShard
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.biases import Biases, BiasSums, bias_sums
+from sparkcf.models.lineage import Directions
+from sparkcf.models.predictor import carried_over
 from sparkcf.models.spectrum import Spectrum, SpectrumSums, spectrum_sums
 from sparkcf.models.validation import judged_ratings
 
@@ -67,15 +69,16 @@ class RatingStatistics(Statistics):
         return max(validation or self.biases.noise, 0.1 * scale.deviation)
 
 
-def fit_statistics(dataset: Dataset, settings: RankerSettings) -> Statistics:
-    return {RATINGS: rating_statistics, EVENTS: _of_events}[dataset.task](dataset, settings)
+def fit_statistics(dataset: Dataset, settings: RankerSettings, warm: Directions | None = None) -> Statistics:
+    return {RATINGS: rating_statistics, EVENTS: _of_events}[dataset.task](dataset, settings, warm)
 
 
-def rating_statistics(dataset: Dataset, settings: RankerSettings) -> RatingStatistics:
+def rating_statistics(dataset: Dataset, settings: RankerSettings, warm: Directions | None = None) -> RatingStatistics:
     counts = dataset.totals.training_counts
     seen_counts = (counts + dataset.totals.unrated_counts)[: dataset.head]
-    biases, spectrum = Biases.of_items(dataset), Spectrum.random(seen_counts, settings.exposure_rank, settings.seed)
-    for _ in range(settings.exposure_rounds or (7 if counts.sum() < _CHEAP_ROUNDS_BELOW else 3)):
+    biases, is_cheap = Biases.of_items(dataset), counts.sum() < _CHEAP_ROUNDS_BELOW
+    spectrum, is_warm = _start(dataset, seen_counts, settings, None if is_cheap else warm)
+    for _ in range(settings.exposure_rounds or (7 if is_cheap else 2 if is_warm else 3)):
         shards = dataset.shards.sending(probe := spectrum.probe(), biases.by_item)
         for_biases, for_spectrum = shards.aggregate(_round, biases, probe, counts > 0, dataset.scale)
         biases, spectrum = biases.refined(for_biases, dataset), spectrum.refined(for_spectrum)
@@ -103,10 +106,21 @@ def _bias_round(shard: UserShard, biases: Biases, trained_items: Bools, scale: S
     return bias_sums(shard.training(), judged_ratings(shard, trained_items), biases, scale)
 
 
-def _of_events(dataset: Dataset, settings: RankerSettings) -> Statistics:
+def _start(
+    dataset: Dataset, counts: Floats, settings: RankerSettings, warm: Directions | None
+) -> tuple[Spectrum, bool]:
+    """And whether it is the warm one."""
+    spectrum = Spectrum.random(counts, settings.exposure_rank, settings.seed)
+    if not warm or not warm.vectors.shape[1] == len(spectrum.squares) < len(counts):
+        return spectrum, False
+    numbers = warm.items.numbers(dataset.items.ids[: dataset.head])
+    return replace(spectrum, vectors=carried_over(warm.vectors, numbers, np.zeros_like(spectrum.vectors))), True
+
+
+def _of_events(dataset: Dataset, settings: RankerSettings, warm: Directions | None = None) -> Statistics:
     counts = dataset.totals.training_counts
-    spectrum = Spectrum.random(counts[: dataset.head], settings.exposure_rank, settings.seed)
-    for _ in range(settings.exposure_rounds or (5 if counts.sum() < _CHEAP_ROUNDS_BELOW else 3)):
+    spectrum, is_warm = _start(dataset, counts[: dataset.head], settings, warm)
+    for _ in range(settings.exposure_rounds or (1 if is_warm else 5 if counts.sum() < _CHEAP_ROUNDS_BELOW else 3)):
         spectrum = spectrum.after_round(dataset.shards, _sums_of_training_rows)
     return Statistics(spectrum)
 

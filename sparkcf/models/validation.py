@@ -1,6 +1,8 @@
 """A model's figure on the validation slice: its error on ratings, or its own lists' nDCG on events."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import hash_ids
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.predictor import Predictor
+from sparkcf.models.spectrum import Spectrum
 
 _CELLS_PER_BLOCK = 4_000_000
 
@@ -47,7 +50,25 @@ def judging_users(shard: UserShard) -> tuple[Users, Sparse]:
     return shard.training()[rows], shard.wanted[rows]
 
 
-def list_sums(predictor: Predictor, users: Users, wanted: Sparse) -> Floats:
+class SpectrumLists(NamedTuple):
+    """By who saw what alone, as a yardstick. It has as much of a `Predictor` as `list_sums` asks for."""
+
+    projection: Floats
+    item_factors: Floats
+
+    @classmethod
+    def of(cls, spectrum: Spectrum) -> "SpectrumLists":
+        shrunk = spectrum.shrunk_vectors()
+        return cls(shrunk / spectrum.column_scale, shrunk * spectrum.column_scale)
+
+    def states(self, users: Users) -> Floats:
+        return users.seen.leading(len(self.projection)).pattern() @ self.projection
+
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
+        return users.state @ self.item_factors[items].T
+
+
+def list_sums(predictor: Predictor | SpectrumLists, users: Users, wanted: Sparse) -> Floats:
     """The sums of `NDCG`, for lists of as many of the catalogue's first items as `wanted` has."""
     total, count = 0.0, min(10, wanted.shape[1])
     for part in chunks(len(users), _CELLS_PER_BLOCK // wanted.shape[1] + 1):
@@ -62,14 +83,14 @@ def list_sums(predictor: Predictor, users: Users, wanted: Sparse) -> Floats:
     return np.array([len(users), total])
 
 
-def validate_lists(dataset: Dataset, predictors: list[Predictor]) -> list[float | None]:
+def validate_lists(dataset: Dataset, predictors: Sequence[Predictor | SpectrumLists]) -> list[float | None]:
     """On the catalogue's head."""
     arguments = predictors, dataset.holdout, dataset.items.vocabulary.hashes, dataset.head
     return [NDCG.value(sums) for sums in dataset.shards.aggregate(_shard_lists, *arguments)]
 
 
 def _shard_lists(
-    shard: UserShard, predictors: list[Predictor], holdout: Holdout, item_hashes: Ints, head: int
+    shard: UserShard, predictors: Sequence[Predictor | SpectrumLists], holdout: Holdout, item_hashes: Ints, head: int
 ) -> Floats:
     rows = np.flatnonzero((wanted := shard.wanted[:, :head]).getnnz(1))
     users, wanted = shard.users[rows], wanted[rows]

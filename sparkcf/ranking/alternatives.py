@@ -21,7 +21,8 @@ from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.retrieve import query_blocks
 from sparkcf.ranking.rules import Order
-from sparkcf.ranking.shortlist import Search, Shortlist
+from sparkcf.ranking.search import Search
+from sparkcf.ranking.shortlist import Shortlist
 from sparkcf.ranking.signal_set import Signals
 from sparkcf.ranking.signals.attributes import Attributes
 from sparkcf.ranking.signals.links import Links

@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.batches import chunks
@@ -19,7 +17,7 @@ from sparkcf.ranking.queries import Queries, Weighting
 from sparkcf.ranking.request import NO_LISTS, Lists, Request
 from sparkcf.ranking.rules import NO_RULES, Rules
 from sparkcf.ranking.signals.repeats import REPEATS
-from sparkcf.ranking.signals.signal import Signal
+from sparkcf.ranking.signals.signal import Signal, dense_scores
 from sparkcf.ranking.signals.svd import LowRank
 from sparkcf.ranking.top_k import best_per_row, cells_from, leading_cells
 
@@ -68,7 +66,7 @@ class _Appeal:
     def __init__(self, pipeline: Pipeline, items: Ints) -> None:
         exposure, signals, self.items = pipeline.exposure, pipeline.signals, items
         directions, item_factors = LowRank(exposure.projection, exposure.item_factors), exposure.factors_of(items)
-        self.pool = pool = Pool(items, len(pipeline.scorer.catalogue))
+        self.pool = pool = Pool(items, len(pipeline.scorer.catalogue), is_closed=True)
         pulls: list[_Pull] = [lambda queries: directions.vectors(queries) @ item_factors.T]
         for name, signal in signals.personal.items() if signals else ():
             if name != REPEATS:
@@ -89,8 +87,7 @@ class _Appeal:
 
 
 def _retrieved(signal: Signal, pool: Pool, queries: Queries) -> Floats:
-    scores: Any = signal.retrieve(replace(queries, is_latest=np.ones_like(queries.is_latest)), pool)
-    return scores[:, pool.items].toarray() if sp.issparse(scores) else scores
+    return dense_scores(signal, replace(queries, is_latest=np.ones_like(queries.is_latest)), pool)
 
 
 def _average_history(popularity: Floats) -> Queries:

@@ -18,7 +18,6 @@ from sparkcf.ranking.ranker import BoundedRanker
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.top_k import item_tiles
 
-_HALF_SHRUNK_DIRECTION = 25
 # Every item keeps this share of its popularity, which orders the items that a history says nothing about.
 _LEAST_SHARE = 1e-3
 _ATTRIBUTE_RIDGE = 10.0
@@ -37,9 +36,7 @@ class ExposureRanker(BoundedRanker):
 
     @classmethod
     def of(cls, spectrum: Spectrum, labels: Sparse, raters: int) -> "ExposureRanker":
-        squares, rated = spectrum.squares, spectrum.counts > 0
-        half = squares[min(_HALF_SHRUNK_DIRECTION, len(squares), rated.sum() // 4 + 1) - 1]
-        shrunk = spectrum.vectors * (squares / np.hypot(squares, half))
+        shrunk, rated = spectrum.shrunk_vectors(), spectrum.counts > 0
         known = np.column_stack([shrunk * spectrum.column_scale, spectrum.counts / raters]).astype(np.float32)
         design = _with_constant(labels)
         gram = (design[rated].T @ design[rated]).toarray() + _ATTRIBUTE_RIDGE * np.eye(design.shape[1])

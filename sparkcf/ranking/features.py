@@ -31,7 +31,8 @@ class Features(NamedTuple):
 
     @classmethod
     def of(cls, scores: list[Floats], plain: list[Floats], lengths: Ints, filled: Bools) -> "Features":
-        shares = np.concatenate(scores, 1, dtype=np.float32) * filled[:, None]
+        shares = np.concatenate(scores, 1, dtype=np.float32)
+        shares *= filled[:, None].astype(np.float32)
         peaks = np.maximum(np.abs(shares).max(2), np.float32(1e-9))
         shares /= peaks[:, :, None]
         context = np.column_stack([np.log(peaks + np.float32(1e-3)), np.log1p(lengths, dtype=np.float32)])
@@ -82,6 +83,6 @@ def _trend_features(signals: Signals, queries: Queries, candidates: Candidates) 
     """The items' shares, how those compare with the popularity of what the user usually picks, and their degrees."""
     shares, counts = signals.item_features, np.maximum(queries.pairs.counts, 1)
     means = np.bincount(queries.rows, shares[EVER, queries.pairs.items], len(counts)) / counts
-    listed, usual = shares[:, candidates.items], means.astype(np.float32)[:, None]
-    degrees = listed[:0] if signals.degrees is None else signals.degrees[:, candidates.items]
+    listed, usual = shares.take(candidates.items, 1), means.astype(np.float32)[:, None]
+    degrees = listed[:0] if signals.degrees is None else signals.degrees.take(candidates.items, 1)
     return np.stack([*listed, np.abs(listed[EVER] - usual), listed[EVER] * usual, *degrees], 1)

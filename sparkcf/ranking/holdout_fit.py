@@ -11,7 +11,7 @@ from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.holdout import Holdout
 from sparkcf.core.metrics import NDCG
 from sparkcf.core.progress import quietly
-from sparkcf.core.setting_groups import Settings
+from sparkcf.core.setting_groups import ModelSettings, RankerSettings, Settings
 from sparkcf.core.task import RATINGS
 from sparkcf.core.users import UserShard
 from sparkcf.core.vocabulary import hash_ids
@@ -19,12 +19,16 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.dataset.indexing import shard_totals
 from sparkcf.dataset.timeline import FEWEST_USERS
 from sparkcf.models.fitting import fit_model, scorer_of
+from sparkcf.models.lineage import WarmStart
 from sparkcf.models.predictor import Fit
 from sparkcf.models.scorer import Scorer
 from sparkcf.models.spectrum import Spectrum
 from sparkcf.models.statistics import Statistics, rating_statistics
+from sparkcf.ranking.exposure import ExposureRanker
 
 log = logging.getLogger(__name__)
+
+_NEGLIGIBLE_SHARE = 0.015
 
 
 class HoldoutFit(NamedTuple):
@@ -46,22 +50,50 @@ def holdout_fit(
     return HoldoutFit(scorer, statistics.spectrum, counts)
 
 
+def fit_past_first(
+    name: str, dataset: Dataset, settings: Settings[Any]
+) -> tuple[Fit[WarmStart], Statistics, HoldoutFit] | None:
+    """For many ratings, where a second fit is dear: the model is the holdout's, and then takes in the held-out rows."""
+    if not (past := _fit_on_past(name, dataset, settings.ranker, settings.model)):
+        return None
+    fit, statistics, holdout = past
+    if is_negligible(dataset, holdout.counts):
+        return past
+    start = fit.warm and replace(fit.warm, lineage=None)
+    statistics = rating_statistics(dataset, settings.ranker, start.directions if start else None)
+    with quietly():
+        continued = fit_model(name, dataset, statistics, settings.model, start)
+    return replace(continued, history=fit.history, resumed=False), statistics, holdout
+
+
+def is_negligible(dataset: Dataset, past_counts: Floats) -> bool:
+    """Whether large data is fitted as well without the held-out rows. The latest period always counts."""
+    share = 1 - past_counts.sum() / dataset.totals.seen_counts.sum()
+    return bool(dataset.is_large and dataset.holdout.rule != "period" and share < _NEGLIGIBLE_SHARE)
+
+
 def _fitted_again(name: str, dataset: Dataset, settings: Settings[Any]) -> HoldoutFit | None:
-    """Trained cold, since earlier weights have seen the held-out rows. None if they are all the ratings."""
+    """Trained cold, since earlier weights have seen the held-out rows."""
+    log.debug(f"Training {name} again without the held-out rows, for the ranker to learn from")
+    ranker = replace(settings.ranker, exposure_rounds=settings.ranker.exposure_rounds or 4)
+    with quietly():
+        past = _fit_on_past(name, dataset, ranker, settings.model.cheaper())
+    return past[2] if past else None
+
+
+def _fit_on_past(
+    name: str, dataset: Dataset, ranker: RankerSettings, model: ModelSettings
+) -> tuple[Fit[WarmStart], Statistics, HoldoutFit] | None:
+    """None if the held-out rows are all the ratings."""
     hashes = dataset.items.vocabulary.hashes
     with dataset.shards.map(_past, dataset.holdout, hashes).cached() as shards:
         totals = shards.aggregate(shard_totals, hashes)
         if not totals.training_counts.any():
             return None
-        log.debug(f"Training {name} again without the held-out rows, for the ranker to learn from")
-        past = replace(dataset, shards=shards, totals=totals)
-        statistics = rating_statistics(
-            past, replace(settings.ranker, exposure_rounds=settings.ranker.exposure_rounds or 4)
-        )
-        with quietly():
-            fit = fit_model(name, past, statistics, settings.model.cheaper())
+        statistics = rating_statistics(past := replace(dataset, shards=shards, totals=totals), ranker)
+        fit = fit_model(name, past, statistics, model)
     counts = totals.training_counts + totals.unrated_counts
-    return HoldoutFit(scorer_of(past, fit, statistics), statistics.spectrum, counts, fit.states)
+    return fit, statistics, HoldoutFit(scorer_of(past, fit, statistics), statistics.spectrum, counts, fit.states)
 
 
 def _past(shard: UserShard, holdout: Holdout, item_hashes: Ints) -> UserShard:
@@ -70,3 +102,10 @@ def _past(shard: UserShard, holdout: Holdout, item_hashes: Ints) -> UserShard:
     return UserShard(
         shard.index, RATINGS.with_history(users, history.kept(kept)), shard.held_out[kept[~np.isnan(history.ratings)]]
     )
+
+
+def exposure_of(dataset: Dataset, spectrum: Spectrum, counts: Floats | None = None) -> ExposureRanker:
+    labels, raters, head = dataset.items.labels, dataset.summary["raters"], dataset.head
+    exposure = ExposureRanker.of(spectrum, labels[:head], raters)
+    counts = dataset.totals.seen_counts if counts is None else counts
+    return exposure.with_tail(labels[head:], np.maximum(counts[head:], 0.5) / raters) if dataset.has_tail else exposure

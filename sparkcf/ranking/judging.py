@@ -7,23 +7,30 @@ import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.batches import chunks
+from sparkcf.core.compiled import compiling
 from sparkcf.core.holdout import Holdout, to_find
 from sparkcf.core.metrics import ndcg_of_hits
 from sparkcf.core.rank_by import RankBy
+from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import hash_ids
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.models.trends import EVER, Trends
 from sparkcf.ranking.features import Features, Owners
+from sparkcf.ranking.holdout_fit import HoldoutFit, exposure_of
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Lists, Request
-from sparkcf.ranking.reranker import packed
+from sparkcf.ranking.reranker import Reranker, packed
 from sparkcf.ranking.reranker_fitting import Examples
 from sparkcf.ranking.retrieve import Retrieved, Retriever
 from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.signal_set import Signals
+from sparkcf.ranking.trending import TrendingRanker
 from sparkcf.ranking.two_stage import TwoStageRanker
 
 # The sample that the driver sees: this many users with a hit among their candidates, among at most so many.
 _EXAMPLES, _MOST_USERS = 5000, 12_000
-_USERS_WITHOUT_SIGNALS = 4000
+_USERS_ONLY_JUDGED = 4000
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,33 @@ class Trial:
     rules: Rules
     orders: tuple[RankBy, ...]  # to measure
     shards: int
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        past: HoldoutFit,
+        trends: Trends,
+        order: RankBy,
+        signals: Signals | None = None,
+        reranker: Reranker | None = None,
+    ) -> "Trial":
+        holdout, repeats, good_from = dataset.holdout, dataset.settings.repeats, dataset.goal.good_from
+        scorer = replace(past.scorer, clock=holdout.clock_before(dataset.clock))
+        exposure, trending = exposure_of(dataset, past.spectrum, past.counts), TrendingRanker.of(trends.past)
+        # An item that only the held-out rows name is in the catalogue because of them, and would be a sure hit.
+        known = (trends.past.seen[EVER] > 0) | scorer.item_described | (signals.has_words if signals else False)
+        good_from = 0.5 if good_from is None else good_from
+        request = Request(10, order, good_from, include_seen=repeats, compiled_from=0 if dataset.compiles else np.inf)
+        simple = [RankBy.TRENDING, *[RankBy.BUY_AGAIN] * (dataset.task is EVENTS and repeats)]
+        orders = tuple(dict.fromkeys([order, *[RankBy.EXPOSURE] * bool(reranker), *simple]))
+        pipeline = Pipeline(scorer, exposure, signals=signals, reranker=reranker, trending=trending)
+        return cls(pipeline, holdout, request, Rules(np.asarray(known)), orders, dataset.shards.count)
+
+    @property
+    def learns(self) -> bool:
+        """Whether it gathers examples for a reranker."""
+        return bool(self.pipeline.signals and not self.pipeline.reranker)
 
 
 class Judgement(NamedTuple):
@@ -47,9 +81,14 @@ class Judgement(NamedTuple):
 
 
 def judge_shard(shard: UserShard, trial: Trial) -> list[Judgement]:
+    with compiling(not trial.request.compiled_from):
+        return _judged(shard, trial)
+
+
+def _judged(shard: UserShard, trial: Trial) -> list[Judgement]:
     (users, wanted), pipeline, request, rules = _pasts(shard.users, trial), trial.pipeline, trial.request, trial.rules
     blocks, room = [], _EXAMPLES // trial.shards + 1
-    ranker = pipeline.signals and TwoStageRanker(pipeline.signals, pipeline.exposure, None)
+    ranker = TwoStageRanker(pipeline.signals, pipeline.exposure, None) if pipeline.signals and trial.learns else None
     retriever = ranker and Retriever(ranker.signals, ranker.exposure, pipeline.scorer, request, rules.eligible)
     for part in chunks(len(users), min(room, 256)):
         some, theirs = pipeline.scorer.with_states(users[part]), wanted[part]
@@ -71,7 +110,7 @@ def _pasts(users: Users, trial: Trial) -> tuple[Users, Sparse]:
     scorer, holdout, history, hashes = trial.pipeline.scorer, trial.holdout, users.history, hash_ids(users.ids)
     held = holdout.rows(history, hashes, scorer.catalogue.hashes)
     wanted = to_find(history, held, scorer.goal.reached(history), holdout.repeats)
-    rows, most = np.flatnonzero(wanted.getnnz(1)), _MOST_USERS if trial.pipeline.signals else _USERS_WITHOUT_SIGNALS
+    rows, most = np.flatnonzero(wanted.getnnz(1)), _MOST_USERS if trial.learns else _USERS_ONLY_JUDGED
     rows = rows[np.argsort(holdout.draws(hashes[rows]), kind="stable")][: most // trial.shards + 1]
     return scorer.task.with_history(users[rows], history.kept(~held)[rows]), wanted[rows]
 

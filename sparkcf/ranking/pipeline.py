@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from sparkcf.core.arrays import Ints
+from sparkcf.core.compiled import compiling
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.stored import stored
@@ -104,5 +105,6 @@ class Pipeline:
         return self.scorer.basis(users, rows, items, described)
 
     def _lists(self, ranker: Ranker, users: Users, rows: Ints, request: Request, rules: Rules) -> Lists:
-        lists = select(ranker.orders(self.scorer, users, request), users.history, rules, request.top_k)
+        with compiling(len(users) >= request.compiled_from):
+            lists = select(ranker.orders(self.scorer, users, request), users.history, rules, request.top_k)
         return lists._replace(rows=rows[lists.rows])

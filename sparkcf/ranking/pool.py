@@ -14,8 +14,10 @@ T = TypeVar("T")
 class Pool:
     """A range of the catalogue, or some items in rising order. Each has a column in the pass's matrices."""
 
-    def __init__(self, items: slice | Ints, item_count: int) -> None:
+    def __init__(self, items: slice | Ints, item_count: int, is_closed: bool = False) -> None:
+        """In a closed pool, nothing is asked about the items outside it."""
         self.items, self.item_count = items, item_count
+        self.is_closed = is_closed or self.is_whole
         self._prepared: dict[int, Any] = {}
 
     @classmethod
@@ -33,7 +35,7 @@ class Pool:
         """Negative for an item outside the pool."""
         if isinstance(self.items, slice):
             return np.where(items < self.items.stop, items - self.items.start, -1)
-        return self._columns[items]
+        return self.every_column[items]
 
     def at(self, columns: Ints) -> Ints:
         """The items there."""
@@ -51,7 +53,8 @@ class Pool:
         return self._prepared[id(owner)]
 
     @cached_property
-    def _columns(self) -> Ints:
+    def every_column(self) -> Ints:
+        """By item."""
         columns = np.full(self.item_count, -1, np.int32)
         columns[self.items] = np.arange(len(self))
         return columns

@@ -3,16 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.request import NO_LISTS, Lists, Request
 from sparkcf.ranking.rules import Order, Rules
-from sparkcf.ranking.top_k import best_per_row, cells_from, item_tiles, leading_cells, user_blocks
+from sparkcf.ranking.search import COMMON_ITEMS, SEARCHED
+from sparkcf.ranking.top_k import ITEMS_PER_TILE, best_per_row, cells_from, item_tiles, leading_cells, user_blocks
+
+_DEVIATIONS = 3
 
 
 class Ranker(ABC):
@@ -46,9 +51,14 @@ class BoundedRanker(Ranker):
             yield part, partial(self._leading, scorer, users[part], request)
 
     def _leading(self, scorer: Scorer, block: Users, request: Request, asked: Ints, rules: Rules, count: int) -> Lists:
+        users = block if len(asked) == len(block) else block[asked]
+        return self._among(list(item_tiles(len(scorer.catalogue))), scorer, users, request, rules, count)
+
+    def _among(
+        self, tiles: list[Any], scorer: Scorer, users: Users, request: Request, rules: Rules, count: int
+    ) -> Lists:
         """A user skips each tile in which nothing could enter their list."""
-        users, boost = block if len(asked) == len(block) else block[asked], rules.largest_factors(len(asked))
-        best, to_beat, tiles = NO_LISTS, np.full(len(users), -np.inf), list(item_tiles(len(scorer.catalogue)))
+        best, to_beat, boost = NO_LISTS, np.full(len(users), -np.inf), rules.largest_factors(len(users))
         bounds = self.tile_ceilings(scorer, users, request) if len(tiles) > 1 else lambda _: np.inf
         for tile in tiles:
             if not len(chosen := np.flatnonzero(bounds(tile) * boost >= to_beat - 1e-6 * np.abs(to_beat))):
@@ -56,12 +66,12 @@ class BoundedRanker(Ranker):
             some, their_rules = (users, rules) if len(chosen) == len(users) else (users[chosen], rules[chosen])
             plain = self.ceilings(scorer, some, request)(tile)
             ceiling = plain.copy() if rules.boosts else plain
-            their_rules.apply(ceiling, Pool(tile, len(scorer.catalogue)))
+            their_rules.apply(ceiling, pool := Pool(tile, len(scorer.catalogue)))
             # The likeliest items go first, since their scores rule out most of the others.
             for likeliest in (True, False) if np.isinf(to_beat[chosen]).any() else (False,):
                 least = (to_beat - 1e-6 * np.abs(to_beat))[chosen]
                 cells = leading_cells(ceiling, 2 * count) if likeliest else cells_from(ceiling, least)
-                rows, items = chosen[cells[0]], cells[1] + tile.start
+                rows, items = chosen[cells[0]], pool.at(cells[1])
                 scores = self.scores(scorer, users, request, rows, items, plain[cells]) * rules.factors(rows, items)
                 ceiling[cells], better = -np.inf, scores >= to_beat[rows]
                 pairs = zip((best.rows, best.items, best.scores), (rows, items, scores))
@@ -79,6 +89,29 @@ class RatingRanker(BoundedRanker):
         self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
     ) -> Floats:
         return scorer.reported(scorer.predict(users, rows, items))
+
+    def _leading(self, scorer: Scorer, block: Users, request: Request, asked: Ints, rules: Rules, count: int) -> Lists:
+        """Among the items that are `searched`, for the users whose rules leave enough of those."""
+        if request.searched is None or rules.boosts or rules.caps:
+            return super()._leading(scorer, block, request, asked, rules, count)
+        admitted = np.zeros((len(asked), len(request.searched)), np.float32)
+        rules.apply(admitted, Pool(request.searched, len(scorer.catalogue)))
+        has_enough, found = (admitted == 0).sum(1) >= max(SEARCHED, count), [NO_LISTS]
+        for tiles, chosen in (([request.searched], has_enough), (list(item_tiles(len(scorer.catalogue))), ~has_enough)):
+            if len(rows := np.flatnonzero(chosen)):
+                lists = self._among(tiles, scorer, block[asked[rows]], request, rules[rows], count)
+                found.append(lists._replace(rows=rows[lists.rows]))
+        return (lists := Lists.joined(found)).take(np.argsort(lists.rows, kind="stable"))
+
+
+def best_rated_items(scorer: Scorer, sample: Users) -> Ints:
+    """Those of a large catalogue that anyone is likeliest to rate highest: by their mean and spread over a sample."""
+    means, scores = scorer.ceiling(sample, slice(0, ITEMS_PER_TILE)).mean(1, keepdims=True), []
+    for tile in item_tiles(len(scorer.catalogue)):
+        ceilings = scorer.ceiling(sample, tile)
+        ceilings = np.log(ceilings) if scorer.task is EVENTS else ceilings - means  # chances spread by their ratios
+        scores.append(ceilings.mean(0) + _DEVIATIONS * ceilings.std(0))
+    return np.sort(np.argsort(-np.concatenate(scores), kind="stable")[:COMMON_ITEMS])
 
 
 class PopularityRanker(BoundedRanker):

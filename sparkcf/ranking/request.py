@@ -1,5 +1,6 @@
 """What lists are asked for, and what comes back."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +19,8 @@ class Request:
     long_tail: float = 0.0
     include_seen: bool = False
     exact: bool = False  # whether retrieval searches all of a large catalogue
+    compiled_from: float = math.inf  # the users in one call for which its loops are compiled
+    searched: Ints | None = None  # by rating: the items to search, if not all
 
 
 class Lists(NamedTuple):

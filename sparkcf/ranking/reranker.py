@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats
+from sparkcf.core.batches import chunks
 from sparkcf.core.stored import stored
 from sparkcf.ranking.features import Features
 
-_STEPS_PER_UNIT = 2048
+_STEPS_PER_UNIT, _USERS_IN_CACHE = 2048, 8
 SHARE_OFFSET = np.float32(0.03)  # added before the log is taken
 
 
@@ -53,5 +54,8 @@ class Reranker:
         return np.maximum(layer, 0, out=layer)
 
     def logits(self, features: Features) -> Floats:
-        inputs = design(features)
-        return self.linear @ inputs + self.outputs @ self.layer(inputs, features.context)
+        logits = np.empty(features.filled.shape, np.float32)
+        for part in chunks(len(logits), _USERS_IN_CACHE):
+            inputs = design(features.take(part))
+            logits[part] = self.linear @ inputs + self.outputs @ self.layer(inputs, features.context[part])
+        return logits

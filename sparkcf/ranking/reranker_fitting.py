@@ -9,6 +9,7 @@ import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints
 from sparkcf.core.batches import chunks
+from sparkcf.core.limits import MANY_USERS
 from sparkcf.models.optimizers import Adam
 from sparkcf.ranking.features import EXPOSURE, TREND, Features, Owners
 from sparkcf.ranking.reranker import Reranker, design, log_softmax
@@ -18,7 +19,7 @@ _RIDGE, _RIDGE_PER_HIT = 5.0, 1e-3
 # A signal is kept if the loss would rise by more than both of these without it.
 _LEAST_RISE_PER_COLUMN, _LEAST_RISE_PER_HIT = 0.35, 1e-3
 # With many users a signal is a large part of the cost of scoring, and must add more.
-_MANY_USERS, _LEAST_RISE_AT_SCALE = 50_000, 5e-3
+_LEAST_RISE_AT_SCALE = 5e-3
 _UNITS, _MOST_STEPS, _BATCH, _RATE = 16, 900, 48, 0.008  # in each fold
 _DECAY, _DECAY_IN_USERS = 3e-4, 4.0
 
@@ -63,7 +64,7 @@ def fit_reranker(
     steps: int = _MOST_STEPS,
 ) -> RerankerFit:
     """`users` is how many will get lists. The `wanted` signals are never dropped."""
-    least_rise = _LEAST_RISE_AT_SCALE if users >= _MANY_USERS else _LEAST_RISE_PER_HIT
+    least_rise = _LEAST_RISE_AT_SCALE if users >= MANY_USERS else _LEAST_RISE_PER_HIT
     everyone, columns = np.arange(len(examples)), np.array([*owners.shares, *owners.shares, *owners.plain])
     ridge = (_RIDGE + _RIDGE_PER_HIT * examples.targets.sum()) * (
         design(examples.features.take(slice(256))).var(2).mean(0) + 1e-3

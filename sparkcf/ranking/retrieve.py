@@ -1,6 +1,8 @@
 """The first stage: a weighted sum of the signals and the trend, whose leading items are the candidates."""
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -8,24 +10,27 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.batches import chunks
+from sparkcf.core.interactions import Interactions
+from sparkcf.core.sparse import row_numbers
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.models.trends import EVER
 from sparkcf.ranking.candidates import CANDIDATES, Candidates
 from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.features import EXPOSURE, MODEL, personal_signals
+from sparkcf.ranking.first_stage import add_scaled, add_votes
 from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.request import Lists, Request
-from sparkcf.ranking.shortlist import Search
+from sparkcf.ranking.search import Search
 from sparkcf.ranking.signal_set import Signals
 from sparkcf.ranking.signals.attributes import TEXT
-from sparkcf.ranking.signals.signal import Signal
+from sparkcf.ranking.signals.signal import Signal, dense_scores
 from sparkcf.ranking.top_k import best_per_row, leading_cells
 
 _WEIGHTS = {EXPOSURE: 1.0, MODEL: 4.0}
 _NEW_ITEMS = 2048
-_CELLS_PER_BLOCK, _MOST_USERS_PER_BLOCK = 3_000_000, 128
+_CELLS_PER_BLOCK, _MOST_USERS_PER_BLOCK = 3_000_000, 256
 
 
 class Retrieved(NamedTuple):
@@ -58,28 +63,31 @@ class Retriever:
         self._weighted = [(personal[name], weight) for name, weight in _WEIGHTS.items() if name in personal]
         self._weighted += signals.retrievers
         self._gain, factor = signals.retrieval_terms
-        self._factor, seen = (
-            factor * exposure.long_tail_factors(slice(None), request.long_tail),
-            signals.trend.seen[EVER],
+        favour = exposure.long_tail_factors(slice(None), request.long_tail)
+        new = np.flatnonzero((signals.trend.seen[EVER] == 0) & (scorer.item_described | signals.has_words))
+        self._factor, self.search = (
+            factor * favour,
+            Search(signals.popularity * favour, request.exact, new[-_NEW_ITEMS:]),
         )
-        new = np.flatnonzero((seen == 0) & (scorer.item_described | signals.has_words))
-        self.search = Search(self._factor * np.sqrt(seen), request.exact, new[-_NEW_ITEMS:])
+        self._pool = self.search.pool  # of the candidates
+        if signals.common_items and not (request.exact or request.long_tail):
+            self._pool = self.search.closed_pool(signals.common_items)
 
     def blocks(self, users: Users) -> Iterator[Retrieved]:
         queries = self._signals.weighting.of_users(users, self._scorer)
-        for part in query_blocks(len(users), self.search.pool):
+        for part in query_blocks(len(users), self._pool):
             yield self._retrieved(part, queries[part])
 
     def scores(self, block: Retrieved, rows: Ints, pool: Pool) -> Floats:
         """For the order past the candidates. Outside the first stage's pool, links count only for `block.linked`."""
-        scores = block.in_pool[rows] if pool is self.search.pool else self._summed(block, block.scales, pool)[rows]
+        scores = block.in_pool[rows] if pool is self._pool else self._summed(block, block.scales, pool)[rows]
         if len(new := self._new_with_words(pool)):  # by text alone, as among the candidates
             text = [each for each in block.scales if each[0] is self._signals.personal[TEXT]]
             scores[:, pool.columns(new.at(np.arange(len(new))))] = self._summed(block, text, new)[rows]
         return scores
 
     def _summed(self, block: Retrieved, scales: list[tuple[Signal, Floats]], pool: Pool) -> Floats:
-        total = sum(scale * signal.retrieve(block.queries, pool) for signal, scale in scales)
+        total = sum(scale * dense_scores(signal, block.queries, pool) for signal, scale in scales)
         return (total + self._gain[pool.items]) * self._factor[pool.items]
 
     def _new_with_words(self, pool: Pool) -> Pool:
@@ -89,28 +97,27 @@ class Retriever:
         return pool.prepared(self, make)
 
     def _retrieved(self, part: slice, queries: Queries) -> Retrieved:
-        """Each signal is scaled so that its best unseen item has the signal's weight."""
-        users, pool, scales, votes = queries.users, self.search.pool, [], []
-        total, seen = self._gain[pool.items], pool.cells(queries.rows, queries.pairs.items)
+        users, pool, scales, votes = queries.users, self._pool, [], []
+        had = Interactions.none(*queries.pairs.shape) if self._request.include_seen else queries.pairs
+        total, seen = self._gain[None, pool.items], pool.cells(had.rows, had.items)
         for signal, weight in self._weighted:
             if sp.issparse(scores := signal.retrieve(queries, pool)):
                 votes.append((scores, weight))
                 continue
-            if not self._request.include_seen:
-                scores[seen] = 0
-            scores *= (scale := weight / np.maximum(scores.max(1, keepdims=True), np.float32(1e-9)))
-            total = np.add(scores, total, out=scores)
+            scores[seen] = 0
+            total, scale = add_scaled(scores, total, weight)
             scales.append((signal, scale))
+        for table, weight in votes:
+            add_votes(table, total, weight, had, pool)
         linked, sums = Candidates.none(len(users), pool.item_count), total[:, :0]
         if votes:
-            linked, sums = self._add_votes(total, votes, queries, pool)
+            linked, sums = self._best_linked([table for table, _ in votes])
             sums += sum(scale * signal.retrieval_scores(queries, linked) for signal, scale in scales)
             sums *= self._factor[linked.items]
         total *= self._factor[pool.items]
         if self._known is not None:
             total[:, ~self._known[pool.items]] = -np.inf
-        if not self._request.include_seen:
-            total[seen] = -np.inf
+        total[seen] = -np.inf
         rows, columns = leading_cells(total, CANDIDATES)
         others = np.nonzero(linked.filled)[0], linked.items[linked.filled], sums[linked.filled]
         rows, items, scores = map(np.concatenate, zip((rows, pool.at(columns), total[rows, columns]), others))
@@ -118,42 +125,12 @@ class Retriever:
         candidates = Candidates.of(lists, len(users), pool.item_count)
         return Retrieved(part, users, queries, lists, candidates, total, linked, sums, scales)
 
-    def _add_votes(
-        self, total: Floats, tables: list[tuple[Sparse, float]], queries: Queries, pool: Pool
-    ) -> tuple[Candidates, Floats]:
-        """Add the votes for the pool's items to `total`. Returns the best other items, and their sums so far."""
-        items, sums = np.zeros((len(total), CANDIDATES), np.int32), np.zeros((len(total), CANDIDATES), np.float32)
-        filled, scratch = np.zeros(items.shape, bool), np.zeros(pool.item_count, np.float32)
-        for row, had in enumerate(np.split(queries.pairs.items, queries.pairs.indptr[1:-1])):
-            had, named = had[:0] if self._request.include_seen else had, []
-            for table, weight in tables:
-                targets, votes = _row(table, row)
-                before = scratch[had]
-                scratch[had] = np.nan
-                votes = votes[unseen := ~np.isnan(scratch[targets])]
-                scratch[had] = before
-                scratch[targets[unseen]] += votes * (weight / max(votes.max(initial=0), 1e-9))
-                named.append(targets[unseen])
-            targets, votes = _taken(scratch, named)
-            pooled = (columns := pool.columns(targets)) >= 0
-            total[row, columns[pooled]] += votes[pooled]
-            targets, votes = targets[~pooled], votes[~pooled] + self._gain[targets[~pooled]]
-            best = np.argpartition(-votes * self._factor[targets], min(CANDIDATES, len(votes)) - 1)[:CANDIDATES]
-            items[row, : len(best)], sums[row, : len(best)], filled[row, : len(best)] = targets[best], votes[best], True
-        return Candidates(items, filled, pool.item_count), sums
-
-
-def _row(matrix: Sparse, row: int) -> tuple[Ints, Floats]:
-    entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
-    return matrix.indices[entries], matrix.data[entries]
-
-
-def _taken(scratch: Floats, named: list[Ints]) -> tuple[Ints, Floats]:
-    """Each named item once, with its sum. It leaves the scratch space at 0."""
-    targets, sums = [], []
-    for items in named:
-        values = scratch[items]
-        scratch[items] = 0
-        targets.append(items[values != 0])
-        sums.append(values[values != 0])
-    return np.concatenate(targets), np.concatenate(sums)
+    def _best_linked(self, tables: list[Sparse]) -> tuple[Candidates, Floats]:
+        """From the votes for items outside the pool: the best of those, and their sums so far."""
+        for table in tables:
+            table.eliminate_zeros()
+        votes = reduce(add, tables)
+        rows, items, sums = row_numbers(votes.indptr), votes.indices, votes.data + self._gain[votes.indices]
+        best = best_per_row(rows, items, sums * self._factor[items], CANDIDATES)
+        linked = Candidates.of(best, votes.shape[0], len(self._factor))
+        return linked, linked.placed(best) / np.maximum(self._factor[linked.items], np.float32(1e-20))

@@ -20,7 +20,7 @@ from sparkcf.ranking.signals.signal import Signal
 _TREND_IN_RETRIEVAL, _LEAST_DEGREE = 0.4, 0.03
 
 
-@stored("signals", "weighing personal trend follows_time uses_model degrees", weighing="weighting")
+@stored("signals", "weighing personal trend follows_time uses_model degrees common_items", weighing="weighting")
 @dataclass(frozen=True)
 class Signals:
     weighting: Weighting
@@ -29,6 +29,7 @@ class Signals:
     follows_time: bool
     uses_model: bool = True
     degrees: Floats | None = None  # (columns, items), from `degrees_of`
+    common_items: int | None = None  # the candidates come from so many of the most popular, if not from all
 
     def with_items(self, items: Items) -> "Signals":
         personal = {name: signal.with_items(items) for name, signal in self.personal.items()}
@@ -63,6 +64,11 @@ class Signals:
         counts += [] if reached is None else [reached[: RECENT + 1 if self.follows_time else 1]]
         stacked, usual = np.vstack(counts), seen[EVER] > 0
         return np.log(stacked / (stacked[:, usual].mean(1, keepdims=True) + 1e-9) + np.float32(0.1))
+
+    @property
+    def popularity(self) -> Floats:
+        """Of late."""
+        return self.retrieval_terms[1] * np.sqrt(self.trend.seen[EVER])
 
     @cached_property
     def retrieval_terms(self) -> tuple[Floats, Floats]:

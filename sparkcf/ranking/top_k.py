@@ -23,8 +23,12 @@ def item_tiles(items: int) -> Iterator[slice]:
 
 def best_per_row(rows: Ints, items: Ints, scores: Floats, top_k: int) -> Lists:
     """Ties go to the item that comes first in the catalogue."""
-    order = np.lexsort((items, -scores, rows)) if scores.dtype != np.float32 else _order_by_bits(rows, items, scores)
-    rows, items, scores = rows[order], items[order], scores[order]
+    item_bits = int(items.max(initial=0)).bit_length()
+    if scores.dtype == np.float32 and int(rows.max(initial=0)).bit_length() + item_bits < 32:
+        rows, items, scores = _sorted_as_bits(rows, items, scores, item_bits)
+    else:
+        order = np.lexsort((items, -scores, rows))
+        rows, items, scores = rows[order], items[order], scores[order]
     ranks = ranks_within(rows)
     kept = ranks <= top_k
     return Lists(rows[kept], items[kept], ranks[kept], scores[kept])
@@ -32,15 +36,20 @@ def best_per_row(rows: Ints, items: Ints, scores: Floats, top_k: int) -> Lists:
 
 def ranks_within(rows: Ints) -> Ints:
     """From 1, for entries that are sorted by row."""
-    return np.arange(len(rows)) - np.searchsorted(rows, rows) + 1
+    counts = np.bincount(rows)
+    return np.arange(1, len(rows) + 1) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
-def _order_by_bits(rows: Ints, items: Ints, scores: Floats) -> Ints:
-    """The same order, several times sooner: a float's bits sort as it does, once a negative one's are flipped."""
-    bits = (scores + np.float32(0)).view(np.int32).astype(np.int64)
-    by_cell = np.argsort(rows.astype(np.int64) << 32 | items, kind="stable")
-    keys = (rows.astype(np.int64) << 33) - np.where(bits < 0, bits ^ (2**31 - 1), bits)
-    return by_cell[np.argsort(keys[by_cell], kind="stable")]
+def _sorted_as_bits(rows: Ints, items: Ints, scores: Floats, item_bits: int) -> tuple[Ints, Ints, Floats]:
+    """As one integer each, many times sooner. A negative float's bits rise as it falls, and so do others', flipped."""
+
+    def flipped(bits: Ints) -> Ints:
+        return np.where(bits < 2**31, bits ^ np.uint32(2**31 - 1), bits)
+
+    keys = (rows.astype(np.int64) << 32 | flipped((scores + np.float32(0)).view(np.uint32))) << item_bits | items
+    keys.sort()
+    items, keys = keys & (2**item_bits - 1), keys >> item_bits
+    return keys >> 32, items, flipped(keys.astype(np.uint32)).view(np.float32)
 
 
 def leading_cells(matrix: Floats, count: int) -> tuple[Ints, Ints]:

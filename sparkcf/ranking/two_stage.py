@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.users import Users
@@ -47,7 +48,8 @@ class TwoStageRanker(Ranker):
         last[block.lists.rows] = block.lists.scores
 
         def continued(rows: Ints | slice, scores: Floats) -> Floats:
-            return ceilings[rows, None] * np.exp(np.clip(_RETRIEVAL_TO_LOGIT * (scores - last[rows, None]), -80, 0))
+            # An item outside the candidates' pool may score above the last of them.
+            return ceilings[rows, None] * expit(np.maximum(_RETRIEVAL_TO_LOGIT * (scores - last[rows, None]), -80))
 
         is_further = block.linked.filled & ~candidates.holds(block.linked.items)
         return Shortlist(

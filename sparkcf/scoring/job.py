@@ -1,5 +1,6 @@
 """What every scoring job shares: the model, the rows that arrived since, and the way both reach the executors."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -33,6 +34,8 @@ from sparkcf.scoring.late_rows import LateRows, current_users
 from sparkcf.scoring.summary import ScoreCounter
 from sparkcf.store.manifest import Manifest
 from sparkcf.store.version import ModelVersion
+
+_USERS_WORTH_COMPILING = 2000  # in one batch
 
 
 @dataclass(frozen=True)
@@ -105,4 +108,8 @@ class Job:
         order = RankBy(rank_by or entry(self.manifest["model"]).rank_by)
         good_from = self.scorer.task.good_from(self.scorer.scale, settings.good_rating)
         include_seen = include_seen or settings.repeats
-        return Request(top_k, order, good_from, settings.long_tail, include_seen, exact=settings.exact_lists)
+        compiled_from = math.inf
+        if settings.compiles(self.manifest["data"]["ratings"]):
+            compiled_from = 0 if settings.compiled else _USERS_WORTH_COMPILING
+            self.backend.warn_of_plain_loops()
+        return Request(top_k, order, good_from, settings.long_tail, include_seen, settings.exact_lists, compiled_from)

@@ -1,14 +1,14 @@
 """Whether a training can continue from the served version, and with what."""
 
 import logging
-from dataclasses import replace
 
 from sparkcf.core.setting_groups import M, Settings
 from sparkcf.errors import InputError
 from sparkcf.models.lineage import Lineage, WarmStart
-from sparkcf.store.folder import ModelFolder
+from sparkcf.ranking.carrying import PipelineStart
+from sparkcf.store.folder import PARAMETERS, ModelFolder
 from sparkcf.store.formats.format_1 import continued_settings
-from sparkcf.store.version import read_warm_start
+from sparkcf.store.version import read_warm_start, stored_pipeline
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +18,7 @@ def warm_start(name: str, settings: Settings[M], folder: ModelFolder) -> tuple[S
     served, validation = folder.served(), settings.data.validation
     try:
         manifest, warm = read_warm_start(folder, served) if served else (None, None)
+        pipeline = manifest and served and stored_pipeline(manifest, (folder.versions / served / PARAMETERS).read())
     except InputError as error:
         log.warning(f"the served version cannot be continued, so this run starts cold: {error}")
         return settings, None
@@ -33,4 +34,5 @@ def warm_start(name: str, settings: Settings[M], folder: ModelFolder) -> tuple[S
         return settings, None
     lineage = warm.lineage or Lineage.recorded(continued_settings(manifest["settings"]), manifest["data"])
     log.info(f"Keeping the seed ({manifest['seed']}) and validation slice of version {served}, to start from it.")
-    return settings.updated(seed=manifest["seed"], validation=share), replace(warm, lineage=lineage)
+    start = PipelineStart(warm.weights, lineage, warm.directions, pipeline or None, manifest.get("ranker"))
+    return settings.updated(seed=manifest["seed"], validation=share), start

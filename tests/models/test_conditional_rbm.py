@@ -27,7 +27,7 @@ from sparkcf.models.rbm.conditional.replicas import Source, replicas_of
 from sparkcf.models.rbm.conditional.sampling import Proposal
 from sparkcf.models.rbm.conditional.training import merged
 from sparkcf.models.rbm.conditional.worker import RoundSums
-from sparkcf.ranking import shortlist
+from sparkcf.ranking import search
 from sparkcf.ranking.audience import best_users
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
@@ -229,8 +229,8 @@ def test_labels_give_weights_to_a_new_item_and_to_a_new_user(min_evidence):
 
 @pytest.mark.parametrize(("name", "min_evidence", "pooled_from"), [("lcrbm", 0, 99), ("lcrbm", 55, 0), ("rbm", 0, 99)])
 def test_every_kind_of_list_takes_a_product_that_came_after_training(name, min_evidence, pooled_from, monkeypatch):
-    monkeypatch.setattr(shortlist, "EXACT_UP_TO_ITEMS", pooled_from)
-    monkeypatch.setattr(shortlist, "COMMON_ITEMS", 30)
+    monkeypatch.setattr(search, "EXACT_UP_TO_ITEMS", pooled_from)
+    monkeypatch.setattr(search, "COMMON_ITEMS", 30)
     frames = Frames(items=pd.DataFrame({"id": range(60), "aisle": list("abcd") * 15}), events=WALKS)
     model = fit_locally(name, frames, hidden=8, row_width=24, min_evidence=min_evidence)
     assert model.pipeline.signals.uses_model and (len(model.fit.predictor.table) < 60) == bool(min_evidence)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sparkcf.dataset.evidence import ordered_catalogue
 from sparkcf.errors import InputError
 from sparkcf.evaluation.in_process import fit_locally
-from sparkcf.ranking import shortlist
+from sparkcf.ranking import search
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules import ItemSets, Rules
 from sparkcf.ranking.signals.neighbours import TAIL
@@ -88,7 +88,7 @@ def test_tail_items_are_listed_and_have_neighbours():
 
 
 def few_candidates(common):
-    return patch.object(shortlist, "EXACT_UP_TO_ITEMS", 0), patch.object(shortlist, "COMMON_ITEMS", common)
+    return patch.object(search, "EXACT_UP_TO_ITEMS", 0), patch.object(search, "COMMON_ITEMS", common)
 
 
 @pytest.mark.parametrize("case", ["spectral:events", "lcrbm:events"])

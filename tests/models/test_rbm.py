@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.special import logsumexp, softmax
 
+from sparkcf.core.compiled import compiling
 from sparkcf.core.scale import Scale
 from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.features.encoding import CHOICE, PRESENT, SWITCH
@@ -90,7 +91,8 @@ def test_the_compiled_update_equals_the_plain_one():
     step, results = Step(WEIGHTS, np.float32([3, 1.5, 0.2]), 0, 0, 1, None), []
     for move in (update, compiled_update):
         moved = Weights(*(value.copy() for value in WEIGHTS))
-        results.append([move(moved, MACHINE, batch, step, settings, np.random.default_rng(0)), *moved])
+        with compiling(True):
+            results.append([move(moved, MACHINE, batch, step, settings, np.random.default_rng(0)), *moved])
     assert np.abs(results[0][1] - WEIGHTS.rating).max() > 0.05
     for plain, fast in zip(*results):
         np.testing.assert_allclose(fast, plain, atol=1e-5)

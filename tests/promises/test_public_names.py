@@ -11,7 +11,10 @@ PROMISED = json.loads((Path(__file__).parent / "public_names.json").read_text())
 
 
 def gone(offered):
-    lacking = {place: set(PROMISED.get(place, ())) - set(names) for place, names in offered.items()}
+    shared = {f"settings of {model}": offered["settings of every model"] for model in offered["models"]}
+    lacking = {
+        place: set(PROMISED.get(place, ())) - {*names, *shared.get(place, ())} for place, names in offered.items()
+    }
     return {place: names for place, names in lacking.items() if names}
 
 

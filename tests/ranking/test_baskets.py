@@ -14,7 +14,7 @@ from sparkcf.backends.local import LocalBackend, LocalShards
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.ranking import shortlist
+from sparkcf.ranking import search
 from sparkcf.ranking.baskets.counting import Counted, Piece, Weighted, count_links
 from sparkcf.ranking.baskets.grouping import basket_kinds, baskets_of
 from sparkcf.ranking.baskets.ranker import LINK_HALVINGS
@@ -106,7 +106,7 @@ def test_links_are_the_weighted_share_of_an_items_baskets_that_hold_the_other(se
 def test_alternatives_share_the_aisle_and_not_the_basket_for_new_items_too(exact_up_to):
     scorer, new = fitted().pipeline.scorer, pd.DataFrame({"aisle": ["aisle 3"]}, ["1003"])
     pipeline = codec.loads(codec.dumps(fitted().pipeline)).with_items(new_items(scorer, new, np.zeros(0, object)))
-    with patch.multiple(shortlist, EXACT_UP_TO_ITEMS=exact_up_to, COMMON_ITEMS=30):
+    with patch.multiple(search, EXACT_UP_TO_ITEMS=exact_up_to, COMMON_ITEMS=30):
         lists = pipeline.alternatives_to(np.arange(ITEMS + 1), TEN)
     ids = pipeline.scorer.item_ids.astype(int)
     assert len(lists.rows) == 10 * (ITEMS + 1) and (ids[lists.rows] % 10 == ids[lists.items] % 10).all()

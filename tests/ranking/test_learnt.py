@@ -11,7 +11,8 @@ import pytest
 from sparkcf.dataset.cleaning.events import EventSchema
 from sparkcf.dataset.profile import Schemas
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.ranking import choice, fitting
+from sparkcf.ranking import choice
+from sparkcf.ranking.judging import Trial
 from sparkcf.scoring.late_rows import current_users, new_items
 from sparkcf.store.formats import codec
 from sparkcf.store.formats.user_rows import to_rows
@@ -59,8 +60,8 @@ def test_row_order_the_block_of_users_and_storing_change_no_list():
 @pytest.mark.parametrize("task", ["events", "ratings"])
 def test_no_signal_that_the_reranker_learns_from_has_seen_a_held_out_row(task, monkeypatch):
     """Other items and ratings in the held-out rows leave the model and every signal as they were."""
-    trials, make_trial = [], fitting._trial
-    monkeypatch.setattr(fitting, "_trial", lambda *given: trials.append(make_trial(*given)) or trials[-1])
+    trials, make_trial = [], Trial.of
+    monkeypatch.setattr(Trial, "of", lambda *given: trials.append(make_trial(*given)) or trials[-1])
     monkeypatch.setattr(choice, "FEWEST_USERS", 10**9)
     frames = shop_log(300, 140)[0]
     rows = frames.events.drop_duplicates(["user_id", "item_id"])[["user_id", "item_id", "timestamp"]]

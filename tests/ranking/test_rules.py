@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from sparkcf.core.interactions import Interactions
 from sparkcf.evaluation.in_process import fit_locally
-from sparkcf.ranking import shortlist
+from sparkcf.ranking import search
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules import NO_RULES, Caps, ItemSets, Rules
 from sparkcf.ranking.shared_audiences import UserLimits, allot
@@ -137,7 +137,7 @@ def test_a_list_is_the_whole_order_filtered_and_sorted(kind, seed, top_k, includ
 def test_on_a_large_catalogue_a_list_is_short_only_if_nothing_else_fits(kind, seed):
     users, (rules, dense) = fitted().users[-USERS:], drawn_rules(np.random.default_rng(seed))
     had, order = (users.history.pattern().toarray() > 0) & (kind != "alike"), lister(kind, users, True)(ITEMS)
-    with patch.multiple(shortlist, EXACT_UP_TO_ITEMS=0, COMMON_ITEMS=30, _SEARCHED=12):
+    with patch.multiple(search, EXACT_UP_TO_ITEMS=0, COMMON_ITEMS=30, _SEARCHED=12):
         found = lister(kind, users, True)(10, rules)
     for row in range(USERS):
         listed, admitted = found.items[found.rows == row].tolist(), by_hand(order, row, rules, dense, had[row], 1)[1]
@@ -160,7 +160,7 @@ def test_a_narrow_rule_on_a_large_catalogue_scores_few_items_for_each_user():
         return retrieve(signal, queries, pool)
 
     with (
-        patch.multiple(shortlist, EXACT_UP_TO_ITEMS=0, COMMON_ITEMS=30, _SEARCHED=12),
+        patch.multiple(search, EXACT_UP_TO_ITEMS=0, COMMON_ITEMS=30, _SEARCHED=12),
         patch.object(LowRank, "retrieve", counted),
     ):
         lists = fitted().pipeline.top_items(

@@ -19,7 +19,7 @@ from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Sequences, Weighting
 from sparkcf.ranking.reranker import Reranker, design, log_softmax
 from sparkcf.ranking.reranker_fitting import Examples, fit_reranker, linear_sums, reranker_gradient
-from sparkcf.ranking.signals import neighbours, regression
+from sparkcf.ranking.signals import cooccurrence, neighbours, regression
 from sparkcf.ranking.signals.attributes import Attributes
 from sparkcf.ranking.signals.data import SequenceShard
 from sparkcf.ranking.signals.neighbours import TAIL, TAIL_LINKS, fit_links
@@ -85,12 +85,11 @@ def test_transitions_count_what_comes_next_and_a_basket_has_no_order():
 def test_the_compiled_links_have_the_plain_ones_bits(times, monkeypatch):
     monkeypatch.setattr(neighbours, "LINKS", 7)
     plain = fit_links(shards(times), COUNTS, 14, True)
-    monkeypatch.setattr(neighbours, "COMPILED_FROM_ROWS", 0)
-    monkeypatch.delattr(neighbours, "strongest_links")
+    monkeypatch.delattr(cooccurrence, "_runs")
     np.testing.assert_equal(
         *(
             {name: astuple(each) for name, each in links.items()}
-            for links in (fit_links(shards(times), COUNTS, 14, True), plain)
+            for links in (fit_links(shards(times), COUNTS, 14, True, compiles=True), plain)
         )
     )
 

@@ -15,6 +15,11 @@ def is_local(master: str | None) -> bool:
     return str(master).partition("[")[0] == "local"
 
 
+def local_threads(master: str | None, processors: int) -> int:
+    threads = re.sub(r"local\[?|(,.*)?\]", "", str(master)).strip() or "1"
+    return processors if threads == "*" else int(threads)
+
+
 def executor_count(context: SparkContext) -> int:
     java: Any = context._jsc
     return 0 if is_local(context.master) else java.sc().getExecutorMemoryStatus().size() - 1
@@ -24,8 +29,7 @@ def cores_per_executor(context: SparkContext) -> int:
     """The tasks that one JVM runs at once."""
     conf, jvm = context.getConf(), cast(Any, context._jvm)
     if is_local(context.master):
-        threads = re.sub(r"local\[?|(,.*)?\]", "", str(context.master)).strip() or "1"
-        cores = jvm.Runtime.getRuntime().availableProcessors() if threads == "*" else int(threads)
+        cores = local_threads(context.master, jvm.Runtime.getRuntime().availableProcessors())
     elif conf.contains("spark.executor.cores") or not str(context.master).startswith(("spark:", "local-cluster")):
         cores = int(conf.get("spark.executor.cores", "1"))
     else:  # a standalone executor takes all its worker's

@@ -11,7 +11,7 @@ import pyspark
 from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
-from sparkcf.backends.classic.cluster import is_local
+from sparkcf.backends.classic.cluster import is_local, local_threads
 from sparkcf.backends.libraries import numbers
 from sparkcf.backends.package import importable
 from sparkcf.errors import InputError
@@ -41,9 +41,12 @@ def launch(name: str | None, verbose: bool, catalog: bool) -> SparkSession:
     defaults = dict(_COMMAND_LINE_DEFAULTS)
     if catalog:
         defaults["spark.sql.catalogImplementation"] = "hive"
-    if is_local(conf.get("spark.master", "local")):
+    if is_local(master := conf.get("spark.master", "local[*]")):
         defaults["spark.log.level"] = "WARN" if verbose else "OFF"  # on a cluster, its operators choose
         defaults |= {"spark.broadcast.compress": "false", "spark.broadcast.checksum": "false"}  # nothing travels
+        # A stage that passes through Python twice starts two workers for each core, and idle ones keep their memory.
+        defaults["spark.python.factory.idleWorkerMaxPoolSize"] = str(local_threads(master, os.cpu_count() or 1))
+        defaults["spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL"] = "system"  # so that numpy reuses what Arrow frees
         if not conf.contains(_WORKER_PATH):
             defaults |= {
                 _WORKER_PATH: str(importable()),

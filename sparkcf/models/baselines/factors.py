@@ -82,7 +82,7 @@ class FactorPredictor(Predictor):
         interaction = paired_dots(users.state[:, :-1], rows, self.items[:, :-1], items)
         return self.mean + self.unit * (interaction + users.state[rows, -1] + self.items[items, -1])
 
-    def matrix(self, users: Users, items: slice) -> Floats:
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
         interaction = users.state[:, :-1] @ self.items[items, :-1].T
         return self.mean + self.unit * (interaction + users.state[:, -1:] + self.items[items, -1])
 

@@ -52,7 +52,7 @@ class ImplicitFactors(Predictor):
     def pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
         return np.tanh(paired_dots(users.state, rows, self.items, items))  # unlike clipping, it keeps the order
 
-    def matrix(self, users: Users, items: slice) -> Floats:
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
         return np.tanh(users.state @ self.items[items].T)
 
     def with_items(self, items: Items) -> Predictor:

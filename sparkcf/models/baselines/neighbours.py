@@ -16,7 +16,7 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.baselines.factors import FactorPredictor
 from sparkcf.models.biases import BIAS_RIDGE, user_biases
-from sparkcf.models.predictor import Fit, Predictor, extended
+from sparkcf.models.predictor import Fit, Predictor, extended, numbered
 from sparkcf.models.statistics import RatingStatistics
 from sparkcf.models.validation import validate
 
@@ -61,7 +61,7 @@ class KnnPredictor(Predictor):
             predictions[here] = self.matrix(users[chosen[part]], slice(None))[rows[here] - part.start, items[here]]
         return predictions
 
-    def matrix(self, users: Users, items: slice) -> Floats:
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
         mine = deviations(users, self.mean, self.item_bias)[:, : self.table.shape[1]]
         if self.by_user:
             similarity = _cosines(mine, self.table)
@@ -70,7 +70,8 @@ class KnnPredictor(Predictor):
             sums, mass = weights @ self.table, weights @ pattern(self.table)
         else:
             sums, mass = mine @ self.table.T, pattern(mine) @ self.table.T
-        matrix, trained = self.mean + users.state + self.item_bias[items], np.arange(sums.shape[1])[items]
+        matrix, trained = self.mean + users.state + self.item_bias[items], numbered(items, len(self.item_bias))
+        trained = trained[trained < sums.shape[1]]
         matrix[:, : len(trained)] += sums[:, trained].toarray() / (mass[:, trained].toarray() + self.damping)
         return matrix
 

@@ -24,7 +24,7 @@ class ItemShares(Predictor):
     def pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
         return self.shares[items]
 
-    def matrix(self, users: Users, items: slice) -> Floats:
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
         return np.tile(self.shares[items], (len(users), 1))
 
     def with_items(self, items: Items) -> Predictor:

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.batches import Layout, fill, lay_out
-from sparkcf.core.compiled import compiled
+from sparkcf.core.compiled import compiled, compiling
 from sparkcf.core.holdout import RatedPairs, judged_pairs
 from sparkcf.core.metrics import squared_error
 from sparkcf.core.sparse import dense_rows, scatter_add
@@ -91,9 +91,8 @@ def train_on_shard(batches: Batches, architecture: Architecture, step: Step, set
     rng = np.random.default_rng([settings.seed, step.epoch, batches.index, step.part + 1])
     local = Weights(*(each.copy() for each in step.weights))
     activity, count = np.zeros(len(local.hidden)), 0
-    is_compiled = step.compiled and settings.cd_steps == 1 and compiled(loops.gibbs_step) is not None
-    move = compiled_update if is_compiled else update
-    with np.errstate(all="ignore"):  # the driver reports weights that stop being finite
+    with compiling(step.compiled), np.errstate(all="ignore"):  # the driver reports weights that stop being finite
+        move = compiled_update if settings.cd_steps == 1 and compiled(loops.gibbs_step) else update
         for number in order[step.part :: step.parts]:
             hidden = move(local, architecture, batches.batch(number), step, settings, rng)
             activity, count = activity + hidden.sum(0), count + len(hidden)

@@ -1,8 +1,9 @@
-"""CD-1's passes over the rating weights, as loops to compile. `divergence.update` is their plain version."""
+"""Passes over the rating weights, as loops to compile. `divergence` and `machine` have their plain versions."""
 
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.compiled import exponential
 
 
 def gibbs_step(
@@ -71,3 +72,34 @@ def move_weights(
                     weights[column, direction, unit] += (
                         seen * positive[case, unit] - reconstructed * negative[case, unit]
                     )
+
+
+def level_energies(
+    chances: Floats, cases: Ints, weights: Floats, columns: Ints, basis: Floats, terms: Floats, energies: Floats
+) -> None:
+    """Up to a constant for each pair. `chances` are the hidden units', and `terms` is scratch.
+
+    One logarithm serves a run of units, since exp(z) weighted by a chance stays near 1.
+    """
+    hidden, one, limit = weights.shape[2], np.float32(1), np.float32(5)
+    for pair in range(len(cases)):
+        mine, theirs = chances[np.uint32(cases[pair])], weights[np.uint32(columns[pair])]
+        for level in range(len(basis)):
+            for unit in range(hidden):
+                terms[unit] = basis[level, 0] * theirs[0, unit]
+            for direction in range(1, basis.shape[1]):
+                for unit in range(hidden):
+                    terms[unit] += basis[level, direction] * theirs[direction, unit]
+            total, is_large = np.float32(0), False
+            for unit in range(hidden):
+                total += terms[unit]
+                is_large |= abs(terms[unit]) > limit
+            energy, run = -0.5 * total, 1 if is_large else 128
+            for unit in range(hidden):
+                terms[unit] = one + mine[unit] * (exponential(terms[unit]) - one)
+            for first in range(0, hidden, run):
+                product, some = 1.0, terms[first : first + run]
+                for unit in range(len(some)):
+                    product *= some[unit]
+                energy += np.log(product)
+            energies[level, pair] = energy

@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import expit
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.batches import chunks
+from sparkcf.core.compiled import compiled, laid_out
 from sparkcf.core.scale import Scale
 from sparkcf.core.sparse import dense_rows
 from sparkcf.core.stored import stored
+from sparkcf.models.rbm import loops
 from sparkcf.models.rbm.cases import Cases
 from sparkcf.models.rbm.offsets import OffsetSolver
 from sparkcf.models.rbm.units import LabelUnits, softmax_columns
@@ -71,6 +74,11 @@ def rating_distribution(
     """
     levels, hidden = len(basis), drive.shape[1]
     energy, ones = np.empty((levels, len(cases)), np.float32), np.ones(hidden, np.float32)
+    if len(drive) < len(cases) and (loop := compiled(loops.level_energies)):
+        chances, table, shapes = laid_out(np.float32, expit(drive), weights, basis)
+        rows, places = laid_out(np.int32, cases, columns)
+        loop(chances, rows, table, places, shapes, ones, energy)
+        return softmax_columns(energy + logits.T).T
     for part in chunks(len(cases), max(1, 150_000 // (levels * hidden))):
         chosen = weights[columns[part]].transpose(1, 0, 2)
         terms = (basis @ chosen.reshape(len(chosen), -1)).reshape(levels, -1, hidden)

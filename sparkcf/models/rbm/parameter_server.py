@@ -24,6 +24,8 @@ class ParameterServer:
         self._decays = settings.weight_decay, settings.label_decay, 0.0
         self._adams = [Adam(momentum=0.8, memory=0.95, smallest_scale=0.3) for _ in weights]
         self._steps = 0
+        # Many merges of large data are each less noisy than one of small data, and bear a longer step.
+        self._rate = settings.merge_rate * (1 if settings.merges else float(np.clip(parts / 3, 1, 2)))
 
     def step(self, summed_delta: Weights) -> None:
         settings = self._settings
@@ -53,4 +55,4 @@ class ParameterServer:
         square = None
         if pull.ndim == 3:  # one second moment per visible unit, so that the smoothing across levels survives
             square = np.einsum("cdh,cdh->c", pull, pull)[:, None, None] / (self._levels * pull.shape[2])
-        return weights + adam.step(pull, settings.merge_rate, square)
+        return weights + adam.step(pull, self._rate, square)

@@ -28,14 +28,14 @@ class _Rbm(Predictor):
     def distribution(self, users: Users, rows: Ints, items: Ints) -> Floats: ...
 
     @abstractmethod
-    def _mean_field_logits(self, users: Users, items: slice) -> Floats:
+    def _mean_field_logits(self, users: Users, items: slice | Ints) -> Floats:
         """(levels, users, items)."""
 
     def pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
         probabilities, levels = self.distribution(users, rows, items), self.architecture.scale.levels
         return levels[probabilities.argmax(1)] if self.estimate == "mode" else probabilities @ levels
 
-    def matrix(self, users: Users, items: slice) -> Floats:
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
         levels = self.architecture.scale.levels.astype(np.float32)
         return np.tensordot(levels, softmax_columns(self._mean_field_logits(users, items)), 1)
 
@@ -72,7 +72,7 @@ class UserSideRbm(_Rbm):
         logits = offsets[rows] + self.architecture.column_logits[items]
         return rating_distribution(drive, rows, self.weights.rating, items, self.architecture.basis, logits)
 
-    def _mean_field_logits(self, users: Users, items: slice) -> Floats:
+    def _mean_field_logits(self, users: Users, items: slice | Ints) -> Floats:
         offsets, drive = self._split(users.state)
         products = self._products(drive, self.weights.rating[items])
         return products + offsets.T[:, :, None] + self.architecture.column_logits[items].T[:, None]
@@ -126,7 +126,7 @@ class ItemSideRbm(_Rbm):
         logits = offsets[rows] + item_offsets[items]
         return rating_distribution(drive, items, weights, rows, self.architecture.basis, logits)
 
-    def _mean_field_logits(self, users: Users, items: slice) -> Floats:
+    def _mean_field_logits(self, users: Users, items: slice | Ints) -> Floats:
         (offsets, weights), (item_offsets, drive) = self._user_parts(users), self._split(self.item_states[items])
         return self._products(drive, weights).transpose(0, 2, 1) + offsets.T[:, :, None] + item_offsets.T[:, None]
 

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.settings import Ladder, setting
 from sparkcf.errors import InputError
-from sparkcf.models.compiling import CompilingSettings
 
 _USUAL_PATIENCE = 5  # driver steps
 
@@ -24,13 +24,13 @@ class EventSteps(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RbmSettings(CompilingSettings):
+class RbmSettings(ModelSettings):
     side: str = setting("user", "Whether a training case is a user or an item.", choices=("user", "item"))
     epochs: int = setting(60, "The most epochs.", low=1, high=100_000)
     patience: int | None = setting(
         None,
         "Stop after this many epochs with no gain in validation, or half as many on events. 0: never. Auto: 5, or down "
-        "to 2 with several merges. Events with an order have a fixed schedule.",
+        "to 1 with several merges. Events with an order have a fixed schedule.",
         int,
         low=0,
     )
@@ -64,7 +64,12 @@ class RbmSettings(CompilingSettings):
         "adaptive", "The driver's step: its own adaptive one, or the plain mean delta.", choices=("adaptive", "average")
     )
     merges: int | None = setting(None, "Driver steps per epoch. Auto: more on large data.", int, low=1, high=1000)
-    merge_rate: float = setting(0.012, "Adam's step.", low=1e-9, search=Ladder(5, (0.004, 0.007, 0.012, 0.02, 0.035)))
+    merge_rate: float = setting(
+        0.012,
+        "Adam's step. It is up to doubled on large data.",
+        low=1e-9,
+        search=Ladder(5, (0.004, 0.007, 0.012, 0.02, 0.035)),
+    )
     weight_decay: float = setting(
         10.0,
         "Pull of the rating weights towards 0. On events it is multiplied by 0.03, or up to 0.06 with an order.",
@@ -90,7 +95,7 @@ class RbmSettings(CompilingSettings):
     )
 
     def patience_for(self, merges: int = 1) -> int:
-        return max(math.ceil(_USUAL_PATIENCE / merges), 2) if self.patience is None else self.patience
+        return math.ceil(_USUAL_PATIENCE / merges) if self.patience is None else self.patience
 
     def row_width_for(self, items: int) -> int:
         return self.row_width or (96 if items <= 30_000 else 64)

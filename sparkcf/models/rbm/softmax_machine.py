@@ -58,7 +58,7 @@ class SoftmaxRbm(Predictor):
         logits = paired_dots(users.state[:, :-1], rows, self.weights.rating, items) + users.state[rows, -1]
         return -np.expm1(-self.popularity[items] * np.exp(np.minimum(logits, 60)))
 
-    def matrix(self, users: Users, items: slice) -> Floats:
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
         logits = users.state[:, :-1] @ self.weights.rating[items].T + users.state[:, -1:]
         return -np.expm1(-self.popularity[items] * np.exp(np.minimum(logits, 60)))
 

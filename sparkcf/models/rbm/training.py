@@ -28,7 +28,7 @@ from sparkcf.models.rbm.units import LabelUnits, level_basis, ordinal_gains
 from sparkcf.models.stopping import EarlyStopping
 
 _OFFSET_ROUNDS = 2
-_RATINGS_PER_MERGE, _MOST_MERGES = 3_000_000, 8
+_RATINGS_PER_MERGE, _MOST_MERGES = 1_500_000, 12
 # A smaller fall in validation RMSE, as a share, does not renew the patience. A warm start is at its plateau already.
 _LEAST_GAIN, _LEAST_WARM_GAIN = 3e-4, 3e-3
 
@@ -40,6 +40,7 @@ class TrainingSet:
     encoding: Encoding  # of the cases' attributes; empty for the plain RBM
     scale: Scale
     metric: Metric
+    compiles: bool = False
 
 
 @stored("rbm.warm_start", "weights columns labels side")
@@ -67,7 +68,6 @@ def train_machine(
     weights = initial_weights(len(data.columns), len(units), gains, settings, sparse, [settings.seed])
     carried = carried_weights(warm, weights, data.columns, labels, settings.side) if warm else None
     parts = settings.merges or int(np.clip(observed.sum() // _RATINGS_PER_MERGE, 1, _MOST_MERGES))
-    is_compiled = settings.compiles(observed.sum())
     server = ParameterServer(carried or weights, settings, data.shards.count, parts, len(data.scale.levels))
     stopping = stopping_rule(data.metric, settings.patience_for(parts), resumed=carried is not None)
     progress = Progress(f"{settings.side}-side RBM", settings.epochs, data.metric)
@@ -76,7 +76,7 @@ def train_machine(
     def epoch(number: int) -> Epoch[Weights]:
         served, errors = server.served, np.zeros(2)
         for part in range(parts):
-            step = Step(server.weights, gains, number, part, parts, None if part else served, is_compiled)
+            step = Step(server.weights, gains, number, part, parts, None if part else served, data.compiles)
             sums = batches.sending(*_by_column(architecture, step)).aggregate(
                 train_on_shard, architecture, step, settings
             )

@@ -1,5 +1,6 @@
 """A worker's part: solving for each user's own row of B, given everything else."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.batches import Layout, fill, lay_out
-from sparkcf.core.compiled import compiled
+from sparkcf.core.compiled import compiled, compiling, laid_out
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Users
 from sparkcf.models.predictor import with_zero_row
@@ -98,21 +99,27 @@ def solve_users(
 ) -> Solved:
     """`shared` is the part of each user's factors that comes from their features."""
     table, base = design_table(items), np.append(items[:, -1] + np.float32(problem.units.offset), np.float32(0))
-    if problem.compiled and type(problem.loss) is Squared and compiled(solve_squared):
-        own, pull, slopes, loss = _solve_compiled(block, shared, table, base, coordinates, tolerance)
+    with compiling(problem.compiled and type(problem.loss) is Squared):
+        loop = compiled(solve_squared)
+    if loop:
+        own, pull, slopes, loss = _solve_compiled(loop, block, shared, table, base, coordinates, tolerance)
     else:
         own, pull, slopes, loss = _solve_batches(block, shared, problem.loss, table, base, coordinates, tolerance)
     return Solved(shared + own @ coordinates.to_factors, own @ coordinates.to_row, slopes, pull, loss)
 
 
 def _solve_compiled(
-    block: Block, shared: Floats, table: Floats, base: Floats, coordinates: Coordinates, tolerance: float
+    loop: Callable[..., None],
+    block: Block,
+    shared: Floats,
+    table: Floats,
+    base: Floats,
+    coordinates: Coordinates,
+    tolerance: float,
 ) -> tuple[Floats, Floats, Floats, float]:
-    width, longest, loop = table.shape[1], np.diff(block.layout.indptr).max(initial=0), compiled(solve_squared)
-    assert loop
-    table, base, shared, to_factors, from_factors = (
-        np.ascontiguousarray(each, np.float32)  # any other type or order would be compiled anew
-        for each in (table, base, shared, coordinates.to_factors, coordinates.to_factors.T)
+    width, longest = table.shape[1], np.diff(block.layout.indptr).max(initial=0)
+    table, base, shared, to_factors, from_factors = laid_out(
+        np.float32, table, base, shared, coordinates.to_factors, coordinates.to_factors.T
     )
     data = table, base, block.layout.indptr, block.items, block.targets, shared
     scratch = np.empty((width + 1) * (longest + LANES), np.float32), np.empty((6, width), np.float32)

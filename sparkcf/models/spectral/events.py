@@ -55,7 +55,7 @@ class EventSpectral(Predictor):
     def pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
         return np.tanh(paired_dots(users.state, rows, self.table, items))  # unlike clipping, it keeps the order
 
-    def matrix(self, users: Users, items: slice) -> Floats:
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
         return np.tanh(users.state @ self.table[items].T)
 
     def with_items(self, items: Items) -> Predictor:
@@ -75,15 +75,19 @@ class EventSpectral(Predictor):
         return self.table
 
 
-def fit_on_events(dataset: Dataset, statistics: Statistics, settings: SpectralSettings, _: None) -> Fit[None]:
+def fit_on_events(
+    dataset: Dataset, statistics: Statistics, settings: SpectralSettings, warm: float | None
+) -> Fit[float]:
+    """A warm start keeps lambda's place. The rest follows from the spectrum, which it begins from too."""
     if settings.loss != "squared":
         raise InputError("on events, spectral takes the squared loss only. Leave loss out.")
     if settings.history:
         log.warning("history is not used on events, where the history kernel would hold the very pairs to predict.")
     sides, values = kernel_sides(dataset, settings, 0.0), np.sqrt(statistics.spectrum.squares)
-    places = _PLACES if dataset.totals.held_out else _PLACES[:1]
+    places = (warm,) if warm else _PLACES if dataset.totals.held_out else _PLACES[:1]
     at_places = [float(values[min(int(each * settings.rank), len(values) - 1)]) for each in places]
     strengths = [settings.lambda_] if settings.lambda_ else [min(each, 0.5 * values[0]) for each in at_places]
+    place_of = dict(zip(map(float, strengths[::-1]), places[: len(strengths)][::-1]))
     strengths = list(dict.fromkeys(map(float, strengths)))
     progress = Progress("spectral", len(strengths), dataset.task.metric)
     candidates = _solved(dataset, statistics.spectrum, sides, settings, strengths, everything=False)
@@ -97,7 +101,7 @@ def fit_on_events(dataset: Dataset, statistics: Statistics, settings: SpectralSe
             dataset, statistics.served_spectrum(dataset), sides, settings, [strengths[best]], everything=True
         )[0]
     findings = EventFindings({"lambda": strengths[best], "effective_rank": final.table.shape[1]})
-    return Fit(final, validated, figures[best], progress.finish(), findings)
+    return Fit(final, validated, figures[best], progress.finish(), findings, place_of[strengths[best]], bool(warm))
 
 
 def _solved(

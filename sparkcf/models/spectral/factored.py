@@ -22,13 +22,15 @@ from sparkcf.models.spectral import rounds
 from sparkcf.models.spectral.certificate import residual_norm
 from sparkcf.models.spectral.elimination import Coordinates
 from sparkcf.models.spectral.penalties import Mixture, concave_slopes
-from sparkcf.models.spectral.preconditioner import Preconditioner
+from sparkcf.models.spectral.preconditioner import Preconditioner, history_curvature
 from sparkcf.models.spectral.problem import Problem, Solution
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.spectral.solver import Iteration, Measures, Solver
 from sparkcf.models.statistics import RatingStatistics, noise_singular_value
 
 _LEAST_SPREAD = 0.03
+# Of the first step. A whole one would overshoot in these cases, and each retreat costs a round.
+_BENT_STEP, _LARGE_STEP = 0.6, 0.3
 
 
 @stored("spectral.bend", "concavity slopes spreads")
@@ -84,18 +86,20 @@ class FactoredSolver(Solver):
         self._dataset, self._statistics, self._problem, self._features = dataset, statistics, problem, features
         self._penalty, self._settings, self._rank = penalty, settings, min(settings.rank, items)
         self._sizes = [items, features.shape[1], user_width, items if problem.users.history else 0]
-        self._item_scale = problem.column_scale(problem.items, self._rank)
         self._counts = dataset.totals.training_counts
         self._shards = dataset.shards.map(rounds.prepare, problem, self._counts > 0, False).cached()
-        self._point = self._random_start()
+        self._point, self._history = self._random_start(), history_curvature(self._shards, problem, statistics.spectrum)
         self._strength, self._grams = 0.0, _Grams(np.zeros(0), np.zeros(0), np.zeros(0))
         self.bend: Bend | None = None
+        self.squares_by_rank: Floats = np.zeros(0)
         self._last = Iteration(math.inf, math.inf, None, math.inf)
 
     def resume(self, warm: SpectralWarmStart, feature_names: Strings) -> bool:
         """Start from yesterday's item factors, split afresh between today's features and the items' own rows."""
         if warm.items.shape[1] != self._rank + 1:
-            return False
+            if not warm.bend or warm.items.shape[1] > self._rank:
+                return False
+            self._keep_factors(warm.items.shape[1] - 1)
         own, item_map, user_map, history_map = self._blocks(self._point)
         numbers = np.where(self._counts > 0, warm.catalogue.numbers(self._dataset.items.ids), UNKNOWN)
         carried = numbers != UNKNOWN
@@ -117,9 +121,16 @@ class FactoredSolver(Solver):
         spread = float(np.clip(0.0165 * noise_singular_value(self._dataset) / ridge, 0.03, 0.1))
         spreads = self.bend.spreads if self.bend else np.full(self._rank, spread)
         inverse = Preconditioner(
-            self._shards, self._problem, self._features, self._statistics.spectrum, ridge * self._slopes, spreads
+            self._shards,
+            self._problem,
+            self._features,
+            self._statistics.spectrum.counts,
+            self._history,
+            ridge * self._slopes,
+            spreads,
         )
-        self._optimiser = Lbfgs(self._point, lambda gradient: self._flat(inverse(*self._blocks(gradient))))
+        first_step = _BENT_STEP if self.bend else _LARGE_STEP if self._dataset.is_large else 1
+        self._optimiser = Lbfgs(self._point, lambda gradient: self._flat(inverse(*self._blocks(gradient))), first_step)
 
     def reweight(self, strength: float, concavity: float) -> None:
         """Turn the factors to alpha's singular basis, and give each the penalty's slope there as its ridge."""
@@ -134,16 +145,23 @@ class FactoredSolver(Solver):
         self.bend = Bend(concavity, slopes, np.maximum(by_user / self._counts.sum(), _LEAST_SPREAD))
         self.aim(strength)
 
+    def truncate(self, rank: int) -> None:
+        """Keep the first factors, which after `reweight` are the strongest."""
+        assert self.bend
+        self._keep_factors(rank)
+        self._grams = _Grams(*(each[:rank, :rank] for each in self._grams))
+        self.bend = Bend(self.bend.concavity, self.bend.slopes[:rank], self.bend.spreads[:rank])
+
     def include_validation(self) -> None:
         self.close()
         self._shards = self._dataset.shards.map(rounds.prepare, self._problem, self._counts > 0, True).cached()
         self._optimiser.restart()
 
     def bookmark(self) -> Callable[[], None]:
-        state = self._point, self._grams, self._last, self._strength, self.bend, self._optimiser
+        state = self._point, self._rank, self._grams, self._last, self._strength, self.bend, self._optimiser
 
         def go_back() -> None:
-            self._point, self._grams, self._last, self._strength, self.bend, self._optimiser = state
+            self._point, self._rank, self._grams, self._last, self._strength, self.bend, self._optimiser = state
             self._optimiser.point = self._point
             self._optimiser.restart()
 
@@ -156,7 +174,7 @@ class FactoredSolver(Solver):
             raise InputError("the objective is not finite. Raise lambda, or check the loss.")
         if not self._optimiser.tell(value, gradient):
             return Iteration(before, math.inf, self._last.validation, self._last.validation_loss, moved=False)
-        self._point, self._grams = self._optimiser.point, grams
+        self._point, self._grams, self.squares_by_rank = self._optimiser.point, grams, sums.squares_by_rank
         gain = (before - value) / max(abs(value), 1e-30)
         self._last = Iteration(value, gain, RMSE.value(sums.validation), sums.validation_loss, math.isfinite(before))
         return self._last
@@ -199,8 +217,15 @@ class FactoredSolver(Solver):
         self._shards.release()
 
     @property
+    def _item_scale(self) -> Floats:
+        return self._problem.column_scale(self._problem.items, self._rank)
+
+    @property
     def _slopes(self) -> Floats:
         return self.bend.slopes if self.bend else np.ones(self._rank)
+
+    def _keep_factors(self, rank: int) -> None:
+        self._point, self._rank = self._point.reshape(-1, self._rank + 1)[:, np.r_[:rank, -1]].ravel(), rank
 
     def _solution(self, point: Floats) -> Solution:
         own, item_map, user_map, history_map = self._blocks(point)

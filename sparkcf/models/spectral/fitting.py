@@ -108,18 +108,27 @@ def _fit(
         if searches:
             strength = search_path(run, strength, epochs - finishing)
         run.aim(strength)
-        if settings.lambda_ is None and has_formula:
-            if baseline and can_judge:
-                run.stop_on_overfitting(metric, baseline)
-            if not resumed:
-                raise_until_ahead(run, metric, baseline, epochs - finishing)
-        if not run.overfits:
-            run.until(epochs - finishing)
-        raised = run.strength > usual
-        if isinstance(solver, FactoredSolver) and settings.tunes_itself and can_judge and not resumed:
-            run.progress.most_epochs = settings.epochs or run.spent + self_tuning.MOST_EPOCHS + finishing
-            self_tuning.bend_penalty(run, solver, usual / statistics.biases.noise, run.progress.most_epochs - finishing)
-            epochs = run.spent + finishing
+        tuned = (
+            solver
+            if isinstance(solver, FactoredSolver) and settings.tunes_itself and can_judge and not resumed
+            else None
+        )
+        per_error, looks_early = usual / statistics.biases.noise, dataset.is_large and not settings.epochs
+        if tuned and looks_early and self_tuning.found_low_rank(run, tuned, per_error):
+            raised, epochs = False, run.spent + finishing
+        else:
+            if settings.lambda_ is None and has_formula:
+                if baseline and can_judge:
+                    run.stop_on_overfitting(metric, baseline, or_level=looks_early)
+                if not resumed:
+                    raise_until_ahead(run, metric, baseline, epochs - finishing)
+            if not run.overfits:
+                run.until(epochs - finishing)
+            raised = run.strength > usual
+            if tuned:
+                run.progress.most_epochs = settings.epochs or run.spent + self_tuning.MOST_EPOCHS + finishing
+                self_tuning.bend_penalty(run, tuned, per_error, run.progress.most_epochs - finishing)
+                epochs = run.spent + finishing
         error, validated = run.last.validation, solver.solution()
         if finishing:
             solver.include_validation()

@@ -1,6 +1,7 @@
 """An approximate inverse of the factored objective's Hessian. It cuts the rounds needed about tenfold."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,13 +26,21 @@ class _Scales:
     item_dirac: Floats
 
 
+class HistoryCurvature(NamedTuple):
+    """In the history features: its diagonal, and the directions that stay steep once that is divided out."""
+
+    diagonal: Floats
+    basis: Floats  # orthonormal under the diagonal
+
+
 class Preconditioner:
     def __init__(
         self,
         shards: Shards[SolverShard],
         problem: Problem,
         features: Floats,
-        spectrum: Spectrum,
+        counts: Floats,
+        history: HistoryCurvature,
         ridges: Floats,
         spreads: Floats,
     ) -> None:
@@ -46,16 +55,18 @@ class Preconditioner:
             np.r_[np.full(len(leaders), problem.users.dirac), 1],
             np.r_[np.full(len(leaders), problem.items.dirac), 1],
         )
-        data = spectrum.counts[:, None] * scales.curvature
+        data = counts[:, None] * scales.curvature
         own, groups = scales.item_dirac * data + scales.ridge, np.r_[groups, len(leaders)]
         self._features, self._groups = features, groups
         self._ridge = np.r_[ridges, problem.bias_penalty].astype(np.float32)
         self._own = own.astype(np.float32).take(groups, 1) * (self._ridge / scales.ridge.astype(np.float32)[groups])
         self._coupling = (np.sqrt(scales.item_dirac) * data / own).astype(np.float32).take(groups, 1)
         self._items = [_inverse(_weighted_gram(features, weights)) for weights in (data / own).T]
-        leading = (spectrum.vectors * spectrum.column_scale)[:, :_HISTORY_DIRECTIONS]
-        self._basis = np.linalg.qr(leading)[0] if problem.users.history else np.zeros((0, 0), np.float32)
-        self._users = [_inverse(gram) for gram in shards.aggregate(_user_grams, problem, self._basis, scales)]
+        self._diagonal, self._basis = history
+        grams, first = shards.aggregate(_user_grams, problem, self._basis, scales), -self._basis.shape[1]
+        if first:
+            grams[:, first:, first:] += self._basis.T @ self._basis - np.eye(-first)
+        self._users = list(map(_inverse, grams))
 
     def __call__(self, own: Floats, item_map: Floats, user_map: Floats, history_map: Floats) -> list[Floats]:
         """Block elimination: an item's own row first, then the features that items share."""
@@ -63,7 +74,7 @@ class Preconditioner:
         own = own / self._own - self._coupling * (self._features @ item_map)
         along = self._basis.T @ history_map
         solved = self._times(self._users, np.vstack([user_map, along]))
-        history_map = history_map + self._basis @ (solved[len(user_map) :] - along)
+        history_map = history_map / self._diagonal + self._basis @ (solved[len(user_map) :] - along)
         return [own, item_map, solved[: len(user_map)] / self._ridge, history_map / self._ridge]
 
     def _times(self, inverses: list[Floats], block: Floats) -> Floats:
@@ -71,6 +82,22 @@ class Preconditioner:
         for group, inverse in enumerate(inverses):
             product[:, self._groups == group] = inverse @ block.compress(self._groups == group, 1)
         return product
+
+
+def history_curvature(shards: Shards[SolverShard], problem: Problem, spectrum: Spectrum) -> HistoryCurvature:
+    """By one power step from the spectrum's directions."""
+    if not (users := problem.users).history:
+        return HistoryCurvature(np.zeros((0, 1), np.float32), np.zeros((0, 0), np.float32))
+    basis = (spectrum.vectors * spectrum.column_scale)[:, :_HISTORY_DIRECTIONS]
+    product, shares = shards.aggregate(_history_times, basis)
+    diagonal = (1 + users.history / max(users.dirac, 0.1) * shares[:, None]).astype(np.float32)
+    return HistoryCurvature(diagonal, np.linalg.qr(product / np.sqrt(diagonal))[0] / np.sqrt(diagonal))
+
+
+def _history_times(shard: SolverShard, basis: Floats) -> tuple[Floats, Floats]:
+    history = shard.block.history(1, len(basis))
+    product = history.T @ (history @ with_zero_row(basis))
+    return product[:-1], np.bincount(history.indices, history.data**2, len(product))[:-1]
 
 
 def _user_grams(shard: SolverShard, problem: Problem, basis: Floats, scales: _Scales) -> Floats:

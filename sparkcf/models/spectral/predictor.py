@@ -34,9 +34,9 @@ class SpectralPredictor(Predictor):
     compiled: bool = False  # not stored: it pays only in the workers that compiled the loop to train
 
     def states(self, users: Users) -> Floats:
-        compiled = self.compiled and int(users.counts.sum()) >= _FEWEST_RATINGS_TO_COMPILE
+        is_compiled = self.compiled and int(users.counts.sum()) >= _FEWEST_RATINGS_TO_COMPILE
         loss = self.own_loss or LOSSES[self.loss_name]
-        problem = Problem(self.units, loss, self.users, self.items, True, 1.0, compiled)
+        problem = Problem(self.units, loss, self.users, self.items, True, 1.0, is_compiled)
         features = self.users.kernel.features(users)
         factors, block = shared_factors(users, problem, self.solution, features), Block.of(users, problem, features)
         rows, items = block.layout.rows, self.solution.items
@@ -45,10 +45,10 @@ class SpectralPredictor(Predictor):
 
     def pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
         factors, table = users.state, self.solution.items
-        interaction = paired_dots(factors[:, :-1], rows, table[:, :-1], items)
+        interaction = paired_dots(factors[:, :-1], rows, table, items)
         return self.units.ratings(self.units.offset + interaction + factors[rows, -1] + table[items, -1])
 
-    def matrix(self, users: Users, items: slice) -> Floats:
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
         factors, table = users.state, self.solution.items[items]
         return self.units.ratings(
             factors[:, :-1] @ table[:, :-1].T + (self.units.offset + factors[:, -1:]) + table[:, -1]

@@ -9,7 +9,7 @@ from sparkcf.core.arrays import Bools, Floats
 from sparkcf.core.holdout import RatedPairs
 from sparkcf.core.metrics import squared_error
 from sparkcf.core.users import UserShard
-from sparkcf.models.predictor import paired_dots, with_zero_row
+from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.spectral.elimination import Block, Coordinates, Solved, design_table, solve_users
 from sparkcf.models.spectral.problem import Problem, Solution
 from sparkcf.models.validation import judged_ratings
@@ -30,6 +30,7 @@ class GradientSums(NamedTuple):
     to_history_map: Floats
     validation: Floats
     validation_loss: float
+    squares_by_rank: Floats  # the validation rows' squared errors with only the first 1, 2, ... factors
 
 
 def prepare(shard: UserShard, problem: Problem, trained_items: Bools, everything: bool) -> SolverShard:
@@ -58,8 +59,9 @@ def loss_and_gradient(
     if problem.users.history:
         to_history = (block.history(problem.users.history, count).T @ solved.pull)[:-1]
     rows, items, ratings = shard.held_out
-    fitted = paired_dots(solved.factors, rows, design_table(solution.items), items)
-    fitted += solution.items[items, -1] + problem.units.offset
+    biases = solved.factors[rows, -1] + solution.items[items, -1] + problem.units.offset
+    by_rank = np.cumsum(solved.factors[rows, :-1] * solution.items[items, :-1], 1) + biases[:, None]
+    fitted, targets = by_rank[:, -1], problem.units.targets(ratings)
     own = solved.own.astype(np.float64)
     return GradientSums(
         loss=solved.loss,
@@ -69,7 +71,8 @@ def loss_and_gradient(
         to_user_map=block.features.T @ solved.pull,
         to_history_map=to_history,
         validation=squared_error(problem.units.ratings(fitted), ratings, problem.units.scale),
-        validation_loss=float(problem.loss.value(fitted, problem.units.targets(ratings)).sum(dtype=np.float64)),
+        validation_loss=float(problem.loss.value(fitted, targets).sum(dtype=np.float64)),
+        squares_by_rank=np.square(by_rank - targets[:, None]).sum(0, np.float64),
     )
 
 

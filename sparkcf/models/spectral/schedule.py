@@ -13,6 +13,7 @@ from sparkcf.models.stopping import EarlyStopping
 _PATH_LENGTH = 10
 # Validation error this far above its lowest is overfitting, and not the jitter of one step.
 _CLEAR_LOSS = 0.003
+_PATIENCE, _LEAST_GAIN = 3, 2e-4
 _FEW_EPOCHS, _MOST_TRIES = 3, 10
 
 
@@ -25,9 +26,10 @@ class Run:
         self.overfits = False
         self._stopping: EarlyStopping[Callable[[], None]] | None = None
 
-    def stop_on_overfitting(self, metric: Metric, baseline: float) -> None:
+    def stop_on_overfitting(self, metric: Metric, baseline: float, or_level: bool = False) -> None:
         """Once ahead of the baseline, go back to the best iterate and stop if the validation figure clearly worsens."""
-        self._stopping = EarlyStopping(metric, clear_loss=_CLEAR_LOSS, baseline=baseline)
+        patience = _PATIENCE if or_level else 0
+        self._stopping = EarlyStopping(metric, patience, _LEAST_GAIN, clear_loss=_CLEAR_LOSS, baseline=baseline)
 
     def watch_nothing(self) -> None:
         self._stopping = None

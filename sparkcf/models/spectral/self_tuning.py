@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from sparkcf.models.spectral.factored import FactoredSolver
 from sparkcf.models.spectral.schedule import Run
 
@@ -10,6 +12,33 @@ MOST_EPOCHS = len(_CONCAVITIES) * _EPOCHS_PER_STAGE
 _LEAST_GAIN, _LEAST_TOTAL_GAIN, _CLEAR_LOSS = 0.002, 0.01, 0.007
 # A concave penalty shrinks little of what it lets in, so it needs a higher lambda to keep noise out.
 _HIGHER = 1.5
+# Looking for a low rank: the epochs before, with the concave penalty, and after it has been found.
+_EARLY_EPOCHS, _EARLY_CONCAVITY, _EARLY_GAIN = (5, 4, 3), 9.0, 0.03
+_IDLE_SQUARES = 0.001  # the share of the validation's squared error that all the dropped factors may be worth
+
+
+def found_low_rank(run: Run, solver: FactoredSolver, strength_per_error: float) -> bool:
+    """Whether an early concave penalty gains much and leaves half the factors idle. If so, the run ends without them.
+
+    Otherwise it is as it was.
+    """
+    before, trying, after = _EARLY_EPOCHS
+    first, undo = run.until(before).validation or math.inf, run.bookmark()
+    run.strength = _HIGHER * strength_per_error * first
+    solver.reweight(run.strength, _EARLY_CONCAVITY)
+    error, squares = run.until(run.spent + trying).validation or math.inf, solver.squares_by_rank
+    rank = int(np.argmax(squares <= squares.min() * (1 + _IDLE_SQUARES))) + 1
+    if not error < first * (1 - _EARLY_GAIN) or rank > len(squares) / 2:
+        undo()
+        return False
+    solver.truncate(rank)
+    run.strength = _HIGHER * strength_per_error * error
+    solver.reweight(run.strength, _EARLY_CONCAVITY)
+    for stop in range(run.spent + after, run.spent + _EPOCHS_PER_STAGE * after, after):
+        previous, error = error, run.until(stop).validation or math.inf
+        if error > previous * (1 - _LEAST_GAIN):
+            break
+    return True
 
 
 def bend_penalty(run: Run, solver: FactoredSolver, strength_per_error: float, epochs: int) -> None:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.settings import Ladder, setting
-from sparkcf.models.compiling import CompilingSettings
 from sparkcf.models.ladders import RANKS, STRENGTHS
 from sparkcf.models.spectral.losses import LOSSES, Loss
 from sparkcf.models.spectral.penalties import Penalty, named_penalty
@@ -17,7 +17,7 @@ _HISTORIES = Ladder(3, (0.0, 0.15, 0.3, 0.45, 0.6, 0.8))
 
 
 @dataclass(frozen=True)
-class SpectralSettings(CompilingSettings):
+class SpectralSettings(ModelSettings):
     epochs: Any = setting(
         None,
         "The most iterations. Auto: 30, and more while the penalty or lambda is searched.",

@@ -23,7 +23,8 @@ from sparkcf.ranking.queries import Queries, Weighting
 from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.reranker import Reranker
 from sparkcf.ranking.rules import ItemSets, Order
-from sparkcf.ranking.shortlist import Search, Shortlist, softmax_shares
+from sparkcf.ranking.search import Search
+from sparkcf.ranking.shortlist import Shortlist, softmax_shares
 from sparkcf.ranking.signals.repeats import Repeats
 from sparkcf.ranking.top_k import best_per_row, ranks_within
 

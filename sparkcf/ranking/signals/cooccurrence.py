@@ -31,6 +31,8 @@ def strongest_links(
     sequences: Sequences, anchors: Anchors, in_window: bool, column_scale: Floats, width: int
 ) -> tuple[Ints, Floats]:
     """Each item's targets and their weights, besides itself. Ties go to the earlier item."""
+    if loop := compiled(loops.strongest_links, exact=True):
+        return _by_loop(loop, sequences, anchors, in_window, column_scale, width)
     keys, row = np.zeros((len(anchors.items), width), np.int64), 0
     for block in (_in_window if in_window else _in_history)(sequences, anchors):
         own = np.repeat(anchors.items[row : row + block.shape[0]], np.diff(block.indptr))
@@ -45,12 +47,8 @@ def strongest_links(
     return _decoded(keys)
 
 
-def compiled_loop() -> Callable[..., None] | None:
-    return compiled(loops.strongest_links, exact=True)
-
-
-def compiled_strongest_links(
-    sequences: Sequences, anchors: Anchors, in_window: bool, column_scale: Floats, width: int
+def _by_loop(
+    loop: Callable[..., None], sequences: Sequences, anchors: Anchors, in_window: bool, column_scale: Floats, width: int
 ) -> tuple[Ints, Floats]:
     pairs, keys = sequences.pairs, np.zeros((len(anchors.items), width), np.int64)
     firsts, lasts = pairs.indptr[anchors.users], pairs.indptr[anchors.users + 1]
@@ -59,8 +57,6 @@ def compiled_strongest_links(
     places = (np.asarray(each, np.int32) for each in (anchors.items, anchors.indptr, anchors.entries, firsts, lasts))
     votes = _user_weights(sequences, anchors), _BY_LAG if in_window else np.zeros((0, 0), np.float32)
     scratch = (sums := np.zeros(pairs.item_count, np.float32)), sums.view(np.int32), np.empty(len(sums) + 1, np.int32)
-    loop = compiled_loop()
-    assert loop
     loop(*places, *votes, np.asarray(pairs.items, np.int32), sequences.back, column_scale, *scratch, keys)
     return _decoded(keys)
 

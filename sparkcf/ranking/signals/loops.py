@@ -1,8 +1,9 @@
-"""Each item's strongest links, as a loop to compile. `cooccurrence` has its plain version, with the same bits."""
+"""The signals' loops to compile. `cooccurrence`, `links` and `next_item` have their plain versions."""
 
 import numpy as np
 
-from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.arrays import Bools, Floats, Ints
+from sparkcf.core.compiled import exponential
 
 
 def strongest_links(
@@ -28,9 +29,16 @@ def strongest_links(
     """
     width, window = keys.shape[1], by_lag.shape[1] // 2
     for row in range(len(own)):
-        count = 0
+        count = work = 0
+        for number in range(indptr[row], indptr[row + 1]):
+            work += lasts[number] - firsts[number]
+        is_dense = not window and work > 2 * len(sums)  # looking through every item then beats keeping track
         for number in range(indptr[row], indptr[row + 1]):
             anchor, weight = anchors[number], weights[number]
+            if is_dense:
+                for entry in range(np.uint64(firsts[number]), np.uint64(lasts[number])):
+                    sums[np.uint32(items[entry])] += weight
+                continue
             for entry in range(firsts[number], lasts[number]):
                 if window:
                     ahead = np.int8(baskets[anchor] - baskets[entry])
@@ -40,8 +48,8 @@ def strongest_links(
                 count += (sums[item] == 0) & (weight > 0)
                 sums[item] += weight
         heap = keys[row]
-        for number in range(count):
-            item = np.uint32(touched[number])
+        for number in range(len(sums) if is_dense else count):
+            item = np.uint32(number if is_dense else touched[number])
             sums[item] *= column_scale[item]
             key = np.int64(bits[item]) << 32 | (2**31 - 1 - np.int64(item))
             sums[item] = 0
@@ -55,3 +63,79 @@ def strongest_links(
                     heap[place] = heap[child]
                     place, child = child, 2 * child + 1
                 heap[place] = key
+
+
+def votes(
+    indptr: Ints,
+    sources: Ints,
+    strengths: Floats,
+    targets: Ints,
+    weights: Floats,
+    sums: Floats,
+    ends: Ints,
+    items: Ints,
+    values: Floats,
+) -> None:
+    """Each query's sums of its sources' links, in the last three as in a CSR matrix. `sums` is scratch, of zeros."""
+    count = 0
+    for row in range(len(indptr) - 1):
+        named = count
+        for entry in range(indptr[row], indptr[row + 1]):
+            source, strength = np.uint32(sources[entry]), strengths[entry]
+            for link in range(targets.shape[1]):
+                item = np.uint32(targets[source, link])
+                items[np.uint32(named)] = item
+                named += sums[item] == 0
+                sums[item] += strength * weights[source, link]
+        for entry in range(count, named):  # an item whose sum came back to 0 is named twice, and taken once
+            item = np.uint32(items[np.uint32(entry)])
+            items[np.uint32(count)], values[np.uint32(count)] = item, sums[item]
+            count += sums[item] != 0
+            sums[item] = 0
+        ends[row + 1] = count
+
+
+def votes_by_view(
+    indptr: Ints,
+    sources: Ints,
+    views: Floats,
+    targets: Ints,
+    weights: Floats,
+    candidates: Ints,
+    filled: Bools,
+    slots: Ints,
+    found: Ints,
+    sums: Floats,
+) -> None:
+    """`sums` is (queries, views, slots). `slots`, by item, comes as zeros too, and it and `found` are scratch."""
+    for row in range(len(candidates)):
+        for slot in range(candidates.shape[1]):
+            if filled[row, slot]:
+                slots[candidates[row, slot]] = slot + 1
+        for entry in range(indptr[row], indptr[row + 1]):
+            source, count = np.uint32(sources[entry]), 0
+            for link in range(targets.shape[1]):  # most miss, and a branch on that would often be mispredicted
+                found[np.uint32(count)] = link
+                count += slots[np.uint32(targets[source, link])] != 0
+            for number in range(count):
+                hit = np.uint32(found[number])
+                place, weight = np.uint32(slots[np.uint32(targets[source, hit])] - 1), weights[source, hit]
+                for view in range(views.shape[1]):
+                    sums[row, view, place] += weight * views[entry, view]
+        for slot in range(candidates.shape[1]):
+            slots[candidates[row, slot]] = 0
+
+
+def clipped_exponentials(values: Floats, low: np.float32, high: np.float32) -> None:
+    for place in range(len(values)):
+        value = values[place] if values[place] > low else low
+        values[place] = exponential(value if value < high else high)
+
+
+def dense_votes(rows: Ints, sources: Ints, strengths: Floats, targets: Ints, weights: Floats, sums: Floats) -> None:
+    for entry in range(len(rows)):
+        mine, source, strength = sums[rows[entry]], np.uint32(sources[entry]), strengths[entry]
+        if not entry or rows[entry] != rows[entry - 1]:
+            mine[:] = 0  # which also brings it into the cache
+        for link in range(targets.shape[1]):
+            mine[np.uint32(targets[source, link])] += strength * weights[source, link]

@@ -7,11 +7,11 @@ import numpy as np
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.compiled import COMPILED_FROM_ROWS
+from sparkcf.core.compiled import compiling
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.sparse import row_pointers
 from sparkcf.ranking.queries import Sequences
-from sparkcf.ranking.signals.cooccurrence import Anchors, compiled_loop, compiled_strongest_links, strongest_links
+from sparkcf.ranking.signals.cooccurrence import Anchors, strongest_links
 from sparkcf.ranking.signals.data import SequenceShard, SignalData
 from sparkcf.ranking.signals.links import Links
 
@@ -45,15 +45,18 @@ def fit_transitions(data: SignalData) -> Links | None:
 def _links(data: SignalData) -> dict[str, Links]:
     if NEIGHBOURS not in data.shared:
         with_transitions = TRANSITIONS in data.names and data.dataset.clock.ordered
-        data.shared[NEIGHBOURS] = fit_links(data.shards, data.counts, data.dataset.head, with_transitions)
+        head, compiles = data.dataset.head, data.dataset.compiles
+        data.shared[NEIGHBOURS] = fit_links(data.shards, data.counts, head, with_transitions, compiles)
     return data.shared[NEIGHBOURS]
 
 
-def fit_links(shards: Shards[SequenceShard], counts: Floats, head: int, with_transitions: bool) -> dict[str, Links]:
+def fit_links(
+    shards: Shards[SequenceShard], counts: Floats, head: int, with_transitions: bool, compiles: bool = False
+) -> dict[str, Links]:
     """Item i belongs to block i % count. An item of the tail has a few neighbours, and no transitions."""
     # A user is sent to every block that has an item of theirs, so blocks are few. Their number changes no link.
     count = shards.backend.task_count(shards.count) if counts.sum() <= _MOST_PAIRS_IN_A_BLOCK else shards.count
-    joined, compiles = shards.map(_pieces, counts, count).shuffle(_joined, count), counts.sum() >= COMPILED_FROM_ROWS
+    joined = shards.map(_pieces, counts, count).shuffle(_joined, count)
     blocks, links = joined.aggregate(_links_of_block, counts, head, count, with_transitions, compiles), {}
     count = len(blocks[NEIGHBOURS])  # a resumed training may have had another cluster
     for name in list(blocks):
@@ -105,9 +108,10 @@ def _links_of_block(
     column_scale, split = ((counts + 3) ** -0.5).astype(np.float32), int(np.searchsorted(mine, head))
     wanted = {NEIGHBOURS: (0, split, LINKS)} | ({TRANSITIONS: (0, split, LINKS)} if with_transitions else {})
     wanted |= {TAIL: (split, len(mine), TAIL_LINKS)} if head < len(counts) else {}
-    strongest, links = compiled_strongest_links if compiles and compiled_loop() else strongest_links, {}
+    links = {}
     for name, (first, last, width) in wanted.items():
         rows = Anchors(mine[first:last], indptr[first : last + 1], anchors, users)
-        targets, weights = strongest(block.sequences, rows, name == TRANSITIONS, column_scale, width)
+        with compiling(compiles):
+            targets, weights = strongest_links(block.sequences, rows, name == TRANSITIONS, column_scale, width)
         links[name] = {block.source: (targets, weights * row_scale[rows.items, None])}
     return links

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.compiled import compiled
 from sparkcf.models.rbm.conditional.machine import ConditionalRbm
 from sparkcf.ranking.candidates import Candidates
 from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries
+from sparkcf.ranking.signals import loops
 from sparkcf.ranking.signals.signal import Explanation, Signal
 
 # Of the chance. Like the other signals' scores, it then falls slowly along the first few hundred items.
 _POWER = np.float32(0.4)
+_LIMITS = np.float32(-40), np.float32(20)
 
 
 @dataclass(frozen=True)
@@ -51,4 +54,7 @@ class NextItem(Signal):
 
 
 def _scores(logits: Floats) -> Floats:
-    return np.exp(np.clip(logits, -40, 20, out=logits), out=logits)
+    if loop := compiled(loops.clipped_exponentials):
+        loop((logits := np.ascontiguousarray(logits, np.float32)).ravel(), *_LIMITS)
+        return logits
+    return np.exp(np.clip(logits, *_LIMITS, out=logits), out=logits)

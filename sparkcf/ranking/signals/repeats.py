@@ -20,7 +20,7 @@ REPEATS = "repeats"
 class Repeats(Signal):
     def retrieve(self, queries: Queries, pool: Pool) -> Floats | Sparse:
         votes = queries.pairs.matrix(np.sqrt(queries.own).sum(1))
-        return votes.toarray() if pool.is_whole else votes
+        return votes[:, pool.items].toarray() if pool.is_closed else votes.copy()
 
     def score(self, queries: Queries, candidates: Candidates) -> Floats:
         cells = candidates.cells(queries.rows, queries.pairs.items)[:, None]

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.users import Items
@@ -26,7 +27,8 @@ class Signal(ABC):
     def retrieve(self, queries: Queries, pool: Pool) -> Floats | Sparse:
         """(queries, pool), for choosing the candidates: `score`, with the views pooled as in `queries.overall`.
 
-        Unless the pool is whole, a signal with few scores may answer for the whole catalogue, in a sparse matrix.
+        Unless the pool is closed, a signal with few scores may answer for the whole catalogue, in a sparse matrix.
+        Either is the caller's to change.
         """
 
     @abstractmethod
@@ -41,6 +43,10 @@ class Signal(ABC):
         """With these new items at the end of the catalogue."""
         return self
 
+    def renumbered(self, numbers: Ints, head: int) -> "Signal | None":
+        """For a later catalogue, whose items had these numbers. None if it is to be fitted again."""
+        return None
+
     def retrieval_factors(self, items: Ints) -> Floats:
         """What `retrieve` multiplies these items' scores by."""
         return np.ones((), np.float32)
@@ -49,3 +55,9 @@ class Signal(ABC):
         """(queries, slots): what `retrieve` would give the candidates."""
         pooled = (self.score(queries, candidates) / queries.lengths[:, :, None]).sum(1)
         return pooled * self.retrieval_factors(candidates.items)
+
+
+def dense_scores(signal: Signal, queries: Queries, pool: Pool) -> Floats:
+    """What it retrieves, as (queries, pool) in any case."""
+    scores: Sparse = signal.retrieve(queries, pool)
+    return scores[:, pool.items].toarray() if sp.issparse(scores) else scores

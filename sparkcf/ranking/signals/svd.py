@@ -6,7 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.compiled import compiled, laid_out
 from sparkcf.core.stored import stored
+from sparkcf.core.vocabulary import UNKNOWN
+from sparkcf.models import loops
+from sparkcf.models.predictor import carried_over
 from sparkcf.models.spectrum import Spectrum, SpectrumSums, spectrum_sums
 from sparkcf.ranking.candidates import Candidates
 from sparkcf.ranking.pool import Pool
@@ -36,10 +40,18 @@ class LowRank(Signal):
 
     def score(self, queries: Queries, candidates: Candidates) -> Floats:
         vectors = np.stack([self._vectors(queries, view) for view in queries.views.T], 1)
-        scores = [
-            mine @ self.item_factors.take(items, 0, mode="clip").T for mine, items in zip(vectors, candidates.items)
-        ]
-        return np.array(scores) * (candidates.items < len(self.item_factors))[:, None]
+        items, (users, slots) = np.minimum(candidates.items, len(self.item_factors) - 1), candidates.items.shape
+        if loop := compiled(loops.paired_dots):
+            rows, dots = (
+                np.arange(users, dtype=np.int32).repeat(slots),
+                np.empty((vectors.shape[1], items.size), np.float32),
+            )
+            left, right = laid_out(np.float32, vectors, self.item_factors)
+            loop(left, rows, right, items.ravel(), dots)
+            scores = dots.reshape(-1, users, slots).transpose(1, 0, 2)
+        else:
+            scores = np.array([mine @ self.item_factors.take(theirs, 0).T for mine, theirs in zip(vectors, items)])
+        return scores * (items == candidates.items)[:, None]
 
     def explain(self, queries: Queries, candidates: Candidates) -> Explanation:
         pairs, head = queries.pairs, len(self.item_factors)
@@ -83,6 +95,11 @@ class NormalisedSvd(Signal):
     def explain(self, queries: Queries, candidates: Candidates) -> Explanation:
         return self.low_rank.explain(queries, candidates)
 
+    def renumbered(self, numbers: Ints, head: int) -> "NormalisedSvd":
+        rows = np.where(numbers[:head] < len(self.vectors), numbers[:head], UNKNOWN)
+        vectors = carried_over(self.vectors, rows, np.zeros((head, self.vectors.shape[1]), np.float16))
+        return NormalisedSvd(vectors, carried_over(self.scale, rows, np.ones((head, 1), np.float32)))
+
     def __reduce__(self) -> tuple[type, tuple[Floats, Floats]]:
         return NormalisedSvd, (self.vectors, self.scale)
 
@@ -98,9 +115,12 @@ def fit(data: SignalData) -> Signal | None:
     if (rank := min(RANK + 16, _MOST_CELLS // dataset.head, smaller_side // _ITEMS_PER_DIRECTION)) < 16:
         return None
     start = data.warm_starts.get(SVD)
-    spectrum = replace(start, counts=counts) if start else Spectrum.random(counts, rank, dataset.holdout.seed, _POWER)
-    for _ in range(2 if start else _ROUNDS):
-        data.warm_starts[SVD] = spectrum = spectrum.after_round(data.shards, _sums)
+    spectrum = Spectrum.random(counts, rank, dataset.holdout.seed, _POWER)
+    if start:
+        spectrum = replace(spectrum, vectors=start.vectors.astype(np.float32))
+    for _ in range(2 if start or dataset.is_large else _ROUNDS):
+        spectrum = spectrum.after_round(data.shards, _sums)
+    data.warm_starts[SVD] = NormalisedSvd(spectrum.vectors.astype(np.float16), spectrum.column_scale)
     return NormalisedSvd(spectrum.vectors[:, :RANK].astype(np.float16), spectrum.column_scale)
 
 

@@ -19,7 +19,7 @@ from sparkcf.core.batches import chunks
 from sparkcf.core.sparse import row_pointers
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
-from sparkcf.models.predictor import Predictor, extended, paired_dots
+from sparkcf.models.predictor import Predictor, extended, numbered, paired_dots
 from sparkcf.models.rbm.conditional.context import Context, Ordered, lengths
 from sparkcf.models.rbm.conditional.sampling import Proposal
 
@@ -81,7 +81,7 @@ class ConditionalRbm(Predictor):
 
     def rows(self, items: Ints | slice) -> Floats:
         """Of V."""
-        items = np.arange(*items.indices(len(self.biases))) if isinstance(items, slice) else items
+        items = numbered(items, len(self.biases))
         rows = self.table.take(items, 0, mode="clip")
         if (in_tail := items >= len(self.table)).any():
             rows[in_tail] = self.tail[items[in_tail] - len(self.table)] @ self.shared
@@ -109,7 +109,7 @@ class ConditionalRbm(Predictor):
     def pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
         return _chances(self.logits(users.state, rows, items))
 
-    def matrix(self, users: Users, items: slice) -> Floats:
+    def matrix(self, users: Users, items: slice | Ints) -> Floats:
         return _chances(users.state[:, :-1] @ self.rows(items).T + self.biases[items] - users.state[:, -1:])
 
     def credits(self, users: Users, items: Ints) -> Floats:

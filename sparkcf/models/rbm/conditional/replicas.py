@@ -41,7 +41,8 @@ class Source(NamedTuple):
     head: int
     user_labels: int
     follows_time: bool
-    emphasis: float | None = None  # of the earlier rows, if the held-out rows are in
+    emphasis: float | None = None  # of the earlier rows, when later ones are being taken in
+    since: float | None = None  # where those start, if they are not the held-out rows
 
 
 class Counts(NamedTuple):
@@ -69,8 +70,10 @@ def _pieces(shard: UserShard, source: Source, count: int) -> Iterable[tuple[int,
     held = source.holdout.rows(history, hash_ids(users.ids), source.item_hashes)
     if source.emphasis is None:
         history, emphasis = history.kept(~held), np.ones(())
-    else:
+    elif source.since is None or history.times is None:
         emphasis = np.where(held, 1, source.emphasis)
+    else:
+        emphasis, history = np.where(history.times[~held] > source.since, 1, source.emphasis), history.kept(~held)
     if source.follows_time and history.times is not None:
         emphasis = emphasis * np.exp2(-_HALVINGS * source.clock.ages(history.times))
     labels = users.labels[:, : source.user_labels]

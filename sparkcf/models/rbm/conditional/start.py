@@ -33,12 +33,13 @@ class Names:
         )
 
 
-@stored("rbm.conditional.warm_start", "weights names context")
+@stored("rbm.conditional.warm_start", "weights names context since")
 @dataclass(frozen=True)
 class ConditionalWarmStart:
     weights: Weights
     names: Names
     context: Context
+    since: float | None = None  # where the period starts that they have not seen
 
     def carried(self, fresh: Weights, names: Names, context: Context) -> Weights | None:
         old = self.weights

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from sparkcf.models.rbm.conditional.start import ConditionalWarmStart, Names, in
 from sparkcf.models.rbm.conditional.worker import Learner, Round, RoundSums, products_per_case, train_on_replica
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.statistics import Statistics
-from sparkcf.models.validation import validate_lists
+from sparkcf.models.validation import SpectrumLists, validate_lists
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ _MOMENTUM, _ROUNDS_PER_VALIDATION = 0.3, 8
 _RATE = 17  # times the setting, whose default suits ratings
 # Taking in the held-out rows, beside about as many of the others.
 _LATE_PASSES, _LATE_ROUNDS, _LATE_RATE = 3, 3, 0.25
+_FIRST_STAGE, _LEAD_WORTH_MORE = 0.3, 1.3
 _WARM_WORK, _WARM_RATE = 0.3, 0.5
 
 
@@ -51,28 +53,62 @@ def fit_conditional_rbm(
     most = max(_ENOUGH_PRODUCTS / products_per_case(weights), by_size)
     count = min(dataset.shards.count, settings.workers or max(2, int(by_size / _CASES_PER_REPLICA)))
 
+    emphasis = min(dataset.totals.held_out / pairs, 1)
+    since = holdout.since if holdout.rule == "period" else None
+    if catches_up := bool(
+        carried and dataset.is_large and since and isinstance(warm, ConditionalWarmStart) and warm.since
+    ):
+        source = source._replace(emphasis=emphasis, since=cast(ConditionalWarmStart, warm).since)
+
+    def taking_in(step: Round, counts: Counts, number: int) -> Round:
+        passes = min(_LATE_PASSES, most / 10 / max(counts.cases, 1))
+        return step._replace(
+            rounds=_LATE_ROUNDS, passes=passes, rate=_LATE_RATE * step.rate, seed=(settings.seed, number)
+        )
+
     with replicas_of(dataset, source, count, labels, dataset.totals.training_counts) as (replicas, popularity, counts):
-        step = _first_round(counts, most, count, context, settings, dataset.head, warm=carried is not None)
+        step = _first_round(counts, most, count, context, settings, dataset.head, bool(carried) and not catches_up)
         log.debug(f"The conditional RBM has {count} workers, and the settings give {step}")
+        stages = [taking_in(step, counts, 2)] if catches_up else _stages(step, dataset.is_large and not carried)
         average = (counts.label_sums / max(counts.users, 1)).astype(np.float32)
-        progress, start = Progress("RBM", step.rounds, dataset.task.metric), Learner.starting(carried or weights)
-        for number, learner in enumerate(_rounds(replicas, start, step, settings), 1):
-            figure = None
-            if number == step.rounds or not number % _ROUNDS_PER_VALIDATION:
-                validated = ConditionalRbm.of(learner.weights, labels, popularity.latest, context, average)
-                figure = validate_lists(dataset, [validated])[0]
-            progress.epoch(figure)
-    final, to_keep = validated, ConditionalWarmStart(learner.weights, names, context)
+        progress, learner = (
+            Progress("RBM", sum(each.rounds for each in stages), dataset.task.metric),
+            Learner.starting(carried or weights),
+        )
+        for stage in stages:
+            for number, learner in enumerate(_rounds(replicas, learner, stage, settings), 1):  # noqa: B020
+                figure = None
+                if number == stage.rounds or not number % _ROUNDS_PER_VALIDATION:
+                    validated = ConditionalRbm.of(learner.weights, labels, popularity.latest, context, average)
+                    figure = validate_lists(dataset, [validated])[0]
+                progress.epoch(figure)
+            if stage is not stages[-1] and not _leads(figure, dataset, statistics):
+                log.debug("The order of the events says little more than who saw what, so the RBM stops here.")
+                break
+    final, to_keep = validated, ConditionalWarmStart(learner.weights, names, context, since)
     if dataset.holds_out_much:
-        source = source._replace(clock=dataset.clock, emphasis=min(dataset.totals.held_out / pairs, 1))
+        source = source._replace(clock=dataset.clock, emphasis=emphasis, since=None)
         with replicas_of(dataset, source, count, labels, dataset.totals.counts) as (replicas, popularity, late):
-            passes = min(_LATE_PASSES, most / 10 / max(late.cases, 1))
-            rate, seed = _LATE_RATE * step.rate, (settings.seed, 1)
-            step = step._replace(rounds=_LATE_ROUNDS, passes=passes, rate=rate, seed=seed)
-            *_, learner = _rounds(replicas, learner, step, settings)
+            *_, learner = _rounds(replicas, learner, taking_in(step, late, 1), settings)
         final = ConditionalRbm.of(learner.weights, labels, popularity.latest, context, average)
-    findings = {"best_epoch": number, "workers": count}
+    findings = {"best_epoch": len(progress.history), "workers": count}
     return Fit(final, validated, figure, progress.finish(), findings, to_keep, carried is not None)
+
+
+def _stages(whole: Round, is_dear: bool) -> list[Round]:
+    """A short training, which shows whether the rest is worth its time."""
+    if not is_dear or (first := round(whole.rounds * _FIRST_STAGE)) < _ROUNDS[0]:
+        return [whole]
+    rounds = first, whole.rounds - first
+    return [
+        whole._replace(rounds=each, passes=whole.passes * each / whole.rounds, seed=(*whole.seed, number))
+        for number, each in enumerate(rounds)
+    ]
+
+
+def _leads(figure: float | None, dataset: Dataset, statistics: Statistics) -> bool:
+    plain = validate_lists(dataset, [SpectrumLists.of(statistics.spectrum)])[0]
+    return figure is None or plain is None or figure > _LEAD_WORTH_MORE * plain
 
 
 def _first_round(

@@ -1,0 +1,76 @@
+"""Which items of a large catalogue are scored."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.sparse import kept_entries
+from sparkcf.ranking.pool import Pool
+from sparkcf.ranking.rules import Caps, Rules
+
+# A larger catalogue is searched only in a pool of its likeliest items, and where a query's links point.
+EXACT_UP_TO_ITEMS, COMMON_ITEMS = 50_000, 24_576
+# Where the rules admit fewer of the pool, this many of the items that they admit are searched too.
+SEARCHED = 2000
+_MOST_REMEMBERED = 4096
+
+
+class Search:
+    """Which items are scored for one request: a pool for every query, and others for those whose rules need them."""
+
+    def __init__(self, popularity: Floats, exact: bool, also: Ints | None = None) -> None:
+        self._popularity, count = popularity, len(popularity)
+        self._also = np.zeros(0, int) if also is None else also
+        self._found: dict[Hashable, Ints] = {}
+        self.pool = Pool.whole(count)
+        self.goes_further = count > EXACT_UP_TO_ITEMS and not exact
+        if self.goes_further:
+            common = self._most_popular(np.arange(count), COMMON_ITEMS)
+            self.pool = Pool(np.unique(np.r_[common, self._also]), count)
+
+    @classmethod
+    def only(cls, pool: Pool) -> "Search":
+        search = cls(np.zeros(0), exact=True)
+        search.pool = pool
+        return search
+
+    def closed_pool(self, count: int) -> Pool:
+        """The first of the pool's items."""
+        common = self._most_popular(np.arange(self.pool.item_count), count)
+        return Pool(np.unique(np.r_[common, self._also]), self.pool.item_count, is_closed=True)
+
+    def beyond_pool(self, rules: Rules, count: int, has_enough: bool) -> Ints:
+        """For the rules of one query."""
+        found = [np.zeros(0, int) if has_enough else self._admitted(rules, count)]
+        for items, factors in (table.row(0) for table in rules.boosts):
+            raised = items[factors > 1]
+            found.append(self._most_popular(raised[rules.admits(np.zeros_like(raised), raised)], SEARCHED))
+        items = np.unique(np.concatenate(found))
+        return items[self.pool.columns(items) < 0]
+
+    def _admitted(self, rules: Rules, count: int) -> Ints:
+        """Found once for all the queries that share their large rules. The small ones only make it look further."""
+        barred = sum(int(each.counts[0]) for each in rules.denied if not each.is_shared)
+        rules, full = replace(rules, denied=tuple(each for each in rules.denied if each.is_shared)), []
+        if rules.caps and rules.full is not None:
+            sizes = self._value_sizes(rules.caps)[rules.full.indices]
+            rules = replace(rules, full=kept_entries(rules.full, sizes > SEARCHED))
+            barred, full = barred + int(sizes[sizes <= SEARCHED].sum()), rules.full.indices.tolist()
+        wanted = max(SEARCHED, 1 << (barred + count).bit_length())
+        key = wanted, *(each.groups[0] for each in (*rules.allowed, *rules.denied)), *full
+        if key in self._found and all(each.is_shared for each in rules.allowed):
+            return self._found[key]
+        items = min((each.row(0)[0] for each in rules.allowed), key=len, default=None)
+        items = np.arange(self.pool.item_count) if items is None else items
+        if len(self._found) > _MOST_REMEMBERED:
+            self._found.clear()
+        self._found[key] = self._most_popular(items[rules.admits(np.zeros_like(items), items)], wanted)
+        return self._found[key]
+
+    def _value_sizes(self, caps: Caps) -> Ints:
+        return self.pool.prepared(caps, lambda _: caps.members.getnnz(0))
+
+    def _most_popular(self, items: Ints, count: int) -> Ints:
+        return items if len(items) <= count else items[np.argsort(-self._popularity[items], kind="stable")[:count]]

@@ -1,0 +1,95 @@
+"""A warm start keeps the reranker, and judges it with the served links."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparkcf.dataset import dataset
+from sparkcf.evaluation.in_process import fit_locally
+from sparkcf.ranking.carrying import PipelineStart
+from sparkcf.ranking.judging import Trial
+from sparkcf.ranking.signals.links import Links
+from sparkcf.store.formats import codec
+from tests.ranking.test_learnt import FRAMES, TEST
+from tests.support import generated, hits, local_lists
+
+EVENTS = FRAMES.events.sort_values("timestamp")
+QUICK = {"spectral": {}, "lcrbm": {"hidden": 8, "row_width": 24}}
+
+
+def start_from(model):
+    warm, pipeline = (codec.loads(codec.dumps(each)) for each in (model.fit.warm, model.pipeline))
+    return PipelineStart(**vars(warm), pipeline=pipeline, findings=model.ranker)
+
+
+def night(name, share, after=None, **settings):
+    frames = replace(FRAMES, events=EVENTS[: int(share * len(EVENTS))])
+    return fit_locally(name, frames, after and start_from(after), **QUICK[name], **settings)
+
+
+cold = cache(night)
+
+
+def keeps_reranker(model, earlier):
+    return codec.dumps(model.pipeline.reranker) == codec.dumps(earlier.pipeline.reranker)
+
+
+@pytest.mark.parametrize(("name", "many_rows"), [("spectral", 10**9), ("lcrbm", 10**9), ("lcrbm", 0)])
+def test_the_lists_are_as_good_as_a_cold_starts(name, many_rows, monkeypatch):
+    earlier, wanted = cold(name, 0.92), hits(local_lists(cold(name, 1)), TEST)
+    monkeypatch.setattr(dataset, "MANY_ROWS", many_rows)
+    model = night(name, 1, earlier)
+    assert model.fit.resumed and keeps_reranker(model, earlier) and model.validation > model.baseline
+    assert hits(local_lists(model), TEST) > 0.93 * wanted > hits(local_lists(earlier), TEST) / 2
+
+
+@pytest.mark.parametrize("share", [0.92, 0.995])
+def test_it_is_judged_with_links_that_never_saw_the_rows_to_find(share, monkeypatch):
+    trials, make_trial, earlier = [], Trial.of, cold("spectral", share)
+    monkeypatch.setattr(Trial, "of", lambda *given: trials.append(make_trial(*given)) or trials[-1])
+    assert keeps_reranker(night("spectral", 1, earlier), earlier)
+    ((name, links), *_), (trial,) = (
+        [each for each in trials[0].pipeline.signals.personal.items() if isinstance(each[1], Links)],
+        trials,
+    )
+    is_carried = np.isclose(links.weights.sum(), earlier.pipeline.signals.personal[name].weights.sum())
+    assert (
+        is_carried == (trial.holdout.since >= EVENTS["timestamp"].iloc[int(share * len(EVENTS)) - 1]) == (share == 0.92)
+    )
+
+
+def test_it_is_learnt_afresh_when_its_features_change_or_it_no_longer_leads():
+    earlier = cold("spectral", 0.92)
+    assert not keeps_reranker(night("spectral", 1, earlier, goal="purchase"), earlier)
+    reranker = earlier.pipeline.reranker
+    backwards = replace(reranker, linear=-reranker.linear, outputs=-reranker.outputs)
+    model = night("spectral", 1, worse := replace(earlier, pipeline=replace(earlier.pipeline, reranker=backwards)))
+    assert model.fit.resumed and not keeps_reranker(model, worse) and model.validation > model.baseline
+
+
+def test_ratings_keep_theirs_too():
+    frames, settings = generated(900, 200, 40)[0], {"ranker": "learnt", "rank": 10, "certificate_steps": 0}
+    earlier = fit_locally(
+        "spectral", replace(frames, ratings=frames.ratings.sample(frac=0.97, random_state=0)), **settings
+    )
+    assert earlier.pipeline.reranker and keeps_reranker(
+        fit_locally("spectral", frames, start_from(earlier), **settings), earlier
+    )
+
+
+@given(seed=st.integers(0, 99), first=st.sampled_from([0, 12]), head=st.integers(1, 19))
+def test_renumbered_links_join_the_same_items(seed, first, head):
+    def matrix(links):
+        dense = np.zeros((21, 21))
+        np.add.at(dense, (links.first + np.arange(len(links.targets))[:, None], links.targets), links.weights)
+        return dense
+
+    rng, shape = np.random.default_rng(seed), (8 if first else 12, 3)
+    links, numbers = Links(rng.integers(0, 20, shape, np.int32), rng.random(shape), first), rng.permutation(20)
+    numbers[:20:7] = -1  # three items have gone, and three are new
+    expected = matrix(links)[np.ix_(numbers, numbers)] * ((np.arange(20) >= head) == bool(first))[:, None]
+    np.testing.assert_allclose(matrix(links.renumbered(numbers, head))[:20, :20], expected)
