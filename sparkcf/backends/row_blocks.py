@@ -1,13 +1,17 @@
 """Sums with a row per item: a task returns only the rows that it touched, and they meet by block."""
 
+import io
+import pickle
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from pyspark import cloudpickle
 
 from sparkcf.backends.sums import Partial, add, finish
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.quantising import Packed
 
 SMALLEST_TABLE_BYTES = 1 << 18
 
@@ -19,19 +23,35 @@ class Rows(NamedTuple):
 
     shape: tuple[int, ...]
     present: Ints  # as bits
-    values: Floats
+    values: Floats | Packed
 
     @classmethod
     def of(cls, block: Floats, present: Ints | None = None) -> "Rows":
         kept = np.asarray(block.any(tuple(range(1, block.ndim))) if present is None else present)
-        return cls(block.shape, np.packbits(kept), block if kept.all() else block[kept])
+        values = block if kept.all() else block[kept]
+        return cls(block.shape, np.packbits(kept), Packed.of(values) or values)
 
     def dense(self) -> Floats:
-        if self.values.shape == self.shape:
-            return self.values
-        block = np.zeros(self.shape, self.values.dtype)
-        block[np.unpackbits(self.present, count=len(block)).view(bool)] = self.values
+        values = self.values.unpacked() if isinstance(self.values, Packed) else self.values
+        if values.shape == self.shape:
+            return values
+        block = np.zeros(self.shape, values.dtype)
+        block[np.unpackbits(self.present, count=len(block)).view(bool)] = values
         return block
+
+
+def pickled(value: Any) -> bytes:
+    """By cloudpickle, with its rounded tables packed."""
+
+    class Pickler(cloudpickle.CloudPickler):
+        def reducer_override(self, member: Any) -> Any:
+            is_table = type(member) is np.ndarray and member.nbytes >= SMALLEST_TABLE_BYTES
+            if is_table and (packed := Packed.of(member)):
+                return Packed.unpacked, (packed,)
+            return super().reducer_override(member)
+
+    Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+    return buffer.getvalue()
 
 
 class Piece(NamedTuple):
@@ -50,7 +70,7 @@ def cut(partials: Iterable[Partial], blocks: int) -> Iterator[Piece]:
                 yield Piece(node, path, number, Rows.of(block))
 
 
-def summed(pieces: Iterable[Piece]) -> Iterator[Piece]:
+def summed(pieces: Iterable[Piece], to_send: bool = True) -> Iterator[Piece]:
     """Each block's sum, in the order that `finish` adds whole results in."""
     by_block: dict[tuple[Path | None, int], list[Piece]] = defaultdict(list)
     for piece in pieces:
@@ -59,13 +79,13 @@ def summed(pieces: Iterable[Piece]) -> Iterator[Piece]:
         (path, block), mine = by_block.popitem()
         mine.sort(key=lambda piece: piece.node[1] << piece.node[0])  # so that few are dense at once
         total = finish(((each.node, each.value if path is None else each.value.dense()) for each in mine), add)
-        yield Piece((0, 0), path, block, total)
+        yield Piece((0, 0), path, block, total if path is None or not to_send else Rows.of(total))
 
 
 def whole(sums: Iterable[Piece]) -> Any:
     blocks: dict[Path | None, list[Any]] = defaultdict(list)
     for piece in sorted(sums, key=lambda piece: piece.block):
-        blocks[piece.path].append(piece.value)
+        blocks[piece.path].append(piece.value.dense() if isinstance(piece.value, Rows) else piece.value)
 
     def restored(path: Path, leaf: Any) -> Any:
         if path not in blocks:

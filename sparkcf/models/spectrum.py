@@ -9,8 +9,15 @@ import numpy as np
 from sparkcf.backends.backend import S, Shards
 from sparkcf.core.arrays import Floats
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.quantising import in_steps, rounded
 
 _HALF_SHRUNK_DIRECTION = 25
+_ROUNDED_FROM_PAIRS, _SUM_STEP = 1_500_000, 1 / 64  # of the probe's typical entry
+
+
+class Probe(NamedTuple):
+    block: Floats
+    step: float | None  # that the sums are rounded to
 
 
 class SpectrumSums(NamedTuple):
@@ -49,13 +56,23 @@ class Spectrum:
     def probe(self) -> Floats:
         return self.vectors / self.column_scale
 
-    def after_round(self, shards: Shards[S], sums: Callable[[S, Floats], SpectrumSums]) -> "Spectrum":
-        return self.refined(shards.sending(probe := self.probe()).aggregate(sums, probe))
+    def probe_to_send(self) -> Probe:
+        """Any probe near the vectors serves as well, so on large data it is rounded, and so are the sums."""
+        if self.counts.sum() < _ROUNDED_FROM_PAIRS:
+            return Probe(self.probe(), None)
+        block = rounded(self.probe())
+        return Probe(block, _SUM_STEP * float(np.sqrt(np.mean(np.square(block)))))
 
-    def refined(self, sums: SpectrumSums) -> "Spectrum":
-        """The Nystrom approximation from the `spectrum_sums` of `probe()`, which is worth half a power step more."""
+    def after_round(self, shards: Shards[S], sums: Callable[[S, Probe], SpectrumSums]) -> "Spectrum":
+        probe = self.probe_to_send()
+        return self.refined(probe, shards.sending(probe.block).aggregate(sums, probe))
+
+    def refined(self, probe: Probe, sums: SpectrumSums) -> "Spectrum":
+        """The Nystrom approximation from the probe's `spectrum_sums`, which is worth half a power step more."""
         product = (sums.product / self.column_scale).astype(np.float64)
-        inner, rotation = np.linalg.eigh(self.vectors.T @ product)
+        inner, rotation = np.linalg.eigh(
+            (self.vectors if probe.step is None else probe.block * self.column_scale).T @ product
+        )
         kept = inner > 1e-5 * inner.max()
         whiten = rotation[:, kept] / np.sqrt(inner[kept])
         squares, rotation = np.linalg.eigh(whiten.T @ (product.T @ product) @ whiten)
@@ -65,9 +82,10 @@ class Spectrum:
         )
 
 
-def spectrum_sums(pairs: Interactions, block: Floats, power: float = 0.25) -> SpectrumSums:
+def spectrum_sums(pairs: Interactions, probe: Probe, power: float = 0.25) -> SpectrumSums:
     """S' rows^-2power S block, and S' rows^-1/2, for one shard's rows. S has a column for each row of the block."""
-    pairs = pairs.leading(len(block))
+    pairs = pairs.leading(len(block := probe.block))
     seen, counts = pairs.pattern(), np.maximum(pairs.counts, 1)
     image = counts.astype(np.float32)[:, None] ** (-2 * power) * (seen @ block)
-    return SpectrumSums(seen.T @ image, seen.T @ counts**-0.5)
+    product = seen.T @ image
+    return SpectrumSums(in_steps(product, probe.step) if probe.step else product, seen.T @ counts**-0.5)

@@ -14,7 +14,7 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.biases import Biases, BiasSums, bias_sums
 from sparkcf.models.lineage import Directions
 from sparkcf.models.predictor import carried_over
-from sparkcf.models.spectrum import Spectrum, SpectrumSums, spectrum_sums
+from sparkcf.models.spectrum import Probe, Spectrum, SpectrumSums, spectrum_sums
 from sparkcf.models.validation import judged_ratings
 
 _CHEAP_ROUNDS_BELOW = 5_000_000  # ratings
@@ -79,9 +79,9 @@ def rating_statistics(dataset: Dataset, settings: RankerSettings, warm: Directio
     biases, is_cheap = Biases.of_items(dataset), counts.sum() < _CHEAP_ROUNDS_BELOW
     spectrum, is_warm = _start(dataset, seen_counts, settings, None if is_cheap else warm)
     for _ in range(settings.exposure_rounds or (7 if is_cheap else 2 if is_warm else 3)):
-        shards = dataset.shards.sending(probe := spectrum.probe(), biases.by_item)
+        shards = dataset.shards.sending((probe := spectrum.probe_to_send()).block, biases.by_item)
         for_biases, for_spectrum = shards.aggregate(_round, biases, probe, counts > 0, dataset.scale)
-        biases, spectrum = biases.refined(for_biases, dataset), spectrum.refined(for_spectrum)
+        biases, spectrum = biases.refined(for_biases, dataset), spectrum.refined(probe, for_spectrum)
     return RatingStatistics(spectrum, biases)
 
 
@@ -92,14 +92,14 @@ def noise_singular_value(dataset: Dataset) -> float:
 
 
 def _round(
-    shard: UserShard, biases: Biases, block: Floats, trained_items: Bools, scale: Scale
+    shard: UserShard, biases: Biases, probe: Probe, trained_items: Bools, scale: Scale
 ) -> tuple[BiasSums, SpectrumSums]:
     users = seen = shard.training()
     if (history := shard.users.events) is not None:
         kept = np.isnan(history.ratings)
         kept[~kept] = ~shard.held_out
         seen = replace(users, events=history.kept(kept))
-    return bias_sums(users, judged_ratings(shard, trained_items), biases, scale), spectrum_sums(seen.seen, block)
+    return bias_sums(users, judged_ratings(shard, trained_items), biases, scale), spectrum_sums(seen.seen, probe)
 
 
 def _bias_round(shard: UserShard, biases: Biases, trained_items: Bools, scale: Scale) -> BiasSums:
@@ -125,9 +125,9 @@ def _of_events(dataset: Dataset, settings: RankerSettings, warm: Directions | No
     return Statistics(spectrum)
 
 
-def _sums_of_training_rows(shard: UserShard, block: Floats) -> SpectrumSums:
-    return spectrum_sums(shard.training().interactions, block)
+def _sums_of_training_rows(shard: UserShard, probe: Probe) -> SpectrumSums:
+    return spectrum_sums(shard.training().interactions, probe)
 
 
-def _sums_of_all_rows(shard: UserShard, block: Floats) -> SpectrumSums:
-    return spectrum_sums(shard.users.seen, block)
+def _sums_of_all_rows(shard: UserShard, probe: Probe) -> SpectrumSums:
+    return spectrum_sums(shard.users.seen, probe)

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from pyspark import AccumulatorParam, SparkContext, cloudpickle
+from pyspark import AccumulatorParam, SparkContext
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcf.backends.arrow_files import ArrowLocation, is_volume
@@ -19,6 +19,7 @@ from sparkcf.backends.classic.shards import SparkShards
 from sparkcf.backends.files import Location
 from sparkcf.backends.frames import pieces_by_shard
 from sparkcf.backends.heap import Capacity
+from sparkcf.backends.row_blocks import pickled
 from sparkcf.backends.scratch import Scratch
 from sparkcf.backends.settings import setting_for_now
 from sparkcf.backends.shard_tables import ShardTables
@@ -98,7 +99,7 @@ class _CloudPickled:
         self._value = value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (cloudpickle.dumps(self._value),)
+        return pickle.loads, (pickled(self._value),)
 
 
 class _KeyedAccumulator(Accumulator[T]):

@@ -60,7 +60,7 @@ class SparkShards(Shards[S]):
         pieces = partials.mapPartitions(partial(row_blocks.cut, blocks=blocks))
         try:
             if blocks == 1:
-                return row_blocks.whole(row_blocks.summed(pieces.collect()))
+                return row_blocks.whole(row_blocks.summed(pieces.collect(), to_send=False))
             pieces = pieces.keyBy(lambda piece: piece.block).partitionBy(blocks, int).values()
             return row_blocks.whole(pieces.mapPartitions(row_blocks.summed).collect())
         finally:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pyspark import cloudpickle
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
@@ -24,6 +23,7 @@ from sparkcf.backends.failures import root_cause
 from sparkcf.backends.files import Location
 from sparkcf.backends.frames import pieces_by_shard
 from sparkcf.backends.libraries import examine, require_on_driver, require_on_executors
+from sparkcf.backends.row_blocks import pickled
 from sparkcf.backends.scratch import SCRATCH_VARIABLE, Scratch
 from sparkcf.backends.settings import spark_setting
 from sparkcf.backends.shard_tables import ShardTables
@@ -70,7 +70,7 @@ class ConnectBackend(SparkBackend):
         require_on_executors(reports, numpy)
 
     def share(self, value: T) -> Shared[T]:
-        if len(content := cloudpickle.dumps(value, 5)) <= _LARGEST_IN_A_CLOSURE:
+        if len(content := pickled(value)) <= _LARGEST_IN_A_CLOSURE:
             return _Pickled(content)
         with tempfile.TemporaryDirectory(prefix="sparkcf-") as folder:
             (file := Path(folder, f"sparkcf-{uuid.uuid4().hex}")).write_bytes(content)

@@ -45,7 +45,7 @@ class ConnectShards(Shards[S]):
         frame, partials = self._partials(add, function, args, kwargs)
         if (tasks := self.backend.task_count(self.count)) <= _MOST_DIRECT_SUMS:
             pieces = collected(frame, lambda batches: row_blocks.cut(partials(batches), 1))
-            return row_blocks.whole(row_blocks.summed(pieces))
+            return row_blocks.whole(row_blocks.summed(pieces, to_send=False))
         blocks = min(tasks, _MOST_BLOCKS)
         frame = frame.mapInArrow(
             lambda batches: as_rows((each.block, each) for each in row_blocks.cut(partials(batches), blocks)), SCHEMA

@@ -25,6 +25,7 @@ _TIME = r"\b(time|timestamp|ts|date|datetime|dat|dt|day|when|at|on|epoch|unix\w*
 _ORDER = r"\b(timestamp|ts|week|day)( no| number| num| index)?$"
 _OF_THE_EVENT = r"\b(event|order|purchase|transaction|invoice|visit|session|click|view|review|rating)\b"
 _ANOTHER_DATE = r"birth|dob\b|sign ?up|regist|join|since|releas|launch|publish|ship|deliver|expir|ingest|export|etl\b"
+_TIME_OF_DAY = "time|hour|clock"
 _DURATION = r"watch|play|dwell|spent|elapsed|duration|run"
 _IDENTIFIER = r"\b(id|no|num|number|code|key|phone|isbn|sku|ean|upc|zip)$"
 _KIND = r"(^|user )(event|action|behaviou?r|interaction|activity|feedback|engagement|verb)( ?(type|name|kind|code))?$"
@@ -82,7 +83,8 @@ class RoleFinder:
         if named and not (self._free and sample.is_time_of_day(named)):
             return named, self._time_of_day(named)
         usual = self._called(USUAL_NAMES["time"])
-        if len(usual) == len(self._free) <= 1 and not named:
+        speak_of_time = self._where(f"{_TIME}|{_TIME_OF_DAY}") if usual else self._free
+        if len(usual) <= 1 and set(speak_of_time) <= set(usual) and not named:  # so the rows need not be read
             return self._take(next(iter(usual), None)), None
         dated = [name for name in usual if sample.is_date(name)]
         dated.sort(key=lambda name: (sample.distinct(name) == 1, sample.is_whole_days(name)))
@@ -108,7 +110,7 @@ class RoleFinder:
         return [name for name in dated if _says(_TIME, name)] or dated
 
     def _time_of_day(self, date: str) -> str | None:
-        if not (spoken := self._where(r"time|hour|clock", lambda name: not _says(_DURATION, name))):
+        if not (spoken := self._where(_TIME_OF_DAY, lambda name: not _says(_DURATION, name))):
             return None
         clocks = [name for name in spoken if self._sample.is_time_of_day(name)]
         is_date = self._sample.is_date(date) and self._sample.is_whole_days(date)
@@ -138,11 +140,11 @@ class RoleFinder:
     def _label(self, kind: str | None) -> str | None:
         """A 0 under `click` is an item that was passed over. Under `purchased` it may still be a view."""
         sample = self._sample
-        has_kinds = bool(self._free and kind and sample.distinct(kind) > 1)
         sure = self._where(_LABEL, sample.is_label)
+        others = [name for name in self._free if _says(_MAY_BE_LABEL, name) or is_usual_kind(name)]
+        has_kinds = bool((sure or others) and kind and sample.distinct(kind) > 1)
         if len(sure) == 1 and not has_kinds:
             return self._take(sure[0])
-        others = [name for name in self._free if _says(_MAY_BE_LABEL, name) or is_usual_kind(name)]
         doubtful = sure or [name for name in others if not has_kinds and sample.is_label(name)]
         if doubtful := [name for name in doubtful if sample.distinct(name) > 1 and not self._is_attribute(name)]:
             raise self._doubt("label", doubtful)

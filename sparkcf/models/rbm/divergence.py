@@ -11,6 +11,7 @@ from sparkcf.core.batches import Layout, fill, lay_out
 from sparkcf.core.compiled import compiled, compiling
 from sparkcf.core.holdout import RatedPairs, judged_pairs
 from sparkcf.core.metrics import squared_error
+from sparkcf.core.quantising import in_steps
 from sparkcf.core.sparse import dense_rows, scatter_add
 from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.rbm import loops
@@ -19,6 +20,8 @@ from sparkcf.models.rbm.machine import Architecture, Weights, hidden_drive, rati
 from sparkcf.models.rbm.offsets import OffsetSolver
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.units import softmax_columns
+
+_DELTA_STEP = 1 / 8  # of the learning rate. One rating's sampling noise is several times as much.
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class Step:
     parts: int
     to_validate: Weights | None
     compiled: bool = False
+    rounds_deltas: bool = False
 
 
 class StepSums(NamedTuple):
@@ -98,6 +102,8 @@ def train_on_shard(batches: Batches, architecture: Architecture, step: Step, set
             activity, count = activity + hidden.sum(0), count + len(hidden)
         for moved, start in zip(local, step.weights):
             moved -= start
+        if step.rounds_deltas:
+            in_steps(local.rating, _DELTA_STEP * settings.learning_rate)
         error = np.zeros(2) if step.to_validate is None else validation_error(batches, architecture, step.to_validate)
     return StepSums(local, activity, count, error)
 

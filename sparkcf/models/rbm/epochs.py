@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Epoch(Generic[T]):
-    """Validation rides on an epoch's first round, so its figure is of the weights that the epoch began with."""
+    """Validation rides on an epoch's last round, so its figure is of the weights that this round began with."""
 
     validated: T
     validation: float | None

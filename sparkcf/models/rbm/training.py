@@ -10,6 +10,7 @@ from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats
 from sparkcf.core.metrics import Metric
 from sparkcf.core.progress import Progress
+from sparkcf.core.quantising import rounded
 from sparkcf.core.scale import Scale
 from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import Vocabulary
@@ -41,6 +42,7 @@ class TrainingSet:
     scale: Scale
     metric: Metric
     compiles: bool = False
+    is_large: bool = False
 
 
 @stored("rbm.warm_start", "weights columns labels side")
@@ -73,10 +75,15 @@ def train_machine(
     progress = Progress(f"{settings.side}-side RBM", settings.epochs, data.metric)
     activity = np.full(settings.hidden, settings.sparsity if sparse else 0.5, np.float32)
 
+    def to_send(weights: Weights) -> Weights:
+        return weights._replace(rating=rounded(weights.rating)) if data.is_large else weights
+
     def epoch(number: int) -> Epoch[Weights]:
-        served, errors = server.served, np.zeros(2)
+        errors = np.zeros(2)
         for part in range(parts):
-            step = Step(server.weights, gains, number, part, parts, None if part else served, data.compiles)
+            served = server.served
+            to_validate = to_send(served) if part == parts - 1 else None
+            step = Step(to_send(server.weights), gains, number, part, parts, to_validate, data.compiles, data.is_large)
             sums = batches.sending(*_by_column(architecture, step)).aggregate(
                 train_on_shard, architecture, step, settings
             )

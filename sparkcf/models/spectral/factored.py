@@ -5,13 +5,14 @@ The trace norm is the least (|A|^2 + |B|^2) / 2 over such factors, and |alpha|^2
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Strings
 from sparkcf.core.metrics import RMSE
+from sparkcf.core.quantising import rounded
 from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.dataset.dataset import Dataset
@@ -182,9 +183,12 @@ class FactoredSolver(Solver):
     def evaluate(self, point: Floats) -> tuple[float, Floats, rounds.GradientSums, _Grams]:
         """The objective, its gradient, the round's sums, and the Gram matrices."""
         blocks, solution = self._blocks(point), self._solution(point)
+        if is_rounded := self._dataset.is_large and self._settings.standardize:
+            items, history_map = (rounded(each, np.int16) for each in (solution.items, solution.history_map))
+            solution = replace(solution, items=items, history_map=history_map)
         coordinates = Coordinates.of(self._problem, solution, self._counts)
         sums = self._shards.sending(solution.items, solution.history_map).aggregate(
-            rounds.loss_and_gradient, self._problem, solution, coordinates, self.inner_tolerance
+            rounds.loss_and_gradient, self._problem, solution, coordinates, self.inner_tolerance, is_rounded
         )
         item_gram, user_gram = _gram(blocks[:2]), _gram(blocks[2:]) + sums.own_gram
         value = sums.loss + 0.5 * (np.sum(solution.prior * user_gram) + np.sum(self._prior(0 * user_gram) * item_gram))

@@ -11,7 +11,7 @@ from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.models import loops
 from sparkcf.models.predictor import carried_over
-from sparkcf.models.spectrum import Spectrum, SpectrumSums, spectrum_sums
+from sparkcf.models.spectrum import Probe, Spectrum, SpectrumSums, spectrum_sums
 from sparkcf.ranking.candidates import Candidates
 from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries
@@ -124,5 +124,5 @@ def fit(data: SignalData) -> Signal | None:
     return NormalisedSvd(spectrum.vectors[:, :RANK].astype(np.float16), spectrum.column_scale)
 
 
-def _sums(shard: SequenceShard, block: Floats) -> SpectrumSums:
-    return spectrum_sums(shard.sequences.pairs, block, _POWER)
+def _sums(shard: SequenceShard, probe: Probe) -> SpectrumSums:
+    return spectrum_sums(shard.sequences.pairs, probe, _POWER)

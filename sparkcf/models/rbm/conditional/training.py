@@ -10,6 +10,7 @@ import numpy as np
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats
 from sparkcf.core.progress import Progress
+from sparkcf.core.quantising import rounded
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit
@@ -68,6 +69,7 @@ def fit_conditional_rbm(
 
     with replicas_of(dataset, source, count, labels, dataset.totals.training_counts) as (replicas, popularity, counts):
         step = _first_round(counts, most, count, context, settings, dataset.head, bool(carried) and not catches_up)
+        step = step._replace(is_rounded=dataset.is_large)
         log.debug(f"The conditional RBM has {count} workers, and the settings give {step}")
         stages = [taking_in(step, counts, 2)] if catches_up else _stages(step, dataset.is_large and not carried)
         average = (counts.label_sums / max(counts.users, 1)).astype(np.float32)
@@ -134,7 +136,8 @@ def _rounds(replicas: Shards[Replica], learner: Learner, first: Round, settings:
     count, momentum = replicas.count, _MOMENTUM * (replicas.count > 1 and settings.merge == "adaptive")
     for number in range(first.rounds):
         step = first._replace(number=number, rate=first.rate * min(1, 1.5 * (1 - (number + 0.5) / first.rounds)))
-        sums = replicas.aggregate(train_on_replica, learner, step)
+        sent = learner.weights._replace(own=rounded(learner.weights.own)) if step.is_rounded else learner.weights
+        sums = replicas.aggregate(train_on_replica, learner._replace(weights=sent), step)
         deltas = merged(sums, count, settings.merge == "adaptive")
         velocities = [momentum * velocity + delta for velocity, delta in zip(velocities, deltas)]
         weights = Weights(*(old + delta + momentum * v for old, delta, v in zip(learner.weights, deltas, velocities)))

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.quantising import in_steps
 from sparkcf.models.rbm.conditional.cases import Batch, visits
 from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.divergence import Offsets, gradient
@@ -17,6 +18,7 @@ _DRAWN_SHARE, _DRAWN_ITEMS = 0.1, (512, 1024)
 _MEMORY, _MOMENTUM, _WARM_UP_STEPS = 0.99, 0.9, 20
 # As shares of the items' step. The field's weights are the larger.
 _FIELD_RATE, _DIRECT_RATE, _LABEL_RATE = 4, 0.32, 0.28
+_DELTA_STEP = 1 / 2  # of the rate
 
 
 class Learner(NamedTuple):
@@ -43,6 +45,7 @@ class Round(NamedTuple):
     cd_steps: int
     context: Context
     seed: tuple[int, ...]
+    is_rounded: bool = False  # whether the items' rows travel in few bits
 
 
 class RoundSums(NamedTuple):
@@ -79,6 +82,8 @@ def train_on_replica(replica: Replica, start: Learner, step: Round) -> RoundSums
             shrunk *= np.float32(np.exp(-step.decay * step.rate * (steps - start.steps)))
         for moved, before in zip(weights, start.weights):
             moved -= before
+        if step.is_rounded:
+            in_steps(weights.own, step.rate * _DELTA_STEP)
         sizes = Weights(*(np.einsum("ij,ij->i", each, each)[:, None] for each in weights))
     return RoundSums(weights, sizes, squares, steps - start.steps)
 
