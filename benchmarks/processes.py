@@ -50,7 +50,9 @@ def _measured(program: list[str], script: str, arguments: Sequence[object], core
         process = psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT, env=environment)
         while not _ends_within(process, 0.5):
             with suppress(psutil.Error, OSError, StopIteration):
-                children = process.children(recursive=True)
+                # A child that the JVM has begun to start shows the JVM's own memory, until it is another program.
+                own = process.exe()
+                children = [each for each in process.children(recursive=True) if each.exe() != own]
                 peak = max(peak, sum(each.memory_info().rss for each in [process, *children]))
                 driver = max(driver, _high_water(next(each for each in children if _is_driver(each, script))))
         seconds = time.monotonic() - began
