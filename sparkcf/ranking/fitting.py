@@ -59,23 +59,22 @@ def fit_pipeline(
     if dataset.compiles:
         dataset.shards.backend.warn_of_plain_loops()
     learns_ranker = rank_by is RankBy.RELEVANCE and settings.ranker.ranker == "learnt"
-    warm, findings, both = continuable(warm, dataset, settings.model), None, None
+    warm, findings, first = continuable(warm, dataset, settings.model), None, None
     if learns_ranker and dataset.is_large and not (by_lists or warm) and dataset.holdout.users >= FEWEST_USERS:
-        both = remembered_phase("past first", partial(fit_past_first, name, dataset, settings))
+        first = remembered_phase("past first", partial(fit_past_first, name, dataset, settings))
     of_data = partial(fit_statistics, dataset, settings.ranker, warm.directions if warm else None)
-    statistics = both[1] if both else statistics or remembered_phase("statistics", of_data)
+    statistics = first.statistics if first else statistics or remembered_phase("statistics", of_data)
     dataset = replace(dataset, goal=learn_kind_weights(dataset, statistics.spectrum))
     of_model = partial(fit_model, name, dataset, statistics, settings.model, warm)
-    fit = both[0] if both else remembered_phase("model", of_model)
+    fit = first.fit if first else remembered_phase("model", of_model)
     if entry(name).drifts and dataset.task is RATINGS and dataset.clock.dated:
         fit = with_drift(dataset, fit, settings.model)
     pipeline = Pipeline(scorer_of(dataset, fit, statistics), exposure_of(dataset, statistics.served_spectrum(dataset)))
     content, baskets, of_baskets = Content.of(dataset), None, None
     if learns_ranker:
         of_past = partial(remembered_phase, "holdout", partial(holdout_fit, name, dataset, settings, fit, statistics))
-        learning = Learning(
-            pipeline, dataset, (lambda: both[2]) if both else of_past, statistics.served_spectrum(dataset)
-        )
+        fit_past = (lambda: first.past) if first else of_past
+        learning = Learning(pipeline, dataset, fit_past, statistics.served_spectrum(dataset))
         pipeline, findings = learning.continued(warm if fit.resumed else None) or learning.afresh()
         pipeline = with_common_items(pipeline, dataset.with_states(fit.states))
         baskets, of_baskets = remembered_phase("baskets", partial(fit_baskets, dataset, pipeline.scorer, content))

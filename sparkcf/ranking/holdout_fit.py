@@ -38,6 +38,12 @@ class HoldoutFit(NamedTuple):
     states: Shards[Floats] | None = None
 
 
+class Fits(NamedTuple):
+    fit: Fit[WarmStart]
+    statistics: Statistics
+    past: HoldoutFit
+
+
 def holdout_fit(
     name: str, dataset: Dataset, settings: Settings[Any], fit: Fit[Any], statistics: Statistics
 ) -> HoldoutFit | None:
@@ -50,20 +56,18 @@ def holdout_fit(
     return HoldoutFit(scorer, statistics.spectrum, counts)
 
 
-def fit_past_first(
-    name: str, dataset: Dataset, settings: Settings[Any]
-) -> tuple[Fit[WarmStart], Statistics, HoldoutFit] | None:
+def fit_past_first(name: str, dataset: Dataset, settings: Settings[Any]) -> Fits | None:
     """For many ratings, where a second fit is dear: the model is the holdout's, and then takes in the held-out rows."""
-    if not (past := _fit_on_past(name, dataset, settings.ranker, settings.model)):
+    if not (fits := _fit_on_past(name, dataset, settings.ranker, settings.model)):
         return None
-    fit, statistics, holdout = past
+    fit, statistics, holdout = fits
     if is_negligible(dataset, holdout.counts):
-        return past
+        return fits
     start = fit.warm and replace(fit.warm, lineage=None)
     statistics = rating_statistics(dataset, settings.ranker, start.directions if start else None)
     with quietly():
         continued = fit_model(name, dataset, statistics, settings.model, start)
-    return replace(continued, history=fit.history, resumed=False), statistics, holdout
+    return Fits(replace(continued, history=fit.history, resumed=False), statistics, holdout)
 
 
 def is_negligible(dataset: Dataset, past_counts: Floats) -> bool:
@@ -77,13 +81,11 @@ def _fitted_again(name: str, dataset: Dataset, settings: Settings[Any]) -> Holdo
     log.debug(f"Training {name} again without the held-out rows, for the ranker to learn from")
     ranker = replace(settings.ranker, exposure_rounds=settings.ranker.exposure_rounds or 4)
     with quietly():
-        past = _fit_on_past(name, dataset, ranker, settings.model.cheaper())
-    return past[2] if past else None
+        fits = _fit_on_past(name, dataset, ranker, settings.model.cheaper())
+    return fits.past if fits else None
 
 
-def _fit_on_past(
-    name: str, dataset: Dataset, ranker: RankerSettings, model: ModelSettings
-) -> tuple[Fit[WarmStart], Statistics, HoldoutFit] | None:
+def _fit_on_past(name: str, dataset: Dataset, ranker: RankerSettings, model: ModelSettings) -> Fits | None:
     """None if the held-out rows are all the ratings."""
     hashes = dataset.items.vocabulary.hashes
     with dataset.shards.map(_past, dataset.holdout, hashes).cached() as shards:
@@ -93,7 +95,7 @@ def _fit_on_past(
         statistics = rating_statistics(past := replace(dataset, shards=shards, totals=totals), ranker)
         fit = fit_model(name, past, statistics, model)
     counts = totals.training_counts + totals.unrated_counts
-    return fit, statistics, HoldoutFit(scorer_of(past, fit, statistics), statistics.spectrum, counts, fit.states)
+    return Fits(fit, statistics, HoldoutFit(scorer_of(past, fit, statistics), statistics.spectrum, counts, fit.states))
 
 
 def _past(shard: UserShard, holdout: Holdout, item_hashes: Ints) -> UserShard:

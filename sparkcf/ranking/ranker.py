@@ -14,7 +14,7 @@ from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.request import NO_LISTS, Lists, Request
 from sparkcf.ranking.rules import Order, Rules
-from sparkcf.ranking.search import COMMON_ITEMS, SEARCHED
+from sparkcf.ranking.search import COMMON_ITEMS, admit_enough
 from sparkcf.ranking.top_k import ITEMS_PER_TILE, best_per_row, cells_from, item_tiles, leading_cells, user_blocks
 
 _DEVIATIONS = 3
@@ -96,7 +96,7 @@ class RatingRanker(BoundedRanker):
             return super()._leading(scorer, block, request, asked, rules, count)
         admitted = np.zeros((len(asked), len(request.searched)), np.float32)
         rules.apply(admitted, Pool(request.searched, len(scorer.catalogue)))
-        has_enough, found = (admitted == 0).sum(1) >= max(SEARCHED, count), [NO_LISTS]
+        has_enough, found = admit_enough(admitted, count), [NO_LISTS]
         for tiles, chosen in (([request.searched], has_enough), (list(item_tiles(len(scorer.catalogue))), ~has_enough)):
             if len(rows := np.flatnonzero(chosen)):
                 lists = self._among(tiles, scorer, block[asked[rows]], request, rules[rows], count)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.arrays import Bools, Floats, Ints
 from sparkcf.core.sparse import kept_entries
 from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.rules import Caps, Rules
@@ -13,7 +13,7 @@ from sparkcf.ranking.rules import Caps, Rules
 # A larger catalogue is searched only in a pool of its likeliest items, and where a query's links point.
 EXACT_UP_TO_ITEMS, COMMON_ITEMS = 50_000, 24_576
 # Where the rules admit fewer of the pool, this many of the items that they admit are searched too.
-SEARCHED = 2000
+_SEARCHED = 2000
 _MOST_REMEMBERED = 4096
 
 
@@ -46,7 +46,7 @@ class Search:
         found = [np.zeros(0, int) if has_enough else self._admitted(rules, count)]
         for items, factors in (table.row(0) for table in rules.boosts):
             raised = items[factors > 1]
-            found.append(self._most_popular(raised[rules.admits(np.zeros_like(raised), raised)], SEARCHED))
+            found.append(self._most_popular(raised[rules.admits(np.zeros_like(raised), raised)], _SEARCHED))
         items = np.unique(np.concatenate(found))
         return items[self.pool.columns(items) < 0]
 
@@ -56,9 +56,9 @@ class Search:
         rules, full = replace(rules, denied=tuple(each for each in rules.denied if each.is_shared)), []
         if rules.caps and rules.full is not None:
             sizes = self._value_sizes(rules.caps)[rules.full.indices]
-            rules = replace(rules, full=kept_entries(rules.full, sizes > SEARCHED))
-            barred, full = barred + int(sizes[sizes <= SEARCHED].sum()), rules.full.indices.tolist()
-        wanted = max(SEARCHED, 1 << (barred + count).bit_length())
+            rules = replace(rules, full=kept_entries(rules.full, sizes > _SEARCHED))
+            barred, full = barred + int(sizes[sizes <= _SEARCHED].sum()), rules.full.indices.tolist()
+        wanted = max(_SEARCHED, 1 << (barred + count).bit_length())
         key = wanted, *(each.groups[0] for each in (*rules.allowed, *rules.denied)), *full
         if key in self._found and all(each.is_shared for each in rules.allowed):
             return self._found[key]
@@ -74,3 +74,8 @@ class Search:
 
     def _most_popular(self, items: Ints, count: int) -> Ints:
         return items if len(items) <= count else items[np.argsort(-self._popularity[items], kind="stable")[:count]]
+
+
+def admit_enough(ruled: Floats, count: int) -> Bools:
+    """Per query, from a pool's scores under its rules: whether there is no need to look further."""
+    return np.isfinite(ruled).sum(1) >= max(_SEARCHED, count)

@@ -10,7 +10,7 @@ from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.request import NO_LISTS, Lists
 from sparkcf.ranking.reranker import log_softmax
 from sparkcf.ranking.rules import Rules
-from sparkcf.ranking.search import SEARCHED, Search
+from sparkcf.ranking.search import Search, admit_enough
 from sparkcf.ranking.top_k import best_per_row, leading_cells
 
 
@@ -32,7 +32,7 @@ class Shortlist:
         theirs, pool = rules[short], self.search.pool
         found = [(pool, scores := self._ruled(rows[short], theirs, pool))]
         if self.search.goes_further:
-            has_enough = np.isfinite(scores).sum(1) >= max(SEARCHED, count)
+            has_enough = admit_enough(scores, count)
             found += self._beyond_pool(rows[short], theirs, count, has_enough)
         entries = [(best.rows, best.items, best.scores)]
         for pool, scores in found:

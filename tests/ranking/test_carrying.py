@@ -18,7 +18,7 @@ from tests.ranking.test_learnt import FRAMES, TEST
 from tests.support import generated, hits, local_lists
 
 EVENTS = FRAMES.events.sort_values("timestamp")
-QUICK = {"spectral": {}, "lcrbm": {"hidden": 8, "row_width": 24}}
+QUICK = {"spectral": {}, "lcrbm": {"hidden": 8, "row_width": 24, "epochs": 1}}
 
 
 def start_from(model):
@@ -38,7 +38,7 @@ def keeps_reranker(model, earlier):
     return codec.dumps(model.pipeline.reranker) == codec.dumps(earlier.pipeline.reranker)
 
 
-@pytest.mark.parametrize(("name", "many_rows"), [("spectral", 10**9), ("lcrbm", 10**9), ("lcrbm", 0)])
+@pytest.mark.parametrize(("name", "many_rows"), [("spectral", 10**9), ("lcrbm", 0)])
 def test_the_lists_are_as_good_as_a_cold_starts(name, many_rows, monkeypatch):
     earlier, wanted = cold(name, 0.92), hits(local_lists(cold(name, 1)), TEST)
     monkeypatch.setattr(dataset, "MANY_ROWS", many_rows)

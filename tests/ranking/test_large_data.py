@@ -7,8 +7,8 @@ import pytest
 
 from sparkcf.dataset import dataset
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.models.rbm.conditional import training
-from sparkcf.ranking import common_items, holdout_fit, ranker
+from sparkcf.models.rbm.conditional import schedule
+from sparkcf.ranking import common_items, holdout_fit, ranker, search
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules import Rules
 from sparkcf.store.formats import codec
@@ -55,8 +55,8 @@ def test_ratings_are_fitted_from_cold_once(is_dated, negligible, starts, large, 
 
 @pytest.mark.parametrize("has_order", [True, False])
 def test_the_conditional_rbm_goes_on_only_where_the_order_tells(has_order, large, monkeypatch):
-    monkeypatch.setattr(training, "_ROUNDS", (3, 10))
-    monkeypatch.setattr(training, "_CASES_PER_ROUND", 1)
+    monkeypatch.setattr(schedule, "_ROUNDS", (3, 10))
+    monkeypatch.setattr(schedule, "_CASES_PER_ROUND", 1)
     shuffled = FRAMES.events.assign(timestamp=np.random.default_rng(0).permutation(len(FRAMES.events)))
     events = WALKS if has_order else shuffled[["user_id", "item_id", "timestamp"]]
     model = fit_locally("lcrbm", Frames(events=events), hidden=8, row_width=24, ranker="exposure")
@@ -88,7 +88,7 @@ def test_the_common_items_are_enough_for_nearly_the_same_lists(monkeypatch):
 @pytest.mark.parametrize("name", ["spectral", "lcrbm"])
 def test_by_rating_few_items_are_searched_unless_the_rules_leave_too_few(name, monkeypatch):
     monkeypatch.setattr(ranker, "COMMON_ITEMS", 150)
-    monkeypatch.setattr(ranker, "SEARCHED", 40)
+    monkeypatch.setattr(search, "_SEARCHED", 40)
     model = fit_locally(name, generated(300, 600, 40, long_tailed=True)[0], min_evidence=5, epochs=4)
     pipeline, users, exact = model.pipeline, model.users[64:200], Request(10, "rating", 4)
     request = replace(exact, searched=ranker.best_rated_items(pipeline.scorer, model.users[:64]))

@@ -108,11 +108,8 @@ def _fit(
         if searches:
             strength = search_path(run, strength, epochs - finishing)
         run.aim(strength)
-        tuned = (
-            solver
-            if isinstance(solver, FactoredSolver) and settings.tunes_itself and can_judge and not resumed
-            else None
-        )
+        tunes = settings.tunes_itself and can_judge and not resumed
+        tuned = solver if tunes and isinstance(solver, FactoredSolver) else None
         per_error, looks_early = usual / statistics.biases.noise, dataset.is_large and not settings.epochs
         if tuned and looks_early and self_tuning.found_low_rank(run, tuned, per_error):
             raised, epochs = False, run.spent + finishing
