@@ -22,6 +22,7 @@ def test_every_parameter_and_method_of_als_is_there(estimator, spark):
         assert [name for name in names if not (hasattr(type(mine), name) or hasattr(mine, name))] == []
 
 
+@pytest.mark.cluster
 def test_lists_for_subsets_and_items_and_cold_starts_are_in_als_shape(served, spark):
     model = SparkCFModel(sparkcf.load(served("bias"))).setUserCol("who").setItemCol("what")
     pairs = spark.createDataFrame([(1, 2), (9999, 2), (1, 9999)], "who int, what int")

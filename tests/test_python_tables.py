@@ -19,6 +19,7 @@ def in_order(frame):
     return table.sort_values(list(table.columns[:2]), ignore_index=True)
 
 
+@pytest.mark.cluster
 def test_pandas_tables_and_paths_train_the_model_that_the_command_does(served, shop, spark):
     ratings = pd.read_parquet(shop / "ratings").astype({"user_id": "uint32", "item_id": "Int64"})
     items = pd.read_parquet(shop / "items").astype({"genres": "category"}).set_index("item_id")

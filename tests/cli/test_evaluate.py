@@ -39,6 +39,7 @@ def test_the_metrics_are_those_of_sparks_evaluators(cli, served, shop, spark, tm
         )
 
 
+@pytest.mark.cluster
 def test_evaluate_warns_of_training_rows_and_refuses_an_empty_test(cli, served, shop, tmp_path):
     assert "were in the training data" in cli("evaluate", "--model", served("bias"), "--test", shop / "ratings").err
     pd.read_parquet(shop / "test")[:0].to_parquet(tmp_path / "none")

@@ -139,6 +139,7 @@ def pairs_of(table):
     return set(zip(table["user_id"], table["item_id"]))
 
 
+@pytest.mark.cluster
 def test_denies_add_up_allows_intersect_and_a_blank_user_is_everyone(score, tmp_path):
     tables = [
         ("--allow", {"item_id": range(8)}),

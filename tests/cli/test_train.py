@@ -81,6 +81,7 @@ def test_bad_spectral_input_is_refused(flags, kernel, cause, cli, tmp_path):
     assert cause in cli.refused("train", "spectral", "--ratings", ratings, "--output", tmp_path / "m", *flags)
 
 
+@pytest.mark.cluster
 def test_a_kernel_table_lets_interactions_be_predicted_for_a_drug_with_none(cli, tmp_path):
     target, drug = np.divmod(np.arange(20 * 30), 30)
     binds = (target % 2 == drug % 2).astype(int)

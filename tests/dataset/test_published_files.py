@@ -77,6 +77,7 @@ def test_a_published_file_is_read_rightly(folder, flags, phrases, dry):
         ("columns_over_header", f"{RATINGS} --items items.csv", "items.id=sku", [DESCRIBED, "category of 2"]),
     ],
 )
+@pytest.mark.cluster
 def test_following_the_message_gives_the_right_result(folder, flags, cause, phrases, dry):
     said = dry(folder, flags).err
     assert cause in said

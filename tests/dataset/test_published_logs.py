@@ -101,6 +101,7 @@ def test_a_list_of_products_gives_an_event_for_each(spark, tmp_path):
         ("placeholder_ids/not_set.csv", "lack an item"),
     ],
 )
+@pytest.mark.cluster
 def test_following_the_message_gives_the_clean_log(file, cause, cli):
     command = "train", "trending", "--dry-run", "--events", LOGS / file
     said = cli.refused(*command)

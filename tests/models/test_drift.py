@@ -66,6 +66,7 @@ def test_a_tilted_distribution_has_the_wanted_mean(masses, mean):
     assert moved.sum() == pytest.approx(1) and moved[0] @ np.arange(1, 6) == pytest.approx(mean, abs=1e-4)
 
 
+@pytest.mark.cluster
 def test_predict_and_evaluate_read_the_pairs_times(cli, tmp_path):
     sparkcf.train("lcrbm", TRAIN, ranker="exposure", **QUICK).save(str(tmp_path / "model"))
     model, local = sparkcf.load(str(tmp_path / "model")), fitted("lcrbm")
