@@ -38,7 +38,7 @@ def spark(tmp_path_factory):
         "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
         "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",
-        "spark.python.unix.domain.socket.enabled": "true",
+        "spark.python.unix.domain.socket.enabled": "true",  # over TCP each job waits for an acknowledgement
         "spark.executorEnv.PYTHONPATH": str(ROOT),
         "spark.python.daemon.module": "sparkcf.backends.classic.daemon",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),

@@ -16,18 +16,18 @@ def importable() -> Path:
     package = Path(__file__).resolve().parents[1]
     if not package.is_dir() or os.name == "nt":
         return archive()
-    (folder := temporary_folder()).joinpath(package.name).symlink_to(package)
+    (folder := _temporary_folder()).joinpath(package.name).symlink_to(package)
     return folder
 
 
-def temporary_folder() -> Path:
+def _temporary_folder() -> Path:
     folder = tempfile.mkdtemp(prefix="sparkcf-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
 
 
 def archive() -> Path:
-    file = temporary_folder() / f"sparkcf-{uuid.uuid4().hex[:8]}.zip"
+    file = _temporary_folder() / f"sparkcf-{uuid.uuid4().hex[:8]}.zip"
     with zipfile.ZipFile(file, "w") as zipped:
         _add_sources(zipped, resources.files("sparkcf"), "sparkcf")
     return file

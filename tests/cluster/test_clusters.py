@@ -57,8 +57,9 @@ def test_compiled_loops_on_executors_change_no_prediction(
 ):
     cluster = {"master": standalone.url, "conf": {"spark.pyspark.python": sys.executable if has_numba else bare_python}}
     flags = [*table_flags(shop), *TRAINING, "--set", "compiled=true", "--set", "solver=factored"]
-    submit("train_spectral.py", *flags, "--output", tmp_path / "model", **cluster).finish()
+    (training := submit("train_spectral.py", *flags, "--output", tmp_path / "model", **cluster)).finish()
     np.testing.assert_allclose(predictions(tmp_path / "model"), undisturbed("spectral"), atol=1e-3)
+    assert ("lack numba" in training.output) is not has_numba
 
 
 def test_losing_the_executors_that_hold_users_weights_changes_no_prediction(

@@ -13,7 +13,7 @@ from pyspark.sql import SparkSession
 
 from sparkcf.backends.classic.cluster import is_local, local_threads
 from sparkcf.backends.libraries import numbers
-from sparkcf.backends.package import importable, temporary_folder
+from sparkcf.backends.package import importable
 from sparkcf.errors import InputError
 
 _COMMAND_LINE_DEFAULTS = {
@@ -25,7 +25,6 @@ _COMMAND_LINE_DEFAULTS = {
 
 
 _WORKER_PATH = "spark.executorEnv.PYTHONPATH"
-_SOCKETS, _LONGEST_SOCKET_FOLDER = "spark.python.unix.domain.socket", 55  # a socket's path is limited
 
 
 def launch(name: str | None, verbose: bool, catalog: bool) -> SparkSession:
@@ -48,9 +47,6 @@ def launch(name: str | None, verbose: bool, catalog: bool) -> SparkSession:
         # A stage that passes through Python twice starts two workers for each core, and idle ones keep their memory.
         defaults["spark.python.factory.idleWorkerMaxPoolSize"] = str(local_threads(master, os.cpu_count() or 1))
         defaults["spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL"] = "system"  # so that numpy reuses what Arrow frees
-        # Over TCP each job waits some 35 ms for an acknowledgement. Only this user can enter the folder.
-        if os.name == "posix" and len(folder := str(temporary_folder())) <= _LONGEST_SOCKET_FOLDER:
-            defaults |= {f"{_SOCKETS}.enabled": "true", f"{_SOCKETS}.dir": folder}
         if not conf.contains(_WORKER_PATH):
             defaults |= {
                 _WORKER_PATH: str(importable()),
