@@ -41,7 +41,7 @@ class Retrieved(NamedTuple):
     queries: Queries
     lists: Lists  # the candidates, in the first stage's order
     candidates: Candidates
-    in_pool: Floats  # (users, pool): the first stage's scores
+    by_pool: dict[Pool, Floats]  # (users, pool): the first stage's scores
     linked: Candidates  # the best that links point to outside the pool
     of_linked: Floats
     scales: list[tuple[Signal, Floats]]
@@ -80,7 +80,9 @@ class Retriever:
 
     def scores(self, block: Retrieved, rows: Ints, pool: Pool) -> Floats:
         """For the order past the candidates. Outside the first stage's pool, links count only for `block.linked`."""
-        scores = block.in_pool[rows] if pool is self._pool else self._summed(block, block.scales, pool)[rows]
+        if pool is self.search.pool and pool not in block.by_pool:  # rules may ask for it several times
+            block.by_pool[pool] = self._summed(block, block.scales, pool)
+        scores = (block.by_pool[pool] if pool in block.by_pool else self._summed(block, block.scales, pool))[rows]
         if len(new := self._new_with_words(pool)):  # by text alone, as among the candidates
             text = [each for each in block.scales if each[0] is self._signals.personal[TEXT]]
             scores[:, pool.columns(new.at(np.arange(len(new))))] = self._summed(block, text, new)[rows]
@@ -123,7 +125,7 @@ class Retriever:
         rows, items, scores = map(np.concatenate, zip((rows, pool.at(columns), total[rows, columns]), others))
         lists = best_per_row(rows, items, scores, CANDIDATES)
         candidates = Candidates.of(lists, len(users), pool.item_count)
-        return Retrieved(part, users, queries, lists, candidates, total, linked, sums, scales)
+        return Retrieved(part, users, queries, lists, candidates, {pool: total}, linked, sums, scales)
 
     def _best_linked(self, tables: list[Sparse]) -> tuple[Candidates, Floats]:
         """From the votes for items outside the pool: the best of those, and their sums so far."""

@@ -11,7 +11,7 @@ import pytest
 from sparkcf.backends import resume
 from sparkcf.io.output import Output
 from sparkcf.models.rbm import training
-from sparkcf.ranking import fitting
+from sparkcf.ranking import fitting, learning
 from sparkcf.store import saved_dataset
 from tests.support import log_flags, read, table_flags
 
@@ -44,10 +44,10 @@ def lists_of(cli, model, folder):
 @pytest.mark.parametrize(
     ("name", "module", "last"),
     [
-        ("lcrbm:events", fitting, "fit_peers"),
+        ("lcrbm:events", learning, "fit_peers"),
         ("lcrbm", fitting, "scorer_of"),
-        ("spectral", fitting, "choose"),
-        ("spectral:events", fitting, "choose"),
+        ("spectral", learning, "choose"),
+        ("spectral:events", learning, "choose"),
     ],
 )
 def test_a_resumed_training_gives_the_same_lists(

@@ -111,7 +111,7 @@ def _fit(
         tunes = settings.tunes_itself and can_judge and not resumed
         tuned = solver if tunes and isinstance(solver, FactoredSolver) else None
         per_error, looks_early = usual / statistics.biases.noise, dataset.is_large and not settings.epochs
-        if tuned and looks_early and self_tuning.found_low_rank(run, tuned, per_error):
+        if tuned and looks_early and self_tuning.found_low_rank(run, tuned, per_error, baseline):
             raised, epochs = False, run.spent + finishing
         else:
             if settings.lambda_ is None and has_formula:

@@ -17,7 +17,7 @@ _EARLY_EPOCHS, _EARLY_CONCAVITY, _EARLY_GAIN = (5, 4, 3), 9.0, 0.03
 _IDLE_SQUARES = 0.001  # the share of the validation's squared error that all the dropped factors may be worth
 
 
-def found_low_rank(run: Run, solver: FactoredSolver, strength_per_error: float) -> bool:
+def found_low_rank(run: Run, solver: FactoredSolver, strength_per_error: float, baseline: float | None) -> bool:
     """Whether an early concave penalty gains much and leaves half the factors idle. If so, the run ends without them.
 
     Otherwise it is as it was.
@@ -28,7 +28,7 @@ def found_low_rank(run: Run, solver: FactoredSolver, strength_per_error: float) 
     solver.reweight(run.strength, _EARLY_CONCAVITY)
     error, squares = run.until(run.spent + trying).validation or math.inf, solver.squares_by_rank
     rank = int(np.argmax(squares <= squares.min() * (1 + _IDLE_SQUARES))) + 1
-    if not error < first * (1 - _EARLY_GAIN) or rank > len(squares) / 2:
+    if not error < min(first, baseline or first) * (1 - _EARLY_GAIN) or rank > len(squares) / 2:
         undo()
         return False
     solver.truncate(rank)
