@@ -65,6 +65,7 @@ class Dataset:
     holdout: Holdout
     unnamed: dict[int, int]  # by day, the events that lack a user or an item
     has_basket_ids: bool
+    is_large: bool  # by all its rows, the tail's too
     columns: dict[str, tuple[str, str]] = field(default_factory=dict)  # by role, the user's column and its type
     options: dict[str, dict[str, Any]] = field(default_factory=dict)  # by table, those that hold at scoring time too
 
@@ -84,10 +85,6 @@ class Dataset:
     def follows_time(self) -> bool:
         """Whether lists are for the days after the log, so that recent rows count for more."""
         return self.clock.dated and self.holdout.rule in ("period", "none")
-
-    @property
-    def is_large(self) -> bool:
-        return self.summary["ratings"] >= MANY_ROWS
 
     @property
     def compiles(self) -> bool:
@@ -226,6 +223,7 @@ def open_dataset(
             holdout=how.validation.holdout,
             unnamed=profile.unnamed,
             has_basket_ids=how.has_basket_ids,
+            is_large=counts.ratings >= MANY_ROWS,
         )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import scipy.sparse as sp
 
 from sparkcf.core.stored import STORED_FORMS
-from sparkcf.models import lineage, long_tail, registry  # noqa: F401  (importing a class declares its stored form)
+from sparkcf.models import drift, lineage, long_tail, registry  # noqa: F401  (importing a class declares its stored form)
 from sparkcf.ranking import pipeline  # noqa: F401
 from sparkcf.store.formats.archive import Record, read_archive, write_archive
 
