@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from sparkcf.evaluation.in_process import Frames
-from sparkcf.ranking.request import Request
+from sparkcf.ranking import audience
+from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.rules import NO_RULES
 from sparkcf.samples.ratings import World
 from sparkcf.samples.shop import DAY, DAYS, START, Shop
@@ -121,3 +122,8 @@ def manifests(model):
 
 def snapshot(folder):
     return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
+
+
+def best_users(*arguments, **options):
+    lists = Lists.joined(audience.best_users(*arguments, **options))
+    return lists.take(np.argsort(lists.rows, kind="stable"))

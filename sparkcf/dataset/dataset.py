@@ -65,7 +65,7 @@ class Dataset:
     holdout: Holdout
     unnamed: dict[int, int]  # by day, the events that lack a user or an item
     has_basket_ids: bool
-    is_large: bool  # by all its rows, the tail's too
+    all_rows: int  # the tail's too
     columns: dict[str, tuple[str, str]] = field(default_factory=dict)  # by role, the user's column and its type
     options: dict[str, dict[str, Any]] = field(default_factory=dict)  # by table, those that hold at scoring time too
 
@@ -87,8 +87,12 @@ class Dataset:
         return self.clock.dated and self.holdout.rule in ("period", "none")
 
     @property
+    def is_large(self) -> bool:
+        return self.all_rows >= MANY_ROWS
+
+    @property
     def compiles(self) -> bool:
-        return self.settings.compiles(self.summary["ratings"])
+        return self.settings.compiles(self.all_rows)
 
     @property
     def has_tail(self) -> bool:
@@ -223,7 +227,7 @@ def open_dataset(
             holdout=how.validation.holdout,
             unnamed=profile.unnamed,
             has_basket_ids=how.has_basket_ids,
-            is_large=counts.ratings >= MANY_ROWS,
+            all_rows=counts.ratings,
         )
 
 

@@ -1,7 +1,6 @@
 """What a warm start takes from the served version's ranker."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from sparkcf.core.holdout import Holdout
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.lineage import WarmStart
+from sparkcf.models.trends import Trend
 from sparkcf.ranking.choice import RankerFindings
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.queries import Weighting
@@ -57,8 +57,8 @@ class Carried:
         renumbered = {name: each.renumbered(self.numbers, head) for name, each in self.signals.personal.items()}
         return {name: signal for name, signal in renumbered.items() if signal}
 
-    def with_personal(self, personal: dict[str, Signal], **others: Any) -> Signals:
+    def with_personal(self, personal: dict[str, Signal], trend: Trend) -> Signals:
         degrees = self.signals.degrees
         if degrees is not None:
             degrees = np.where(self.numbers == UNKNOWN, degrees.min(), degrees[:, self.numbers])
-        return replace(self.signals, personal=personal, degrees=degrees, common_items=None, **others)
+        return replace(self.signals, personal=personal, degrees=degrees, trend=trend, common_items=None)

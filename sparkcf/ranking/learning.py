@@ -76,13 +76,13 @@ class Learning:
         if not (carried := Carried.of(warm, self.dataset, self._weighting)):
             return None
         names, fitted = list(carried.signals.personal), carried.fitted(self.dataset.head)
-        starts = {SVD: fitted[SVD]} if SVD in fitted else {}
-        signals = self._served_signals(names, carried.signals.uses_model, starts, {})
-        if list(signals.personal) != names:
-            return None
         # On ratings the gate goes by the predictions, and judging lists would take a second fit of the model.
         findings = self._judged(carried, fitted) if self.dataset.task is EVENTS else carried.findings
         if not findings:
+            return None
+        starts = {SVD: fitted[SVD]} if SVD in fitted else {}
+        signals = self._served_signals(names, carried.signals.uses_model, starts, {})
+        if list(signals.personal) != names:
             return None
         log.info("Keeping the served version's reranker")
         report(findings)
@@ -100,7 +100,9 @@ class Learning:
         trends = self._trends if dataset.holdout == self.dataset.holdout else fit_trends(dataset)
         others = [name for name in names if name not in fitted]
         personal = fitted | fit_signals(dataset, others, dataset.holdout, past.counts, {})[0]
-        signals = carried.with_personal({name: personal[name] for name in names}, trend=trends.past)
+        if not personal.keys() >= set(names):
+            return None
+        signals = carried.with_personal({name: personal[name] for name in names}, trends.past)
         trial = Trial.of(dataset, past, trends, RankBy.RERANKER, signals, carried.pipeline.reranker)
         ndcg = per_user(dataset.shards.aggregate(judge_shard, trial))
         if not ndcg or max(ndcg, key=lambda order: ndcg[order].mean()) is not RankBy.RERANKER:

@@ -1,7 +1,7 @@
 """The first stage: a weighted sum of the signals and the trend, whose leading items are the candidates."""
 
-from collections.abc import Iterator
-from functools import reduce
+from collections.abc import Callable, Iterator
+from functools import cache, partial, reduce
 from operator import add
 from typing import NamedTuple
 
@@ -41,10 +41,11 @@ class Retrieved(NamedTuple):
     queries: Queries
     lists: Lists  # the candidates, in the first stage's order
     candidates: Candidates
-    by_pool: dict[Pool, Floats]  # (users, pool): the first stage's scores
+    total: Floats  # (users, pool): the first stage's scores
     linked: Candidates  # the best that links point to outside the pool
     of_linked: Floats
     scales: list[tuple[Signal, Floats]]
+    searched: "Callable[[], Retrieved] | None" = None  # the same from all that is searched, if this is from less
 
 
 def query_blocks(queries: int, pool: Pool) -> Iterator[slice]:
@@ -76,13 +77,14 @@ class Retriever:
     def blocks(self, users: Users) -> Iterator[Retrieved]:
         queries = self._signals.weighting.of_users(users, self._scorer)
         for part in query_blocks(len(users), self._pool):
-            yield self._retrieved(part, queries[part])
+            retrieved = partial(self._retrieved, part, queries[part])
+            searched = None if self._pool is self.search.pool else cache(partial(retrieved, self.search.pool))
+            yield retrieved(self._pool)._replace(searched=searched)
 
     def scores(self, block: Retrieved, rows: Ints, pool: Pool) -> Floats:
         """For the order past the candidates. Outside the first stage's pool, links count only for `block.linked`."""
-        if pool is self.search.pool and pool not in block.by_pool:  # rules may ask for it several times
-            block.by_pool[pool] = self._summed(block, block.scales, pool)
-        scores = (block.by_pool[pool] if pool in block.by_pool else self._summed(block, block.scales, pool))[rows]
+        block = block.searched() if block.searched else block
+        scores = (block.total if pool is self.search.pool else self._summed(block, block.scales, pool))[rows]
         if len(new := self._new_with_words(pool)):  # by text alone, as among the candidates
             text = [each for each in block.scales if each[0] is self._signals.personal[TEXT]]
             scores[:, pool.columns(new.at(np.arange(len(new))))] = self._summed(block, text, new)[rows]
@@ -98,8 +100,8 @@ class Retriever:
 
         return pool.prepared(self, make)
 
-    def _retrieved(self, part: slice, queries: Queries) -> Retrieved:
-        users, pool, scales, votes = queries.users, self._pool, [], []
+    def _retrieved(self, part: slice, queries: Queries, pool: Pool) -> Retrieved:
+        users, scales, votes = queries.users, [], []
         had = Interactions.none(*queries.pairs.shape) if self._request.include_seen else queries.pairs
         total, seen = self._gain[None, pool.items], pool.cells(had.rows, had.items)
         for signal, weight in self._weighted:
@@ -125,7 +127,7 @@ class Retriever:
         rows, items, scores = map(np.concatenate, zip((rows, pool.at(columns), total[rows, columns]), others))
         lists = best_per_row(rows, items, scores, CANDIDATES)
         candidates = Candidates.of(lists, len(users), pool.item_count)
-        return Retrieved(part, users, queries, lists, candidates, {pool: total}, linked, sums, scales)
+        return Retrieved(part, users, queries, lists, candidates, total, linked, sums, scales)
 
     def _best_linked(self, tables: list[Sparse]) -> tuple[Candidates, Floats]:
         """From the votes for items outside the pool: the best of those, and their sums so far."""

@@ -12,16 +12,17 @@ from pyspark.sql import DataFrame
 from sparkcf.backends.backend import Shards
 from sparkcf.backends.frames import collect
 from sparkcf.backends.shard_tables import ShardTables, factorize
-from sparkcf.core.arrays import Ints
-from sparkcf.core.batches import chunks
+from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.limits import MOST_AUDIENCE_ROWS, MOST_ITEMS
+from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
 from sparkcf.io.table import Table
-from sparkcf.ranking.audience import best_users
+from sparkcf.ranking.audience import active_users, activities, best_users
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules import ItemSets
+from sparkcf.ranking.search import EXACT_UP_TO_ITEMS
 from sparkcf.ranking.shared_audiences import UserLimits, allot
 from sparkcf.scoring import ids
 from sparkcf.scoring.job import ExecutorJob, Job
@@ -31,7 +32,6 @@ from sparkcf.scoring.rules.rule import ListRules
 
 _SCHEMA = "item string, user string, rank int, score double, prediction double, basis string"
 _COLUMNS = _SCHEMA.replace(",", "").split()[::2]
-_ROWS_PER_PIECE = 500_000
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class _Task:
     rules: ExecutorRules
     for_users: bool
     blocks: int
+    is_exact: bool  # whether every user is scored for every item
 
 
 def wanted_items(job: Job, table: Table, skip_unknown: bool = False) -> Ints:
@@ -63,7 +64,9 @@ def wanted_items(job: Job, table: Table, skip_unknown: bool = False) -> Ints:
 def audience(job: Job, items: Ints, request: Request, rules: ListRules, max_per_user: int | None = None) -> DataFrame:
     """Each shard sends its best users for each item to that item's block."""
     shards, limits = job.shard(rules.frames), UserLimits(max_per_user, rules.caps, rules.max_repeats)
-    task = _Task(job.on_executors, items, request, rules.on_executors(job), "for_users" in rules.frames, shards.count)
+    is_exact = bool(request.exact or rules.keyed or rules.per_user)  # such rules might bar all the active users
+    for_users = "for_users" in rules.frames
+    task = _Task(job.on_executors, items, request, rules.on_executors(job), for_users, shards.count, is_exact)
     if all(each is None for each in limits) or not len(items):
         rows = job.table(_best(shards, task).to_table, partial(_audiences, task), _SCHEMA)
     else:
@@ -73,22 +76,40 @@ def audience(job: Job, items: Ints, request: Request, rules: ListRules, max_per_
 
 
 def _best(shards: Shards[ShardTables], task: _Task) -> Shards[pd.DataFrame]:
-    return shards.map(partial(_candidates, task)).shuffle(partial(_leading, task.request.top_k))
+    active_from, count = 0.0, active_users(task.request.top_k)
+    if len(task.items) > EXACT_UP_TO_ITEMS and not task.is_exact:
+        highest = shards.reduce(partial(_highest, count), partial(_highest_activities, task, count))
+        active_from = float(highest[0]) if len(highest) == count else 0.0
+    return shards.map(partial(_candidates, task, active_from)).shuffle(partial(_leading, task.request.top_k))
 
 
-def _candidates(task: _Task, shard: ShardTables) -> Iterable[tuple[int, pd.DataFrame]]:
+def _users(task: _Task, shard: ShardTables) -> Users | None:
     if task.for_users and "for_users" not in shard.tables:
+        return None
+    return task.job.users(shard.tables, factorize(shard.tables["for_users"]["user"])[1] if task.for_users else None)
+
+
+def _highest(count: int, *values: Floats) -> Floats:
+    return np.sort(np.concatenate(values))[-count:]
+
+
+def _highest_activities(task: _Task, count: int, shard: ShardTables) -> Floats:
+    return _highest(
+        count, activities(users, task.job.pipeline.scorer) if (users := _users(task, shard)) else np.zeros(0)
+    )
+
+
+def _candidates(task: _Task, active_from: float, shard: ShardTables) -> Iterable[tuple[int, pd.DataFrame]]:
+    if not (users := _users(task, shard)) or not len(task.items):
         return
     pipeline, scorer = task.job.pipeline, task.job.pipeline.scorer
-    users = task.job.users(shard.tables, factorize(shard.tables["for_users"]["user"])[1] if task.for_users else None)
     users = users[np.argsort(users.ids)]  # so that ties go to the same users in every shard count
     rules, had = (
         task.rules.of_users(users.ids, shard.tables, scorer.catalogue),
         ItemSets.per_query(users.history.pattern()),
     )
-    for part in chunks(len(task.items) * bool(len(users)), max(1, _ROWS_PER_PIECE // task.request.top_k)):
-        positions, rows, _, scores = best_users(pipeline, users, task.items[part], task.request, rules)
-        items = task.items[part][positions]
+    for positions, rows, _, scores in best_users(pipeline, users, task.items, task.request, rules, active_from):
+        items = task.items[positions]
         predictions, basis = scorer.reported(scorer.predict(users, rows, items)), pipeline.basis(users, rows, items)
         columns = {"item": items, "user": users.ids[rows], "score": scores, "prediction": predictions, "basis": basis}
         pairs = pd.DataFrame(columns | {"is_repeat": had.values(rows, items) != 0})

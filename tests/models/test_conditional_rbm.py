@@ -28,12 +28,11 @@ from sparkcf.models.rbm.conditional.sampling import Proposal
 from sparkcf.models.rbm.conditional.training import merged
 from sparkcf.models.rbm.conditional.worker import RoundSums
 from sparkcf.ranking import search
-from sparkcf.ranking.audience import best_users
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.vectors import vectors_of
 from sparkcf.scoring.late_rows import new_items
-from tests.support import hits, local_lists
+from tests.support import best_users, hits, local_lists
 
 RNG = np.random.default_rng(0)
 DECAYS, CONTEXT = np.array([0, 0.6, 0.9, 0.99, 0.6]), Context(kinds=[1])

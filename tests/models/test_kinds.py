@@ -8,9 +8,8 @@ import pytest
 
 from sparkcf.core.kinds import known_weight
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.ranking.audience import best_users
 from sparkcf.ranking.request import Request
-from tests.support import local_lists, shop_log
+from tests.support import best_users, local_lists, shop_log
 
 EVENTS = shop_log(900, 150, 40)[0].events.reset_index(drop=True)
 RNG = np.random.default_rng(0)

@@ -3,19 +3,20 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from sparkcf.dataset import dataset
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.models.rbm.conditional import schedule
-from sparkcf.ranking import common_items, holdout_fit, ranker, search
+from sparkcf.ranking import audience, common_items, holdout_fit, ranker, search
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules import Rules
 from sparkcf.store.formats import codec
 from tests.models.test_conditional_rbm import WALKS
 from tests.models.test_self_tuning import QUICK, low_rank
 from tests.ranking.test_learnt import FRAMES, learnt
-from tests.support import generated, local_lists, sittings
+from tests.support import best_users, generated, local_lists, sittings
 
 
 @pytest.fixture
@@ -71,7 +72,8 @@ def test_candidates_come_from_the_common_items_and_the_others_follow():
     assert short["item_id"].isin(common).mean() > 0.95 > local_lists(learnt(), 3, users)["item_id"].isin(common).mean()
     assert long[long["rank"] <= 3].reset_index(drop=True).equals(short)
     assert long.groupby("user_id", sort=False).size().tolist() == (260 - users.counts).tolist()
-    assert (long.groupby("user_id")["score"].diff().dropna() < 0).all()
+    steps = long.groupby("user_id")["score"].diff().dropna()
+    assert steps.max() <= 0 and (steps == 0).sum() < 3  # of 10,000 in single precision, a pair may tie
     for request in ({"exact": True}, {"long_tail": 0.5}):
         assert local_lists(few, 3, users, **request).equals(local_lists(learnt(), 3, users, **request))
 
@@ -96,3 +98,33 @@ def test_by_rating_few_items_are_searched_unless_the_rules_leave_too_few(name, m
     assert np.isin(found.items, request.searched).all() and np.mean(found.scores == wanted.scores) > 0.9
     rules = Rules(np.arange(len(pipeline.scorer.catalogue)) % 10 == 0)
     np.testing.assert_equal(*(tuple(pipeline.top_items(users, each, rules)) for each in (request, exact)))
+
+
+def test_past_the_common_items_a_list_has_the_order_of_the_whole_first_stage():
+    pipeline, users = replace(learnt().pipeline, reranker=None), learnt().users[:40]
+    common = np.argsort(-pipeline.signals.popularity, kind="stable")[:3]
+    rules, request = Rules(~np.isin(np.arange(260), common)), Request(20, "relevance", 0.5)
+    few = replace(pipeline, signals=replace(pipeline.signals, common_items=3))
+    found, wanted = (each.top_items(users, request, rules) for each in (few, pipeline))
+    np.testing.assert_array_equal(found.items, wanted.items)
+
+
+@pytest.mark.parametrize(("has_ratings", "least_kept"), [(False, 0.9), (True, 0.4)])
+def test_a_rare_items_audience_comes_from_the_active_users_and_those_who_link_to_it(
+    has_ratings, least_kept, monkeypatch
+):
+    monkeypatch.setattr(audience, "COMMON_ITEMS", 20)
+    model = fit_locally("spectral", generated(users=700)[0], epochs=3) if has_ratings else learnt()
+    pipeline, users, request = model.pipeline, model.users, Request(5, "relevance", 3.5 if has_ratings else 0.5)
+    items = np.arange(3, len(pipeline.scorer.catalogue))
+    activity = audience.activities(users, pipeline.scorer)
+    least = np.quantile(activity, 0.95)
+
+    def pairs(*arguments, **options):
+        lists = best_users(pipeline, users, items, *arguments, **options)
+        return pd.Series(lists.scores, [lists.rows, lists.items])
+
+    every, exact, found = pairs(replace(request, top_k=len(users))), pairs(request), pairs(request, active_from=least)
+    np.testing.assert_allclose(found, every.loc[found.index], rtol=1e-3)
+    by_active_alone = np.mean(activity[exact.index.get_level_values(1)] >= least)
+    assert len(found) == len(exact) and found.index.isin(exact.index).mean() > max(by_active_alone, least_kept)

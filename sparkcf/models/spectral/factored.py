@@ -159,10 +159,10 @@ class FactoredSolver(Solver):
         self._optimiser.restart()
 
     def bookmark(self) -> Callable[[], None]:
-        state = self._point, self._rank, self._grams, self._last, self._strength, self.bend, self._optimiser
+        state = self._point, self._grams, self._last, self._strength, self.bend, self._optimiser
 
         def go_back() -> None:
-            self._point, self._rank, self._grams, self._last, self._strength, self.bend, self._optimiser = state
+            self._point, self._grams, self._last, self._strength, self.bend, self._optimiser = state
             self._optimiser.point = self._point
             self._optimiser.restart()
 

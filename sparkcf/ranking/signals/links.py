@@ -71,6 +71,12 @@ class Links(Signal):
         table = sp.csr_matrix((self.weights.ravel(), self.targets.ravel(), links), (count, shape[1]))
         return sp.csr_matrix((latest.overall[entries], sources, indptr), (len(queries), count)) @ table
 
+    def matrix(self, item_count: int) -> Sparse:
+        """(sources, targets), over the whole catalogue."""
+        count, width = self.targets.shape
+        indptr = np.clip(np.arange(item_count + 1) - self.first, 0, count) * width
+        return sp.csr_matrix((self.weights.ravel(), self.targets.ravel(), indptr), (item_count, item_count))
+
     def score(self, queries: Queries, candidates: Candidates) -> Floats:
         latest, sources, entries = self._sources(queries)
         if loop := compiled(loops.votes_by_view, exact=True):
