@@ -43,15 +43,16 @@ def standalone(folder: Path) -> Iterator[str]:
 
 def megabytes(event_log: Path) -> dict[str, float]:
     """By Spark's own counters. A shuffle counts in full, though about half of it stays on its worker."""
-    moved: Counter[str] = Counter()
+    moved, pieces = Counter[str](), dict[tuple[str, str], int]()
     for event in map(json.loads, event_log.open()):
         if metrics := event.get("Task Metrics"):
             moved["shuffled"] += metrics["Shuffle Write Metrics"]["Shuffle Bytes Written"]
             moved["results"] += metrics["Result Size"]
         block = event.get("Block Updated Info")
-        if block and "_piece" in block["Block ID"] and block["Block Manager ID"]["Executor ID"] != "driver":
-            stored = block["Storage Level"]["Use Memory"] or block["Storage Level"]["Use Disk"]
-            moved["broadcast"] += stored * max(block["Memory Size"], block["Disk Size"])
+        if block and "_piece" in block["Block ID"] and (holder := block["Block Manager ID"]["Executor ID"]) != "driver":
+            # An executor fetches a piece once, and reports it again when it moves to disk or is dropped.
+            pieces.setdefault((holder, block["Block ID"]), max(block["Memory Size"], block["Disk Size"]))
+    moved["broadcast"] = sum(pieces.values())
     return {name: size / 1e6 for name, size in {**moved, "all": moved.total()}.items()}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from pyspark import cloudpickle
 
 from sparkcf.backends.sums import Partial, add, finish
@@ -52,6 +53,23 @@ def pickled(value: Any) -> bytes:
 
     Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
     return buffer.getvalue()
+
+
+class Parcel:
+    """A value on its way, which arrives as the value itself. Rounded tables compress well, unlike in Spark's lz4."""
+
+    def __init__(self, value: object, crosses_network: bool = True) -> None:
+        self._value, self._crosses_network = value, crosses_network
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        data = pickled(self._value)
+        if not self._crosses_network:
+            return pickle.loads, (data,)
+        return _decompressed, (pa.compress(data, "zstd", asbytes=True), len(data))
+
+
+def _decompressed(data: bytes, size: int) -> Any:
+    return pickle.loads(pa.decompress(data, size, "zstd"))
 
 
 class Piece(NamedTuple):

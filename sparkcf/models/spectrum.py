@@ -48,10 +48,11 @@ class Spectrum:
     def column_scale(self) -> Floats:
         return np.maximum(self.counts, 1).astype(np.float32)[:, None] ** self.power
 
-    def shrunk_vectors(self) -> Floats:
-        """For lists, in which the weaker directions count for less."""
+    def list_factors(self) -> tuple[Floats, Floats]:
+        """To sum over a history, and to multiply that sum by. The weaker directions count for less."""
         half = self.squares[min(_HALF_SHRUNK_DIRECTION, len(self.squares), (self.counts > 0).sum() // 4 + 1) - 1]
-        return self.vectors * (self.squares / np.hypot(self.squares, half))
+        shrunk = self.vectors * (self.squares / np.hypot(self.squares, half))
+        return shrunk / self.column_scale, shrunk * self.column_scale
 
     def probe(self) -> Floats:
         return self.vectors / self.column_scale

@@ -16,7 +16,6 @@ from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import hash_ids
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.predictor import Predictor
-from sparkcf.models.spectrum import Spectrum
 
 _CELLS_PER_BLOCK = 4_000_000
 
@@ -55,11 +54,6 @@ class SpectrumLists(NamedTuple):
 
     projection: Floats
     item_factors: Floats
-
-    @classmethod
-    def of(cls, spectrum: Spectrum) -> "SpectrumLists":
-        shrunk = spectrum.shrunk_vectors()
-        return cls(shrunk / spectrum.column_scale, shrunk * spectrum.column_scale)
 
     def states(self, users: Users) -> Floats:
         return users.seen.leading(len(self.projection)).pattern() @ self.projection

@@ -11,15 +11,15 @@ from sparkcf.core.vocabulary import hash_ids
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.search import COMMON_ITEMS, EXACT_UP_TO_ITEMS
+from sparkcf.ranking.search import Search
 
 _SAMPLED_USERS, _LISTED_SHARE, _MARGIN, _FEWEST_ITEMS = 600, 0.995, 2, 2000
 
 
 def with_common_items(pipeline: Pipeline, dataset: Dataset) -> Pipeline:
     """Twice as many as hold nearly all of a sample's top 10, if that leaves out at least half of what is searched."""
-    signals, count = pipeline.signals, len(dataset.items)
-    searched = count if count <= EXACT_UP_TO_ITEMS else COMMON_ITEMS
+    signals = pipeline.signals
+    searched = len(Search(signals.popularity, exact=False).pool) if signals else 0
     if not signals or dataset.summary["raters"] < MANY_USERS or searched < 2 * _FEWEST_ITEMS:
         return pipeline
     users = stacked(dataset.shards.aggregate(_sample, _SAMPLED_USERS // dataset.shards.count + 1))

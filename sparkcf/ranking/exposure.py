@@ -36,13 +36,13 @@ class ExposureRanker(BoundedRanker):
 
     @classmethod
     def of(cls, spectrum: Spectrum, labels: Sparse, raters: int) -> "ExposureRanker":
-        shrunk, rated = spectrum.shrunk_vectors(), spectrum.counts > 0
-        known = np.column_stack([shrunk * spectrum.column_scale, spectrum.counts / raters]).astype(np.float32)
+        (projection, factors), rated = spectrum.list_factors(), spectrum.counts > 0
+        known = np.column_stack([factors, spectrum.counts / raters]).astype(np.float32)
         design = _with_constant(labels)
         gram = (design[rated].T @ design[rated]).toarray() + _ATTRIBUTE_RIDGE * np.eye(design.shape[1])
         by_attribute = np.linalg.solve(gram, design[rated].T @ known[rated]).astype(np.float32)
         known[~rated] = _from_attributes(labels[~rated], by_attribute, 1 / raters)
-        return cls(shrunk / spectrum.column_scale, known[:, :-1].copy(), known[:, -1].copy(), by_attribute)
+        return cls(projection, known[:, :-1].copy(), known[:, -1].copy(), by_attribute)
 
     def with_tail(self, labels: Sparse, popularity: Floats) -> "ExposureRanker":
         tail = labels if self.tail is None else sp.vstack([self.tail, labels], "csr")

@@ -1,6 +1,5 @@
 """The backend that works through RDDs on Spark's executors, and through Hadoop on files."""
 
-import pickle
 import tempfile
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -19,7 +18,7 @@ from sparkcf.backends.classic.shards import SparkShards
 from sparkcf.backends.files import Location
 from sparkcf.backends.frames import pieces_by_shard
 from sparkcf.backends.heap import Capacity
-from sparkcf.backends.row_blocks import pickled
+from sparkcf.backends.row_blocks import Parcel
 from sparkcf.backends.scratch import Scratch
 from sparkcf.backends.settings import setting_for_now
 from sparkcf.backends.shard_tables import ShardTables
@@ -82,7 +81,8 @@ class ClassicBackend(SparkBackend):
 
 class _Broadcast(Shared[T]):
     def __init__(self, context: SparkContext, value: T) -> None:
-        self._broadcast: Any = context.broadcast(_CloudPickled(value))
+        # Spark's own plain pickle could not carry a class from the user's script or notebook.
+        self._broadcast: Any = context.broadcast(Parcel(value, not cluster.is_local(context.master)))
 
     @property
     def value(self) -> T:
@@ -90,16 +90,6 @@ class _Broadcast(Shared[T]):
 
     def destroy(self) -> None:
         self._broadcast.destroy()
-
-
-class _CloudPickled:
-    """Spark broadcasts by plain pickle, which cannot carry a class from the user's script or notebook."""
-
-    def __init__(self, value: object) -> None:
-        self._value = value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (pickled(self._value),)
 
 
 class _KeyedAccumulator(Accumulator[T]):

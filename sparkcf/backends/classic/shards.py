@@ -20,7 +20,7 @@ from pyspark.sql import DataFrame, SparkSession
 from sparkcf.backends import row_blocks
 from sparkcf.backends.backend import Backend, P, R, S, Shards, Shared, T
 from sparkcf.backends.classic import routing
-from sparkcf.backends.classic.cluster import executor_count
+from sparkcf.backends.classic.cluster import executor_count, is_local
 from sparkcf.backends.files import Location
 from sparkcf.backends.scratch import require_all_parts
 from sparkcf.backends.shard_tables import pack, unpack
@@ -58,11 +58,12 @@ class SparkShards(Shards[S]):
         blocks = 1 if tasks <= _MOST_DIRECT_SUMS else min(tasks, _MOST_BLOCKS)
         partials, arguments = self._partials(function, (args, kwargs))
         pieces = partials.mapPartitions(partial(row_blocks.cut, blocks=blocks))
+        send: Any = (lambda piece: piece) if is_local(self._spark.sparkContext.master) else row_blocks.Parcel
         try:
             if blocks == 1:
-                return row_blocks.whole(row_blocks.summed(pieces.collect(), to_send=False))
-            pieces = pieces.keyBy(lambda piece: piece.block).partitionBy(blocks, int).values()
-            return row_blocks.whole(pieces.mapPartitions(row_blocks.summed).collect())
+                return row_blocks.whole(row_blocks.summed(pieces.map(send).collect(), to_send=False))
+            pieces = pieces.map(lambda piece: (piece.block, send(piece))).partitionBy(blocks, int).values()
+            return row_blocks.whole(pieces.mapPartitions(row_blocks.summed).map(send).collect())
         finally:
             arguments.destroy()
             if self._rdd.is_cached and (blocks > 1 or self._tables):

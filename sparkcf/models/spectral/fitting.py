@@ -1,7 +1,6 @@
 """Fitting the spectral model: choosing the solver and lambda, then finishing on every rating."""
 
 import logging
-import math
 from contextlib import closing
 from dataclasses import replace
 from typing import TypedDict
@@ -9,14 +8,13 @@ from typing import TypedDict
 import numpy as np
 
 from sparkcf.core.arrays import Floats
-from sparkcf.core.progress import Progress, is_quiet
+from sparkcf.core.progress import is_quiet
 from sparkcf.core.setting_groups import RankerSettings
 from sparkcf.core.task import EVENTS
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit
-from sparkcf.models.spectral import self_tuning
 from sparkcf.models.spectral.certificate import STATIONARY_RATIO, Certificate, certificate, effective_rank
 from sparkcf.models.spectral.elimination import Coordinates
 from sparkcf.models.spectral.exact import MOST_PER_SIDE, ExactSolver
@@ -25,9 +23,10 @@ from sparkcf.models.spectral.penalties import Mixture
 from sparkcf.models.spectral.predictor import SpectralPredictor
 from sparkcf.models.spectral.problem import Problem, Solution, set_up, usual_weights
 from sparkcf.models.spectral.rounds import feature_moments
-from sparkcf.models.spectral.schedule import Run, raise_until_ahead, search_path
+from sparkcf.models.spectral.schedule import Run
 from sparkcf.models.spectral.settings import USUAL_STRENGTH, SpectralSettings
 from sparkcf.models.spectral.solver import Measures, Solver
+from sparkcf.models.spectral.training import train
 from sparkcf.models.statistics import RatingStatistics, noise_singular_value
 from sparkcf.models.table_sizes import TableSizes
 
@@ -36,7 +35,6 @@ log = logging.getLogger(__name__)
 _EXACT_UP_TO_PAIRS = 50_000
 # Below this there is little to find beside the biases, and too few validation ratings to notice, so lambda rises.
 _FEW_RATINGS = 20_000
-_ENOUGH_TO_STOP_ON = 2000  # validation ratings
 # The point, its gradient, L-BFGS's pairs, and the copies in flight.
 _COPIES = 30
 _CERTIFIED = {
@@ -79,7 +77,6 @@ def fit_spectral(
 def _fit(
     dataset: Dataset, statistics: RatingStatistics, settings: SpectralSettings, warm: SpectralWarmStart | None
 ) -> Fit[SpectralWarmStart]:
-    metric, baseline = dataset.task.metric, statistics.biases.validation
     exact = _uses_exact_solver(dataset, settings)
     problem, features = set_up(dataset, statistics, settings)
     average = np.zeros(0)
@@ -92,44 +89,10 @@ def _fit(
     else:
         solver = FactoredSolver(dataset, statistics, problem, features, len(average), settings)
         resumed = warm is not None and solver.resume(warm, names)
-    has_formula = settings.has_formula
-    searches = settings.lambda_ is None and not has_formula and dataset.totals.held_out > 0
-    epochs = settings.epochs or (80 if searches else 30)
     usual = _usual_strength(dataset, statistics, problem, settings)
-    strength = settings.lambda_ or usual
-    if resumed and warm:
-        epochs = settings.epochs or 9
-        strength, searches = settings.lambda_ or strength * warm.strength_ratio, False
-    finishing = math.ceil((epochs - 1) / (3 if resumed else 6)) if dataset.holds_out_much else 0
-
-    can_judge = dataset.totals.held_out >= _ENOUGH_TO_STOP_ON
+    warm_ratio = warm.strength_ratio if warm and resumed else None
     with closing(solver):
-        run = Run(solver, Progress("spectral", epochs, metric), settings.tolerance)
-        if searches:
-            strength = search_path(run, strength, epochs - finishing)
-        run.aim(strength)
-        tunes = settings.tunes_itself and can_judge and not resumed
-        tuned = solver if tunes and isinstance(solver, FactoredSolver) else None
-        per_error, looks_early = usual / statistics.biases.noise, dataset.is_large and not settings.epochs
-        if tuned and looks_early and self_tuning.found_low_rank(run, tuned, per_error, baseline):
-            raised, epochs = False, run.spent + finishing
-        else:
-            if settings.lambda_ is None and has_formula:
-                if baseline and can_judge:
-                    run.stop_on_overfitting(metric, baseline, or_level=looks_early)
-                if not resumed:
-                    raise_until_ahead(run, metric, baseline, epochs - finishing)
-            if not run.overfits:
-                run.until(epochs - finishing)
-            raised = run.strength > usual
-            if tuned:
-                run.progress.most_epochs = settings.epochs or run.spent + self_tuning.MOST_EPOCHS + finishing
-                self_tuning.bend_penalty(run, tuned, per_error, run.progress.most_epochs - finishing)
-                epochs = run.spent + finishing
-        error, validated = run.last.validation, solver.solution()
-        if finishing:
-            solver.include_validation()
-            run.until(min(epochs, run.spent + 2) if run.overfits else epochs)
+        run, error, validated, raised = train(solver, dataset, statistics.biases, settings, usual, warm_ratio)
         history, measures = run.progress.finish(), solver.measure(settings.penalty in ("auto", "trace"))
 
     bend = solver.bend if isinstance(solver, FactoredSolver) else None

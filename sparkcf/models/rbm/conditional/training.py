@@ -75,7 +75,7 @@ def fit_conditional_rbm(
 
 
 def _leads(figure: float | None, dataset: Dataset, statistics: Statistics) -> bool:
-    plain = validate_lists(dataset, [SpectrumLists.of(statistics.spectrum)])[0]
+    plain = validate_lists(dataset, [SpectrumLists(*statistics.spectrum.list_factors())])[0]
     return figure is None or plain is None or figure > _LEAD_WORTH_MORE * plain
 
 
