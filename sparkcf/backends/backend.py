@@ -16,7 +16,7 @@ from sparkcf.backends.resume import remembered_round
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.backends.sums import add
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.compiled import imported_numba
+from sparkcf.core.compiled import compiling_as_here, imported_numba
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -134,8 +134,8 @@ class Shards(ABC, Generic[S]):
     count: int
 
     def aggregate(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """One round: the sum of the function's results over the shards."""
-        return remembered_round(function, partial(self.sum, function, *args, **kwargs))
+        """One round: the sum of the function's results over the shards. It compiles loops if its caller does."""
+        return remembered_round(function, partial(self.sum, compiling_as_here(function), *args, **kwargs))
 
     def sum(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """The same, but always computed, even in a training that is being resumed."""

@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
+R = TypeVar("R")
 _REORDERING = {"reassoc", "contract", "nsz", "arcp"}  # lets sums be vectorised, and keeps NaN and infinity
 _IS_COMPILING = ContextVar("is_compiling", default=False)
 
@@ -21,6 +22,16 @@ def compiling(is_worth_it: bool) -> Iterator[None]:
         yield
     finally:
         _IS_COMPILING.reset(token)
+
+
+def compiling_as_here(function: Callable[..., R]) -> Callable[..., R]:
+    """For another process to call."""
+    return partial(_while_compiling, function) if _IS_COMPILING.get() else function
+
+
+def _while_compiling(function: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
+    with compiling(True):
+        return function(*args, **kwargs)
 
 
 def compiled(loop: Callable[..., None], exact: bool = False) -> Callable[..., None] | None:

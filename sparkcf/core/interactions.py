@@ -120,7 +120,8 @@ class Interactions:
     @property
     def opens_pair(self) -> Bools:
         """Whether each entry is its pair's first."""
-        opens = np.diff(self.items, prepend=-1) != 0
+        opens = np.ones(len(self.items), bool)
+        np.not_equal(self.items[1:], self.items[:-1], out=opens[1:])
         opens[self.indptr[:-1][self.counts > 0]] = True
         return opens
 

@@ -37,7 +37,10 @@ class Scale:
     def level_of(self, ratings: Floats) -> Ints:
         """The nearest level's number."""
         edges = ((self.levels[1:] + self.levels[:-1]) / 2).astype(np.float32)
-        return np.searchsorted(edges, ratings).astype(np.uint8)
+        levels = np.full(np.shape(ratings), len(edges), np.uint8)
+        for edge in edges:  # many times sooner than a search, whose branches cannot be foreseen
+            levels -= ratings <= edge
+        return levels
 
     def good_from(self, good_rating: float | None) -> float:
         """Ratings above this are good. It lies between two levels: 3.5 for five stars."""

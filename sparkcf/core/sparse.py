@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.compiled import compiled, laid_out
 
 
 def row_numbers(indptr: Ints) -> Ints:
@@ -20,9 +21,32 @@ def row_pointers(rows: Ints, count: int) -> Ints:
 
 
 def kept_pointers(indptr: Ints, keep: Bools) -> Ints:
-    before = np.zeros(len(keep) + 1, np.int32)
-    np.cumsum(keep, out=before[1:])
-    return before[indptr]
+    return np.flatnonzero(keep).searchsorted(indptr).astype(np.int32)
+
+
+def product(matrix: Sparse, table: Floats) -> Floats:
+    """`matrix @ table`, which the loop adds up in the same order."""
+    if matrix.dtype == table.dtype == np.float32 and (loop := compiled(_add_rows, exact=True)):
+        matrix, sums = matrix.tocsr(), np.zeros((matrix.shape[0], table.shape[1]), np.float32)
+        loop(*laid_out(np.int32, matrix.indptr, matrix.indices), *laid_out(np.float32, matrix.data, table), sums)
+        return sums
+    return matrix @ table
+
+
+def _add_rows(indptr: Ints, indices: Ints, values: Floats, table: Floats, sums: Floats) -> None:
+    """Four at a time, so that their waits for memory overlap."""
+    for row in range(len(sums)):
+        total, start, stop = sums[row], indptr[row], indptr[row + 1]
+        rest = stop - (stop - start) % 4
+        for at in range(start, rest, 4):
+            a, b, c, d = table[indices[at]], table[indices[at + 1]], table[indices[at + 2]], table[indices[at + 3]]
+            p, q, r, s = values[at], values[at + 1], values[at + 2], values[at + 3]
+            for place in range(len(total)):
+                total[place] = total[place] + p * a[place] + q * b[place] + r * c[place] + s * d[place]
+        for at in range(rest, stop):
+            a, p = table[indices[at]], values[at]
+            for place in range(len(total)):
+                total[place] += p * a[place]
 
 
 def with_values(matrix: Sparse, values: Floats) -> Sparse:

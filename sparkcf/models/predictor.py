@@ -108,7 +108,7 @@ def paired_dots(left: Floats, rows: Ints, right: Floats, columns: Ints) -> Float
         loop(left[:, None], rows, right, columns, dots[None])
         return dots
     for part in chunks(len(rows), 8192):
-        dots[part] = np.einsum("ij,ij->i", left[rows[part]], right[columns[part], : left.shape[1]])
+        dots[part] = np.einsum("ij,ij->i", left.take(rows[part], 0), right.take(columns[part], 0)[:, : left.shape[1]])
     return dots
 
 

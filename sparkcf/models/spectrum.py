@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkcf.backends.backend import S, Shards
+from sparkcf.core import sparse
 from sparkcf.core.arrays import Floats
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.quantising import in_steps, rounded
@@ -87,6 +88,6 @@ def spectrum_sums(pairs: Interactions, probe: Probe, power: float = 0.25) -> Spe
     """S' rows^-2power S block, and S' rows^-1/2, for one shard's rows. S has a column for each row of the block."""
     pairs = pairs.leading(len(block := probe.block))
     seen, counts = pairs.pattern(), np.maximum(pairs.counts, 1)
-    image = counts.astype(np.float32)[:, None] ** (-2 * power) * (seen @ block)
-    product = seen.T @ image
+    image = counts.astype(np.float32)[:, None] ** (-2 * power) * sparse.product(seen, block)
+    product = sparse.product(seen.T, image)
     return SpectrumSums(in_steps(product, probe.step) if probe.step else product, seen.T @ counts**-0.5)

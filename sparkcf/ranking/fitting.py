@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from sparkcf.backends.resume import remembered_phase
+from sparkcf.core.compiled import compiling
 from sparkcf.core.metrics import NDCG
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.setting_groups import Settings
@@ -50,6 +51,13 @@ def fit_pipeline(
     settings: Settings[Any],
     warm: WarmStart | None = None,
     statistics: Statistics | None = None,
+) -> PipelineFit:
+    with compiling(dataset.compiles):
+        return _fitted(name, dataset, settings, warm, statistics)
+
+
+def _fitted(
+    name: str, dataset: Dataset, settings: Settings[Any], warm: WarmStart | None, statistics: Statistics | None
 ) -> PipelineFit:
     good_from = dataset.task.good_from(dataset.scale, settings.lists.good_rating)  # refused now, not after the training
     by_lists, rank_by = dataset.task.metric is NDCG, entry(name).rank_by

@@ -7,7 +7,6 @@ import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.batches import chunks
-from sparkcf.core.compiled import compiling
 from sparkcf.core.holdout import Holdout, to_find
 from sparkcf.core.metrics import ndcg_of_hits
 from sparkcf.core.rank_by import RankBy
@@ -81,11 +80,6 @@ class Judgement(NamedTuple):
 
 
 def judge_shard(shard: UserShard, trial: Trial) -> list[Judgement]:
-    with compiling(not trial.request.compiled_from):
-        return _judged(shard, trial)
-
-
-def _judged(shard: UserShard, trial: Trial) -> list[Judgement]:
     (users, wanted), pipeline, request, rules = _pasts(shard.users, trial), trial.pipeline, trial.request, trial.rules
     blocks, room = [], _EXAMPLES // trial.shards + 1
     ranker = TwoStageRanker(pipeline.signals, pipeline.exposure, None) if pipeline.signals and trial.learns else None

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from sparkcf.backends.frames import partition_number
 from sparkcf.backends.shard_tables import ShardTables, factorize, joined
 from sparkcf.core.batches import chunks
+from sparkcf.core.compiled import compiling
 from sparkcf.core.limits import MOST_TOP_K
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.vocabulary import UNKNOWN
@@ -96,7 +97,8 @@ def _lists(tables: dict[str, pa.Table], key: tuple[int, ...], task: _Task) -> It
             counter.report(
                 (*key, part.start), user_ids, item_ids, lists.items, len(scorer.catalogue), basis, None, left_out
             )
-        predictions = scorer.reported(scorer.predict(users, lists.rows, lists.items))
+        with compiling(len(users) >= task.request.compiled_from):
+            predictions = scorer.reported(scorer.predict(users, lists.rows, lists.items))
         texts, because = (
             [pa.array(each, pa.string()) for each in (user_ids, item_ids)],
             pa.nulls(len(predictions), pa.string()),

@@ -52,8 +52,8 @@ def fit_version(
     figures |= dict(zip((NDCG.validation_key, NDCG.baseline_key), served_figures(result.ranker)))
     figures |= {metric.validation_key: result.validation, metric.baseline_key: result.baseline}
     shared = dataset.shards.backend.share(result.pipeline.scorer)
-    shards = dataset.with_states(fit.states).shards
-    users = shards.to_table(lambda shard: user_rows.rows_of_shard(shard, shared.value), user_rows.SCHEMA)
+    shards, compiles = dataset.with_states(fit.states).shards, dataset.compiles
+    users = shards.to_table(lambda shard: user_rows.rows_of_shard(shard, shared.value, compiles), user_rows.SCHEMA)
     whole, item_rows = cast(Manifest, {**figures, **fit.findings, **manifest}), dataset.item_rows
     days = dataset.days
     return ModelVersion(

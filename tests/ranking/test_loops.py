@@ -1,16 +1,18 @@
 """Each compiled loop of scoring, against its plain version."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkcf.backends import backend
 from sparkcf.core import compiled as loops
 from sparkcf.core.compiled import compiling, exponential
+from sparkcf.core.sparse import product
 from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.models.predictor import paired_dots
 from sparkcf.models.rbm.machine import rating_distribution
@@ -80,6 +82,14 @@ def test_an_rbms_probabilities_and_products_agree(seed, hidden, size):
     chances = both(lambda: rating_distribution(3 * drive, cases, size * weights, columns, basis, logits))
     np.testing.assert_allclose(*chances, atol=2e-3)
     np.testing.assert_allclose(*both(lambda: paired_dots(drive[:, :-1], cases, weights[:, 0], columns)), atol=1e-4)
+
+
+@given(seed=st.integers(0, 99), width=st.sampled_from([1, 37]))
+def test_a_sparse_product_is_scipys(seed, width):
+    matrix = sp.random(30, 30, 0.2, "csr", np.float32, seed)
+    table = np.random.default_rng(seed).normal(size=(30, width)).astype(np.float32)
+    for each in (matrix, matrix.T):
+        np.testing.assert_allclose(*both(partial(product, each, table)), atol=1e-6)
 
 
 @given(seed=st.integers(0, 99), most_item=st.sampled_from([5, 2**30]))

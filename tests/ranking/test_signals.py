@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from sparkcf.backends.local import LocalShards
 from sparkcf.core.clock import Clock
+from sparkcf.core.compiled import compiling
 from sparkcf.core.goal import Goal
 from sparkcf.core.interactions import Interactions
 from sparkcf.features.encoding import SWITCH
@@ -86,12 +87,9 @@ def test_the_compiled_links_have_the_plain_ones_bits(times, monkeypatch):
     monkeypatch.setattr(neighbours, "LINKS", 7)
     plain = fit_links(shards(times), COUNTS, 14, True)
     monkeypatch.delattr(cooccurrence, "_runs")
-    np.testing.assert_equal(
-        *(
-            {name: astuple(each) for name, each in links.items()}
-            for links in (fit_links(shards(times), COUNTS, 14, True, compiles=True), plain)
-        )
-    )
+    with compiling(True):
+        fast = fit_links(shards(times), COUNTS, 14, True)
+    np.testing.assert_equal(*({name: astuple(each) for name, each in links.items()} for links in (fast, plain)))
 
 
 def test_the_regression_converges_to_each_items_ridge_fit(monkeypatch):

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.batches import Layout, fill, lay_out
-from sparkcf.core.compiled import compiled, compiling
+from sparkcf.core.compiled import compiled
 from sparkcf.core.holdout import RatedPairs, judged_pairs
 from sparkcf.core.metrics import squared_error
 from sparkcf.core.quantising import in_steps
@@ -62,7 +62,6 @@ class Step:
     part: int
     parts: int
     to_validate: Weights | None
-    compiled: bool = False
     rounds_deltas: bool = False
 
 
@@ -95,7 +94,7 @@ def train_on_shard(batches: Batches, architecture: Architecture, step: Step, set
     rng = np.random.default_rng([settings.seed, step.epoch, batches.index, step.part + 1])
     local = Weights(*(each.copy() for each in step.weights))
     activity, count = np.zeros(len(local.hidden)), 0
-    with compiling(step.compiled), np.errstate(all="ignore"):  # the driver reports weights that stop being finite
+    with np.errstate(all="ignore"):  # the driver reports weights that stop being finite
         move = compiled_update if settings.cd_steps == 1 and compiled(loops.gibbs_step) else update
         for number in order[step.part :: step.parts]:
             hidden = move(local, architecture, batches.batch(number), step, settings, rng)

@@ -75,31 +75,36 @@ def move_weights(
 
 
 def level_energies(
-    chances: Floats, cases: Ints, weights: Floats, columns: Ints, basis: Floats, terms: Floats, energies: Floats
+    chances: Floats, cases: Ints, weights: Floats, columns: Ints, basis: Floats, energies: Floats, products: Floats
 ) -> None:
-    """Up to a constant for each pair. `chances` are the hidden units', and `terms` is scratch.
+    """Up to a constant for each pair, they are `energies` plus the log of `products`, which come as ones.
 
-    One logarithm serves a run of units, since exp(z) weighted by a chance stays near 1.
+    `chances` are the hidden units'. All the pairs of a column share its exponentials.
     """
-    hidden, one, limit = weights.shape[2], np.float32(1), np.float32(5)
+    hidden, one, limit = weights.shape[2], np.float32(1), np.float32(80)
+    last, previous = np.full(len(weights), -1, np.int32), np.empty(len(cases), np.int32)
     for pair in range(len(cases)):
-        mine, theirs = chances[np.uint32(cases[pair])], weights[np.uint32(columns[pair])]
+        previous[pair], last[columns[pair]] = last[columns[pair]], pair
+    terms = np.empty(hidden, np.float32)
+    for start in range(len(cases)):
+        if last[columns[start]] != start:
+            continue
+        theirs = weights[columns[start]]
         for level in range(len(basis)):
-            for unit in range(hidden):
-                terms[unit] = basis[level, 0] * theirs[0, unit]
-            for direction in range(1, basis.shape[1]):
+            terms[:] = 0
+            for direction in range(basis.shape[1]):
                 for unit in range(hidden):
                     terms[unit] += basis[level, direction] * theirs[direction, unit]
-            total, is_large = np.float32(0), False
+            total, size, pair = np.float32(0), np.float32(0), start
             for unit in range(hidden):
-                total += terms[unit]
-                is_large |= abs(terms[unit]) > limit
-            energy, run = -0.5 * total, 1 if is_large else 128
-            for unit in range(hidden):
-                terms[unit] = one + mine[unit] * (exponential(terms[unit]) - one)
-            for first in range(0, hidden, run):
-                product, some = 1.0, terms[first : first + run]
-                for unit in range(len(some)):
-                    product *= some[unit]
-                energy += np.log(product)
-            energies[level, pair] = energy
+                total, size = total + terms[unit], size + abs(terms[unit])
+                terms[unit] = exponential(terms[unit]) - one
+            while pair >= 0:
+                mine, energy, product = chances[cases[pair]], -total / np.float32(2), one
+                if size < limit:  # so the product fits single precision
+                    for unit in range(hidden):
+                        product *= one + mine[unit] * terms[unit]
+                else:
+                    for unit in range(hidden):
+                        energy += np.log(one + mine[unit] * terms[unit])
+                energies[level, pair], products[level, pair], pair = energy, product, previous[pair]

@@ -14,7 +14,7 @@ from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.batches import chunks
 from sparkcf.core.compiled import compiled, laid_out
 from sparkcf.core.scale import Scale
-from sparkcf.core.sparse import dense_rows
+from sparkcf.core.sparse import dense_rows, product
 from sparkcf.core.stored import stored
 from sparkcf.models.rbm import loops
 from sparkcf.models.rbm.cases import Cases
@@ -60,9 +60,8 @@ def _rating_drive(weights: Floats, architecture: Architecture, ratings: Sparse) 
     units = ratings.indices[:, None] * directions + np.arange(directions, dtype=np.int32)
     values = architecture.basis.take(architecture.scale.level_of(ratings.data), 0)
     shape = (ratings.shape[0], columns * directions)
-    return sp.csr_matrix((values.ravel(), units.ravel(), ratings.indptr * directions), shape) @ weights.reshape(
-        -1, hidden
-    )
+    matrix = sp.csr_matrix((values.ravel(), units.ravel(), ratings.indptr * directions), shape)
+    return product(matrix, weights.reshape(-1, hidden))
 
 
 def rating_distribution(
@@ -77,8 +76,8 @@ def rating_distribution(
     if len(drive) < len(cases) and (loop := compiled(loops.level_energies)):
         chances, table, shapes = laid_out(np.float32, expit(drive), weights, basis)
         rows, places = laid_out(np.int32, cases, columns)
-        loop(chances, rows, table, places, shapes, ones, energy)
-        return softmax_columns(energy + logits.T).T
+        loop(chances, rows, table, places, shapes, energy, products := np.ones_like(energy))
+        return softmax_columns(energy + np.log(products) + logits.T).T
     for part in chunks(len(cases), max(1, 150_000 // (levels * hidden))):
         chosen = weights[columns[part]].transpose(1, 0, 2)
         terms = (basis @ chosen.reshape(len(chosen), -1)).reshape(levels, -1, hidden)

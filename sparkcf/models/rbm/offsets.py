@@ -7,6 +7,7 @@ import numpy as np
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.scale import Scale
 from sparkcf.core.sparse import row_numbers, with_values
+from sparkcf.models.predictor import paired_dots
 from sparkcf.models.rbm.units import level_basis, softmax_columns
 
 _STEPS_PER_PASS = 8
@@ -20,12 +21,11 @@ def level_counts(owners: Ints, levels: Ints, count: int, scale: Scale) -> Floats
     return flat.reshape(count, width).astype(np.float32)
 
 
-def expected_counts(ratings: Sparse, row_logits: Floats, column_logits: Floats) -> tuple[Floats, Floats]:
-    """Per row and per column, the sum over its ratings of softmax(row logits + column logits)."""
+def expected_counts(ratings: Sparse, row_logits: Floats, column_logits: Floats, by_column: bool = False) -> Floats:
+    """Per row, or per column, the sum over its ratings of softmax(row logits + column logits)."""
     rows, columns = np.exp(row_logits), np.exp(column_logits)
-    normaliser = np.einsum("ij,ij->i", np.repeat(rows, np.diff(ratings.indptr), 0), columns.take(ratings.indices, 0))
-    share = with_values(ratings, 1 / normaliser)
-    return rows * (share @ columns), columns * (share.T @ rows)
+    share = with_values(ratings, 1 / paired_dots(rows, row_numbers(ratings.indptr), columns, ratings.indices))
+    return columns * (share.T @ rows) if by_column else rows * (share @ columns)
 
 
 @dataclass(frozen=True)
@@ -66,5 +66,5 @@ class OffsetSolver:
         observed = level_counts(row_numbers(ratings.indptr), levels, ratings.shape[0], self.scale)
         offsets = np.zeros_like(observed)
         for _ in range(_PASSES):
-            offsets = self.improved(offsets, observed, expected_counts(ratings, offsets, column_logits)[0])
+            offsets = self.improved(offsets, observed, expected_counts(ratings, offsets, column_logits))
         return offsets

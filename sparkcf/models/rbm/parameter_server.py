@@ -32,8 +32,9 @@ class ParameterServer:
         self._steps += 1
         with np.errstate(all="ignore"):
             self.weights = Weights(*map(self._moved, self.weights, summed_delta, self._decays, self._adams))
-            blended = (SERVED_MEMORY * old + (1 - SERVED_MEMORY) * new for old, new in zip(self.served, self.weights))
-            self.served = self.weights if settings.merge == "average" else Weights(*blended)
+            self.served = (
+                self.weights if settings.merge == "average" else Weights(*map(_blended, self.served, self.weights))
+            )
             sizes = [np.vdot(each, each) + np.sum(adam.second) for each, adam in zip(self.weights, self._adams)]
         if not np.isfinite(sizes).all():
             raise InputError(
@@ -55,4 +56,10 @@ class ParameterServer:
         square = None
         if pull.ndim == 3:  # one second moment per visible unit, so that the smoothing across levels survives
             square = np.einsum("cdh,cdh->c", pull, pull)[:, None, None] / (self._levels * pull.shape[2])
-        return weights + adam.step(pull, self._rate, square)
+        return np.add(weights, adam.step(pull, self._rate, square), out=pull)
+
+
+def _blended(served: Floats, new: Floats) -> Floats:
+    blend = served - new
+    blend *= SERVED_MEMORY
+    return np.add(blend, new, out=blend)

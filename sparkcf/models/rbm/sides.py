@@ -37,9 +37,7 @@ def fit_rbm(
     if weights_stay_in_shards(dataset, settings):
         return fit_in_shards(dataset, encoding, settings, sparse)
     shards, columns = (dataset.shards.map(CaseShard.of), dataset.items.vocabulary) if by_user else item_cases(dataset)
-    data = TrainingSet(
-        shards, columns, encoding, dataset.scale, dataset.task.metric, dataset.compiles, dataset.is_large
-    )
+    data = TrainingSet(shards, columns, encoding, dataset.scale, dataset.task.metric, dataset.is_large)
     if by_user:
         return train_machine(data, settings, warm, sparse)
     with shards.cached():

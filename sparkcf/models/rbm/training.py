@@ -41,7 +41,6 @@ class TrainingSet:
     encoding: Encoding  # of the cases' attributes; empty for the plain RBM
     scale: Scale
     metric: Metric
-    compiles: bool = False
     is_large: bool = False
 
 
@@ -83,7 +82,7 @@ def train_machine(
         for part in range(parts):
             served = server.served
             to_validate = to_send(served) if part == parts - 1 else None
-            step = Step(to_send(server.weights), gains, number, part, parts, to_validate, data.compiles, data.is_large)
+            step = Step(to_send(server.weights), gains, number, part, parts, to_validate, data.is_large)
             sums = batches.sending(*_by_column(architecture, step)).aggregate(
                 train_on_shard, architecture, step, settings
             )
@@ -164,4 +163,4 @@ def _expected(shard: CaseShard, solver: OffsetSolver, column_logits: Floats, wit
     offsets = np.zeros((ratings.shape[0], column_logits.shape[1]), np.float32)
     if with_offsets:
         offsets = solver.for_rows(ratings, column_logits)
-    return expected_counts(ratings, offsets, column_logits)[1]
+    return expected_counts(ratings, offsets, column_logits, by_column=True)

@@ -7,7 +7,6 @@ import numpy as np
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.compiled import compiling
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.sparse import row_pointers
 from sparkcf.ranking.queries import Sequences
@@ -45,19 +44,16 @@ def fit_transitions(data: SignalData) -> Links | None:
 def _links(data: SignalData) -> dict[str, Links]:
     if NEIGHBOURS not in data.shared:
         with_transitions = TRANSITIONS in data.names and data.dataset.clock.ordered
-        head, compiles = data.dataset.head, data.dataset.compiles
-        data.shared[NEIGHBOURS] = fit_links(data.shards, data.counts, head, with_transitions, compiles)
+        data.shared[NEIGHBOURS] = fit_links(data.shards, data.counts, data.dataset.head, with_transitions)
     return data.shared[NEIGHBOURS]
 
 
-def fit_links(
-    shards: Shards[SequenceShard], counts: Floats, head: int, with_transitions: bool, compiles: bool = False
-) -> dict[str, Links]:
+def fit_links(shards: Shards[SequenceShard], counts: Floats, head: int, with_transitions: bool) -> dict[str, Links]:
     """Item i belongs to block i % count. An item of the tail has a few neighbours, and no transitions."""
     # A user is sent to every block that has an item of theirs, so blocks are few. Their number changes no link.
     count = shards.backend.task_count(shards.count) if counts.sum() <= _MOST_PAIRS_IN_A_BLOCK else shards.count
     joined = shards.map(_pieces, counts, count).shuffle(_joined, count)
-    blocks, links = joined.aggregate(_links_of_block, counts, head, count, with_transitions, compiles), {}
+    blocks, links = joined.aggregate(_links_of_block, counts, head, count, with_transitions), {}
     count = len(blocks[NEIGHBOURS])  # a resumed training may have had another cluster
     for name in list(blocks):
         first, last, width = (head, len(counts), TAIL_LINKS) if name == TAIL else (0, head, LINKS)
@@ -99,7 +95,7 @@ def _joined(index: int, pieces: list[_Piece]) -> _Piece:
 
 
 def _links_of_block(
-    block: _Piece, counts: Floats, head: int, blocks: int, with_transitions: bool, compiles: bool
+    block: _Piece, counts: Floats, head: int, blocks: int, with_transitions: bool
 ) -> dict[str, dict[int, tuple[Ints, Floats]]]:
     pairs, mine = block.sequences.pairs, np.arange(block.source, len(counts), blocks)
     anchors = block.anchors[np.argsort(pairs.items[block.anchors], kind="stable")]
@@ -111,7 +107,6 @@ def _links_of_block(
     links = {}
     for name, (first, last, width) in wanted.items():
         rows = Anchors(mine[first:last], indptr[first : last + 1], anchors, users)
-        with compiling(compiles):
-            targets, weights = strongest_links(block.sequences, rows, name == TRANSITIONS, column_scale, width)
+        targets, weights = strongest_links(block.sequences, rows, name == TRANSITIONS, column_scale, width)
         links[name] = {block.source: (targets, weights * row_scale[rows.items, None])}
     return links

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.compiled import compiled, laid_out
+from sparkcf.core.sparse import product
 from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.models import loops
@@ -75,7 +76,7 @@ class LowRank(Signal):
         pairs, head = queries.pairs, len(self.projection)
         if head < pairs.item_count:
             pairs, weights = pairs.leading(head), weights[pairs.items < head]
-        return pairs.matrix(weights) @ self.projection
+        return product(pairs.matrix(weights), self.projection)
 
 
 @stored("signal.niche", "vectors scale")

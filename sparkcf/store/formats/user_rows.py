@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.batches import chunks
+from sparkcf.core.compiled import compiling
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.task import EVENTS, Task
 from sparkcf.core.users import Users, UserShard
@@ -21,11 +22,11 @@ SCHEMA = "user string, " + ", ".join(f"{name} binary" for name in _ARRAYS)
 _USERS_PER_BATCH = 20_000
 
 
-def rows_of_shard(shard: UserShard, scorer: Scorer) -> Iterator[pa.RecordBatch]:
+def rows_of_shard(shard: UserShard, scorer: Scorer, compiles: bool = False) -> Iterator[pa.RecordBatch]:
     for part in chunks(len(shard.users), _USERS_PER_BATCH):
-        yield to_rows(
-            scorer.with_states(shard.users[part]), scorer.task, None if shard.keys is None else shard.keys[part]
-        )
+        with compiling(compiles):
+            users = scorer.with_states(shard.users[part])
+        yield to_rows(users, scorer.task, None if shard.keys is None else shard.keys[part])
 
 
 def to_rows(users: Users, task: Task, keys: Ints | None = None) -> pa.RecordBatch:

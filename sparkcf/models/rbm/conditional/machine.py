@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.batches import chunks
-from sparkcf.core.sparse import row_pointers
+from sparkcf.core.sparse import product, row_pointers
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.models.predictor import Predictor, extended, numbered, paired_dots
@@ -154,7 +154,7 @@ class ConditionalRbm(Predictor):
         items, places = np.unique(users.history.items[ordered.entries], return_inverse=True)
         indptr, rows, shape = row_pointers(ordered.rows, len(users)), self.rows(items), (len(users), len(items))
         return np.stack(
-            [sp.csr_matrix((each, places, indptr), shape) @ rows for each in self._weights(users, ordered)], 1
+            [product(sp.csr_matrix((each, places, indptr), shape), rows) for each in self._weights(users, ordered)], 1
         )
 
     def _drive(self, sums: Floats, labels: Sparse) -> Floats:
