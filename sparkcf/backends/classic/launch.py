@@ -1,10 +1,12 @@
 """Starting classic Spark."""
 
+import atexit
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import suppress
 
@@ -27,6 +29,7 @@ _COMMAND_LINE_DEFAULTS = {
 
 
 _WORKER_PATH = "spark.executorEnv.PYTHONPATH"
+_SHORT_PATH = "/tmp"  # a socket's path has room for about 100 characters
 
 
 def launch(name: str | None, verbose: bool, catalog: bool) -> SparkSession:
@@ -54,12 +57,22 @@ def launch(name: str | None, verbose: bool, catalog: bool) -> SparkSession:
             defaults |= {
                 _WORKER_PATH: str(importable()),
                 "spark.python.daemon.module": "sparkcf.backends.classic.daemon",
+                **_unix_sockets(),
             }
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
     if conf.get("spark.app.name", "").endswith(("pyspark-shell", ".py")):
         conf.setAppName(name or "sparkcf")
     return SparkSession.builder.config(conf=conf).getOrCreate()
+
+
+def _unix_sockets() -> dict[str, str]:
+    """From Spark 4.1. Linux can deadlock a TCP connection that is full both ways, as one to a Python worker may be."""
+    if not os.access(_SHORT_PATH, os.W_OK):
+        return {}
+    folder = tempfile.mkdtemp(prefix="sparkcf-", dir=_SHORT_PATH)  # private, since these sockets ask for no secret
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return {"spark.python.unix.domain.socket.enabled": "true", "spark.python.unix.domain.socket.dir": folder}
 
 
 def running_session() -> SparkSession | None:
