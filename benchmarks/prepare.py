@@ -27,7 +27,7 @@ def generated(millions: float, folder: Path, users: int | None, **world: Any) ->
     spark = session.start("generate ratings")
     users = users or int(millions * 10_000)
     tables = World(users, ratings_per_user=1.12e6 * millions / users, **world).on_spark(spark)
-    ratings = tables.pop("ratings")
+    ratings = tables.pop("ratings").cache()
     held = F.pmod(F.xxhash64("user_id", "item_id"), F.lit(50)) == 0
     for name, table in {**tables, "train": ratings.where(~held), "test": ratings.where(held)}.items():
         table.write.parquet(str(folder / name))
@@ -38,7 +38,7 @@ def generated_log(millions: float, folder: Path, users: int | None, **world: Any
     """About that many million training events, by default 50 per user. The last week is the test."""
     users = users or int(millions * 20_000)
     spark, shop = session.start("generate events"), Shop(users, ratings_per_user=1.02e6 * millions / users, **world)
-    tables, events = shop.on_spark(spark), shop.generated(spark, "event_table", SCHEMA)
+    tables, events = shop.on_spark(spark), shop.generated(spark, "event_table", SCHEMA).cache()
     held = F.col("timestamp") > START + (DAYS - 7) * DAY
     del tables["ratings"]
     for name, table in {**tables, "train": events.where(~held), "test": events.where(held)}.items():

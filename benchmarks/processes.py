@@ -51,8 +51,8 @@ def _measured(program: list[str], script: str, arguments: Sequence[object], core
         while not _ends_within(process, 0.5):
             with suppress(psutil.Error, OSError, StopIteration):
                 # A child that the JVM has begun to start shows the JVM's own memory, until it is another program.
-                own = process.exe()
-                children = [each for each in process.children(recursive=True) if each.exe() != own]
+                own, everyone = os.readlink(f"/proc/{process.pid}/exe"), process.children(recursive=True)
+                children = [each for each in everyone if each.status() != psutil.STATUS_ZOMBIE and each.exe() != own]
                 peak = max(peak, sum(each.memory_info().rss for each in [process, *children]))
                 driver = max(driver, _high_water(next(each for each in children if _is_driver(each, script))))
         seconds = time.monotonic() - began
@@ -90,7 +90,7 @@ def _ends_within(process: psutil.Popen, seconds: float) -> bool:
 
 
 def _is_driver(process: psutil.Process, script: str) -> bool:
-    return process.status() != psutil.STATUS_ZOMBIE and process.cmdline()[1:2] == [str(ROOT / script)]
+    return process.cmdline()[1:2] == [str(ROOT / script)]
 
 
 def _high_water(process: psutil.Process) -> int:

@@ -11,6 +11,7 @@ from sparkcf.errors import InputError
 # Auto gives rows to this many items, or to one for so many pairs if that is more, and to all that have plenty.
 _CHEAP_ITEMS, _PAIRS_PER_ITEM, _PLENTY = 50_000, 200, 20
 _FEWEST_ITEMS = 1000
+_MOST_ITEMS = 300_000  # the main models then fit the usual max_driver_gb
 
 
 class Catalogue(NamedTuple):
@@ -32,8 +33,9 @@ def ordered_catalogue(ids: Strings, evidence: Ints, least: int | None) -> Catalo
 
 
 def _usual_least(evidence: Ints) -> int:
-    room = max(_CHEAP_ITEMS, int(evidence.sum()) // _PAIRS_PER_ITEM)
+    room = min(max(_CHEAP_ITEMS, int(evidence.sum()) // _PAIRS_PER_ITEM), _MOST_ITEMS)
     if len(evidence) <= room:
         return 0
     falling = np.sort(evidence)[::-1]
-    return int(min(falling[room] + 1, _PLENTY, max(falling[_FEWEST_ITEMS], 1)))
+    plenty = max(_PLENTY, falling[_MOST_ITEMS] + 1 if len(falling) > _MOST_ITEMS else 0)
+    return int(min(falling[room] + 1, plenty, max(falling[_FEWEST_ITEMS], 1)))

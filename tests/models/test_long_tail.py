@@ -40,6 +40,7 @@ def test_auto_leaves_out_only_a_large_catalogues_thin_items():
     assert catalogue_of(np.ones(50_000, int))[1:] == (50_000, 0)
     assert catalogue_of(np.full(200_000, 20))[1:] == (200_000, 20)
     assert catalogue_of(np.r_[np.ones(100_000, int), np.full(30_000, 5), np.full(30_000, 4)])[1:] == (30_000, 5)
+    assert catalogue_of(np.r_[np.full(250_000, 90), np.full(250_000, 30)])[1:] == (250_000, 31)
     assert catalogue_of(np.ones(100_000, int)).head == 100_000
     assert catalogue_of([1, 7, 2, 9], 3).vocabulary.ids.tolist() == [1, 3, 0, 2]
     with pytest.raises(InputError, match="no item has more than 9 users"):

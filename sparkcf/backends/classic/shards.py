@@ -119,7 +119,8 @@ class SparkShards(Shards[S]):
         return self._spark.createDataFrame(packed, "packed binary", verifySchema=False).mapInArrow(_unpacked, schema)
 
     def cached(self) -> Shards[S]:
-        self._rdd = _singly(self._rdd).persist(StorageLevel.MEMORY_AND_DISK)
+        # They are pickles already. At PySpark's usual level, the JVM would decompress and copy them in every round.
+        self._rdd = _singly(self._rdd).persist(StorageLevel.MEMORY_AND_DISK_DESER)
         return self
 
     def release(self) -> None:

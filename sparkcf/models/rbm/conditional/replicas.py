@@ -61,8 +61,7 @@ def replicas_of(
     with dataset.shards.map(_pieces, source, count).shuffle(_joined, count).cached() as joined:
         counts = joined.aggregate(_counts, PERIODS if source.clock.dated else 1, source.head)
         popularity = Popularity(item_counts.astype(np.float32), counts.by_period)
-        with joined.map(_replica, labels, popularity).cached() as replicas:
-            yield replicas, popularity, counts
+        yield joined.map(_replica, labels, popularity), popularity, counts
 
 
 def _pieces(shard: UserShard, source: Source, count: int) -> Iterable[tuple[int, tuple[int, Histories]]]:
