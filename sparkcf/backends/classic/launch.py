@@ -22,6 +22,7 @@ from sparkcf.errors import InputError
 
 _COMMAND_LINE_DEFAULTS = {
     "spark.sql.legacy.javaCharsets": "true",  # Spark 4 otherwise refuses windows-1252
+    "spark.rdd.compress": "false",  # cached shards are read in every round
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     # DataFrame tasks set this. With the same environment, RDD tasks share their Python workers.
     "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",

@@ -119,8 +119,8 @@ class SparkShards(Shards[S]):
         return self._spark.createDataFrame(packed, "packed binary", verifySchema=False).mapInArrow(_unpacked, schema)
 
     def cached(self) -> Shards[S]:
-        # They are pickles already. At PySpark's usual level, the JVM would decompress and copy them in every round.
-        self._rdd = _singly(self._rdd).persist(StorageLevel.MEMORY_AND_DISK_DESER)
+        # On the heap, Spark counts its room only at every 16th shard, and runs out. The system keeps files in memory.
+        self._rdd = _singly(self._rdd).persist(StorageLevel.DISK_ONLY)
         return self
 
     def release(self) -> None:

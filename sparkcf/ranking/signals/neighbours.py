@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.interactions import Interactions
-from sparkcf.core.sparse import row_pointers
 from sparkcf.ranking.queries import Sequences
 from sparkcf.ranking.signals.cooccurrence import Anchors, strongest_links
 from sparkcf.ranking.signals.data import SequenceShard, SignalData
@@ -18,14 +18,16 @@ NEIGHBOURS, TAIL, TRANSITIONS = "neighbours", "tail neighbours", "transitions"
 LINKS, TAIL_LINKS = 100, 10  # per item
 # A popular item's neighbours are as well known from this many of its users as from all.
 _USERS_PER_ITEM = 1000
-_MOST_PAIRS_IN_A_BLOCK = 60_000_000
+_MOST_PAIRS_IN_A_BLOCK = 200_000_000
 
 
 class _Piece(NamedTuple):
     """The users that one shard sends to one block of items, and which of their entries are that block's."""
 
     source: int
-    sequences: Sequences
+    counts: Ints
+    items: Ints
+    baskets: Ints
     anchors: Ints
 
 
@@ -51,7 +53,7 @@ def _links(data: SignalData) -> dict[str, Links]:
 def fit_links(shards: Shards[SequenceShard], counts: Floats, head: int, with_transitions: bool) -> dict[str, Links]:
     """Item i belongs to block i % count. An item of the tail has a few neighbours, and no transitions."""
     # A user is sent to every block that has an item of theirs, so blocks are few. Their number changes no link.
-    count = shards.backend.task_count(shards.count) if counts.sum() <= _MOST_PAIRS_IN_A_BLOCK else shards.count
+    count = min(shards.backend.parallelism, shards.count) if counts.sum() <= _MOST_PAIRS_IN_A_BLOCK else shards.count
     joined = shards.map(_pieces, counts, count).shuffle(_joined, count)
     blocks, links = joined.aggregate(_links_of_block, counts, head, count, with_transitions), {}
     count = len(blocks[NEIGHBOURS])  # a resumed training may have had another cluster
@@ -83,23 +85,27 @@ def _pieces(shard: SequenceShard, counts: Floats, blocks: int) -> Iterable[tuple
         sent = pairs[users]
         moved = pairs.indptr[users] - sent.indptr[:-1]
         back = baskets[np.repeat(moved, sent.counts) + np.arange(len(sent.items))]
-        yield index, _Piece(shard.position, Sequences(sent, back), (mine - moved[numbers]).astype(np.int32))
+        yield index, _Piece(shard.position, sent.counts, sent.items, back, (mine - moved[numbers]).astype(np.int32))
 
 
 def _joined(index: int, pieces: list[_Piece]) -> _Piece:
     pieces = sorted(pieces, key=lambda piece: piece.source)
-    firsts = np.cumsum([0] + [len(piece.sequences.back) for piece in pieces])
-    pairs = Interactions.stacked([piece.sequences.pairs for piece in pieces])
-    sequences = Sequences(pairs, np.concatenate([piece.sequences.back for piece in pieces]))
-    return _Piece(index, sequences, np.concatenate([piece.anchors + first for piece, first in zip(pieces, firsts)]))
+    firsts = np.cumsum([0] + [len(piece.items) for piece in pieces], dtype=np.int32)
+    moved = (piece._replace(anchors=piece.anchors + first)[1:] for piece, first in zip(pieces, firsts))
+    return _Piece(index, *map(np.concatenate, zip(*moved)))
 
 
 def _links_of_block(
     block: _Piece, counts: Floats, head: int, blocks: int, with_transitions: bool
 ) -> dict[str, dict[int, tuple[Ints, Floats]]]:
-    pairs, mine = block.sequences.pairs, np.arange(block.source, len(counts), blocks)
-    anchors = block.anchors[np.argsort(pairs.items[block.anchors], kind="stable")]
-    indptr, users = row_pointers(pairs.items[anchors] // blocks, len(mine)), pairs.rows[anchors]
+    starts, unrated = np.r_[0, np.cumsum(block.counts)].astype(np.int32), np.broadcast_to(np.nan, len(block.items))
+    sequences = Sequences(Interactions(starts, block.items, len(counts), unrated), block.baskets)
+    mine = np.arange(block.source, len(counts), blocks)
+    # A transpose sorts by counting.
+    by_user = np.searchsorted(block.anchors, starts).astype(np.int32)
+    layout = block.anchors, block.items[block.anchors] // blocks, by_user
+    by_item = sp.csr_matrix(layout, (len(block.counts), len(mine))).tocsc()
+    indptr, anchors, users = by_item.indptr, by_item.data, by_item.indices
     row_scale = (np.maximum(counts, 1) ** -0.5 / _chances(counts)).astype(np.float32)
     column_scale, split = ((counts + 3) ** -0.5).astype(np.float32), int(np.searchsorted(mine, head))
     wanted = {NEIGHBOURS: (0, split, LINKS)} | ({TRANSITIONS: (0, split, LINKS)} if with_transitions else {})
@@ -107,6 +113,6 @@ def _links_of_block(
     links = {}
     for name, (first, last, width) in wanted.items():
         rows = Anchors(mine[first:last], indptr[first : last + 1], anchors, users)
-        targets, weights = strongest_links(block.sequences, rows, name == TRANSITIONS, column_scale, width)
+        targets, weights = strongest_links(sequences, rows, name == TRANSITIONS, column_scale, width)
         links[name] = {block.source: (targets, weights * row_scale[rows.items, None])}
     return links
