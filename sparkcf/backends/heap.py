@@ -9,7 +9,7 @@ from sparkcf.errors import InputError
 log = logging.getLogger(__name__)
 
 _SPARK_ITSELF = 0.3e9
-# Copies that stand on a heap at once. A cache can spill to disk, and these cannot.
+# Copies that stand on a heap at once.
 _OF_A_RESULT_SENT, _OF_A_RESULT_RECEIVED, _OF_A_BROADCAST, _OF_A_SHARD = 2.0, 3.0, 1.5, 3.0
 # The estimate is rough, so a job is refused only if it is well past the heap, and the remedy leaves room.
 _REFUSED_FROM, _ROOM = 1.25, 1.5

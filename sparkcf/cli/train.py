@@ -45,7 +45,7 @@ def dry_run(inputs: Inputs, models: dict[str, Settings[Any]], shared: Settings[A
             print(
                 f"Memory for {name}: about {needed.driver:.1f} GB in the Python driver and "
                 f"{needed.worker:.1f} GB per executor core, beside the JVMs. "
-                f"The executors cache {needed.cache:.2f} GB in all."
+                f"The executors cache {needed.cache:.2f} GB in all, on their disks."
             )
             if heaps := jvm_heaps(needed, dataset):
                 executors = f" and {heaps.executor / 2**30:.1f} GB on each executor" if heaps.executor else ""

@@ -14,6 +14,7 @@ import scipy
 import sparkcf
 from sparkcf.backends import libraries, session
 from sparkcf.backends.classic import compatibility
+from sparkcf.backends.classic.jit import spare_the_compiler
 from sparkcf.backends.classic.launch import require_java
 from tests.support import ROOT, table_flags
 
@@ -122,3 +123,7 @@ def test_a_refused_command_can_still_have_its_session_to_report_with(unchecked, 
     with pytest.raises(sparkcf.InputError):
         session.start_workers(unchecked)
     assert session.start("sparkcf train") is unchecked
+
+
+def test_the_jvm_takes_the_compilers_directives(spark):
+    assert "directives added" in spare_the_compiler(spark.sparkContext._gateway)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkcf.backends.row_blocks import Rows, pickled
+from sparkcf.backends.row_blocks import Parcel, Rows, pickled
 from sparkcf.core.quantising import Packed, in_steps, rounded
 
 
@@ -39,3 +39,10 @@ def test_sums_in_steps_do_not_depend_on_their_order():
     parts = [in_steps(table(seed), 0.01) for seed in range(9)]
     np.testing.assert_array_equal(sum(parts), sum(parts[::-1]))
     assert np.abs(parts[0] - table(0)).max() <= 0.005
+
+
+def test_a_parcel_of_small_steps_takes_a_few_bits_each_and_arrives_as_it_was():
+    steps = np.random.default_rng(0).integers(-2, 3, (4000, 50)).astype(np.float32)
+    content = pickle.dumps(Parcel({"table": steps}))
+    assert len(content) < 0.5 * steps.size
+    np.testing.assert_array_equal(pickle.loads(content)["table"], steps)

@@ -33,8 +33,8 @@ _RARELY_HOT = (
 )
 
 
-def spare_the_compiler(gateway: Any) -> None:
-    """By HotSpot's compiler directives, since spark-submit has started the JVM already. Others lack them."""
+def spare_the_compiler(gateway: Any) -> str | None:
+    """By HotSpot's directives, since spark-submit has started the JVM already. Returns its reply, if it has them."""
     java, text = gateway.jvm.java, gateway.jvm.java.lang.String
 
     def array(*values: Any, kind: Any = java.lang.Object) -> Any:
@@ -51,4 +51,5 @@ def spare_the_compiler(gateway: Any) -> None:
         commands = gateway.jvm.javax.management.ObjectName("com.sun.management:type=DiagnosticCommand")
         arguments, types = array(array(file.name, kind=text)), array("[Ljava.lang.String;", kind=text)
         server = java.lang.management.ManagementFactory.getPlatformMBeanServer()
-        invoke.invoke(server, array(commands, "compilerDirectivesAdd", arguments, types))
+        return invoke.invoke(server, array(commands, "compilerDirectivesAdd", arguments, types))
+    return None
