@@ -32,8 +32,9 @@ def spark(tmp_path_factory):
         "spark.log.level": "OFF",
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.legacy.javaCharsets": "true",
+        # The quick compiler alone gets a code cache of 48 MB, which the tests overflow.
+        "spark.driver.extraJavaOptions": "-XX:+UseSerialGC -Xss16m -Xms1g -XX:ReservedCodeCacheSize=256m",
         # On tables this small, compiling code costs more than running it.
-        "spark.driver.extraJavaOptions": "-XX:+UseSerialGC -Xss16m",
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
