@@ -74,8 +74,11 @@ if __name__ == "__main__":
     parser.add_argument("log", type=Path, help="parquet with user_id, item_id and timestamp in epoch seconds")
     parser.add_argument("--every", type=int, default=5, help="try the honest changes on one night in so many")
     given = parser.parse_args()
+    log = pd.read_parquet(given.log)
+    if "basket_id" in log:
+        log["basket_id"] = log["basket_id"].factorize()[0] + 1  # Frames takes whole numbers, and 0 for none
     for window in (None, 90):
-        results = pd.DataFrame(replay(pd.read_parquet(given.log), window, given.every), columns=["case", "objections"])
+        results = pd.DataFrame(replay(log, window, given.every), columns=["case", "objections"])
         held = results["objections"].astype(bool)
         print(f"{f'A window of {window} days' if window else 'A growing log'}: held back")
         print(held.groupby(results["case"]).agg(["sum", "count"]).to_string(header=False), flush=True)
