@@ -75,8 +75,6 @@ if __name__ == "__main__":
     parser.add_argument("--every", type=int, default=5, help="try the honest changes on one night in so many")
     given = parser.parse_args()
     log = pd.read_parquet(given.log)
-    if "basket_id" in log:
-        log["basket_id"] = log["basket_id"].factorize()[0] + 1  # Frames takes whole numbers, and 0 for none
     for window in (None, 90):
         results = pd.DataFrame(replay(log, window, given.every), columns=["case", "objections"])
         held = results["objections"].astype(bool)

@@ -31,8 +31,7 @@ from sparkcf.ranking.fitting import PipelineFit, fit_pipeline
 class Frames:
     """Columns go by position: user, item and rating; the id and then attributes; id, id and similarity.
 
-    After their ids, ratings may have a `timestamp`, and events that, an `event`, a `quantity`
-    and a whole number as `basket_id`.
+    After their ids, ratings may have a `timestamp`, and events that, an `event`, a `quantity` and a `basket_id`.
     """
 
     ratings: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -122,6 +121,8 @@ def _named(frame: pd.DataFrame, *names: str) -> pa.Table:
 def _rows(frame: pd.DataFrame, *names: str) -> pa.Table:
     optional = {"timestamp": "time", "event": "kind", "quantity": "amount", "basket_id": "basket"}
     present = [name for name in optional if name in frame]
+    if "basket_id" in frame:
+        frame = frame.assign(basket_id=frame["basket_id"].factorize()[0] + 1)  # 0 stands for none
     return _named(frame[[*frame.columns[: len(names)], *present]], *names, *(optional[name] for name in present))
 
 

@@ -75,9 +75,10 @@ def test_a_log_with_no_baskets_completes_by_the_home_pages_ranker():
     assert (lists == (np.arange(100) ^ 1)[:, None]).any(1).mean() > 0.9
 
 
-def test_a_basket_is_an_id_or_else_a_time_and_holds_no_mere_look():
-    rows = [(1, 0, 10, 7), (1, 1, 99, 7), (1, 2, 10, 0), (1, 3, 10, 0), (1, 4, 11, 0), (2, 5, 10, 7), (2, 6, 10, 7)]
-    events = pd.DataFrame([*rows, (2, 7, 10, 7)], columns=["user_id", "item_id", "timestamp", "basket_id"])
+@pytest.mark.parametrize("order", [0, "C536379"])
+def test_a_basket_is_an_id_or_else_a_time_and_holds_no_mere_look(order):
+    rows = {"user_id": [1] * 5 + [2] * 3, "item_id": range(8), "timestamp": [10, 99, 10, 10, 11, 10, 10, 10]}
+    events = pd.DataFrame(rows | {"basket_id": [order] * 2 + [None] * 3 + [order] * 3})
     with Frames(events=events.assign(event=["purchase"] * 7 + ["view"])).dataset(DataSettings()) as dataset:
         found = [baskets_of(shard, basket_kinds(dataset.goal)).items for shard in dataset.shards.collect()]
     contents = Interactions.stacked(found)
