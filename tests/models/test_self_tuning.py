@@ -34,6 +34,13 @@ def test_on_clean_ratings_it_nears_the_noise_and_says_what_it_certifies():
     assert objectives == ["concave", "trace"] and not tuned().fit.findings["certificate"]["optimal"]
 
 
+def test_a_concave_penalty_that_overfits_ends_at_its_best_iterate():
+    fit = fit_locally("spectral", low_rank(0.7)[0], **QUICK | {"rank": 24}).fit
+    errors = [epoch["validation_rmse"] for epoch in fit.history if epoch.get("validation_rmse")]
+    assert fit.validation == min(errors) < errors[-1] / 1.005
+    np.testing.assert_array_equal(fit.predictor.item_vectors(), fit.validated.item_vectors())
+
+
 @pytest.mark.parametrize("named", [{"strength": 0.55}, {"lambda": 15}, {"penalty": "trace"}])
 def test_naming_the_penalty_or_its_weight_turns_it_off(named):
     model = fit_locally("spectral", low_rank(0.3)[0], **QUICK, **named)

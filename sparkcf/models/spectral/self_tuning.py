@@ -57,7 +57,7 @@ def bend_penalty(run: Run, solver: FactoredSolver, strength_per_error: float, ep
 
 
 def _stage(run: Run, solver: FactoredSolver, strength: float, concavity: float, epochs: int) -> float | None:
-    """Its lowest error; or None, with the run as it was, if the gain was small or did not last."""
+    """Its lowest error; or None, with the run as it was, if the gain was small."""
     undo = to_best = run.bookmark()
     now = least = to_beat = (run.last.validation or math.inf) * (1 - _LEAST_GAIN)
     run.strength, run.overfits = strength, False
@@ -67,7 +67,7 @@ def _stage(run: Run, solver: FactoredSolver, strength: float, concavity: float, 
             to_best, least = run.bookmark(), now
         elif epoch and now > least * (1 + _CLEAR_LOSS):
             break
-    if now >= to_beat:  # the finishing epochs would head for this stage's optimum, and not stay at its best iterate
+    if least >= to_beat:
         undo()
         return None
     to_best()

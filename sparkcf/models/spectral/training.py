@@ -56,7 +56,8 @@ def train(
 
 def _finished(run: Run, epochs: int, raised: bool) -> Trained:
     trained = Trained(run, run.last.validation, run.solver.solution(), raised)
-    if epochs:
+    # A concave penalty overfits so fast that one step past its best iterate costs more than the validation ratings add.
+    if epochs and not (run.overfits and isinstance(run.solver, FactoredSolver) and run.solver.bend):
         run.solver.include_validation()
         run.until(run.spent + (min(epochs, 2) if run.overfits else epochs))
     return trained
