@@ -1,6 +1,7 @@
 """A trained model, as Python programs see it."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -14,6 +15,7 @@ from sparkcf.core.settings import pick
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.evaluation.evaluate import evaluate
 from sparkcf.io.reader import TableLike, TableReader
+from sparkcf.io.table import table_options
 from sparkcf.scoring.audience import audience, wanted_items
 from sparkcf.scoring.carts import complete
 from sparkcf.scoring.export import Exported, export
@@ -28,6 +30,7 @@ from sparkcf.store.publish import publish
 from sparkcf.store.version import ModelVersion, read_version
 
 RANK_BY = ("relevance", "rating")
+_Options = Mapping[str, Mapping[str, Any]]
 
 
 class Model:
@@ -35,6 +38,7 @@ class Model:
 
     `ratings`, `events`, `users` and `items` are rows that arrived after training; they are used without retraining.
     A table is a path, or a Spark or pandas DataFrame. A list of ids serves for a table that needs nothing else.
+    `tables` has the options of each table, as in `tables={"deny": {"exact_ids": True}}`.
     """
 
     def __init__(
@@ -57,10 +61,11 @@ class Model:
         events: TableLike | None = None,
         users: TableLike | None = None,
         items: TableLike | None = None,
+        tables: _Options | None = None,
     ) -> DataFrame:
         """Every row and column of `pairs`, with `prediction` and `basis`."""
         with step(self._spark, "prepare predictions"):
-            job = self._job(ratings=ratings, events=events, users=users, items=items)
+            job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
             return predict(job, job.reader.read(pairs, "pairs"), probabilities)
 
     def recommend(
@@ -77,6 +82,7 @@ class Model:
         events: TableLike | None = None,
         users: TableLike | None = None,
         items: TableLike | None = None,
+        tables: _Options | None = None,
         **settings: Any,
     ) -> DataFrame:
         """User, item, `rank`, `score`, `prediction` and `basis`; with `explain`, `because` too.
@@ -90,7 +96,7 @@ class Model:
         rules = {name: settings.pop(name, None) for name in RULES}
         _require_one_kind_of_list(for_users, for_baskets, anonymous, explain, rank_by)
         with step(self._spark, "prepare lists"):
-            job = self._job(ratings=ratings, events=events, users=users, items=items)
+            job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
             request = job.request(top_k, rank_by, settings, include_seen)
             if for_baskets is not None:
                 return complete(job, job.reader.read(for_baskets, "for_baskets"), request, rules)
@@ -110,6 +116,7 @@ class Model:
         events: TableLike | None = None,
         users: TableLike | None = None,
         items: TableLike | None = None,
+        tables: _Options | None = None,
         **settings: Any,
     ) -> DataFrame:
         """The best users for each item: item, user, `rank`, `score`, `prediction` and `basis`.
@@ -121,7 +128,7 @@ class Model:
             raise InputError(f"--max-per-user is {max_per_user!r}, but must be a whole number, at least 1.")
         rules = {name: settings.pop(name, None) for name in OF_AUDIENCES}
         with step(self._spark, "prepare audiences"):
-            job = self._job(ratings=ratings, events=events, users=users, items=items)
+            job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
             request = replace(job.request(top_k, None, settings), include_seen=include_seen)
             wanted = wanted_items(job, job.reader.read(for_items, "for_items"))
             return audience(job, wanted, request, read_rules(job, rules, for_users), max_per_user)
@@ -133,15 +140,22 @@ class Model:
         events: TableLike | None = None,
         users: TableLike | None = None,
         items: TableLike | None = None,
+        tables: _Options | None = None,
         **settings: Any,
     ) -> Exported:
         """A pair of tables, `users` and `items`, each with the id and `vector`."""
         with step(self._spark, "prepare vectors"):
-            job = self._job(ratings=ratings, events=events, users=users, items=items)
+            job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
             return export(job, job.request(1, None, settings))
 
     def similar(
-        self, top_k: int = 10, *, relation: str = "alike", items: TableLike | None = None, **settings: Any
+        self,
+        top_k: int = 10,
+        *,
+        relation: str = "alike",
+        items: TableLike | None = None,
+        tables: _Options | None = None,
+        **settings: Any,
     ) -> DataFrame:
         """Item, `similar_item`, `rank` and `score`: its alternatives, or with `relation="together"` what goes with it.
 
@@ -152,7 +166,7 @@ class Model:
             raise unknown_name("relation", relation, RELATIONS)
         rules = {name: settings.pop(name, None) for name in OF_SIMILAR}
         with step(self._spark, "prepare similar items"):
-            job = self._job(items=items)
+            job = self._job(tables, items=items)
             return similar(job, job.request(top_k, None, settings), read_rules_without_users(job, rules), relation)
 
     def evaluate(
@@ -165,12 +179,13 @@ class Model:
         events: TableLike | None = None,
         users: TableLike | None = None,
         items: TableLike | None = None,
+        tables: _Options | None = None,
         **settings: Any,
     ) -> dict[str, Any]:
         """What `sparkcf evaluate` writes to metrics.json."""
         _require_list_options(top_k, rank_by)
         with step(self._spark, "evaluate"):
-            job = self._job(ratings=ratings, events=events, users=users, items=items)
+            job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
             return evaluate(job, job.reader.read(test, "test"), job.request(top_k, rank_by, settings)).figures
 
     def save(self, path: str, *, gate: bool = True) -> str:
@@ -186,8 +201,9 @@ class Model:
             raise InputError(published.objection)
         return published.version
 
-    def _job(self, **late_rows: TableLike | None) -> Job:
-        return Job(self._version, self._reader, self._counter, **late_rows)
+    def _job(self, tables: _Options | None, **late_rows: TableLike | None) -> Job:
+        reader = replace(self._reader, options={**self._reader.options, **table_options(tables)})
+        return Job(self._version, reader, self._counter, **late_rows)
 
 
 def load(path: str, version: str | None = None, *, spark: SparkSession | None = None) -> Model:

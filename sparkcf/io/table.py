@@ -12,7 +12,7 @@ from sparkcf.io.roles import ROLES, TableRole
 _LISTS = ("columns", "unrated", "missing_ids", "ignore")
 # Tables at scoring time have the training table's, unless they give their own.
 _REMEMBERED = ("unrated", "missing_ids", "ignore", "item_separator", "decimal")
-_FLAGS = ("day_first", "whole_ids", "short_rows")
+_FLAGS = ("day_first", "whole_ids", "exact_ids", "short_rows")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class TableOptions:
     item_separator: str | None = None  # between the items of one cell; if empty, a cell is one id
     decimal: str | None = None  # the sign before an amount's decimals: point or comma
     whole_ids: bool | None = None  # whether 1.0 is the id 1
+    exact_ids: bool = False  # whether 007 is a new id, where the model has 7
     short_rows: bool = False  # whether rows may leave out their last cells
 
     @classmethod

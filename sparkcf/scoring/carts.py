@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.backends.frames import collect
@@ -24,7 +24,7 @@ from sparkcf.io.expressions import as_text
 from sparkcf.io.table import Table
 from sparkcf.ranking.request import Request
 from sparkcf.scoring import ids
-from sparkcf.scoring.id_formats import require_like_format
+from sparkcf.scoring.id_formats import warn_of_unknown_items
 from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.recommend import ROWS_PER_BATCH
 from sparkcf.scoring.rules import read_rules
@@ -50,13 +50,12 @@ def complete(job: Job, table: Table, request: Request, rule_values: Mapping[str,
     basket, user = table.frame.schema[job.names.require(table, "basket")], job.names.find(table, "user")
     fields, known = {squeeze(each.name): each for each in table.frame.schema}, users_columns(job)
     users, items = id_values(table, job.names, "user") if user else F.lit(None), id_values(table, job.names, "item")
-    _require_like_items(job, table, items)
+    if named := collect(table.frame.select(items.alias("item")).dropna().distinct().limit(_COMPARED_ITEMS)):
+        warn_of_unknown_items(table.name, factorize(named["item"])[1], job.scorer.catalogue)
     rules = ListRules(
         lambda name: squeeze(name) in fields and (squeeze(name) in known or names_a_group(name)), bool(user)
     )
-    if user:
-        rules.frames["for_users"] = table.frame.select(users.alias("user")).dropna()
-    read_rules(job, rule_values, None, rules).frames.pop("for_users", None)
+    read_rules(job, rule_values, None, rules)
     if not user and (lacking := [name for name in rules.key_columns if name not in fields]):
         raise InputError(
             f'a rule is keyed by "{lacking[0]}", so {table.name} needs that column, or each basket\'s user.'
@@ -72,13 +71,6 @@ def complete(job: Job, table: Table, request: Request, rule_values: Mapping[str,
     else:
         rows = job.table(baskets.mapInArrow, partial(_of_guests, task), _SCHEMA)
     return rows.select(ids.as_given("basket", basket), ids.item_column(job), "rank", "score")
-
-
-def _require_like_items(job: Job, table: Table, items: Column) -> None:
-    if not (rows := collect(table.frame.select(items.alias("item")).dropna().distinct().limit(_COMPARED_ITEMS))):
-        raise InputError(f"{table.name} (--for-baskets) is empty. Check the job that writes it.")
-    named, catalogue = factorize(rows["item"])[1], job.scorer.catalogue
-    require_like_format(table.name, "item", named, catalogue.ids, catalogue.count_known(named), 0.5)
 
 
 def _of_shard(task: _Task, shard: ShardTables) -> Iterator[pa.RecordBatch]:

@@ -1,55 +1,119 @@
 """Ids that the model does not know: are they new, or its own in another format?"""
 
 import logging
+import re
+from dataclasses import dataclass, field
+from functools import reduce
 
-import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.core.arrays import Strings
+from sparkcf.core.vocabulary import UNKNOWN, Vocabulary, narrowest_type
+from sparkcf.dataset.columns.ids import id_values
+from sparkcf.dataset.columns.interactions import InteractionTable
+from sparkcf.dataset.columns.spelling import DOTTED
 from sparkcf.errors import InputError
+from sparkcf.io.decimal_ids import plain_decimal
+from sparkcf.io.reader import TableReader
+from sparkcf.io.roles import SIDES, Side
+from sparkcf.io.table import Table
+from sparkcf.scoring.respellings import respellings
+from sparkcf.store.version import ModelVersion
 
 log = logging.getLogger(__name__)
 
-_COMPARED = 1000
+_SHORT_INTEGERS = ("tinyint", "smallint", "int")
+
+
+@dataclass
+class KnownIds:
+    """The model's users and items, and those that a job's tables have brought so far."""
+
+    model: ModelVersion
+    reader: TableReader
+    brought: dict[Side, list[DataFrame]] = field(default_factory=lambda: {side: [] for side in SIDES})
+
+    def admit(self, table: Table) -> None:
+        """Refuse the table if it respells a known id. Its new ids are then known, unless it is a rule."""
+        for side, ids in self._ids_of(table).items():
+            if not self._are_all_integers(side, ids):
+                require_same_spelling(table, side, _as_text(ids), self.frame(side))
+            if not table.role.is_rule and (side == "user" or table.role.has_interactions or table.role.has_attributes):
+                self.brought[side].append(ids)
+
+    def frame(self, side: Side) -> DataFrame:
+        """The text column `id`, in which an id may be repeated."""
+        if side == "user":
+            own = self.model.users.select("user")
+        else:
+            own = self.reader.read(pd.DataFrame({"id": self.model.scorer.item_ids}), "items").frame
+        return reduce(lambda left, right: left.union(right), map(_as_text, [own, *self.brought[side]]))
+
+    def _ids_of(self, table: Table) -> dict[Side, DataFrame]:
+        if isinstance(table, InteractionTable):
+            return {side: table.frame.select(side) for side in SIDES}
+        sides = [side for side in table.role.sides if self.reader.names.find(table, side)]
+        return {side: table.frame.select(id_values(table, self.reader.names, side)) for side in sides}
+
+    def _are_all_integers(self, side: Side, ids: DataFrame) -> bool:
+        """Short integers have one spelling each, so Spark need not compare them."""
+        if any(frame.dtypes[0][1] == "string" for frame in (ids, *self.brought[side])):
+            return False
+        if side == "user":
+            return self.model.manifest["data"]["narrowest_user_type"] in _SHORT_INTEGERS
+        return narrowest_type(self.model.scorer.item_ids) in _SHORT_INTEGERS
+
+
+def require_same_spelling(
+    table: Table, side: Side, named: DataFrame, known: DataFrame, holder: str = "the model"
+) -> None:
+    """Refuse an unknown id that may be a known one in another spelling. Both frames have the text column `id`."""
+    if table.options.exact_ids:
+        return
+    unknown = named.dropna().distinct().join(known, "id", "left_anti")
+    if unknown.isEmpty():
+        return
+    # A rule brings no newcomers, so there a prefix is more likely a format than a new line of products.
+    pairs = respellings(unknown, known, any_prefix=table.role.is_rule)
+    if table.options.whole_ids is False:
+        pairs = pairs.where(plain_decimal(F.col("id")) != plain_decimal(F.col("known_id")))
+    if first := pairs.orderBy("id", "known_id").head(1):
+        raise respelt_error(table, side, first[0]["id"], first[0]["known_id"], holder)
+
+
+def respelt_error(table: Table, side: Side, given: str, known: str, holder: str = "the model") -> InputError:
+    role = table.options_role if isinstance(table, InteractionTable) and table.options_role else table.role
+    same = "make the two id formats agree"
+    if re.match(DOTTED, given) and given.partition(".")[0] == known:
+        same += f", or --set {role}.whole_ids=true"
+    return InputError(
+        f'{table.name} has the {side} "{given}" where {holder} has "{known}". If they are one {side}, {same}. '
+        f'If they are two: --set {role}.exact_ids=true (in Python, tables={{"{role}": {{"exact_ids": True}}}}).'
+    )
+
+
+def warn_of_unknown_items(table: str, items: Strings, catalogue: Vocabulary) -> None:
+    """Mostly unknown items may be from another system of ids, which no spelling shows."""
+    unknown = items[catalogue.numbers(items) == UNKNOWN]
+    if len(unknown) > len(items) / 2:
+        log.warning(
+            f"{len(unknown):,} of the {len(items):,} item ids in {table} are unknown to the model, such as "
+            f'"{unknown[0]}" (its own look like "{catalogue.ids[0]}"). They are taken as new.'
+        )
+
+
+def _as_text(ids: DataFrame) -> DataFrame:
+    return ids.toDF("id").select(F.col("id").cast("string"))
 
 
 def require_like_format(table: str, side: str, ids: Strings, known: Strings, shared: int, least: float = 0) -> None:
-    """Of a table in which `shared` of these ids are known. More than the `least` share is fine."""
-    if shared > least * len(ids) or (shared and len(ids) < 10):
-        return
-    unknown, theirs = pd.Series(ids[~pd.Index(ids).isin(known)][:_COMPARED]), pd.Series(known)
-    # One id such as NEW-1 says little, but several, or a long number, do not match by chance.
-    for respelt, least_evidence in ((_plain, 0), (_digits, 4)):
-        twins = respelt(unknown).map(dict(zip(respelt(theirs), theirs)) | {"": None}).dropna()
-        if len(twins) >= 0.8 * len(unknown) and respelt(twins).str.len().sum() >= least_evidence:
-            raise InputError(
-                f'{table} has the {side} "{unknown[twins.index[0]]}" where the model has "{twins.iloc[0]}". '
-                "Make the two id formats agree."
-            )
-    log.warning(
-        f"{len(ids) - shared:,} of the {len(ids):,} {side} ids in {table} are unknown to the model, such as "
-        f'"{unknown[0]}" (its own look like "{known[0]}"). They are taken as new; if not, make the id formats agree.'
-    )
-
-
-def _plain(ids: pd.Series) -> pd.Series:
-    return ids.str.lower().str.replace(r"^0+(?=.)|(?<=\d)\.0+$|[\W_]", "", regex=True)
-
-
-def _digits(ids: pd.Series) -> pd.Series:
-    """Without a prefix, such as SKU-."""
-    return ids.str.lower().str.replace(r"^\D*0*(?=\d)|^\D*$", "", regex=True)
+    warn_of_unknown_items(table, ids, Vocabulary(known))
 
 
 def require_like_user_format(table: str, named: DataFrame, known: DataFrame) -> None:
-    """Of distinct users that are all unknown. Both frames have the column `id`."""
-    some, example = [row[0] for row in named.orderBy("id").head(_COMPARED)], known.head(1)[0][0]
-    # The users do not fit the driver, so only those that have the same digits come to be compared.
-    digits = F.regexp_replace("id", r"^\D*0*|\.0+$|\D", "")
-    wanted = named.orderBy("id").limit(_COMPARED).select(digits.alias("digits"))
-    alike = known.join(wanted, digits == F.col("digits"), "left_semi").head(100 * _COMPARED)
-    require_like_format(
-        table, "user", np.array(some, object), np.array([example, *(row[0] for row in alike)], object), 0
-    )
+    if first := respellings(named, known).head(1):
+        raise InputError(
+            f'{table} has the user "{first[0][0]}" where the model has "{first[0][1]}". Make the two id formats agree.'
+        )

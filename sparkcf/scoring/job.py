@@ -25,11 +25,12 @@ from sparkcf.dataset.profile import Schemas
 from sparkcf.io.column_names import ColumnNames
 from sparkcf.io.decimal_ids import is_decimal
 from sparkcf.io.reader import TableLike, TableReader
-from sparkcf.io.roles import SIDES
+from sparkcf.io.roles import SIDES, TableRole
 from sparkcf.io.table import Table
 from sparkcf.models.registry import entry
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
+from sparkcf.scoring.id_formats import KnownIds
 from sparkcf.scoring.late_rows import LateRows, current_users
 from sparkcf.scoring.summary import ScoreCounter
 from sparkcf.store.manifest import Manifest
@@ -73,14 +74,23 @@ class Job:
         self.reader = replace(reader, names=self.names)
         self.late_rows = late_rows = LateRows(**{role: self.reader.optional(each, role) for role, each in late.items()})
         new_items, self.late, schemas, tables = late_rows.prepare(model.scorer, self.names, self.manifest)
+        self.known_ids = KnownIds(model, self.reader)
         self.require_like_ids(*tables)
         self.pipeline = model.pipeline.with_items(new_items) if new_items else model.pipeline
         self.scorer = self.pipeline.scorer
         self.on_executors = ExecutorJob(model.shared, new_items, schemas, counter)
 
     def require_like_ids(self, *tables: Table | None) -> None:
-        """Spelt as the model's own are."""
-        given = [column for table in tables if table for column in table_ids(table, self.names)]
+        """Refuse a table that spells an id in another way than the model, or an earlier table, does."""
+        given = [table for table in tables if table]
+        self._require_whole_numbers_alike(given)
+        for table in given:
+            # A test table is cut from the training log, in which two ids may well differ by case or by zeros.
+            if table.role is not TableRole.TEST:
+                self.known_ids.admit(table)
+
+    def _require_whole_numbers_alike(self, tables: list[Table]) -> None:
+        given = [column for table in tables for column in table_ids(table, self.names)]
         if not given:
             return
         items, example = pd.Series(self.model.scorer.item_ids), self.manifest["data"]["example_user"]

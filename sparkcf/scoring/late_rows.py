@@ -34,7 +34,7 @@ from sparkcf.features.encoding import Encoding
 from sparkcf.io.column_names import ColumnNames
 from sparkcf.io.table import Table
 from sparkcf.models.scorer import Scorer
-from sparkcf.scoring.id_formats import require_like_format
+from sparkcf.scoring.id_formats import warn_of_unknown_items
 from sparkcf.store.formats.user_rows import from_rows
 from sparkcf.store.manifest import Manifest
 
@@ -80,10 +80,10 @@ class LateRows:
             if seen:
                 ids.append(factorize(seen["item"])[1])
                 known = Vocabulary(np.union1d(scorer.item_ids, described.index)) if len(described) else scorer.catalogue
-                require_like_format(schemas[role].table, "item", ids[-1], known.ids, known.count_known(ids[-1]), 0.5)
+                warn_of_unknown_items(schemas[role].table, ids[-1], known)
         if self.users:
             frames["users"], schemas["users"] = _attribute_rows(self.users, names, scorer.user_encoding)
-        tables = [table for table in (ratings, events, self.users, self.items) if table]
+        tables = [table for table in (self.users, self.items, ratings, events) if table]
         return new_items(scorer, described, np.concatenate(ids)), frames, Schemas(**schemas), tables
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -22,7 +22,7 @@ from sparkcf.io.expressions import as_text, column, number_column
 from sparkcf.io.reader import TableLike
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
-from sparkcf.scoring.id_formats import require_like_format, require_like_user_format
+from sparkcf.scoring.id_formats import warn_of_unknown_items
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.binding import VALUE_COLUMNS, KeyedTable, UserTable, rule_values
 from sparkcf.scoring.rules.columns import require_no_unread_key
@@ -47,7 +47,7 @@ def _apply(role: str, job: Job, sources: TableLike, rules: ListRules) -> None:
 
 def _read(job: Job, table: Table, rules: ListRules) -> None:
     item, user, value = job.names.require(table, "item"), job.names.find(table, "user"), _value_column(table)
-    taken, known_users = [name for name in (item, user, value) if name], _known_users(job, rules)
+    taken, known_users = [name for name in (item, user, value) if name], job.known_ids.frame("user")
     keys = key_fields(job, table, taken, rules)
     if not user:
         require_no_unread_key(table, item, [*taken, *(each.name for each in keys.values())], known_users, bool(keys))
@@ -157,7 +157,8 @@ def _require_known_items(table: Table, found: Gathered | None, others: Strings, 
             f'no item in {table.name} (e.g. "{items[0]}") is in the model\'s catalogue (e.g. "{catalogue.ids[0]}"). '
             "Make the two id formats agree, or describe new items with --items."
         )
-    require_like_format(table.name, "item", items, catalogue.ids, shared)
+    if not shared:
+        warn_of_unknown_items(table.name, items, catalogue)
     if shared and table.role is TableRole.PIN and len(new := items[catalogue.numbers(items) == UNKNOWN]):
         log.warning(
             f'{table.name} pins items that the model does not know, such as "{new[0]}". Describe them with --items.'
@@ -168,19 +169,11 @@ def _require_known_users(table: Table, pairs: DataFrame, known_users: DataFrame)
     named = pairs.select(F.col("user").cast("string").alias("id")).distinct()
     if not named.join(known_users, "id", "left_semi").isEmpty():
         return
-    if table.role == "allow":
-        some, example = named.orderBy("id").head(1)[0], known_users.head(1)[0][0]
-        raise InputError(
-            f'no user in {table.name} (e.g. "{some[0]}") is known to the model (e.g. "{example}"). '
-            "Make the two id formats agree."
-        )
-    require_like_user_format(table.name, named, known_users)
-
-
-def _known_users(job: Job, rules: ListRules) -> DataFrame:
-    sources = [job.stored, *job.late.values(), *filter(None, [rules.frames.get("for_users")])]
-    ids = (source.selectExpr(f"cast({source.columns[0]} as string) as id") for source in sources)
-    return reduce(lambda left, right: left.union(right), ids)
+    some, example = named.orderBy("id").head(1)[0][0], known_users.head(1)[0][0]
+    finding = f'no user in {table.name} (e.g. "{some}") is known to the model (e.g. "{example}").'
+    if table.role is TableRole.ALLOW:
+        raise InputError(f"{finding} Make the two id formats agree.")
+    log.warning(f"{finding} They are taken as new.")
 
 
 class _Path(str):
