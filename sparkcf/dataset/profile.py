@@ -12,6 +12,7 @@ from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.backends.sums import add
 from sparkcf.core.arrays import Floats, Ints, Strings
 from sparkcf.core.clock import DAY
+from sparkcf.core.interactions import Interactions
 from sparkcf.core.limits import MOST_ITEMS
 from sparkcf.core.scale import MOST_LEVELS, extremes
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
@@ -19,6 +20,7 @@ from sparkcf.dataset.cleaning.events import EventSchema, clean_events
 from sparkcf.dataset.cleaning.placeholders import BusyId, leading
 from sparkcf.dataset.cleaning.ratings import RatingSchema, clean_ratings
 from sparkcf.dataset.cleaning.rows import NO_ROWS, CleanRows
+from sparkcf.dataset.column_counts import ColumnCounts, column_counts
 from sparkcf.dataset.timeline import Timeline
 from sparkcf.errors import InputError
 from sparkcf.features.attributes import AttributeSchema, clean_attributes, sample
@@ -75,6 +77,7 @@ class EventCounts(NamedTuple):
     copies: int
     no_interest: dict[str, int]
     dislikes: int
+    columns: dict[str, ColumnCounts]  # by role, of the amounts and the baskets
 
 
 class ItemCounts(NamedTuple):
@@ -221,4 +224,16 @@ def _event_counts(rows: CleanRows) -> EventCounts:
         rows.copies,
         rows.no_interest,
         len(rows.disliked.interactions.items),
+        _event_columns(events),
     )
+
+
+def _event_columns(events: Interactions) -> dict[str, ColumnCounts]:
+    columns = {}
+    if events.amounts is not None:
+        columns["amount"] = column_counts(pd.Series(events.amounts).value_counts(), len(events.items))
+    if events.baskets is not None:
+        sizes = pd.Series(events.baskets[events.baskets > 0]).value_counts()
+        # An id that only one row has groups nothing, so row numbers count as blanks.
+        columns["basket"] = column_counts(sizes[sizes > 1], len(events.items))
+    return columns

@@ -2,12 +2,17 @@
 
 from typing import TypedDict
 
+import pandas as pd
+
 from sparkcf.core.clock import Clock
 from sparkcf.core.goal import Goal
 from sparkcf.core.holdout import Holdout
 from sparkcf.dataset.cleaning.events import EventSchema
-from sparkcf.dataset.profile import EventCounts
+from sparkcf.dataset.column_counts import ColumnCounts, column_counts
+from sparkcf.dataset.profile import EventCounts, Profile, Schemas
+from sparkcf.features.attributes import AttributeSchema, sample
 from sparkcf.io.times import date_in_words
+from sparkcf.io.values import tidy
 
 
 class EventSummary(TypedDict):
@@ -27,7 +32,11 @@ class EventSummary(TypedDict):
     weights: dict[str, float]
 
 
-class DataSummary(TypedDict):
+class _OfLaterReleases(TypedDict, total=False):
+    column_counts: dict[str, dict[str, ColumnCounts]]  # by side and column; and under "event", by role
+
+
+class DataSummary(_OfLaterReleases):
     """The manifest's `data`. For a model of events alone, the counts of ratings and raters are of events and users."""
 
     ratings: int
@@ -78,6 +87,27 @@ def event_summary(counts: EventCounts, schema: EventSchema, goal: Goal) -> Event
         dislikes=counts.dislikes,
         weights=dict(zip(goal.kinds, goal.weights)),
     )
+
+
+def counted_columns(profile: Profile, schemas: Schemas) -> dict[str, dict[str, ColumnCounts]]:
+    """Returns the counts of each table that was given, but for the ratings."""
+    tables = {}
+    if schemas.events:
+        tables["event"] = profile.events.columns
+    if schemas.users:
+        tables["user"] = _attribute_counts(sample(profile.users), profile.counts.described, schemas.users)
+    if schemas.items:
+        tables["item"] = _attribute_counts(sample(profile.items), len(profile.items), schemas.items)
+    return tables
+
+
+def _attribute_counts(rows: pd.DataFrame, total: int, schema: AttributeSchema) -> dict[str, ColumnCounts]:
+    """`rows` is a sample of a table that has `total` rows."""
+    counts, scale = {}, total / max(len(rows), 1)
+    for name in rows.columns:
+        text = tidy(rows[name])
+        counts[schema.shown.get(name, name)] = column_counts(text[text != ""].value_counts(), len(rows), scale)
+    return counts
 
 
 def clock_in_words(clock: Clock) -> str | None:
