@@ -4,16 +4,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
 from sparkcf.api.training import reader_for
 from sparkcf.backends.failures import step
 from sparkcf.dataset.columns.ids import id_values
+from sparkcf.errors import InputError
 from sparkcf.io.column_names import ColumnNames
+from sparkcf.io.decimal_ids import plain_decimal, plain_decimal_ids
 from sparkcf.io.reader import TableLike, TableReader
-from sparkcf.scoring.id_formats import require_like_user_format
-from sparkcf.scoring.job import Job, column_names
+from sparkcf.io.table import Table
+from sparkcf.scoring.job import column_names
+from sparkcf.scoring.respellings import respellings
 from sparkcf.store import forgetting
-from sparkcf.store.folder import ModelFolder
-from sparkcf.store.version import read_version
+from sparkcf.store.folder import ITEMS, MANIFEST, PARAMETERS, WARM, ModelFolder
+from sparkcf.store.user_search import UserSearch
+from sparkcf.store.version import ModelVersion, read_version
 
 
 def forget(
@@ -28,20 +36,102 @@ def forget(
 
 
 def forget_users(reader: TableReader, model: str, users: TableLike) -> dict[str, int]:
+    """Every id is judged against every version before any is changed, and the whole folder is searched at the end."""
     folder = ModelFolder(reader.spark, model)
     if not folder.is_ours():
         folder.require_served()
     with step(reader.spark, "forget users"):
-        whole = [name for name in folder.version_names() if folder.was_finished(name)]
-        newest = whole and read_version(folder, folder.served() or whole[-1])
-        names = column_names(newest.manifest, reader.names) if newest else reader.names
-        table = replace(reader, names=names).read(users, "users")
-        ids = table.frame.select(id_values(table, names, "user").cast("string").alias("user")).dropna().distinct()
-        if newest:
-            Job(newest, reader).require_like_ids(table)
-        removed = forgetting.forget(folder, ids)
-        if newest and not any(removed.values()) and not ids.isEmpty():
-            require_like_user_format(
-                table.name, ids.toDF("id"), read_version(folder, list(removed)[-1]).users.select("user").toDF("id")
-            )
+        forgetting.finish_killed_run(folder)
+        versions, faults = _readable_versions(folder)
+        served = versions.get(folder.served() or "") or next(iter(versions.values()), None)
+        table, ids = _read_ids(reader, users, served)
+        stored = {name: _stored_spellings(table, ids, name, version) for name, version in versions.items()}
+
+        folder.record_erasure()
+        forgetting.drop_unfinished_trainings(folder)
+        removed = {}
+        for name, spellings in stored.items():
+            try:
+                removed[forgetting.remove_users(folder, name, versions[name], spellings)] = len(spellings)
+            except InputError as error:
+                faults.append(f"version {name} still holds these users, because {error}")
+        folder.record_erasure()  # for a training that began meanwhile
+        if faults:
+            raise InputError(faults[0])
+
+        _require_gone(folder, _all_spellings(table, ids), list(versions.values()), reader.names)
     return removed
+
+
+def _readable_versions(folder: ModelFolder) -> tuple[dict[str, ModelVersion], list[str]]:
+    """Returns them by name, and a message for each version that is damaged."""
+    versions, faults = {}, []
+    logged = {record.version for record in folder.log.records()}
+    for name in folder.version_names():
+        if name in logged or folder.was_finished(name):
+            try:
+                versions[name] = read_version(folder, name)
+            except InputError as error:
+                remedy = f"If it is not needed, delete {folder.versions / name}. Then run forget again."
+                faults.append(f"version {name} may still hold these users, because {error} {remedy}")
+    return versions, faults
+
+
+def _read_ids(reader: TableReader, users: TableLike, version: ModelVersion | None) -> tuple[Table, DataFrame]:
+    """Returns the table, and its distinct ids as text in the column `id`."""
+    names = column_names(version.manifest, reader.names) if version else reader.names
+    table = replace(reader, names=names).read(users, "users")
+    # A model may hold any id, even one such as NA that usually stands for none.
+    table = replace(table, options=replace(table.options, missing_ids=[]))
+    ids = table.frame.select(id_values(table, names, "user").cast("string").alias("id"))
+    return table, ids.dropna().distinct()
+
+
+def _stored_spellings(table: Table, ids: DataFrame, name: str, version: ModelVersion) -> list[str]:
+    """These users' ids as the version has them. 17.0 is 17, and any other second spelling is refused as uncertain."""
+
+    def key(frame: DataFrame) -> Column:
+        return frame["id"] if _is_exact(table) else plain_decimal(frame["id"])
+
+    known = version.users.select(F.col("user").alias("id"))
+    found = [row["id"] for row in known.join(ids, key(known) == key(ids), "left_semi").collect()]
+    unknown = ids.join(known, key(known) == key(ids), "left_anti")
+    if table.options.exact_ids or unknown.isEmpty():
+        return found
+    staying = known.join(ids, key(known) == key(ids), "left_anti")
+    if pairs := respellings(unknown, staying, any_prefix=True).orderBy("id", "known_id").head(1):
+        given, own = pairs[0]["id"], pairs[0]["known_id"]
+        raise InputError(
+            f'{table.name} has the user "{given}" where version {name} has "{own}", so no one was erased. If they are '
+            f'one user in two id formats, add "{own}" to the table. If they are two: --set users.exact_ids=true.'
+        )
+    return found
+
+
+def _is_exact(table: Table) -> bool:
+    return bool(table.options.exact_ids) or table.options.whole_ids is False
+
+
+def _all_spellings(table: Table, ids: DataFrame) -> set[str]:
+    given = [row["id"] for row in ids.collect()]
+    if _is_exact(table):
+        return set(given)
+    plain = plain_decimal_ids(np.array(given, object))
+    return {*given, *plain, *(f"{each}.0" for each in plain if each.isdigit())}
+
+
+def _require_gone(folder: ModelFolder, ids: set[str], versions: list[ModelVersion], names: ColumnNames) -> None:
+    columns = [version.manifest["columns"]["user"]["name"] for version in versions]
+    items = {item for version in versions for item in ids.intersection(version.scorer.item_ids)}
+    files = UserSearch(ids, filter(None, [*columns, names.user]), items).files_in(folder.root)
+    if not files:
+        return
+    first = folder.root / files[0]
+    others = f" and {len(files) - 1:,} more files" if files[1:] else ""
+    remedy = "If those are scores, score again. Otherwise delete them, or move them out of the model folder."
+    if first.parent.parent.uri == folder.versions.uri and first.name in (MANIFEST, PARAMETERS, WARM, ITEMS):
+        remedy = f"If a table had the id as an attribute, train without it. Delete the folder {first.parent}."
+    raise InputError(
+        f"the users' own rows are gone, but one of their ids may still be in {first}{others}. {remedy} "
+        "Then run forget again."
+    )

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -23,7 +24,7 @@ from sparkcf.io.reader import TableLike, TableReader
 from sparkcf.io.table import table_options
 from sparkcf.models.registry import entry, fit_function, names_of
 from sparkcf.store import warm_start as warm_starts
-from sparkcf.store.folder import RESUME, ModelFolder
+from sparkcf.store.folder import RESUME, ModelFolder, stamp_now
 from sparkcf.store.new_version import fit_version
 from sparkcf.store.saved_dataset import opened_or_resumed
 from sparkcf.store.version import ModelVersion
@@ -99,12 +100,13 @@ def trained(
     resume_in: ModelFolder | None = None,
 ) -> Iterator[ModelVersion]:
     """Inside the block the data is still cached, so the users' rows are quick to write."""
+    started = stamp_now()
     warm = None
     if warm_from:
         settings, warm = warm_starts.warm_start(name, settings, warm_from)
     if not resume_in:
         with opened(Inputs.read(reader, sources), settings.data) as dataset:
-            yield fit_version(name, reader.spark, dataset, settings, warm)
+            yield replace(fit_version(name, reader.spark, dataset, settings, warm), began=started)
         return
     folder, start = resume_in.root / RESUME, warm and warm_from and warm_from.served()
     if served := resume_in.served():  # it will hold users' histories too
@@ -112,9 +114,14 @@ def trained(
         folder.take_permissions(resume_in.versions / served)
     identity = __version__, name, settings.model, settings.data, settings.ranker, settings.lists, start
     began = time.monotonic()
-    with opened_or_resumed(reader, sources, settings.data, folder) as dataset:
-        with resuming(folder, partial(fingerprint, dataset, *identity), began):
-            version = fit_version(name, reader.spark, dataset, settings, warm)
-        yield version
-    with suppress(OSError):  # the next training tries again
-        forget_trainings(folder)
+    is_finished = False
+    try:
+        with opened_or_resumed(reader, sources, settings.data, folder) as dataset:
+            with resuming(folder, partial(fingerprint, dataset, *identity), began):
+                version = fit_version(name, reader.spark, dataset, settings, warm)
+            yield replace(version, began=started)
+        is_finished = True
+    finally:
+        with suppress(Exception):  # Spark may have gone, and the next training tries again
+            if is_finished or resume_in.has_erased_since(started):
+                forget_trainings(folder)

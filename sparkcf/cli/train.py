@@ -10,7 +10,7 @@ from sparkcf.core.setting_groups import Settings
 from sparkcf.dataset.description import opened
 from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
 from sparkcf.models.memory import jvm_heaps, memory_needed, require_memory
-from sparkcf.store.manifest import baseline_of, metric_of, validation_figures
+from sparkcf.store.manifest import baseline_of, baseline_served, metric_of, validation_figures
 from sparkcf.store.publish import publish
 
 
@@ -32,7 +32,10 @@ def train(call: Call) -> int:
     call.version = published.version
     if published.objection:
         raise Failure(GATE_STATUS, published.objection)
-    print(f"{path} now serves {name} version {published.version}.")
+    if order := baseline_served(manifest):
+        print(f"{path} now serves version {published.version}, whose lists are ranked by {order} and not by {name}.")
+    else:
+        print(f"{path} now serves {name} version {published.version}.")
     print(f"Next: sparkcf recommend --model {shlex.quote(path)} --output scores")
     return 0
 

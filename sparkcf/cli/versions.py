@@ -7,7 +7,7 @@ from sparkcf.cli.call import Call
 from sparkcf.errors import InputError
 from sparkcf.evaluation.reports.page import Section
 from sparkcf.store.folder import ModelFolder
-from sparkcf.store.manifest import metric_of, validation_figures
+from sparkcf.store.manifest import baseline_served, metric_of, validation_figures
 from sparkcf.store.readback import require_scores
 from sparkcf.store.version import read_version, verified_manifest
 
@@ -16,7 +16,7 @@ def inspect(call: Call) -> None:
     """List a model folder's versions, and check that each is whole."""
     call.require("model")
     folder = ModelFolder(call.spark, call.get("model"))
-    names = [name for name in folder.versions.names() if (folder.versions / name).is_folder()]
+    names = folder.version_names()
     served = folder.served() if names else folder.require_served()
     rows: list[list[Any]] = []
     notes, labels = [], set()
@@ -35,19 +35,22 @@ def inspect(call: Call) -> None:
         ]
         labels.add(metric_of(manifest).label)
         rows.append([name, state, manifest["model"], *figures])
-        notes += [f"{name} was held back: {manifest['held_back']}."] if state == "held back" else []
+        if state == "held back":
+            notes.append(f"{name} was held back: {manifest['held_back']}.")
+        if order := baseline_served(manifest):
+            notes.append(f"{name} ranks its lists by {order}, and not by {manifest['model']}.")
     metric = " or ".join(sorted(labels))
     header = ["version", "state", "model", "ratings", "epochs", f"validation {metric}", f"baseline {metric}"]
     print(Section(f"Versions in {folder.root}", header=header, rows=rows).as_text(), *notes, sep="\n")
 
 
 def rollback(call: Call) -> None:
-    """Serve the version before the served one, or the one named by --version."""
+    """Serve the version that the served one replaced, or the one named by --version."""
     call.require("model")
     folder = ModelFolder(call.spark, call.get("model"))
     version = folder.require_version(call.get("version")) if call.get("version") else folder.previous()
     require_scores(read_version(folder, version))
-    folder.serve(version)
+    folder.log.append(version)
     call.version = version
     print(f"{folder.root} now serves version {version}.")
 

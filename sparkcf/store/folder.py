@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from datetime import datetime, timedelta, timezone
 from typing import cast
 
@@ -14,14 +14,16 @@ from sparkcf.backends.session import location
 from sparkcf.errors import InputError
 from sparkcf.store.formats import format_1, format_2
 from sparkcf.store.manifest import Manifest
+from sparkcf.store.serving_log import RECORD_NAME, ServingLog
 
 MANIFEST, PARAMETERS, WARM, ITEMS, USERS = "manifest.json", "parameters.npz", "warm.npz", "items.parquet", "users"
 DAYS = "days.npz"
 SCRATCH, RESUME = "_scratch", "_resume"  # only while a training runs, or after one was killed
 _VERSIONS, _SERVING = "versions", "serving"
+_ERASURES = "_erasures"  # an empty file, named for the time when `forget` last ran
 # A version with no manifest may be another run's, still being written.
 _ABANDONED_AFTER = timedelta(days=1)
-_RECORD = re.compile(r"\d{10}-\w+\.json$")
+_STAMP = re.compile(r"\d{8}T\d{9}$")
 _VERSION = re.compile(r"\d{8}T\d{9}-[0-9a-f]{6}$")
 _IN_A_VERSION = re.compile(
     rf"\.?({MANIFEST}|{PARAMETERS}|{WARM}|{ITEMS}|{DAYS})(\.crc)?"
@@ -33,6 +35,7 @@ class ModelFolder:
     def __init__(self, spark: SparkSession, path: str) -> None:
         self.root = location(spark, path)
         self.versions, self.serving = self.root / _VERSIONS, self.root / _SERVING
+        self.log = ServingLog(self.serving)
 
     def require_trainable(self, expected: Collection[str] = ()) -> None:
         """Found out before training, not after it. `expected` are names that this run itself puts in the folder."""
@@ -40,7 +43,7 @@ class ModelFolder:
         strangers = [
             *(name for name in self.root.names() if name not in (_VERSIONS, _SERVING, *expected)),
             *(name for name in self.versions.names() if not _VERSION.match(name)),
-            *(name for name in self.serving.names() if not _RECORD.match(name)),
+            *(name for name in self.serving.names() if not RECORD_NAME.match(name)),
         ]
         in_use = any(name[0] not in "._" for name in strangers) and not self.served()
         if in_use or any(each.exists() and not each.is_folder() for each in (self.root, self.versions, self.serving)):
@@ -49,20 +52,21 @@ class ModelFolder:
         self.serving.require_writable()
 
     def is_ours(self) -> bool:
-        return any(map(_VERSION.match, self.versions.names())) or any(map(_RECORD.match, self.serving.names()))
+        return any(map(_VERSION.match, self.versions.names())) or any(map(RECORD_NAME.match, self.serving.names()))
 
     def new_version(self) -> str:
-        return f"{_stamp(datetime.now(timezone.utc))}-{uuid.uuid4().hex[:6]}"
+        return f"{stamp_now()}-{uuid.uuid4().hex[:6]}"
 
     def successor_of(self, version: str) -> str:
         """It keeps the time, and so the place among the versions."""
-        return f"{_time_of(version)}-{uuid.uuid4().hex[:6]}"
+        return f"{time_of(version)}-{uuid.uuid4().hex[:6]}"
 
     def version_names(self) -> list[str]:
-        return [name for name in self.versions.names() if _VERSION.match(name) and (self.versions / name).is_folder()]
+        """Those that users chose are among them."""
+        return [name for name in self.versions.names() if (self.versions / name).is_folder()]
 
     def served(self) -> str | None:
-        return next((version for _, version in self._records()), None)
+        return self.log.served()
 
     def require_served(self) -> str:
         if version := self.served():
@@ -74,9 +78,8 @@ class ModelFolder:
         """Or the copy that `forget` made of it."""
         if version in self.versions.names() and self.was_finished(version):
             return version
-        copies = [
-            name for name in self.version_names() if _VERSION.match(version) and _time_of(name) == _time_of(version)
-        ]
+        ours = filter(_VERSION.match, self.version_names())
+        copies = [name for name in ours if _VERSION.match(version) and time_of(name) == time_of(version)]
         if not copies:
             raise InputError(f'{self.root} has no version "{version}". See `sparkcf inspect --model {self.root}`.')
         return max(copies, key=self.was_finished)
@@ -91,51 +94,75 @@ class ModelFolder:
         manifest = format_1.upgraded_manifest(manifest) if manifest["format_version"] == 1 else manifest
         return cast(Manifest, format_2.upgraded_manifest(manifest) if manifest["format_version"] <= 2 else manifest)
 
-    def serve(self, version: str) -> None:
-        """The one write that changes what readers see. A torn record does not parse, and is passed over."""
-        taken = [int(name[:10]) for name in self.serving.names() if _RECORD.match(name)]
-        self._record(max(taken, default=0) + 1, version)
-
-    def hand_over(self, version: str, successor: str) -> None:
-        """Each record gets a twin with the same number before it goes, so the order of serving stays."""
-        for name, _ in [record for record in self._records() if record[1] == version]:
-            self._record(int(name[:10]), successor)
-            (self.serving / name).delete()
-        if not self._delete(version):
-            raise InputError(
-                f"{self.versions / version} holds files that sparkcf did not write. Move them, and run again."
-            )
-
-    def drop_unfinished(self) -> None:
-        """What killed runs left. A version that was once served is damaged instead, and stays."""
-        for name in set(self.version_names()) - {version for _, version in self._records()}:
-            if not self.was_finished(name):
-                self._delete(name)
-
     def previous(self) -> str:
-        """The newest version before the served one that was itself once served."""
-        served = self.require_served()
-        earlier = sorted({version for _, version in self._records() if version < served}, reverse=True)
-        if version := next(filter(self.was_finished, earlier), None):
+        """The version that the served one replaced, or if that has gone, the one before it."""
+        self.require_served()
+        if version := self._previous():
             return version
         raise InputError(f"{self.root} has no earlier served version to go back to. Name one with --version.")
 
-    def prune(self, keep: int, in_use: str | None = None) -> None:
-        """Keep the newest versions, and the last two that were served: a scoring job may still be reading one."""
-        ours, records = list(filter(_VERSION.match, self.versions.names())), list(self._records())
+    def prune(self, keep: int, in_use: Collection[str] = ()) -> None:
+        """Keep `keep` versions beside the served one: those that may be needed, and then the newest."""
+        ours = list(filter(_VERSION.match, self.version_names()))
         whole = list(filter(self.was_finished, ours))
-        lately_served = list(dict.fromkeys(version for _, version in records))[:2]
-        others = [name for name in reversed(whole) if name not in lately_served]
-        kept = {*lately_served, *others[: keep - len(lately_served)], *whole[-1:], *filter(None, [in_use])}
+        logged = list(dict.fromkeys(record.version for record in self.log.records()))
+        # A scoring job may still be reading the version that was served last.
+        kept = {*logged[:2], self._previous(), *whole[-1:], *in_use}
+        others = [name for name in whole if name not in logged[:1]]
+        for name in reversed(others):
+            if len(kept.intersection(others)) < keep:
+                kept.add(name)
         # By its name, because an object store gives a folder no true time.
         abandoned_before = _stamp(datetime.now(timezone.utc) - _ABANDONED_AFTER)
         for name in set(ours) - kept:
-            if (name in whole or name < abandoned_before) and (self.versions / name).is_folder():
-                self._delete(name)
-        left = {*kept, *self.versions.names()}
-        for record, version_name in records:
-            if version_name not in left:
-                (self.serving / record).delete()
+            if (name in whole or name < abandoned_before) and not self.is_kept(name):
+                self.delete(name)
+        self.log.drop(set(logged) - kept - set(self.versions.names()))
+
+    def is_kept(self, version: str) -> bool:
+        """Whether a user has renamed it or added a file to it, so that it is never pruned."""
+        return not _VERSION.match(version) or bool(self.added_files(version))
+
+    def added_files(self, version: str) -> list[str]:
+        return [file for file, _ in (self.versions / version).contents() if not _IN_A_VERSION.fullmatch(file)]
+
+    def delete(self, version: str) -> None:
+        """Files that someone added to it stay."""
+        place = self.versions / version
+        (place / MANIFEST).delete()
+        if not (added := self.added_files(version)):
+            place.delete()
+            return
+        for file, _ in list(place.contents()):
+            if file not in added:
+                (place / file).delete()
+        if not any(file.startswith(f"{USERS}/") for file in added):
+            (place / USERS).delete()
+
+    def record_erasure(self) -> None:
+        """It holds no id, and only tells a training that its tables may be from before."""
+        earlier = self._erasures()
+        now = stamp_now()
+        (self.root / _ERASURES / now).write(b"", replace=True)
+        for stamp in earlier:
+            if stamp < now:
+                (self.root / _ERASURES / stamp).delete()
+
+    def has_erased_since(self, stamp: str) -> bool:
+        return any(each > stamp for each in self._erasures())
+
+    def require_no_erasure_since(self, stamp: str) -> None:
+        if self.has_erased_since(stamp):
+            raise InputError(
+                f"`forget` erased users from {self.root} after this model's data was read, so saving it could bring "
+                "them back. Train it again on tables without them, or load it again."
+            )
+
+    def unfinished(self) -> list[str]:
+        """What killed runs left, and what running ones are writing. One that was once served is damaged instead."""
+        logged = {record.version for record in self.log.records()}
+        ours = filter(_VERSION.match, self.version_names())
+        return [name for name in ours if name not in logged and not self.was_finished(name)]
 
     def was_finished(self, version: str) -> bool:
         try:
@@ -144,26 +171,11 @@ class ModelFolder:
             return False
         return True
 
-    def _delete(self, name: str) -> bool:
-        """Unless it holds someone else's file."""
-        version = self.versions / name
-        if is_ours := all(_IN_A_VERSION.fullmatch(file) for file, _ in version.contents()):
-            (version / MANIFEST).delete()
-            version.delete()
-        return is_ours
+    def _previous(self) -> str | None:
+        return next(filter(self.was_finished, self.log.undo_stack()[1:]), None)
 
-    def _record(self, number: int, version: str) -> None:
-        record = {"version": version, "written": datetime.now(timezone.utc).isoformat(timespec="seconds")}
-        (self.serving / f"{number:010d}-{uuid.uuid4().hex[:8]}.json").write(json.dumps(record).encode())
-
-    def _records(self) -> Iterator[tuple[str, str]]:
-        """(file name, version) of each whole record, newest first. One that cannot be read just now raises."""
-        for name in filter(_RECORD.match, reversed(self.serving.names())):
-            try:
-                version = json.loads((self.serving / name).read())["version"]
-            except (FileNotFoundError, ValueError, KeyError, TypeError):
-                continue
-            yield name, version
+    def _erasures(self) -> list[str]:
+        return list(filter(_STAMP.match, (self.root / _ERASURES).names()))
 
 
 def require_outside_versions(flag: str, target: Location) -> None:
@@ -178,7 +190,12 @@ def damaged(file: Location, how: str) -> InputError:
     return InputError(f"the model is damaged: {file} {how}. Restore it, run `sparkcf rollback`, or train again.")
 
 
-def _time_of(version: str) -> str:
+def stamp_now() -> str:
+    """The time as a version's name has it, which sorts as text."""
+    return _stamp(datetime.now(timezone.utc))
+
+
+def time_of(version: str) -> str:
     return version.partition("-")[0]
 
 

@@ -4,8 +4,10 @@ from typing import Any, TypedDict, cast
 
 from sparkcf.core.metrics import Metric
 from sparkcf.core.progress import History
-from sparkcf.core.task import TASKS
+from sparkcf.core.rank_by import RankBy
+from sparkcf.core.task import EVENTS, TASKS
 from sparkcf.dataset.summary import DataSummary
+from sparkcf.models.registry import entry
 from sparkcf.ranking.baskets.fitting import BasketFindings
 from sparkcf.ranking.choice import RankerFindings
 
@@ -34,6 +36,8 @@ class _OnceStored(TypedDict, total=False):
     checksums: dict[str, str]
     held_back: str | None
     gate: GateRecord | None
+    began: str  # when its training began, as in a version's name
+    data_digest: str  # equal for two trainings on the same tables
     replaces: str  # the version that it is a copy of, without some users
     baskets: BasketFindings | None
 
@@ -61,6 +65,15 @@ def metric_of(manifest: Manifest) -> Metric:
 
 def baseline_of(manifest: Manifest) -> str:
     return TASKS[manifest["task"]].baseline(manifest["settings"].get("repeats", False))
+
+
+def baseline_served(manifest: Manifest) -> str | None:
+    """The simple order that makes the lists in the model's place, if one does."""
+    ranker = manifest.get("ranker")
+    if not ranker or entry(manifest["model"]).rank_by is not RankBy.RELEVANCE:
+        return None
+    uses_model = [RankBy.RERANKER] if manifest["task"] == EVENTS.name else [RankBy.RERANKER, RankBy.EXPOSURE]
+    return None if ranker["serves"] in uses_model else ranker["serves"]
 
 
 def validation_figures(manifest: Manifest) -> tuple[float | None, float | None]:

@@ -11,6 +11,7 @@ from sparkcf.core.goal import Goal
 from sparkcf.core.metrics import NDCG, RMSE
 from sparkcf.core.setting_groups import Settings
 from sparkcf.dataset.dataset import Dataset
+from sparkcf.dataset.fingerprint import digest
 from sparkcf.dataset.summary import DataSummary
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.statistics import Statistics
@@ -41,6 +42,7 @@ def fit_version(
         settings=settings.plain(),
         columns={meaning: ColumnType(name=column, type=kind) for meaning, (column, kind) in dataset.columns.items()},
         data=_with_weights(dataset.summary, result.pipeline.scorer.goal),
+        data_digest=_digest_of(dataset),
         options=dataset.options,
         seconds=round(time.monotonic() - began, 2),
         warm_start=fit.resumed,
@@ -59,6 +61,11 @@ def fit_version(
     return ModelVersion(
         whole, result.pipeline, users, lambda: days, fit.warm, lambda: item_rows if item_rows.size else None
     )
+
+
+def _digest_of(dataset: Dataset) -> str:
+    """From what the driver already holds, so that it costs no pass over the rows."""
+    return digest(repr(dataset.summary), dataset.totals.sketch, dataset.items.ids, dataset.items.labels)[:32]
 
 
 def _with_weights(summary: DataSummary, goal: Goal) -> DataSummary:

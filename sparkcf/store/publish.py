@@ -4,18 +4,19 @@ import logging
 import shlex
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sparkcf.backends.failures import JAVA_ERRORS, root_cause, step
 from sparkcf.core.setting_groups import GateSettings, StoreSettings
 from sparkcf.core.settings import pick
 from sparkcf.errors import InputError
 from sparkcf.models.spectral.losses import LOSSES
-from sparkcf.store.folder import PARAMETERS, ModelFolder
+from sparkcf.store.folder import MANIFEST, ModelFolder
 from sparkcf.store.gate import version_checks as gate
 from sparkcf.store.gate.checks import Check
 from sparkcf.store.gate.comparison import compare_versions
 from sparkcf.store.manifest import GateRecord
+from sparkcf.store.overlapping_runs import why_overtaken
 from sparkcf.store.readback import require_scores
 from sparkcf.store.version import ModelVersion, read_version, write_files, write_manifest
 
@@ -35,37 +36,55 @@ def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSetting
             f"a model folder holds no code, so once loaded this model folds new ratings in by a built-in loss, not by "
             f"{loss}: the squared loss, or the logistic if yours is two-valued."
         )
-    version = folder.new_version()
-    place, served = folder.versions / version, folder.served()
+    folder.require_no_erasure_since(model.began)
+    place = folder.versions / folder.new_version()
     try:
         with step(folder.root.spark, "save the model"):
-            if served:
+            if served := folder.served():
                 place.make_folder()
                 place.take_permissions(folder.versions / served)
-            written = write_files(place, model)
+            written = write_files(place, replace(model, manifest={**model.manifest, "began": model.began}))
             require_scores(written)
-            held_back, record = _verdict(folder, served, written, gate_settings)
-        write_manifest(place, {**written.manifest, "held_back": held_back, "gate": record})
-        if not (place / PARAMETERS).exists():
-            raise InputError(f"{place} was removed while it was written, as `forget` does to a training. Train again.")
+            served, held_back = _judge_and_serve(folder, written, gate_settings)
     except Exception:
         with suppress(OSError):  # the first failure is the one to report, and pruning clears what is left
-            place.delete()
+            if not folder.was_finished(place.name) or folder.served() != place.name:
+                place.delete()
+        folder.require_no_erasure_since(model.began)  # `forget` deletes unfinished versions, which may be the cause
         raise
-    if not held_back:
-        folder.serve(version)
     try:
-        folder.prune(pick(StoreSettings, model.manifest["settings"]).keep_versions, model.manifest.get("version"))
+        keep = pick(StoreSettings, model.manifest["settings"]).keep_versions
+        folder.prune(keep, in_use=[place.name, model.manifest.get("version", place.name)])
     except (OSError, InputError, *JAVA_ERRORS) as failure:  # the new version stands, and the next run prunes again
         log.warning(f"old versions were not pruned: {root_cause(failure)}.")
     if not held_back:
-        return Published(version, None)
+        return Published(place.name, None)
     state = f"{served} is still served" if served else "The folder serves no version yet"
     return Published(
-        version,
-        f"the quality gate kept version {version} from being served: {held_back}. {state}. "
-        f"To serve the new one anyway: sparkcf rollback --model {shlex.quote(str(folder.root))} --version {version}",
+        place.name,
+        f"the quality gate kept version {place.name} from being served: {held_back}. {state}. To serve the new one "
+        f"anyway: sparkcf rollback --model {shlex.quote(str(folder.root))} --version {place.name}",
     )
+
+
+def _judge_and_serve(
+    folder: ModelFolder, new: ModelVersion, settings: GateSettings | None
+) -> tuple[str | None, str | None]:
+    """Returns the version that it was judged against, and why it is held back, if it is.
+
+    If another run or a rollback changes what is served meanwhile, it is judged again.
+    """
+    place = folder.versions / new.manifest["version"]
+    while True:
+        served = folder.served()
+        held_back, record = _verdict(folder, served, new, settings)
+        if folder.served() != served:
+            continue
+        write_manifest(place, {**new.manifest, "held_back": held_back, "gate": record})
+        folder.require_no_erasure_since(new.manifest["began"])  # a `forget` that starts later finds the manifest
+        if held_back or folder.log.append_after(served, place.name):
+            return served, held_back
+        (place / MANIFEST).delete()
 
 
 def _verdict(
@@ -81,14 +100,15 @@ def _verdict(
         if check.passed is None:
             log.debug(f"{check.setting} cannot apply: {check.finding}.")
     passed, failed = ([check for check in checks if check.passed is outcome] for outcome in (True, False))
-    idle = ", ".join(check.setting for check in checks if check.passed is None)
     if served:
-        log.info(
-            f"Quality gate: {len(passed)} checks passed and {len(failed)} failed, in {seconds:.1f} s."
-            + f" Could not apply: {idle}." * bool(idle)
-        )
+        summary = f"Quality gate: {len(passed)} checks passed and {len(failed)} failed, in {seconds:.1f} s."
+        idle = ", ".join(check.setting for check in checks if check.passed is None)
+        log.info(f"{summary} Could not apply: {idle}." if idle else summary)
+    objections = [check.objection(settings) for check in failed]
+    if served and (reason := why_overtaken(folder, served, new)):
+        objections.insert(0, reason)
     record = GateRecord(served=served, seconds=seconds, checks=[check.record() for check in checks])
-    return "; ".join(check.objection(settings) for check in failed) or None, record
+    return "; ".join(objections) or None, record
 
 
 def _first_checks(new: ModelVersion, settings: GateSettings) -> list[Check]:

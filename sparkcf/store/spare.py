@@ -6,7 +6,7 @@ To overwrite a pipeline, Spark ML deletes its folder before any stage is asked t
 import tempfile
 from pathlib import Path
 
-from sparkcf.store.folder import MANIFEST, ModelFolder
+from sparkcf.store.folder import MANIFEST, ModelFolder, stamp_now
 from sparkcf.store.manifest import Manifest
 from sparkcf.store.version import verified_manifest
 
@@ -16,6 +16,7 @@ class SpareCopy:
 
     def __init__(self, folder: ModelFolder, manifest: Manifest) -> None:
         self._version, self._names = manifest["version"], [*manifest["checksums"], MANIFEST]
+        self._loaded = stamp_now()
         self._source, self._scratch = folder.versions / self._version, tempfile.TemporaryDirectory(prefix="sparkcf-")
         for name in self._names:
             (self._source / name).download(Path(self._scratch.name, name))
@@ -25,9 +26,10 @@ class SpareCopy:
         if (self._source / MANIFEST).exists():
             return False
         folder.require_trainable()
+        folder.require_no_erasure_since(self._loaded)
         self._source = folder.versions / self._version
         for name in self._names:
             (self._source / name).upload(Path(self._scratch.name, name), replace=True)
         verified_manifest(folder, self._version)
-        folder.serve(self._version)
+        folder.log.append(self._version)
         return True

@@ -22,7 +22,7 @@ from sparkcf.io.decimal_ids import is_decimal, plain_decimal
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.pipeline import Pipeline
-from sparkcf.store.folder import DAYS, ITEMS, MANIFEST, PARAMETERS, USERS, WARM, ModelFolder, damaged
+from sparkcf.store.folder import DAYS, ITEMS, MANIFEST, PARAMETERS, USERS, WARM, ModelFolder, damaged, stamp_now
 from sparkcf.store.formats import codec, format_1, format_2, user_rows
 from sparkcf.store.formats.archive import read_archive
 from sparkcf.store.manifest import Manifest
@@ -38,6 +38,7 @@ class ModelVersion:
     days: Callable[[], DayProfile]  # which only the gate reads
     warm: WarmStart | None = None
     item_rows: Callable[[], pd.DataFrame | None] = field(default=lambda: None)  # the items table, which only caps read
+    began: str = field(default_factory=stamp_now)  # when its training began, or else when it was loaded
 
     @property
     def scorer(self) -> Scorer:

@@ -51,13 +51,13 @@ def test_pruning_never_takes_the_served_version(model, spark):
     for name in later:
         shutil.copytree(model / "versions" / first, model / "versions" / name)
     folder.prune(3)
-    assert folder.versions.names() == [first, *later[3:]] and served_version(model) == first
+    assert folder.versions.names() == [first, *later[2:]] and served_version(model) == first
 
 
 def test_pruning_goes_by_a_versions_name_and_takes_only_what_we_wrote(model, spark):
     folder, versions = ModelFolder(spark, str(model)), model / "versions"
     first, being_written = served_version(model), folder.new_version()
-    for name in ("golden", old_name(1), old_name(2), old_name(3)):
+    for name in ("golden", *map(old_name, (1, 2, 3, 5))):
         shutil.copytree(versions / first, versions / name)
     (versions / old_name(1) / "notes.txt").write_text("mine")
     for name in ("v1", being_written, old_name(4)):
@@ -66,7 +66,7 @@ def test_pruning_goes_by_a_versions_name_and_takes_only_what_we_wrote(model, spa
     for name in ("v1", "golden", being_written):
         os.utime(versions / name, (0, 0))
     folder.prune(2)
-    assert set(os.listdir(versions)) == {first, being_written, "golden", "v1", old_name(1), old_name(3)}
+    assert set(os.listdir(versions)) == {first, being_written, "golden", "v1", *map(old_name, (1, 3, 5))}
 
 
 def test_a_folder_that_only_happens_to_have_versions_is_no_model_folder(cli, shop, tmp_path):
