@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+# These four are searched for anywhere in a name's words.
 _DISLIKES = re.compile(
     r"\b(dislike|hate|hide\b|hid\b|hidden|block|mute|unsubscri|unfollow|downvote|thumbs? ?down|vote down|down vote"
     r"|not? ?interest|uninterest|reject|dismiss|negative|ban\b|banned|swipe left|report(ed)?$)"
@@ -18,6 +19,34 @@ _OTHER_INTEREST = re.compile(
     r"|sav(e|ed)\b|bookmark|play(s|ed)?\b|watch(ed)?\b|listen|download|follow|subscri|comment|rat(e|ed|ing)\b)"
 )
 
+# The plain names are matched whole, and without their spaces. They say only what was done, and to what.
+_ITEM = (
+    "(product|item|sku|listing|offer|job|post|article|story|video|movie|song|track|artist|channel|content|profile"
+    "|recommendation|suggestion)s?"
+)
+_OBJECT = (
+    f"({_ITEM}|(shopping)?(cart|basket|bag)|(wish|watch|play)?list|fav(ou?rite)?s?|(dis)?like|bookmark|order|purchase"
+    "|transaction|payment|checkout|booking|subscription|coupon|ad)"
+)
+_DISLIKE = (
+    "(disliked?|dislikes|hated?|hide|hid|hidden|blocked|reported|banned|unsubscribed?|unfollow(ed)?|downvoted?"
+    "|votedown|thumbs?down|(mark(ed)?(as)?)?(not?|un)interest(ed)?|reject(ed)?|dismiss(ed)?|swiped?left)"
+)
+_PLAIN_DISLIKE = re.compile(
+    f"(user|{_ITEM})?{_DISLIKE}(user|{_ITEM})?"
+    f"|(block|report|ban)(user|{_ITEM})?"  # after the item these are nouns, as in product_block
+    "|muted?(user|artist|channel)?|report(abuse|spam)|negative(feedback|rating)?"
+)
+_UNDOING = (
+    "(remove[ds]?|removal|deleted?|deletion|refund(s|ed)?|return(s|ed)?|cancel(s|l?ed|l?ation)?|chargeback|skip(s|ped)?"
+    "|un(liked?|fav(ou?rited?)?|saved?|bookmark(ed)?|star(red)?|wish(list)?|pin(ned)?|cart))"
+)
+_SHOWING = "(impressions?|shown|exposed?|exposure|no[tn]?click(ed)?)"
+_PLACE = f"({_OBJECT}|banner|promo(tion)?|search|feed|home|page)"
+_PLAIN_NO_INTEREST = re.compile(
+    f"(partial|full)?{_OBJECT}*{_UNDOING}({_OBJECT}*(requested|issued)?|from.+)|undo.*|{_PLACE}*{_SHOWING}{_PLACE}*"
+)
+
 
 def kind_name(spelt: str) -> str:
     return unicodedata.normalize("NFKC", spelt).strip().lower()
@@ -29,11 +58,23 @@ def words_of(name: str) -> str:
 
 
 def known_weight(spelt: str) -> float | None:
-    """Below 0 for a dislike, and 0 for a kind to ignore. None if it is left to be learnt."""
+    """Below 0 for a dislike, and 0 for a kind to ignore. None if it is left to be learnt.
+
+    A single word of the name decides, so a weight can be trusted only if the name `is_plain`.
+    """
     words = words_of(spelt)
-    if _NO_INTEREST.search(words):
+    letters = words.replace(" ", "")
+    if _NO_INTEREST.search(words) or _PLAIN_NO_INTEREST.fullmatch(letters):
         return 0.0
-    return -1.0 if _DISLIKES.search(words) else None
+    if _DISLIKES.search(words) or _PLAIN_DISLIKE.fullmatch(letters):
+        return -1.0
+    return None
+
+
+def is_plain(name: str) -> bool:
+    """Whether the whole name says dislike or no interest. `order_returned` does, and `return_visit` does not."""
+    letters = words_of(name).replace(" ", "")
+    return bool(_PLAIN_NO_INTEREST.fullmatch(letters) or _PLAIN_DISLIKE.fullmatch(letters))
 
 
 def is_look(name: str) -> bool:

@@ -38,7 +38,7 @@ class Declaration:
         if self.choices:
             return "one of " + ", ".join(self.choices)
         if self.kind is dict:
-            return f"NAME=NUMBER, from {self.low:.12g} to {self.high:.12g}"
+            return f"NAME=NUMBER, from {self.low:.12g} to {self.high:.12g}, or NAME=auto"
         noun = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[self.kind]
         if self.high < math.inf:
             return f"{noun} from {self.low:.12g} to {self.high:.12g}"
@@ -46,7 +46,8 @@ class Declaration:
 
     def accepts(self, value: Any) -> bool:
         if self.kind is dict:
-            return isinstance(value, Mapping) and all(map(replace(self, kind=float).accepts, value.values()))
+            number = replace(self, kind=float)
+            return isinstance(value, Mapping) and all(each is None or number.accepts(each) for each in value.values())
         if self.kind in (bool, str):
             return isinstance(value, self.kind) and (not self.choices or value in self.choices)
         is_number = isinstance(value, Integral if self.kind is int else Real) and not isinstance(value, bool)
@@ -103,7 +104,7 @@ def _valid(name: str, value: Any, setting_field: Field[Any]) -> Any:
     if limits.kind is str and not limits.choices and isinstance(value, list | tuple | int):
         value = str(value) if isinstance(value, int) else ",".join(map(str, value))  # a kind of event may be a number
     if limits.kind is dict and isinstance(value, Mapping):
-        value = dict(_by_dotted_name(value))
+        value = {key: None if each == "auto" else each for key, each in _by_dotted_name(value)}
     if limits.choices and isinstance(value, str):
         value = value.lower()
     if setting_field.default is None and value in (None, "auto"):

@@ -16,7 +16,7 @@ from sparkcf.core.kinds import is_usual_kind
 from sparkcf.core.scale import MOST_LEVELS, Scale, stray_ratings
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.vocabulary import Vocabulary
-from sparkcf.dataset.cleaning.events import EventSchema, require_few_kinds
+from sparkcf.dataset.cleaning.events import EventSchema, require_few_kinds, require_plain_kinds
 from sparkcf.dataset.cleaning.join_check import require_best_id_column, require_best_item_column
 from sparkcf.dataset.cleaning.placeholders import require_real_ids
 from sparkcf.dataset.cleaning.ratings import RatingSchema
@@ -70,6 +70,7 @@ def event_goal(profile: Profile, schema: EventSchema | None, settings: DataSetti
         raise InputError(f"{name} {given}, but {lack}; or leave {name} out.")
     if schema is None:
         return Goal()
+    require_plain_kinds(counts.no_interest, schema)
     unlike = sum(counts.no_interest.values())
     rows = counts.events + counts.dropped + counts.returns + counts.capped[1] + counts.copies + unlike
     _require_few_dropped(counts.dropped, rows, "that have a user lack an item", schema, settings.max_dropped)
@@ -90,9 +91,9 @@ def event_goal(profile: Profile, schema: EventSchema | None, settings: DataSetti
         others = {*kinds, *counts.no_interest} - settings.kinds.keys()
         if not is_usual_kind(name) and difflib.get_close_matches(name, others, cutoff=0.8):
             raise unknown_name(f"kind, {where},", name, others)
-        log.warning(f'kinds.{name} has no effect tonight, since "{name}" is not {where}.')
+        log.info(f'kinds.{name} has no effect tonight, since "{name}" is not {where}.')
     usual_amount = math.exp(counts.log_amounts / counts.amounts) if counts.amounts else None
-    sizes, weights = [counts.kinds[name] for name in kinds], [settings.kinds.get(name, 1.0) for name in kinds]
+    sizes, weights = [counts.kinds[name] for name in kinds], [settings.kinds.get(name) or 1.0 for name in kinds]
     return Goal(kinds, sizes, chosen, usual_amount, confidence=settings.confidence, weights=weights)
 
 

@@ -11,10 +11,11 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sparkcf.backends.session import backend_of
-from sparkcf.core.limits import MOST_RATINGS_PER_SHARD
+from sparkcf.core.kinds import kind_name, known_weight
+from sparkcf.core.limits import MOST_KINDS, MOST_RATINGS_PER_SHARD
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.task import EVENTS, RATINGS, RepeatPolicy, Task
-from sparkcf.dataset.cleaning.events import EventSchema
+from sparkcf.dataset.cleaning.events import EventSchema, require_plain_kinds
 from sparkcf.dataset.cleaning.ratings import RatingSchema
 from sparkcf.dataset.columns.attributes import attribute_rows, kernel_rows
 from sparkcf.dataset.columns.ids import id_values
@@ -150,7 +151,7 @@ def rating_rows(table: InteractionTable, duplicates: str | None) -> tuple[DataFr
     return table.frame.drop(*NOTES), schema
 
 
-def event_rows(table: InteractionTable, weights: Mapping[str, float]) -> tuple[DataFrame, EventSchema]:
+def event_rows(table: InteractionTable, weights: Mapping[str, float | None]) -> tuple[DataFrame, EventSchema]:
     """Without the guests, and the items that were passed over."""
     names = table.names
     # A view has a quantity of 0. But 0 plays, or a count of 0, say that nothing happened.
@@ -158,6 +159,18 @@ def event_rows(table: InteractionTable, weights: Mapping[str, float]) -> tuple[D
     schema = EventSchema(*_reading(table), names.event, names.amount, table.thousands, zero_is_event, weights)
     schema = replace(schema, has_baskets=bool(names.basket))
     return _taken(table).where(F.col("user").isNotNull()), schema
+
+
+def later_event_rows(table: InteractionTable, manifest: Mapping[str, Any]) -> tuple[DataFrame, EventSchema]:
+    """The rows of late or test events. A kind that the model has met is read as it was in training."""
+    frame, schema = event_rows(table, manifest["settings"].get("kinds", {}))
+    if table.names.event:
+        trained = manifest["data"].get("events") or {}
+        met = {*trained.get("kinds", ()), *trained.get("no_interest", ())}
+        spellings = [row[0] for row in frame.select("kind").dropna().distinct().head(MOST_KINDS)]
+        left_out = {kind_name(spelt) for spelt in spellings if known_weight(spelt) is not None}
+        require_plain_kinds(left_out - met, schema, "Leave those rows out, or say which when you train the model")
+    return frame, schema
 
 
 def _taken(events: InteractionTable) -> DataFrame:

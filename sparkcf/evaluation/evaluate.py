@@ -21,7 +21,7 @@ from sparkcf.dataset.cleaning.ratings import clean_ratings
 from sparkcf.dataset.cleaning.rows import CleanRows
 from sparkcf.dataset.columns.interactions import InteractionTable, as_events, as_ratings
 from sparkcf.dataset.columns.unrated import rated_only
-from sparkcf.dataset.inputs import event_rows, rating_rows
+from sparkcf.dataset.inputs import later_event_rows, rating_rows
 from sparkcf.errors import InputError
 from sparkcf.evaluation.event_metrics import event_figures, event_outcomes
 from sparkcf.evaluation.given_lists import given_lister
@@ -73,7 +73,7 @@ def evaluate(job: Job, test: Table, request: Request, lists: DataFrame | None = 
 
 
 def _on_events(job: Job, test: InteractionTable, request: Request, lists: DataFrame | None) -> Evaluation:
-    frame, schema = event_rows(test, job.manifest["settings"].get("kinds", {}))
+    frame, schema = later_event_rows(test, job.manifest)
     if schema.day_first is None:
         schema = replace(schema, day_first=job.scorer.clock.day_first)
     sums, shown = _summed(job, test, frame, partial(clean_events, schema=schema), event_outcomes, request, lists)

@@ -23,7 +23,7 @@ _USERS, _FEWEST_USERS, _MOST_WEIGHT = 5000, 20, 10.0
 def learn_kind_weights(dataset: Dataset, spectrum: Spectrum) -> Goal:
     """A kind's weight is its events' affinity to the held-out items, over that of all the same users' events."""
     goal, stated = dataset.goal, dataset.settings.kinds
-    if len(goal.kinds) < 2 or set(goal.kinds) <= set(stated):
+    if len(goal.kinds) < 2 or all(stated.get(name) for name in goal.kinds):
         return goal
     arguments = _item_vectors(spectrum), dataset.holdout, dataset.items.vocabulary.hashes, goal
     samples = dataset.shards.aggregate(_affinities, *arguments, _USERS // dataset.shards.count + 1)

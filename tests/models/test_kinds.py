@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sparkcf.core.kinds import known_weight
+from sparkcf.core.kinds import is_plain, known_weight
+from sparkcf.core.setting_groups import DataSettings
+from sparkcf.core.settings import build
+from sparkcf.errors import InputError
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.ranking.request import Request
 from tests.support import best_users, local_lists, shop_log
@@ -40,6 +43,45 @@ def fitted(events, name="trending", **settings):
 )
 def test_the_usual_names_are_known(weight, names):
     assert {known_weight(name) for name in names} == {weight}
+    assert {is_plain(name) for name in names} == {weight is not None}
+
+
+def kinds_of(names, **settings):
+    log = pd.concat([EVENTS[:500], *(EVENTS[500:520].assign(event=name) for name in names)])
+    with Frames(events=log).dataset(build(DataSettings, settings)) as dataset:
+        return dataset.summary["events"]
+
+
+def test_a_name_that_only_says_what_was_done_to_what_needs_no_flag():
+    ignored = ["removeFromCart", "Product Removed from Wishlist", "cart_remove", "order_cancelled", "ad_impression"]
+    disliked = ["hide_item", "Product Disliked", "not_interested", "report_item", "block", "negative_feedback"]
+    events = kinds_of(ignored + disliked)
+    assert events["no_interest"] == {name.lower(): 20 for name in ignored + disliked}
+    assert events["dislikes"] == 20 * len(disliked)
+
+
+def test_names_that_merely_contain_such_a_word_are_all_asked_about():
+    names = ["download_report", "promo_block_click", "hidden_gem_click", "return_visit", "viewReturnPolicy"]
+    names += ["skip_intro", "product_block", "mute_video", "Return to Cart", "hide_filters", "returns_page"]
+    with pytest.raises(InputError) as error:
+        kinds_of(names)
+    assert all(f"kinds.{name.lower()}=auto" in str(error.value) for name in names)
+
+
+def test_each_answer_about_an_unclear_name_is_followed():
+    answers = {"return_visit": "auto", "download_report": 2, "skip_intro": 0, "hide_forever": -1}
+    events = kinds_of(answers, kinds=answers)
+    assert events["no_interest"] == {"skip_intro": 20, "hide_forever": 20} and events["dislikes"] > 0
+    assert (events["kinds"]["return_visit"], events["weights"]["download_report"]) == (20, 2)
+
+
+def test_auto_learns_the_weight_that_a_harmless_name_would_get():
+    noise = EVENTS.sample(frac=0.1, random_state=1).assign(item_id=lambda rows: rows["item_id"].to_numpy()[::-1])
+    stated = dict.fromkeys(EVENTS["event"].unique(), 1)
+    asked = fitted(pd.concat([EVENTS, noise.assign(event="a_report")]), kinds=stated | {"a_report": "auto"})
+    harmless = fitted(pd.concat([EVENTS, noise.assign(event="a")]), kinds=stated)
+    assert asked.pipeline.scorer.goal.weights == harmless.pipeline.scorer.goal.weights
+    assert asked.pipeline.scorer.goal.weights[0] < 0.5
 
 
 def test_a_rare_kind_weighs_what_follows_it_and_not_how_rare_it_is():

@@ -1,6 +1,7 @@
 """Cleaning one shard's events: returns, kinds that show no interest, copies, and users with far too many."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +12,7 @@ from sparkcf.backends.shard_tables import factorize
 from sparkcf.core.arrays import Bools, Floats, Ints, Strings
 from sparkcf.core.clock import SMALLEST_DATE
 from sparkcf.core.interactions import Interactions, PairArrays
-from sparkcf.core.kinds import is_look, kind_name, known_weight
+from sparkcf.core.kinds import is_look, is_plain, kind_name, known_weight
 from sparkcf.core.limits import MOST_EVENTS_PER_USER, MOST_KINDS
 from sparkcf.dataset.cleaning.placeholders import busiest_users
 from sparkcf.dataset.cleaning.rows import NO_ROWS, CleanRows, sorted_ids
@@ -28,7 +29,7 @@ class EventSchema(TableSchema):
     amount_column: str | None = None
     thousands: str = ""
     zero_is_event: bool = True  # whether an amount of 0 says only that nothing was bought
-    weights: Mapping[str, float] = field(default_factory=dict)  # of the kinds, as stated
+    weights: Mapping[str, float | None] = field(default_factory=dict)  # of the kinds, as stated; None: to be learnt
     has_baskets: bool = False
     # These two are counted beforehand: the guests would all meet in one shard, and the others need not travel.
     guests: int = 0
@@ -85,6 +86,21 @@ def require_few_kinds(count: int, schema: EventSchema) -> None:
             "for kinds of event, such as view and purchase. Name another column with --event-col, or "
             f"--set {schema.role}.ignore={schema.kind_column}"
         )
+
+
+def require_plain_kinds(names: Iterable[str], schema: EventSchema, remedy: str = "Say which") -> None:
+    """`names` are the kinds that would be left out, or taken for dislikes."""
+    unclear = sorted(name for name in names if name not in schema.weights and not is_plain(name))
+    if not unclear:
+        return
+    listed = ", ".join(f'"{name}"' for name in unclear)
+    learnt = " ".join(f"--set {shlex.quote(f'kinds.{name}=auto')}" for name in unclear)
+    ignored, disliked = (shlex.quote(f"kinds.{unclear[0]}={weight}") for weight in (0, -1))
+    raise InputError(
+        f'column "{schema.kind_column}" of {schema.table} holds {listed}, which may or may not show interest. '
+        f"{remedy}: {learnt} for interest, whose weight is then learnt (or --set {ignored} to leave a kind's rows out, "
+        f"or --set {disliked} for a dislike)."
+    )
 
 
 def _kinds(table: pa.Table, arrays: PairArrays, schema: EventSchema) -> tuple[tuple[str, ...], Floats, Bools]:
