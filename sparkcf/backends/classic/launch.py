@@ -16,6 +16,7 @@ from pyspark.sql import SparkSession
 
 from sparkcf.backends.classic.cluster import is_local, local_threads
 from sparkcf.backends.classic.jit import spare_the_compiler
+from sparkcf.backends.classic.loopback import loopback_defaults
 from sparkcf.backends.libraries import numbers
 from sparkcf.backends.package import importable
 from sparkcf.errors import InputError
@@ -49,6 +50,7 @@ def launch(name: str | None, verbose: bool, catalog: bool) -> SparkSession:
         defaults["spark.sql.catalogImplementation"] = "hive"
     if is_local(master := conf.get("spark.master", "local[*]")):
         threading.Thread(target=spare_the_compiler, args=[SparkContext._gateway], daemon=True).start()
+        defaults |= loopback_defaults(conf)
         defaults["spark.log.level"] = "WARN" if verbose else "OFF"  # on a cluster, its operators choose
         defaults |= {"spark.broadcast.compress": "false", "spark.broadcast.checksum": "false"}  # nothing travels
         # A stage that passes through Python twice starts two workers for each core, and idle ones keep their memory.
