@@ -39,8 +39,8 @@ def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
         lines += _events(summary["events"], "" if inputs.ratings else alone)
     if tail := summary["items"] - summary["head_items"]:
         lines.append(
-            f"Long tail: {summary['head_items']:,} items with {summary['min_evidence']} users or more get their own "
-            f"factors; the other {tail:,} have a bias, their attributes and their neighbours"
+            f"Long tail: the {summary['head_items']:,} most seen items, with {summary['min_evidence']} users or more, "
+            f"get their own factors; the other {tail:,} have a bias, their attributes and their neighbours"
         )
     if summary["time"]:
         lines.append(f"Time: {summary['time']}; {summary['untimed']:,} rows have none, or one far from all the others")

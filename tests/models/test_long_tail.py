@@ -39,12 +39,20 @@ def catalogue_of(evidence, least=None):
 def test_auto_leaves_out_only_a_large_catalogues_thin_items():
     assert catalogue_of(np.ones(50_000, int))[1:] == (50_000, 0)
     assert catalogue_of(np.full(200_000, 20))[1:] == (200_000, 20)
-    assert catalogue_of(np.r_[np.ones(100_000, int), np.full(30_000, 5), np.full(30_000, 4)])[1:] == (30_000, 5)
-    assert catalogue_of(np.r_[np.full(250_000, 90), np.full(250_000, 30)])[1:] == (250_000, 31)
-    assert catalogue_of(np.ones(100_000, int)).head == 100_000
+    assert catalogue_of(np.r_[np.ones(100_000, int), np.full(30_000, 5), np.full(30_000, 4)])[1:] == (50_000, 4)
+    assert catalogue_of(np.r_[np.full(250_000, 90), np.full(250_000, 30)])[1:] == (300_000, 30)
+    assert catalogue_of(np.ones(100_000, int)).head == 50_000
     assert catalogue_of([1, 7, 2, 9], 3).vocabulary.ids.tolist() == [1, 3, 0, 2]
     with pytest.raises(InputError, match="no item has more than 9 users"):
         catalogue_of([1, 7, 2, 9], 10)
+
+
+@pytest.mark.parametrize("tied", [0, 1, 19])
+def test_ten_more_items_leave_the_head_as_it_was(tied):
+    evidence = np.r_[np.full(10_000, 30), np.full(40_010, tied)]
+    more = catalogue_of(evidence)
+    assert more.head == catalogue_of(evidence[:50_000]).head == 50_000
+    assert more.vocabulary.ids[more.head :].tolist() == list(range(50_000, 50_010))
 
 
 @pytest.mark.parametrize("case", ["spectral", "lcrbm", "lcrbm:item", "blend", "lcmf"])
