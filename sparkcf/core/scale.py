@@ -10,7 +10,7 @@ from sparkcf.core.stored import stored
 from sparkcf.errors import InputError
 
 MOST_LEVELS = 11
-_EXTREMES = 20
+EXTREMES = 50
 
 
 @stored("scale", "low high mean deviation levels discrete strays")
@@ -22,7 +22,7 @@ class Scale:
     deviation: float
     levels: Floats  # the ratings that occur or, when they are many, an even grid that stands for them
     discrete: bool
-    strays: list[float] = field(default_factory=list)  # a few ratings far from all the others
+    strays: list[float] = field(default_factory=list)  # a few ratings far from all the others, if declared true
 
     @classmethod
     def of(cls, low: float, high: float, mean: float, deviation: float, distinct: Floats) -> "Scale":
@@ -73,22 +73,4 @@ EVENT_SCALE = Scale(0.0, 1.0, 0.0, 1.0, np.array([0.0, 1.0]), True)
 def extremes(counts: pd.Series) -> pd.Series:
     """Of the counts per distinct rating, those at the two ends."""
     counts = counts.sort_index()
-    return counts if len(counts) <= 2 * _EXTREMES else counts.iloc[np.r_[:_EXTREMES, -_EXTREMES:0]]
-
-
-def stray_ratings(ends: pd.Series, ratings: int) -> list[float]:
-    """The few ratings, if any, that lie further from all the others than those lie apart."""
-    values, counts = ends.index.to_numpy(float), ends.to_numpy()
-    few = max(min(5, ratings // 20), ratings // 1000)
-    below, above = (
-        min(int(np.searchsorted(np.cumsum(each), few, "right")), _EXTREMES - 1) for each in (counts, counts[::-1])
-    )
-    first, last = below, len(values) - 1 - above
-    if first >= last:
-        return []
-    while True:  # the usual range takes in whatever lies within its own width of it
-        width = values[last] - values[first]
-        near = np.flatnonzero((values >= values[first] - width) & (values <= values[last] + width))
-        if (near[0], near[-1]) == (first, last):
-            return [*values[:first].tolist(), *values[last + 1 :].tolist()]
-        first, last = near[0], near[-1]
+    return counts if len(counts) <= 2 * EXTREMES else counts.iloc[np.r_[:EXTREMES, -EXTREMES:0]]

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from sparkcf.core.arrays import Floats, Strings
 from sparkcf.core.clock import DAY, NO_CLOCK, SMALLEST_DATE, Clock
 from sparkcf.core.goal import Goal, goal_names
 from sparkcf.core.kinds import is_usual_kind
-from sparkcf.core.scale import MOST_LEVELS, Scale, stray_ratings
+from sparkcf.core.scale import MOST_LEVELS, Scale
 from sparkcf.core.setting_groups import DataSettings
+from sparkcf.core.strays import stray_ratings
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.dataset.cleaning.events import EventSchema, require_few_kinds, require_plain_kinds
 from sparkcf.dataset.cleaning.join_check import require_best_id_column, require_best_item_column
+from sparkcf.dataset.cleaning.markers import require_one_scale
 from sparkcf.dataset.cleaning.placeholders import require_real_ids
 from sparkcf.dataset.cleaning.ratings import RatingSchema
 from sparkcf.dataset.profile import CleanShard, Profile, Schemas
@@ -54,12 +57,14 @@ def rating_scale(profile: Profile, schema: RatingSchema, max_dropped: float) -> 
             f"every rating in {table} is {low:g}. Ratings need at least two values, such as stars or thumbs up and "
             "down. If these are views or purchases, give the table as --events (in Python, events=)."
         )
+    require_one_scale(profile.extremes, counts.ratings, profile.unmerged, schema)
     mean = counts.rating_sum / counts.ratings
     deviation = np.sqrt(max(counts.rating_squares / counts.ratings - mean**2, 1e-12 * (high - low) ** 2))
     levels, given = profile.distinct, np.array(sorted(profile.unmerged), np.float32)
     if schema.repeats.duplicates is None and len(given) <= MOST_LEVELS and not np.isin(levels, given).all():
         levels, low, high = given, float(given[0]), float(given[-1])  # the mean of two repeats is no new level
-    return Scale.of(low, high, float(mean), float(deviation), levels)
+    scale = Scale.of(low, high, float(mean), float(deviation), levels)
+    return replace(scale, strays=stray_ratings(profile.extremes, counts.ratings))
 
 
 def event_goal(profile: Profile, schema: EventSchema | None, settings: DataSettings) -> Goal:
@@ -109,19 +114,14 @@ def require_ids(profile: Profile, schemas: Schemas) -> None:
 
 
 def usable_times(profile: Profile, schemas: Schemas) -> tuple[Clock, Timeline]:
-    """Events need their times to be readable. Ratings are still of use without."""
-    faults, timeline = dict(profile.time_faults), profile.timelines["events"]
     for role, schema in (("ratings", schemas.ratings), ("events", schemas.events)):
         if schema and len(profile.day_orders[role]) > 1:
-            faults[role] = f"the times in {schema.table} are day first in some rows and month first in others."
-    if "events" in faults:
-        raise InputError(faults["events"])
-    if "ratings" in faults:
-        log.warning(f"ranking does not use the ratings' times: {faults['ratings']}")
-        ratings = profile.timelines["ratings"]
-        timeline = timeline._replace(returning_users=timeline.returning_users + ratings.returning_users)
-    else:
-        timeline = timeline.merged(profile.timelines["ratings"])
+            raise InputError(
+                f"the times in {schema.table} are day first in some rows and month first in others. Write them one way."
+            )
+        if role in profile.time_faults:
+            raise InputError(profile.time_faults[role])
+    timeline = profile.timelines["events"].merged(profile.timelines["ratings"])
     day_first = next(iter(profile.day_orders["events"] or profile.day_orders["ratings"]), None)
     rows, today = timeline.rows, time.time() + DAY  # a day more, for local times that are read as UTC
     if (
@@ -135,18 +135,8 @@ def usable_times(profile: Profile, schemas: Schemas) -> tuple[Clock, Timeline]:
         )
     clock = Clock.of(rows, day_first, today) if len(rows.times) else NO_CLOCK
     if len(timeline.rows.times) and not clock.ordered:
-        log.warning(f"ranking does not use the time column of {schemas.main.table}, which is constant.")
+        log.info(f"The time column of {schemas.main.table} is constant, so it gives no order.")
     return clock, timeline
-
-
-def warn_of_strays(profile: Profile, table: str, scale: Scale) -> list[float]:
-    if strays := stray_ratings(profile.extremes, profile.counts.ratings):
-        log.warning(
-            f"a few ratings in {table} lie far from all the others: "
-            f"{', '.join(f'{each:g}' for each in strays[-5:])}. They stretch the scale to {scale}. "
-            "If they are mistakes, drop those rows."
-        )
-    return strays
 
 
 def require_best_id_columns(profile: Profile, schemas: Schemas, cleaned: Shards[CleanShard]) -> None:

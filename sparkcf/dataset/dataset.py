@@ -1,7 +1,7 @@
 """From sharded tables to a dataset: checked, indexed, encoded, and with a validation slice marked."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,7 +25,6 @@ from sparkcf.core.task import EVENTS, RATINGS, Task, Validation
 from sparkcf.core.users import Items, Users, UserShard
 from sparkcf.core.vocabulary import Vocabulary, widest_type
 from sparkcf.dataset import checks
-from sparkcf.dataset.cleaning.markers import check_for_marker
 from sparkcf.dataset.days import DayProfile, profile_days
 from sparkcf.dataset.evidence import Catalogue, ordered_catalogue
 from sparkcf.dataset.indexing import Indexing, Totals, index_shard, shard_totals
@@ -65,7 +64,7 @@ class Dataset:
     holdout: Holdout
     unnamed: dict[int, int]  # by day, the events that lack a user or an item
     has_basket_ids: bool
-    all_rows: int  # the tail's too
+    all_rows: int  # the tail's too, and the events beside ratings
     columns: dict[str, tuple[str, str]] = field(default_factory=dict)  # by role, the user's column and its type
     options: dict[str, dict[str, Any]] = field(default_factory=dict)  # by table, those that hold at scoring time too
 
@@ -131,13 +130,8 @@ def open_dataset(
     with _cleaned(tables, schemas, user_kernel, goal_names(settings.goal)) as (cleaned, profile):
         counts, described, table = profile.counts, Vocabulary(profile.items.index.to_numpy()), schemas.main.table
         scale = checks.rating_scale(profile, schemas.ratings, settings.max_dropped) if schemas.ratings else EVENT_SCALE
-        if schemas.ratings and schemas.ratings.unrated is None:
-            check_for_marker(profile.extremes, counts.ratings, table)
-        scale = replace(scale, strays=checks.warn_of_strays(profile, table, scale) if schemas.ratings else [])
-        goal, (clock, timeline) = (
-            checks.event_goal(profile, schemas.events, settings),
-            checks.usable_times(profile, schemas),
-        )
+        goal = checks.event_goal(profile, schemas.events, settings)
+        clock, timeline = checks.usable_times(profile, schemas)
         checks.require_ids(profile, schemas)
         checks.require_best_id_columns(profile, schemas, cleaned)
         checks.require_shared_ids(profile, schemas, user_kernel, item_kernel)
@@ -157,7 +151,6 @@ def open_dataset(
             user_kernel,
             cleaned.count,
             clock,
-            "ratings" not in profile.time_faults and len(profile.day_orders["ratings"]) < 2,
             goal,
             Validation(share, choose_holdout(timeline, clock, settings, table)),
             bool(schemas.events and schemas.events.has_baskets),
@@ -165,7 +158,7 @@ def open_dataset(
         )
         shards, totals = _indexed(cleaned, how)
         if not totals.training_counts.any():
-            log.warning(f"so few {how.task.name} all fell in the validation slice, so none is held out.")
+            log.info(f"So few {how.task.name} all fell in the validation slice, so none is held out.")
             shards.release()
             shards, totals = _indexed(
                 cleaned, how := replace(how, validation=Validation(0.0, Holdout(seed=settings.seed)))
@@ -227,8 +220,14 @@ def open_dataset(
             holdout=how.validation.holdout,
             unnamed=profile.unnamed,
             has_basket_ids=how.has_basket_ids,
-            all_rows=counts.ratings,
+            all_rows=row_count(summary, how.task.name),
         )
+
+
+def row_count(summary: Mapping[str, Any], task: str) -> int:
+    """The ratings and events that the users' histories hold, which is the size of a job."""
+    events = summary.get("events") if task == RATINGS.name else None
+    return summary["ratings"] + (events["events"] if events else 0)
 
 
 @contextmanager

@@ -32,7 +32,6 @@ class Indexing:
     user_kernel: KernelRoot
     shards: int
     clock: Clock
-    rating_times: bool  # whether they could be read
     goal: Goal
     validation: Validation
     has_basket_ids: bool
@@ -85,7 +84,7 @@ def index_shard(shard: CleanShard, how: Indexing) -> UserShard:
     tables = shard.ratings, shard.events, shard.events.disliked
     known = Vocabulary(np.unique(np.concatenate([*(rows.user_ids for rows in tables), described.ids, in_kernel])))
     ratings, events, dislikes = (rows.renumbered(known, how.catalogue, how.goal) for rows in tables)
-    history = (ratings if how.rating_times else ratings.having(["ratings"])).beside(events).having(how.arrays)
+    history = ratings.beside(events).having(how.arrays)
     if history.times is not None:
         history = replace(history, times=how.clock.without_strays(history.times))
     labels = rows_or_blank(how.user_encoding.encode(shard.users), described.numbers(known.ids))

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -148,6 +149,10 @@ def rating_rows(table: InteractionTable, duplicates: str | None) -> tuple[DataFr
     if duplicates == "latest" and not table.names.time:
         raise InputError(f'duplicates is "latest", but {table.name} has no time column. Name it with --time-col.')
     schema = RatingSchema(*_reading(table), str(table.names.rating), RepeatPolicy(duplicates), table.options.unrated)
+    if table.names.time:
+        ignored = ",".join([*(table.options.ignore or ()), table.names.time])
+        option = shlex.quote(f"{schema.role}.ignore={ignored}")
+        schema = replace(schema, without_time=f"To do without the times: --set {option}")
     return table.frame.drop(*NOTES), schema
 
 

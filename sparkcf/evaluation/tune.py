@@ -64,7 +64,7 @@ def tune(name: str, dataset: Dataset, fixed: Mapping[str, Any], budget: int) -> 
     def in_turn(wave: list[Values]) -> list[Trial]:
         return [_trial(name, dataset, statistics, fixed, each) for each in wave]
 
-    if dataset.summary["ratings"] > MOST_RATINGS_IN_A_TASK or entry(name).needs_spark:
+    if dataset.all_rows > MOST_RATINGS_IN_A_TASK or entry(name).needs_spark:
         return *search(start, steps, metric, budget, in_turn), baseline.validation
     shared = backend.share((replace(dataset, shards=LocalShards(dataset.shards.collect())), statistics))
 

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkcf.backends.local import LocalBackend
-from sparkcf.core.scale import extremes, stray_ratings
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.task import RepeatPolicy
 from sparkcf.core.users import stacked
@@ -51,22 +50,8 @@ def test_conflicting_repeats_add_no_third_value_unless_the_mean_is_asked_for(dup
     assert dataset.scale.two_valued == (duplicates != "mean") and dataset.scale.mean == pytest.approx(np.mean(merged))
 
 
-@pytest.mark.parametrize(
-    ("ratings", "strays"),
-    [
-        ([1, 2, 3, 4, 5] * 50 + [55], [55]),
-        ([1, 2, 3, 4, 5] * 50 + [-99, 6, 44, 55], [-99, 44, 55]),
-        ([1, 2, 3, 4, 5] * 50 + [0], []),
-        ([0] * 5000 + [1], []),
-        ([1, 2] * 50 + [10] * 20, []),
-        (np.random.default_rng(0).lognormal(size=5000), []),
-    ],
-)
-def test_a_few_ratings_far_from_all_others_are_strays(ratings, strays):
-    assert stray_ratings(extremes(pd.Series(ratings).value_counts()), len(ratings)) == strays
-
-
 def test_a_table_that_falls_wholly_in_the_validation_slice_trains(caplog):
+    caplog.set_level("INFO", "sparkcf")
     frames = Frames(pd.DataFrame({"user": [1, 2], "item": [1, 1], "rating": [1.0, 5.0]}))
     for seed in range(12):
         assert np.isfinite(fit_locally("bias", frames, validation=0.5, seed=seed).predict(frames.ratings)).all()
@@ -94,7 +79,7 @@ def test_the_latest_rating_wins_however_time_is_spelt(times):
     assert repeated(times) == [5]
 
 
-def test_an_unreadable_time_is_no_obstacle_while_no_repeat_needs_it():
+def test_a_shard_reports_an_unreadable_time():
     table = pa.table({"user": [1, 2], "item": [1, 1], "rating": [5.0, 1.0], "time": ["soon", "2024-01-01"]})
     rows = clean_ratings(table, RatingSchema())
     assert rows.interactions.times is None and '"soon", which is no time' in rows.time_fault

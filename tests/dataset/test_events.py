@@ -85,10 +85,22 @@ def test_a_bad_log_is_refused_with_its_cause(columns, settings, cause):
         understood(Frames(events=events.fillna("")), **settings)
 
 
-@pytest.mark.parametrize("time", ["yesterday", "03/04/2024", 1.7e9])
-def test_ratings_with_a_useless_time_column_train_with_a_warning(time, caplog):
-    assert understood(Frames(RATINGS.assign(timestamp=time))).holdout.rule == "random"
-    assert "ranking does not use" in caplog.text
+@pytest.mark.parametrize(("time", "cause"), [("yesterday", "which is no time"), ("03/04/2024", "ratings.day_first")])
+def test_an_unreadable_time_in_ratings_is_refused(time, cause):
+    with pytest.raises(InputError, match=cause):
+        understood(Frames(RATINGS.assign(timestamp=time)))
+
+
+def test_ratings_with_a_constant_time_train_as_with_none():
+    assert understood(Frames(RATINGS.assign(timestamp=1.7e9))).holdout == understood(Frames(RATINGS)).holdout
+
+
+def test_events_beside_ratings_count_towards_a_jobs_size(monkeypatch):
+    for module in ("dataset.dataset", "core.setting_groups"):
+        monkeypatch.setattr(f"sparkcf.{module}.MANY_ROWS", len(RATINGS) + len(EVENTS))
+    both, alone = understood(Frames(RATINGS, events=EVENTS)), understood(Frames(events=EVENTS))
+    assert (both.all_rows, both.is_large, both.compiles) == (len(RATINGS) + len(EVENTS), True, True)
+    assert (alone.all_rows, alone.is_large, alone.compiles) == (len(EVENTS), False, False)
 
 
 def test_one_valued_ratings_and_a_goal_with_no_events_name_the_flag():

@@ -21,6 +21,7 @@ class RatingSchema(TableSchema):
     rating_column: str = "rating"
     repeats: RepeatPolicy = field(default_factory=RepeatPolicy)
     unrated: list[str] | None = None  # as declared; their rows have been taken out
+    without_time: str = ""  # how to do without the time column, as a sentence
 
 
 def clean_ratings(table: pa.Table | None, schema: RatingSchema | None) -> CleanRows:
@@ -47,9 +48,9 @@ def clean_ratings(table: pa.Table | None, schema: RatingSchema | None) -> CleanR
             times, day_first = parse_times(table["time"], schema)
             arrays["times"] = times[kept]
         except InputError as error:
+            time_fault = f"{error} {schema.without_time}".strip()  # another shard may show which part is the day
             if merges and duplicates in (None, "latest"):
-                raise InputError(f"{error} To merge repeated ratings without it, --set duplicates=mean.") from None
-            time_fault = str(error)
+                raise InputError(time_fault) from None
     busiest, item_rows = busiest_users(users, user_ids, items), np.bincount(items, minlength=len(item_ids))
     unmerged = tuple(pd.unique(arrays["ratings"])[: MOST_LEVELS + 1])
     if merges:
