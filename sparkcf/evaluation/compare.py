@@ -19,7 +19,8 @@ from sparkcf.dataset.inputs import Inputs
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.evaluation import splits
 from sparkcf.evaluation.evaluate import Evaluation, evaluate
-from sparkcf.evaluation.metrics import USER_GROUPS, error_figures
+from sparkcf.evaluation.intervals import Interval, interval
+from sparkcf.evaluation.metrics import error_figures
 from sparkcf.evaluation.reports.examples import Example, examples
 from sparkcf.evaluation.splits import Split, SplitRecord
 from sparkcf.io.reader import TableReader
@@ -29,14 +30,6 @@ from sparkcf.scoring.job import Job
 from sparkcf.store.new_version import fit_version
 
 log = logging.getLogger(__name__)
-
-_RESAMPLES = 2000
-
-
-class Interval(TypedDict):
-    difference: float
-    low: float
-    high: float
 
 
 class Result(TypedDict):
@@ -168,17 +161,6 @@ def compare(
 
 def _best(metric: Metric, candidates: list[Candidate]) -> Candidate | None:
     return min(candidates, key=lambda each: each.cost(metric), default=None)
-
-
-def interval(metric: Metric, mine: Floats, theirs: Floats) -> Interval | None:
-    """A 95% paired bootstrap over groups of users."""
-    if not mine[0].any():
-        return None
-    weights = np.random.default_rng(0).multinomial(USER_GROUPS, np.full(USER_GROUPS, 1 / USER_GROUPS), _RESAMPLES).T
-    with np.errstate(invalid="ignore"):
-        low, high = np.nanquantile(metric.values(mine @ weights) - metric.values(theirs @ weights), [0.025, 0.975])
-    difference = metric.values(mine.sum(1)) - metric.values(theirs.sum(1))
-    return Interval(difference=float(difference), low=float(low), high=float(high))
 
 
 def _result(candidate: Candidate, reference: Candidate, simple: Candidate | None, split: Split) -> Result:

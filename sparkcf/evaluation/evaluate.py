@@ -6,31 +6,30 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from sparkcf.backends.shard_tables import ShardTables, factorize
-from sparkcf.core.arrays import Floats
+from sparkcf.core.arrays import Floats, Strings
 from sparkcf.core.metrics import NDCG
 from sparkcf.core.progress import is_quiet
 from sparkcf.core.scale import Scale
-from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users
 from sparkcf.dataset.cleaning.events import clean_events
 from sparkcf.dataset.cleaning.ratings import clean_ratings
 from sparkcf.dataset.cleaning.rows import CleanRows
-from sparkcf.dataset.columns.interactions import InteractionTable, as_events, as_ratings
-from sparkcf.dataset.columns.unrated import rated_only
+from sparkcf.dataset.columns.interactions import InteractionTable
 from sparkcf.dataset.inputs import later_event_rows, rating_rows
 from sparkcf.errors import InputError
 from sparkcf.evaluation.event_metrics import event_figures, event_outcomes
 from sparkcf.evaluation.given_lists import given_lister
+from sparkcf.evaluation.held_out_table import shaped_test
 from sparkcf.evaluation.metrics import Lister, figures, outcomes
 from sparkcf.evaluation.shown import Shown
 from sparkcf.io.table import Table
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.job import ExecutorJob, Job
-from sparkcf.scoring.late_rows import as_trained
 
 log = logging.getLogger(__name__)
 
@@ -49,19 +48,21 @@ class Evaluation:
     shown: Shown
 
 
-def evaluate(job: Job, test: Table, request: Request, lists: DataFrame | None = None) -> Evaluation:
+def evaluate(
+    job: Job, test: Table, request: Request, lists: DataFrame | None = None, among: DataFrame | None = None
+) -> Evaluation:
     """Every test row counts, repeats too. The lists are measured at the request's k, and always at 10.
 
-    They are the model's own, unless `lists` gives user, item and rank.
+    They are the model's own, unless `lists` gives user, item and rank. `among` has the only users whose lists count.
     """
-    has_events = job.manifest["data"].get("events") is not None
-    if job.scorer.task is EVENTS or (has_events and not job.names.find(test, "rating")):
-        return _on_events(job, as_events(as_trained(test, "events", job.manifest), job.names), request, lists)
-    test = rated_only(as_ratings(as_trained(test, "ratings", job.manifest), job.names))
+    test = shaped_test(job, test)
+    given = {name: frame for name, frame in (("lists", lists), ("among", among)) if frame is not None}
+    if not test.names.rating:
+        return _on_events(job, test, request, given)
     frame, schema = rating_rows(test, "keep")
     if schema.day_first is None:
         schema = replace(schema, day_first=job.scorer.clock.day_first)
-    sums, shown = _summed(job, test, frame, partial(clean_ratings, schema=schema), outcomes, request, lists)
+    sums, shown = _summed(job, test, frame, partial(clean_ratings, schema=schema), outcomes, request, given)
     metrics = figures(sums, shown.counts, job.scorer)
     rows = metrics["rows"]
     _require_same_scale(test, job.scorer.scale, rows, sums.outside_scale, sums.far_from_scale)
@@ -72,11 +73,11 @@ def evaluate(job: Job, test: Table, request: Request, lists: DataFrame | None = 
     return Evaluation(sums.by_group, metrics, shown)
 
 
-def _on_events(job: Job, test: InteractionTable, request: Request, lists: DataFrame | None) -> Evaluation:
+def _on_events(job: Job, test: InteractionTable, request: Request, given: dict[str, DataFrame]) -> Evaluation:
     frame, schema = later_event_rows(test, job.manifest)
     if schema.day_first is None:
         schema = replace(schema, day_first=job.scorer.clock.day_first)
-    sums, shown = _summed(job, test, frame, partial(clean_events, schema=schema), event_outcomes, request, lists)
+    sums, shown = _summed(job, test, frame, partial(clean_events, schema=schema), event_outcomes, request, given)
     if sums.in_training:
         _warn(
             f"{sums.in_training:,} of the {sums.rows:,} test events were in the training data, so the figures do not "
@@ -94,11 +95,10 @@ def _summed(
     clean: _Clean,
     measure: _Measure[T],
     request: Request,
-    lists: DataFrame | None,
+    given: dict[str, DataFrame],
 ) -> tuple[T, Shown]:
-    job.require_like_ids(test)
-    shards = job.shard({"test": frame} | ({} if lists is None else {"lists": lists}))
-    sums, shown = shards.aggregate(partial(_sums, job.on_executors, clean, measure, lists is not None), request)
+    shards = job.shard({"test": frame} | given)
+    sums, shown = shards.aggregate(partial(_sums, job.on_executors, clean, measure, set(given)), request)
     if sums is None:
         raise InputError(
             f"{test.name} is empty: it has no test {job.scorer.task.name}. Check the job that writes it, or the split."
@@ -107,32 +107,38 @@ def _summed(
 
 
 def _require_same_scale(test: Table, scale: Scale, rows: int, outside: int, far: int) -> None:
+    """Only a scale with no levels can have a long tail, so on any other one far rating is a stray."""
     finding = f"{outside:,} of the {rows:,} ratings in {test.name} lie outside the model's scale, {scale}"
-    if far > _ANOTHER_SCALE_SHARE * rows:
-        raise InputError(f"{finding}. Put the test ratings on that scale.")
-    if far or outside > _ANOTHER_SCALE_SHARE * rows:
+    if far > (0 if scale.discrete else _ANOTHER_SCALE_SHARE * rows):
+        raise InputError(f"{finding}. Put the test ratings on that scale, or drop those rows.")
+    if outside > _ANOTHER_SCALE_SHARE * rows:
         _warn(f"{finding}. Check that they are on the same one.")
 
 
 def _sums(
-    job: ExecutorJob, clean: _Clean, measure: _Measure[T], is_given: bool, shard: ShardTables, request: Request
+    job: ExecutorJob, clean: _Clean, measure: _Measure[T], given: set[str], shard: ShardTables, request: Request
 ) -> tuple[T | None, Shown]:
-    test, pipeline, given = clean(shard.tables.get("test")), job.pipeline, shard.tables.get("lists")
-    if is_given:
-        lister, everyone = (
-            given_lister(pipeline.scorer, given),
-            job.users(shard.tables, factorize(given["user"])[1] if given else test.user_ids[:0]),
-        )
+    """`given` names the frames that came beside the test. A shard that has no row of one lacks its table."""
+    test, pipeline = clean(shard.tables.get("test")), job.pipeline
+    if test.time_fault and pipeline.scorer.clock.ordered:
+        raise InputError(test.time_fault)
+    if "lists" in given:
+        lister = given_lister(pipeline.scorer, shard.tables.get("lists"))
+        everyone = job.users(shard.tables, _user_ids(shard.tables.get("lists")))
     else:
-        lister, everyone = (
-            Lister(pipeline.scorer, pipeline.top_items, pipeline.scorer.item_ids),
-            job.users(shard.tables),
-        )
+        lister = Lister(pipeline.scorer, pipeline.top_items, pipeline.scorer.item_ids)
+        everyone = job.users(shard.tables)
+    if "among" in given:
+        lister = lister._replace(judged_ids=_user_ids(shard.tables.get("among")))
     shown = Shown.of(lister.top_items(everyone, request), pipeline)
     if not len(test.user_ids):
         return None, shown
     users, cutoffs = job.users(shard.tables, test.user_ids), list(dict.fromkeys([request.top_k, 10]))
     return measure(lister, users, test, replace(request, top_k=max(cutoffs)), cutoffs), shown
+
+
+def _user_ids(rows: pa.Table | None) -> Strings:
+    return factorize(rows["user"])[1] if rows else np.array([], object)
 
 
 def _warn(message: str) -> None:

@@ -1,5 +1,7 @@
 """A table of lists from any system, as the metrics read it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -15,17 +17,18 @@ from sparkcf.errors import InputError
 from sparkcf.evaluation.metrics import Lister
 from sparkcf.io.cells import parse_numbers
 from sparkcf.io.column_names import squeeze
-from sparkcf.io.expressions import number_column
-from sparkcf.io.roles import SIDES
+from sparkcf.io.expressions import column, number_column
+from sparkcf.io.roles import SIDES, Side
 from sparkcf.io.table import Table
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.request import NO_LISTS, Lists, Request
 from sparkcf.ranking.rules import ItemSets
 from sparkcf.ranking.top_k import ranks_within
-from sparkcf.scoring.id_formats import require_like_format, require_like_user_format
+from sparkcf.scoring.id_formats import warn_of_unknown_items
 from sparkcf.scoring.job import Job
 
 _COMPARED_ITEMS = 100_000
+_ESCAPED = r"^'(?=\s*[=+\-@]|[\t\r])"
 
 
 def list_rows(job: Job, table: Table) -> DataFrame:
@@ -35,20 +38,27 @@ def list_rows(job: Job, table: Table) -> DataFrame:
             f'{table.name} (--lists) has no column "rank". Its columns are: {", ".join(table.frame.columns)}. '
             "Give a row for each user and item, with the best item at rank 1."
         )
+    for side in SIDES:
+        table = _without_apostrophes(job, table, side)
     job.require_like_ids(table)
     sides = [id_values(table, job.names, side).alias(side) for side in SIDES]
     rows = table.frame.select(*sides, number_column(table, rank).alias("rank")).dropna(subset=list(SIDES))
     if not (items := collect(rows.select("item").distinct().limit(_COMPARED_ITEMS))):
         raise InputError(f"{table.name} (--lists) is empty. Check the job that writes it.")
-    named, catalogue = factorize(items["item"])[1], job.scorer.catalogue
-    require_like_format(table.name, "item", named, catalogue.ids, catalogue.count_known(named), 0.5)
-    users, known = (
-        rows.select(F.col("user").cast("string").alias("id")).distinct(),
-        job.stored.select("user").toDF("id"),
-    )
-    if users.join(known, "id", "left_semi").isEmpty():
-        require_like_user_format(table.name, users, known)
+    warn_of_unknown_items(table.name, factorize(items["item"])[1], job.scorer.catalogue)
     return rows
+
+
+def _without_apostrophes(job: Job, table: Table, side: Side) -> Table:
+    """An id loses the apostrophe that our CSV puts before a formula's sign, unless the history has it too."""
+    name = job.names.require(table, side)
+    ids = column(name)
+    if dict(table.frame.dtypes)[name] != "string" or table.frame.where(ids.rlike(_ESCAPED)).isEmpty():
+        return table
+    known = job.known_ids.frame(side).where(F.col("id").rlike(_ESCAPED)).distinct().toDF("_known")
+    plain = F.coalesce("_known", F.regexp_replace(ids, _ESCAPED, ""))
+    frame = table.frame.join(known, ids == F.col("_known"), "left").withColumn(name, plain)
+    return replace(table, frame=frame.drop("_known"))
 
 
 def given_lister(scorer: Scorer, rows: pa.Table | None) -> Lister:

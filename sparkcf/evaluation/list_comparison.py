@@ -1,14 +1,21 @@
-"""`evaluate --lists`: given lists beside each other and the simple baselines, with paired intervals."""
+"""`evaluate --lists`: given lists beside each other and the simple baselines. Each table is judged on its own users."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import combinations
 from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sparkcf.core.metrics import NDCG
 from sparkcf.core.progress import quietly
 from sparkcf.core.rank_by import RankBy
-from sparkcf.evaluation.compare import Interval, interval
+from sparkcf.errors import InputError
 from sparkcf.evaluation.evaluate import Evaluation, evaluate
 from sparkcf.evaluation.given_lists import list_rows
+from sparkcf.evaluation.held_out_table import shaped_test
+from sparkcf.evaluation.intervals import Interval, interval, unpaired_interval
 from sparkcf.io.table import Table
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.job import Job
@@ -16,53 +23,105 @@ from sparkcf.scoring.job import Job
 _OF_PREDICTIONS: dict[str, object] = {"rmse": None, "mae": None, "by_basis": {}, "calibration": []}
 
 
+@dataclass(frozen=True)
+class _Judged:
+    rows: DataFrame
+    users: DataFrame  # those who have a list
+    user_count: int
+    evaluation: Evaluation
+
+
 def compare_lists(job: Job, tables: list[Table], test: Table, request: Request) -> dict[str, Any]:
     """What metrics.json holds. The first table's figures stand at the top, under the keys that a model's have."""
     names = [table.name for table in tables]
-    names = names if len(set(names)) == len(names) else [f"lists {number + 1}" for number in range(len(names))]
-    orders = [
-        RankBy.POPULARITY,
-        *[RankBy.TRENDING, *[RankBy.BUY_AGAIN] * request.include_seen] * bool(job.pipeline.trending),
-    ]
-    rows = [list_rows(job, table) for table in tables]
-    given = {names[0]: evaluate(job, test, request, rows[0])}
+    if len(set(names)) < len(names):
+        names = [f"lists {number + 1}" for number in range(len(names))]
+    test = shaped_test(job, test)
+    given = {names[0]: _judged(job, tables[0], test, request)}
     with quietly():
-        given |= {name: evaluate(job, test, request, each) for name, each in zip(names[1:], rows[1:])}
-        simple = {order.value: evaluate(job, test, replace(request, rank_by=order)) for order in orders}
-    best, baseline = (
-        max(group, key=lambda name: (given | simple)[name].figures[NDCG.figure] or 0) for group in (given, simple)
-    )
+        given |= {name: _judged(job, table, test, request) for name, table in zip(names[1:], tables[1:])}
+        everyone = reduce(lambda left, right: left.union(right), (each.users for each in given.values())).distinct()
+        simple, user_count = _baselines(job, test, request, everyone), everyone.count()
+        differences, notes = _between_tables(job, test, request, given)
+        for name, each in given.items():
+            on_its_users = simple if each.user_count == user_count else _baselines(job, test, request, each.users)
+            differences[name] |= {other: _paired(each.evaluation, theirs) for other, theirs in on_its_users.items()}
+    lists = {name: _figures(job, each.evaluation, differences[name]) for name, each in given.items()}
+    baselines = {name: _figures(job, each, {}) for name, each in simple.items()}
 
-    def entry(name: str, mine: Evaluation) -> dict[str, Any]:
-        others = (given | simple).items() if name in given else ()
-        differences = {
-            other: interval(NDCG, mine.by_group[NDCG.key], each.by_group[NDCG.key])
-            for other, each in others
-            if other != name
-        }
-        figures = {key: value for key, value in mine.figures.items() if key not in ("auc", "aupr")} | _OF_PREDICTIONS
-        figures |= {} if mine.figures["rmse"] is None else {"by_history": {}}
-        return (
-            figures
-            | mine.shown.figures(job.scorer.item_counts, job.manifest["data"]["raters"])
-            | {"ndcg_differences": differences}
+    def beats_the_others(name: str) -> bool:
+        gaps = [differences[name][other] for other in names if other != name]
+        return all(gap and gap["low"] > 0 for gap in gaps)
+
+    best = next(filter(beats_the_others, names), None)
+    leader = best or max(names, key=lambda name: lists[name][NDCG.figure])
+    baseline = max(baselines, key=lambda name: baselines[name][NDCG.figure])
+    findings = [_in_words(leader, other, differences[leader][other]) for other in (*names, baseline) if other != leader]
+    verdict = " ".join(findings + notes)
+    return lists[names[0]] | {"lists": lists, "baselines": baselines, "best": best, "verdict": verdict}
+
+
+def _judged(job: Job, table: Table, test: Table, request: Request) -> _Judged:
+    rows = list_rows(job, table)
+    users = rows.select(F.col("user").cast("string")).distinct()
+    evaluation = evaluate(job, test, request, rows, users)
+    if not evaluation.figures["ranked_users"]:
+        raise InputError(
+            f"no user of {table.name} (--lists) has anything to find in {test.name}, so nobody can be judged. Check "
+            "that the two have the same users, and that the test comes after the history. If items that a user has "
+            "had before should count: --set repeats=true"
         )
+    return _Judged(rows, users, users.count(), evaluation)
 
-    lists, baselines = ({name: entry(name, each) for name, each in group.items()} for group in (given, simple))
-    differences = lists[best]["ndcg_differences"]
-    verdict = " ".join(_in_words(best, other, differences[other]) for other in (*given, baseline) if other != best)
-    is_clear = all((gap := differences[other]) and gap["low"] > 0 for other in given if other != best)
-    return lists[names[0]] | {
-        "lists": lists,
-        "baselines": baselines,
-        "best": best if is_clear else None,
-        "verdict": verdict,
-    }
+
+def _baselines(job: Job, test: Table, request: Request, users: DataFrame) -> dict[str, Evaluation]:
+    orders = [RankBy.POPULARITY]
+    if job.pipeline.trending:
+        orders.append(RankBy.TRENDING)
+        if request.include_seen:
+            orders.append(RankBy.BUY_AGAIN)
+    return {order.value: evaluate(job, test, replace(request, rank_by=order), among=users) for order in orders}
+
+
+def _between_tables(
+    job: Job, test: Table, request: Request, given: dict[str, _Judged]
+) -> tuple[dict[str, dict[str, Interval | None]], list[str]]:
+    """Each table's lead over each other one, and a sentence on each pair whose users differ."""
+    differences: dict[str, dict[str, Interval | None]] = {name: {} for name in given}
+    notes = []
+    for (name, mine), (other, theirs) in combinations(given.items(), 2):
+        shared = mine.users.intersect(theirs.users)
+        count = shared.count()
+        sizes = f"{name} has lists for {mine.user_count:,} users and {other} for {theirs.user_count:,}"
+        if count == mine.user_count == theirs.user_count:
+            gap = _paired(mine.evaluation, theirs.evaluation)
+        elif 2 * count > min(mine.user_count, theirs.user_count):
+            # Otherwise a table would win by leaving out the users who are hard to please.
+            gap = _paired(*(evaluate(job, test, request, each.rows, shared) for each in (mine, theirs)))
+            notes.append(f"{sizes}, so they are compared on the {count:,} that both have.")
+        else:
+            gap = unpaired_interval(mine.evaluation.by_group[NDCG.key], theirs.evaluation.by_group[NDCG.key])
+            notes.append(f"{sizes}. They are taken for the arms of an experiment, whose users were drawn at random.")
+        differences[name][other] = gap
+        differences[other][name] = gap and Interval(difference=-gap["difference"], low=-gap["high"], high=-gap["low"])
+    return differences, notes
+
+
+def _paired(mine: Evaluation, theirs: Evaluation) -> Interval | None:
+    return interval(NDCG, mine.by_group[NDCG.key], theirs.by_group[NDCG.key])
+
+
+def _figures(job: Job, evaluation: Evaluation, differences: dict[str, Interval | None]) -> dict[str, Any]:
+    figures = {key: value for key, value in evaluation.figures.items() if key not in ("auc", "aupr")}
+    if figures["rmse"] is not None:
+        figures["by_history"] = {}
+    shown = evaluation.shown.figures(job.scorer.item_counts, job.manifest["data"]["raters"])
+    return figures | _OF_PREDICTIONS | shown | {"ndcg_differences": differences}
 
 
 def _in_words(name: str, other: str, gap: Interval | None) -> str:
     if not gap:
-        return f"No user has anything to find, so it cannot tell {name} from {other}."
+        return f"Too few users have anything to find, so this test cannot tell {name} from {other}."
     span = f"{gap['difference']:+.4f} of nDCG@10 (95% interval {gap['low']:+.4f} to {gap['high']:+.4f})"
     if gap["low"] <= 0 <= gap["high"]:
         return f"This test cannot tell {name} from {other}: {span}."

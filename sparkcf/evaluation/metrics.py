@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse, Strings
 from sparkcf.core.metrics import NDCG, RMSE, curve_areas, list_metrics
 from sparkcf.core.users import Users
-from sparkcf.core.vocabulary import Vocabulary, hash_ids
+from sparkcf.core.vocabulary import UNKNOWN, Vocabulary, hash_ids
 from sparkcf.dataset.cleaning.rows import CleanRows
 from sparkcf.models.scorer import BASES, Scorer
 from sparkcf.ranking.request import Lists, Request
@@ -28,6 +28,7 @@ class Lister(NamedTuple):
     scorer: Scorer
     top_items: Callable[[Users, Request], Lists]
     item_ids: Strings  # the catalogue's, and then any others that the lists hold
+    judged_ids: Strings | None = None  # the only users to judge
 
 
 class Outcomes(NamedTuple):
@@ -100,6 +101,8 @@ def list_metrics_of(
 ) -> tuple[Ints, dict[str, Floats]]:
     """The users who have something to find, and each metric for each of them."""
     pairs, width = test.interactions, len(test.item_ids) + 1
+    if lister.judged_ids is not None:
+        good = good & (Vocabulary(lister.judged_ids).numbers(users.ids) != UNKNOWN)[pairs.rows]
     relevant = np.unique(pairs.rows[good].astype(np.int64) * width + pairs.items[good])
     judged, counts = np.unique(relevant // width, return_counts=True)
     lists = lister.top_items(users[judged], request)

@@ -3,7 +3,8 @@
 from typing import Any
 
 from sparkcf.core.metrics import NDCG, Metric
-from sparkcf.evaluation.compare import Comparison, Interval, Result
+from sparkcf.evaluation.compare import Comparison, Result
+from sparkcf.evaluation.intervals import Interval
 from sparkcf.evaluation.metrics import HISTORY_LABELS
 from sparkcf.evaluation.reports import plots
 from sparkcf.evaluation.reports.page import Section
@@ -28,7 +29,7 @@ def evaluation_sections(metrics: dict[str, Any]) -> list[Section]:
 
 def given_lists_section(metrics: dict[str, Any]) -> Section:
     baseline = max(metrics["baselines"], key=lambda name: metrics["baselines"][name][NDCG.figure] or 0)
-    shown = ("precision_at_10", "recall_at_10", "coverage", "novelty", "diversity", "users_with_a_list")
+    shown = ("precision_at_10", "recall_at_10", "coverage", "novelty", "diversity", "users_with_a_list", "ranked_users")
     rows = [
         [
             name,
@@ -38,7 +39,7 @@ def given_lists_section(metrics: dict[str, Any]) -> Section:
         ]
         for name, each in (metrics["lists"] | metrics["baselines"]).items()
     ]
-    note = f"The top 10 of {metrics['ranked_users']:,} users; one with no list scores 0. Brackets are 95% intervals."
+    note = "Each table's top 10, judged on its own users. Brackets are 95% intervals."
     header = [
         "lists",
         "nDCG@10",
@@ -49,6 +50,7 @@ def given_lists_section(metrics: dict[str, Any]) -> Section:
         "novelty",
         "diversity",
         "users",
+        "judged",
     ]
     return Section("Quality of the lists", note, header, rows)
 

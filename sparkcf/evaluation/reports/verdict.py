@@ -1,7 +1,8 @@
 """What a comparison found, in sentences."""
 
 from sparkcf.core.metrics import NDCG, Metric
-from sparkcf.evaluation.compare import Interval, Result
+from sparkcf.evaluation.compare import Result
+from sparkcf.evaluation.intervals import Interval
 from sparkcf.models.registry import entry
 
 _FLATTERS = (
