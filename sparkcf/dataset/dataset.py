@@ -29,7 +29,7 @@ from sparkcf.dataset.days import DayProfile, profile_days
 from sparkcf.dataset.evidence import Catalogue, ordered_catalogue
 from sparkcf.dataset.indexing import Indexing, Totals, index_shard, shard_totals
 from sparkcf.dataset.profile import CleanShard, Profile, Schemas, clean_shard, merge_profiles, profile_shard
-from sparkcf.dataset.summary import DataSummary, clock_in_words, event_summary, holdout_in_words
+from sparkcf.dataset.summary import DataSummary, clock_in_words, counted_columns, event_summary, holdout_in_words
 from sparkcf.dataset.timeline import choose_holdout
 from sparkcf.errors import InputError
 from sparkcf.features.attributes import fit_encoding, sample, tag_encoding
@@ -188,6 +188,7 @@ def open_dataset(
             side: {name: each.kind for name, each in readings.items()}
             for side, readings in zip(SIDES, (of_users, of_items))
         },
+        column_counts=counted_columns(profile, schemas),
         events=event_summary(profile.events, schemas.events, goal) if schemas.events else None,
         time=clock_in_words(clock),
         untimed=totals.untimed,
