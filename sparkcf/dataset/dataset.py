@@ -90,6 +90,12 @@ class Dataset:
         return self.all_rows >= MANY_ROWS
 
     @property
+    def active_users(self) -> int:
+        """Those with ratings, or those with events if they are more."""
+        events = self.summary["events"]
+        return max(self.summary["raters"], events["users"] if events else 0)
+
+    @property
     def compiles(self) -> bool:
         return self.settings.compiles(self.all_rows)
 

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 MOST_IDS_HELD_WHOLE = 2000
 ROOT_WIDTH = 100
 _POWER_ROUNDS = 12
+_SAMPLED_PAIRS = 1000  # of each shard
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,10 @@ def kernel_root(tables: Shards[ShardTables], name: str, seed: int) -> KernelRoot
         raise InputError(f"{name} is empty. Check the job that writes it.")
     if len(ids) > MOST_KERNEL_IDS:
         raise InputError(f"{name} has {len(ids):,} ids, past the limit of {MOST_KERNEL_IDS:,}. Use attributes instead.")
-    with tables.map(_block, ids, name).cached() as blocks:
-        unlisted = 1.0 - blocks.aggregate(_listed_diagonal)
+    with tables.map(_block, ids, name).cached() as listed:
+        is_one_way = not listed.aggregate(_reverses_listed, listed.aggregate(_some_pairs))
+        blocks = listed.map(_both_ways) if is_one_way else listed
+        unlisted = 1.0 - listed.aggregate(_listed_diagonal)
         if len(ids) <= MOST_IDS_HELD_WHOLE:
             whole = blocks.aggregate(lambda block: block).toarray() + np.diag(unlisted)
             asymmetry = np.linalg.norm(whole - whole.T) / 2 / max(np.linalg.norm(whole), 1e-30)
@@ -102,6 +105,23 @@ def _block(shard: ShardTables, ids: Strings, name: str) -> Sparse:
         example = f'"{ids[first[differs][0]]}", "{ids[second[differs][0]]}"'
         raise InputError(f"{name} lists the pair {example} twice, with different values. Keep one.")
     return sp.csr_matrix((similarity[once], (first[once], second[once])), (len(ids), len(ids)))
+
+
+def _some_pairs(block: Sparse) -> Sparse:
+    """A sample of the entries off the diagonal."""
+    entries = block.tocoo()
+    chosen = np.flatnonzero((entries.row != entries.col) & (entries.data != 0))
+    chosen = chosen[:: len(chosen) // _SAMPLED_PAIRS + 1]
+    return sp.csr_matrix((np.ones(len(chosen)), (entries.row[chosen], entries.col[chosen])), block.shape)
+
+
+def _reverses_listed(block: Sparse, pairs: Sparse) -> int:
+    return int(block.multiply(pairs.T).count_nonzero())
+
+
+def _both_ways(block: Sparse) -> Sparse:
+    """A table that lists each pair once means it both ways. Averaging with its transpose would halve it."""
+    return (block + block.T - sp.diags(block.diagonal())).tocsr()
 
 
 def _listed_diagonal(block: Sparse) -> Ints:

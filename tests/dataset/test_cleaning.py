@@ -159,6 +159,12 @@ def test_an_asymmetric_indefinite_kernel_is_repaired_and_the_log_says_so(caplog)
     assert "asymmetric" in caplog.text and "indefinite" in caplog.text
 
 
+def test_a_kernel_that_lists_each_pair_once_is_the_symmetric_one(caplog):
+    root = np.random.default_rng(0).random((12, 12))
+    np.testing.assert_allclose(gram_of_root(np.triu(root @ root.T), 3), root @ root.T, atol=1e-5)
+    assert not caplog.text
+
+
 def test_a_large_sparse_kernel_is_rooted_on_the_shards():
     clique = np.arange(kernels.MOST_IDS_HELD_WHOLE + 100) % 70
     matrix = (clique[:, None] == clique).astype(float)

@@ -100,6 +100,7 @@ def test_events_beside_ratings_count_towards_a_jobs_size(monkeypatch):
         monkeypatch.setattr(f"sparkcf.{module}.MANY_ROWS", len(RATINGS) + len(EVENTS))
     both, alone = understood(Frames(RATINGS, events=EVENTS)), understood(Frames(events=EVENTS))
     assert (both.all_rows, both.is_large, both.compiles) == (len(RATINGS) + len(EVENTS), True, True)
+    assert both.active_users == EVENTS["user_id"].nunique() > both.summary["raters"]
     assert (alone.all_rows, alone.is_large, alone.compiles) == (len(EVENTS), False, False)
 
 

@@ -1,6 +1,7 @@
 """Ratings that are not on the scale of the others."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,8 @@ from sparkcf.core.strays import stray_ratings
 from sparkcf.dataset.cleaning.markers import require_one_scale
 from sparkcf.dataset.cleaning.ratings import RatingSchema
 from sparkcf.errors import InputError
-from sparkcf.evaluation.in_process import Frames
-from tests.support import QUICK, manifests
+from sparkcf.evaluation.in_process import Frames, fit_locally
+from tests.support import QUICK, generated, manifests
 
 STARS = [1, 2, 3, 4, 5] * 1000
 RNG = np.random.default_rng(0)
@@ -89,6 +90,14 @@ def test_long_tails_are_hardly_ever_taken_for_strays():
 def test_a_declared_marker_hides_no_stray_and_every_rating_can_be_declared_true():
     assert refused([*STARS, 55], unrated=["0"]) == [0, 55]
     assert refused([*STARS, 55], unrated=[]) == []
+
+
+def test_a_far_rating_that_is_declared_true_moves_no_good_rating_and_overflows_nothing(monkeypatch):
+    monkeypatch.setattr("sparkcf.evaluation.in_process.RatingSchema", partial(RatingSchema, unrated=[]))
+    ratings = generated()[0].ratings
+    model = fit_locally("lcrbm", Frames(ratings.assign(rating=np.r_[55, ratings["rating"][1:]])), epochs=3)
+    scale = model.pipeline.scorer.scale
+    assert (scale.high, scale.good_from(None)) == (55, 3.5) and np.isfinite(model.predict(ratings)).all()
 
 
 def test_a_stray_that_was_merged_with_a_repeat_is_named_as_the_table_has_it():
