@@ -29,8 +29,9 @@ def are_evenly_spaced(levels: Floats) -> bool:
 def _are_far(values: Floats, counts: Ints, few: int) -> Bools:
     """The usual range starts without a `few` ratings at each end, and grows by those that it can reach."""
     deepest = EXTREMES - _ENOUGH_RATINGS
-    low = values[min(np.searchsorted(np.cumsum(counts), few, "right"), deepest)]
-    high = values[-1 - min(np.searchsorted(np.cumsum(counts[::-1]), few, "right"), deepest)]
+    below = int(np.searchsorted(np.cumsum(counts), few, "right"))
+    above = int(np.searchsorted(np.cumsum(counts[::-1]), few, "right"))
+    low, high = values[min(below, deepest)], values[-1 - min(above, deepest)]
     if low >= high:
         return np.zeros(len(values), bool)
     while True:
