@@ -85,15 +85,20 @@ class Similarity:
         self._of_head, counts = head_directions(scorer, exposure), np.maximum(scorer.item_counts, scorer.was_seen)
         self._trust = np.sqrt(_BEHAVIOUR * counts / (counts + _HALF_TRUSTED_USERS), dtype=np.float32)
         self._prior = (_POPULARITY * np.log(counts + 2) / np.log(counts.max() + 2)).astype(np.float32)
-        self._searches: dict[bool, Search] = {}
+        self._pools: dict[bool, Pool] = {}  # by whether the search is exact
 
     def orders(self, items: Ints, exact: bool) -> Iterator[tuple[slice, Order]]:
-        if self._how.head_only:
-            self._searches[exact] = Search.only(Pool(slice(0, len(self._of_head)), len(self._prior)))
-        elif exact not in self._searches:
-            self._searches[exact] = Search(self._prior, exact)
-        for part in query_blocks(len(items), (search := self._searches[exact]).pool):
+        search = self._search(exact)
+        for part in query_blocks(len(items), search.pool):
             yield part, self._order(items[part], search)
+
+    def _search(self, exact: bool) -> Search:
+        """A search remembers what its rules admit, so each call gets a new one. Only the pool is used again."""
+        if self._how.head_only:
+            return Search.only(Pool(slice(0, len(self._of_head)), len(self._prior)))
+        search = Search(self._prior, exact)
+        search.pool = self._pools.setdefault(exact, search.pool)
+        return search
 
     def _order(self, items: Ints, search: Search) -> Order:
         queries, directions = Queries.of_items(Interactions.one_each(items, len(self._prior))), self._directions(items)

@@ -13,7 +13,7 @@ from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.request import NO_LISTS, Lists, Request
-from sparkcf.ranking.rules import Order, Rules
+from sparkcf.ranking.rules import Order, Rules, boosted
 from sparkcf.ranking.search import COMMON_ITEMS, admit_enough
 from sparkcf.ranking.top_k import ITEMS_PER_TILE, best_per_row, cells_from, item_tiles, leading_cells, user_blocks
 
@@ -59,9 +59,9 @@ class BoundedRanker(Ranker):
     ) -> Lists:
         """A user skips each tile in which nothing could enter their list."""
         best, to_beat, boost = NO_LISTS, np.full(len(users), -np.inf), rules.largest_factors(len(users))
-        bounds = self.tile_ceilings(scorer, users, request) if len(tiles) > 1 else lambda _: np.inf
+        bounds = self.tile_ceilings(scorer, users, request) if len(tiles) > 1 else lambda _: np.full(len(users), np.inf)
         for tile in tiles:
-            if not len(chosen := np.flatnonzero(bounds(tile) * boost >= to_beat - 1e-6 * np.abs(to_beat))):
+            if not len(chosen := np.flatnonzero(boosted(bounds(tile), boost) >= to_beat - 1e-6 * np.abs(to_beat))):
                 continue
             some, their_rules = (users, rules) if len(chosen) == len(users) else (users[chosen], rules[chosen])
             plain = self.ceilings(scorer, some, request)(tile)
@@ -72,7 +72,8 @@ class BoundedRanker(Ranker):
                 least = (to_beat - 1e-6 * np.abs(to_beat))[chosen]
                 cells = leading_cells(ceiling, 2 * count) if likeliest else cells_from(ceiling, least)
                 rows, items = chosen[cells[0]], pool.at(cells[1])
-                scores = self.scores(scorer, users, request, rows, items, plain[cells]) * rules.factors(rows, items)
+                scores = self.scores(scorer, users, request, rows, items, plain[cells])
+                scores = boosted(scores, rules.factors(rows, items))
                 ceiling[cells], better = -np.inf, scores >= to_beat[rows]
                 pairs = zip((best.rows, best.items, best.scores), (rows, items, scores))
                 rows, items, scores = (np.r_[old, new[better]] for old, new in pairs)

@@ -24,7 +24,7 @@ class ItemSets:
 
     matrix: Sparse  # (groups, items), sorted within each row
     groups: Ints  # per query; -1 has no items
-    is_shared: bool = False  # whether a group's number means the same in every block of queries
+    is_shared: bool = False  # whether a group's number means the same in every block of one call's queries
 
     @classmethod
     def per_query(cls, matrix: Sparse) -> "ItemSets":
@@ -110,7 +110,7 @@ class Rules:
         return admitted
 
     def factors(self, rows: Ints, items: Ints) -> Floats:
-        """What the boosts multiply these pairs' scores by."""
+        """The product of each pair's boosts."""
         factors = np.ones(len(items))
         for table in self.boosts:
             factors *= np.where((given := table.values(rows, items)) > 0, given, 1)
@@ -128,7 +128,7 @@ class Rules:
         """Boost a (queries, pool) matrix, and set to minus infinity each cell that may not be listed."""
         for table in self.boosts:
             cells, factors = table.within(pool)
-            scores[cells] *= factors
+            scores[cells] = boosted(scores[cells], factors)
         if self.eligible is not None:
             scores[:, ~self.eligible[pool.items]] = -np.inf
         for table in self.allowed:
@@ -143,6 +143,12 @@ class Rules:
 
 
 NO_RULES = Rules()
+
+
+def boosted(scores: Floats, factors: Floats) -> Floats:
+    """A factor above 1 raises a score and one below 1 lowers it, so a negative score is divided by its factor."""
+    return np.where(scores < 0, scores / factors, scores * factors)
+
 
 # A ranker's order for a block of queries. Given some of them, their rules and a count, it returns that many of each
 # one's admitted items, by boosted score. The lists' rows are positions among those that were given.

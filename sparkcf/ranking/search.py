@@ -18,12 +18,16 @@ _MOST_REMEMBERED = 4096
 
 
 class Search:
-    """Which items are scored for one request: a pool for every query, and others for those whose rules need them."""
+    """Which items are scored for one request: a pool for every query, and others for those whose rules need them.
+
+    It remembers what the rules admit by their groups' numbers, so it must not be used again with other rules.
+    """
 
     def __init__(self, popularity: Floats, exact: bool, also: Ints | None = None) -> None:
         self._popularity, count = popularity, len(popularity)
         self._also = np.zeros(0, int) if also is None else also
         self._found: dict[Hashable, Ints] = {}
+        self._sizes: Ints | None = None
         self.pool = Pool.whole(count)
         self.goes_further = count > EXACT_UP_TO_ITEMS and not exact
         if self.goes_further:
@@ -70,7 +74,9 @@ class Search:
         return self._found[key]
 
     def _value_sizes(self, caps: Caps) -> Ints:
-        return self.pool.prepared(caps, lambda _: caps.members.getnnz(0))
+        if self._sizes is None:
+            self._sizes = caps.members.getnnz(0)
+        return self._sizes
 
     def _most_popular(self, items: Ints, count: int) -> Ints:
         return items if len(items) <= count else items[np.argsort(-self._popularity[items], kind="stable")[:count]]

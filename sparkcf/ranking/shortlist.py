@@ -9,7 +9,7 @@ from sparkcf.core.arrays import Bools, Floats, Ints
 from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.request import NO_LISTS, Lists
 from sparkcf.ranking.reranker import log_softmax
-from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.rules import Rules, boosted
 from sparkcf.ranking.search import Search, admit_enough
 from sparkcf.ranking.top_k import best_per_row, leading_cells
 
@@ -27,7 +27,8 @@ class Shortlist:
     def __call__(self, rows: Ints, rules: Rules, count: int) -> Lists:
         best, to_beat = self._listed(rows, rules, count), np.full(len(rows), -np.inf)
         to_beat[best.rows[best.ranks == count]] = best.scores[best.ranks == count]
-        if not len(short := np.flatnonzero(to_beat <= self.ceilings[rows] * rules.largest_factors(len(rows)))):
+        ceilings = boosted(self.ceilings[rows], rules.largest_factors(len(rows)))
+        if not len(short := np.flatnonzero(to_beat <= ceilings)):
             return best
         theirs, pool = rules[short], self.search.pool
         found = [(pool, scores := self._ruled(rows[short], theirs, pool))]
@@ -48,7 +49,7 @@ class Shortlist:
         cells = leading_cells(scores, count)
         if rules.boosts or not rules.admits(cells[0], items[cells]).all():  # or the others need not be asked about
             pairs = np.repeat(np.arange(len(rows)), items.shape[1]), items.ravel()
-            ruled = np.where(rules.admits(*pairs), scores.ravel() * rules.factors(*pairs), -np.inf)
+            ruled = np.where(rules.admits(*pairs), boosted(scores.ravel(), rules.factors(*pairs)), -np.inf)
             cells = leading_cells(scores := ruled.reshape(items.shape), count)
         return best_per_row(cells[0], items[cells], scores[cells], count)
 

@@ -15,11 +15,12 @@ from hypothesis import strategies as st
 from sparkcf.core.interactions import Interactions
 from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.ranking import search
+from sparkcf.ranking.alternatives import NEAREST_IN_HEAD
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules import NO_RULES, Caps, ItemSets, Rules
 from sparkcf.ranking.shared_audiences import UserLimits, allot
 from sparkcf.ranking.signals.svd import LowRank
-from tests.support import shop_log
+from tests.support import generated, shop_log
 
 ITEMS, USERS, STORES = 400, 9, 3
 LOG = shop_log(items=ITEMS)[0]
@@ -148,6 +149,45 @@ def test_on_a_large_catalogue_a_list_is_short_only_if_nothing_else_fits(kind, se
 
         assert set(listed) <= set(admitted) and len(set(listed)) == len(listed) and fits(listed)
         assert len(listed) == 10 or not any(fits([*listed, item]) for item in set(admitted) - set(listed))
+
+
+@pytest.mark.parametrize("kind", ["learnt", "cart", "alike"])
+def test_on_a_large_catalogue_a_call_does_not_depend_on_the_rules_of_the_one_before(kind):
+    users = fitted().users[-USERS:]
+    first, second = (Rules(eligible=np.arange(ITEMS) % 20 == remainder) for remainder in (0, 1))
+    with patch.multiple(search, EXACT_UP_TO_ITEMS=0, COMMON_ITEMS=30, _SEARCHED=12):
+        used, fresh = lister(kind, users, True), lister(kind, users, True)
+        used(10, first)
+        found, expected = used(10, second), fresh(10, second)
+    assert found.items.tolist() == expected.items.tolist() and len(found.items) == 10 * USERS
+
+
+@cache
+def rated_below_zero():
+    frames, _ = generated()
+    return fit_locally("bias", replace(frames, ratings=frames.ratings.assign(rating=frames.ratings["rating"] - 6)))
+
+
+@pytest.mark.parametrize("kind", ["rating", "alike"])
+@pytest.mark.parametrize("factor", [4, 0.25])
+def test_a_boost_divides_a_negative_score(kind, factor):
+    model = rated_below_zero()
+    pipeline, count = replace(model.pipeline, alternatives=NEAREST_IN_HEAD), len(model.pipeline.scorer.catalogue)
+
+    def lists(top_k, rules):
+        request = Request(top_k, "rating", -2.5, 0, True)
+        if kind == "alike":
+            return pipeline.alternatives_to(np.array([0]), request, rules)
+        return pipeline.top_items(model.users[:1], request, rules)
+
+    order = lists(count, NO_RULES)
+    is_boosted = order.items % 2 == 0
+    factors = sp.csr_matrix(factor * (np.arange(count) % 2 == 0)[None].astype(np.float32))
+    expected = order.scores * np.where(is_boosted, float(factor) ** np.sign(order.scores), 1)
+    assert (order.scores[is_boosted] < 0).sum() > 10
+    for top_k in (5, count):
+        found = lists(top_k, Rules(boosts=(ItemSets.per_query(factors),)))
+        np.testing.assert_allclose(found.scores, np.sort(expected)[::-1][:top_k], rtol=1e-5)
 
 
 def test_a_narrow_rule_on_a_large_catalogue_scores_few_items_for_each_user():
