@@ -20,7 +20,10 @@ from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.queries import Queries, Weighting
 from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.reranker import SHARE_OFFSET, design
+from sparkcf.ranking.rules import NO_RULES, Rules
+from sparkcf.ranking.selection import admitted_pins
 from sparkcf.ranking.signals.svd import LowRank
+from sparkcf.ranking.trending import RepeatRanker
 from sparkcf.ranking.two_stage import TwoStageRanker
 
 _USERS_PER_BLOCK, _SLOTS_PER_BLOCK = 512, 20
@@ -28,12 +31,18 @@ _USERS_PER_BLOCK, _SLOTS_PER_BLOCK = 512, 20
 _Credits = Callable[[Users, Queries, Candidates], tuple[Floats, Bools]]
 
 
-def reasons(pipeline: Pipeline, users: Users, lists: Lists, request: Request) -> Ints:
-    """`UNKNOWN` where trend or attributes did most, or only items that were not rated well."""
+def reasons(pipeline: Pipeline, users: Users, lists: Lists, request: Request, rules: Rules = NO_RULES) -> Ints:
+    """An item for each row of the lists, and never one that the rules bar or that was not rated well.
+
+    It is `UNKNOWN` where no other item helped, or where a pin, the trend or attributes did most.
+    """
     because, scorer = np.full(len(lists.rows), UNKNOWN), pipeline.scorer
     if not (source := _source(pipeline, request)):
         return because
-    (weighting, credit), listed = source, np.flatnonzero(users.history.counts[lists.rows] > 0)
+    weighting, credit = source
+    is_pinned = _are_pinned(lists, rules.for_users(users, request.include_seen), request.top_k, len(scorer.catalogue))
+    listed = np.flatnonzero((users.history.counts[lists.rows] > 0) & ~is_pinned)
+    rules = rules.for_users(users, include_seen=True)
     for page in range(0, lists.ranks.max(initial=0), _SLOTS_PER_BLOCK):
         entries = listed[(lists.ranks[listed] > page) & (lists.ranks[listed] <= page + _SLOTS_PER_BLOCK)]
         chosen, starts, rows = np.unique(lists.rows[entries], return_index=True, return_inverse=True)
@@ -46,15 +55,23 @@ def reasons(pipeline: Pipeline, users: Users, lists: Lists, request: Request) ->
             candidates = Candidates(np.maximum(items, 0), items != UNKNOWN, len(scorer.catalogue))
             queries = weighting.of_users(some, scorer)
             credits, personal = credit(some, queries, candidates)
-            best = _best(credits, queries, _not_disliked(some, queries, request.good_from))
+            is_admitted = rules[chosen[part]].admits(queries.rows, queries.pairs.items)
+            best = _best(credits, queries, is_admitted & _not_disliked(some, queries, request.good_from))
             because[entries[mine]] = np.where(personal, best, UNKNOWN)[cells]
     return because
+
+
+def _are_pinned(lists: Lists, rules: Rules, top_k: int, item_count: int) -> Bools:
+    pins = admitted_pins(rules, top_k, item_count)
+    return np.isin(lists.rows.astype(np.int64) * item_count + lists.items, pins.rows * item_count + pins.items)
 
 
 def _source(pipeline: Pipeline, request: Request) -> tuple[Weighting, _Credits] | None:
     ranker, exposure, scorer = pipeline.ranker(request.rank_by), pipeline.exposure, pipeline.scorer
     if isinstance(ranker, TwoStageRanker):
         return ranker.signals.weighting, partial(_of_reranker, ranker, scorer)
+    if isinstance(ranker, RepeatRanker):
+        return Weighting(["all"], []), _of_repeats
     if ranker is exposure:
         return Weighting(["all"], []), partial(
             _of_products, LowRank(exposure.projection, exposure.item_factors), scorer.was_seen
@@ -63,6 +80,12 @@ def _source(pipeline: Pipeline, request: Request) -> tuple[Weighting, _Credits] 
         view = "all" if scorer.task is EVENTS else "liked"
         return Weighting([view], []), partial(_of_products, LowRank(vectors, vectors), scorer.was_seen)
     return None
+
+
+def _of_repeats(_: Users, queries: Queries, candidates: Candidates) -> tuple[Floats, Bools]:
+    """An item that is bought again is its own reason."""
+    is_itself = queries.pairs.items[:, None] == candidates.items[queries.rows]
+    return is_itself.astype(np.float32), candidates.filled
 
 
 def _of_products(

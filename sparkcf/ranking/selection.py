@@ -28,6 +28,20 @@ def select(orders: Iterable[tuple[slice, Order]], history: Interactions, rules: 
     return Lists.joined(blocks)
 
 
+def admitted_pins(rules: Rules, top_k: int, item_count: int) -> Lists:
+    """The pins that get their places, unless a cap is full."""
+    found = [NO_LISTS]
+    for table in rules.pins:
+        (rows, items), ranks = table.within(Pool.whole(item_count))
+        found.append(Lists(rows, items, ranks.astype(int), np.full(len(rows), np.nan)))
+    pins = Lists.joined(found)
+    pins = pins.take((pins.ranks <= top_k) & rules.admits(pins.rows, pins.items))
+    for name in ("items", "ranks"):
+        pairs = pins.rows.astype(np.int64) << 32 | getattr(pins, name)
+        pins = pins.take(np.sort(np.unique(pairs, return_index=True)[1]))
+    return pins.take(np.lexsort((pins.ranks, pins.rows)))
+
+
 class _Greedy:
     def __init__(self, history: Interactions, rules: Rules, top_k: int) -> None:
         self._rules, self._top_k, self._shape = rules, top_k, history.shape
@@ -38,7 +52,7 @@ class _Greedy:
 
     def lists(self, order: Order) -> Lists:
         """Whatever was passed over stays barred, so asking again without it lets the order go on where it ended."""
-        pinned, taken = self._take(self._pins()), NO_LISTS
+        pinned, taken = self._take(admitted_pins(self._rules, self._top_k, self._shape[1])), NO_LISTS
         rows = np.flatnonzero(self._filled < self._top_k)
         depth = self._top_k * (3 if self._rules.caps or self._rules.max_repeats else 1)
         while len(rows):
@@ -46,18 +60,6 @@ class _Greedy:
             taken = Lists.joined([taken, self._take(found := found._replace(rows=rows[found.rows]))])
             rows = found.rows[(found.ranks == depth) & (self._filled[found.rows] < self._top_k)]
         return _interleaved(pinned, taken.take(np.argsort(taken.rows, kind="stable")))
-
-    def _pins(self) -> Lists:
-        found = [NO_LISTS]
-        for table in self._rules.pins:
-            (rows, items), ranks = table.within(Pool.whole(self._shape[1]))
-            found.append(Lists(rows, items, ranks.astype(int), np.full(len(rows), np.nan)))
-        pins = Lists.joined(found)
-        pins = pins.take((pins.ranks <= self._top_k) & self._rules.admits(pins.rows, pins.items))
-        for name in ("items", "ranks"):
-            pairs = pins.rows.astype(np.int64) << 32 | getattr(pins, name)
-            pins = pins.take(np.sort(np.unique(pairs, return_index=True)[1]))
-        return pins.take(np.lexsort((pins.ranks, pins.rows)))
 
     def _still_open(self, listed: Lists) -> Rules:
         pairs = sp.csr_matrix((np.ones(len(listed.rows), bool), (listed.rows, listed.items)), self._shape)

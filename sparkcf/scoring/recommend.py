@@ -69,8 +69,10 @@ def recommend(job: Job, request: Request, rules: ListRules, explain: bool = Fals
     else:  # each stored row is all that its list needs, so nothing is shuffled
         rows = job.table(job.stored.mapInArrow, partial(_lists_of_stored, task), _SCHEMA)
     user = ids.user_column(job, frames.get("for_users"))
-    because = rows["because"].cast(ids.item_type(job.manifest, job.scorer.item_ids))
-    return rows.select(user, ids.item_column(job), *list(_COLUMNS)[2:-1], *[because] * explain)
+    columns = [user, ids.item_column(job), *map(F.col, ("rank", "score", "prediction", "basis"))]
+    if explain:
+        columns.append(rows["because"].cast(ids.item_type(job.manifest, job.scorer.item_ids)))
+    return rows.select(columns)
 
 
 def _lists_of_stored(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -104,7 +106,7 @@ def _lists(tables: dict[str, pa.Table], key: tuple[int, ...], task: _Task) -> It
             pa.nulls(len(predictions), pa.string()),
         )
         if task.explain:
-            causes = reasons(pipeline, users, lists, task.request)
+            causes = reasons(pipeline, users, lists, task.request, rules[part])
             because = pa.array(scorer.item_ids[causes], pa.string(), mask=causes == UNKNOWN)
         yield pa.record_batch(
             [*texts, lists.ranks.astype(np.int32), lists.scores, predictions, basis_names(basis), because],
