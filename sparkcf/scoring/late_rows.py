@@ -15,7 +15,7 @@ from sparkcf.backends.shard_tables import factorize
 from sparkcf.core.arrays import Bools, Strings
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.limits import MOST_ITEMS
-from sparkcf.core.sparse import rows_or_blank
+from sparkcf.core.sparse import kept_entries, row_numbers, rows_or_blank
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Items, Users, stacked
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
@@ -126,8 +126,8 @@ def current_users(tables: dict[str, pa.Table], scorer: Scorer, schemas: Schemas,
         clean_events(tables.get("events"), schemas.events),
         clean_attributes(tables.get("users"), schemas.users),
     )
-    if events.time_fault:
-        raise InputError(events.time_fault)
+    if fault := late.time_fault or events.time_fault:
+        raise InputError(fault)
     changed = Vocabulary(
         np.unique(
             np.concatenate([late.user_ids, events.user_ids, events.disliked.user_ids, described.index.to_numpy()])
@@ -143,16 +143,24 @@ def current_users(tables: dict[str, pa.Table], scorer: Scorer, schemas: Schemas,
     if not len(rows):
         return users
     updated = _with_late_rows(users[rows], late, events, scorer)
-    numbers = Vocabulary(described.index.to_numpy()).numbers(updated.ids)
-    labels = sp.vstack([updated.labels, scorer.user_encoding.encode(described)], "csr")
-    updated = replace(updated, labels=labels[np.where(numbers == UNKNOWN, np.arange(len(rows)), len(rows) + numbers)])
+    updated = _with_late_attributes(updated, described, scorer.user_encoding)
     order = np.arange(len(users))
     order[rows] = len(users) + np.arange(len(rows))
     return stacked([users, scorer.with_states(updated)])[order]
 
 
+def _with_late_attributes(users: Users, described: pd.DataFrame, encoding: Encoding) -> Users:
+    """A described user gets the table's values, and keeps the stored ones of the columns that it lacks."""
+    numbers = Vocabulary(described.index.to_numpy()).numbers(users.ids)
+    is_given = np.array([each.name in described.columns for each in encoding.attributes for _ in each.units()], bool)
+    stored = sp.csr_matrix(users.labels)
+    is_replaced = (numbers != UNKNOWN)[row_numbers(stored.indptr)] & is_given[stored.indices]
+    labels = kept_entries(stored, ~is_replaced) + rows_or_blank(encoding.encode(described), numbers)
+    return replace(users, labels=labels)
+
+
 def _with_late_rows(users: Users, ratings: CleanRows, events: CleanRows, scorer: Scorer) -> Users:
-    """A new rating of an item replaces the user's old one. An event that is stored already counts once."""
+    """A rating replaces the stored one unless it is older. An event that is stored already counts once."""
     if (outside := scorer.scale.is_far(ratings.interactions.ratings)).any():
         raise InputError(
             f"--ratings holds the rating {ratings.interactions.ratings[outside][0]:g}, but the model was trained on "
@@ -161,11 +169,20 @@ def _with_late_rows(users: Users, ratings: CleanRows, events: CleanRows, scorer:
     old, known = users.history, Vocabulary(users.ids)
     tables = ratings, events, events.disliked
     rated, seen, dislikes = (rows.renumbered(known, scorer.catalogue, scorer.goal) for rows in tables)
+    rated = rated.kept(~_are_outdated(rated, old))
     history = old.kept(np.isnan(old.ratings) | ~np.isin(old.keys, rated.keys))
     seen = seen.kept(~are_stored(seen, old))
     for new in (rated, seen):
         history = history.beside(new.as_latest() if scorer.clock.ordered else new)
     return scorer.task.with_dislikes(users, history, dislikes)
+
+
+def _are_outdated(ratings: Interactions, history: Interactions) -> Bools:
+    """Per rating: whether the history has a later one of that pair. One with no time is never outdated."""
+    if ratings.times is None or history.times is None:
+        return np.zeros(len(ratings.items), bool)
+    stored_times = pd.Series(history.times, history.keys)[~np.isnan(history.ratings)]
+    return ratings.times < stored_times.reindex(ratings.keys).to_numpy()
 
 
 def are_stored(events: Interactions, history: Interactions) -> Bools:
@@ -188,7 +205,8 @@ def _attribute_rows(
     trained = [attribute.name for attribute in encoding.attributes]
     if missing := [name for name in trained if name not in schema.shown]:
         log.warning(
-            f"{table.name} lacks columns that the model was trained with, which count as blank: {', '.join(missing)}."
+            f"{table.name} lacks columns that the model was trained with, which count as blank for a new id: "
+            f"{', '.join(missing)}."
         )
     read = {attribute.name for each in (encoding, *others) for attribute in each.attributes} & schema.shown.keys()
     return frame.select("id", *(f"attribute_{name}" for name in sorted(read))), with_trained_sets(schema, encoding)
