@@ -1,6 +1,5 @@
 """Which files of a folder or a pattern are the table. Spark lists them, so they are the ones that it would read."""
 
-import logging
 import re
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -10,8 +9,6 @@ from sparkcf.backends.files import Location, is_hidden, load_literally
 from sparkcf.backends.session import location
 from sparkcf.errors import InputError
 from sparkcf.io.table import TableOptions
-
-log = logging.getLogger(__name__)
 
 _FILTERS = ("pathGlobFilter", "modifiedBefore", "modifiedAfter")
 
@@ -52,12 +49,13 @@ def list_files(source: Location, role: str, options: TableOptions) -> Listing:
     if any(files.values()):  # Spark lists the files beside the partitions, but does not read them
         files = {file: partitions for file, partitions in files.items() if partitions}
     if not files:
-        log.warning(f"{source} has files in subfolders only, so all {len(everything):,} of those are read.")
         return Listing(roots, dict.fromkeys(everything, ()), base, recursive=True)
-    if passed := [file for file in everything if file not in files]:
-        log.warning(
-            f"{len(passed):,} files under {source} are not read, such as {passed[0].removeprefix(source.uri + '/')}: "
-            f"Spark reads a folder's own files, or its partitions. To read them all: {everywhere}"
+    passed = [file for file in everything if file not in files]
+    if passed and options.of_spark("recursiveFileLookup") is None:
+        raise InputError(
+            f"Spark reads a folder's own files, or its partitions, and would pass over {len(passed):,} files under "
+            f"{source}, such as {passed[0].removeprefix(source.uri + '/')}. To read every file, without the "
+            f"partitions' columns: {everywhere} (or false, to leave those out)."
         )
     return Listing(roots, files, base or roots[0])
 

@@ -1,7 +1,6 @@
 """A table in any form that a user gives it: a path, a Spark or pandas DataFrame, or a list of ids."""
 
 import os
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,15 +13,13 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from sparkcf.errors import InputError
 from sparkcf.io.column_names import ColumnNames
+from sparkcf.io.id_lists import holds_tables, is_list, require_no_table
 from sparkcf.io.roles import TableRole
 from sparkcf.io.sources import read_table
 from sparkcf.io.table import Table, TableOptions
 
 TableLike: TypeAlias = DataFrame | pd.DataFrame | str | os.PathLike[str] | Collection[Any]
 
-_LOOKS_LIKE_A_PATH = re.compile(
-    r"^(table:|\.{0,2}/|(?!http)\w+://)|\.(csv|tsv|txt|parquet|jsonl?|gz)/?$", re.IGNORECASE
-)
 _ROWS_PER_BATCH = 100_000
 
 
@@ -36,9 +33,10 @@ class TableReader:
         role, options = TableRole(role), self.options.get(role, TableOptions())
         if isinstance(source, str | os.PathLike):
             return read_table(self.spark, os.fspath(source), role, options, self.names)
-        takes_ids, side = role.is_rule or (len(role.sides) == 1 and not role.is_kernel), role.sides[-1]
-        if takes_ids and isinstance(source, Collection) and not isinstance(source, pd.DataFrame | Mapping):
-            source = pd.Series(list(source), dtype=object).to_frame(getattr(self.names, side) or f"{side}_id")
+        if is_list(source) and len(role.sides) == 1 and not role.is_kernel:
+            ids = list(cast(Collection[Any], source))
+            require_no_table(self.spark, ids, role)
+            source = self._of_ids(ids, role)
         if isinstance(source, pd.DataFrame):
             source = _on_spark(self.spark, source, role)
         if not hasattr(source, "sparkSession"):
@@ -48,15 +46,18 @@ class TableReader:
     def optional(self, source: TableLike | None, role: str) -> Table | None:
         return None if source is None else self.read(source, role)
 
-    def several(self, sources: TableLike, role: str) -> list[Table]:
-        """Of one table, or a list of them. A list of strings holds ids, unless they all look like paths."""
-        is_several = isinstance(sources, list | tuple) and sources and all(map(_is_table, sources))
-        return [self.read(source, role) for source in (cast(list[TableLike], sources) if is_several else [sources])]
+    def several(self, sources: TableLike, role: str, known_ids: Collection[str] = ()) -> list[Table]:
+        """The tables of a list of tables, or else one table, which may be a list of ids."""
+        if not is_list(sources):
+            return [self.read(sources, role)]
+        values = list(cast(Collection[Any], sources))
+        if holds_tables(self.spark, values, role, known_ids):
+            return [self.read(source, role) for source in values]
+        return [self.read(self._of_ids(values, TableRole(role)), role)]
 
-
-def _is_table(source: object) -> bool:
-    is_path = isinstance(source, os.PathLike) or (isinstance(source, str) and _LOOKS_LIKE_A_PATH.search(source))
-    return bool(is_path) or isinstance(source, pd.DataFrame) or hasattr(source, "sparkSession")
+    def _of_ids(self, ids: list[Any], role: TableRole) -> pd.DataFrame:
+        side = role.sides[-1]
+        return pd.Series(ids, dtype=object).to_frame(getattr(self.names, side) or f"{side}_id")
 
 
 def _on_spark(spark: SparkSession, frame: pd.DataFrame, role: TableRole) -> DataFrame:

@@ -28,6 +28,7 @@ from sparkcf.io.typed_files import read_json, read_parquet
 
 CATALOG_PREFIX = "table:"
 _MOST_TABLES_IN_A_VIEW = 50
+_SPARKS_FILE_FORMATS = ("csv", "json", "orc", "avro", "text", "xml")
 
 
 def read_table(spark: SparkSession, source: str, role: TableRole, options: TableOptions, names: ColumnNames) -> Table:
@@ -90,6 +91,8 @@ def _open(
         reader = (
             reader.option("mergeSchema", options.of_spark("mergeSchema", True)) if options.format == "orc" else reader
         )
+        if options.format in _SPARKS_FILE_FORMATS and (folder := location(spark, source)).is_folder():
+            reader = reader.option("recursiveFileLookup", list_files(folder, role, options).recursive)
         return reader.format(options.format).load(None if options.format == "jdbc" else source), options.format, False
     place = location(spark, source)
     if not place.matches():
@@ -139,6 +142,8 @@ def _read_delimited(
     if not groups:
         if role.is_rule and role is not TableRole.ALLOW:
             return spark.createDataFrame([], "item string"), "empty"
+        if role is TableRole.FOR_BASKETS:
+            return spark.createDataFrame([], "basket_id string, item_id string"), "empty"
         raise InputError(f"{source} is empty. Check the job that writes it.")
     frames = {}
     for (layout, partitions), files in groups.items():

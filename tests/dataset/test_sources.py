@@ -153,10 +153,14 @@ def test_a_folder_gives_the_files_that_spark_would_read(form, spark, tmp_path, c
     for name in ("log/new", "glob/new", "dated/_dt=1/new", "nested/2026/12/new", "mixed/dt=1/new", "beside/dt=1/new"):
         write(name, CLEAN)
     (tmp_path / "glob/._SUCCESS.crc").write_bytes(b"crc\0\0\2\0")
-    for source in ("glob/*", "dated"):
+    for source in ("glob/*", "dated", "nested"):
         assert ratings_in(spark, tmp_path / source) == ROWS and not caplog.text
-    for source, said in {"log": "archive/old", "beside": "such as old", "nested": "subfolders only"}.items():
-        assert ratings_in(spark, tmp_path / source) == ROWS and said in caplog.text
+    for source, said in {"log": "archive/old", "beside": "such as old"}.items():
+        with pytest.raises(InputError, match=said):
+            ratings_in(spark, tmp_path / source)
+        assert ratings_in(spark, tmp_path / source, options={"recursiveFileLookup": False}) == ROWS
+    with pytest.raises(InputError, match="archive/old"):
+        ratings_in(spark, tmp_path / "log", format=form)
     with pytest.raises(InputError, match="mixes partitions") as error:
         ratings_in(spark, tmp_path / "mixed")
     for source in ("mixed", "log"):
