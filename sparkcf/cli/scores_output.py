@@ -17,6 +17,7 @@ from sparkcf.io.delivery import nested, write_rows
 from sparkcf.io.output import Output
 from sparkcf.io.ownership import SUMMARY
 from sparkcf.io.table_output import TableOutput
+from sparkcf.scoring.losses import loss_in_words
 from sparkcf.scoring.summary import ScoreCounter, describe
 from sparkcf.store.version import ModelVersion, require_arrived
 
@@ -29,6 +30,7 @@ class ScoresWriter:
         self.output, self.counter = output, ScoreCounter(backend_of(reader.spark))
         self.model = Model(version, reader, self.counter)
         self._version, self._spark, self._force = version, reader.spark, call.get("force")
+        self._top_k = call.get("top_k")
 
     def write_summarised(self, rows: DataFrame, command: str) -> None:
         manifest = self._version.manifest
@@ -37,7 +39,7 @@ class ScoresWriter:
         print(describe(summarise(), manifest["model"], manifest["version"]), f"Wrote {self.output.target}", sep="\n")
 
     def write_counted(self, rows: DataFrame, command: str) -> None:
-        self.write({"": rows}, command)
+        self.write({"": rows}, command, lambda: {"lists_asked": self.counter.lists_asked})
         print(f"Wrote {self.counter.rows():,} rows to {self.output.target}")
 
     def write(self, tables: Mapping[str, DataFrame], command: str, summarise: Callable[[], Any] = dict) -> None:
@@ -49,7 +51,7 @@ class ScoresWriter:
         def checked_summary() -> dict[str, Any]:
             rows = sum(map(self.counter.rows, tables))
             summary = {"model": name, "version": version, "command": command, "rows": rows} | summarise()
-            if not self._force and (loss := _loss(output.summary(), summary)):
+            if not self._force and (loss := loss_in_words(output.summary(), summary, self._top_k)):
                 raise Failure(
                     GATE_STATUS,
                     f"the new scores were held back, and {output.target} is as it was: {loss}. Check the rules and "
@@ -69,19 +71,3 @@ class ScoresWriter:
                     arrived = write_rows(rows, place / folder, self._format, members)
                     require_arrived(arrived, self.counter.rows(folder), output.target)
                 (place / SUMMARY).write(json.dumps(checked_summary(), indent=1).encode())
-
-
-def _loss(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
-    """What readers of the output would lose. Pairs and audiences differ from run to run, so only lists are counted."""
-    if not now["rows"] and before.get("rows"):
-        return f"they have no rows, and would replace {before['rows']:,}"
-    if {now["command"], before.get("command", "recommend")} != {"recommend"} or "users_scored" not in before:
-        return None
-    if now["users_scored"] < before["users_scored"] / 2:
-        return (
-            f"they have lists for {now['users_scored']:,} users, and would replace those of {before['users_scored']:,}"
-        )
-    was, is_now = (each["users_scored"] * (1 - each["basis"]["fallback"]) for each in (before, now))
-    if is_now < was / 2:
-        return f"{now['basis']['fallback']:.0%} of their rows are fallbacks, against {before['basis']['fallback']:.0%}"
-    return None

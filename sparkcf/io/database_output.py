@@ -20,6 +20,7 @@ from sparkcf import __version__
 from sparkcf.backends.failures import JAVA_ERRORS, full_text, is_outage
 from sparkcf.errors import InputError
 from sparkcf.io.delivery import with_json_text
+from sparkcf.io.ownership import COMPARED, gave_way
 
 JDBC_PREFIX = "jdbc:"
 _MARK = "sparkcf_version"
@@ -82,11 +83,7 @@ class DatabaseOutput:
                 raise OSError(
                     f"{arrived:,} rows arrived in {self.target} for {summary['rows']:,}, so it was not replaced"
                 )
-            kept: dict[str, Any] = {
-                name: summary[name]
-                for name in ("model", "version", "command", "rows", "users_scored", "basis")
-                if name in summary
-            }
+            kept: dict[str, Any] = {name: summary[name] for name in ("model", "version", *COMPARED) if name in summary}
             self._require_replaceable()
             self._swap_in(staged, {_MARK: __version__, "table_rows": count, **kept})
         finally:
@@ -149,6 +146,8 @@ class DatabaseOutput:
                 ) from None
             if not (causes := re.findall(r"PSQLException: (.+)", text)):
                 raise
+            if re.search(rf'{self._staging}\w+" does not exist', text):  # a later run has dropped it
+                raise gave_way(self.target) from None
             message = f"cannot write to {self.target}: {causes[-1].rstrip('. ')}"
             raise (
                 OSError(message) if is_outage(error) or _PASSING.search(message) else InputError(f"{message}.")

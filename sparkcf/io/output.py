@@ -41,20 +41,26 @@ class Output:
     def staged(self) -> Iterator[Location]:
         """A place to write, which becomes the output if the block ends well."""
         for earlier in self._staging_folders():
-            earlier.delete()
+            (earlier / _CLAIM).delete()  # first, so that a run which misses its files can tell why
+            with suppress(OSError):  # a run that is still writing there clears it as it gives way
+                earlier.delete()
         staging = self.target.parent / f"{self._prefix}staging-{uuid.uuid4().hex[:8]}"
         (staging / _CLAIM).write(b"")
         try:
             staging.take_permissions(self.target)  # before it holds a row, and so that its files inherit as before
             yield staging / _NEW
             if not (staging / _CLAIM).exists():
-                raise InputError(f"another run began writing {self.target} meanwhile, so this one gives way.")
+                raise ownership.gave_way(self.target)
             ownership.mark(staging / _NEW)
             self._require_replaceable()
             (staging / _NEW).take_permissions(self.target)
-        except BaseException:
+        except BaseException as error:
+            is_superseded = False
             with suppress(OSError):  # the first failure is the one to report, and the next run clears what is left
+                is_superseded = isinstance(error, Exception) and not (staging / _CLAIM).exists()
                 staging.delete()
+            if is_superseded:
+                raise ownership.gave_way(self.target) from None
             raise
         self._swap_in(staging / _NEW)
         staging.delete()

@@ -11,6 +11,13 @@ from sparkcf.errors import InputError
 
 # Parquet readers pass over names that start with an underscore.
 MARKER, SUMMARY, SUCCESS = "_sparkcf.json", "_summary.json", "_SUCCESS"
+# What a catalog's or a database's table keeps of a summary, for the next scores to be compared with.
+COMPARED = ("command", "rows", "users_scored", "lists_asked", "basis")
+
+
+def gave_way(target: object) -> InputError:
+    """The error of a run whose staged rows a later run has cleared away."""
+    return InputError(f"another run began writing {target} meanwhile, so this one gives way.")
 
 
 def mark(folder: Location) -> None:

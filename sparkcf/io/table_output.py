@@ -18,6 +18,7 @@ from sparkcf.backends.failures import JAVA_ERRORS, explained
 from sparkcf.backends.settings import spark_setting
 from sparkcf.errors import InputError
 from sparkcf.io.delivery import entries
+from sparkcf.io.ownership import COMPARED, gave_way
 from sparkcf.io.sources import CATALOG_PREFIX, described
 
 log = logging.getLogger(__name__)
@@ -58,9 +59,11 @@ class TableOutput:
             self._drop_staging()
             self._create_empty(staging, rows.schema)
         try:
-            rows.write.insertInto(self._quoted(staging))
-            self._require_arrived(staging, (summary := summarise())["rows"], members)
-            counts = {name: summary[name] for name in ("command", "users_scored", "basis") if name in summary}
+            with self._giving_way(staging):
+                rows.write.insertInto(self._quoted(staging))
+                summary = summarise()
+                self._require_arrived(staging, summary["rows"], members)
+            counts = {name: summary[name] for name in COMPARED if name in summary}
             properties = {
                 _MARK: __version__,
                 _ROWS: str(self._count(staging) if members else summary["rows"]),
@@ -116,8 +119,6 @@ class TableOutput:
         return described(self._spark, self._quoted(name)).get("Provider", "").lower() or None
 
     def _require_arrived(self, staging: str, count: int, members: str | None) -> None:
-        if not self._exists(staging):
-            raise InputError(f"another run began writing {self.target} meanwhile, so this one gives way.")
         if (arrived := self._count(staging, members)) < count:
             raise InputError(
                 f"only {arrived:,} of the {count:,} rows that the executors wrote arrived in {self.target}, "
@@ -193,6 +194,16 @@ class TableOutput:
     def _drop(self, name: str) -> None:
         if self._exists(name):  # Iceberg would otherwise leave the files
             self._spark.sql(f"DROP TABLE {self._quoted(name)}{' PURGE' * (self._format == 'iceberg')}")
+
+    @contextmanager
+    def _giving_way(self, staging: str) -> Iterator[None]:
+        """A later run drops this one's staging table, which fails whatever was using it."""
+        try:
+            yield
+        except Exception:
+            if not self._exists(staging):
+                raise gave_way(self.target) from None
+            raise
 
     @contextmanager
     def _catalog_errors(self) -> Iterator[None]:

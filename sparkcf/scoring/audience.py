@@ -66,6 +66,7 @@ def audience(job: Job, items: Ints, request: Request, rules: ListRules, max_per_
     shards, limits = job.shard(rules.frames), UserLimits(max_per_user, rules.caps, rules.max_repeats)
     is_exact = bool(request.exact or rules.keyed or rules.per_user)  # such rules might bar all the active users
     for_users = "for_users" in rules.frames
+    job.expect_lists(lambda: len(items))
     task = _Task(job.on_executors, items, request, rules.on_executors(job), for_users, shards.count, is_exact)
     if all(each is None for each in limits) or not len(items):
         rows = job.table(_best(shards, task).to_table, partial(_audiences, task), _SCHEMA)

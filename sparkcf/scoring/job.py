@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -109,6 +109,11 @@ class Job:
         """`make(function, schema)`, for a function that reports to the counter."""
         counter = self.on_executors.counter
         return counter.reports.table(make, function, schema) if counter else make(function, schema)
+
+    def expect_lists(self, count: Callable[[], int]) -> None:
+        """Tell the counter, if there is one, how many lists were asked for."""
+        if counter := self.on_executors.counter:
+            counter.lists_asked = count()
 
     def request(
         self, top_k: int, rank_by: str | None, overrides: Mapping[str, Any], include_seen: bool = False

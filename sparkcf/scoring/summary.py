@@ -43,6 +43,7 @@ class ScoreCounter:
 
     def __init__(self, backend: Backend[DataFrame]) -> None:
         self.reports: Accumulator[tuple[str, int, _Batch | None]] = backend.accumulator()
+        self.lists_asked: int | None = None  # known before scoring, for any lists but users'
 
     def count(self, key: Hashable, rows: int, table: str = "", batch: _Batch | None = None) -> None:
         self.reports.add((table, key), (table, rows, batch))

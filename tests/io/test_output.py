@@ -91,6 +91,17 @@ def test_of_two_runs_with_one_output_the_earlier_gives_way(replace, spark, tmp_p
     assert snapshot(tmp_path / "out") == later
 
 
+def test_a_run_that_fails_because_a_later_one_took_its_files_says_that_it_gives_way(replace, spark, tmp_path):
+    with (
+        pytest.raises(InputError, match="gives way"),
+        Output(location(spark, str(tmp_path / "out")), True).staged() as place,
+    ):
+        (place / "part").write(b"rows")
+        replace(tmp_path / "out", scores())
+        (place / "part").read()
+    assert [each.name for each in tmp_path.iterdir()] == ["out"]
+
+
 def test_a_reader_of_the_parent_folder_never_meets_the_staged_files(replace, spark, tmp_path):
     replace(tmp_path / "day=1", scores())
     with Output(location(spark, tmp_path / "day=2"), True).staged() as place:
