@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.io.roles import ROLES, TableRole
 
-_LISTS = ("columns", "unrated", "missing_ids", "ignore")
+_LISTS = ("columns", "unrated", "missing_ids", "ignore", "keys")
 # Tables at scoring time have the training table's, unless they give their own.
 _REMEMBERED = ("unrated", "missing_ids", "ignore", "item_separator", "decimal")
 _FLAGS = ("day_first", "whole_ids", "exact_ids", "short_rows")
@@ -30,6 +30,7 @@ class TableOptions:
     unrated: list[str] | None = None  # ratings that mean "seen, but not rated"
     missing_ids: list[str] | None = None  # more spellings of no id, such as 0; if empty, not even the usual ones
     ignore: list[str] | None = None  # columns that hold no role, whatever they look like
+    keys: list[str] | None = None  # a rule's columns that say whom a row is for, though the items have them too
     item_separator: str | None = None  # between the items of one cell; if empty, a cell is one id
     decimal: str | None = None  # the sign before an amount's decimals: point or comma
     whole_ids: bool | None = None  # whether 1.0 is the id 1

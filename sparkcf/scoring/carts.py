@@ -18,7 +18,8 @@ from sparkcf.core.interactions import Interactions
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
-from sparkcf.features.keys import NO_VALUE, key_hashes
+from sparkcf.features.key_sets import value_hashes
+from sparkcf.features.keys import NO_VALUE
 from sparkcf.io.column_names import squeeze
 from sparkcf.io.expressions import as_text
 from sparkcf.io.table import Table
@@ -30,6 +31,7 @@ from sparkcf.scoring.recommend import ROWS_PER_BATCH
 from sparkcf.scoring.rules import read_rules
 from sparkcf.scoring.rules.binding import ExecutorRules
 from sparkcf.scoring.rules.columns import names_a_group
+from sparkcf.scoring.rules.keyed_table import replaced
 from sparkcf.scoring.rules.keys import users_columns
 from sparkcf.scoring.rules.rule import ListRules
 
@@ -53,10 +55,13 @@ def complete(job: Job, table: Table, request: Request, rule_values: Mapping[str,
     if named := collect(table.frame.select(items.alias("item")).dropna().distinct().limit(_COMPARED_ITEMS)):
         warn_of_unknown_items(table.name, factorize(named["item"])[1], job.scorer.catalogue)
     rules = ListRules(
-        lambda name: squeeze(name) in fields and (squeeze(name) in known or names_a_group(name)), bool(user)
+        lambda name: squeeze(name) in fields and (squeeze(name) in known or names_a_group(name)),
+        bool(user),
+        table.frame,
     )
     read_rules(job, rule_values, None, rules)
-    if not user and (lacking := [name for name in rules.key_columns if name not in fields]):
+    lacking = [name for name in rules.key_columns if name not in fields]
+    if lacking and not user and not table.frame.isEmpty():
         raise InputError(
             f'a rule is keyed by "{lacking[0]}", so {table.name} needs that column, or each basket\'s user.'
         )
@@ -65,6 +70,7 @@ def complete(job: Job, table: Table, request: Request, rule_values: Mapping[str,
         F.max(users.cast("string")).alias("user"), F.collect_set(items.cast("string")).alias("items"), *keys
     )
     baskets = baskets.where("basket != ''").select(F.coalesce("user", "basket").alias("shard_key"), "*")
+    job.expect_lists(baskets.count)
     task = _Task(job.on_executors, request, rules.on_executors(job))
     if user:
         rows = job.table(job.shard({**rules.frames, "baskets": baskets}).to_table, partial(_of_shard, task), _SCHEMA)
@@ -91,8 +97,9 @@ def _lists(task: _Task, tables: dict[str, pa.Table]) -> Iterator[pa.RecordBatch]
     baskets = Interactions.ordered(rows[known], items[known], (len(table), len(catalogue)), unrated)
     values = task.rules.user_values(user_ids[owners], tables)
     for name in (name for name in values if f"key_{name}" in table.column_names):
-        own = key_hashes(table.select([f"key_{name}"]).to_pandas())[:, 0]
-        values[name] = np.where(own == NO_VALUE, values[name], own)
+        own = value_hashes(table[f"key_{name}"].to_pandas())
+        is_blank = own.to_numpy()[: len(table)] == NO_VALUE
+        values[name] = replaced(values[name], own, np.where(is_blank, UNKNOWN, np.arange(len(table))))
     rules, users = task.rules.of(user_ids[owners], values, tables, catalogue), task.job.users(tables, user_ids)
     for part in chunks(len(table), max(1, ROWS_PER_BATCH // task.request.top_k)):
         lists = pipeline.completions(users[owners[part]], baskets[part], task.request, rules[part])

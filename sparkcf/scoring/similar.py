@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from sparkcf.core.batches import chunks
 from sparkcf.core.interactions import Interactions
-from sparkcf.features.keys import key_hashes
+from sparkcf.features.key_sets import value_hashes
 from sparkcf.ranking.request import Request
 from sparkcf.scoring import ids
 from sparkcf.scoring.job import ExecutorJob, Job
@@ -48,6 +48,7 @@ def for_anonymous(job: Job, request: Request, rules: ListRules) -> DataFrame:
 
 def _table(job: Job, request: Request, rules: ListRules, relation: str, items: int) -> tuple[list[Column], DataFrame]:
     keys, fields = combinations(rules)
+    job.expect_lists(lambda: items * len(keys))
     task = _Task(job.on_executors, request, rules.on_executors(job), keys, relation)
     schema = (
         "".join(f"key_{place} string, " for place in range(keys.shape[1]))
@@ -59,15 +60,13 @@ def _table(job: Job, request: Request, rules: ListRules, relation: str, items: i
 
 def _lists(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     pipeline, scorer, request = task.job.pipeline, task.job.pipeline.scorer, task.request
-    hashes, nobody = (
-        pd.DataFrame(key_hashes(task.keys), columns=task.keys.columns),
-        scorer.with_states(scorer.blank_user()),
-    )
+    nobody = scorer.with_states(scorer.blank_user())
     for batch in batches:
         for part in chunks(len(batch), max(1, ROWS_PER_BATCH // request.top_k)):
             items, groups = np.divmod(queries := batch.column(0).to_numpy()[part], len(task.keys))
             users = nobody[np.zeros(len(items), int)]
-            rules = task.rules.of(users.ids, hashes.iloc[groups], {}, scorer.catalogue)
+            values = {name: value_hashes(cells.iloc[groups]) for name, cells in task.keys.items()}
+            rules = task.rules.of(users.ids, values, {}, scorer.catalogue)
             if task.relation == _ANONYMOUS:
                 lists = pipeline.top_items(users, request, rules)
             elif task.relation == "together":

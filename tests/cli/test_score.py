@@ -19,7 +19,7 @@ def score(cli, served, tmp_path):
 
 
 def test_predict_keeps_every_row_and_column_and_gives_the_distribution(score, tmp_path):
-    pairs = saved(tmp_path / "pairs", userId=["1", "1", "01", None], item=[2, 2, 2, 2], **{"my.note": list("abcd")})
+    pairs = saved(tmp_path / "pairs", userId=["1", "1", "new", None], item=[2, 2, 2, 2], **{"my.note": list("abcd")})
     table = score("score", "--pairs", pairs, "--probabilities", model="lcrbm")[0].sort_values("my.note")
     assert list(table.columns) == ["userId", "item", "my.note", "prediction", "basis", "probabilities"]
     assert table["basis"].tolist() == ["ratings", "ratings", "fallback", "fallback"]
@@ -69,8 +69,8 @@ def test_arrivals_count_as_seen_and_new_users_and_items_are_served(score, tmp_pa
 
 
 def test_many_fallbacks_warn_with_sample_ids(score, tmp_path):
-    _, result = score("predict", "--pairs", saved(tmp_path / "pairs", user_id=["U-1"], item_id=[1]))
-    assert '100% of the rows are fallbacks, such as user "U-1"' in result.err
+    _, result = score("predict", "--pairs", saved(tmp_path / "pairs", user_id=["ann"], item_id=[1]))
+    assert '100% of the rows are fallbacks, such as user "ann"' in result.err
 
 
 def test_similar_lists_other_items_nearest_first(score):

@@ -1,55 +1,29 @@
 """On an executor: from a job's rules to those of a block of queries."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import scipy.sparse as sp
-from pyspark.sql import types as T
 
 from sparkcf.backends.backend import Shared
 from sparkcf.backends.shard_tables import factorize
-from sparkcf.core.arrays import Bools, Floats, Ints, Sparse, Strings
-from sparkcf.core.holdout import mixed
+from sparkcf.core.arrays import Floats, Ints, Sparse, Strings
 from sparkcf.core.limits import MOST_TOP_K
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.errors import InputError
-from sparkcf.features.keys import NO_VALUE, key_hashes
+from sparkcf.features.key_sets import unpacked_values, value_hashes
+from sparkcf.features.keys import NO_VALUE
+from sparkcf.features.separators import BAR
 from sparkcf.io.cells import parse_numbers
 from sparkcf.io.roles import TableRole
 from sparkcf.ranking.rules import ItemSets, Rules
-from sparkcf.store.formats.user_rows import keys_of
+from sparkcf.scoring.rules.keyed_table import KeyedTable, KeyValues, replaced
 
 VALUE_COLUMNS = {TableRole.BOOST: "boost", TableRole.PIN: "rank"}
 LATE_KEYS = "keys"  # the frame of the key columns that came with --users
-
-
-@dataclass(frozen=True)
-class KeyedTable:
-    """A rule's rows that name no user. Those with the same values in the key columns are one group."""
-
-    role: TableRole
-    name: str
-    keys: pd.DataFrame  # a row for each group, as the table spells it; a blank holds for every value
-    columns: dict[str, T.StructField]  # the table's own, for each of those
-    matrix: Sparse  # (groups, items)
-
-    def item_sets(self, values: pd.DataFrame) -> Iterator[tuple[int, ItemSets]]:
-        """For queries with these hashed values. Each comes with how many key columns its groups fill in."""
-        hashes, is_given = self._hashed
-        for pattern in np.unique(is_given, axis=0) if is_given.size else np.zeros((1, 0), bool):
-            mine = np.flatnonzero((is_given == pattern).all(1))
-            theirs = values[self.keys.columns[pattern]].to_numpy(np.uint64)
-            found = pd.Index(_combined(hashes[mine][:, pattern])).get_indexer(_combined(theirs))
-            yield int(pattern.sum()), ItemSets(self.matrix, np.where(found < 0, -1, mine[found]), is_shared=True)
-
-    @cached_property
-    def _hashed(self) -> tuple[Ints, Bools]:
-        return (hashes := key_hashes(self.keys)), hashes != NO_VALUE
 
 
 class UserTable(NamedTuple):
@@ -68,14 +42,14 @@ class ExecutorRules:
     def of_users(self, ids: Strings, tables: dict[str, pa.Table], catalogue: Vocabulary) -> Rules:
         return self.of(ids, self.user_values(ids, tables), tables, catalogue)
 
-    def of(self, ids: Strings, values: pd.DataFrame, tables: dict[str, pa.Table], catalogue: Vocabulary) -> Rules:
+    def of(self, ids: Strings, values: KeyValues, tables: dict[str, pa.Table], catalogue: Vocabulary) -> Rules:
         """For queries of these users, with these hashed values of the key columns."""
         found = [
             (np.inf, each.role, _of_users(each, tables.get(name), ids, catalogue))
             for name, each in self.per_user.items()
         ]
         for table in self.keyed.value if self.keyed else ():
-            found += [(width, table.role, sets) for width, sets in table.item_sets(values)]
+            found += [(width, table.role, sets) for width, sets in table.item_sets(values, len(ids))]
         found.sort(key=lambda each: -each[0])  # a narrower pin goes before a wider one
         allowed, denied, boosts, pins = (
             tuple(sets for _, role, sets in found if role is wanted)
@@ -83,20 +57,28 @@ class ExecutorRules:
         )
         return replace(self.general, allowed=allowed, denied=denied, boosts=boosts, pins=pins)
 
-    def user_values(self, ids: Strings, tables: dict[str, pa.Table]) -> pd.DataFrame:
-        """Those of --users replace the stored ones."""
-        values = {name: np.full(len(ids), NO_VALUE) for name in self.key_columns}
-        sources = []
-        if values and self.stored_columns and (stored := tables.get("stored")):
-            sources.append((stored["user"].to_numpy(), self.stored_columns, keys_of(stored)))
-        if late := tables.get(LATE_KEYS):
-            rows = late.to_pandas().set_index(late.column_names[0]).pipe(lambda rows: rows[~rows.index.duplicated()])
-            sources.append((rows.index.to_numpy(), list(rows.columns), key_hashes(rows)))
-        for users, columns, hashes in sources:
-            numbers = Vocabulary(users).numbers(ids)
-            for name in values.keys() & columns:
-                values[name] = np.where(numbers == UNKNOWN, values[name], hashes[numbers, columns.index(name)])
-        return pd.DataFrame(values, pd.RangeIndex(len(ids)))
+    def user_values(self, ids: Strings, tables: dict[str, pa.Table]) -> KeyValues:
+        """The values of --users replace the stored ones."""
+        values = {name: pd.Series(np.full(len(ids), NO_VALUE)) for name in self.key_columns}
+        stored, late = tables.get("stored"), tables.get(LATE_KEYS)
+        for name in self.key_columns:
+            if stored and name in self.stored_columns:
+                hashes = unpacked_values(stored["keys"], self.stored_columns.index(name), len(self.stored_columns))
+                values[name] = replaced(values[name], hashes, Vocabulary(stored["user"].to_numpy()).numbers(ids))
+            if late and name in late.column_names:
+                cells = _one_cell_each(pd.Series(late[name].to_numpy(), late.column(0).to_numpy(), dtype=object))
+                values[name] = replaced(
+                    values[name], value_hashes(cells), Vocabulary(cells.index.to_numpy()).numbers(ids)
+                )
+        return values
+
+
+def _one_cell_each(cells: pd.Series) -> pd.Series:
+    """A user who has a row for each value gets one cell that lists them."""
+    cells = cells.fillna("")
+    is_repeated = cells.index.duplicated(keep=False)
+    joined = cells[is_repeated].groupby(level=0).agg(lambda own: BAR.join(own.unique()))
+    return pd.concat([cells[~is_repeated], joined])
 
 
 def rule_values(role: TableRole, name: str, column: pa.ChunkedArray) -> Floats:
@@ -146,10 +128,3 @@ def _of_users(table: UserTable, rows: pa.Table | None, ids: Strings, catalogue: 
     values = rule_values(*table, rows["value"])[known] if table.role in VALUE_COLUMNS else None
     cells = (groups.astype(np.int64) * len(catalogue) + items)[known]
     return ItemSets(rule_matrix(table, cells, values, len(users), catalogue), Vocabulary(users).numbers(ids))
-
-
-def _combined(hashes: Ints) -> Ints:
-    combined = np.zeros(len(hashes), np.uint64)
-    for column in hashes.T:
-        combined = mixed(combined, column, 0)
-    return combined

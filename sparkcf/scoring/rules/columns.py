@@ -44,7 +44,7 @@ def require_no_unread_key(
             continue
         if is_keyed and not names_a_group(name):
             continue
-        known_share, values, varies = _evidence(table, item, name, known_users)
+        known_share, values, varies, is_text = _evidence(table, item, name, known_users)
         is_group = names_a_group(name) and values > 1
         if known_share >= 0.5 and varies and not is_group:
             raise InputError(
@@ -57,6 +57,8 @@ def require_no_unread_key(
                 f'{table.name} looks like a rule for each "{name}", but the users\' table has no such column, so it '
                 f"would hold for every user. Give each user's {name} with --users. {ignoring(table, name)}"
             )
+        if known_share >= 0.5 and is_text and table.role != "deny":  # numbers match ids by chance, but text does not
+            raise InputError(f'column "{name}" of {table.name} holds known user ids. {as_users}')
         if known_share >= 0.5:
             log.warning(
                 f'{table.name} is taken as a rule for everyone, though column "{name}" holds known user ids. '
@@ -68,12 +70,14 @@ def ignoring(table: Table, name: str) -> str:
     return f"If the rule is for everyone: --set {shlex.quote(f'{table.role}.ignore={name}')}"
 
 
-def _evidence(table: Table, item: str, name: str, known_users: DataFrame) -> tuple[float, int, bool]:
-    """The share of the column's values that are known users, their number, and whether any item has two of them."""
+def _evidence(table: Table, item: str, name: str, known_users: DataFrame) -> tuple[float, int, bool, bool]:
+    """The share of the column's values that are users, their number, whether an item has two, and if any is text."""
     pairs = table.frame.select(column(item).alias("item"), plain_decimal(column(name)).alias("id")).dropna().distinct()
     known = known_users.select(plain_decimal(F.col("id")).alias("id"), F.col("id").alias("user"))
     counts = pairs.join(known, "id", "left").agg(
-        *map(F.count_distinct, ("user", "id", "item")), F.count_distinct("item", "id")
+        *map(F.count_distinct, ("user", "id", "item")),
+        F.count_distinct("item", "id"),
+        F.max(F.col("user").rlike(r"\p{L}")),
     )
-    users, values, items, distinct_pairs = counts.collect()[0]
-    return users / max(values, 1), values, distinct_pairs > items
+    users, values, items, distinct_pairs, is_text = counts.collect()[0]
+    return users / max(values, 1), values, distinct_pairs > items, bool(is_text)

@@ -1,30 +1,23 @@
 """Key columns: those of a rule that the users' table has too, such as a store."""
 
-import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkcf.backends.frames import collect
-from sparkcf.core.arrays import Ints
 from sparkcf.core.limits import MOST_KEY_COMBINATIONS
 from sparkcf.dataset.columns.attributes import attribute_rows
 from sparkcf.errors import InputError
-from sparkcf.features.keys import NO_VALUE, key_hashes, key_texts
+from sparkcf.features.keys import key_texts
 from sparkcf.io.column_names import is_row_number, squeeze
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.rules.binding import KeyedTable
-from sparkcf.scoring.rules.columns import ignoring
 from sparkcf.scoring.rules.rule import ListRules
-
-_COMPARED_VALUES = 1_000_000
 
 
 def users_columns(job: Job) -> set[str]:
-    return {*map(squeeze, job.manifest["data"]["user_attributes"]), *_late_columns(job)}
+    return {*map(squeeze, job.manifest["data"]["user_attributes"]), *late_columns(job)}
 
 
 def key_fields(job: Job, table: Table, taken: list[str], rules: ListRules) -> dict[str, T.StructField]:
@@ -37,28 +30,9 @@ def key_fields(job: Job, table: Table, taken: list[str], rules: ListRules) -> di
     }
 
 
-def require_users_with_keys(job: Job, table: Table, keyed: KeyedTable, rules: ListRules) -> None:
-    """A rule that fits no user is misspelt, or shares a column's name with the users' table by chance."""
-    stored, late = job.manifest["data"].get("key_columns", []), _late_columns(job)
-    for (name, field), hashes in zip(keyed.columns.items(), key_hashes(keyed.keys).T):
-        if rules.is_own_key(field.name) or not len(named := hashes[hashes != NO_VALUE]):
-            continue
-        if name not in (*stored, *late):
-            raise InputError(
-                f'{table.name} is a rule for each "{field.name}", whose values this model does not store. Give the '
-                f"users' table with --users. {ignoring(table, field.name)}"
-            )
-        if not np.isin(named, _users_values(job, name)).any():
-            raise InputError(
-                f'{table.name} is a rule for each "{field.name}", but no user has any of its values, such as '
-                f'"{keyed.keys[name][hashes != NO_VALUE].iloc[0]}". Spell them as the users\' table does. '
-                f"{ignoring(table, field.name)}"
-            )
-
-
 def late_keys(job: Job, names: list[str]) -> DataFrame | None:
     """The user, and those of these columns that --users has."""
-    if not job.late_rows.users or not (present := [name for name in names if name in _late_columns(job)]):
+    if not job.late_rows.users or not (present := [name for name in names if name in late_columns(job)]):
         return None
     frame = attribute_rows(job.late_rows.users, job.names)[0]
     return frame.select(F.col("id").alias("_id"), *(F.col(f"attribute_{name}").alias(name) for name in present)).dropna(
@@ -72,7 +46,7 @@ def combinations(rules: ListRules) -> tuple[pd.DataFrame, dict[str, T.StructFiel
     for table in rules.keyed:
         for name, values in table.keys.items():
             spelt[name] = dict(zip(key_texts(values), values)) | spelt.get(name, {})
-    parts = [table.keys.apply(key_texts) for table in rules.keyed if table.role is TableRole.ALLOW]
+    parts = [table.keys.apply(key_texts).drop_duplicates() for table in rules.keyed if table.role is TableRole.ALLOW]
     limited = {name for part in parts for name in part}
     for part in [*parts, *(pd.DataFrame({name: sorted({"", *spelt[name]})}) for name in spelt if name not in limited)]:
         shared = list(found.columns.intersection(part.columns))
@@ -87,19 +61,9 @@ def combinations(rules: ListRules) -> tuple[pd.DataFrame, dict[str, T.StructFiel
     return pd.DataFrame(texts, found.index, dtype=object), columns
 
 
-def _late_columns(job: Job) -> set[str]:
+def late_columns(job: Job) -> set[str]:
     if not (table := job.late_rows.users):
         return set()
     return {squeeze(name) for name in table.frame.columns if not is_row_number(name)} - {
         squeeze(job.names.require(table, "user"))
     }
-
-
-def _users_values(job: Job, name: str) -> Ints:
-    found, stored = [np.zeros(0, np.uint64)], job.manifest["data"].get("key_columns", [])
-    if name in stored:
-        packed = job.stored.select(F.substring("keys", 8 * stored.index(name) + 1, 8)).distinct()
-        found.append(np.frombuffer(b"".join(row[0] for row in packed.head(_COMPARED_VALUES)), "<u8"))
-    if (late := late_keys(job, [name])) and (rows := collect(late.select(name).distinct().limit(_COMPARED_VALUES))):
-        found.append(key_hashes(rows.to_pandas())[:, 0])
-    return np.concatenate(found)

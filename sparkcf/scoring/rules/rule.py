@@ -9,7 +9,8 @@ from pyspark.sql import DataFrame
 from sparkcf.core.arrays import Bools, Ints
 from sparkcf.ranking.rules import Caps, Rules
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.rules.binding import ExecutorRules, KeyedTable, UserTable
+from sparkcf.scoring.rules.binding import ExecutorRules, UserTable
+from sparkcf.scoring.rules.keyed_table import KeyedTable
 
 
 @dataclass
@@ -19,6 +20,7 @@ class ListRules:
     # Of a key column: whether the queries bring their own values of it, so that no user need have them.
     is_own_key: Callable[[str], bool] = lambda _: False
     has_users: bool = True
+    queries: DataFrame | None = None  # the table that those values are in, if there is one
     eligible: Bools | None = None  # per item, for everyone
     denied_to_all: list[tuple[str, Ints]] = field(default_factory=list)  # with each table's name
     caps: Caps | None = None

@@ -24,10 +24,12 @@ from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
 from sparkcf.scoring.id_formats import warn_of_unknown_items
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.rules.binding import VALUE_COLUMNS, KeyedTable, UserTable, rule_values
+from sparkcf.scoring.rules.binding import VALUE_COLUMNS, UserTable, rule_values
 from sparkcf.scoring.rules.columns import require_no_unread_key
+from sparkcf.scoring.rules.key_values import matched_to_users
 from sparkcf.scoring.rules.keyed_rows import Gathered, gather
-from sparkcf.scoring.rules.keys import key_fields, require_users_with_keys
+from sparkcf.scoring.rules.keyed_table import KeyedTable
+from sparkcf.scoring.rules.keys import key_fields
 from sparkcf.scoring.rules.rule import ListRules, Rule, all_given
 
 log = logging.getLogger(__name__)
@@ -36,7 +38,7 @@ _COMPARED_VALUES = 1_000_000
 
 
 def _apply(role: str, job: Job, sources: TableLike, rules: ListRules) -> None:
-    tables = job.reader.several(sources, role)
+    tables = job.reader.several(sources, role, job.scorer.item_ids)
     job.require_like_ids(*tables)
     for table in tables:
         if job.manifest["options"].get(job.scorer.task.name, {}).get("missing_ids") == []:
@@ -99,10 +101,11 @@ def _value_column(table: Table) -> str | None:
 
 def _add_keyed(job: Job, table: Table, keyed: KeyedTable, rules: ListRules) -> None:
     """An allow or a deny for everyone needs no more than a flag per item."""
+    general = np.flatnonzero((key_hashes(keyed.keys) == NO_VALUE).all(1))
     if keyed.columns:
-        require_users_with_keys(job, table, keyed, rules)
+        keyed = matched_to_users(job, table, keyed, rules)
         log.info(f"{table.name} ({table.role.flag}) is by {' and '.join(each.name for each in keyed.columns.values())}")
-    if table.role not in VALUE_COLUMNS and len(general := np.flatnonzero((key_hashes(keyed.keys) == NO_VALUE).all(1))):
+    if table.role not in VALUE_COLUMNS and len(general):
         rules.keep_items(keyed.matrix[general].toarray()[0] == (table.role is TableRole.ALLOW))
     if table.role is TableRole.DENY and len(general):
         rules.denied_to_all.append((table.name, keyed.matrix[general].indices))

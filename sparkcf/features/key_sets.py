@@ -1,0 +1,57 @@
+"""Key values that list several members, as an allergy of `nuts|milk` does. A rule for any member holds."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sparkcf.core.arrays import Ints
+from sparkcf.core.sparse import row_numbers
+from sparkcf.features.encoding import members
+from sparkcf.features.keys import key_hashes, key_texts
+
+_LISTING = r"[|,;]|^\[.*\]$"  # a cell that has members
+HASH_BYTES = 8
+
+
+def member_texts(cells: pd.Series) -> pd.Series:
+    """The members of the cells that list some, each indexed by its cell's position."""
+    texts = pd.Series(key_texts(cells), dtype=object)
+    listing = texts[texts.str.contains(_LISTING)]
+    parts = members(listing.str.replace(";", ","), ",")
+    parts = pd.Series(key_texts(parts), parts.index, dtype=object)
+    return parts[parts != ""]
+
+
+def value_hashes(cells: pd.Series) -> pd.Series:
+    """The hash of each whole cell, and then those of their members, each indexed by its cell's position."""
+    return pd.concat([pd.Series(key_hashes(cells.to_frame())[:, 0]), _member_hashes(cells)])
+
+
+def packed_keys(rows: pd.DataFrame) -> pa.Array:
+    """For each row, a hash for each column, and then a column's number and a hash for each member."""
+    owners, words = [np.repeat(np.arange(len(rows)), rows.shape[1])], [key_hashes(rows).ravel()]
+    for number, name in enumerate(rows.columns):
+        hashes = _member_hashes(rows[name])
+        owners.append(np.repeat(hashes.index.to_numpy(int), 2))
+        words.append(np.column_stack([np.full(len(hashes), number, np.uint64), hashes.to_numpy()]).ravel())
+    owner = np.concatenate(owners)
+    content = np.concatenate(words)[np.argsort(owner, kind="stable")].astype("<u8")
+    offsets = HASH_BYTES * np.r_[0, np.cumsum(np.bincount(owner, minlength=len(rows)))]
+    buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(content)]
+    return pa.Array.from_buffers(pa.binary(), len(rows), buffers)
+
+
+def unpacked_values(packed: pa.ChunkedArray, column: int, columns: int) -> pd.Series:
+    """What `value_hashes` gave for one column of `packed_keys`."""
+    cells = packed.to_pylist()
+    words: Ints = np.frombuffer(b"".join(cells), "<u8")
+    indptr = np.r_[0, np.cumsum([len(cell) // HASH_BYTES for cell in cells], dtype=int)]
+    owners = row_numbers(indptr)
+    in_pairs = np.flatnonzero(np.arange(len(words)) - indptr[owners] >= columns)
+    mine = in_pairs[1::2][words[in_pairs[::2]] == column]
+    return pd.concat([pd.Series(words[indptr[:-1] + column]), pd.Series(words[mine], owners[mine])])
+
+
+def _member_hashes(cells: pd.Series) -> pd.Series:
+    parts = member_texts(cells)
+    return pd.Series(key_hashes(parts.to_frame())[:, 0], parts.index.astype(int))
