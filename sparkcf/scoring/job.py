@@ -20,6 +20,7 @@ from sparkcf.core.setting_groups import ListSettings
 from sparkcf.core.settings import build, declared
 from sparkcf.core.users import Items, Users
 from sparkcf.dataset.columns.spelling import DOTTED, IdSpelling, require_one_spelling
+from sparkcf.dataset.dataset import row_count
 from sparkcf.dataset.inputs import table_ids
 from sparkcf.dataset.profile import Schemas
 from sparkcf.io.column_names import ColumnNames
@@ -124,7 +125,7 @@ class Job:
         good_from = self.scorer.task.good_from(self.scorer.scale, settings.good_rating)
         include_seen = include_seen or settings.repeats
         compiled_from = math.inf
-        if settings.compiles(self.manifest["data"]["ratings"]):
+        if settings.compiles(row_count(self.manifest["data"], self.manifest["task"])):
             compiled_from = 0 if settings.compiled else _USERS_WORTH_COMPILING
             self.backend.warn_of_plain_loops()
         return Request(top_k, order, good_from, settings.long_tail, include_seen, settings.exact_lists, compiled_from)

@@ -26,7 +26,7 @@ from sparkcf.dataset.cleaning.rows import CleanRows
 from sparkcf.dataset.columns.attributes import attribute_rows
 from sparkcf.dataset.columns.interactions import as_events, as_ratings
 from sparkcf.dataset.columns.unrated import set_apart
-from sparkcf.dataset.inputs import event_rows, rating_rows
+from sparkcf.dataset.inputs import later_event_rows, rating_rows
 from sparkcf.dataset.profile import Schemas, require_catalogue_fits
 from sparkcf.errors import InputError
 from sparkcf.features.attributes import AttributeSchema, clean_attributes
@@ -71,7 +71,7 @@ class LateRows:
             two_values = (scorer.scale.low, scorer.scale.high) if scorer.scale.two_valued else None
             schemas["ratings"] = replace(schema, repeats=replace(schema.repeats, two_values=two_values))
         if events:
-            frames["events"], schemas["events"] = event_rows(events, manifest["settings"].get("kinds", {}))
+            frames["events"], schemas["events"] = later_event_rows(events, manifest)
         ids = [np.array([], object)]
         for role, frame in frames.items():
             if schemas[role].day_first is None:  # one morning's dates cannot show it
