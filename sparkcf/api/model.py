@@ -201,7 +201,7 @@ class Model:
             raise InputError(published.objection)
         return published.version
 
-    def _job(self, tables: _Options | None, **late_rows: TableLike | None) -> Job:
+    def _job(self, tables: _Options | None = None, **late_rows: TableLike | None) -> Job:
         reader = replace(self._reader, options={**self._reader.options, **table_options(tables)})
         return Job(self._version, reader, self._counter, **late_rows)
 

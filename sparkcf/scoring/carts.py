@@ -25,7 +25,7 @@ from sparkcf.io.expressions import as_text
 from sparkcf.io.table import Table
 from sparkcf.ranking.request import Request
 from sparkcf.scoring import ids
-from sparkcf.scoring.id_formats import warn_of_unknown_items
+from sparkcf.scoring.id_formats import in_known_case, warn_of_unknown_items
 from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.recommend import ROWS_PER_BATCH
 from sparkcf.scoring.rules import read_rules
@@ -48,6 +48,7 @@ class _Task:
 
 def complete(job: Job, table: Table, request: Request, rule_values: Mapping[str, Any]) -> DataFrame:
     """A key column of the baskets' own, such as a guest's store, goes before the user's."""
+    table = in_known_case(table, job.names.require(table, "item"), job.scorer.item_ids)
     job.require_like_ids(table)
     basket, user = table.frame.schema[job.names.require(table, "basket")], job.names.find(table, "user")
     fields, known = {squeeze(each.name): each for each in table.frame.schema}, users_columns(job)

@@ -2,20 +2,25 @@
 
 import logging
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import TypeVar
 
 import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkcf.backends.frames import collect
+from sparkcf.backends.shard_tables import factorize
 from sparkcf.core.arrays import Strings
+from sparkcf.core.limits import MOST_ITEMS
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary, narrowest_type
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.dataset.columns.interactions import InteractionTable
 from sparkcf.dataset.columns.spelling import DOTTED
 from sparkcf.errors import InputError
 from sparkcf.io.decimal_ids import plain_decimal
+from sparkcf.io.expressions import column
 from sparkcf.io.reader import TableReader
 from sparkcf.io.roles import SIDES, Side
 from sparkcf.io.table import Table
@@ -24,6 +29,7 @@ from sparkcf.store.version import ModelVersion
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T", bound=Table)
 _SHORT_INTEGERS = ("tinyint", "smallint", "int")
 
 
@@ -94,6 +100,27 @@ def respelt_error(table: Table, side: Side, given: str, known: str, holder: str 
     )
 
 
+def in_known_case(table: T, name: str, known: Strings) -> T:
+    """The table, in which an item of column `name` that differs from just one known item by letter case is that one.
+
+    Codes that were typed by hand differ so every day, which must not stop a job that only reads what was bought.
+    """
+    if table.options.exact_ids or dict(table.frame.dtypes)[name] != "string":
+        return table
+    named = collect(table.frame.select(column(name).alias("id")).dropna().distinct().limit(MOST_ITEMS))
+    given = pd.Series(factorize(named["id"])[1] if named else [], dtype=object)
+    given = given[~given.isin(known)]
+    by_lower_case = pd.Series(known, pd.Series(known, dtype=object).str.lower())
+    twins = given.str.lower().map(by_lower_case[~by_lower_case.index.duplicated(keep=False)]).dropna()
+    if twins.empty:
+        return table
+    pairs = table.frame.sparkSession.createDataFrame(
+        list(zip(given[twins.index], twins)), "_given string, _known string"
+    )
+    frame = table.frame.join(F.broadcast(pairs), column(name) == F.col("_given"), "left")
+    return replace(table, frame=frame.withColumn(name, F.coalesce("_known", column(name))).drop("_given", "_known"))
+
+
 def warn_of_unknown_items(table: str, items: Strings, catalogue: Vocabulary) -> None:
     """Mostly unknown items may be from another system of ids, which no spelling shows."""
     unknown = items[catalogue.numbers(items) == UNKNOWN]
@@ -106,14 +133,3 @@ def warn_of_unknown_items(table: str, items: Strings, catalogue: Vocabulary) -> 
 
 def _as_text(ids: DataFrame) -> DataFrame:
     return ids.toDF("id").select(F.col("id").cast("string"))
-
-
-def require_like_format(table: str, side: str, ids: Strings, known: Strings, shared: int, least: float = 0) -> None:
-    warn_of_unknown_items(table, ids, Vocabulary(known))
-
-
-def require_like_user_format(table: str, named: DataFrame, known: DataFrame) -> None:
-    if first := respellings(named, known).head(1):
-        raise InputError(
-            f'{table} has the user "{first[0][0]}" where the model has "{first[0][1]}". Make the two id formats agree.'
-        )

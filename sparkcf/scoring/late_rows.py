@@ -34,7 +34,7 @@ from sparkcf.features.encoding import Encoding
 from sparkcf.io.column_names import ColumnNames
 from sparkcf.io.table import Table
 from sparkcf.models.scorer import Scorer
-from sparkcf.scoring.id_formats import warn_of_unknown_items
+from sparkcf.scoring.id_formats import in_known_case, warn_of_unknown_items
 from sparkcf.store.formats.user_rows import from_rows
 from sparkcf.store.manifest import Manifest
 
@@ -66,11 +66,14 @@ class LateRows:
             frame, item_schema = _attribute_rows(self.items, names, scorer.item_encoding, scorer.tag_encoding)
             described = collected_items(frame, item_schema)
             _require_best_id_column(self.items, names, described, scorer.catalogue)
+        known = Vocabulary(np.union1d(scorer.item_ids, described.index)) if len(described) else scorer.catalogue
         if ratings:
+            ratings = in_known_case(ratings, "item", known.ids)
             frames["ratings"], schema = rating_rows(ratings, manifest["settings"]["duplicates"])
             two_values = (scorer.scale.low, scorer.scale.high) if scorer.scale.two_valued else None
             schemas["ratings"] = replace(schema, repeats=replace(schema.repeats, two_values=two_values))
         if events:
+            events = in_known_case(events, "item", known.ids)
             frames["events"], schemas["events"] = later_event_rows(events, manifest)
         ids = [np.array([], object)]
         for role, frame in frames.items():
@@ -79,7 +82,6 @@ class LateRows:
             seen = collect(frame.select("item").dropna().distinct().limit(MOST_ITEMS + 1))
             if seen:
                 ids.append(factorize(seen["item"])[1])
-                known = Vocabulary(np.union1d(scorer.item_ids, described.index)) if len(described) else scorer.catalogue
                 warn_of_unknown_items(schemas[role].table, ids[-1], known)
         if self.users:
             frames["users"], schemas["users"] = _attribute_rows(self.users, names, scorer.user_encoding)

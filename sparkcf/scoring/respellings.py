@@ -41,7 +41,7 @@ def _trimmed(ids: DataFrame) -> DataFrame:
 
 def _forms(ids: DataFrame, losses: list[Column]) -> DataFrame:
     """A row for each form of each id. The plain form has place 0."""
-    forms = F.array(_plain(F.col("text")), *losses)
+    forms = F.array_distinct(F.array(_plain(F.col("text")), *losses))
     return ids.select("id", F.posexplode(forms).alias("place", "form")).where("form != ''")
 
 
@@ -85,7 +85,7 @@ def _truncated(text: Column) -> Column:
 
 def _as_date(text: Column) -> Column:
     """The two numbers of an id such as MAR12, 3-12 or 12-Mar, sorted because locales differ in which is the day."""
-    month = F.array_position(F.array(*map(F.lit, _MONTHS)), F.regexp_extract(text, _MONTH, 0))
+    month = F.find_in_set(F.regexp_extract(text, _MONTH, 0), F.lit(",".join(_MONTHS)))
     numbers = F.regexp_extract_all(F.concat_ws(" ", text, F.when(month > 0, month)), F.lit(r"0*(\d+)"))
     applies = text.rlike(rf"{_DATE}|^(?:{_MONTH})[a-z]*\W?\d\d?$|^\d\d?[-/.]\d\d?$")
     return F.when(applies, F.concat(F.lit("date "), F.array_join(F.array_sort(numbers), " ")))

@@ -76,11 +76,11 @@ def test_every_table_is_judged_id_by_id_and_the_advice_works(cli, shop, tmp_path
             ("recommend", "--boost", by_item | {"boost": 2}),
             ("recommend", "--pin", by_user | {"rank": 1}),
             ("recommend", "--ratings", by_user | {"rating": 4}),
-            ("recommend", "--events", by_item),
+            ("recommend", "--events", by_user),
             ("recommend", "--users", {"user_id": by_user["user_id"]}),
             ("similar", "--items", {"item_id": by_item["item_id"]}),
             ("recommend", "--for-users", by_user),
-            ("recommend", "--for-baskets", by_item | {"basket_id": 1}),
+            ("recommend", "--for-baskets", by_user | {"basket_id": 1}),
             ("predict", "--pairs", by_user),
         ]
     ):
@@ -88,6 +88,13 @@ def test_every_table_is_judged_id_by_id_and_the_advice_works(cli, shop, tmp_path
         said = cli.refused(*flags)
         assert '"7" where the model has "007"' in said or '"ts3" where the model has "TS3"' in said
         cli(*flags, "--force", "--set", said.partition("--set ")[2].split()[0])
+
+    model, typed = (
+        sparkcf.load(tmp_path / "model"),
+        pd.DataFrame({"basket_id": 1, "user_id": "new", "item_id": ["ts3"]}),
+    )
+    for asked in ({"for_baskets": typed}, {"events": typed.drop(columns="basket_id"), "for_users": ["new"]}):
+        assert set(model.recommend(200, **asked).toPandas()["item_id"]) == set(items) - {"TS3"}
 
     cli("recommend", *common, "--force", "--deny", saved(tmp_path / "coming", item_id=["HD100", "TS5"]), "--top-k", 150)
     assert set(read(tmp_path / "out")["item_id"]) == set(items) - {"TS5"}
