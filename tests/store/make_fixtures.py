@@ -57,6 +57,14 @@ FROM_FORMAT_3 = {
     "both-drift": ["spectral", "--set", "rank=2", "--set", "lambda=50", "--set", "validation=0.2"],
 }
 
+# Models that serve a reranker, learnt from all of LARGER_SHOP but its last rows. Format 2 has only the first.
+LARGER_SHOP = Path(__file__).parent / "larger-shop"
+RERANKED_FAMILIES = {
+    "reranked-ratings": ["spectral", "--set", "rank=3", "--set", "solver=factored"],
+    "reranked-events-lcrbm": ["lcrbm", "--set", "hidden=8", "--set", "row_width=16"],
+    "reranked-events-spectral": ["spectral", "--set", "rank=3"],
+}
+
 
 def late_rows(fixtures):
     """With these, scoring reads every part of a model."""
@@ -112,6 +120,25 @@ def write_log_models(target, work, families=LOG_FAMILIES | FROM_FORMAT_3):
         read(work / family).to_csv(target / f"{family}.csv", index=False, float_format="%.6g")
 
 
+def reranked_rows(family):
+    """The role of its table of interactions, and all of that table's rows."""
+    role = family.split("-")[1]
+    return role, pd.read_parquet(LARGER_SHOP / role)
+
+
+def train_reranked(run, family, rows, model, *flags):
+    tables = [f"--{reranked_rows(family)[0]}", rows, "--items", LARGER_SHOP / "items"]
+    run("train", *RERANKED_FAMILIES[family], *tables, "--set", "exposure_rank=8", "--output", model, *flags)
+
+
+def write_reranked_models(target, work):
+    for family in RERANKED_FAMILIES:
+        reranked_rows(family)[1][:-100].to_parquet(work / f"{family}-rows", index=False)
+        train_reranked(run, family, work / f"{family}-rows", target / family)
+        run("recommend", "--model", target / family, "--top-k", 1, "--output", work / family)
+        read(work / family).to_csv(target / f"{family}.csv", index=False, float_format="%.6g")
+
+
 def write(target, work):
     def record(name, table):
         table.to_csv(target / f"{name}.csv", index=False, float_format="%.6g")
@@ -146,5 +173,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         write(folder, Path(scratch))
         write_log_models(folder, Path(scratch))
+        write_reranked_models(folder, Path(scratch))
     for marker in [*folder.rglob(".*.crc"), *folder.rglob("_SUCCESS")]:
         marker.unlink()
