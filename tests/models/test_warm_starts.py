@@ -7,6 +7,7 @@ from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from sparkcf.core.setting_groups import Settings
@@ -30,8 +31,12 @@ CASES = {
 }
 
 
-def night(case, stop, after=None, start=0.0, frames=FRAMES, **settings):
-    frames = replace(frames, ratings=RATINGS[int(start * len(RATINGS)) : int(stop * len(RATINGS))])
+def night(case, stop, after=None, start=0.0, **settings):
+    return fitted(case, RATINGS[int(start * len(RATINGS)) : int(stop * len(RATINGS))], after, **settings)
+
+
+def fitted(case, ratings, after, frames=FRAMES, **settings):
+    frames = replace(frames, ratings=ratings)
     warm = after and codec.loads(codec.dumps(after.fit.warm))
     return fit_locally(
         case.partition(":")[0], frames, warm, **CASES[case], **settings, exposure_rank=20, exposure_rounds=3
@@ -54,7 +59,20 @@ def test_a_tenth_of_the_ratings_is_not_continued_from(case, caplog):
 @pytest.mark.parametrize("case", CASES)
 def test_a_few_new_ratings_are_caught_up_with(case):
     warm = night(case, 1, cold(case, 0.95))
-    assert resumed(warm) and warm.errors(TEST)["rmse"] < cold(case, 1).errors(TEST)["rmse"] + 0.005
+    assert resumed(warm) and warm.errors(TEST)["rmse"] < cold(case, 1).errors(TEST)["rmse"] + 0.002
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_tonights_ratings_move_the_predictions_for_users_who_gave_none(case):
+    """Half the users pan one item. Yesterday's weights, with today's histories folded in, would not know."""
+    item = RATINGS.groupby("item_id")["rating"].mean()[RATINGS["item_id"].value_counts() < 60].idxmax()
+    lacking = np.setdiff1d(RATINGS["user_id"], RATINGS.loc[RATINGS["item_id"] == item, "user_id"])
+    pans = pd.DataFrame({"user_id": lacking[::2], "item_id": item, "rating": 1.0})
+    others = pd.DataFrame({"user_id": lacking[1::2], "item_id": item})
+    yesterday, tonight = cold(case, 1), pd.concat([RATINGS, pans])
+    warm, afresh = (fitted(case, tonight, after) for after in (yesterday, None))
+    falls = [yesterday.predict(others).mean() - each.predict(others).mean() for each in (warm, afresh)]
+    assert resumed(warm) and falls[1] > 1 and falls[0] == pytest.approx(falls[1], rel=0.25)
 
 
 def test_small_changes_add_up_to_a_cold_start_which_clears_them():
