@@ -2,14 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from sparkcf.core.arrays import Ints
 from sparkcf.core.holdout import Holdout
-from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.lineage import WarmStart
-from sparkcf.models.trends import Trend
 from sparkcf.ranking.choice import RankerFindings
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.queries import Weighting
@@ -38,6 +34,8 @@ class Carried:
         """None unless a reranker is served, and today's features would mean to it what they did."""
         if not (isinstance(warm, PipelineStart) and (old := warm.pipeline) and old.reranker and warm.findings):
             return None
+        if not old.reranker.input_ranges:  # it was stored by a release that had other features
+            return None
         signals, goal = old.signals, old.scorer.goal
         today = weighting, dataset.follows_time, dataset.goal.chosen, dataset.goal.good_from
         if not signals or (signals.weighting, signals.follows_time, goal.chosen, goal.good_from) != today:
@@ -56,9 +54,3 @@ class Carried:
         """The signals that it counted from its rows, for today's catalogue."""
         renumbered = {name: each.renumbered(self.numbers, head) for name, each in self.signals.personal.items()}
         return {name: signal for name, signal in renumbered.items() if signal}
-
-    def with_personal(self, personal: dict[str, Signal], trend: Trend) -> Signals:
-        degrees = self.signals.degrees
-        if degrees is not None:
-            degrees = np.where(self.numbers == UNKNOWN, degrees.min(), degrees[:, self.numbers])
-        return replace(self.signals, personal=personal, degrees=degrees, trend=trend, common_items=None)

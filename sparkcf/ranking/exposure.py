@@ -21,18 +21,20 @@ from sparkcf.ranking.top_k import item_tiles
 # Every item keeps this share of its popularity, which orders the items that a history says nothing about.
 _LEAST_SHARE = 1e-3
 _ATTRIBUTE_RIDGE = 10.0
+# Factors that follow from attributes are those of like items, and include what each of those scores for its own users.
+# Undiscounted, a new item would outrank the proven ones for everyone who has had one like it.
+_NEW_ITEM_DISCOUNT = 0.1
 
 
-@stored("exposure", "taste reach popularity by_attribute tail", taste="projection", reach="item_factors")
+@stored("exposure", "taste reach popularity by_attribute tail discount", taste="projection", reach="item_factors")
 @dataclass(frozen=True)
 class ExposureRanker(BoundedRanker):
     projection: Floats  # (items, directions): a user's vector is the sum of these over the items that they rated
     item_factors: Floats  # (items, directions): its product with that vector is the exposure
     popularity: Floats  # the share of users who rated each item
     by_attribute: Floats  # (units + 1, directions + 1): item_factors and popularity of an unrated item
-    tail: Sparse = (
-        None  # the labels of the items past `item_factors`, whose rows follow from those when they are needed
-    )
+    tail: Sparse = None  # the labels of the items past `item_factors`, whose rows are made when they are needed
+    discount: float = 1.0  # of the exposure of an item with no history
 
     @classmethod
     def of(cls, spectrum: Spectrum, labels: Sparse, raters: int) -> "ExposureRanker":
@@ -42,7 +44,7 @@ class ExposureRanker(BoundedRanker):
         gram = (design[rated].T @ design[rated]).toarray() + _ATTRIBUTE_RIDGE * np.eye(design.shape[1])
         by_attribute = np.linalg.solve(gram, design[rated].T @ known[rated]).astype(np.float32)
         known[~rated] = _from_attributes(labels[~rated], by_attribute, 1 / raters)
-        return cls(projection, known[:, :-1].copy(), known[:, -1].copy(), by_attribute)
+        return cls(projection, known[:, :-1].copy(), known[:, -1].copy(), by_attribute, discount=_NEW_ITEM_DISCOUNT)
 
     def with_tail(self, labels: Sparse, popularity: Floats) -> "ExposureRanker":
         tail = labels if self.tail is None else sp.vstack([self.tail, labels], "csr")
@@ -86,6 +88,9 @@ class ExposureRanker(BoundedRanker):
     def long_tail_factors(self, items: slice, long_tail: float) -> Floats:
         return long_tail_factors(self.popularity, items, long_tail)
 
+    def discounts(self, scorer: Scorer, items: slice) -> Floats:
+        return np.where(scorer.was_seen[items], np.float32(1), np.float32(self.discount))
+
     def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
         """The exposure, which is positive. It is popularity, for a user with no history."""
         vectors = self._vectors(users)
@@ -94,6 +99,7 @@ class ExposureRanker(BoundedRanker):
             exposure, popularity = vectors @ self.factors_of(items).T, self.popularity[items]
             exposure[~vectors.any(1)] = popularity
             np.maximum(exposure, _LEAST_SHARE * popularity, out=exposure)
+            exposure *= self.discounts(scorer, items)
             if request.long_tail:
                 exposure *= self.long_tail_factors(items, request.long_tail)
             return exposure

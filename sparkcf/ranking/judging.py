@@ -83,7 +83,7 @@ def judge_shard(shard: UserShard, trial: Trial) -> list[Judgement]:
     (users, wanted), pipeline, request, rules = _pasts(shard.users, trial), trial.pipeline, trial.request, trial.rules
     blocks, room = [], _EXAMPLES // trial.shards + 1
     ranker = TwoStageRanker(pipeline.signals, pipeline.exposure, None) if pipeline.signals and trial.learns else None
-    retriever = ranker and Retriever(ranker.signals, ranker.exposure, pipeline.scorer, request, rules.eligible)
+    retriever = ranker and Retriever(ranker.signals, ranker.exposure, pipeline.scorer, request, for_reranker=True)
     for part in chunks(len(users), min(room, 256)):
         some, theirs = pipeline.scorer.with_states(users[part]), wanted[part]
         lists = {order: pipeline.top_items(some, replace(request, rank_by=order), rules) for order in trial.orders}

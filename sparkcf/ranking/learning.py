@@ -13,7 +13,7 @@ from sparkcf.core.task import EVENTS
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.spectrum import Spectrum
-from sparkcf.models.trends import Trends, fit_trends
+from sparkcf.models.trends import Trend, Trends, fit_trends
 from sparkcf.ranking.carrying import Carried
 from sparkcf.ranking.choice import RankerFindings, choose, findings_of, per_user, report
 from sparkcf.ranking.features import MODEL
@@ -53,8 +53,7 @@ class Learning:
             if past and holdout.rule != "none":
                 personal, warm_starts = fit_signals(dataset, SIGNALS, holdout, past.counts, {})
                 log.debug(f"Fitted the ranker's signals without the held-out rows: {', '.join(personal)}")
-                degrees = degrees_of(personal, past.spectrum, len(dataset.items))
-                signals = Signals(self._weighting, personal, trends.past, dataset.follows_time, True, degrees)
+                signals = self._signals(personal, personal, past.spectrum, trends.past, uses_model=True)
                 trial = Trial.of(dataset, past, trends, RankBy.EXPOSURE, signals)
                 blocks = dataset.with_states(past.states).shards.aggregate(judge_shard, trial)
                 if is_negligible(dataset, past.counts):
@@ -98,11 +97,11 @@ class Learning:
         else:
             fitted = {}
         trends = self._trends if dataset.holdout == self.dataset.holdout else fit_trends(dataset)
-        others = [name for name in names if name not in fitted]
+        others = [name for name in SIGNALS if name in (*names, NEIGHBOURS) and name not in fitted]
         personal = fitted | fit_signals(dataset, others, dataset.holdout, past.counts, {})[0]
         if not personal.keys() >= set(names):
             return None
-        signals = carried.with_personal({name: personal[name] for name in names}, trends.past)
+        signals = self._signals(personal, names, past.spectrum, trends.past, carried.signals.uses_model)
         trial = Trial.of(dataset, past, trends, RankBy.RERANKER, signals, carried.pipeline.reranker)
         ndcg = per_user(dataset.shards.aggregate(judge_shard, trial))
         if not ndcg or max(ndcg, key=lambda order: ndcg[order].mean()) is not RankBy.RERANKER:
@@ -116,13 +115,19 @@ class Learning:
     def _served_signals(
         self, names: Collection[str], uses_model: bool, warm_starts: dict[str, Any], final: dict[str, Signal]
     ) -> Signals:
-        """On every row, unless they are `final` already. The degrees always need the neighbours."""
+        """On every row, unless they are `final` already."""
         dataset, wanted = self.dataset, [name for name in SIGNALS if name in (*names, NEIGHBOURS) and name not in final]
         nothing = Holdout(seed=dataset.holdout.seed)
         fitted = final | fit_signals(dataset, wanted, nothing, dataset.totals.seen_counts, warm_starts)[0]
+        return self._signals(fitted, names, self.spectrum, self._trends.served, uses_model)
+
+    def _signals(
+        self, fitted: dict[str, Signal], names: Collection[str], spectrum: Spectrum, trend: Trend, uses_model: bool
+    ) -> Signals:
+        """Those that are judged and those that are served are both made here. `fitted` must have the neighbours."""
         personal = {name: fitted[name] for name in names if name in fitted}
-        degrees = degrees_of(fitted, self.spectrum, len(dataset.items))
-        return Signals(self._weighting, personal, self._trends.served, dataset.follows_time, uses_model, degrees)
+        degrees = degrees_of(fitted, spectrum, len(self.dataset.items))
+        return Signals(self._weighting, personal, trend, self.dataset.follows_time, uses_model, degrees)
 
     def _pipeline(self, serves: RankBy, signals: Signals | None, reranker: Reranker | None) -> Pipeline:
         scorer, exposure, trending = (

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sparkcf.core.arrays import Ints
+from sparkcf.core.arrays import Bools, Ints
 
 T = TypeVar("T")
 
@@ -30,6 +30,12 @@ class Pool:
     @property
     def is_whole(self) -> bool:
         return isinstance(self.items, slice) and len(self) == self.item_count
+
+    def among(self, chosen: Bools) -> "Pool":
+        """The pool of those of its items that are `chosen`, which is per item of the catalogue."""
+        if chosen[self.items].all():
+            return self
+        return Pool(self.at(np.flatnonzero(chosen[self.items])), self.item_count, self.is_closed)
 
     def columns(self, items: Ints) -> Ints:
         """Negative for an item outside the pool."""

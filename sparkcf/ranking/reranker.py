@@ -1,6 +1,7 @@
 """The reranker, which orders the candidates: a linear term, and one layer of hidden units."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,7 +39,15 @@ def log_softmax(logits: Floats, filled: Bools) -> Floats:
     return logits - np.log(np.exp(logits).sum(1, keepdims=True))
 
 
-@stored("mix", "linear inputs context biases outputs")
+@stored("mix.ranges", "lowest highest")
+class Ranges(NamedTuple):
+    """Of each column, among the examples that a reranker learnt from."""
+
+    lowest: Floats
+    highest: Floats
+
+
+@stored("mix", "linear inputs context biases outputs input_ranges context_ranges")
 @dataclass(frozen=True)
 class Reranker:
     linear: Floats  # per column of the design
@@ -46,6 +55,8 @@ class Reranker:
     context: Floats  # (units, columns of the context)
     biases: Floats
     outputs: Floats
+    input_ranges: Ranges | None = None
+    context_ranges: Ranges | None = None
 
     def layer(self, inputs: Floats, context: Floats) -> Floats:
         """(users, units, slots). Each user has products of their own, so no one else can change their rounding."""
@@ -56,6 +67,15 @@ class Reranker:
     def logits(self, features: Features) -> Floats:
         logits = np.empty(features.filled.shape, np.float32)
         for part in chunks(len(logits), _USERS_IN_CACHE):
-            inputs = design(features.take(part))
-            logits[part] = self.linear @ inputs + self.outputs @ self.layer(inputs, features.context[part])
+            inputs, context = self.within_ranges(features.take(part))
+            logits[part] = self.linear @ inputs + self.outputs @ self.layer(inputs, context)
         return logits
+
+    def within_ranges(self, features: Features) -> tuple[Floats, Floats]:
+        """The design and the context. Past what it learnt from, its slopes are guesses, so a value stops there."""
+        inputs, context = design(features), features.context
+        if self.input_ranges and self.context_ranges:
+            np.maximum(inputs, self.input_ranges.lowest[:, None], out=inputs)
+            np.minimum(inputs, self.input_ranges.highest[:, None], out=inputs)
+            context = np.clip(context, *self.context_ranges)
+        return inputs, context

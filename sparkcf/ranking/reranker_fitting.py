@@ -12,7 +12,7 @@ from sparkcf.core.batches import chunks
 from sparkcf.core.limits import MANY_USERS
 from sparkcf.models.optimizers import Adam
 from sparkcf.ranking.features import EXPOSURE, TREND, Features, Owners
-from sparkcf.ranking.reranker import Reranker, design, log_softmax
+from sparkcf.ranking.reranker import Ranges, Reranker, design, log_softmax
 
 _USERS_PER_PASS, _FOLDS, _MOST_NEWTON_TRIALS = 128, 3, 30
 _RIDGE, _RIDGE_PER_HIT = 5.0, 1e-3
@@ -95,7 +95,18 @@ def fit_reranker(
                 logits[kind, fold[part]] = reranker.logits(examples.features.take(fold[part]))
     likelihoods = [(log_softmax(each, filled) * examples.targets).sum() for each in logits]
     best = int(np.argmax(likelihoods))
-    return RerankerFit(_mean_of(variants[best]), logits[best], gains, dropped)
+    return RerankerFit(_with_ranges(_mean_of(variants[best]), examples.features), logits[best], gains, dropped)
+
+
+def _with_ranges(reranker: Reranker, features: Features) -> Reranker:
+    lowest, highest = [], []
+    for part in chunks(len(features.filled), _USERS_PER_PASS):
+        inputs, filled = design(features.take(part)), features.filled[part, None]
+        lowest.append(inputs.min((0, 2), where=filled, initial=np.inf))
+        highest.append(inputs.max((0, 2), where=filled, initial=-np.inf))
+    input_ranges = Ranges(np.min(lowest, 0), np.max(highest, 0))
+    context_ranges = Ranges(features.context.min(0), features.context.max(0))
+    return replace(reranker, input_ranges=input_ranges, context_ranges=context_ranges)
 
 
 def linear_sums(examples: Examples, rows: Ints, weights: Floats) -> tuple[float, Floats, Floats]:

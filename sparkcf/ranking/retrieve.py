@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.batches import chunks
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.sparse import row_numbers
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
-from sparkcf.models.trends import EVER
 from sparkcf.ranking.candidates import CANDIDATES, Candidates
 from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.features import EXPOSURE, MODEL, personal_signals
@@ -25,11 +24,11 @@ from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.search import Search
 from sparkcf.ranking.signal_set import Signals
 from sparkcf.ranking.signals.attributes import TEXT
+from sparkcf.ranking.signals.next_item import NextItem
 from sparkcf.ranking.signals.signal import Signal, dense_scores
 from sparkcf.ranking.top_k import best_per_row, leading_cells
 
 _WEIGHTS = {EXPOSURE: 1.0, MODEL: 4.0}
-_NEW_ITEMS = 2048
 _CELLS_PER_BLOCK, _MOST_USERS_PER_BLOCK = 3_000_000, 256
 
 
@@ -56,23 +55,22 @@ class Retriever:
     """For one request. A user's candidates depend neither on who else is in the block, nor on business rules."""
 
     def __init__(
-        self, signals: Signals, exposure: ExposureRanker, scorer: Scorer, request: Request, known: Bools | None = None
+        self, signals: Signals, exposure: ExposureRanker, scorer: Scorer, request: Request, for_reranker: bool
     ) -> None:
-        """While a ranker is learnt, only the `known` items can be candidates."""
-        self._signals, self._scorer, self._request, self._known = signals, scorer, request, known
+        self._signals, self._scorer, self._request = signals, scorer, request
         personal = personal_signals(signals, exposure, scorer)
         self._weighted = [(personal[name], weight) for name, weight in _WEIGHTS.items() if name in personal]
         self._weighted += signals.retrievers
         self._gain, factor = signals.retrieval_terms
         favour = exposure.long_tail_factors(slice(None), request.long_tail)
-        new = np.flatnonzero((signals.trend.seen[EVER] == 0) & (scorer.item_described | signals.has_words))
-        self._factor, self.search = (
-            factor * favour,
-            Search(signals.popularity * favour, request.exact, new[-_NEW_ITEMS:]),
-        )
+        self._factor = factor * favour
+        only_described = signals.is_new & (scorer.item_described | signals.has_words)
+        self.search = Search(signals.popularity * favour, request.exact, only_described)
         self._pool = self.search.pool  # of the candidates
         if signals.common_items and not (request.exact or request.long_tail):
             self._pool = self.search.closed_pool(signals.common_items)
+        self._may_be_candidate = signals.can_be_reranked if for_reranker else np.ones(len(factor), bool)
+        self._pool = self._pool.among(self._may_be_candidate)
 
     def blocks(self, users: Users) -> Iterator[Retrieved]:
         queries = self._signals.weighting.of_users(users, self._scorer)
@@ -85,9 +83,11 @@ class Retriever:
         """For the order past the candidates. Outside the first stage's pool, links count only for `block.linked`."""
         block = block.searched() if block.searched else block
         scores = (block.total if pool is self.search.pool else self._summed(block, block.scales, pool))[rows]
-        if len(new := self._new_with_words(pool)):  # by text alone, as among the candidates
-            text = [each for each in block.scales if each[0] is self._signals.personal[TEXT]]
-            scores[:, pool.columns(new.at(np.arange(len(new))))] = self._summed(block, text, new)[rows]
+        if len(new := self._new_with_words(pool)):
+            # Beside a text, coarse attributes such as a price only blur the order of new items.
+            text = self._signals.personal[TEXT]
+            readers = [(each, scale) for each, scale in block.scales if each is text or isinstance(each, NextItem)]
+            scores[:, pool.columns(new.at(np.arange(len(new))))] = self._summed(block, readers, new)[rows]
         return scores
 
     def _summed(self, block: Retrieved, scales: list[tuple[Signal, Floats]], pool: Pool) -> Floats:
@@ -95,10 +95,7 @@ class Retriever:
         return (total + self._gain[pool.items]) * self._factor[pool.items]
 
     def _new_with_words(self, pool: Pool) -> Pool:
-        def make(items: Ints | slice) -> Pool:
-            return Pool(pool.at(np.flatnonzero(self._signals.is_new_with_words[items])), pool.item_count)
-
-        return pool.prepared(self, make)
+        return pool.prepared(self, lambda _: pool.among(self._signals.is_new_with_words))
 
     def _retrieved(self, part: slice, queries: Queries, pool: Pool) -> Retrieved:
         users, scales, votes = queries.users, [], []
@@ -119,8 +116,6 @@ class Retriever:
             sums += sum(scale * signal.retrieval_scores(queries, linked) for signal, scale in scales)
             sums *= self._factor[linked.items]
         total *= self._factor[pool.items]
-        if self._known is not None:
-            total[:, ~self._known[pool.items]] = -np.inf
         total[seen] = -np.inf
         rows, columns = leading_cells(total, CANDIDATES)
         others = np.nonzero(linked.filled)[0], linked.items[linked.filled], sums[linked.filled]
@@ -132,6 +127,7 @@ class Retriever:
     def _best_linked(self, tables: list[Sparse]) -> tuple[Candidates, Floats]:
         """From the votes for items outside the pool: the best of those, and their sums so far."""
         for table in tables:
+            table.data *= self._may_be_candidate[table.indices]
             table.eliminate_zeros()
         votes = reduce(add, tables)
         rows, items, sums = row_numbers(votes.indptr), votes.indices, votes.data + self._gain[votes.indices]

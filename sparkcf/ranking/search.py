@@ -23,16 +23,15 @@ class Search:
     It remembers what the rules admit by their groups' numbers, so it must not be used again with other rules.
     """
 
-    def __init__(self, popularity: Floats, exact: bool, also: Ints | None = None) -> None:
+    def __init__(self, popularity: Floats, exact: bool, is_new: Bools | None = None) -> None:
         self._popularity, count = popularity, len(popularity)
-        self._also = np.zeros(0, int) if also is None else also
+        self._is_new = np.zeros(count, bool) if is_new is None else is_new
         self._found: dict[Hashable, Ints] = {}
         self._sizes: Ints | None = None
         self.pool = Pool.whole(count)
         self.goes_further = count > EXACT_UP_TO_ITEMS and not exact
         if self.goes_further:
-            common = self._most_popular(np.arange(count), COMMON_ITEMS)
-            self.pool = Pool(np.unique(np.r_[common, self._also]), count)
+            self.pool = Pool(self._common(COMMON_ITEMS), count)
 
     @classmethod
     def only(cls, pool: Pool) -> "Search":
@@ -42,15 +41,14 @@ class Search:
 
     def closed_pool(self, count: int) -> Pool:
         """The first of the pool's items."""
-        common = self._most_popular(np.arange(self.pool.item_count), count)
-        return Pool(np.unique(np.r_[common, self._also]), self.pool.item_count, is_closed=True)
+        return Pool(self._common(count), self.pool.item_count, is_closed=True)
 
     def beyond_pool(self, rules: Rules, count: int, has_enough: bool) -> Ints:
         """For the rules of one query."""
         found = [np.zeros(0, int) if has_enough else self._admitted(rules, count)]
         for items, factors in (table.row(0) for table in rules.boosts):
             raised = items[factors > 1]
-            found.append(self._most_popular(raised[rules.admits(np.zeros_like(raised), raised)], _SEARCHED))
+            found.append(self._likeliest(raised[rules.admits(np.zeros_like(raised), raised)], _SEARCHED))
         items = np.unique(np.concatenate(found))
         return items[self.pool.columns(items) < 0]
 
@@ -70,13 +68,22 @@ class Search:
         items = np.arange(self.pool.item_count) if items is None else items
         if len(self._found) > _MOST_REMEMBERED:
             self._found.clear()
-        self._found[key] = self._most_popular(items[rules.admits(np.zeros_like(items), items)], wanted)
+        self._found[key] = self._likeliest(items[rules.admits(np.zeros_like(items), items)], wanted)
         return self._found[key]
 
     def _value_sizes(self, caps: Caps) -> Ints:
         if self._sizes is None:
             self._sizes = caps.members.getnnz(0)
         return self._sizes
+
+    def _common(self, count: int) -> Ints:
+        return np.sort(self._most_popular(np.flatnonzero(~self._is_new), count))
+
+    def _likeliest(self, items: Ints, count: int) -> Ints:
+        """The most popular. Popularity cannot tell new items apart, so if any is needed, all of them are taken."""
+        is_new = self._is_new[items]
+        popular = self._most_popular(items[~is_new], count)
+        return popular if len(popular) == count else np.r_[popular, items[is_new]]
 
     def _most_popular(self, items: Ints, count: int) -> Ints:
         return items if len(items) <= count else items[np.argsort(-self._popularity[items], kind="stable")[:count]]

@@ -53,8 +53,22 @@ class Signals:
         return text.rows.getnnz(1) > 0 if isinstance(text, Attributes) else np.zeros(self.trend.seen.shape[1], bool)
 
     @cached_property
+    def is_new(self) -> Bools:
+        """Per item: whether it has no history."""
+        return self.trend.seen[EVER] == 0
+
+    @cached_property
     def is_new_with_words(self) -> Bools:
-        return self.has_words & (self.trend.seen[EVER] == 0)
+        return self.has_words & self.is_new
+
+    @cached_property
+    def can_be_reranked(self) -> Bools:
+        """Per item. One with no history has no degrees, so a reranker that reads them can say nothing of it.
+
+        Nor could it learn to. Tonight's items table lists what was launched in the held-out period, so at the cut a
+        product with no history looks about to sell, where tonight it may be one that never will.
+        """
+        return np.ones_like(self.is_new) if self.degrees is None else ~self.is_new
 
     @cached_property
     def item_features(self) -> Floats:

@@ -37,7 +37,7 @@ class TwoStageRanker(Ranker):
         return features_of(scores, self.signals, scorer, block.users, block.queries, block.candidates)
 
     def orders(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Order]]:
-        retriever = Retriever(self.signals, self.exposure, scorer, request)
+        retriever = Retriever(self.signals, self.exposure, scorer, request, for_reranker=bool(self.reranker))
         for block in retriever.blocks(users):
             yield block.part, self._order(scorer, retriever, block, request)
 
@@ -75,7 +75,7 @@ class TwoStageRanker(Ranker):
         return logits
 
     def _new_items_by_text(self, logits: Floats, block: Retrieved) -> Floats:
-        """The reranker learnt from items with a history. So new ones keep the ranks it gave them, in text's order."""
+        """New items that are candidates keep the ranks that they were given, but in the order of their text."""
         signals, candidates = self.signals, block.candidates
         is_new = candidates.filled & signals.is_new_with_words[candidates.items]
         if not is_new.any():

@@ -87,4 +87,5 @@ class Vectors:
         if pipeline.trending and self._request.rank_by != RankBy.POPULARITY:
             trend = pipeline.trending.shares
         trend, factor = pipeline.signals.retrieval_terms if pipeline.signals else (trend, np.ones(len(trend)))
+        factor = factor * exposure.discounts(pipeline.scorer, slice(None))
         return trend, factor * exposure.long_tail_factors(slice(None), self._request.long_tail)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -44,7 +45,8 @@ def test_the_lists_are_as_good_as_a_cold_starts(name, many_rows, monkeypatch):
     monkeypatch.setattr(dataset, "MANY_ROWS", many_rows)
     model = night(name, 1, earlier)
     assert model.fit.resumed and keeps_reranker(model, earlier) and model.validation > model.baseline
-    assert hits(local_lists(model), TEST) > 0.93 * wanted > hits(local_lists(earlier), TEST) / 2
+    found, yesterdays = (hits(local_lists(each), TEST) for each in (model, earlier))
+    assert found > 0.93 * wanted and found > 1.05 * yesterdays
 
 
 @pytest.mark.parametrize("share", [0.92, 0.995])
@@ -60,6 +62,19 @@ def test_it_is_judged_with_links_that_never_saw_the_rows_to_find(share, monkeypa
     assert (
         is_carried == (trial.holdout.since >= EVENTS["timestamp"].iloc[int(share * len(EVENTS)) - 1]) == (share == 0.92)
     )
+
+
+@pytest.mark.parametrize("share", [0.92, 0.995])
+def test_a_launch_is_judged_as_it_is_served(share, monkeypatch):
+    trials, make_trial, earlier = [], Trial.of, cold("spectral", share)
+    monkeypatch.setattr(Trial, "of", lambda *given: trials.append(make_trial(*given)) or trials[-1])
+    unsold = FRAMES.items[:5].assign(item_id=range(1000, 1005))
+    frames = replace(FRAMES, items=pd.concat([FRAMES.items, unsold]))
+    model = fit_locally("spectral", frames, start_from(earlier))
+    (trial,), numbers = trials, model.pipeline.scorer.catalogue.numbers(unsold["item_id"].astype(str).to_numpy())
+    judged, served = trial.pipeline.signals, model.pipeline.signals
+    assert keeps_reranker(model, earlier) and not judged.can_be_reranked[numbers].any()
+    np.testing.assert_array_equal(judged.degrees[:, numbers], served.degrees[:, numbers])
 
 
 def test_it_is_learnt_afresh_when_its_features_change_or_it_no_longer_leads():

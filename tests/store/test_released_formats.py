@@ -20,14 +20,33 @@ from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.features.attributes import AttributeSchema, clean_attributes
 from sparkcf.models.registry import entry
 from sparkcf.models.scorer import BASES
+from sparkcf.ranking.carrying import PipelineStart
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.late_rows import current_users, new_items
 from sparkcf.store.version import FORMAT_VERSION, stored_pipeline, stored_warm_start
-from tests.store.make_fixtures import FAMILIES, FROM_FORMAT_3, LOG_FAMILIES, predictions, scores, train
-from tests.support import manifests, read
+from tests.store.make_fixtures import (
+    FAMILIES,
+    FROM_FORMAT_3,
+    LARGER_SHOP,
+    LOG_FAMILIES,
+    RERANKED_FAMILIES,
+    predictions,
+    reranked_rows,
+    scores,
+    train,
+    train_reranked,
+)
+from tests.support import local_lists, manifests, read
 
 FORMATS = [Path(__file__).parent / f"format-{number + 1}" for number in range(FORMAT_VERSION)]
 every_format = pytest.mark.parametrize("fixtures", FORMATS, ids=lambda path: path.name)
+every_reranker = pytest.mark.parametrize(
+    ("fixtures", "family"),
+    [(FORMATS[1], "reranked-ratings"), *product(FORMATS[2:], RERANKED_FAMILIES)],
+    ids=lambda each: Path(each).name,
+)
+# What this model recorded with the new item shows the item taking over its lists, so those are compared without it.
+TAKEN_OVER = FORMATS[2], "both-drift"
 
 
 def recorded(fixtures, name, family=None):
@@ -59,6 +78,7 @@ def test_a_stored_model_gives_its_recorded_lists_and_predictions(fixtures, famil
     model = stored_pipeline(manifest, (place / "parameters.npz").read_bytes())
     described = clean_attributes(late(fixtures, "items", "id"), schema)
     model = model.with_items(new_items(model.scorer, described, np.array([], object)))
+    recording = f"{family}-without-new-items" if (fixtures, family) == TAKEN_OVER else family
     scorer, schemas = (
         model.scorer,
         Schemas(RatingSchema(), schema, events=EventSchema(weights=manifest["settings"].get("kinds", {}))),
@@ -78,7 +98,7 @@ def test_a_stored_model_gives_its_recorded_lists_and_predictions(fixtures, famil
     lists = model.top_items(users, Request(2 if of_log else 3, rank_by, scorer.scale.good_from(None), 0, repeats))
     ids = {"user_id": users.ids[lists.rows].astype(int), "item_id": scorer.item_ids[lists.items].astype(int)}
     table = pd.DataFrame(ids | {"rank": lists.ranks, "score": lists.scores} | described_pairs(users, *lists[:2]))
-    assert_same(table.sort_values(["user_id", "rank"], ignore_index=True), recorded(fixtures, family))
+    assert_same(table.sort_values(["user_id", "rank"], ignore_index=True), recorded(fixtures, recording))
     if of_log:
         return
 
@@ -88,6 +108,47 @@ def test_a_stored_model_gives_its_recorded_lists_and_predictions(fixtures, famil
     assert_same(
         expected.assign(**described_pairs(current_users(tables, scorer, schemas, wanted), rows, items)), expected
     )
+
+
+@every_reranker
+def test_a_stored_reranker_gives_its_recorded_lists(fixtures, family):
+    place, manifest = stored(fixtures, family)
+    model = stored_pipeline(manifest, (place / "parameters.npz").read_bytes())
+    users = current_users({"stored": pq.read_table(place / "users")}, model.scorer, Schemas(), None)
+    lists = model.top_items(users, Request(1, "relevance", model.scorer.goal.good_from or 0.5))
+    ids = {"user_id": users.ids[lists.rows].astype(int), "item_id": model.scorer.item_ids[lists.items].astype(int)}
+    table = pd.DataFrame(ids | {"score": lists.scores}).sort_values("user_id", ignore_index=True)
+    assert model.reranker
+    assert_same(table, recorded(fixtures, family)[table.columns])
+
+
+@every_reranker
+def test_a_warm_start_after_a_stored_reranker_learns_one_that_reads_todays_features(fixtures, family):
+    (place, manifest), (role, rows) = stored(fixtures, family), reranked_rows(family)
+    earlier = stored_pipeline(manifest, (place / "parameters.npz").read_bytes())
+    warm = stored_warm_start(manifest, (place / "warm.npz").read_bytes())
+    frames = Frames(items=pd.read_parquet(LARGER_SHOP / "items"), **{role: rows})
+    start = PipelineStart(**vars(warm), pipeline=earlier, findings=manifest["ranker"])
+    model = fit_locally(manifest["model"], frames, start, **manifest["settings"])
+    lists = local_lists(model, good_from=model.pipeline.scorer.goal.good_from or 0.5)
+    yesterdays = recorded(fixtures, family)[["user_id", "item_id"]].astype(str)
+    assert model.fit.resumed and model.pipeline.reranker.input_ranges
+    assert len(lists.merge(yesterdays)) > 0.8 * len(yesterdays)
+
+
+@pytest.mark.cluster
+@every_reranker
+def test_a_warm_night_after_a_stored_reranker_gives_the_lists_of_a_cold_one(fixtures, family, cli, tmp_path):
+    reranked_rows(family)[1].to_parquet(tmp_path / "rows", index=False)
+    shutil.copytree(fixtures / family, tmp_path / "warm")
+    lists = {}
+    for start, flags in {"warm": ["--warm-start"], "cold": []}.items():
+        train_reranked(cli, family, tmp_path / "rows", tmp_path / start, *flags)
+        cli("recommend", "--model", tmp_path / start, "--output", tmp_path / f"{start}-lists")
+        lists[start] = read(tmp_path / f"{start}-lists")[["user_id", "item_id"]]
+    manifest = manifests(tmp_path / "warm")[-1]
+    assert manifest["warm_start"] and manifest["ranker"]["serves"] == "reranker"
+    assert len(lists["warm"].merge(lists["cold"])) > 0.75 * len(lists["cold"])
 
 
 @every_format
@@ -130,6 +191,17 @@ def test_the_commands_give_format_1s_recorded_scores(family, cli, tmp_path):
         assert manifests(model)[1]["warm_start"]
         cli("rollback", "--model", model)
         assert sparkcf.load(model).manifest["format_version"] == 1
+
+
+@pytest.mark.cluster
+@every_format
+@pytest.mark.parametrize("family", ["lcrbm", "spectral"])
+def test_a_warm_night_on_the_same_ratings_is_served_with_the_stored_error(fixtures, family, cli, tmp_path):
+    model = shutil.copytree(fixtures / family, tmp_path / "model")
+    train(cli, fixtures, family, model, "--warm-start")
+    before, after = manifests(model)
+    assert after["warm_start"] and after["validation_rmse"] < before["validation_rmse"] + 0.01
+    assert sparkcf.load(model).manifest["format_version"] == FORMAT_VERSION
 
 
 def test_a_version_that_stored_no_days_has_those_of_its_users_rows(spark):

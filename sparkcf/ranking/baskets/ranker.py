@@ -120,7 +120,9 @@ class BasketRanker:
 
     @cached_property
     def _by_popularity(self) -> Ints:
-        return np.argsort(-self._trend, kind="stable")
+        """Of the items that have been in a basket. The reranker can learn nothing true of the others."""
+        order = np.argsort(-self._trend, kind="stable")
+        return order[self.popularity[0, order] > 0]
 
     @cached_property
     def _strengths(self) -> Sparse:
