@@ -18,7 +18,7 @@ from sparkcf.core.vocabulary import Vocabulary, hash_ids, narrowest_type
 from sparkcf.dataset.profile import CleanShard
 from sparkcf.features.encoding import Encoding
 from sparkcf.features.kernels import KernelRoot
-from sparkcf.features.keys import key_hashes
+from sparkcf.features.key_sets import packed_keys
 
 _SKETCH_BUCKETS = 4096
 _JUDGING_USERS = 2000  # whose lists are made to validate a model of events
@@ -93,7 +93,7 @@ def index_shard(shard: CleanShard, how: Indexing) -> UserShard:
     held = how.task.held_out(history, known.hashes, how.catalogue.hashes, how.validation)
     wanted = _wanted(history, known.hashes, how) if how.task is EVENTS else None
     guests = shard.guests.renumbered(Vocabulary(shard.guests.user_ids), how.catalogue, how.goal).having(how.arrays)
-    keys = key_hashes(shard.users.reindex(index=known.ids, columns=how.key_columns))
+    keys = packed_keys(shard.users.reindex(index=known.ids, columns=how.key_columns))
     return UserShard(shard.index, users, held, wanted, guests, keys)
 
 

@@ -106,3 +106,9 @@ def test_a_store_that_lost_its_zeros_is_refused_beside_one_that_matches(model):
     carts = pd.DataFrame({"basket_id": [1], "item_id": [5], "store": [7]})
     with pytest.raises(sparkcf.InputError, match='"007" where a user or a basket has "7"'):
         model.recommend(deny=deny.assign(store=["007", "120"]), for_baskets=carts)
+
+
+@pytest.mark.cluster
+def test_a_user_with_two_allergies_gets_neither(model):
+    deny = pd.DataFrame({"item_id": [1, 2], "allergy": ["nuts", "milk"]})
+    assert lacking(model, deny=deny) == [[1, 2], [2], [], [1], [2], []]
