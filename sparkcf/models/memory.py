@@ -28,7 +28,7 @@ class Memory(NamedTuple):
 
 
 def memory_needed(name: str, dataset: Dataset, settings: Settings[Any]) -> Memory:
-    model, rows, items, shards = entry(name), dataset.summary["ratings"], len(dataset.items), dataset.shards.count
+    model, rows, items, shards = entry(name), dataset.all_rows, len(dataset.items), dataset.shards.count
     spectrum, tables = 4.0 * dataset.head * settings.ranker.exposure_rank, model.tables(dataset, settings.model)
     fit, stored = (
         model.driver_bytes(dataset, settings.model),

@@ -20,7 +20,7 @@ def with_common_items(pipeline: Pipeline, dataset: Dataset) -> Pipeline:
     """Twice as many as hold nearly all of a sample's top 10, if that leaves out at least half of what is searched."""
     signals = pipeline.signals
     searched = len(Search(signals.popularity, exact=False).pool) if signals else 0
-    if not signals or dataset.summary["raters"] < MANY_USERS or searched < 2 * _FEWEST_ITEMS:
+    if not signals or dataset.active_users < MANY_USERS or searched < 2 * _FEWEST_ITEMS:
         return pipeline
     users = stacked(dataset.shards.aggregate(_sample, _SAMPLED_USERS // dataset.shards.count + 1))
     request = Request(10, RankBy.RELEVANCE, dataset.goal.good_from or 0.5, include_seen=dataset.settings.repeats)

@@ -59,7 +59,7 @@ class Learning:
                 if is_negligible(dataset, past.counts):
                     final = {name: signal for name, signal in personal.items() if name != SVD}  # it needs more rounds
                 del personal, signals, trial
-            return *choose(blocks, without_evidence, holdout.seed, summary["raters"], declared), warm_starts, final
+            return *choose(blocks, without_evidence, holdout.seed, dataset.active_users, declared), warm_starts, final
 
         findings, reranker, warm_starts, final = remembered_phase("reranker", learn_reranker)
         report(findings)

@@ -100,7 +100,7 @@ def set_up(dataset: Dataset, statistics: RatingStatistics, settings: SpectralSet
         features = np.hstack([features, math.sqrt(items.history) * item_history_root(statistics.spectrum)])
     units, compiled = (
         _units(dataset, statistics, settings),
-        compiles(settings, dataset.all_rows, dataset.summary["raters"]),
+        compiles(settings, dataset.all_rows, dataset.active_users),
     )
     problem = Problem(units, settings.loss_function, users, items, settings.biases, settings.bias_penalty, compiled)
     return problem, features
