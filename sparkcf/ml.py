@@ -88,7 +88,9 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         # Under safe names, so that an earlier stage's `prediction` column is no obstacle.
         safe = {name: f"_sparkcf_{name}" for name in dataset.columns if name.lower() in ("prediction", "basis")}
-        predicted, prediction = self._named().predict(dataset.withColumnsRenamed(safe)), F.col("prediction")
+        # As in ALS, any unknown id is a cold start: a fold of the training log may hold both 7 and 007.
+        predicted = self._named().predict(dataset.withColumnsRenamed(safe), tables={"pairs": {"exact_ids": True}})
+        prediction = F.col("prediction")
         strategy, is_known = self.getOrDefault("coldStartStrategy"), F.col("basis") != "fallback"
         if strategy == "drop":
             predicted = predicted.where(is_known)
