@@ -1,7 +1,8 @@
 """Erasing users from a model folder."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,9 @@ def forget_users(reader: TableReader, model: str, users: TableLike) -> dict[str,
         versions, faults = _readable_versions(folder)
         served = versions.get(folder.served() or "") or next(iter(versions.values()), None)
         table, ids = _read_ids(reader, users, served)
-        stored = {name: _stored_spellings(table, ids, name, version) for name, version in versions.items()}
+        stored = {name: _stored_spellings(table, ids, version) for name, version in versions.items()}
+        given = {row["id"] for row in ids.collect()}
+        _require_certain(table, ids, given, versions, stored)
 
         folder.record_erasure()
         forgetting.drop_unfinished_trainings(folder)
@@ -59,7 +62,9 @@ def forget_users(reader: TableReader, model: str, users: TableLike) -> dict[str,
         if faults:
             raise InputError(faults[0])
 
-        _require_gone(folder, _all_spellings(table, ids), list(versions.values()), reader.names)
+        _require_gone(
+            folder, _all_spellings(table, given.union(*stored.values())), list(versions.values()), reader.names
+        )
     return removed
 
 
@@ -87,37 +92,46 @@ def _read_ids(reader: TableReader, users: TableLike, version: ModelVersion | Non
     return table, ids.dropna().distinct()
 
 
-def _stored_spellings(table: Table, ids: DataFrame, name: str, version: ModelVersion) -> list[str]:
-    """These users' ids as the version has them. 17.0 is 17, and any other second spelling is refused as uncertain."""
-
-    def key(frame: DataFrame) -> Column:
-        return frame["id"] if _is_exact(table) else plain_decimal(frame["id"])
-
+def _stored_spellings(table: Table, ids: DataFrame, version: ModelVersion) -> list[str]:
+    """These users' ids as the version has them."""
     known = version.users.select(F.col("user").alias("id"))
-    found = [row["id"] for row in known.join(ids, key(known) == key(ids), "left_semi").collect()]
-    unknown = ids.join(known, key(known) == key(ids), "left_anti")
-    if table.options.exact_ids or unknown.isEmpty():
-        return found
-    staying = known.join(ids, key(known) == key(ids), "left_anti")
-    if pairs := respellings(unknown, staying, any_prefix=True).orderBy("id", "known_id").head(1):
-        given, own = pairs[0]["id"], pairs[0]["known_id"]
-        raise InputError(
-            f'{table.name} has the user "{given}" where version {name} has "{own}", so no one was erased. If they are '
-            f'one user in two id formats, add "{own}" to the table. If they are two: --set users.exact_ids=true.'
-        )
-    return found
+    return [row["id"] for row in known.join(ids, _is_same(table, known["id"], ids["id"]), "left_semi").collect()]
+
+
+def _is_same(table: Table, one: Column, other: Column) -> Column:
+    return one == other if _is_exact(table) else plain_decimal(one) == plain_decimal(other)
+
+
+def _require_certain(
+    table: Table, ids: DataFrame, given: set[str], versions: dict[str, ModelVersion], stored: dict[str, list[str]]
+) -> None:
+    """Refuse an id that a version lacks, if a user who would stay in that version may be the same one."""
+    found = {name: _all_spellings(table, spellings) for name, spellings in stored.items()}
+    if table.options.exact_ids or all(given <= each for each in found.values()):
+        return
+    each_version = (version.users.select("user", F.lit(name).alias("version")) for name, version in versions.items())
+    users = reduce(lambda left, right: left.union(right), each_version).withColumnRenamed("user", "known_id")
+    known = users.select(F.col("known_id").alias("id")).distinct()
+    pairs = respellings(ids, known, any_prefix=True).join(users, "known_id")
+    for named, own, name in sorted(pairs.select("id", "known_id", "version").collect()):
+        if named not in found[name] and own not in found[name]:
+            raise InputError(
+                f'{table.name} has the user "{named}" where version {name} has "{own}", so no one was erased. '
+                f'If they are one user in two id formats, add "{own}" to the table. '
+                "If they are two: --set users.exact_ids=true."
+            )
 
 
 def _is_exact(table: Table) -> bool:
     return bool(table.options.exact_ids) or table.options.whole_ids is False
 
 
-def _all_spellings(table: Table, ids: DataFrame) -> set[str]:
-    given = [row["id"] for row in ids.collect()]
+def _all_spellings(table: Table, ids: Collection[str]) -> set[str]:
+    """17 and 17.0 are one id, unless the table says that they are two."""
     if _is_exact(table):
-        return set(given)
-    plain = plain_decimal_ids(np.array(given, object))
-    return {*given, *plain, *(f"{each}.0" for each in plain if each.isdigit())}
+        return set(ids)
+    plain = plain_decimal_ids(np.array(list(ids), object))
+    return {*ids, *plain, *(f"{each}.0" for each in plain if each.isdigit())}
 
 
 def _require_gone(folder: ModelFolder, ids: set[str], versions: list[ModelVersion], names: ColumnNames) -> None:
