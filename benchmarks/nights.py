@@ -3,29 +3,49 @@
 import argparse
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from sparkcf.backends.local import LocalShards
 from sparkcf.core.clock import DAY
 from sparkcf.core.setting_groups import DataSettings, GateSettings
+from sparkcf.core.users import Users
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.dataset.days import DayProfile
 from sparkcf.evaluation.in_process import Frames
-from sparkcf.store.gate.day_checks import against_days
-from sparkcf.store.gate.version_checks import against_counts
+from sparkcf.store.gate.deletions import Remainder, Retention, ServedUsers, remainder
+from sparkcf.store.gate.version_checks import against_data
 
-Night = tuple[dict, DayProfile]  # as much of a manifest as the checks read, and the profile
 Change = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
 
 
-def night(events: pd.DataFrame) -> Night:
-    with Frames(events=events).dataset(DataSettings()) as dataset:
-        return {"task": "events", "data": dataset.summary}, dataset.days
+class Night(NamedTuple):
+    manifest: Any  # as much of one as the checks read
+    days: DayProfile
+    users: list[Users]  # by shard
+    dataset: Dataset
 
 
-def objections(new: Night, served: Night) -> list[str]:
-    settings, rows = GateSettings(), (new[1].totals, served[1].totals)
-    checks = [*against_counts(new[0], served[0], rows, settings), *against_days(new[1], served[1], settings)]  # type: ignore[arg-type]
+def night(events: pd.DataFrame, **settings: Any) -> Night:
+    with Frames(events=events).dataset(DataSettings(**settings)) as dataset:
+        users = [shard.users for shard in dataset.shards.collect()]
+        return Night({"task": "events", "data": dataset.summary, "settings": settings}, dataset.days, users, dataset)
+
+
+def remainder_of(served: Night, new: Night) -> Remainder | None:
+    staying = np.concatenate([users.ids[users.history.counts > 0] for users in new.users])
+    shards = LocalShards(ServedUsers(users, pd.Index(users.ids).isin(staying)) for users in served.users)
+    data, retention = served.dataset, Retention.of(new.manifest, new.dataset.clock)
+    return remainder(shards, data.items.vocabulary.hashes, data.goal, data.clock, retention)
+
+
+def objections(new: Night, served: Night, **settings: float) -> list[str]:
+    manifests = new.manifest, served.manifest
+    checks = against_data(
+        manifests, (new.days, served.days), lambda: remainder_of(served, new), GateSettings(**settings)
+    )
     return [check.finding for check in checks if check.passed is False or check.lacks_data]
 
 
@@ -50,7 +70,22 @@ def an_erasure(events: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     return events[~events["user_id"].isin(rng.choice(users, len(users) // 50, replace=False))]
 
 
-CHANGES: list[Change] = [three_times_the_traffic, a_launch, an_erasure]
+def the_busiest_users_deleted(events: pd.DataFrame, _: np.random.Generator) -> pd.DataFrame:
+    """They stand for 25 crawlers."""
+    return events[~events["user_id"].isin(events["user_id"].value_counts().index[:25])]
+
+
+def the_older_half_deleted(events: pd.DataFrame, _: np.random.Generator) -> pd.DataFrame:
+    return events[events["timestamp"] > events["timestamp"].median()]
+
+
+CHANGES: list[Change] = [
+    three_times_the_traffic,
+    a_launch,
+    an_erasure,
+    the_busiest_users_deleted,
+    the_older_half_deleted,
+]
 
 
 def replay(log: pd.DataFrame, window: int | None, every: int) -> Iterator[tuple[str, list[str]]]:

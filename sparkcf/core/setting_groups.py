@@ -48,15 +48,15 @@ class DataSettings(_Compiled, _Repeats, _Seeded):
     max_categories: int = setting(100, "The most frequent values kept per attribute.", low=2, high=2000)
     min_evidence: int | None = setting(
         None,
-        "The users that an item needs to earn its own factors. Auto: 0 up to 50,000 items, and then at most 20.",
+        "The users that an item needs to earn its own factors. Auto: the 50,000 most seen items, and any with 20.",
         int,
         low=0,
     )
     goal: str | None = setting(None, "The kind or kinds of event that lists should lead to. Auto: any.", str)
-    kinds: dict[str, float] = setting(
+    kinds: dict[str, float | None] = setting(
         {},
         "As kinds.NAME, what a kind of event says of interest: a view is about 1, 0 ignores it, and below 0 is a "
-        "dislike. Auto: by its name, or else learnt.",
+        "dislike. NAME=auto is interest, with a learnt weight. Unset: by its name if that is plain, or else learnt.",
         low=-1000,
         high=1000,
     )
@@ -108,8 +108,18 @@ class ListSettings(_Compiled, _Repeats):
 @dataclass(frozen=True)
 class GateSettings:
     gate_error: float = setting(0.02, "Serve only within this share of the baseline's validation figure.", low=0)
-    gate_shrink: float = setting(0.3, "Serve only if less than this share of the rows has gone.", low=0, high=1)
-    gate_history: float = setting(0.8, "The same for the mean number of them per user.", low=0, high=1)
+    gate_shrink: float = setting(
+        0.3,
+        "Serve only if less than this share of the rows, of the dislikes or of a column's values has gone.",
+        low=0,
+        high=1,
+    )
+    gate_history: float = setting(
+        0.8,
+        "The same for the mean number of rows per user, and for the rows that go with the oldest days.",
+        low=0,
+        high=1,
+    )
     gate_users: float = setting(
         0.8, "The most of the served users, or of today's if fewer, that the other version may lack.", low=0, high=1
     )

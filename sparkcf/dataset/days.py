@@ -40,6 +40,11 @@ class DayProfile:
     by_kind: dict[str, Floats]  # users
     sketch: Ints  # (days, buckets): the squared distance between two estimates the pairs that only one of them has
 
+    @property
+    def rows(self) -> int:
+        """The number of ratings and events, with their copies."""
+        return self.totals["ratings"] + self.totals["events"] + self.totals["copies"]
+
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(self.counts, self.days)
 

@@ -19,7 +19,11 @@ from sparkcf.ranking.reranker_fitting import Examples, fit_reranker
 log = logging.getLogger(__name__)
 
 
-class RankerFindings(TypedDict):
+class _OfLaterReleases(TypedDict, total=False):
+    margins: dict[str, float]  # two standard errors of each order's lead over trending
+
+
+class RankerFindings(_OfLaterReleases):
     """The manifest's `ranker`."""
 
     serves: str
@@ -41,10 +45,15 @@ def findings_of(serves: RankBy, ndcg: dict[RankBy, Floats]) -> RankerFindings:
         serves=serves.value,
         users=len(lead),
         ndcg={name.value: float(each.mean()) for name, each in ndcg.items()},
-        margin=2 * float(lead.std()) / math.sqrt(len(lead)) if len(lead) else None,
+        margin=_margin(lead) if len(lead) else None,
+        margins={name.value: _margin(each - ndcg[RankBy.TRENDING]) for name, each in ndcg.items()},
         gains={},
         dropped=[],
     )
+
+
+def _margin(leads: Floats) -> float:
+    return 2 * float(leads.std()) / math.sqrt(len(leads))
 
 
 def served_figures(findings: RankerFindings | None) -> tuple[float | None, float | None]:

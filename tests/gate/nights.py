@@ -5,6 +5,8 @@ from sparkcf.core.setting_groups import GateSettings, ModelSettings, Settings
 from sparkcf.store.gate import version_checks as gate
 from sparkcf.store.gate.comparison import compare_on
 
+EVENT_COLUMNS = {"amount": {"name": "quantity"}, "basket": {"name": "basket_id"}}
+
 
 def manifest_of(model, name):
     metric = model.pipeline.scorer.task.metric
@@ -14,6 +16,8 @@ def manifest_of(model, name):
         "data": model.summary,
         "settings": Settings.of(ModelSettings, {}).plain(),
         "ranker": model.ranker,
+        "columns": EVENT_COLUMNS,
+        "options": {},
         metric.validation_key: model.validation,
         metric.baseline_key: model.baseline,
     }

@@ -16,7 +16,7 @@ from sparkcf.core.setting_groups import DataSettings, GateSettings
 from sparkcf.errors import InputError
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.store.gate.checks import lacking
-from sparkcf.store.gate.day_checks import against_days
+from sparkcf.store.gate.day_checks import against_past
 from tests.gate.damages import DAMAGES, damaged
 from tests.gate.nights import all_checks
 from tests.support import QUICK, generated, local_lists, manifests, shop_log
@@ -92,6 +92,30 @@ def test_a_change_that_was_served_anyway_is_not_held_back_again():
     assert [objections(new, old) for old, new in pairwise(nights)] == [[]] * 9
 
 
+def new_season(items):
+    """In the last 12 days, 70% of the rows are of so many new items."""
+    rng = np.random.default_rng(0)
+    is_new = (AGES < 12) & (rng.random(len(LOG)) < 0.7)
+    new_items = "new-" + (LOG["item_id"].astype(int) % items).astype(str)
+    return LOG.assign(item_id=LOG["item_id"].mask(is_new, new_items))[AGES < 120]
+
+
+@pytest.mark.parametrize("items", [12, 400])
+def test_a_season_that_was_served_by_hand_is_accepted_from_then_on(items):
+    log = new_season(items)
+    nights = [night(log[AGES[log.index] >= age]) for age in (12, 11, 10, 8, 5, 2, 0)]
+    assert [bool(objections(new, old)) for old, new in pairwise(nights)] == [True] + [False] * 5
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"), [("purchases lost", "purchase"), ("a new format of user id", "seen before")]
+)
+def test_a_broken_export_is_held_back_just_after_a_season_was_accepted(damage, cause):
+    log = new_season(400)
+    before, after = (log[AGES[log.index] >= age] for age in (11, 8))
+    assert cause in "; ".join(objections(night(damaged(after, damage, 3, 1, 0)), night(before)))
+
+
 def test_a_log_that_is_loaded_twice_is_the_same_log_or_is_held_back_and_the_next_night_passes():
     once, twice = night(LOG), night(pd.concat([LOG, LOG]))
     assert np.array_equal(once[1].sketch, twice[1].sketch) and once[1].totals == twice[1].totals
@@ -101,10 +125,10 @@ def test_a_log_that_is_loaded_twice_is_the_same_log_or_is_held_back_and_the_next
 
 
 def test_the_documented_settings_let_a_loss_through():
-    half = night(LOG[::2])[1]
+    half = night(LOG[::2]).days
     outcomes = [
-        all(check.passed for check in against_days(half, served()[1], GateSettings(**values)))
-        for values in ({}, {"gate_shrink": 0.7, "gate_days": 1}, {"gate_past": 0.7, "gate_days": 1})
+        all(check.passed for check in against_past(half, served().days, GateSettings(**values)))
+        for values in ({}, {"gate_shrink": 0.7}, {"gate_past": 0.7})
     ]
     assert outcomes == [False, True, True]
 

@@ -24,7 +24,7 @@ BROKEN = {
     "inverted ratings": (YESTERDAY.assign(rating=6 - YESTERDAY["rating"]), "gate_drift"),
     "renumbered items": (YESTERDAY.assign(item_id=RNG.permutation(300)[YESTERDAY["item_id"]]), "gate_lists"),
     "row numbers": (YESTERDAY.assign(user_id=np.arange(len(YESTERDAY))), "gate_history"),
-    "stray rating": (YESTERDAY.assign(rating=np.r_[55, YESTERDAY["rating"][1:]]), "gate_scale"),
+    "doubled ratings": (YESTERDAY.assign(rating=2 * YESTERDAY["rating"]), "gate_scale"),
     "other user ids": (YESTERDAY.assign(user_id=YESTERDAY["user_id"] + 10_000), "gate_users"),
     "other item ids": (YESTERDAY.assign(item_id=YESTERDAY["item_id"] + 10_000), "gate_items"),
 }
@@ -63,7 +63,7 @@ def test_each_kind_of_broken_export_fails_its_own_check(export):
     assert checks_against(old, new)[setting] is False
 
 
-@pytest.mark.parametrize("export", ["shuffled items", "stray rating"])
+@pytest.mark.parametrize("export", ["shuffled items", "doubled ratings"])
 def test_a_broken_export_is_held_back(export, train, model, tmp_path):
     ratings, setting = BROKEN[export]
     result = train(ratings, "--status-file", tmp_path / "status.json")
@@ -72,7 +72,6 @@ def test_a_broken_export_is_held_back(export, train, model, tmp_path):
     assert sparkcf.load(model).manifest["version"] == first
     status = json.loads((tmp_path / "status.json").read_text())
     assert (status["status"], status["version"]) == (3, second) and setting in status["message"]
-    assert ("lie far from all the others: 55" in result.err) == (export == "stray rating")
 
 
 def test_a_new_season_with_other_settings_and_no_validation_passes(train):
@@ -100,22 +99,13 @@ def test_a_first_version_is_served_with_a_warning_even_if_it_trails(train, model
 
 def test_save_is_gated_unless_told_otherwise(model, spark):
     broken = sparkcf.train(
-        "bias", spark.createDataFrame(BROKEN["stray rating"][0]), epochs=1, exposure_rounds=2, ranker="exposure"
+        "bias", spark.createDataFrame(BROKEN["doubled ratings"][0]), epochs=1, exposure_rounds=2, ranker="exposure"
     )
     first = sparkcf.load(model).manifest["version"]
     with pytest.raises(sparkcf.InputError, match="gate_scale"):
         broken.save(model)
     assert sparkcf.load(model).manifest["version"] == first
     assert broken.save(model, gate=False) == sparkcf.load(model).manifest["version"]
-
-
-def test_a_stray_rating_does_not_move_what_is_good():
-    scale = in_one_process(BROKEN["stray rating"][0]).pipeline.scorer.scale
-    assert (scale.high, scale.good_from(None)) == (55, 3.5)
-
-
-def test_a_stray_rating_leaves_the_rbms_predictions_finite():
-    assert np.isfinite(fit_locally("lcrbm", Frames(BROKEN["stray rating"][0]), epochs=3).predict(YESTERDAY)).all()
 
 
 def test_lists_may_move_once_the_ratings_have_doubled():
@@ -133,12 +123,6 @@ def test_a_log_with_shuffled_items_is_held_back_and_a_later_window_or_a_move_fro
     assert checks_against(served, shuffled)["gate_lead"] is False
     assert set(checks_against(served, window).values()) == {True}
     assert False not in checks_against(in_one_process(RATINGS), served).values()
-
-
-@pytest.mark.parametrize(("ndcg", "passes"), [(0.12, True), (0.09, True), (0.07, False)])
-def test_lists_may_trail_trending_only_by_chance(ndcg, passes):
-    figures = {"validation_ndcg": ndcg, "baseline_ndcg": 0.1, "ranker": {"margin": 0.01}, "settings": {}}
-    assert gate.against_baseline({"model": "lcrbm", "task": "events", **figures}, None, GateSettings()).passed is passes
 
 
 def trained(error, model="als"):

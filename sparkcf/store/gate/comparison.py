@@ -1,7 +1,9 @@
 """How a new version differs from the served one, measured on a bounded sample of their users."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,11 +17,13 @@ from sparkcf.core.sparse import row_numbers
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import Vocabulary, hash_ids
+from sparkcf.dataset.dataset import row_count
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.judging import ndcg_of_lists
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules import Rules
+from sparkcf.store.gate.deletions import Remainder, remainder_of_version
 from sparkcf.store.readback import require_scored, users_of
 from sparkcf.store.version import ModelVersion
 
@@ -45,6 +49,7 @@ class Comparison:
     changes: Floats  # today's rating less the served version's, for the pairs that both have
     lists_moved: float | None  # the share of the top 10 that differs
     leads: tuple[Floats, Floats] | None = None  # for events, `_leads` on the served version's rows and on today's
+    remainder: Callable[[], Remainder | None] = field(default=lambda: None)  # it reads every user, so only on demand
 
     @property
     def has_same_ids(self) -> bool:
@@ -54,7 +59,8 @@ class Comparison:
 
 def compare_versions(served: ModelVersion, new: ModelVersion) -> Comparison:
     raters = served.manifest["data"]["raters"], new.manifest["data"]["raters"]
-    return compare_on(served.pipeline, new.pipeline, *_samples(served, new), raters)
+    comparison = compare_on(served.pipeline, new.pipeline, *_samples(served, new), raters)
+    return replace(comparison, remainder=partial(remainder_of_version, served, new))
 
 
 def compare_on(
@@ -87,9 +93,11 @@ def compare_on(
 def _samples(served: ModelVersion, new: ModelVersion) -> tuple[Users, Users]:
     """Each version's raters whose ids hash below one bound, so that a user of both is in both samples or neither."""
     data = [each.manifest["data"] for each in (served, new)]
+    sizes = [row_count(each.manifest["data"], each.manifest["task"]) for each in (served, new)]
     share = min(
         _WANTED_USERS / min(each["raters"] for each in data),
-        *(min(_MOST_USERS / each["users"], _MOST_RATINGS / each["ratings"]) for each in data),
+        _MOST_USERS / max(each["users"] for each in data),
+        _MOST_RATINGS / max(sizes),
     )
     draw = F.pmod(F.xxhash64("user"), F.lit(2**40)) / 2**40
     both = served.users.withColumn("is_new", F.lit(False)).union(new.users.withColumn("is_new", F.lit(True)))

@@ -16,30 +16,30 @@ from sparkcf.store.gate.checks import Check, is_off, lacking
 from sparkcf.store.gate.latest_days import STRETCHES, THIN, against_earlier_days, day_in_words, stretch_in_words
 
 _PAST_SHARE, _STRAY_SHARE = 0.025, 0.005
-_ERASED_USERS, _ERASED_SHARE = 5, 0.075  # so many may leave any stretch
+ERASED_USERS, ERASED_SHARE = 5, 0.075  # so many may leave any stretch
 
 
-def against_days(new: DayProfile, served: DayProfile, settings: GateSettings, same_ids: bool = True) -> Iterator[Check]:
+def against_past(new: DayProfile, served: DayProfile, settings: GateSettings, same_ids: bool = True) -> Iterator[Check]:
     """`same_ids` is false after a change of the whole log's id format, which other checks judge."""
     yield from _times(new, served, settings)
-    yield from _copies(new, served, settings)
-    if not (len(new.days) and len(served.days)):
+    if len(new.days) and len(served.days):
+        yield from _past(new, served, settings, same_ids)
+    else:
         yield from _kind_totals(new, served, settings)
-        return
-    yield from _past(new, served, settings, same_ids)
-    yield against_earlier_days(new, served, settings)
 
 
-def _rows(profile: DayProfile) -> int:
-    return profile.totals["ratings"] + profile.totals["events"] + profile.totals["copies"]
+def against_additions(new: DayProfile, served: DayProfile, settings: GateSettings) -> Iterator[Check]:
+    yield from _copies(new, served, settings)
+    if len(new.days) and len(served.days):
+        yield against_earlier_days(new, served, settings)
 
 
 def _times(new: DayProfile, served: DayProfile, settings: GateSettings) -> Iterator[Check]:
-    before, now = (1 - each.totals["timed"] / _rows(each) for each in (served, new))
+    before, now = (1 - each.totals["timed"] / each.rows for each in (served, new))
     if before < 1 and (now == 1 or (len(served.days) and not len(new.days))):
         finding = "its rows have lost their times, which are missing, constant or no longer dates"
         yield Check("gate_shrink", is_off("gate_shrink", settings), finding)
-    elif now > min(2 * before, before + 0.05) + _STRAY_SHARE + _ERASED_USERS / _rows(new):
+    elif now > min(2 * before, before + 0.05) + _STRAY_SHARE + ERASED_USERS / new.rows:
         finding = (
             f"{now:.1%} of its rows have no time, or one in the future or far from the others, against {before:.1%}"
         )
@@ -47,7 +47,7 @@ def _times(new: DayProfile, served: DayProfile, settings: GateSettings) -> Itera
 
 
 def _copies(new: DayProfile, served: DayProfile, settings: GateSettings) -> Iterator[Check]:
-    before, now = (_rows(each) / (_rows(each) - each.totals["copies"]) for each in (served, new))
+    before, now = (each.rows / (each.rows - each.totals["copies"]) for each in (served, new))
     if now / before - 1 > settings.gate_changed:
         finding = f"it holds each row {now:.2f} times, as if loaded twice, and the served version {before:.2f} times"
         yield Check("gate_changed", False, finding)
@@ -85,8 +85,8 @@ def _past(new: DayProfile, served: DayProfile, settings: GateSettings, same_ids:
         for name in (name for name in past if f"{name}_lost" in past):
             allowed = gone.value * sums[name] + erased
             if name != "pairs":
-                allowed = max(gone.value, _ERASED_SHARE) * sums[name]
-                allowed += 3 * allowed**0.5 + _ERASED_USERS
+                allowed = max(gone.value, ERASED_SHARE) * sums[name]
+                allowed += 3 * allowed**0.5 + ERASED_USERS
             if len(shares := (sums[f"{name}_lost"] / sums[name])[sums[f"{name}_lost"] > allowed]):
                 what = "rows" if name == "pairs" else name
                 losses.append(

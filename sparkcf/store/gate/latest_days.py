@@ -13,6 +13,10 @@ from sparkcf.store.gate.checks import Check, lacking
 STRETCHES = (1, 3, 7)  # in days that have rows
 THIN = 0.2  # of a usual day's size: such a day has only begun, or holds strays
 _FEWEST_EARLIER_DAYS, _MOST_EARLIER_DAYS = 7, 120
+_KEPT_WHILE_SETTLING = 0.2
+_KNOWN_ITEMS = "the share of rows whose item is over a week old"
+_OWN_ITEMS = "the share of rows whose user had the item before"
+_OF_A_NEW_RANGE = {_KNOWN_ITEMS, _OWN_ITEMS}  # a new range of products takes both to 0, and either may be first
 
 
 class _Share(NamedTuple):
@@ -27,27 +31,35 @@ class _Share(NamedTuple):
 _SHARES = (
     _Share("returning_users", "users", "the share of users who were seen before", lasts=True),
     _Share("users", "pairs", "the number of users per row", lasts=True),
-    _Share("on_known_items", "users", "the share of rows whose item is over a week old", lasts=True, swells=False),
+    _Share("on_known_items", "users", _KNOWN_ITEMS, lasts=True, swells=False),
     _Share(
         "off_top_item", "users", "the share of rows that are not of one and the same item", lasts=True, swells=False
     ),
-    _Share(
-        "on_own_items", "returning_users", "the share of rows whose user had the item before", lasts=True, swells=False
-    ),
+    _Share("on_own_items", "returning_users", _OWN_ITEMS, lasts=True, swells=False),
     _Share("pairs", "rows", "the share of rows that have a user and an item", days=3),
 )
 
 
 def against_earlier_days(new: DayProfile, served: DayProfile, settings: GateSettings) -> Check:
-    """What the served version's last days showed too has been accepted."""
-    if (found := _unusual(new, served.end, settings.gate_days)) is None:
+    """An accepted change moves several shares, and some take days to show it.
+
+    So until there are earlier days since the change to judge by, a share is unusual only if it all but vanishes.
+    """
+    accepted = accepted_changes(served, settings)
+    if (found := _unusual(new, served.end, settings.gate_days, is_settling=bool(accepted))) is None:
         return lacking("gate_days", "it has too few earlier days to judge the latest by")
-    accepted = _unusual(served, served.end, settings.gate_days) or {}
     objections = [finding for name, finding in found.items() if name not in accepted]
     return Check("gate_days", not objections, ", and ".join(objections) or "its latest days look like the earlier ones")
 
 
-def _unusual(profile: DayProfile, since: int, most_lost: float) -> dict[str, str] | None:
+def accepted_changes(served: DayProfile, settings: GateSettings) -> set[str]:
+    """Returns the shares that are unusual in the served version's last days, and so have been accepted."""
+    found = _unusual(served, served.end, settings.gate_days) if len(served.days) else None
+    accepted = set(found or ())
+    return accepted | _OF_A_NEW_RANGE if accepted & _OF_A_NEW_RANGE else accepted
+
+
+def _unusual(profile: DayProfile, since: int, most_lost: float, is_settling: bool = False) -> dict[str, str] | None:
     """What lies well outside the range of earlier days, in the last week or after the day `since`."""
     table = profile.table().assign(**profile.by_kind)
     table = table.assign(rows=table["pairs"] + table["unnamed"], off_top_item=table["users"] - table["on_top_item"])
@@ -61,12 +73,13 @@ def _unusual(profile: DayProfile, since: int, most_lost: float) -> dict[str, str
     for length in STRETCHES:
         sums = table.rolling(length).sum().round(6)
         earlier, latest = sums[first:recent].dropna(), sums[recent + length - 1 :]
+        kept = 1 - most_lost
         # Wrong ids do more harm the longer they go on, and a longer stretch varies less.
         of_ids = 1 - most_lost / length ** (1 / 3) if most_lost < 1 else 0
+        if is_settling:
+            kept = of_ids = min(kept, _KEPT_WHILE_SETTLING)
         outliers = {
-            each.what: _fallen(
-                each, earlier, latest if each.lasts else latest[-1:], of_ids if each.lasts else 1 - most_lost
-            )
+            each.what: _fallen(each, earlier, latest if each.lasts else latest[-1:], of_ids if each.lasts else kept)
             for each in shares
             if length >= each.days
         }

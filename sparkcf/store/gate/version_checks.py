@@ -1,11 +1,13 @@
 """The quality gate: whether a new version may replace the served one."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from sparkcf.core.arrays import Floats
 from sparkcf.core.metrics import NDCG
+from sparkcf.core.rank_by import RankBy
 from sparkcf.core.scale import Scale
 from sparkcf.core.setting_groups import GateSettings
 from sparkcf.core.task import RATINGS
@@ -13,14 +15,17 @@ from sparkcf.dataset.days import DayProfile
 from sparkcf.models.registry import entry
 from sparkcf.models.scorer import Scorer
 from sparkcf.store.gate.checks import Check, is_off, lacking
+from sparkcf.store.gate.column_checks import against_columns
 from sparkcf.store.gate.comparison import Comparison, Overlap
-from sparkcf.store.gate.day_checks import against_days
+from sparkcf.store.gate.day_checks import against_additions, against_past
+from sparkcf.store.gate.deletions import Remainder
+from sparkcf.store.gate.latest_days import accepted_changes
+from sparkcf.store.gate.lead_checks import against_lead, against_trending, judged_lists
 from sparkcf.store.manifest import Manifest, baseline_of, metric_of, validation_figures
 
 # With this many times the ratings, a model has good reason to list other items.
 _GROWTH_THAT_MOVES_LISTS = 2
 _ENOUGH_PAIRS, _ENOUGH_ROWS = 30, 1000
-_WHAT_IS_JUDGED = ("repeats", "goal", "holdout", "ranker")
 
 
 def against_version(
@@ -32,17 +37,40 @@ def against_version(
 ) -> Iterator[Check]:
     """Each pair has the new version's, and then the served one's."""
     new, served = manifests
-    events = new["data"]["events"]  # one that an older release stored has no `no_interest`
-    if dropped := sorted(set(scorers[1].goal.kinds) & set(events.get("no_interest", ()) if events else ())):
-        yield Check("gate_shrink", None, f'the served version counted "{dropped[0]}" events as interest')
-    else:
-        yield from against_counts(new, served, (days[0].totals, days[1].totals), settings)
-    if new["task"] == served["task"] and not dropped:
-        yield from against_days(*days, settings, comparison.has_same_ids)
+    yield from against_data(manifests, days, comparison.remainder, settings, comparison.has_same_ids)
+    yield from against_columns(new, served, (scorers[0].goal, scorers[1].goal), settings)
     if scorers[0].task is scorers[1].task is RATINGS:
         yield against_scale(scorers[0].scale, scorers[1].scale, served, settings)
     yield from against_served(comparison, new, served, scorers[1], settings)
-    yield from against_lead(new, served, settings)
+    if accepted_changes(days[1], settings):
+        yield Check("gate_lead", None, "the held-out days follow a change that was accepted")
+    else:
+        yield from against_lead(new, served, settings)
+
+
+def against_data(
+    manifests: tuple[Manifest, Manifest],
+    days: tuple[DayProfile, DayProfile],
+    remainder: Callable[[], Remainder | None],
+    settings: GateSettings,
+    same_ids: bool = True,
+) -> list[Check]:
+    """Returns the checks that need no model. Each pair has the new version's, and then the served one's."""
+    new, served = manifests
+    today, before = days
+    if new["task"] != served["task"]:
+        return list(against_counts(new, served, (today.totals, before.totals), settings))
+
+    def losses_since(past: DayProfile) -> list[Check]:
+        counts = against_counts(new, served, (today.totals, past.totals), settings)
+        return [*counts, *against_past(today, past, settings, same_ids)]
+
+    checks = losses_since(before)
+    left = remainder() if any(check.passed is False for check in checks) else None
+    # An export of the latest days alone is no shorter window, but a history that is missing.
+    if left and today.rows >= (1 - settings.gate_history) * left.rows_of_all_days:
+        checks = losses_since(left.days)
+    return [*checks, *against_additions(today, before, settings)]
 
 
 def against_baseline(new: Manifest, served: Manifest | None, settings: GateSettings) -> Check:
@@ -53,6 +81,13 @@ def against_baseline(new: Manifest, served: Manifest | None, settings: GateSetti
         return Check("gate_error", False, "its validation error is not finite")
     if entry(new["model"]).is_simple:
         return Check("gate_error", None, f"the lists of {new['model']} do not rest on its predictions")
+    if metric is NDCG and (findings := new["ranker"]):
+        check = against_trending(findings, settings)
+        if not check.passed and not judged_lists(served):
+            return check
+        # With a reranker the best order is served, so only `against_lead` can find it wanting.
+        if RankBy.RERANKER in findings["ndcg"]:
+            return replace(check, passed=True)
     limit = 1 + settings.gate_error
     if served and (served["model"], served["task"]) == (new["model"], new["task"]) and all(validation_figures(served)):
         # A model that was served although it trails must only not fall further behind.
@@ -63,20 +98,6 @@ def against_baseline(new: Manifest, served: Manifest | None, settings: GateSetti
     # A few hundred users' nDCG is noisy, so only a loss beyond chance counts.
     chance = (new["ranker"]["margin"] or 0) * math.sqrt(2) if metric is NDCG and new["ranker"] else 0
     return Check("gate_error", metric.cost(figure + chance) <= metric.cost(baseline) * limit, finding)
-
-
-def against_lead(new: Manifest, served: Manifest, settings: GateSettings) -> Iterator[Check]:
-    """The ranker learns from the latest rows. If they are noise, it finds nothing better than the baseline."""
-    found = [each.get("ranker") for each in (served, new)]
-    alike = all(new["settings"].get(name) == served["settings"].get(name) for name in _WHAT_IS_JUDGED)
-    if not (alike and metric_of(new) is metric_of(served) is NDCG and new["model"] == served["model"]):
-        return
-    if not all(each and each["users"] >= _ENOUGH_PAIRS and baseline_of(new) in each["ndcg"] for each in found):
-        return
-    before, now = ((figure or 0) - (baseline or 0) for figure, baseline in map(validation_figures, (served, new)))
-    chance = math.hypot(*((each and each["margin"]) or 0 for each in found))
-    finding = f"its lead over {baseline_of(new)} is nDCG {now:+.4f}, and the served version's was {before:+.4f}"
-    yield Check("gate_lead", bool(before - now <= max(settings.gate_lead * abs(before), chance)), finding)
 
 
 def of_first_version(new: Manifest, settings: GateSettings) -> Iterator[Check]:
