@@ -75,9 +75,22 @@ def choose(
     order = np.argsort(np.where(examples.features.filled, -fit.logits, np.inf), kind="stable")
     ndcg[RankBy.RERANKER] = np.zeros(len(has_hit))
     ndcg[RankBy.RERANKER][has_hit] = ndcg_of_hits(np.take_along_axis(examples.hits, order, 1), relevant[has_hit])
-    serves = max((name for name in ndcg if name is not RankBy.RETRIEVAL), key=lambda name: ndcg[name].mean())
+    serves = best_order(ndcg)
     findings: RankerFindings = {**findings_of(serves, ndcg), "gains": fit.gains, "dropped": fit.dropped}
     return findings, fit.reranker if serves is RankBy.RERANKER else None
+
+
+def best_order(ndcg: dict[RankBy, Floats]) -> RankBy:
+    """The order with the highest mean, except that exposure must lead the reranker by a standard error.
+
+    The reranker reads the exposure, and its figure is that of fits to only part of the users. So a smaller lead is
+    chance, and following it would swap the lists from one night to the next.
+    """
+    orders = [order for order in ndcg if order is not RankBy.RETRIEVAL]
+    first, second, *_ = sorted(orders, key=lambda order: -ndcg[order].mean())
+    lead = ndcg[first] - ndcg[second]
+    is_close = lead.mean() < lead.std() / math.sqrt(len(lead))
+    return second if (first, second) == (RankBy.EXPOSURE, RankBy.RERANKER) and is_close else first
 
 
 def report(findings: RankerFindings) -> None:

@@ -15,7 +15,7 @@ from sparkcf.models.lineage import WarmStart
 from sparkcf.models.spectrum import Spectrum
 from sparkcf.models.trends import Trend, Trends, fit_trends
 from sparkcf.ranking.carrying import Carried
-from sparkcf.ranking.choice import RankerFindings, choose, findings_of, per_user, report
+from sparkcf.ranking.choice import RankerFindings, best_order, choose, findings_of, per_user, report
 from sparkcf.ranking.features import MODEL
 from sparkcf.ranking.holdout_fit import HoldoutFit, is_negligible
 from sparkcf.ranking.judging import Trial, judge_shard
@@ -104,7 +104,7 @@ class Learning:
         signals = self._signals(personal, names, past.spectrum, trends.past, carried.signals.uses_model)
         trial = Trial.of(dataset, past, trends, RankBy.RERANKER, signals, carried.pipeline.reranker)
         ndcg = per_user(dataset.shards.aggregate(judge_shard, trial))
-        if not ndcg or max(ndcg, key=lambda order: ndcg[order].mean()) is not RankBy.RERANKER:
+        if not ndcg or best_order(ndcg) is not RankBy.RERANKER:
             return None
         return {
             **findings_of(RankBy.RERANKER, ndcg),

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from sparkcf.core.rank_by import RankBy
 from sparkcf.dataset.cleaning.events import EventSchema
 from sparkcf.dataset.profile import Schemas
 from sparkcf.evaluation.in_process import Frames, fit_locally
@@ -100,6 +101,16 @@ def test_a_baseline_is_served_if_the_reranker_does_not_beat_it(monkeypatch):
     assert local_lists(model, users=model.users[:30]).equals(
         local_lists(learnt(ranker="exposure"), users=model.users[:30])
     )
+
+
+@pytest.mark.parametrize(
+    ("exposure", "trending", "served"),
+    [(0.199, 0.1, "reranker"), (0.205, 0.1, "reranker"), (0.22, 0.1, "exposure"), (0.205, 0.202, "exposure")],
+)
+def test_exposure_is_served_over_the_reranker_only_for_more_than_a_standard_error(exposure, trending, served):
+    noise = np.resize([-0.1, 0.1], 100)  # a standard error of 0.01
+    ndcg = {RankBy.EXPOSURE: exposure + noise, RankBy.TRENDING: trending + noise, RankBy.RERANKER: np.full(100, 0.2)}
+    assert choice.best_order(ndcg) == served
 
 
 def test_this_mornings_events_change_the_list_and_count_once():
