@@ -98,6 +98,14 @@ def test_rows_of_the_catalogue_are_no_rule_by_gender_unless_that_is_said(model):
 
 
 @pytest.mark.cluster
+def test_rows_of_a_catalogue_that_the_model_never_saw_are_asked_about_too(model):
+    recalled = pd.DataFrame({"item_id": [1, 2], "title": ["Praline", "Fudge"], "allergy": ["nuts", "milk"]})
+    with pytest.raises(sparkcf.InputError, match=r"deny\.ignore=allergy.*deny\.keys=allergy"):
+        model.recommend(deny=recalled)
+    assert lacking(model, deny=recalled, tables={"deny": {"ignore": "allergy"}}) == [[1, 2]] * 6
+
+
+@pytest.mark.cluster
 def test_a_store_that_lost_its_zeros_is_refused_beside_one_that_matches(model):
     deny = pd.DataFrame({"item_id": [0, 1], "store": [7, 120]})
     with pytest.raises(sparkcf.InputError, match='"7" where a user or a basket has "007"'):

@@ -20,7 +20,7 @@ from sparkcf.io.expressions import as_text
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.rules.columns import ignoring
+from sparkcf.scoring.rules.columns import ignoring, names_a_group
 from sparkcf.scoring.rules.item_values import ItemValues
 from sparkcf.scoring.rules.keyed_table import KeyedTable
 from sparkcf.scoring.rules.keys import late_columns, late_keys
@@ -64,15 +64,26 @@ def _require_not_of_items(job: Job, table: Table, keyed: KeyedTable, name: str) 
     if name in map(squeeze, table.options.keys or ()) or not keyed.matrix.nnz:
         return
     own = ItemValues(job).columns([name]).get(name)
-    if own is None and name not in map(squeeze, job.manifest["data"]["item_attributes"]):
-        return
-    if own is not None and not _may_describe_items(keyed, name, own.reindex(job.scorer.item_ids)):
+    if own is not None:
+        is_unclear = _may_describe_items(keyed, name, own.reindex(job.scorer.item_ids))
+    else:
+        is_attribute = name in map(squeeze, job.manifest["data"]["item_attributes"])
+        is_unclear = is_attribute or _has_catalogue_rows(table, keyed, name)
+    if not is_unclear:
         return
     spelt = keyed.columns[name].name
     raise InputError(
         f'column "{spelt}" of {table.name} could describe its items, or say which users each row is for. '
         f"{ignoring(table, spelt)} (if it is by user: --set {shlex.quote(f'{table.role}.keys={spelt}')})."
     )
+
+
+def _has_catalogue_rows(table: Table, keyed: KeyedTable, name: str) -> bool:
+    """Whether a deny table has one row for each item, with columns that a rule has no use for, such as a title."""
+    if table.role is not TableRole.DENY or names_a_group(keyed.columns[name].name):
+        return False
+    used = 1 + len(keyed.columns) + len(table.options.ignore or ())
+    return len(table.frame.columns) > used and bool(keyed.matrix.getnnz(0).max() == 1)
 
 
 def _may_describe_items(keyed: KeyedTable, name: str, own: pd.Series) -> bool:
