@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sparkcf.models.spectral.losses import Loss
     from sparkcf.models.spectral.penalties import Penalty
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["InputError", "Loss", "Model", "Penalty", "compare", "evaluate_lists", "forget", "load", "train", "tune"]
 
 _HOMES = {
