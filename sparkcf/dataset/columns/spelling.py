@@ -98,9 +98,8 @@ def _twins(columns: list[IdSpelling]) -> list[tuple[str, int, str, int]]:
 
 
 def _report(side: str, columns: list[IdSpelling], twins: list[tuple[str, int, str, int]]) -> None:
-    """A model may hold a pair of real ids, and scoring then judges each id of its tables by itself."""
-    has_model = any(each.table is None for each in columns)
-    if not twins or (has_model and len(twins) == 1):
+    """A single pair may be two real ids."""
+    if not twins:
         return
     plain, plain_in, dotted, dotted_in = twins[0]
     tables = columns[plain_in].table, columns[dotted_in].table
@@ -115,4 +114,7 @@ def _report(side: str, columns: list[IdSpelling], twins: list[tuple[str, int, st
         remedy = f"If they are one {side}: --set {role}.whole_ids=true (or false, if they are two)."
     else:
         remedy = f"Spell them as the model does, or train it with whole_ids=true for the table that has {dotted}."
-    raise InputError(f"{side} ids are spelt in two ways: {where}. {remedy}")
+    message = f"{side} ids are spelt in two ways: {where}. {remedy}"
+    if len(twins) > 1:
+        raise InputError(message)
+    log.warning(message)
