@@ -100,7 +100,7 @@ def new_season(items):
     return LOG.assign(item_id=LOG["item_id"].mask(is_new, new_items))[AGES < 120]
 
 
-@pytest.mark.parametrize("items", [12, 400])
+@pytest.mark.parametrize("items", [12, pytest.param(400, marks=pytest.mark.cluster)])
 def test_a_season_that_was_served_by_hand_is_accepted_from_then_on(items):
     log = new_season(items)
     nights = [night(log[AGES[log.index] >= age]) for age in (12, 11, 10, 8, 5, 2, 0)]

@@ -32,7 +32,10 @@ def as_first_version(model):
     return against_baseline(manifest_of(model, "spectral"), None, GateSettings())
 
 
-@pytest.mark.parametrize("settings", [{}, {"repeats": True}, {"repeats": True, "ranker": "exposure"}])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, pytest.param({"repeats": True}, marks=pytest.mark.cluster), {"repeats": True, "ranker": "exposure"}],
+)
 def test_shuffled_users_fail_as_a_first_version_and_as_a_later_one(settings):
     healthy, shuffled = trained("healthy", **settings), trained("shuffled", **settings)
     assert as_first_version(healthy).passed is True
