@@ -163,7 +163,8 @@ def _without_idle_signals(
 
 def _linear_reranker(weights: Floats, context_width: int) -> Reranker:
     shapes = (0, len(weights)), (0, context_width), (0,), (0,)
-    return Reranker(weights.astype(np.float32), *(np.zeros(shape, np.float32) for shape in shapes))
+    inputs, context, biases, outputs = (np.zeros(shape, np.float32) for shape in shapes)
+    return Reranker(weights.astype(np.float32), inputs, context, biases, outputs)
 
 
 def reranker_gradient(reranker: Reranker, inputs: Floats, context: Floats, filled: Bools, targets: Floats) -> Reranker:
@@ -211,9 +212,9 @@ def _with_hidden_units(
 
 
 def _mean_of(rerankers: list[Reranker]) -> Reranker:
-    parts = (
+    inputs, context, biases, outputs = (
         np.concatenate([getattr(reranker, name) for reranker in rerankers])
         for name in ("inputs", "context", "biases", "outputs")
     )
-    joined = Reranker(np.mean([reranker.linear for reranker in rerankers], 0), *parts)
-    return replace(joined, outputs=joined.outputs / np.float32(len(rerankers)))
+    linear = np.mean([reranker.linear for reranker in rerankers], 0)
+    return Reranker(linear, inputs, context, biases, outputs / np.float32(len(rerankers)))

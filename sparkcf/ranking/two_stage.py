@@ -43,9 +43,11 @@ class TwoStageRanker(Ranker):
 
     def _order(self, scorer: Scorer, retriever: Retriever, block: Retrieved, request: Request) -> Order:
         """The reranked candidates, and then every other item in the first stage's order."""
-        logits, candidates = self._new_items_by_text(self._logits(scorer, block, request), block), block.candidates
+        logits, candidates = self._logits(scorer, block, request), block.candidates
         (shares, ceilings), last = softmax_shares(logits, candidates.filled), np.zeros(len(logits))
         last[block.lists.rows] = block.lists.scores
+        if self.reranker:  # one that reads no degrees has new items among its candidates, and would favour them
+            shares[self.signals.is_new[candidates.items]] = -np.inf
 
         def continued(rows: Ints | slice, scores: Floats) -> Floats:
             # An item outside the candidates' pool may score above the last of them.
@@ -63,7 +65,7 @@ class TwoStageRanker(Ranker):
     def _logits(self, scorer: Scorer, block: Retrieved, request: Request) -> Floats:
         candidates = block.candidates
         if self.reranker is None:
-            return _RETRIEVAL_TO_LOGIT * candidates.placed(block.lists)
+            return self._new_items_by_text(_RETRIEVAL_TO_LOGIT * candidates.placed(block.lists), block)
         logits = self.reranker.logits(self.features(scorer, block)[0])
         if request.long_tail:
             logits += np.log(self.exposure.long_tail_factors(slice(None), request.long_tail))[candidates.items]

@@ -123,6 +123,19 @@ def test_a_stored_reranker_gives_its_recorded_lists(fixtures, family):
 
 
 @every_reranker
+def test_a_stored_reranker_lists_launches_after_its_proven_items(fixtures, family):
+    place, manifest = stored(fixtures, family)
+    model = stored_pipeline(manifest, (place / "parameters.npz").read_bytes())
+    launches = pd.read_parquet(LARGER_SHOP / "items")[:5].drop(columns="item_id").astype(str).set_axis(list("abcde"))
+    wider = model.with_items(new_items(model.scorer, launches, np.array([], object)))
+    users = current_users({"stored": pq.read_table(place / "users")}, wider.scorer, Schemas(), None)[:50]
+    lists = wider.top_items(users, Request(200, "relevance", model.scorer.goal.good_from or 0.5))
+    is_launch = lists.items >= len(model.scorer.catalogue)
+    places_from_the_end = np.bincount(lists.rows)[lists.rows] - lists.ranks
+    assert is_launch.sum() == 5 * 50 and places_from_the_end[is_launch].max() == 4
+
+
+@every_reranker
 def test_a_warm_start_after_a_stored_reranker_learns_one_that_reads_todays_features(fixtures, family):
     (place, manifest), (role, rows) = stored(fixtures, family), reranked_rows(family)
     earlier = stored_pipeline(manifest, (place / "parameters.npz").read_bytes())
