@@ -117,7 +117,7 @@ def in_known_case(table: T, name: str, known: Strings) -> T:
     pairs = table.frame.sparkSession.createDataFrame(
         list(zip(given[twins.index], twins)), "_given string, _known string"
     )
-    frame = table.frame.join(F.broadcast(pairs), column(name) == F.col("_given"), "left")
+    frame = table.frame.join(pairs, column(name) == F.col("_given"), "left")
     return replace(table, frame=frame.withColumn(name, F.coalesce("_known", column(name))).drop("_given", "_known"))
 
 
