@@ -33,7 +33,7 @@ def test_a_few_random_steps(cli, tmp_path):
 
 
 @pytest.mark.cluster
-@pytest.mark.parametrize("number", [0, 3])
+@pytest.mark.parametrize("number", [0, 3, 12])
 def test_many_random_steps(cli, tmp_path, number):
     run(cli, tmp_path, number, steps=12)
 
@@ -43,7 +43,7 @@ def test_a_tour_of_every_step(cli, tmp_path):
     """A random run of a few minutes leaves some steps out."""
     state = Machine(cli, tmp_path)
     steps = [
-        partial(state.upgrade_or_start, "format-3"),
+        partial(state.upgrade_or_start, "format-2"),
         state.launch,
         partial(state.night, "lcrbm", warm=True),
         state.rollback,
