@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse, Strings
@@ -74,7 +73,7 @@ class UserShard:
     held_out: Bools  # per interaction
     wanted: Sparse = None  # (users, items), for events: the held-out items of the users who judge a model
     guests: Interactions | None = None  # a row for each of their baskets
-    keys: pa.Array | None = None  # per user, the packed hashes of the values that rules can be keyed by
+    keys: np.ndarray | None = None  # per user, the packed hashes of the values that rules can be keyed by
 
     def training(self) -> Users:
         """What models learn from, without the validation rows."""

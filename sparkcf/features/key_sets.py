@@ -9,7 +9,7 @@ from sparkcf.core.sparse import row_numbers
 from sparkcf.features.encoding import members
 from sparkcf.features.keys import key_hashes, key_texts
 
-_LISTING = r"[|,;]|^\[.*\]$"  # a cell that has members
+_LISTING = r"[|,;/]|^\[.*\]$"  # a cell that has members
 HASH_BYTES = 8
 
 
@@ -17,7 +17,7 @@ def member_texts(cells: pd.Series) -> pd.Series:
     """The members of the cells that list some, each indexed by its cell's position."""
     texts = pd.Series(key_texts(cells), dtype=object)
     listing = texts[texts.str.contains(_LISTING)]
-    parts = members(listing.str.replace(";", ","), ",")
+    parts = members(listing.str.replace("[;/]", ",", regex=True), ",")
     parts = pd.Series(key_texts(parts), parts.index, dtype=object)
     return parts[parts != ""]
 
@@ -27,8 +27,8 @@ def value_hashes(cells: pd.Series) -> pd.Series:
     return pd.concat([pd.Series(key_hashes(cells.to_frame())[:, 0]), _member_hashes(cells)])
 
 
-def packed_keys(rows: pd.DataFrame) -> pa.Array:
-    """For each row, a hash for each column, and then a column's number and a hash for each member."""
+def packed_keys(rows: pd.DataFrame) -> np.ndarray:
+    """For each row, the bytes of a hash for each column, and then a column's number and a hash for each member."""
     owners, words = [np.repeat(np.arange(len(rows)), rows.shape[1])], [key_hashes(rows).ravel()]
     for number, name in enumerate(rows.columns):
         hashes = _member_hashes(rows[name])
@@ -38,7 +38,7 @@ def packed_keys(rows: pd.DataFrame) -> pa.Array:
     content = np.concatenate(words)[np.argsort(owner, kind="stable")].astype("<u8")
     offsets = HASH_BYTES * np.r_[0, np.cumsum(np.bincount(owner, minlength=len(rows)))]
     buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(content)]
-    return pa.Array.from_buffers(pa.binary(), len(rows), buffers)
+    return pa.Array.from_buffers(pa.binary(), len(rows), buffers).to_numpy(zero_copy_only=False)
 
 
 def unpacked_values(packed: pa.ChunkedArray, column: int, columns: int) -> pd.Series:

@@ -35,7 +35,7 @@ def admitted(role, named, tables):
 
 def stored(cells):
     keys = packed_keys(pd.DataFrame({"allergy": cells, "town": "nuts, milk"}))
-    return {"stored": pa.table({"user": list(IDS), "keys": keys})}
+    return {"stored": pa.table({"user": list(IDS), "keys": pa.array(keys, pa.binary())})}
 
 
 def test_a_row_holds_for_each_user_whose_cell_lists_its_value():
@@ -48,6 +48,10 @@ def test_a_row_holds_for_each_user_whose_cell_lists_its_value():
         [0, 1, 2],
     ]
     assert admitted(TableRole.ALLOW, ["nuts", "milk"], stored(ALLERGIES)) == [[0, 1], [1], [], [0], [1], []]
+
+
+def test_a_slash_parts_values_too():
+    assert admitted(TableRole.DENY, ["nuts", "milk"], stored(["nuts / milk", "soy/milk"] * 3))[:2] == [[2], [0, 2]]
 
 
 def test_late_users_may_have_a_row_for_each_value():

@@ -29,7 +29,7 @@ def rows_of_shard(shard: UserShard, scorer: Scorer, compiles: bool = False) -> I
         yield to_rows(users, scorer.task, None if shard.keys is None else shard.keys[part])
 
 
-def to_rows(users: Users, task: Task, keys: pa.Array | None = None) -> pa.RecordBatch:
+def to_rows(users: Users, task: Task, keys: np.ndarray | None = None) -> pa.RecordBatch:
     pairs, labels, absent = users.history, users.labels, pa.nulls(len(users), pa.binary())
     arrays = {name: values for name, values in pairs.arrays.items() if name != "ratings" or task is not EVENTS}
     columns = [pa.array(users.ids, pa.string()), _packed(pairs.items, "<i4", pairs.indptr)]
@@ -38,7 +38,7 @@ def to_rows(users: Users, task: Task, keys: pa.Array | None = None) -> pa.Record
     columns += [_packed(labels.indices, "<i4", labels.indptr), _packed(labels.data, "<f4", labels.indptr)]
     columns += [_packed(rows, "<f4", np.arange(len(rows) + 1) * rows.shape[1]) for rows in (users.kernel, users.state)]
     columns.append(_packed(users.disliked.items, "<i4", users.disliked.indptr))
-    columns.append(absent if keys is None else keys)
+    columns.append(absent if keys is None else pa.array(keys, pa.binary()))
     return pa.record_batch(columns, ["user", *_ARRAYS])
 
 
