@@ -6,12 +6,13 @@ import unicodedata
 # These four are searched for anywhere in a name's words.
 _DISLIKES = re.compile(
     r"\b(dislike|hate|hide\b|hid\b|hidden|block|mute|unsubscri|unfollow|downvote|thumbs? ?down|vote down|down vote"
-    r"|not? ?interest|uninterest|reject|dismiss|negative|ban\b|banned|swipe left|report(ed)?$)"
+    r"|not? ?interest|uninterest|reject|dismiss|negative|ban\b|banned|swipe left|report(ed)?$"
+    r"|left swipe|do ?n[o ]?t\b|not for me|(show|see) (less|fewer)|blacklist)"
 )
 # These undo an earlier event, or are not the user's doing.
 _NO_INTEREST = re.compile(
     r"\b(remov|delet|refund|return(s|ed)?\b|cancel|chargeback|skip|undo|un(like|fav|save|bookmark|star|wish|pin|cart)"
-    r"|impression|shown\b|expos(e|ure)|no(t|n)? ?click)"
+    r"|void(ed)?\b|impression|shown\b|expos(e|ure)|no(t|n)? ?click)"
 )
 _LOOKS = re.compile(r"\b((page|product|item|detail)?view|pv\b|click|clk\b|browse|detail|visit|read\b)")
 _OTHER_INTEREST = re.compile(

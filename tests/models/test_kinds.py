@@ -63,6 +63,7 @@ def test_a_name_that_only_says_what_was_done_to_what_needs_no_flag():
 def test_names_that_merely_contain_such_a_word_are_all_asked_about():
     names = ["download_report", "promo_block_click", "hidden_gem_click", "return_visit", "viewReturnPolicy"]
     names += ["skip_intro", "product_block", "mute_video", "Return to Cart", "hide_filters", "returns_page"]
+    names += ["do_not_recommend", "dont_like", "not_for_me", "show_less", "blacklisted", "left_swipe", "voided"]
     with pytest.raises(InputError) as error:
         kinds_of(names)
     assert all(f"kinds.{name.lower()}=auto" in str(error.value) for name in names)
