@@ -11,7 +11,8 @@ _SPREADSHEET_DIGITS = 15
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = "|".join(_MONTHS)
 _DATE = rf"^\d\d?-(?:{_MONTH})$|^(?:{_MONTH})-\d\d$"
-_LABEL = r"^(?:sku|item|product|prod|article|art|user|customer|cust|member|account|id|[ucip])?[\W_]*(?:id|no)?[\W_]*"
+_LABEL_WORD = "sku|item|product|prod|article|art|user|customer|cust|member|account|id"
+_LABEL = rf"^(?:{_LABEL_WORD}|[ucip])?[\W_]*(?:id|no)?[\W_]*"
 _ANY_PREFIX = r"^\D+(?=0*[1-9]\d)"  # a single digit, as in NEW-1, matches by chance
 
 
@@ -27,9 +28,11 @@ def respellings(named: DataFrame, known: DataFrame, any_prefix: bool = False) ->
     scientific = named.union(known).where(text.rlike(_SCIENTIFIC))
     decimals = [row[0] for row in scientific.select(_decimals(text)).distinct().collect()]
     losses = [_without_punctuation(text), _without_prefix(text, _LABEL), _as_date(text)]
+    losses.append(F.regexp_extract(text, rf"^(?:{_LABEL_WORD})[\W_]+(.+)$", 1))
     losses += [_rounded(text, F.lit(count)) for count in decimals]
     prefix = _without_prefix(text, _ANY_PREFIX)
-    ours = _forms(named, [*losses, prefix] if any_prefix else losses)
+    first_listed = _plain(F.regexp_extract(text, r"^(.+?)\s*[|;,]", 1))  # of a cell that names several
+    ours = _forms(named, [*losses, prefix, first_listed] if any_prefix else losses)
     theirs = _forms(known, [*losses, prefix, _truncated(text)]).toDF("known_id", "known_place", "form")
     pairs = ours.join(theirs, "form", "inner").where("id != known_id and (place = 0 or known_place = 0)")
     return pairs.select("id", "known_id").distinct()
@@ -46,9 +49,10 @@ def _forms(ids: DataFrame, losses: list[Column]) -> DataFrame:
 
 
 def _plain(text: Column) -> Column:
-    """The text without the zeros that a number does not keep, and with one way to write 1.23E+11 or 12-Mar."""
+    """The text without the zeros that a number does not keep, and with one way to write SKU-007 or 12-Mar."""
     without_zeros = F.regexp_replace(text, r"^0+(?=[^.,])|(?<=\d)[.,]0+$", "")
     without_zeros = F.regexp_replace(without_zeros, r"^(\d+[.,]\d*[1-9])0+$", "$1")
+    without_zeros = F.regexp_replace(without_zeros, r"^(\p{L}+)[\s_-]*0*(?=\d+$)", "$1")
     plain = F.when(text.rlike(_SCIENTIFIC), _rounded(text, _decimals(text)))
     return plain.when(text.rlike(_DATE), _as_date(text)).otherwise(F.translate(without_zeros, ",\u00a0", ". "))
 

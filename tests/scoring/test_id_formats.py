@@ -30,6 +30,9 @@ ONE_ID = [
     ("0-306-40615-2", "0306406152"),
     ("SKU-101", "101"),
     ("555", "TS555"),
+    ("SKU-85123A", "85123A"),
+    ("C12", "C000012"),
+    ("AX_00093", "AX-00093"),
 ]
 TWO_IDS = [
     ("HD1001", "TS1001"),
@@ -49,6 +52,13 @@ TWO_IDS = [
 def test_each_respelling_is_paired_with_its_id_and_no_new_id_with_any(spark):
     named, known = (spark.createDataFrame([(each,) for each in ids], "id string") for ids in zip(*ONE_ID, *TWO_IDS))
     assert set(map(tuple, respellings(named, known).collect())) == set(ONE_ID)
+
+
+def test_a_rules_cell_that_names_several_items_is_paired_with_the_first(spark):
+    named, known = (
+        spark.createDataFrame([(each,) for each in ids], "id string") for ids in (["A-07|B"], ["A-07", "B"])
+    )
+    assert list(map(tuple, respellings(named, known, any_prefix=True).collect())) == [("A-07|B", "A-07")]
 
 
 @pytest.mark.cluster
