@@ -57,6 +57,8 @@ class TableReader:
 
     def _of_ids(self, ids: list[Any], role: TableRole) -> pd.DataFrame:
         side = role.sides[-1]
+        if any(isinstance(each, str) for each in ids):  # a column has one type
+            ids = [str(each) if isinstance(each, int) else each for each in ids]
         return pd.Series(ids, dtype=object).to_frame(getattr(self.names, side) or f"{side}_id")
 
 
