@@ -121,6 +121,17 @@ def test_a_store_that_lost_its_zeros_is_refused_beside_one_that_matches(model):
 
 
 @pytest.mark.cluster
+def test_a_column_of_users_that_went_blank_lifts_no_bar(model, users):
+    deny = pd.DataFrame({"item_id": [1, 2], "allergy": ["nuts", "milk"]})
+    assert lacking(model, deny=deny, users=users.assign(allergy=None)) == [[1, 2], [2], [], [1], [2], []]
+
+
+@pytest.mark.cluster
+def test_a_list_may_mix_whole_numbers_and_text(model):
+    assert lacking(model, deny=["1", 2]) == [[1, 2]] * 6
+
+
+@pytest.mark.cluster
 def test_a_user_with_two_allergies_gets_neither(model):
     deny = pd.DataFrame({"item_id": [1, 2], "allergy": ["nuts", "milk"]})
     assert lacking(model, deny=deny) == [[1, 2], [2], [], [1], [2], []]

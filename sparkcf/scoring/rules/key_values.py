@@ -23,7 +23,7 @@ from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.columns import ignoring, names_a_group
 from sparkcf.scoring.rules.item_values import ItemValues
 from sparkcf.scoring.rules.keyed_table import KeyedTable
-from sparkcf.scoring.rules.keys import late_columns, late_keys
+from sparkcf.scoring.rules.keys import late_keys
 from sparkcf.scoring.rules.rule import ListRules
 
 _COMPARED_VALUES = 1_000_000
@@ -38,7 +38,7 @@ def matched_to_users(job: Job, table: Table, keyed: KeyedTable, rules: ListRules
             continue
         _require_not_of_items(job, table, keyed, name)
         stored = _stored_values(job, name)
-        if not (rules.is_own_key(field.name) or name in late_columns(job) or _is_stored(job, name, stored)):
+        if not (rules.is_own_key(field.name) or late_keys(job, [name]) or _is_stored(job, name, stored)):
             raise InputError(
                 f'{table.name} is a rule for each "{field.name}", whose values this model does not store. Give the '
                 f"users' table with --users. {ignoring(table, field.name)}"

@@ -31,13 +31,13 @@ def key_fields(job: Job, table: Table, taken: list[str], rules: ListRules) -> di
 
 
 def late_keys(job: Job, names: list[str]) -> DataFrame | None:
-    """The user, and those of these columns that --users has."""
+    """The user, and those of these columns that --users has. One that is blank throughout was lost in the export."""
     if not job.late_rows.users or not (present := [name for name in names if name in late_columns(job)]):
         return None
     frame = attribute_rows(job.late_rows.users, job.names)[0]
-    return frame.select(F.col("id").alias("_id"), *(F.col(f"attribute_{name}").alias(name) for name in present)).dropna(
-        subset="_id"
-    )
+    frame = frame.select(F.col("id").alias("_id"), *(F.col(f"attribute_{name}").alias(name) for name in present))
+    filled = [name for name in present if not frame.where(F.trim(F.col(name).cast("string")) != "").isEmpty()]
+    return frame.select("_id", *filled).dropna(subset="_id") if filled else None
 
 
 def combinations(rules: ListRules) -> tuple[pd.DataFrame, dict[str, T.StructField]]:
