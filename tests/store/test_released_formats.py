@@ -209,9 +209,13 @@ def test_the_commands_give_format_1s_recorded_scores(family, cli, tmp_path):
 @pytest.mark.cluster
 @every_format
 @pytest.mark.parametrize("family", ["lcrbm", "spectral"])
-def test_a_warm_night_on_the_same_ratings_is_served_with_the_stored_error(fixtures, family, cli, tmp_path):
+def test_a_warm_night_on_the_same_ratings_keeps_the_stored_error(fixtures, family, cli, tmp_path):
     model = shutil.copytree(fixtures / family, tmp_path / "model")
-    train(cli, fixtures, family, model, "--warm-start")
+    # Format 2 had other defaults, and a change of setting starts cold. The gate would judge these on 7 ratings.
+    defaults = {"lcrbm": ["patience=5"], "spectral": ["penalty=trace", "strength=0.55"]}
+    then = defaults[family] if fixtures == FORMATS[1] else []
+    flags = [part for setting in [*then, "gate_error=100"] for part in ("--set", setting)]
+    train(cli, fixtures, family, model, "--warm-start", *flags)
     before, after = manifests(model)
     assert after["warm_start"] and after["validation_rmse"] < before["validation_rmse"] + 0.01
     assert sparkcf.load(model).manifest["format_version"] == FORMAT_VERSION
