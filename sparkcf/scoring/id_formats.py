@@ -83,6 +83,8 @@ def require_same_spelling(
         return
     # A rule brings no newcomers, so there a prefix is more likely a format than a new line of products.
     pairs = respellings(unknown, known, any_prefix=table.role.is_rule)
+    if table.role.has_attributes:  # a catalogue that has a row for each spelling says that they are two
+        pairs = pairs.join(named.toDF("known_id"), "known_id", "left_anti")
     if table.options.whole_ids is False:
         pairs = pairs.where(plain_decimal(F.col("id")) != plain_decimal(F.col("known_id")))
     if first := pairs.orderBy("id", "known_id").head(1):

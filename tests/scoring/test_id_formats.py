@@ -110,3 +110,7 @@ def test_every_table_is_judged_id_by_id_and_the_advice_works(cli, shop, tmp_path
     assert set(read(tmp_path / "out")["item_id"]) == set(items) - {"TS5"}
     launch = ["--items", saved(tmp_path / "launch", item_id=["HD100"])]
     assert '"hd100"' in cli.refused("recommend", *common, *launch, "--deny", saved(tmp_path / "low", item_id=["hd100"]))
+
+    both = ["--items", saved(tmp_path / "both", item_id=["TS3", "ts3"])]
+    cli("recommend", *common, "--force", *both, "--include-seen", "--top-k", 200)
+    assert set(read(tmp_path / "out")["item_id"]) == {*items, "ts3"}
