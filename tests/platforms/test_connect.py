@@ -35,8 +35,8 @@ def client(server, tmp_path_factory):
 
     def run(*arguments, remote=server.url):
         environment = {"PATH": str(tools), "PYTHONPATH": str(ROOT), **({"SPARK_REMOTE": remote} if remote else {})}
-        # Another BLAS kernel would round differently from the classic run that the results are compared with.
-        environment |= {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")}
+        # Another BLAS kernel or thread count would round differently from the classic run that is compared with.
+        environment |= {name: value for name, value in os.environ.items() if name.startswith(("OPENBLAS_", "OMP_"))}
         command, folder = [tools / "python", *map(str, arguments)], tmp_path_factory.mktemp("client")
         return subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
 
