@@ -32,10 +32,12 @@ from sparkcf.dataset.profile import CleanShard, Profile, Schemas, clean_shard, m
 from sparkcf.dataset.summary import DataSummary, clock_in_words, counted_columns, event_summary, holdout_in_words
 from sparkcf.dataset.timeline import choose_holdout
 from sparkcf.errors import InputError
-from sparkcf.features.attributes import fit_encoding, sample, tag_encoding
+from sparkcf.features.attributes import sample
 from sparkcf.features.encoding import Encoding
+from sparkcf.features.fitting import fit_encoding, tag_encoding
 from sparkcf.features.kernels import NO_KERNEL, KernelRoot
 from sparkcf.features.keys import key_columns
+from sparkcf.features.variants import with_products_fields
 from sparkcf.io.roles import SIDES
 
 log = logging.getLogger(__name__)
@@ -141,6 +143,8 @@ def open_dataset(
         checks.require_ids(profile, schemas)
         checks.require_best_id_columns(profile, schemas, cleaned)
         checks.require_shared_ids(profile, schemas, user_kernel, item_kernel)
+        if schemas.items:
+            profile = replace(profile, items=with_products_fields(profile.items, schemas.items.shown))
         (user_encoding, of_users), (item_encoding, of_items) = (
             fit_encoding(sample(rows), schema, settings.max_categories) if schema else (Encoding(), {})
             for rows, schema in ((profile.users, schemas.users), (profile.items, schemas.items))

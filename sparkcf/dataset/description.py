@@ -1,6 +1,7 @@
 """How the data was understood, for a person to check."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -16,8 +17,7 @@ from sparkcf.dataset.summary import EventSummary
 log = logging.getLogger(__name__)
 
 
-_COLUMNS_SHOWN = 8
-_SHOWN = {"skip": "skipped", "prose": "text"}
+_SHOWN = {"prose": "text, if it helps"}
 
 
 def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
@@ -76,13 +76,23 @@ def in_brief(inputs: Inputs, summary: Mapping[str, Any]) -> str:
         )
     for side, table, rated in (("user", inputs.users, "raters"), ("item", inputs.items, "rated_items")):
         if table:
-            kinds = [f"{name} ({_SHOWN.get(kind, kind)})" for name, kind in summary["attribute_kinds"][side].items()]
-            more = f" and {len(kinds) - _COLUMNS_SHOWN} more" * (len(kinds) > _COLUMNS_SHOWN)
+            kinds = summary["attribute_kinds"][side]
+            used = [f"{name} ({_SHOWN.get(kind, kind)})" for name, kind in kinds.items() if kind != "skip"]
             lines.append(
                 f"{side.title()}s: {table.name}: describes {summary[f'{rated}_described']:,} of {summary[rated]:,}, "
-                f"by {', '.join(kinds[:_COLUMNS_SHOWN]) or 'no column'}{more}"
+                f"by {', '.join(used) or 'no column'}"
             )
+            lines += _unused(kinds, summary[f"{side}_attributes"])
     return "\n".join(lines)
+
+
+def _unused(kinds: Mapping[str, str], notes: Mapping[str, str]) -> list[str]:
+    """Returns a line for each reason why columns are not used."""
+    by_reason = defaultdict(list)
+    for name, kind in kinds.items():
+        if kind == "skip":
+            by_reason[notes[name].removeprefix("skipped").strip(":, ").partition(" (")[0]].append(name)
+    return [f"  not used ({reason}): {', '.join(names)}" for reason, names in by_reason.items()]
 
 
 def _untimed(inputs: Inputs, summary: Mapping[str, Any]) -> str:

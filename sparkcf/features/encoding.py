@@ -8,35 +8,33 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.stored import stored
-from sparkcf.features.separators import BAR
-from sparkcf.features.words import terms
+from sparkcf.features.separators import BAR, ancestors, components, members
+from sparkcf.features.words import plain_text, terms, without_markup
 from sparkcf.io import times, values
 from sparkcf.io.values import canonical
 
 # What a unit is: whether the attribute has a value at all, one of exclusive choices, on or off, or a real number.
 PRESENT, CHOICE, SWITCH, REAL = range(4)
+# About the years 1700 and 2200, in seconds. A date outside them, such as 9999-12-31, stands for "none".
+_EARLIEST_DATE, _LATEST_DATE = -8.5e9, 7.2e9
 
 
-def members(text: pd.Series, separator: str = BAR) -> pd.Series:
-    """One row per member of `a|b` or `['a', 'b']`, indexed by the row that it came from. A bar always splits."""
-    listed = text.str.startswith("[") & text.str.endswith("]")
-    if listed.any():
-        text = text.mask(listed, text.str[1:-1].str.replace(r"['\"]", "", regex=True).str.replace(",", "|"))
-    parts = text.str.replace(separator, BAR, regex=False).str.split(BAR, regex=False).explode().fillna("").str.strip()
-    return parts[parts != ""]
-
-
-@stored("attribute", "name kind choices edges centre spread day_first separator")
+@stored("attribute", "name kind choices edges centre spread day_first separator thousands")
 @dataclass(frozen=True)
 class Attribute:
     name: str
-    kind: str  # category, flag, set, text, number, date or vector
+    kind: str  # category, flag, set, path, text, number, date or vector
     choices: list[str] = field(default_factory=list)
     edges: list[float] = field(default_factory=list)  # between the bins of a number or a date
     centre: list[float] = field(default_factory=list)
     spread: float = 1.0
     day_first: bool | None = None
-    separator: str = BAR  # between the members of a set
+    separator: str = BAR  # between the members of a set, or the steps of a path
+    thousands: str = ""  # the sign that groups a number's digits
+
+    @property
+    def has_choices(self) -> bool:
+        return self.kind in ("category", "set", "path", "text")
 
     def units(self) -> list[tuple[str, int]]:
         """Each unit's name and sort."""
@@ -49,14 +47,17 @@ class Attribute:
         """Each cell's value, members or words, indexed by its row."""
         if self.kind == "text":
             return terms(text)
+        if self.kind == "path":
+            return ancestors(text, self.separator)
         return canonical(members(text, self.separator) if self.kind == "set" else text[text != ""])
 
     def encode(self, text: pd.Series) -> Sparse:
         """(rows, units) from tidied text with a plain index. A value never seen in training counts as missing."""
-        if self.kind in ("category", "set", "text"):
+        if self.has_choices:
             parts = self.parts(text)
-            # Format 1 kept no-break spaces in its choices.
-            known = {choice.replace(values.NO_BREAK_SPACE, " "): place for place, choice in enumerate(self.choices)}
+            # Stored choices may have markup and no-break spaces.
+            spelt = without_markup(pd.Series(self.choices, dtype=object).str.replace(values.NO_BREAK_SPACE, " "))
+            known = {choice: place for place, choice in enumerate(spelt)}
             places = np.array([*known.values(), -1])[pd.Index(list(known)).get_indexer(parts)]
             rows, units = parts.index.to_numpy()[places >= 0], places[places >= 0] + 1
             return self._matrix(len(text), np.unique(rows), rows, units)
@@ -72,10 +73,20 @@ class Attribute:
         labels = self._matrix(len(text), rows, binned, np.digitize(reals[binned, 0], self.edges or [0]) + 1)
         return sp.hstack([labels[:, : labels.shape[1] - len(self.centre)], sp.csr_matrix(standard)], "csr")
 
+    def parsed(self, text: pd.Series) -> Floats:
+        """Returns each cell's number, or its date in seconds, and NaN if it has none."""
+        if self.kind == "date":
+            return times.dates(text, self.day_first)
+        text = values.without_currency(text)
+        return values.bounds(values.ungrouped(text, self.thousands) if self.thousands else text)
+
     def reals(self, text: pd.Series) -> Floats:
-        if self.kind != "vector":
-            return (times.dates(text, self.day_first) if self.kind == "date" else values.bounds(text))[:, None]
-        parts, vectors = members(text), np.full((len(text), len(self.centre)), np.nan)
+        if self.kind == "number":
+            return self.parsed(text)[:, None]
+        if self.kind == "date":
+            seconds = self.parsed(text)
+            return np.where((seconds > _EARLIEST_DATE) & (seconds < _LATEST_DATE), seconds, np.nan)[:, None]
+        parts, vectors = components(text), np.full((len(text), len(self.centre)), np.nan)
         whole = np.bincount(parts.index.to_numpy(int), minlength=len(text)) == len(self.centre)
         vectors[whole] = values.numbers(parts[whole[parts.index]]).reshape(-1, len(self.centre))
         return vectors
@@ -109,7 +120,7 @@ class Encoding:
         for attribute in self.attributes:
             given = table.get(attribute.name, pd.Series([""] * len(table), dtype=object))
             codes, distinct = pd.factorize(given.fillna(""))
-            blocks.append(attribute.encode(values.tidy(pd.Series([*distinct, ""], dtype=object)))[codes])
+            blocks.append(attribute.encode(plain_text(pd.Series([*distinct, ""], dtype=object)))[codes])
         return sp.hstack(blocks, "csr", np.float32)
 
 

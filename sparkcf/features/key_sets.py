@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from sparkcf.core.arrays import Ints
 from sparkcf.core.sparse import row_numbers
-from sparkcf.features.encoding import members
 from sparkcf.features.keys import key_hashes, key_texts
+from sparkcf.features.separators import members
 
 _LISTING = r"[|,;/]|^\[.*\]$"  # a cell that has members
 HASH_BYTES = 8

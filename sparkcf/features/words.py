@@ -1,13 +1,36 @@
 """The words of titles and descriptions."""
 
+import html
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkcf.core.limits import MOST_CHARACTERS_OF_TEXT
+from sparkcf.io.values import tidy
 
 _PAIRED_WORDS = 7
+_UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"  # Thai, Lao, Burmese and Khmer
+_NGRAM = 3  # characters, which stand in for the words of those scripts
+SEVERAL_WORDS = f"\\S\\s+\\S|[\u3040-\u9fff\uff66-\uff9f]{{2}}|{_UNSPACED}{{6}}|\u0f0b"
+_TAG = r"(?s)<(?:style|script)\b.*?</(?:style|script)>|<!--.*?-->|<!\[cdata\[|\]\]>|</?[a-z][\w:-]*(?:\s[^<>]*)?/?>"
+
+
+def plain_text(cells: pd.Series) -> pd.Series:
+    """Returns the cells tidied, and without markup."""
+    return without_markup(tidy(cells))
+
+
+def without_markup(text: pd.Series) -> pd.Series:
+    """Returns lower-case text without its HTML tags, and with the characters that its entities stand for."""
+    if not (is_marked := text.str.contains(r"<[a-z/!]|&#?\w+;").to_numpy(bool)).any():
+        return text
+    cells = pa.array([html.unescape(cell) for cell in text[is_marked]], pa.large_string())
+    cells = pc.replace_substring_regex(pc.replace_substring_regex(cells, _TAG, " "), r"[\s\p{Z}]+", " ")
+    text = text.copy()
+    text[is_marked] = pc.utf8_lower(pc.utf8_trim_whitespace(cells)).to_numpy(zero_copy_only=False)
+    return text
 
 
 def terms(text: pd.Series) -> pd.Series:
@@ -28,4 +51,13 @@ def terms(text: pd.Series) -> pd.Series:
         in_order = pc.min_element_wise(*pair), pc.max_element_wise(*pair)
         found.append(pc.binary_join_element_wise(*in_order, pa.scalar(" ", pa.large_string())))
         owners.append(rows[later])
+    is_unspaced = pc.match_substring_regex(words, _UNSPACED)
+    runs, run_rows = words.filter(is_unspaced), rows[is_unspaced.to_numpy(zero_copy_only=False)]
+    for start in range(MOST_CHARACTERS_OF_TEXT):
+        is_long = pc.utf8_length(runs).to_numpy() >= start + _NGRAM
+        if not is_long.any():
+            break
+        runs, run_rows = runs.filter(is_long), run_rows[is_long]
+        found.append(pc.utf8_slice_codeunits(runs, start, start + _NGRAM))
+        owners.append(run_rows)
     return pa.concat_arrays(found).to_pandas().set_axis(text.index[np.concatenate(owners)])

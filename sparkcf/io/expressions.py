@@ -9,6 +9,7 @@ from sparkcf.errors import InputError
 from sparkcf.io.table import Table
 
 _EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
+_NO_TEXT = r"[\x00-\x08\uFFFD]"  # Java reads what is not UTF-8 as the last
 
 
 def column(name: str) -> Column:
@@ -42,7 +43,11 @@ def time_column(table: Table, name: str) -> Column:
 
 
 def as_text(field: T.StructField) -> Column:
-    values, kind = column(field.name), field.dataType
+    """Returns the column as text. An array's members, and a map's `key: value` pairs, have bars between them."""
+    return _text(column(field.name), field.dataType)
+
+
+def _text(values: Column, kind: T.DataType) -> Column:
     if isinstance(kind, T.TimestampType):  # in UTC, whatever Spark's time zone
         zero = F.lit(0)
         return (F.expr(_EPOCH) + F.make_dt_interval(zero, zero, zero, values.cast("decimal(18, 6)"))).cast("string")
@@ -50,8 +55,16 @@ def as_text(field: T.StructField) -> Column:
         from pyspark.ml.functions import vector_to_array  # slow to import, and rarely needed
 
         values, kind = vector_to_array(values), T.ArrayType(T.DoubleType())
-    if isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.AtomicType):
-        return F.array_join(values.cast("array<string>"), "|")
-    if isinstance(kind, T.AtomicType) and not isinstance(kind, T.BinaryType):
-        return values.cast("string")
-    return F.lit(None).cast("string")
+    if isinstance(kind, T.MapType):
+        pair = T.StructType([T.StructField("key", kind.keyType), T.StructField("value", kind.valueType)])
+        values, kind = F.map_entries(values), T.ArrayType(pair)
+    if isinstance(kind, T.ArrayType):
+        member = kind.elementType
+        if isinstance(member, T.NumericType | T.StringType):  # a cast is far quicker than a function of each
+            return F.array_join(values.cast("array<string>"), "|")
+        return F.array_join(F.transform(values, lambda each: _text(each, member)), "|")
+    if isinstance(kind, T.StructType):
+        return F.concat_ws(": ", *(_text(values.getField(each.name), each.dataType) for each in kind))
+    if isinstance(kind, T.BinaryType):  # of bytes that are no text, only whether they are equal matters
+        return F.when(values.cast("string").rlike(_NO_TEXT), F.md5(values)).otherwise(values.cast("string"))
+    return values.cast("string")

@@ -28,6 +28,9 @@ _OFFSET_AND_NAME = re.compile(
 )
 _ZONE_NAME = re.compile(rf"{_CLOCK} ?(?![ap]m\b)([a-z]+)( \d{{4}})?$")
 _PLAIN = r"[\d/.-]+(?:[t ][\d:.]+(?:z|[-+]\d\d:\d\d)?)?"
+_CYCLE = 146_097 * DAY  # the calendar repeats after 400 years
+_FAR = r"(?:0\d|1[0-6]|2[2-9]|[3-9]\d)\d\d"
+_FAR_YEAR = rf"{_FAR}[/.-]|(?:\w{{1,9}}[/.,\s-]+){{2}}{_FAR}\b"
 _ANY_SPELLING = {"format": "mixed"} if int(pd.__version__.split(".")[0]) >= 2 else {}
 
 
@@ -55,7 +58,19 @@ def dates(text: pd.Series, day_first: bool | None) -> Floats:
         text = text.str.replace(_DAY_AND_MONTH, r"\3/\1/\4\5", regex=True)
     unusual = ~text.str.fullmatch(_PLAIN)
     text[unusual] = text[unusual].map(_with_plain_offset)
-    return _seconds(pd.to_datetime(text.str.upper(), errors="coerce", utc=True, **_ANY_SPELLING))
+    text, cycles = _in_usual_years(text)
+    return _seconds(pd.to_datetime(text.str.upper(), errors="coerce", utc=True, **_ANY_SPELLING)) + cycles * _CYCLE
+
+
+def _in_usual_years(text: pd.Series) -> tuple[pd.Series, Floats]:
+    """Returns the dates moved into years that pandas can hold, and by how many cycles of the calendar."""
+    cycles, is_far = np.zeros(len(text)), text.str.match(_FAR_YEAR).to_numpy(bool)
+    if is_far.any():
+        before, years, after = (each for _, each in text[is_far].str.extract(r"^(.*?)(\d{4})(.*)$").items())
+        cycles[is_far], within = np.divmod(years.astype(int).to_numpy() - 1800, 400)
+        text = text.copy()
+        text[is_far] = [f"{start}{year + 1800}{end}" for start, year, end in zip(before, within, after)]
+    return text, cycles
 
 
 def _with_plain_offset(text: str) -> str:

@@ -9,6 +9,7 @@ from sparkcf.core.arrays import Floats
 from sparkcf.core.kinds import is_usual_kind
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "nat", "\\n", "?", "-")
+SPREADSHEET_ERRORS = ("#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!", "#nv", "#error!")
 # What exports write for no id. The second are how text spells a null; the third could well be someone's id.
 NEVER_IDS = (
     "(not set)",
@@ -25,6 +26,12 @@ NEVER_IDS = (
 NULLS_IN_TEXT = ("NA", "NaN", "null", "nil", "none", "-", "?", "total", "grand total")
 DOUBTFUL_IDS = (*(each.lower() for each in NULLS_IN_TEXT), "unknown", "not set", "anonymous", "guest", "missing")
 CURRENCY_SIGN = r"[$\u00a2-\u00a5\u20a0-\u20bf]|[a-z]{2}"
+# In tidied text. Any three letters would take in units and the prefixes of codes.
+_CURRENCY = (
+    "[a-z]{0,3} ?[$\u00a2-\u00a5\u0e3f\u20a0-\u20bf\uffe5]|[\u5186\u5143\uc6d0]|\u0440\u0443\u0431\\.?|z\u0142|k\u010d|"
+    r"kr\.?|rs\.?|fr\.|rp|lei|tl|euros?|usd|eur|gbp|jpy|cny|rmb|aud|cad|chf|hkd|nzd|sgd|sek|nok|dkk|isk|pln|czk|huf|ron|"
+    "bgn|rub|uah|try|ils|aed|sar|qar|kwd|egp|zar|ngn|kes|inr|pkr|bdt|idr|myr|thb|vnd|php|krw|twd|brl|mxn|ars|clp|cop|pen"
+)
 NO_BREAK_SPACE = "\u00a0"
 FLAGS = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "n": 0.0, "f": 0.0, "0": 0.0}
 
@@ -35,6 +42,13 @@ _THOUSANDS = re.compile(r"^[-+]?[1-9]\d{0,2}([,.'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[
 
 class AmbiguousNumbers(ValueError):
     """Numbers such as 1,250, with nothing to say what the sign marks."""
+
+    def in_words(self, column: str, role: str) -> str:
+        sign, other = ("comma", "point") if "," in str(self) else ("point", "comma")
+        return (
+            f'the {sign} of "{self}" in {column} could mark thousands or decimals. '
+            f"If it marks thousands: --set {role}.decimal={other} (or {sign}, if it marks decimals)."
+        )
 
 
 def tidy(text: pd.Series) -> pd.Series:
@@ -59,12 +73,21 @@ def bounds(text: pd.Series) -> Floats:
     return numbers(text.str.replace(r"^(?:[<>\u2264\u2265]=?|over|under) ?| ?(?:\+|(?:or|and) \w+)$", "", regex=True))
 
 
-def doubtful_comma(text: pd.Series) -> str | None:
-    """A value such as 1,250, if its comma may mark thousands and that would change its place among the others."""
-    with_comma = text[text.str.contains(",", regex=False)]
-    doubtful = with_comma[with_comma.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")]
-    may_be_thousands = with_comma.str.match(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?$").all()
-    return doubtful.iloc[0] if may_be_thousands and 0 < len(doubtful) < len(text) else None
+def amounts(text: pd.Series) -> Floats:
+    """As `numbers`, but a currency may stand before or after each."""
+    return numbers(without_currency(text))
+
+
+def without_currency(text: pd.Series) -> pd.Series:
+    """Letters that touch the digits, as in CAD100, make a code and stay."""
+    is_code = text.str.fullmatch(r"[a-z]+-?\d+").astype(bool)
+    bare = text.str.replace(rf"^([-+]?)(?:{_CURRENCY})\s*([-+.]?\d)", r"\1\2", regex=True)
+    return bare.str.replace(rf"(\d)(?:[.,]-)?\s*(?:{_CURRENCY})$", r"\1", regex=True).mask(is_code, text)
+
+
+def currencies(text: pd.Series) -> set[str]:
+    """Returns what stands beside the digits of these amounts."""
+    return set(text.str.replace(r"[-+\d.,'\s]", "", regex=True).unique()) - {"", "e"}
 
 
 def _plain_numbers(text: pd.Series) -> Floats:

@@ -1,6 +1,7 @@
 """Rows that arrive after training: new users, ratings, events and items. The parameters stay as they are."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,6 +32,7 @@ from sparkcf.dataset.profile import Schemas, require_catalogue_fits
 from sparkcf.errors import InputError
 from sparkcf.features.attributes import AttributeSchema, clean_attributes
 from sparkcf.features.encoding import Encoding
+from sparkcf.features.variants import product_columns, with_products_fields
 from sparkcf.io.column_names import ColumnNames
 from sparkcf.io.table import Table
 from sparkcf.models.scorer import Scorer
@@ -63,8 +65,9 @@ class LateRows:
         frames, described = {}, clean_attributes(None, None)
         schemas: dict[str, Any] = {}
         if self.items:
-            frame, item_schema = _attribute_rows(self.items, names, scorer.item_encoding, scorer.tag_encoding)
-            described = collected_items(frame, item_schema)
+            frame, item_schema = _attribute_rows(self.items, names, scorer.item_encoding)
+            read = [each.name for each in (*scorer.item_encoding.attributes, *scorer.tag_encoding.attributes)]
+            described = collected_items(frame, item_schema, read)
             _require_best_id_column(self.items, names, described, scorer.catalogue)
         known = Vocabulary(np.union1d(scorer.item_ids, described.index)) if len(described) else scorer.catalogue
         if ratings:
@@ -84,7 +87,8 @@ class LateRows:
                 ids.append(factorize(seen["item"])[1])
                 warn_of_unknown_items(schemas[role].table, ids[-1], known)
         if self.users:
-            frames["users"], schemas["users"] = _attribute_rows(self.users, names, scorer.user_encoding)
+            frame, schemas["users"] = _attribute_rows(self.users, names, scorer.user_encoding)
+            frames["users"] = _with_only(frame, [each.name for each in scorer.user_encoding.attributes])
         tables = [table for table in (self.users, self.items, ratings, events) if table]
         return new_items(scorer, described, np.concatenate(ids)), frames, Schemas(**schemas), tables
 
@@ -93,21 +97,29 @@ def as_trained(table: Table, role: str, manifest: Manifest) -> Table:
     return table.as_trained(manifest["options"].get(role, {}))
 
 
-def collected_items(frame: DataFrame, schema: AttributeSchema) -> pd.DataFrame:
-    rows = collect(frame.limit(_MOST_ITEM_ROWS + 1))
+def collected_items(frame: DataFrame, schema: AttributeSchema, names: Collection[str]) -> pd.DataFrame:
+    """Returns, by id, those of the named columns that the table has."""
+    present = [name.removeprefix("attribute_") for name in frame.columns[1:]]
+    others = [name for name in product_columns(present) if name not in names]
+    rows = collect(_with_only(frame, [*names, *others]).limit(_MOST_ITEM_ROWS + 1))
     if rows and rows.num_rows > _MOST_ITEM_ROWS:
         raise InputError(
             f"{schema.table} has over {_MOST_ITEM_ROWS:,} rows, the limit when scoring. Give new items only."
         )
-    return clean_attributes(rows, schema)
+    cleaned = clean_attributes(rows, replace(schema, overrides={**schema.overrides, **dict.fromkeys(others, "skip")}))
+    return with_products_fields(cleaned, schema.shown).drop(columns=others, errors="ignore")
+
+
+def _with_only(frame: DataFrame, names: Collection[str]) -> DataFrame:
+    return frame.select("id", *(each for each in frame.columns[1:] if each.removeprefix("attribute_") in names))
 
 
 def _require_best_id_column(table: Table, names: ColumnNames, described: pd.DataFrame, catalogue: Vocabulary) -> None:
     """Only a table that is about as long as the catalogue, and mostly unknown, can fail it."""
     if len(described) >= len(catalogue) / 2 > catalogue.count_known(described.index.to_numpy()) / 1.5:
         frame, schema = attribute_rows(table, names)
-        ids = frame.select("id", *(name for name in frame.columns if name != "id" and name.endswith("id")))
-        require_best_item_column(collected_items(ids.dropDuplicates(["id"]), schema), schema, catalogue)
+        ids = [name for name in schema.shown if name.endswith("id")]
+        require_best_item_column(collected_items(frame.dropDuplicates(["id"]), schema, ids), schema, catalogue)
 
 
 def new_items(scorer: Scorer, described: pd.DataFrame, rated: Strings) -> Items | None:
@@ -200,9 +212,7 @@ def are_stored(events: Interactions, history: Interactions) -> Bools:
     return moments(events).isin(moments(history.kept(np.isnan(history.ratings))))
 
 
-def _attribute_rows(
-    table: Table, names: ColumnNames, encoding: Encoding, *others: Encoding
-) -> tuple[DataFrame, AttributeSchema]:
+def _attribute_rows(table: Table, names: ColumnNames, encoding: Encoding) -> tuple[DataFrame, AttributeSchema]:
     frame, schema = attribute_rows(table, names)
     trained = [attribute.name for attribute in encoding.attributes]
     if missing := [name for name in trained if name not in schema.shown]:
@@ -210,8 +220,7 @@ def _attribute_rows(
             f"{table.name} lacks columns that the model was trained with, which count as blank for a new id: "
             f"{', '.join(missing)}."
         )
-    read = {attribute.name for each in (encoding, *others) for attribute in each.attributes} & schema.shown.keys()
-    return frame.select("id", *(f"attribute_{name}" for name in sorted(read))), with_trained_sets(schema, encoding)
+    return frame, with_trained_sets(schema, encoding)
 
 
 def with_trained_sets(schema: AttributeSchema, encoding: Encoding) -> AttributeSchema:

@@ -18,7 +18,8 @@ from sparkcf.dataset.inputs import shard_count
 from sparkcf.errors import InputError
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.features import kernels
-from sparkcf.features.attributes import AttributeSchema, clean_attributes, fit_encoding
+from sparkcf.features.attributes import AttributeSchema, clean_attributes
+from sparkcf.features.fitting import fit_encoding
 
 SCHEMA = AttributeSchema("users.csv", "users")
 
@@ -115,10 +116,12 @@ def test_thousands_separators_are_read(spelt):
 
 
 def test_a_comma_that_may_mark_thousands_or_decimals_is_not_guessed():
-    rows = pd.DataFrame({"c": ["1,250", "990", "3,500"]})
-    with pytest.raises(InputError, match=r"users\.attributes\.c=number"):
-        fit_encoding(rows, SCHEMA, 5)
-    assert fit_encoding(rows, replace(SCHEMA, overrides={"c": "number"}), 5)[0].attributes[0].edges == [3.5, 990]
+    rows = pd.DataFrame({"c": ["1,251", "990", "3,501"]})
+    for schema in (SCHEMA, replace(SCHEMA, overrides={"c": "number"})):
+        with pytest.raises(InputError, match=r"users\.decimal=point"):
+            fit_encoding(rows, schema, 5)
+    assert fit_encoding(rows, replace(SCHEMA, decimal="comma"), 5)[0].attributes[0].edges == [3.501, 990]
+    assert fit_encoding(rows, replace(SCHEMA, decimal="point"), 5)[0].attributes[0].edges == [1251, 3501]
 
 
 def test_free_text_is_skipped_and_an_unseen_category_is_missing():

@@ -5,7 +5,8 @@ from itertools import combinations
 import pandas as pd
 import pytest
 
-from sparkcf.features.attributes import AttributeSchema, fit_encoding
+from sparkcf.features.attributes import AttributeSchema
+from sparkcf.features.fitting import fit_encoding
 
 PLACES = ["Paris, France", "Lyon, France", "Austin, Texas, USA", "Dallas, Texas, USA", "Paris, Texas, USA", "France"]
 GENRES = [", ".join(pair) for pair in combinations("abcde", 2)]

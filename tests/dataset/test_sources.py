@@ -21,7 +21,8 @@ from sparkcf.dataset.columns.attributes import attribute_rows, kernel_rows
 from sparkcf.dataset.columns.interactions import as_ratings
 from sparkcf.dataset.inputs import rating_rows
 from sparkcf.errors import InputError
-from sparkcf.features.attributes import clean_attributes, fit_encoding
+from sparkcf.features.attributes import clean_attributes
+from sparkcf.features.fitting import fit_encoding
 from sparkcf.features.kernels import kernel_root
 from sparkcf.io.column_names import ColumnNames
 from sparkcf.io.reader import TableReader

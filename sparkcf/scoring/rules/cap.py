@@ -11,14 +11,13 @@ from sparkcf.core.arrays import Sparse
 from sparkcf.core.limits import MOST_TOP_K
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.errors import InputError
-from sparkcf.features.attributes import AttributeSchema, guess_kind, sample
 from sparkcf.features.encoding import Attribute
 from sparkcf.features.separators import separator_of
-from sparkcf.io import values
+from sparkcf.features.words import plain_text
 from sparkcf.io.column_names import squeeze
 from sparkcf.ranking.rules import Caps
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.rules.item_values import ItemValues
+from sparkcf.scoring.rules.item_values import ItemValues, filled_sample
 from sparkcf.scoring.rules.rule import ListRules, Rule
 
 
@@ -55,7 +54,7 @@ def _apply(job: Job, caps: Mapping[str, int], rules: ListRules) -> None:
     for name, count in caps.items():
         if squeeze(name) not in columns:
             raise items.lacking("--cap", name)
-        members = _members(job, values.tidy(columns[squeeze(name)]), squeeze(name), items.schema)
+        members = _members(job, items, squeeze(name), columns[squeeze(name)])
         if not members.nnz:
             raise InputError(f'no item of the model has a value of "{name}" to cap. Give them with --items.')
         blocks.append(members[:, members.getnnz(0) > count])  # a rarer value can never be full
@@ -63,20 +62,17 @@ def _apply(job: Job, caps: Mapping[str, int], rules: ListRules) -> None:
     rules.caps = Caps(sp.hstack(blocks, "csr"), np.concatenate(limits))
 
 
-def _members(job: Job, text: pd.Series, name: str, schema: AttributeSchema | None) -> Sparse:
-    """(items, values), from tidied text by id."""
-    attribute = next((each for each in job.scorer.item_encoding.attributes if each.name == name), None)
-    declared = schema.overrides.get(name) if schema else None
-    if declared in ("set", "category") or not attribute or attribute.kind != "set":
-        some = sample(text[text != ""].to_frame()).iloc[:, 0].reset_index(drop=True)
-        kind = declared or (attribute.kind if attribute else len(some) and guess_kind(some))
-        attribute = (
-            Attribute(name, "set", separator=separator_of(some)) if kind == "set" else Attribute(name, "category")
-        )
+def _members(job: Job, items: ItemValues, name: str, text: pd.Series) -> Sparse:
+    """(items, values), from a column's text by id. A path counts whole, or else its root would fill every list."""
+    kind, trained = items.kind(name, text), items.trained.get(name)
+    attribute, text = Attribute(name, "set" if kind == "path" else "category"), plain_text(text)
+    if kind == "set":
+        separator = trained.separator if trained and trained.kind == "set" else separator_of(filled_sample(text))
+        attribute = Attribute(name, "set", separator=separator)
     parts = attribute.parts(text.reset_index(drop=True))
-    items, (codes, distinct) = job.scorer.catalogue.numbers(text.index.to_numpy())[parts.index], pd.factorize(parts)
-    known, shape = items != UNKNOWN, (len(job.scorer.catalogue), len(distinct))
-    return sp.csr_matrix((np.ones(known.sum(), np.float32), (items[known], codes[known])), shape)
+    numbers, (codes, distinct) = job.scorer.catalogue.numbers(text.index.to_numpy())[parts.index], pd.factorize(parts)
+    known, shape = numbers != UNKNOWN, (len(job.scorer.catalogue), len(distinct))
+    return sp.csr_matrix((np.ones(known.sum(), np.float32), (numbers[known], codes[known])), shape)
 
 
 CAP = Rule(

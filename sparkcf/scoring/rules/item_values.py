@@ -1,14 +1,19 @@
-"""The items' values as text, for the rules that read them. Those of --items go before the model's."""
+"""The items' values, for the rules that read them. Those of --items go before the model's."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
 from sparkcf.dataset.columns.attributes import attribute_rows
 from sparkcf.errors import InputError, unknown_name
-from sparkcf.features.attributes import AttributeSchema
+from sparkcf.features.attributes import AttributeSchema, sample
+from sparkcf.features.column_types import column_type, declared_kind, guess_kind
+from sparkcf.features.words import plain_text
 from sparkcf.io.column_names import squeeze
+from sparkcf.io.table import TableOptions
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.late_rows import collected_items, with_trained_sets
 
@@ -23,17 +28,61 @@ class ItemValues:
         late = [each for each in self.schema.shown.values() if each != self.schema.id_column] if self.schema else []
         stored = [] if self._stored is None else list(job.manifest["data"]["item_attributes"])
         self.names = {squeeze(name): name for name in (*stored, *late)}  # as the user spells them
+        self.trained = {each.name: each for each in job.scorer.item_encoding.attributes}
+        self.arrays = {*job.manifest["data"].get("item_arrays", ()), *(self.schema.arrays if self.schema else ())}
+        options = job.reader.options.get("items", TableOptions())
+        self._stored_schema = AttributeSchema(
+            "the model's items table",
+            "items",
+            shown=self.names,
+            overrides={squeeze(name): kind for name, kind in options.attributes.items()},
+            day_first=options.day_first,
+            decimal=options.decimal,
+        )
+        self._late_columns: dict[str, pd.Series] = {}
 
     def columns(self, names: Collection[str]) -> dict[str, pd.Series]:
-        """By squeezed name, each indexed by id."""
-        tables = [self._stored]
-        if self._late and self.schema:
-            present = [column for name in dict.fromkeys(names) if (column := f"attribute_{name}") in self._late.columns]
+        """Returns the text of those columns that exist, by squeezed name, each indexed by id."""
+        self._collect(names)
+        found = {name: [text for text, _ in self._sources(name)] for name in names}
+        return {name: _joined(parts) for name, parts in found.items() if parts}
+
+    def kind(self, name: str, text: pd.Series) -> str:
+        """Returns the kind that is declared now, or else the one that training chose or would choose."""
+        declared = declared_kind(name, self._stored_schema)
+        if declared and declared != "skip":
+            return declared
+        if name in self.trained:
+            return self.trained[name].kind
+        return guess_kind(filled_sample(text), name in self.arrays)
+
+    def parsed(self, name: str, kind: str) -> pd.Series:
+        """Returns a column's numbers, or its dates in seconds, by id. Each table may spell them in its own way."""
+        parts, trained = [], self.trained.get(name)
+        for text, schema in self._sources(name):
+            if schema is self._stored_schema and trained and trained.kind == kind:
+                schema = replace(
+                    schema, day_first=trained.day_first, decimal=None if trained.thousands else schema.decimal
+                )
+            attribute = column_type(name, kind, filled_sample(text), schema, trained)
+            codes, distinct = pd.factorize(text)
+            parts.append(pd.Series(attribute.parsed(plain_text(pd.Series(distinct)))[codes], text.index, np.float64))
+        return _joined(parts)
+
+    def _collect(self, names: Collection[str]) -> None:
+        if self._late and self.schema and set(names) - self._late_columns.keys():
             schema = with_trained_sets(self.schema, self._job.scorer.item_encoding)
-            tables.insert(0, collected_items(self._late.select("id", *present), schema))
-        found = {name: [rows[name] for rows in tables if rows is not None and name in rows] for name in names}
-        joined = {name: pd.concat(parts) for name, parts in found.items() if parts}
-        return {name: text[~text.index.duplicated()] for name, text in joined.items()}
+            self._late_columns |= dict(collected_items(self._late, schema, names).items())
+
+    def _sources(self, name: str) -> list[tuple[pd.Series, AttributeSchema]]:
+        sources = []
+        if self.schema and name in self._late_columns:
+            sources.append((self._late_columns[name], self.schema))
+        if self._stored is not None and name in self._stored:
+            stored = self._stored[name]
+            is_replaced = stored.index.isin(sources[0][0].index if sources else [])
+            sources.append((stored[~is_replaced], self._stored_schema))
+        return sources
 
     def lacking(self, flag: str, name: str) -> InputError:
         if self._stored is None and self.schema is None:
@@ -44,3 +93,13 @@ class ItemValues:
         return InputError(
             f"{unknown_name(f'column for {flag},', name, set(self.names.values()))} Any other must come with --items."
         )
+
+
+def filled_sample(text: pd.Series) -> pd.Series:
+    """Returns the cells that training would judge a column by."""
+    some = plain_text(sample(text.to_frame()).iloc[:, 0])
+    return some[some != ""].reset_index(drop=True)
+
+
+def _joined(parts: list[pd.Series]) -> pd.Series:
+    return pd.concat([part for part in parts if len(part)] or parts)

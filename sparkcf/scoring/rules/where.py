@@ -11,60 +11,90 @@ from pyspark.sql import functions as F
 from sparkcf.backends.failures import is_outage, root_cause, without_query_traces
 from sparkcf.backends.frames import collect
 from sparkcf.errors import InputError
-from sparkcf.features.separators import BAR
-from sparkcf.io import values
 from sparkcf.io.column_names import squeeze
+from sparkcf.io.expressions import column
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.item_values import ItemValues
 from sparkcf.scoring.rules.rule import ListRules, Rule, all_given
+from sparkcf.scoring.rules.sql_columns import SqlColumn, id_column, item_column
 
 _NUMBER = "_number"
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_OPERATOR = r"[<>=!]+|(?:not\s+)?(?:in|between|[ir]?like|regexp)\b"
+# A quoted value, in which no name counts; or a name, with any quoted value that it is compared with.
+_NAME = re.compile(
+    rf"{_QUOTED}|(?P<name>(?:`[^`]+`|\w+)(?:\.(?:`[^`]+`|\w+))*)"
+    rf"(?=\s*(?P<operator>{_OPERATOR})[\s(]*(?:date\s*)?(?P<value>{_QUOTED})(?:\s*and\s*(?:date\s*)?(?P<end>{_QUOTED}))?)?",
+    re.IGNORECASE,
+)
+_DAY = r".\d{4}-\d\d?-\d\d?."
 
 
 def _apply(job: Job, given: str | Collection[str], rules: ListRules) -> None:
     conditions, items = [given] if isinstance(given, str) else list(given), ItemValues(job)
-    words, ids = squeeze(" ".join(conditions)), pd.Series(job.scorer.item_ids, dtype=object)
-    arrays = {*job.manifest["data"].get("item_arrays", ()), *(items.schema.arrays if items.schema else ())}
-    columns = {
-        job.manifest["columns"]["item"]["name"]: ids
-        if job.manifest["columns"]["item"]["type"] == "string"
-        else _typed(ids)
-    }
-    for name, text in items.columns([name for name in items.names if name in words]).items():
-        text = text.reindex(ids).fillna("").astype(object).reset_index(drop=True)
-        columns[items.names[name]] = (
-            text.map(lambda cell: cell.split(BAR) if cell else []) if name in arrays else _typed(text)
-        )
-    frame = job.reader.read(pd.DataFrame({**columns, _NUMBER: ids.index}), "items").frame
+    whole, ids = " ".join(conditions), pd.Series(job.scorer.item_ids, dtype=object)
+    key = job.manifest["columns"]["item"]
+    columns = {squeeze(key["name"]): id_column(key["name"], ids, key["type"])}
+    for name, text in items.columns([name for name in items.names if name in squeeze(whole)]).items():
+        if name in map(squeeze, re.findall(r"`[^`]+`|\w+", whole)) or "." in items.names[name]:
+            columns[name] = item_column(items, name, text, ids, whole)
+    cells = {each.name: each.values for each in columns.values()}
+    cells |= {_as_written(each): each.text for each in columns.values() if each.text is not None}
+    frame = job.reader.read(pd.DataFrame({**cells, _NUMBER: ids.index}), "items").frame
+    frame = frame.withColumns({each.name: column(each.name).cast(each.cast) for each in columns.values() if each.cast})
     for condition in conditions:
         try:
             with without_query_traces():
-                found = collect(frame.where(F.expr(condition)).select(_NUMBER))
+                meant = _NAME.sub(lambda found: _meant(found, columns), condition)
+                found = collect(frame.where(F.expr(meant)).select(_NUMBER))
         except PySparkException as error:
             if is_outage(error):
                 raise
-            if "UNRESOLVED_COLUMN" in str(error) and (unknown := re.search("`(.+?)`", str(error))):
-                raise items.lacking("--where", unknown[1]) from None
-            reason = re.sub(r"^\[[\w.]+\] ", "", root_cause(error))
-            raise InputError(
-                f'Spark cannot apply --where "{condition}": {reason}. '
-                "Write a condition as in SQL, such as price < 20 AND brand = 'acme'."
-            ) from None
+            raise _refusal(condition, error, items, columns) from None
         if not found:
             raise InputError(f'--where "{condition}" is true of no item, so nothing could be listed. Check its values.')
         rules.keep_items(np.bincount(found[_NUMBER].to_numpy(), minlength=len(ids)) > 0)
 
 
-def _typed(text: pd.Series) -> pd.Series:
-    """Values are stored as text, in which 9 would come after 10. A code such as 007 stays text."""
-    tidied = values.tidy(text)
-    given = tidied[tidied != ""]
-    if len(given) and given.isin(["true", "false"]).all():
-        return tidied.map({"true": True, "false": False}).astype("boolean")
-    numbers = pd.Series(values.numbers(tidied))
-    if len(given) and numbers[given.index].notna().all() and not given.str.match(r"0\d|\d{16}").any():
-        return numbers.convert_dtypes()
-    return text.where(text != "", None).astype("string")
+def _as_written(of: SqlColumn) -> str:
+    return f"{of.name} as written"
+
+
+def _meant(found: re.Match[str], columns: dict[str, SqlColumn]) -> str:
+    """Returns the SQL for a name. A time beside a quoted day is its day, and a number beside quoted text is text."""
+    named = columns.get(squeeze(found["name"] or ""))
+    if not named:
+        return found[0]
+    sql = _in_backticks(named.name) if "." in named.name else found[0]
+    if not found["value"]:
+        return sql
+    if named.cast and re.fullmatch(_DAY, found["end"] or found["value"]):
+        return f"cast({sql} as date)"
+    is_ordering = re.fullmatch(r"[<>]=?|.*between", found["operator"].lower(), re.DOTALL)
+    is_iso_date = named.cast and re.match(r".\d{4}[-%]", found["value"])
+    return sql if named.text is None or is_ordering or is_iso_date else _in_backticks(_as_written(named))
+
+
+def _in_backticks(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _refusal(condition: str, error: PySparkException, items: ItemValues, columns: dict[str, SqlColumn]) -> InputError:
+    if "UNRESOLVED_COLUMN" in str(error) and (unknown := re.search("`(.+?)`", str(error))):
+        return items.lacking("--where", unknown[1])
+    if "CAST_INVALID_INPUT" in str(error) and (value := re.search("The value '(.*?)' of the type", str(error))):
+        for name, each in columns.items():
+            if each.values.dtype == "string" and not each.cast and (each.values == value[1]).any():
+                return InputError(
+                    f'--where "{condition}" needs numbers or dates in column "{each.name}", which is text: it holds '
+                    f'"{value[1]}". Export plain numbers, in one currency. To take all that is no number for a blank: '
+                    f"--set items.attributes.{name}=number (or date)."
+                )
+    reason = re.sub(r"^\[[\w.]+\] ", "", root_cause(error))
+    return InputError(
+        f'Spark cannot apply --where "{condition}": {reason}. '
+        "Write a condition as in SQL, such as price < 20 AND brand = 'acme' AND released < '2024-01-31'."
+    )
 
 
 WHERE = Rule(

@@ -1,0 +1,39 @@
+"""Attribute tables that keep an id's old rows beside its current one, as a warehouse's snapshots do."""
+
+import re
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from sparkcf.io.values import FLAGS, MISSING
+
+# Of squeezed names, such as those of dbt_valid_to, __END_AT and _fivetran_active.
+_ENDS = re.compile(
+    r"(valid(ity)?|effective|eff|row|record|scd|fivetran)(to|until|till|thru|through|end)|_end(at|date)$"
+)
+_IS_CURRENT = re.compile(r"_(is)?(current|latest)(flag|ind|indicator|row|record|version)?$|iscurrent$|fivetranactive$")
+
+
+def current_rows(rows: DataFrame) -> DataFrame:
+    """Returns each id's rows that still hold, or its last ones if none does. Every column is text."""
+    order = [_is_true(name) for name in rows.columns if _IS_CURRENT.search(name)]
+    order += [_end(name) for name in rows.columns if _ENDS.search(name)]
+    if not order:
+        return rows
+    latest_first = Window.partitionBy("id").orderBy(*(each.desc_nulls_last() for each in order))
+    return rows.withColumn("rank", F.rank().over(latest_first)).where("rank = 1").drop("rank")
+
+
+def _tidied(name: str) -> Column:
+    return F.lower(F.trim(F.coalesce(F.col(name), F.lit(""))))
+
+
+def _is_true(name: str) -> Column:
+    return _tidied(name).isin([spelt for spelt, value in FLAGS.items() if value])
+
+
+def _end(name: str) -> Column:
+    """Rows that have not ended all get the same time, so that none of them is preferred."""
+    is_open = _tidied(name).isin(*MISSING, "infinity") | _tidied(name).rlike(r"^9999|\D9999\b")
+    end = F.expr(f"try_cast(`{name}` as timestamp)")
+    return F.when(is_open | (end > F.current_timestamp()), F.current_timestamp()).otherwise(end)

@@ -1,0 +1,77 @@
+"""Feeds that give a product's fields on one row only, and leave them blank on the rows of its variants."""
+
+import logging
+import re
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from sparkcf.core.arrays import Bools
+from sparkcf.io import times, values
+
+log = logging.getLogger(__name__)
+
+_PARENT = re.compile("handle|parent|group|style|master|family|product(id|code|no|number|key)?$")
+_LEADING_COLUMNS = 3  # whatever their names, these may hold the product's id and its title
+_MOST = 0.9
+
+
+def product_columns(names: Iterable[str]) -> list[str]:
+    """Returns the squeezed names of the columns that can show how variants belong to products."""
+    return [name for place, name in enumerate(names) if place < _LEADING_COLUMNS or _PARENT.search(name)]
+
+
+def are_product_rows(tidied: pd.DataFrame) -> Bools:
+    """Per row, of rows that are indexed by their product: whether it alone has words in some column.
+
+    A row that alone has a date does not count, since that is how an old row is closed.
+    """
+    is_filled = tidied != ""
+    is_alone = is_filled & (is_filled.groupby(level=0).transform("sum") == 1)
+    has_words, has_date = np.zeros(len(tidied), bool), np.zeros(len(tidied), bool)
+    for name in tidied.columns[is_alone.any()]:
+        own = is_alone[name].to_numpy()
+        text = tidied[name][own].reset_index(drop=True)
+        if times.holds_dates(text):
+            has_date |= own
+        elif _holds_words(text):
+            has_words |= own
+    is_candidate = pd.Series(has_words & ~has_date, tidied.index)
+    return (is_candidate & (is_candidate.groupby(level=0).transform("sum") == 1)).to_numpy()
+
+
+def with_products_fields(rows: pd.DataFrame, shown: Mapping[str, str]) -> pd.DataFrame:
+    """Returns the items, in which each variant also has the fields that only its product's row gave."""
+    blank = [name for name in rows.columns if (rows[name] == "").mean() > 1 - _MOST]
+    for parent in product_columns(rows.columns) if blank else ():
+        # A product's own row may have no parent, while its variants name its id.
+        products = rows[parent].where(rows[parent] != "", rows.index.to_series())
+        has_variants = products.duplicated(keep=False)
+        fields = _products_fields(rows.loc[has_variants, blank].set_axis(products[has_variants]))
+        if names := [name for name in fields.columns if name != parent]:
+            spelt = ", ".join(shown.get(name, name) for name in names)
+            log.info(f'Variants with the same "{shown.get(parent, parent)}" share the fields that one row has: {spelt}')
+            return rows.assign(**{name: products.map(fields[name]).fillna(rows[name]) for name in names})
+    return rows
+
+
+def _products_fields(rows: pd.DataFrame) -> pd.DataFrame:
+    """Returns, by product, the columns that are filled on its own row and never on a variant's."""
+    products, is_filled = rows.index.nunique(), rows != ""
+    once = [name for name in rows.columns if rows.index[is_filled[name]].is_unique]
+    usual = [name for name in once if is_filled[name].sum() >= max(_MOST * products, 1)]
+    title = next((name for name in usual if _holds_words(values.tidy(rows[name][is_filled[name]]))), None)
+    if title is None:
+        return pd.DataFrame()
+    is_product = is_filled[title]
+    own = [name for name in once if is_filled[name].any() and not (is_filled[name] & ~is_product).any()]
+    # A number that few products have, such as a sale price, may be that of the first variant alone.
+    shared = [name for name in own if name in usual or _holds_words(values.tidy(rows[name][is_filled[name]]))]
+    return rows.loc[is_product, shared]
+
+
+def _holds_words(text: pd.Series) -> bool:
+    some = text[:200].reset_index(drop=True)
+    is_word = np.isnan(values.amounts(some)) & ~some.isin([*values.FLAGS, "x"])
+    return bool(is_word.mean() > 0.5 and not times.holds_dates(some))
