@@ -52,7 +52,7 @@ def clean_attributes(table: pa.Table | None, schema: AttributeSchema | None) -> 
 def _merged(rows: pd.DataFrame, schema: AttributeSchema) -> pd.DataFrame:
     """A blank does not disagree with a value, and nor does a variant's row with its product's."""
     tidied = rows.apply(values.tidy)
-    is_product = pd.Series(are_product_rows(tidied), rows.index)
+    is_product = pd.Series(are_product_rows(tidied, schema.id_column), rows.index)
     is_variant = (is_product.groupby(level=0).transform("any") & ~is_product).to_numpy()
     ids = rows.index.unique()
     merged, unlike = pd.DataFrame(index=ids), {}

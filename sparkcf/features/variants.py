@@ -12,32 +12,38 @@ from sparkcf.io import times, values
 
 log = logging.getLogger(__name__)
 
-_PARENT = re.compile("handle|parent|group|style|master|family|product(id|code|no|number|key)?$")
+_PARENT = re.compile("handle|parent|item_?group", re.IGNORECASE)
+_PERHAPS_PARENT = re.compile(f"{_PARENT.pattern}|group|style|master|family|product(id|code|no|number|key)?$")
 _LEADING_COLUMNS = 3  # whatever their names, these may hold the product's id and its title
 _MOST = 0.9
 
 
 def product_columns(names: Iterable[str]) -> list[str]:
     """Returns the squeezed names of the columns that can show how variants belong to products."""
-    return [name for place, name in enumerate(names) if place < _LEADING_COLUMNS or _PARENT.search(name)]
+    return [name for place, name in enumerate(names) if place < _LEADING_COLUMNS or _PERHAPS_PARENT.search(name)]
 
 
-def are_product_rows(tidied: pd.DataFrame) -> Bools:
-    """Per row, of rows that are indexed by their product: whether it alone has words in some column.
+def _least_fields(parent: str) -> int:
+    """One note or badge in a group can be chance, unless the column's name says that it groups variants."""
+    return 1 if _PARENT.search(parent) else 2
+
+
+def are_product_rows(tidied: pd.DataFrame, id_column: str) -> Bools:
+    """Per row, of rows that are indexed by their product: whether it alone has words in some columns.
 
     A row that alone has a date does not count, since that is how an old row is closed.
     """
     is_filled = tidied != ""
     is_alone = is_filled & (is_filled.groupby(level=0).transform("sum") == 1)
-    has_words, has_date = np.zeros(len(tidied), bool), np.zeros(len(tidied), bool)
+    fields, has_date = np.zeros(len(tidied), int), np.zeros(len(tidied), bool)
     for name in tidied.columns[is_alone.any()]:
         own = is_alone[name].to_numpy()
         text = tidied[name][own].reset_index(drop=True)
         if times.holds_dates(text):
             has_date |= own
         elif _holds_words(text):
-            has_words |= own
-    is_candidate = pd.Series(has_words & ~has_date, tidied.index)
+            fields += own
+    is_candidate = pd.Series((fields >= _least_fields(id_column)) & ~has_date, tidied.index)
     return (is_candidate & (is_candidate.groupby(level=0).transform("sum") == 1)).to_numpy()
 
 
@@ -47,28 +53,30 @@ def with_products_fields(rows: pd.DataFrame, shown: Mapping[str, str]) -> pd.Dat
     for parent in product_columns(rows.columns) if blank else ():
         # A product's own row may have no parent, while its variants name its id.
         products = rows[parent].where(rows[parent] != "", rows.index.to_series())
-        has_variants = products.duplicated(keep=False)
-        fields = _products_fields(rows.loc[has_variants, blank].set_axis(products[has_variants]))
-        if names := [name for name in fields.columns if name != parent]:
+        if products.is_unique:
+            continue
+        others = [name for name in blank if name != parent]
+        fields = _products_fields(rows[others].set_axis(products), _least_fields(parent))
+        if names := list(fields.columns):
             spelt = ", ".join(shown.get(name, name) for name in names)
             log.info(f'Variants with the same "{shown.get(parent, parent)}" share the fields that one row has: {spelt}')
             return rows.assign(**{name: products.map(fields[name]).fillna(rows[name]) for name in names})
     return rows
 
 
-def _products_fields(rows: pd.DataFrame) -> pd.DataFrame:
+def _products_fields(rows: pd.DataFrame, least: int) -> pd.DataFrame:
     """Returns, by product, the columns that are filled on its own row and never on a variant's."""
     products, is_filled = rows.index.nunique(), rows != ""
     once = [name for name in rows.columns if rows.index[is_filled[name]].is_unique]
-    usual = [name for name in once if is_filled[name].sum() >= max(_MOST * products, 1)]
-    title = next((name for name in usual if _holds_words(values.tidy(rows[name][is_filled[name]]))), None)
-    if title is None:
+    usual = [name for name in once if is_filled[name].sum() >= _MOST * products]
+    titles = [name for name in usual if _holds_words(values.tidy(rows[name][is_filled[name]]))]
+    if len(titles) < least:
         return pd.DataFrame()
-    is_product = is_filled[title]
+    is_product = is_filled[titles[0]]
     own = [name for name in once if is_filled[name].any() and not (is_filled[name] & ~is_product).any()]
     # A number that few products have, such as a sale price, may be that of the first variant alone.
     shared = [name for name in own if name in usual or _holds_words(values.tidy(rows[name][is_filled[name]]))]
-    return rows.loc[is_product, shared]
+    return rows.loc[is_product, shared] if len(set(titles) & set(shared)) >= least else pd.DataFrame()
 
 
 def _holds_words(text: pd.Series) -> bool:

@@ -121,8 +121,19 @@ def test_variants_take_their_products_fields_but_not_its_first_variants():
     assert items["sale"].tolist() == FEED["sale"].tolist()
 
 
+def test_one_badge_in_each_category_stays_on_its_item():
+    items = FEED.set_index("sku").rename(columns={"handle": "category", "vendor": "badge"})
+    assert with_products_fields(items, {}).equals(items)
+
+
+def test_variants_take_the_fields_of_the_row_that_they_name():
+    items = pd.DataFrame({"parent": ["", "a", "a", ""], "brand": ["Alder", "", "", "Birch"]}, [*"abcd"])
+    assert with_products_fields(items, {})["brand"].tolist() == ["Alder"] * 3 + ["Birch"]
+
+
 def test_a_product_with_a_row_for_each_variant_has_its_own_rows_values():
-    rows = clean_attributes(pa.Table.from_pandas(FEED[::-1].rename(columns={"handle": "id"})), SCHEMA).sort_index()
+    feed = pa.Table.from_pandas(FEED[::-1].rename(columns={"handle": "id"}))
+    rows = clean_attributes(feed, AttributeSchema("items.csv", "items", "Handle")).sort_index()
     assert rows["vendor"].tolist() == ["Alder", "Birch", "Cedar"] and rows["sku"].tolist() == [*"146"]
 
 

@@ -56,7 +56,7 @@ def _leaves(values: Column, name: str, kind: T.DataType) -> Iterator[Column]:
 
 def _declared(table: Table) -> dict[str, Any]:
     """By squeezed name. A kind that is declared for an object holds for each of its fields."""
-    declared = {}
+    declared: dict[str, Any] = {}
     for name, kind in sorted(table.options.attributes.items(), key=lambda each: len(each[0])):
         fields = [each for each in table.frame.columns if "." in each and squeeze(each.split(".")[0]) == squeeze(name)]
         is_column = squeeze(name) in map(squeeze, table.frame.columns)
