@@ -35,7 +35,7 @@ def listed(cli, tmp_path_factory):
 @pytest.mark.parametrize(
     ("condition", "items"),
     [
-        ("price < 800", "bd"),
+        ("price < 800 and ValidTo is null", "bd"),
         ("released < '2023-06-01' and country != 'released < 1'", "bc"),
         ("seen <= '2026-08-03'", "ac"),
         ("seen between '2026-08-03' and '2026-08-03 09:00:00' or version = '1.10'", "b"),
@@ -54,6 +54,7 @@ def test_late_items_are_read_in_their_own_spelling_and_with_their_fields(listed,
     assert listed("weight > 5", *late, "--set", "items.decimal=point") == "a"
     assert "items.attributes.size=number" in listed("size > 5", *late, how=cli.refused)
     assert listed("size > 5", *late, "--set", "items.attributes.size=number") == "b"
+    assert "holds numbers" in listed("price < '2024-01-01'", how=cli.refused)
     labels = [{"topic": b"tea"}, {"topic": b"\xff\xfe"}]
     pd.DataFrame({"item_id": ["a", "b"], "labels": labels}).to_parquet(tmp_path / "nested")
     assert listed("labels.topic = 'tea'", "--items", tmp_path / "nested") == "a"

@@ -85,6 +85,8 @@ class ItemValues:
         return sources
 
     def lacking(self, flag: str, name: str) -> InputError:
+        if self.schema and self._late and self._late.isEmpty():
+            return InputError(f'{self.schema.table} has no rows, so {flag} cannot read "{name}". Check its export.')
         if self._stored is None and self.schema is None:
             return InputError(
                 f'this model stores no values of its items, so {flag} cannot read "{name}". '

@@ -65,17 +65,23 @@ def _meant(found: re.Match[str], columns: dict[str, SqlColumn]) -> str:
     named = columns.get(squeeze(found["name"] or ""))
     if not named:
         return found[0]
-    sql = _in_backticks(named.name) if "." in named.name else found[0]
+    # A name that is spelt as the column's stays as it is, since it may also be a keyword, as date is.
+    sql = found[0] if re.fullmatch(r"\w+", found[0]) and found[0].lower() == named.name.lower() else _quoted(named.name)
     if not found["value"]:
         return sql
+    if re.fullmatch(_DAY, found["value"]) and pd.api.types.is_numeric_dtype(named.values):
+        raise InputError(
+            f'--where compares "{named.name}" with the date {found["value"]}, but that column holds numbers. '
+            "Export it as dates, or compare it with a number."
+        )
     if named.cast and re.fullmatch(_DAY, found["end"] or found["value"]):
         return f"cast({sql} as date)"
     is_ordering = re.fullmatch(r"[<>]=?|.*between", found["operator"].lower(), re.DOTALL)
     is_iso_date = named.cast and re.match(r".\d{4}[-%]", found["value"])
-    return sql if named.text is None or is_ordering or is_iso_date else _in_backticks(_as_written(named))
+    return sql if named.text is None or is_ordering or is_iso_date else _quoted(_as_written(named))
 
 
-def _in_backticks(name: str) -> str:
+def _quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
