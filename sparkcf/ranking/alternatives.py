@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.sparse import kept_entries, row_numbers
 from sparkcf.core.stored import stored
@@ -24,15 +24,19 @@ from sparkcf.ranking.rules import Order
 from sparkcf.ranking.search import Search
 from sparkcf.ranking.shortlist import Shortlist
 from sparkcf.ranking.signal_set import Signals
-from sparkcf.ranking.signals.attributes import Attributes
+from sparkcf.ranking.signals.attributes import Attributes, unit_rows
 from sparkcf.ranking.signals.links import Links
 from sparkcf.ranking.signals.neighbours import TAIL
 from sparkcf.ranking.top_k import best_per_row, ranks_within
 
 _BEHAVIOUR, _POPULARITY = 0.4, 0.02  # the content's weight is 1
 _HALF_TRUSTED_USERS = 10
-# Attributes whose rows are shorter than this say little, as a lone price does, and count for less beside a text.
+# Attributes whose rows are shorter than this say little, as a lone flag does, and count for less beside a text.
 _TELLING_LENGTH = 5.0
+# Things of every sort cost or weigh the same, so all the numbers together only order items that are otherwise alike.
+# Their share of the content's weight is larger where the other attributes say less.
+_LEAST_SHARE_OF_NUMBERS, _MOST_SHARE_OF_NUMBERS = 0.03, 0.2
+_LEAST_WEIGHT_OF_NUMBERS_ALONE = 0.25
 _ITEMS_PER_TAG = 100
 
 
@@ -49,11 +53,7 @@ class Content:
         tags, encoding, plain = dataset.items.tags, dataset.tag_encoding, np.zeros(len(dataset.items))
         reads = [np.flatnonzero(each) for each in (~encoding.is_word, encoding.is_word) if each.any()]
         parts = [Attributes.of(tags, encoding.sorts, plain, read) for read in reads]
-        squares = [
-            (tags[:, each.tags].power(2) @ each.rarity**2).sum() / max(each.rows.getnnz(1).astype(bool).sum(), 1)
-            for each in parts
-        ]
-        weights = np.clip(np.array(squares) / _TELLING_LENGTH**2, 0.01, 1)
+        weights = np.array([_telling(tags[:, each.tags], each.rarity) for each in parts])
         return cls(parts, (weights / weights.sum()).tolist()) if parts else None
 
     def with_items(self, items: Items) -> "Content":
@@ -62,15 +62,73 @@ class Content:
     @cached_property
     def joined(self) -> Attributes:
         """Whose products are the weighted mean of the parts' cosines."""
-        rows = sp.hstack([each.rows * weight**0.5 for each, weight in zip(self.parts, self.weights)], "csr", np.float32)
-        return Attributes(rows, np.ones(rows.shape[1], np.float32), np.ones(rows.shape[0], np.float32))
+        return _joined([each.rows for each in self.parts], self.weights)
 
 
-@stored("alternatives", "content head_only")
+@stored("alternatives.section", "part columns weight")
+@dataclass(frozen=True)
+class Section:
+    """Some columns of one part of the content, whose cosine is taken apart from the others'."""
+
+    part: int
+    columns: Ints
+    weight: float
+
+
+def _sections(dataset: Dataset, content: Content) -> list[Section] | None:
+    """Returns sections that set the numbers and dates apart, or None if the items have none."""
+    attributes = dataset.tag_encoding.attributes
+    is_number: Bools = np.array([each.kind in ("number", "date") for each in attributes for _ in each.units()], bool)
+    if not is_number.any():
+        return None
+    numbers, others = list[Section](), list[Section]()
+    for place, part in enumerate(content.parts):
+        tags = dataset.items.tags[:, part.tags]
+        for found, is_wanted in ((numbers, is_number[part.tags]), (others, ~is_number[part.tags])):
+            if len(columns := np.flatnonzero(is_wanted)):
+                found.append(Section(place, columns, _telling(tags[:, columns], part.rarity[columns])))
+    (measures,) = numbers
+    if not others:
+        return [replace(measures, weight=max(measures.weight, _LEAST_WEIGHT_OF_NUMBERS_ALONE))]
+    total = sum(each.weight for each in others)
+    has_vector = any(each.kind == "vector" for each in attributes)  # its rows are short, however much they say
+    untold = 0 if has_vector else 1 - total
+    share = max(_LEAST_SHARE_OF_NUMBERS, _MOST_SHARE_OF_NUMBERS * untold)
+    others = [replace(each, weight=each.weight / total * (1 - share)) for each in others]
+    return [*others, replace(measures, weight=share)]
+
+
+def _telling(tags: Sparse, rarity: Floats) -> float:
+    """Returns how much these tags say of an item that has any, from 0.01 to 1."""
+    squares = tags.power(2) @ rarity**2
+    mean_square = squares.sum() / max(np.count_nonzero(squares), 1)
+    return float(np.clip(mean_square / _TELLING_LENGTH**2, 0.01, 1))
+
+
+def _joined(blocks: list[Sparse], weights: list[float]) -> Attributes:
+    rows = sp.hstack([block * weight**0.5 for block, weight in zip(blocks, weights)], "csr", np.float32)
+    return Attributes(rows, np.ones(rows.shape[1], np.float32), np.ones(rows.shape[0], np.float32))
+
+
+@stored("alternatives", "content head_only sections")
 @dataclass(frozen=True)
 class Alternatives:
     content: Content | None
     head_only: bool = False  # and by behaviour alone, as the models of formats 1 and 2 list them
+    sections: list[Section] | None = None  # without them, the content is weighed as it is for baskets
+
+    @classmethod
+    def of(cls, dataset: Dataset, content: Content | None) -> "Alternatives":
+        return cls(content, sections=_sections(dataset, content) if content else None)
+
+    @cached_property
+    def likeness(self) -> Attributes | None:
+        """Returns rows whose products say how alike two items' descriptions are, from -1 to 1."""
+        if not (self.content and self.sections):
+            return self.content.joined if self.content else None
+        blocks = [self.content.parts[each.part].rows[:, each.columns] for each in self.sections]
+        blocks = [unit_rows(block, np.ones(block.shape[1], np.float32)) for block in blocks]
+        return _joined(blocks, [each.weight for each in self.sections])
 
     def with_items(self, items: Items) -> "Alternatives":
         return replace(self, content=self.content and self.content.with_items(items))
@@ -102,7 +160,7 @@ class Similarity:
 
     def _order(self, items: Ints, search: Search) -> Order:
         queries, directions = Queries.of_items(Interactions.one_each(items, len(self._prior))), self._directions(items)
-        content = self._how.content and self._how.content.joined
+        content = self._how.likeness
 
         def in_pool(rows: Ints, pool: Pool) -> Floats:
             if self._how.head_only:

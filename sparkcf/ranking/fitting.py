@@ -93,5 +93,5 @@ def _fitted(
             blocks = dataset.shards.aggregate(judge_shard, Trial.of(dataset, past, trends, order))
             findings = findings_of(order, per_user(blocks))
     figures = served_figures(findings) if by_lists else (fit.validation, statistics.baseline)
-    pipeline = replace(pipeline, baskets=baskets, alternatives=Alternatives(content))
+    pipeline = replace(pipeline, baskets=baskets, alternatives=Alternatives.of(dataset, content))
     return PipelineFit(pipeline, fit, *figures, findings, of_baskets)

@@ -37,7 +37,7 @@ class Attributes(Signal):
         tags, sorts = (tags, sorts) if read is None else (tags[:, read], sorts[read])
         rarity = np.log(tags.shape[0] / np.maximum(tags.getnnz(0), 1))
         rarity = np.where(sorts == PRESENT, 0, np.where(sorts == REAL, 2, rarity)).astype(np.float32)
-        return cls(_unit_rows(tags, rarity), rarity, ((counts + 1) ** 0.1).astype(np.float32), read)
+        return cls(unit_rows(tags, rarity), rarity, ((counts + 1) ** 0.1).astype(np.float32), read)
 
     def favouring_the_distinctive(self) -> "Attributes":
         """For text, where common words would make some items near to every history."""
@@ -65,7 +65,7 @@ class Attributes(Signal):
         return (listed @ profiles).reshape(users, slots, -1).transpose(0, 2, 1)
 
     def with_items(self, items: Items) -> "Attributes":
-        new = _unit_rows(items.tags if self.tags is None else items.tags[:, self.tags], self.rarity)
+        new = unit_rows(items.tags if self.tags is None else items.tags[:, self.tags], self.rarity)
         prominence = extended(self.prominence, self._distinction(new))
         return replace(self, rows=sp.vstack([self.rows, new], "csr"), prominence=prominence)
 
@@ -101,7 +101,7 @@ def _of_tags(data: SignalData, read: Bools) -> Attributes | None:
     return Attributes.of(tags, sorts, data.counts, np.flatnonzero(read)) if read.any() else None
 
 
-def _unit_rows(tags: Sparse, rarity: Floats) -> Sparse:
+def unit_rows(tags: Sparse, rarity: Floats) -> Sparse:
     rows = sp.csr_matrix(tags @ sp.diags(rarity))
     rows.eliminate_zeros()
     lengths = np.sqrt(np.asarray(rows.power(2).sum(1)).ravel()) + 1e-9
