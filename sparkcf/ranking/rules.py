@@ -85,12 +85,14 @@ class Rules:
     caps: Caps | None = None
     max_repeats: int | None = None
     full: Sparse = None  # (queries, values): the caps that a list has reached
+    page_items: Ints | None = None  # per query: the item whose page shows the list, which counts towards the caps
 
     def __getitem__(self, rows: slice | Ints) -> "Rules":
         tables = (tuple(each[rows] for each in kind) for kind in (self.allowed, self.denied, self.boosts, self.pins))
         allowed, denied, boosts, pins = tables
         full = None if self.full is None else self.full[rows]
-        return replace(self, allowed=allowed, denied=denied, boosts=boosts, pins=pins, full=full)
+        page_items = None if self.page_items is None else self.page_items[rows]
+        return replace(self, allowed=allowed, denied=denied, boosts=boosts, pins=pins, full=full, page_items=page_items)
 
     def denying(self, pairs: Sparse) -> "Rules":
         return replace(self, denied=(*self.denied, ItemSets.per_query(pairs)))

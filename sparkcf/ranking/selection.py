@@ -47,6 +47,8 @@ class _Greedy:
         self._rules, self._top_k, self._shape = rules, top_k, history.shape
         self._had = ItemSets.per_query(history.pattern())
         self._used = np.zeros((len(history), len(rules.caps.limits) if rules.caps else 0), np.int16)
+        if rules.caps and rules.page_items is not None:
+            self._used[rules.caps.members[rules.page_items].nonzero()] = 1
         self._filled, self._repeats = np.zeros(len(history), int), np.zeros(len(history), int)
         self._most_repeats = top_k if rules.max_repeats is None else rules.max_repeats
 

@@ -1,7 +1,7 @@
 """Lists that have no user: those of a product page, and an anonymous visitor's."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from sparkcf.backends.backend import Shared
 from sparkcf.core.batches import chunks
 from sparkcf.core.interactions import Interactions
 from sparkcf.features.key_sets import value_hashes
@@ -20,6 +21,7 @@ from sparkcf.scoring.recommend import ROWS_PER_BATCH
 from sparkcf.scoring.rules.binding import ExecutorRules
 from sparkcf.scoring.rules.keys import combinations
 from sparkcf.scoring.rules.rule import ListRules
+from sparkcf.scoring.rules.variants import Variants, find_variants
 
 RELATIONS = ("alike", "together")
 _ANONYMOUS = "anonymous"
@@ -32,6 +34,7 @@ class _Task:
     rules: ExecutorRules
     keys: pd.DataFrame  # the values of the key columns, each row of which gets lists of its own
     relation: str
+    variants: Shared[Variants] | None
 
 
 def similar(job: Job, request: Request, rules: ListRules, relation: str) -> DataFrame:
@@ -49,7 +52,9 @@ def for_anonymous(job: Job, request: Request, rules: ListRules) -> DataFrame:
 def _table(job: Job, request: Request, rules: ListRules, relation: str, items: int) -> tuple[list[Column], DataFrame]:
     keys, fields = combinations(rules)
     job.expect_lists(lambda: items * len(keys))
-    task = _Task(job.on_executors, request, rules.on_executors(job), keys, relation)
+    variants = find_variants(job) if relation == "alike" else None
+    shared_variants = job.backend.share(variants) if variants else None
+    task = _Task(job.on_executors, request, rules.on_executors(job), keys, relation, shared_variants)
     schema = (
         "".join(f"key_{place} string, " for place in range(keys.shape[1]))
         + "item string, similar string, rank int, score double"
@@ -67,6 +72,10 @@ def _lists(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Record
             users = nobody[np.zeros(len(items), int)]
             values = {name: value_hashes(cells.iloc[groups]) for name, cells in task.keys.items()}
             rules = task.rules.of(users.ids, values, {}, scorer.catalogue)
+            if task.relation != _ANONYMOUS:
+                rules = replace(rules, page_items=items)
+            if task.variants:
+                rules = rules.denying(task.variants.value.of(items))
             if task.relation == _ANONYMOUS:
                 lists = pipeline.top_items(users, request, rules)
             elif task.relation == "together":

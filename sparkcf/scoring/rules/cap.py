@@ -59,7 +59,7 @@ def _apply(job: Job, caps: Mapping[str, int], rules: ListRules) -> None:
         if not members.nnz:
             raise InputError(f'no item of the model has a value of "{name}" to cap. Give them with --items.')
         blocks.append(members[:, members.getnnz(0) > count])  # a rarer value can never be full
-        limits.append(np.full(blocks[-1].shape[1], min(count, MOST_TOP_K)))
+        limits.append(np.full(blocks[-1].shape[1], min(count, MOST_TOP_K + 1)))
     rules.caps = Caps(sp.hstack(blocks, "csr"), np.concatenate(limits))
 
 

@@ -1,0 +1,86 @@
+"""Which items are sizes or colours of one product, and so no alternatives to each other."""
+
+import logging
+import re
+import shlex
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from sparkcf.core.arrays import Ints, Sparse, Strings
+from sparkcf.features.keys import key_texts
+from sparkcf.io.column_names import spellings, squeeze
+from sparkcf.io.table import TableOptions
+from sparkcf.scoring.job import Job
+from sparkcf.scoring.rules.item_values import ItemValues
+
+log = logging.getLogger(__name__)
+
+# These match squeezed names. A parent may have a row of its own, which the other rows name by its id.
+_CODE = "(id|sku|code|no|nr|num|number|key|ref|asin|handle)"
+_PARENT = re.compile(
+    f"(item|product|variant)?(parent|master)(item|product|article)?{_CODE}?|(base|main)(item|product|article)?{_CODE}"
+    f"|variantof|variationof|(vater|haupt|eltern)artikel(nummer|{_CODE})?"
+)
+_PRODUCT = re.compile(
+    f"g?itemgroupid|(product|url)?handle|(variant|variation)s?group{_CODE}?|productgroupid|spu{_CODE}?"
+    f"|(product|item)?style{_CODE}|product(id|code)|model(id|code|no|number)"
+)
+_NO_PRODUCT = ("", "0", "-1", "false")
+# A value that more items share is a category or a placeholder.
+_MOST_VARIANTS, _LARGEST_SHARE = 300, 0.5
+
+
+@dataclass(frozen=True)
+class Variants:
+    products: Sparse  # (items, products)
+    members: Sparse  # (products, items)
+
+    def of(self, items: Ints) -> Sparse:
+        """Returns a (queries, items) matrix of the variants of each of these items."""
+        return self.products[items] @ self.members
+
+
+def find_variants(job: Job) -> Variants | None:
+    """Returns the variants that the items' table shows, or None if it shows none."""
+    items = ItemValues(job)
+    ignored = job.reader.options.get("items", TableOptions()).ignore or []
+    names = [
+        name for name, spelt in items.names.items() if names_a_product(spelt) and name not in map(squeeze, ignored)
+    ]
+    if not names:
+        return None
+    blocks = []
+    for name, text in items.columns(names).items():
+        block = products_of(name, text, job.scorer.item_ids)
+        if block.nnz:
+            blocks.append(block)
+            option = shlex.quote(f"items.ignore={','.join([*ignored, items.names[name]])}")
+            log.info(
+                f'Items that share "{items.names[name]}" are variants of one product, and not its alternatives. '
+                f"To list them too: --set {option}"
+            )
+    if not blocks:
+        return None
+    products = sp.hstack(blocks, "csr")
+    return Variants(products, sp.csr_matrix(products.T))
+
+
+def names_a_product(name: str) -> bool:
+    return any(_PARENT.fullmatch(each) or _PRODUCT.fullmatch(each) for each in spellings(name))
+
+
+def products_of(name: str, text: pd.Series, item_ids: Strings) -> Sparse:
+    """Returns an (items, products) matrix of the products that have several items. `text` is a column, by id."""
+    product = pd.Series(key_texts(text.reindex(item_ids)), dtype=object)
+    product = product.mask(product.isin(_NO_PRODUCT))
+    if _PARENT.fullmatch(name):
+        own_ids = pd.Series(key_texts(pd.Series(item_ids)), dtype=object)
+        product = product.str.removeprefix("id:").where(product.notna(), own_ids)
+    sizes = product.map(product.value_counts())
+    product = product[sizes.between(2, min(_MOST_VARIANTS, _LARGEST_SHARE * len(item_ids)))]
+    numbers, distinct = pd.factorize(product)
+    cells = product.index.to_numpy(), numbers
+    return sp.csr_matrix((np.ones(len(product), bool), cells), (len(item_ids), len(distinct)))
