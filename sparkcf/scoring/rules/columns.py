@@ -28,6 +28,10 @@ def names_a_group(name: str) -> bool:
     return bool(_GROUPS.search(words_of(name)))
 
 
+def names_whom(name: str) -> bool:
+    return names_a_group(name) or bool(_PEOPLE.search(words_of(name)))
+
+
 def require_no_unread_key(
     table: Table, item: str, read: Collection[str], known_users: DataFrame, is_keyed: bool
 ) -> None:
@@ -67,7 +71,8 @@ def require_no_unread_key(
 
 
 def ignoring(table: Table, name: str) -> str:
-    return f"If the rule is for everyone: --set {shlex.quote(f'{table.role}.ignore={name}')}"
+    names = ",".join([*(table.options.ignore or ()), name])
+    return f"If the rule is for everyone: --set {shlex.quote(f'{table.role}.ignore={names}')}"
 
 
 def _evidence(table: Table, item: str, name: str, known_users: DataFrame) -> tuple[float, int, bool, bool]:

@@ -30,7 +30,10 @@ class Gathered(NamedTuple):
 
 
 def gather(job: Job, table: UserTable, rows: DataFrame, keys: list[str]) -> Gathered | None:
-    """`rows` has the key columns, then item, and perhaps value. None if it is empty."""
+    """`rows` has the key columns, then item, and perhaps value. None if it is empty.
+
+    A row with no item makes its group exist, and adds nothing to it.
+    """
     numbered = partial(_pieces, replace(job.on_executors, counter=None), table, len(keys))
     if not (pieces := rows.mapInArrow(numbered, "groups string, unknown string, cells binary").collect()):
         return None
@@ -67,7 +70,7 @@ def _pieces(
             found = {"cell": cells[order], "value": rule_values(*table, rows.column(keys + 1))[known][order]}
         else:
             found = {"cell": np.sort(cells)}
-        sink, unknown = pa.BufferOutputStream(), ids.filter(~known).unique()[:_UNKNOWN_EXAMPLES].to_pylist()
+        sink, unknown = pa.BufferOutputStream(), ids.filter(~known).drop_null().unique()[:_UNKNOWN_EXAMPLES].to_pylist()
         pq.write_table(pa.table(found), sink, use_dictionary=False, column_encoding={"cell": "DELTA_BINARY_PACKED"})
         yield pa.record_batch(
             [[json.dumps(spelt)], [json.dumps(unknown)], [sink.getvalue().to_pybytes()]], ["groups", "unknown", "cells"]

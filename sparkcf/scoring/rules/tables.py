@@ -22,10 +22,13 @@ from sparkcf.io.expressions import as_text, column, number_column
 from sparkcf.io.reader import TableLike
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
+from sparkcf.io.values import MISSING
 from sparkcf.scoring.id_formats import warn_of_unknown_items
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.binding import VALUE_COLUMNS, UserTable, rule_values
 from sparkcf.scoring.rules.columns import require_no_unread_key
+from sparkcf.scoring.rules.held_rows import held_rows
+from sparkcf.scoring.rules.held_rows.option import condition_of
 from sparkcf.scoring.rules.key_values import matched_to_users
 from sparkcf.scoring.rules.keyed_rows import Gathered, gather
 from sparkcf.scoring.rules.keyed_table import KeyedTable
@@ -44,15 +47,20 @@ def _apply(role: str, job: Job, sources: TableLike, rules: ListRules) -> None:
         if job.manifest["options"].get(job.scorer.task.name, {}).get("missing_ids") == []:
             table = replace(table, options=replace(table.options, missing_ids=table.options.missing_ids or []))
         if not table.how.startswith("empty"):
-            _read(job, table, rules)
+            _read(job, table, condition_of(table, tables), rules)
 
 
-def _read(job: Job, table: Table, rules: ListRules) -> None:
+def _read(job: Job, table: Table, condition: str | None, rules: ListRules) -> None:
     item, user, value = job.names.require(table, "item"), job.names.find(table, "user"), _value_column(table)
     taken, known_users = [name for name in (item, user, value) if name], job.known_ids.frame("user")
     keys = key_fields(job, table, taken, rules)
+    table = replace(table, frame=table.frame.where(id_values(table, job.names, "item").isNotNull()))
+    rows = held_rows(job, table, condition, [item, user] if user else [item], keys)
+    table = replace(table, frame=rows.held)
+    keys = {name: each for name, each in keys.items() if each.name not in rows.columns}
     if not user:
-        require_no_unread_key(table, item, [*taken, *(each.name for each in keys.values())], known_users, bool(keys))
+        read = [*taken, *rows.columns, *(each.name for each in keys.values())]
+        require_no_unread_key(table, item, read, known_users, bool(keys))
     items = [
         id_values(table, job.names, "item").alias("item"),
         *([number_column(table, value).alias("value")] if value else []),
@@ -61,10 +69,12 @@ def _read(job: Job, table: Table, rules: ListRules) -> None:
     spelt = [
         column(each.name) if isinstance(each.dataType, T.IntegralType) else as_text(each) for each in keys.values()
     ]
-    frame, named = table.frame.where(id_values(table, job.names, "item").isNotNull()), UserTable(table.role, table.name)
+    frame, named = table.frame, UserTable(table.role, table.name)
     general = frame.where(users.isNull()).select(
         *(each.alias(f"key_{place}") for place, each in enumerate(spelt)), *items
     )
+    if keys and not user and table.role is TableRole.ALLOW and rows.others:
+        general = general.union(_groups_with_no_items(rows.others.select(*spelt)))
     if keys and (count := general.count()) > MOST_RULE_ROWS:
         raise InputError(
             f"{table.name} has {count:,} rows, past the limit of {MOST_RULE_ROWS:,}. Score some groups at a time."
@@ -87,6 +97,14 @@ def _read(job: Job, table: Table, rules: ListRules) -> None:
         _add_keyed(job, table, KeyedTable(*named, found.keys, keys, found.matrix), rules)
     if per_user:
         _add_per_user(table, pairs, known_users, rules)
+
+
+def _groups_with_no_items(keys: DataFrame) -> DataFrame:
+    """Returns a row with no item for each group. A sold-out "Leeds, North" must not get the stock of "Leeds"."""
+    keys = keys.toDF(*(f"key_{place}" for place in range(len(keys.columns)))).distinct()
+    for name in keys.columns:
+        keys = keys.where(~F.lower(F.trim(F.col(name).cast("string"))).isin(*MISSING))
+    return keys.withColumn("item", F.lit(None))
 
 
 def _value_column(table: Table) -> str | None:
