@@ -36,7 +36,7 @@ _TELLING_LENGTH = 5.0
 # Things of every sort cost or weigh the same, so all the numbers together only order items that are otherwise alike.
 # Their share of the content's weight is larger where the other attributes say less.
 _LEAST_SHARE_OF_NUMBERS, _MOST_SHARE_OF_NUMBERS = 0.03, 0.2
-_LEAST_WEIGHT_OF_NUMBERS_ALONE = 0.25
+_LEAST_WEIGHT_OF_NUMBERS_ALONE = 0.1
 _ITEMS_PER_TAG = 100
 
 
@@ -89,7 +89,8 @@ def _sections(dataset: Dataset, content: Content) -> list[Section] | None:
                 found.append(Section(place, columns, _telling(tags[:, columns], part.rarity[columns])))
     (measures,) = numbers
     if not others:
-        return [replace(measures, weight=max(measures.weight, _LEAST_WEIGHT_OF_NUMBERS_ALONE))]
+        # Squared, so that a lone price counts for less than who chose the items, and many measurements for more.
+        return [replace(measures, weight=max(measures.weight**2, _LEAST_WEIGHT_OF_NUMBERS_ALONE))]
     total = sum(each.weight for each in others)
     has_vector = any(each.kind == "vector" for each in attributes)  # its rows are short, however much they say
     untold = 0 if has_vector else 1 - total
