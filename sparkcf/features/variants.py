@@ -9,23 +9,36 @@ import pandas as pd
 
 from sparkcf.core.arrays import Bools
 from sparkcf.io import times, values
+from sparkcf.io.column_names import spellings
 
 log = logging.getLogger(__name__)
 
-_PARENT = re.compile("handle|parent|item_?group", re.IGNORECASE)
-_PERHAPS_PARENT = re.compile(f"{_PARENT.pattern}|group|style|master|family|product(id|code|no|number|key)?$")
+# These match squeezed names. A parent may have a row of its own, which the other rows name by its id.
+_CODE = "(id|sku|code|no|nr|num|number|key|ref|asin|handle)"
+PARENT = re.compile(
+    f"(item|product|variant)?(parent|master)(item|product|article)?{_CODE}?|(base|main)(item|product|article)?{_CODE}"
+    f"|variantof|variationof|(vater|haupt|eltern)artikel(nummer|{_CODE})?"
+)
+_PRODUCT = re.compile(
+    f"g?itemgroupid|(product|url)?handle|(variant|variation)s?group{_CODE}?|productgroupid|spu{_CODE}?"
+    f"|(product|item)?style{_CODE}|product(id|code)|model(id|code|no|number)"
+)
 _LEADING_COLUMNS = 3  # whatever their names, these may hold the product's id and its title
 _MOST = 0.9
 
 
+def names_a_product(name: str) -> bool:
+    return any(PARENT.fullmatch(each) or _PRODUCT.fullmatch(each) for each in spellings(name))
+
+
 def product_columns(names: Iterable[str]) -> list[str]:
     """Returns the squeezed names of the columns that can show how variants belong to products."""
-    return [name for place, name in enumerate(names) if place < _LEADING_COLUMNS or _PERHAPS_PARENT.search(name)]
+    return [name for place, name in enumerate(names) if place < _LEADING_COLUMNS or names_a_product(name)]
 
 
 def _least_fields(parent: str) -> int:
     """One note or badge in a group can be chance, unless the column's name says that it groups variants."""
-    return 1 if _PARENT.search(parent) else 2
+    return 1 if names_a_product(parent) else 2
 
 
 def are_product_rows(tidied: pd.DataFrame, id_column: str) -> Bools:

@@ -31,7 +31,7 @@ class TableOptions:
     missing_ids: list[str] | None = None  # more spellings of no id, such as 0; if empty, not even the usual ones
     ignore: list[str] | None = None  # columns that hold no role, whatever they look like
     keys: list[str] | None = None  # a rule's columns that say whom a row is for, though the items have them too
-    where: str | None = None  # a condition in SQL, which is true of the rows of a rule that hold
+    where: str | None = None  # a condition in SQL, which is true of the rows that count
     item_separator: str | None = None  # between the items of one cell; if empty, a cell is one id
     decimal: str | None = None  # the sign before an amount's decimals: point or comma
     whole_ids: bool | None = None  # whether 1.0 is the id 1
@@ -57,8 +57,8 @@ class TableOptions:
                 raise InputError(f"option {role}.{name} is {value!r}, but must be a {kind.__name__}.")
         if "unrated" in values and role not in ("ratings", "test"):
             raise InputError(f"{role}.unrated cannot apply, since that table has no ratings. Set ratings.unrated.")
-        if "where" in values and not TableRole(role).is_rule:
-            raise InputError(f"{role}.where cannot apply, since only the table of a rule has that option.")
+        if "where" in values and not (TableRole(role).is_rule or TableRole(role).has_attributes):
+            raise InputError(f"{role}.where cannot apply, since only rules, users and items have that option.")
         if values.get("decimal") not in (None, "point", "comma"):
             raise unknown_name(f"{role}.decimal", values["decimal"], ("point", "comma"))
         return cls(**values)

@@ -55,6 +55,10 @@ def test_late_items_are_read_in_their_own_spelling_and_with_their_fields(listed,
     assert "items.attributes.size=number" in listed("size > 5", *late, how=cli.refused)
     assert listed("size > 5", *late, "--set", "items.attributes.size=number") == "b"
     assert "holds numbers" in listed("price < '2024-01-01'", how=cli.refused)
+    (tmp_path / "old.csv").write_text("item_id,price,bis\na,5,2024-01-01\na,6,\nb,900,\n")
+    old = ["--items", tmp_path / "old.csv"]
+    assert "items.where" in listed("price < 800", *old, how=cli.refused)
+    assert listed("price = 6", *old, "--set", "items.where=bis IS NULL") == "a"
     labels = [{"topic": b"tea"}, {"topic": b"\xff\xfe"}]
     pd.DataFrame({"item_id": ["a", "b"], "labels": labels}).to_parquet(tmp_path / "nested")
     assert listed("labels.topic = 'tea'", "--items", tmp_path / "nested") == "a"

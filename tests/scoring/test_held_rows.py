@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import sparkcf
-from sparkcf.scoring.rules.held_rows.cells import Reading, number, reading
+from sparkcf.io.cell_readings import Reading, number, reading
 from sparkcf.scoring.rules.held_rows.names import Meaning, meaning_of
 
 ITEMS = [f"A{each:02}" for each in range(24)]

@@ -12,13 +12,14 @@ from sparkcf.dataset.columns.ids import IdColumn
 from sparkcf.errors import InputError
 from sparkcf.features.attributes import AttributeSchema
 from sparkcf.io.column_names import SIMILARITY, ColumnNames, is_row_number, squeeze
+from sparkcf.io.conditions import chosen_rows
 from sparkcf.io.expressions import as_text, column, number_column
 from sparkcf.io.table import Table
 
 
 def attribute_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, AttributeSchema]:
     """The id, then every other column as text, so that a value means the same in every file format."""
-    table = _flat(table)
+    table = _flat(replace(table, frame=chosen_rows(table)))
     key = IdColumn.of(table, names, table.role.sides[0])
     chosen, seen = [key.ids.cast("string").alias("id")], {"": key.name}
     for each in (each for each in table.frame.schema if each.name != key.name and squeeze(each.name)):

@@ -18,6 +18,7 @@ from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
 from sparkcf.features.keys import NO_VALUE, key_hashes
 from sparkcf.io.column_names import squeeze
+from sparkcf.io.conditions import condition_of
 from sparkcf.io.expressions import as_text, column, number_column
 from sparkcf.io.reader import TableLike
 from sparkcf.io.roles import TableRole
@@ -28,7 +29,6 @@ from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.binding import VALUE_COLUMNS, UserTable, rule_values
 from sparkcf.scoring.rules.columns import require_no_unread_key
 from sparkcf.scoring.rules.held_rows import held_rows
-from sparkcf.scoring.rules.held_rows.option import condition_of
 from sparkcf.scoring.rules.key_values import matched_to_users
 from sparkcf.scoring.rules.keyed_rows import Gathered, gather
 from sparkcf.scoring.rules.keyed_table import KeyedTable

@@ -1,7 +1,6 @@
 """Which items are sizes or colours of one product, and so no alternatives to each other."""
 
 import logging
-import re
 import shlex
 from dataclasses import dataclass
 
@@ -11,23 +10,14 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Ints, Sparse, Strings
 from sparkcf.features.keys import key_texts
-from sparkcf.io.column_names import spellings, squeeze
+from sparkcf.features.variants import PARENT, names_a_product
+from sparkcf.io.column_names import squeeze
 from sparkcf.io.table import TableOptions
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.item_values import ItemValues
 
 log = logging.getLogger(__name__)
 
-# These match squeezed names. A parent may have a row of its own, which the other rows name by its id.
-_CODE = "(id|sku|code|no|nr|num|number|key|ref|asin|handle)"
-_PARENT = re.compile(
-    f"(item|product|variant)?(parent|master)(item|product|article)?{_CODE}?|(base|main)(item|product|article)?{_CODE}"
-    f"|variantof|variationof|(vater|haupt|eltern)artikel(nummer|{_CODE})?"
-)
-_PRODUCT = re.compile(
-    f"g?itemgroupid|(product|url)?handle|(variant|variation)s?group{_CODE}?|productgroupid|spu{_CODE}?"
-    f"|(product|item)?style{_CODE}|product(id|code)|model(id|code|no|number)"
-)
 _NO_PRODUCT = ("", "0", "-1", "false")
 # A value that more items share is a category or a placeholder.
 _MOST_VARIANTS, _LARGEST_SHARE = 300, 0.5
@@ -68,15 +58,11 @@ def find_variants(job: Job) -> Variants | None:
     return Variants(products, sp.csr_matrix(products.T))
 
 
-def names_a_product(name: str) -> bool:
-    return any(_PARENT.fullmatch(each) or _PRODUCT.fullmatch(each) for each in spellings(name))
-
-
 def products_of(name: str, text: pd.Series, item_ids: Strings) -> Sparse:
     """Returns an (items, products) matrix of the products that have several items. `text` is a column, by id."""
     product = pd.Series(key_texts(text.reindex(item_ids)), dtype=object)
     product = product.mask(product.isin(_NO_PRODUCT))
-    if _PARENT.fullmatch(name):
+    if PARENT.fullmatch(name):
         own_ids = pd.Series(key_texts(pd.Series(item_ids)), dtype=object)
         product = product.str.removeprefix("id:").where(product.notna(), own_ids)
     sizes = product.map(product.value_counts())

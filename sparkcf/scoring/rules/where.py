@@ -12,6 +12,7 @@ from sparkcf.backends.failures import is_outage, root_cause, without_query_trace
 from sparkcf.backends.frames import collect
 from sparkcf.errors import InputError
 from sparkcf.io.column_names import squeeze
+from sparkcf.io.conditions import QUOTED
 from sparkcf.io.expressions import column
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.item_values import ItemValues
@@ -19,12 +20,11 @@ from sparkcf.scoring.rules.rule import ListRules, Rule, all_given
 from sparkcf.scoring.rules.sql_columns import SqlColumn, id_column, item_column
 
 _NUMBER = "_number"
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _OPERATOR = r"[<>=!]+|(?:not\s+)?(?:in|between|[ir]?like|regexp)\b"
 # A quoted value, in which no name counts; or a name, with any quoted value that it is compared with.
 _NAME = re.compile(
-    rf"{_QUOTED}|(?P<name>(?:`[^`]+`|\w+)(?:\.(?:`[^`]+`|\w+))*)"
-    rf"(?=\s*(?P<operator>{_OPERATOR})[\s(]*(?:date\s*)?(?P<value>{_QUOTED})(?:\s*and\s*(?:date\s*)?(?P<end>{_QUOTED}))?)?",
+    rf"{QUOTED}|(?P<name>(?:`[^`]+`|\w+)(?:\.(?:`[^`]+`|\w+))*)"
+    rf"(?=\s*(?P<operator>{_OPERATOR})[\s(]*(?:date\s*)?(?P<value>{QUOTED})(?:\s*and\s*(?:date\s*)?(?P<end>{QUOTED}))?)?",
     re.IGNORECASE,
 )
 _DAY = r".\d{4}-\d\d?-\d\d?."

@@ -10,13 +10,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.errors import InputError
+from sparkcf.io import conditions
+from sparkcf.io.cell_readings import NEGATIVE, POSITIVE, Profile, profiles, reading
 from sparkcf.io.column_names import is_row_number, squeeze
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.binding import VALUE_COLUMNS
-from sparkcf.scoring.rules.held_rows import option
-from sparkcf.scoring.rules.held_rows.cells import NEGATIVE, POSITIVE, Profile, profiles, reading
 from sparkcf.scoring.rules.held_rows.names import Meaning, meaning_of
 from sparkcf.scoring.rules.held_rows.questions import question
 from sparkcf.scoring.rules.held_rows.verdicts import Context, Verdict, is_reversed, verdict
@@ -40,7 +40,7 @@ def held_rows(job: Job, table: Table, condition: str | None, ids: Collection[str
     if table.role in VALUE_COLUMNS:
         ignored.add(VALUE_COLUMNS[table.role])
     declared_keys = set(map(squeeze, table.options.keys or ()))
-    named = [name for name in option.named_columns(table, condition or "") if name not in ids]
+    named = [name for name in conditions.named_columns(table, condition or "") if name not in ids]
     # The users may have a column such as "active" too, which does not make the rule's one a key.
     sure_keys = {name for name in keys if name in declared_keys or not meaning_of(name).is_plain}
     unread = [
@@ -53,7 +53,7 @@ def held_rows(job: Job, table: Table, condition: str | None, ids: Collection[str
 
     frame, holds = table.frame, F.lit(True)
     if condition:
-        frame, holds = option.with_condition(table, condition, named), F.col(option.HOLDS)
+        frame, holds = conditions.with_condition(table, condition, named), F.col(conditions.HOLDS)
     found = profiles(frame.where(holds), suspects)
     obeyed = _obeyed(job, table, found, keys, is_alone=len(unread) == 1) if found else []
     if not (obeyed or condition):
@@ -63,7 +63,7 @@ def held_rows(job: Job, table: Table, condition: str | None, ids: Collection[str
         combine = or_ if table.role is TableRole.DENY else and_
         holds &= reduce(combine, (_says_so(table, each) for each in obeyed))
     _report(table, frame, holds, obeyed)
-    held, others = (frame.where(each).drop(option.HOLDS) for each in (holds, ~holds))
+    held, others = (frame.where(each).drop(conditions.HOLDS) for each in (holds, ~holds))
     return HeldRows(held, others, [*read, *(each.name for each in obeyed)])
 
 
@@ -93,7 +93,7 @@ def _report(table: Table, frame: DataFrame, holds: Column, obeyed: list[Profile]
     """Log how many rows hold. An allow table in which none does is refused, as an empty one is."""
     rows, held = frame.agg(F.count(F.lit(1)), F.count(F.when(holds, 1))).collect()[0]
     reasons = [f'column "{each.name}"' for each in obeyed]
-    if option.HOLDS in frame.columns:
+    if conditions.HOLDS in frame.columns:
         reasons.insert(0, f"{table.role}.where")
     by = " and ".join(reasons)
     if rows and not held and table.role is TableRole.ALLOW:

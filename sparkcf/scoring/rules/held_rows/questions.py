@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Collection
 
 from sparkcf.errors import InputError
+from sparkcf.io.cell_readings import FLAGS, NEGATIVE, NUMBERS, POSITIVE, Profile, Reading
 from sparkcf.io.column_names import squeeze
 from sparkcf.io.table import Table
-from sparkcf.scoring.rules.held_rows.cells import FLAGS, NEGATIVE, NUMBERS, POSITIVE, Profile, Reading
 from sparkcf.scoring.rules.held_rows.verdicts import is_reversed, may_mark_by_minus
 
 

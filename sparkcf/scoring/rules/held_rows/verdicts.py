@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from sparkcf.io.cell_readings import FLAGS, NEGATIVE, NUMBERS, POSITIVE, STATUSES, Profile, Reading
 from sparkcf.io.column_names import squeeze
 from sparkcf.io.roles import TableRole
 from sparkcf.scoring.rules.columns import names_whom
-from sparkcf.scoring.rules.held_rows.cells import FLAGS, NEGATIVE, NUMBERS, POSITIVE, STATUSES, Profile, Reading
 from sparkcf.scoring.rules.held_rows.names import Meaning, meaning_of
 
 # A status has few values, and with fewer rows than this, so has any column.

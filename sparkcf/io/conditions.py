@@ -1,4 +1,4 @@
-"""The option `where` of a rule's table: conditions in Spark SQL on its own columns."""
+"""The option `where` of a table: conditions in Spark SQL on its own columns."""
 
 import re
 
@@ -9,14 +9,14 @@ from pyspark.sql import types as T
 
 from sparkcf.backends.failures import is_outage, root_cause, without_query_traces
 from sparkcf.errors import InputError
+from sparkcf.io.cell_readings import FLAGS, NUMBERS, Profile, Reading, number, profiles, reading
 from sparkcf.io.expressions import column
 from sparkcf.io.table import Table
-from sparkcf.scoring.rules.held_rows.cells import FLAGS, NUMBERS, Profile, Reading, number, profiles, reading
 
 HOLDS = "_holds"
-_TEXT = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
-_NAMES = re.compile(rf"{_TEXT}|`((?:``|[^`])+)`|(\w+)")
-_CONDITIONS = re.compile(rf"(?:{_TEXT}|`[^`]*`|[^;])+")
+QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_NAMES = re.compile(rf"{QUOTED}|`((?:``|[^`])+)`|(\w+)")
+_CONDITIONS = re.compile(rf"(?:{QUOTED}|`[^`]*`|[^;])+")
 
 
 def condition_of(table: Table, siblings: list[Table]) -> str | None:
@@ -63,6 +63,13 @@ def with_condition(table: Table, condition: str, named: list[str]) -> DataFrame:
         ) from None
     holds = F.coalesce(F.expr(condition), F.lit(False))
     return beside.select(*(F.col(copy).alias(name) for copy, name in copies.items()), holds.alias(HOLDS))
+
+
+def chosen_rows(table: Table) -> DataFrame:
+    """Returns the rows that the table's option `where` is true of, or all if it has none."""
+    if not (condition := condition_of(table, [table])):
+        return table.frame
+    return with_condition(table, condition, named_columns(table, condition)).where(HOLDS).drop(HOLDS)
 
 
 def _typed(profile: Profile) -> Column:

@@ -1,4 +1,4 @@
-"""What the cells of a rule's column say, whether they are typed or text."""
+"""What the cells of a column say, whether they are typed or text."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
