@@ -120,9 +120,12 @@ class ArrowLocation(Location):
         return sum(cast(ArrowLocation, file)._footer().num_rows for file in self.data_files())
 
     def parquet_fields(self) -> dict[str, str]:
-        schema = self._footer().schema.to_arrow_schema()
+        schema = self.parquet_schema().to_arrow_schema()
         nanos = {each.name for each in schema if pa.types.is_timestamp(each.type) and each.type.unit == "ns"}
         return {each.name: f"{each.type}{' TIMESTAMP(NANOS)' * (each.name in nanos)}" for each in schema}
+
+    def parquet_schema(self) -> pq.ParquetSchema:
+        return self._footer().schema
 
     def sha256(self) -> str:
         digest = hashlib.sha256()

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import partial, reduce
 from pathlib import Path
 
+import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 
 from sparkcf.errors import InputError
@@ -90,6 +91,9 @@ class Location(ABC):
     @abstractmethod
     def parquet_fields(self) -> dict[str, str]:
         """Each column's name, and its type as parquet spells it."""
+
+    @abstractmethod
+    def parquet_schema(self) -> pq.ParquetSchema: ...
 
     @abstractmethod
     def sha256(self) -> str: ...

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias, cast
 
@@ -12,8 +12,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from sparkcf.errors import InputError
+from sparkcf.io.byte_columns import byte_columns, with_bytes_as_text
 from sparkcf.io.column_names import ColumnNames
 from sparkcf.io.id_lists import holds_tables, is_list, require_no_table
+from sparkcf.io.renamed_columns import require_one_name, with_one_name_each
 from sparkcf.io.roles import TableRole
 from sparkcf.io.sources import read_table
 from sparkcf.io.table import Table, TableOptions
@@ -30,7 +32,14 @@ class TableReader:
     options: Mapping[str, TableOptions] = field(default_factory=dict)  # by role
 
     def read(self, source: TableLike, role: str) -> Table:
-        role, options = TableRole(role), self.options.get(role, TableOptions())
+        table = self._with_text_for_bytes(self._opened(source, TableRole(role)))
+        table = with_one_name_each(table)
+        if table.file_columns and not (table.role.has_interactions or table.role.is_kernel):
+            require_one_name(table, self._id_columns(table))
+        return table
+
+    def _opened(self, source: TableLike, role: TableRole) -> Table:
+        options = self.options.get(role, TableOptions())
         if isinstance(source, str | os.PathLike):
             return read_table(self.spark, os.fspath(source), role, options, self.names)
         if is_list(source) and len(role.sides) == 1 and not role.is_kernel:
@@ -54,6 +63,17 @@ class TableReader:
         if holds_tables(self.spark, values, role, known_ids):
             return [self.read(source, role) for source in values]
         return [self.read(self._of_ids(values, TableRole(role)), role)]
+
+    def _with_text_for_bytes(self, table: Table) -> Table:
+        names = byte_columns(table.frame)
+        if names and table.role is TableRole.PAIRS:  # whose other columns are passed through as they are
+            names = [name for name in names if name in self._id_columns(table).values()]
+        return replace(
+            table, frame=with_bytes_as_text(table.frame, names, table.name, table.role, table.options.encoding)
+        )
+
+    def _id_columns(self, table: Table) -> dict[str, str]:
+        return {side: name for side in table.role.sides if (name := self.names.find(table, side))}
 
     def _of_ids(self, ids: list[Any], role: TableRole) -> pd.DataFrame:
         side = role.sides[-1]

@@ -1,10 +1,11 @@
-"""Opening a TABLE: parquet, delimited text, JSON Lines, a catalog table, or any source that Spark has."""
+"""Opening a TABLE: parquet, ORC, delimited text, JSON Lines, a catalog table, or any source that Spark has."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import reduce
+from dataclasses import dataclass, field
+from functools import partial, reduce
 from itertools import chain, dropwhile
 from urllib.parse import unquote
 
@@ -18,26 +19,45 @@ from sparkcf.io import text
 from sparkcf.io.column_names import USUAL_NAMES, ColumnNames, spellings, squeeze
 from sparkcf.io.expressions import column
 from sparkcf.io.listing import Listing, list_files
+from sparkcf.io.renamed_columns import columns_by_file
 from sparkcf.io.roles import ColumnRole, TableRole
-from sparkcf.io.table import Table, TableOptions
+from sparkcf.io.table import FileColumns, Table, TableOptions
 from sparkcf.io.table_formats import refuse_table_format
 from sparkcf.io.text import TextLayout
 from sparkcf.io.text_checks import require_whole_rows
 from sparkcf.io.text_rows import TextTable, read_text
-from sparkcf.io.typed_files import read_json, read_parquet
+from sparkcf.io.typed_files import json_columns, orc_columns, parquet_columns, read_json, read_orc, read_parquet
 
 CATALOG_PREFIX = "table:"
 _MOST_TABLES_IN_A_VIEW = 50
-_SPARKS_FILE_FORMATS = ("csv", "json", "orc", "avro", "text", "xml")
+_SPARKS_FILE_FORMATS = ("csv", "json", "avro", "text", "xml")
+_BLANKS = b"\xef\xbb\xbf \t\r\n"
+_ORC = re.compile(rb"ORC.{0,100}[\x00-\x08]", re.DOTALL)  # a header may start with ORC too, as in ORCID
+# How a file starts, and what to say of it.
+_UNREAD_FORMATS = {
+    b"PK\x03\x04": "a workbook or a zip archive. Save it as CSV or parquet.",
+    b"\xd0\xcf\x11\xe0": "a workbook. Save it as CSV or parquet.",
+    b"ARROW1": "an Arrow or Feather file. Save it as parquet.",
+    b"SQLite format 3\x00": "an SQLite database. Save its table as CSV or parquet.",
+    b"Obj\x01": "Avro. Save it as parquet, or give Spark its spark-avro package and --set {role}.format=avro",
+}
+
+
+@dataclass(frozen=True)
+class _Opened:
+    frame: DataFrame
+    how: str
+    is_text: bool = False
+    file_columns: FileColumns = field(default_factory=dict)
 
 
 def read_table(spark: SparkSession, source: str, role: TableRole, options: TableOptions, names: ColumnNames) -> Table:
     try:
-        frame, how, is_text = _open(spark, source, role, options, names)
-        frame.schema  # noqa: B018 (Spark Connect would find a fault only later)
+        opened = _open(spark, source, role, options, names)
+        opened.frame.schema  # noqa: B018 (Spark Connect would find a fault only later)
     except JAVA_ERRORS as error:
         raise explained(error, f"cannot read {source} ({role.flag})") from None
-    return Table(frame, role, source, options, how, is_text)
+    return Table(opened.frame, role, source, options, opened.how, opened.is_text, opened.file_columns)
 
 
 def places_read(spark: SparkSession, source: str, options: TableOptions) -> list[Location]:
@@ -81,19 +101,14 @@ def _folders_of_table(spark: SparkSession, source: str, options: TableOptions) -
     return folders
 
 
-def _open(
-    spark: SparkSession, source: str, role: TableRole, options: TableOptions, names: ColumnNames
-) -> tuple[DataFrame, str, bool]:
+def _open(spark: SparkSession, source: str, role: TableRole, options: TableOptions, names: ColumnNames) -> _Opened:
     reader = spark.read.options(**options.options)
     if source.startswith(CATALOG_PREFIX):
-        return reader.table(source.removeprefix(CATALOG_PREFIX)), "a catalog table", False
-    if options.format and options.format != "parquet":
-        reader = (
-            reader.option("mergeSchema", options.of_spark("mergeSchema", True)) if options.format == "orc" else reader
-        )
+        return _Opened(reader.table(source.removeprefix(CATALOG_PREFIX)), "a catalog table")
+    if options.format and options.format not in ("parquet", "orc"):
         if options.format in _SPARKS_FILE_FORMATS and (folder := location(spark, source)).is_folder():
             reader = reader.option("recursiveFileLookup", list_files(folder, role, options).recursive)
-        return reader.format(options.format).load(None if options.format == "jdbc" else source), options.format, False
+        return _Opened(reader.format(options.format).load(None if options.format == "jdbc" else source), options.format)
     place = location(spark, source)
     if not place.matches():
         raise InputError(f"{source} ({role.flag}) does not exist. Check the path.")
@@ -101,18 +116,25 @@ def _open(
     if not options.format and (place.is_folder() or (first_file and first_file.head(4) == b"PAR1")):
         refuse_table_format(place, first_file, role)
     listing = list_files(place, role, options)
-    heads = ((file, head) for file in listing.files if (head := place.beside(file).head(text.HEAD_BYTES)))
+    heads = ((file, place.beside(file).head(text.HEAD_BYTES)) for file in listing.files)
+    heads = ((file, head) for file, head in heads if head.lstrip(_BLANKS))  # a blank file shows no format
     first = next(heads, None)
-    start = first[1].lstrip(b"\xef\xbb\xbf \t\r\n") if first else b""
+    start = first[1].lstrip(_BLANKS) if first else b""
+    if first and (options.format == "orc" or _ORC.match(start)):
+        frame = read_orc(spark, listing, role, options)
+        return _Opened(frame, "ORC", file_columns=columns_by_file(frame, listing, partial(orc_columns, spark)))
     if first and (start.startswith(b"PAR1") or options.format):
-        return read_parquet(spark, listing, options), "parquet", False
-    if start.startswith(b"PK\x03\x04"):
-        raise InputError(f"{source} is a workbook or a zip archive. Save it as CSV or parquet.")
+        frame = read_parquet(spark, listing, role, options)
+        return _Opened(frame, "parquet", file_columns=columns_by_file(frame, listing, partial(parquet_columns, spark)))
+    for mark, what in _UNREAD_FORMATS.items():
+        if start.startswith(mark):
+            raise InputError(f"{source} is {what.format(role=role)}")
     if start.startswith((b"{", b"[")) or re.match(rb'[^,\n]*\n\{"', start):  # also under a title
-        return read_json(place, listing, start, role, options), "JSON Lines", False
-    return *_read_delimited(
-        place, listing, chain([first] if first else [], heads), _text_table(source, role, options, names)
-    ), True
+        frame = read_json(place, listing, start, role, options)
+        columns_of = partial(json_columns, spark, frame.columns, options.encoding)
+        return _Opened(frame, "JSON Lines", file_columns=columns_by_file(frame, listing, columns_of))
+    heads_again = chain([first] if first else [], heads)
+    return _read_delimited(place, listing, heads_again, _text_table(source, role, options, names))
 
 
 def _text_table(source: str, role: TableRole, options: TableOptions, names: ColumnNames) -> TextTable:
@@ -128,7 +150,7 @@ def _text_table(source: str, role: TableRole, options: TableOptions, names: Colu
 
 def _read_delimited(
     source: Location, listing: Listing, heads: Iterable[tuple[str, bytes]], table: TextTable
-) -> tuple[DataFrame, str]:
+) -> _Opened:
     """Each file has its own header, so the files of one folder may order their columns differently, or gain some."""
     spark, role, groups = (
         source.spark,
@@ -141,16 +163,17 @@ def _read_delimited(
             groups[layout, listing.files[file]][file] = head
     if not groups:
         if role.is_rule and role is not TableRole.ALLOW:
-            return spark.createDataFrame([], "item string"), "empty"
+            return _Opened(spark.createDataFrame([], "item string"), "empty", is_text=True)
         if role is TableRole.FOR_BASKETS:
-            return spark.createDataFrame([], "basket_id string, item_id string"), "empty"
+            return _Opened(spark.createDataFrame([], "basket_id string, item_id string"), "empty", is_text=True)
         raise InputError(f"{source} is empty. Check the job that writes it.")
     frames = {}
     for (layout, partitions), files in groups.items():
         require_whole_rows(spark, files, layout, table)
         frames[next(iter(files))] = read_text(spark, list(files), partitions, layout, table, listing.base)
     separators = " and ".join(sorted({repr(layout.separator) for layout, _ in groups}))
-    return _united(frames, table), f"text separated by {separators}"
+    file_columns = {file: tuple(frame.columns) for file, frame in frames.items()}
+    return _Opened(_united(frames, table), f"text separated by {separators}", True, file_columns)
 
 
 def _united(frames: dict[str, DataFrame], table: TextTable) -> DataFrame:
@@ -159,8 +182,13 @@ def _united(frames: dict[str, DataFrame], table: TextTable) -> DataFrame:
         return next(iter(frames.values()))
     spelt = {squeeze(name): name for frame in reversed(frames.values()) for name in frame.columns}
     keys = {*map(squeeze, table.id_names), *USUAL_NAMES["user"], *USUAL_NAMES["item"]}
+    everywhere = set.intersection(*(set(map(squeeze, frame.columns)) for frame in frames.values()))
     for file, frame in frames.items():
-        lacking = [spelt[name] for name in sorted(spelt.keys() - map(squeeze, frame.columns))]
+        own = set(map(squeeze, frame.columns))
+        lacking = [spelt[name] for name in sorted(spelt.keys() - own)]
+        # A column that is not in every file may be the ids under another name, which is asked once they are found.
+        if table.id_names and own - everywhere:
+            continue
         if ids := [name for name in lacking if keys & set(spellings(name)) or not table.id_names]:
             raise InputError(
                 f'{file} lacks the column "{ids[0]}", which other files of {table.name} have. Name them alike.'

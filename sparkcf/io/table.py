@@ -1,17 +1,21 @@
 """How to read one table, and the table once read."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from pyspark.sql import DataFrame
 
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.io.roles import ROLES, TableRole
 
+FileColumns: TypeAlias = Mapping[str, tuple[str, ...]]
+
 _LISTS = ("columns", "unrated", "missing_ids", "ignore", "keys")
 # Tables at scoring time have the training table's, unless they give their own.
 _REMEMBERED = ("unrated", "missing_ids", "ignore", "item_separator", "decimal")
+_DICTS = ("options", "attributes", "renamed")
 _FLAGS = ("day_first", "whole_ids", "exact_ids", "short_rows")
 
 
@@ -30,6 +34,7 @@ class TableOptions:
     unrated: list[str] | None = None  # ratings that mean "seen, but not rated"
     missing_ids: list[str] | None = None  # more spellings of no id, such as 0; if empty, not even the usual ones
     ignore: list[str] | None = None  # columns that hold no role, whatever they look like
+    renamed: dict[str, str] = field(default_factory=dict)  # a column of some files: its name in the others
     keys: list[str] | None = None  # a rule's columns that say whom a row is for, though the items have them too
     item_separator: str | None = None  # between the items of one cell; if empty, a cell is one id
     decimal: str | None = None  # the sign before an amount's decimals: point or comma
@@ -48,7 +53,7 @@ class TableOptions:
             if not isinstance(given := values[name], Mapping):
                 listed = given if isinstance(given, list | tuple) else str(given).split(",")
                 values[name] = [str(each).strip() for each in listed]
-        kinds = {"options": dict, "attributes": dict, **dict.fromkeys(_LISTS, list), **dict.fromkeys(_FLAGS, bool)}
+        kinds = {**dict.fromkeys(_DICTS, dict), **dict.fromkeys(_LISTS, list), **dict.fromkeys(_FLAGS, bool)}
         for name, value in values.items():
             if name not in (known := [each.name for each in fields(cls)]):
                 raise unknown_name(f"option of table {role}", name, known)
@@ -62,6 +67,10 @@ class TableOptions:
 
     def remembered(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _REMEMBERED if getattr(self, name) is not None}
+
+    def ignoring(self, role: str, names: Sequence[str]) -> str:
+        """The flag that ignores these columns too."""
+        return "--set " + shlex.quote(f"{role}.ignore={','.join([*(self.ignore or ()), *names])}")
 
     def of_spark(self, name: str, default: Any = None) -> Any:
         """One of `options`, whose names have no letter case."""
@@ -79,6 +88,7 @@ class Table:
     options: TableOptions = field(default_factory=TableOptions)
     how: str = "a DataFrame"
     is_text: bool = False  # it has no null of its own
+    file_columns: FileColumns = field(default_factory=dict)  # of enough files to show where they differ
 
     def as_trained(self, remembered: Mapping[str, Any]) -> "Table":
         return replace(self, options=replace(self.options, **{**remembered, **self.options.remembered()}))

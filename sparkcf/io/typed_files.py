@@ -1,15 +1,15 @@
-"""Parquet and JSON Lines, which bring their own columns and types."""
+"""Parquet, ORC and JSON Lines, which bring their own columns and types."""
 
 import json
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from functools import reduce
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
-from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import types as T
 
 from sparkcf.backends.failures import JAVA_ERRORS, explained
@@ -17,63 +17,112 @@ from sparkcf.backends.files import Location, load_literally
 from sparkcf.backends.session import location
 from sparkcf.backends.settings import set_if_allowed, setting_for_now, spark_setting
 from sparkcf.errors import InputError
-from sparkcf.io.expressions import as_text, column
+from sparkcf.io.expressions import column
 from sparkcf.io.listing import Listing
+from sparkcf.io.mixed_types import united
+from sparkcf.io.parquet_types import from_nanoseconds, has_foreign_types, read_foreign_types
 from sparkcf.io.table import TableOptions
+from sparkcf.io.text import HEAD_BYTES
 from sparkcf.io.undecodable import java_name, refusing_replacements, require_utf8
 
 _NANOS_AS_LONG = "spark.sql.legacy.parquet.nanosAsLong"
+_CANNOT_MERGE = "CANNOT_MERGE|Failed to merge|Failed merging"
+
+_Fields: TypeAlias = tuple[tuple[str, str], ...]  # each column's name and type
 
 
-def read_parquet(spark: SparkSession, listing: Listing, options: TableOptions) -> DataFrame:
+def read_parquet(spark: SparkSession, listing: Listing, role: str, options: TableOptions) -> DataFrame:
     """With every file's columns, and not only the first one's."""
-    reading = {"mergeSchema": len(listing.files) > 1, "recursiveFileLookup": listing.recursive, **options.options}
     try:
         with setting_for_now(spark, _NANOS_AS_LONG, "false"):
-            frame = _load(spark.read.format("parquet").options(**reading), listing.roots, listing)
+            frame = _load_merged(spark, "parquet", listing, options)
             if not any(re.fullmatch(r"timestamp\w*\(\d\)", kind) for _, kind in frame.dtypes):
                 return frame
     except JAVA_ERRORS as error:
-        if not re.search("NANOS|CANNOT_MERGE|Failed to merge|Failed merging", str(error)):
+        if not re.search(f"NANOS|PARQUET_TYPE_|{_CANNOT_MERGE}", str(error)):
             raise
-    # Spark merges no two types, and reads pandas' nanoseconds only as numbers: so files go by their own schemas.
+    # Spark merges no two types, reads pandas' nanoseconds only as numbers, and refuses some types, such as UUID.
+    # So files go by their own schemas.
     reads_nanoseconds = set_if_allowed(spark, _NANOS_AS_LONG, "true")
-    by_schema = defaultdict(list)
-    for file, partitions in listing.files.items():
-        if (place := location(spark, file)).head(1):
-            by_schema[tuple(place.parquet_fields().items()), partitions].append(file)
-    frames = []
-    for (fields, partitions), files in by_schema.items():
-        if not reads_nanoseconds and any("TIMESTAMP(NANOS" in kind for _, kind in fields):
+    frames = {}
+    for fields, files in _by_schema(spark, listing, lambda file: tuple(file.parquet_fields().items())):
+        nanos = [name for name, kind in fields if "TIMESTAMP(NANOS" in kind]
+        if nanos and not reads_nanoseconds:
             raise InputError(
                 f"{files[0]} has times in nanoseconds, which this Spark may not read. Write them in microseconds: "
                 'in pandas, to_parquet(coerce_timestamps="us").'
             )
-        own = {"mergeSchema": False, "recursiveFileLookup": False, **({"basePath": listing.base} if partitions else {})}
-        frame = _load(spark.read.format("parquet").options(**{**reading, **own}), files, listing)
-        nanos = [name for name, kind in fields if "TIMESTAMP(NANOS" in kind and dict(frame.dtypes)[name] == "bigint"]
-        frames.append(frame.withColumns({name: _from_nanoseconds(name) for name in nanos}))
-    return _united(frames)
+        load = partial(_load_alike, spark, "parquet", files, listing, options)
+        schema = location(spark, files[0]).parquet_schema()
+        frame = read_foreign_types(schema, load) if has_foreign_types(schema) else load()
+        numbers = [name for name in nanos if dict(frame.dtypes)[name] == "bigint"]
+        frames[files[0]] = frame.withColumns({name: from_nanoseconds(column(name)) for name in numbers})
+    return united(frames, role, options)
 
 
-def _from_nanoseconds(name: str) -> Column:
-    return F.timestamp_micros((column(name).cast("decimal(20)") / 1000).cast("long"))
+def parquet_columns(spark: SparkSession, file: str) -> list[str]:
+    place = location(spark, file)
+    return list(place.parquet_fields()) if place.stamp()[0] else []
 
 
-def _united(frames: list[DataFrame]) -> DataFrame:
-    """A column that is text in one file is text in all: Spark would make the id 007 a number.
+def read_orc(spark: SparkSession, listing: Listing, role: str, options: TableOptions) -> DataFrame:
+    """With every file's columns, and not only the first one's."""
+    try:
+        frame = _load_merged(spark, "orc", listing, options)
+        frame.schema  # noqa: B018 (Spark Connect would find a fault only later)
+        return frame
+    except JAVA_ERRORS as error:
+        if "timestamp with local time zone" in str(error):
+            raise InputError(
+                f'{listing.roots[0]} has a column of ORC\'s type "timestamp with local time zone", which Spark cannot '
+                "read. Write its times in UTC with no zone, or save the table as parquet."
+            ) from None
+        if not re.search(_CANNOT_MERGE, str(error)):
+            raise
+    groups = _by_schema(spark, listing, lambda file: _orc_fields(spark, file.uri))
+    frames = {files[0]: _load_alike(spark, "orc", files, listing, options) for _, files in groups}
+    return united(frames, role, options)
 
-    So is one that holds two types of time, which Spark would unite by its own time zone.
-    """
-    kinds = defaultdict(set)
-    for name, kind in (each for frame in frames for each in frame.dtypes):
-        kinds[name.lower()].add(kind)
-    texts = {name for name, its in kinds.items() if "string" in its or ("timestamp" in its and len(its) > 1)}
-    frames = [
-        frame.withColumns({each.name: as_text(each) for each in frame.schema if each.name.lower() in texts})
-        for frame in frames
-    ]
-    return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
+
+def orc_columns(spark: SparkSession, file: str) -> list[str]:
+    return [name for name, _ in _orc_fields(spark, file)] if location(spark, file).stamp()[0] else []
+
+
+def _orc_fields(spark: SparkSession, file: str) -> _Fields:
+    # Spark infers no schema from a file that has no columns, unless it is told to merge.
+    return tuple(load_literally(spark.read.format("orc").option("mergeSchema", True), [file]).dtypes)
+
+
+def _by_schema(
+    spark: SparkSession, listing: Listing, fields_of: Callable[[Location], _Fields]
+) -> list[tuple[_Fields, list[str]]]:
+    """The groups of files that have the same fields and partitions. A file with no column is in none."""
+    groups = defaultdict(list)
+    for file, partitions in listing.files.items():
+        place = location(spark, file)
+        if place.stamp()[0] and (fields := fields_of(place)):
+            groups[fields, partitions].append(file)
+    return [(fields, files) for (fields, _), files in groups.items()]
+
+
+def _load_merged(spark: SparkSession, form: str, listing: Listing, options: TableOptions) -> DataFrame:
+    reading = {"mergeSchema": len(listing.files) > 1, "recursiveFileLookup": listing.recursive, **options.options}
+    return _load(spark.read.format(form).options(**reading), listing.roots, listing)
+
+
+def _load_alike(
+    spark: SparkSession,
+    form: str,
+    files: list[str],
+    listing: Listing,
+    options: TableOptions,
+    schema: T.StructType | None = None,
+) -> DataFrame:
+    """Some of the listed files, which have the same fields and partitions."""
+    base = {"basePath": listing.base} if listing.files[files[0]] else {}
+    reading = {**options.options, "mergeSchema": False, "recursiveFileLookup": False, **base}
+    reader = spark.read.format(form).options(**reading)
+    return _load(reader.schema(schema) if schema else reader, files, listing)
 
 
 def read_json(source: Location, listing: Listing, head: bytes, role: str, options: TableOptions) -> DataFrame:
@@ -102,6 +151,14 @@ def read_json(source: Location, listing: Listing, head: bytes, role: str, option
     frame = load_literally(reader.schema(_one_spelling(schema)), listing.roots)
     texts = [name for name, kind in frame.dtypes if kind == "string"]
     return refusing_replacements(frame, texts, str(source), role, options.encoding)
+
+
+def json_columns(spark: SparkSession, names: list[str], encoding: str, file: str) -> list[str]:
+    """Those of the names that are keys in the first rows of the file, in its order."""
+    head = location(spark, file).head(HEAD_BYTES).decode(encoding, "replace")
+    spelt = {json.dumps(name, ensure_ascii=escaped): name for name in names for escaped in (True, False)}
+    keys = dict.fromkeys(re.findall(r'("[^"]*")\s*:', head))
+    return [spelt[key] for key in keys if key in spelt]
 
 
 def _one_spelling(kind: Any) -> Any:

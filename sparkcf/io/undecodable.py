@@ -9,7 +9,7 @@ from sparkcf.backends.files import load_literally
 from sparkcf.errors import InputError
 from sparkcf.io.expressions import column, refuse
 
-_REPLACEMENT = "\ufffd"
+REPLACEMENT = "\ufffd"
 
 
 def encoding_remedy(role: str) -> str:
@@ -28,17 +28,17 @@ def java_name(encoding: str, role: str) -> str:
 def require_utf8(spark: SparkSession, paths: list[str], name: str, role: str) -> None:
     """Spark's plain text reader keeps a line's bytes, and only those that are valid survive being decoded."""
     lines = load_literally(spark.read.format("text"), paths)
-    decoded = F.regexp_replace("value", _REPLACEMENT, _REPLACEMENT)
-    broken = lines.where(F.col("value").rlike(_REPLACEMENT) & (decoded.cast("binary") != F.col("value").cast("binary")))
-    around = F.regexp_extract(decoded, f".{{0,40}}{_REPLACEMENT}.{{0,20}}", 0)
+    decoded = F.regexp_replace("value", REPLACEMENT, REPLACEMENT)
+    broken = lines.where(F.col("value").rlike(REPLACEMENT) & (decoded.cast("binary") != F.col("value").cast("binary")))
+    around = F.regexp_extract(decoded, f".{{0,40}}{REPLACEMENT}.{{0,20}}", 0)
     if found := broken.agg(F.min(around)).collect()[0][0]:
         raise InputError(f'{name} is not valid UTF-8: see "{found}". {encoding_remedy(role)}')
 
 
 def refusing_replacements(frame: DataFrame, texts: list[str], name: str, role: str, encoding: str) -> DataFrame:
     """In an encoding that cannot spell U+FFFD, every one stands for a bad byte."""
-    if _REPLACEMENT.encode(encoding, "ignore"):
+    if REPLACEMENT.encode(encoding, "ignore"):
         return frame
     line = F.concat_ws(" ", F.lit(""), *map(column, texts))
     message = f'{name} is not valid {encoding}: see "{{}}". {encoding_remedy(role)}'
-    return frame.where(F.when(line.contains(_REPLACEMENT), refuse(message, line)).otherwise(True))
+    return frame.where(F.when(line.contains(REPLACEMENT), refuse(message, line)).otherwise(True))

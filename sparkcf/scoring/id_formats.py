@@ -94,6 +94,8 @@ def require_same_spelling(
 def respelt_error(table: Table, side: Side, given: str, known: str, holder: str = "the model") -> InputError:
     role = table.options_role if isinstance(table, InteractionTable) and table.options_role else table.role
     same = "make the two id formats agree"
+    if given.strip() == known.strip():
+        same += ": they differ only by the spaces that pad one"
     if re.match(DOTTED, given) and given.partition(".")[0] == known:
         same += f", or --set {role}.whole_ids=true"
     return InputError(

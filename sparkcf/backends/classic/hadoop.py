@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 from urllib.parse import urlparse
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
 from sparkcf.backends.failures import JAVA_ERRORS, explained
@@ -156,6 +158,17 @@ class HadoopLocation(Location):
     def parquet_fields(self) -> dict[str, str]:
         with self._parquet_reader() as reader:
             return {field.getName(): field.toString() for field in reader.getFileMetaData().getSchema().getFields()}
+
+    @_explaining
+    def parquet_schema(self) -> pq.ParquetSchema:
+        # A file ends with its footer, four bytes for the footer's length, and PAR1.
+        length = int.from_bytes(self._tail(8)[:4], "little")
+        return pq.read_metadata(pa.BufferReader(b"PAR1" + self._tail(length + 8))).schema
+
+    def _tail(self, size: int) -> bytes:
+        with closing(self._system.open(self._path)) as stream:
+            stream.seek(self.stamp()[0] - size)
+            return bytes(self._class("commons.io.IOUtils").toByteArray(stream))
 
     def _parquet_reader(self) -> Any:
         file = self._class("parquet.hadoop.util.HadoopInputFile").fromPath(self._path, self._conf)

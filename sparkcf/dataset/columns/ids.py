@@ -22,10 +22,11 @@ class IdColumn:
     name: str
     side: Side
     decimal: bool = False  # whether the training table held these ids as decimals
+    keeps_padding: bool = False
 
     @classmethod
     def of(cls, table: Table, names: ColumnNames, side: Side) -> "IdColumn":
-        return cls(table, names.require(table, side), side, side in names.decimal)
+        return cls(table, names.require(table, side), side, side in names.decimal, names.keeps_padding)
 
     @property
     def ids(self) -> Column:
@@ -41,9 +42,7 @@ class IdColumn:
     def placeholder(self) -> Column | None:
         """The ids that are taken for none although nobody said so. None if the column can hold no such id."""
         usual = [each for each in self._placeholders if each.lower() not in self._declared_missing]
-        return (
-            F.when(column(self.name).isin(usual), column(self.name)) if usual and self.type == T.StringType() else None
-        )
+        return F.when(self._text.isin(usual), self._text) if usual and self.type == T.StringType() else None
 
     @property
     def is_declared_missing(self) -> Column:
@@ -68,6 +67,12 @@ class IdColumn:
         return sorted({spelt for each in usual for spelt in (each, each.lower(), each.upper(), each.title())})
 
     @property
+    def _text(self) -> Column:
+        """Without the spaces that pad a CHAR column. The cells of delimited text have lost theirs already."""
+        text = column(self.name).cast("string")
+        return text if self.keeps_padding or self.table.is_text else F.trim(text)
+
+    @property
     def _spelt(self) -> Column:
         kind, ids, where = self.type, column(self.name), f'column "{self.name}" of {self.table.name}'
         if isinstance(kind, T.IntegralType):
@@ -79,7 +84,13 @@ class IdColumn:
             return F.when(ids.isNull() | F.isnan(ids), None).when(exact, ids.cast("long")).otherwise(refused)
         if isinstance(kind, T.StringType | T.DecimalType | T.NullType):
             is_whole = self.decimal or self.table.options.whole_ids or isinstance(kind, T.DecimalType)
-            return plain_decimal(ids) if is_whole else ids.cast("string")
+            return plain_decimal(self._text) if is_whole else self._text
+        if isinstance(kind, T.BinaryType):
+            raise InputError(
+                f"{where} holds bytes that are neither {self.table.options.encoding} text nor keys of one length. "
+                f"If they are text, name its encoding: --set {self.table.role}.encoding=ISO-8859-1 (or windows-1252). "
+                "If not, store them as hexadecimal text."
+            )
         raise InputError(f"{where} is {kind.simpleString()}. Ids must be integers or text.")
 
 

@@ -16,9 +16,11 @@ from sparkcf.dataset.columns.roles import RoleFinder, Roles
 from sparkcf.dataset.columns.sample import LABELS, ColumnSample
 from sparkcf.errors import InputError
 from sparkcf.io import values
+from sparkcf.io.byte_columns import byte_columns, with_bytes_as_text
 from sparkcf.io.column_names import ColumnNames, squeeze
 from sparkcf.io.decimal_ids import plain_decimal
 from sparkcf.io.expressions import as_text, column, number_column, refuse, time_column
+from sparkcf.io.renamed_columns import require_one_name
 from sparkcf.io.roles import SIDES
 from sparkcf.io.table import Table
 
@@ -56,16 +58,22 @@ def as_events(table: Table, given: ColumnNames) -> InteractionTable:
 def _shaped(source: Table, given: ColumnNames, rated: bool) -> InteractionTable:
     if isinstance(source, InteractionTable):  # a part of one that was split
         return source
-    table = _with_an_item_per_row(source, given)
+    table = _with_nested_bytes_as_text(_with_an_item_per_row(source, given), source)
     user, item = keys = [IdColumn.of(table, given, side) for side in SIDES]
     decimal = tuple(key.side for key in keys if isinstance(key.type, T.DecimalType))
-    required = ColumnNames(user.name, item.name, given.require(table, "rating") if rated else None, decimal=decimal)
+    rating = given.require(table, "rating") if rated else None
+    required = ColumnNames(user.name, item.name, rating, decimal=decimal, keeps_padding=given.keeps_padding)
+    require_one_name(table, required.named())
     if len(set((found := required.named()).values())) < len(found):
         raise InputError(f"the {' and '.join(found)} columns of {table.name} must differ: {', '.join(found.values())}.")
     kinds, chosen = {each.name: each.dataType for each in table.frame.schema}, [key.ids.alias(key.side) for key in keys]
     readable = [name for name, kind in kinds.items() if isinstance(kind, _PLAIN_TYPES) or kind.typeName() == "time"]
     finder = RoleFinder(table, given, required, sample := ColumnSample(readable, partial(_sampled, table, readable)))
     names = (roles := finder.of_ratings() if rated else finder.of_events()).names
+    require_one_name(table, names.named())
+    if roles.date_parts:
+        table = replace(table, frame=table.frame.withColumn(roles.date_parts.name, roles.date_parts.joined()))
+        kinds[roles.date_parts.name] = T.StringType()
     chosen += _values(table, roles)
     if spelt := [each for key in keys if (each := key.placeholder) is not None]:
         chosen.append(F.coalesce(*spelt).alias("placeholder"))
@@ -136,6 +144,12 @@ def _with_an_item_per_row(table: Table, given: ColumnNames) -> Table:
     return replace(table, frame=table.frame.withColumn(item, F.explode(members)))
 
 
+def _with_nested_bytes_as_text(table: Table, source: Table) -> Table:
+    """The reader has dealt with the source's own columns of bytes, but not with its fields and the members of its lists."""
+    nested = [name for name in byte_columns(table.frame) if name not in byte_columns(source.frame)]
+    return replace(table, frame=with_bytes_as_text(table.frame, nested, table.name, table.role, table.options.encoding))
+
+
 def _fields(outer: T.StructField, ignored: set[str]) -> list[Column]:
     if squeeze(outer.name) in ignored:
         return []
@@ -146,7 +160,7 @@ def _fields(outer: T.StructField, ignored: set[str]) -> list[Column]:
 
 def _flat_name(path: str) -> str:
     """For an output's column: `properties.sku` is `sku`, and `user.id` is `user_id`."""
-    *_, parent, leaf = path.split(".")
+    *_, parent, leaf = f".{path}".split(".")
     return f"{parent}_{leaf}" if leaf.lower() == "id" else leaf
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from sparkcf.core.kinds import is_usual_kind, words_of
 from sparkcf.core.limits import MOST_KINDS
+from sparkcf.dataset.columns.date_parts import DateParts, named_date_parts
 from sparkcf.dataset.columns.sample import ColumnSample
 from sparkcf.errors import InputError
 from sparkcf.io import values
@@ -43,6 +44,7 @@ class Roles:
     time_of_day: str | None = None  # beside a time that is only a date
     money: str | None = None  # an amount that counts nothing, though its sign still shows a refund
     unused: list[str] = field(default_factory=list)
+    date_parts: DateParts | None = None  # the columns that make the time, if no one column holds it
 
 
 class RoleFinder:
@@ -51,11 +53,12 @@ class RoleFinder:
         self._table, self._given, self._sample = table, given, sample
         self._user, self._item, self._required = str(required.user), str(required.item), required
         self._free = [name for name in sample.names if name not in required.named().values()]
+        self._date_parts: DateParts | None = None
 
     def of_ratings(self) -> Roles:
         time, time_of_day = self._time()
         self._require_fullest_user()
-        return Roles(replace(self._required, time=time), time_of_day, unused=self._free)
+        return Roles(replace(self._required, time=time), time_of_day, unused=self._free, date_parts=self._date_parts)
 
     def of_events(self) -> Roles:
         kind, amount, label = self._named("event"), self._named("amount"), self._named("label")
@@ -68,7 +71,7 @@ class RoleFinder:
         self._require_fullest_user()
         basket = basket or self._take(next(iter(self._called(USUAL_NAMES["basket"])), None))
         names = replace(self._required, time=time, event=kind, amount=amount, label=label, basket=basket)
-        return Roles(names, time_of_day, money, self._free)
+        return Roles(names, time_of_day, money, self._free, self._date_parts)
 
     def _named(self, meaning: ColumnRole) -> str | None:
         """By the user, now or when the model was trained."""
@@ -79,17 +82,24 @@ class RoleFinder:
         return self._take(next(iter(self._called([wanted])), None))
 
     def _time(self) -> tuple[str | None, str | None]:
+        split_dates = named_date_parts(self._free)
         sample, named = self._sample, self._named("time")
+        if parts := self._confirmed([each for each in split_dates if named in each.columns]):
+            return self._joined(parts[0], None)
         if named and not (self._free and sample.is_time_of_day(named)):
             return named, self._time_of_day(named)
         usual = self._called(USUAL_NAMES["time"])
         speak_of_time = self._where(f"{_TIME}|{_TIME_OF_DAY}") if usual else self._free
-        if len(usual) <= 1 and set(speak_of_time) <= set(usual) and not named:  # so the rows need not be read
+        # Beside a year and a month, `date` may be the day of the month, and `time` the time of day.
+        is_doubtful = bool(named or (split_dates and self._called(["date", "time"])))
+        if len(usual) <= 1 and set(speak_of_time) <= set(usual) and not is_doubtful:  # so the rows need not be read
             return self._take(next(iter(usual), None)), None
         dated = [name for name in usual if sample.is_date(name)]
         dated.sort(key=lambda name: (sample.distinct(name) == 1, sample.is_whole_days(name)))
         if not dated or sample.distinct(dated[0]) == 1:
             dated = self._only("time", self._other_dates(usual)) or dated
+        if (not dated or sample.distinct(dated[0]) == 1) and (own := self._own_split_date(split_dates)):
+            return self._joined(own, named)
         if dated:
             return self._take(dated[0]), named or self._time_of_day(dated[0])
         orders = usual or self._only("time", self._where(_ORDER, self._is_order))
@@ -108,6 +118,33 @@ class RoleFinder:
         dated = self._where(_TIME if usual else "", is_time)
         dated = [name for name in dated if not any(self._sample.is_day_of(name, other) for other in dated)]
         return [name for name in dated if _says(_TIME, name)] or dated
+
+    def _own_split_date(self, split_dates: list[DateParts]) -> DateParts | None:
+        """The event's date, and not one that describes the user or the item, such as a film's year and month."""
+        ignored = set(map(squeeze, self._table.options.ignore or ()))
+        own = {}
+        for parts in self._confirmed(split_dates):
+            varied = [name for name in parts.columns if self._sample.distinct(name) > 1]
+            if not varied or all(map(self._is_attribute, varied)) or _says(_ANOTHER_DATE, parts.columns[0]):
+                continue
+            if not ignored & {squeeze(parts.name), squeeze(parts.days().name)}:
+                own[parts.columns[0]] = parts
+        return own[self._only("time", list(own))[0]] if own else None
+
+    def _confirmed(self, split_dates: list[DateParts]) -> list[DateParts]:
+        return [parts for each in split_dates if (parts := each.confirmed(self._sample))]
+
+    def _joined(self, parts: DateParts, clock: str | None) -> tuple[str, str | None]:
+        """The name of the joined date, and any column that has its time of day."""
+        clocks = self._where(
+            _TIME_OF_DAY, lambda name: not _says(_DURATION, name) and self._sample.is_time_of_day(name)
+        )
+        if not clock and len(clocks) == 1 and len(parts.columns) >= 3:
+            clock = self._take(clocks[0])
+        self._date_parts = parts.days() if clock else parts
+        for name in self._date_parts.columns:
+            self._take(name)
+        return self._date_parts.name, clock
 
     def _time_of_day(self, date: str) -> str | None:
         if not (spoken := self._where(_TIME_OF_DAY, lambda name: not _says(_DURATION, name))):
@@ -213,10 +250,9 @@ class RoleFinder:
         use = f"--{meaning}-col {first}"
         if meaning == "label":
             use += f" to leave out the rows with 0, or --event-col {first} to keep them as another kind"
-        ignored = shlex.quote(f"{table.role}.ignore={','.join([*(table.options.ignore or ()), *names])}")
         return InputError(
             f'column {listed} of {table.name} may say {what}: "{names[0]}" holds values such as "{example}". '
-            f"If it does: {use}. If not: --set {ignored}"
+            f"If it does: {use}. If not: {table.options.ignoring(table.role, names)}"
         )
 
 
