@@ -119,11 +119,6 @@ class ArrowLocation(Location):
     def parquet_rows(self) -> int:
         return sum(cast(ArrowLocation, file)._footer().num_rows for file in self.data_files())
 
-    def parquet_fields(self) -> dict[str, str]:
-        schema = self.parquet_schema().to_arrow_schema()
-        nanos = {each.name for each in schema if pa.types.is_timestamp(each.type) and each.type.unit == "ns"}
-        return {each.name: f"{each.type}{' TIMESTAMP(NANOS)' * (each.name in nanos)}" for each in schema}
-
     def parquet_schema(self) -> pq.ParquetSchema:
         return self._footer().schema
 

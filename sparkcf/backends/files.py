@@ -89,11 +89,8 @@ class Location(ABC):
         """In all the files here, by their footers."""
 
     @abstractmethod
-    def parquet_fields(self) -> dict[str, str]:
-        """Each column's name, and its type as parquet spells it."""
-
-    @abstractmethod
-    def parquet_schema(self) -> pq.ParquetSchema: ...
+    def parquet_schema(self) -> pq.ParquetSchema:
+        """From the file's footer. Raises InputError if it is not parquet."""
 
     @abstractmethod
     def sha256(self) -> str: ...

@@ -63,7 +63,7 @@ def read_json(file: Location) -> Any:
 
 def parquet_columns(file: Location) -> set[str] | None:
     try:
-        return set(file.parquet_fields())
+        return set(file.parquet_schema().to_arrow_schema().names)
     except (InputError, *JAVA_ERRORS) as error:
         if is_outage(error):
             raise

@@ -34,6 +34,11 @@ class _Reading:
     convert: Callable[[Column], Column] | None = None
 
 
+def leaf_types(schema: pq.ParquetSchema) -> tuple[tuple[str, str], ...]:
+    """The path of each column or nested field, and its type as parquet spells it."""
+    return tuple((leaf.path, f"{leaf.physical_type} {leaf.logical_type.to_json()}") for leaf in _leaves(schema))
+
+
 def has_foreign_types(schema: pq.ParquetSchema) -> bool:
     return any(json.loads(leaf.logical_type.to_json())["Type"] in _FOREIGN_TYPES for leaf in _leaves(schema))
 

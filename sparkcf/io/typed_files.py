@@ -20,7 +20,7 @@ from sparkcf.errors import InputError
 from sparkcf.io.expressions import column
 from sparkcf.io.listing import Listing
 from sparkcf.io.mixed_types import united
-from sparkcf.io.parquet_types import from_nanoseconds, has_foreign_types, read_foreign_types
+from sparkcf.io.parquet_types import from_nanoseconds, has_foreign_types, leaf_types, read_foreign_types
 from sparkcf.io.table import TableOptions
 from sparkcf.io.text import HEAD_BYTES
 from sparkcf.io.undecodable import java_name, refusing_replacements, require_utf8
@@ -39,14 +39,15 @@ def read_parquet(spark: SparkSession, listing: Listing, role: str, options: Tabl
             if not any(re.fullmatch(r"timestamp\w*\(\d\)", kind) for _, kind in frame.dtypes):
                 return frame
     except JAVA_ERRORS as error:
-        if not re.search(f"NANOS|PARQUET_TYPE_|{_CANNOT_MERGE}", str(error)):
+        # The index is out of bounds in a file that has no columns.
+        if not re.search(f"NANOS|PARQUET_TYPE_|Index 0 out of bounds|{_CANNOT_MERGE}", str(error)):
             raise
     # Spark merges no two types, reads pandas' nanoseconds only as numbers, and refuses some types, such as UUID.
     # So files go by their own schemas.
     reads_nanoseconds = set_if_allowed(spark, _NANOS_AS_LONG, "true")
     frames = {}
-    for fields, files in _by_schema(spark, listing, lambda file: tuple(file.parquet_fields().items())):
-        nanos = [name for name, kind in fields if "TIMESTAMP(NANOS" in kind]
+    for fields, files in _by_schema(spark, listing, lambda file: leaf_types(file.parquet_schema())):
+        nanos = [name for name, kind in fields if re.search("Timestamp.*nanoseconds", kind)]
         if nanos and not reads_nanoseconds:
             raise InputError(
                 f"{files[0]} has times in nanoseconds, which this Spark may not read. Write them in microseconds: "
@@ -55,14 +56,15 @@ def read_parquet(spark: SparkSession, listing: Listing, role: str, options: Tabl
         load = partial(_load_alike, spark, "parquet", files, listing, options)
         schema = location(spark, files[0]).parquet_schema()
         frame = read_foreign_types(schema, load) if has_foreign_types(schema) else load()
-        numbers = [name for name in nanos if dict(frame.dtypes)[name] == "bigint"]
+        numbers = [name for name in nanos if dict(frame.dtypes).get(name) == "bigint"]
         frames[files[0]] = frame.withColumns({name: from_nanoseconds(column(name)) for name in numbers})
     return united(frames, role, options)
 
 
 def parquet_columns(spark: SparkSession, file: str) -> list[str]:
-    place = location(spark, file)
-    return list(place.parquet_fields()) if place.stamp()[0] else []
+    with suppress(InputError):  # Spark passes over a file of no bytes, and may have been told to pass over a broken one
+        return location(spark, file).parquet_schema().to_arrow_schema().names
+    return []
 
 
 def read_orc(spark: SparkSession, listing: Listing, role: str, options: TableOptions) -> DataFrame:
@@ -72,11 +74,6 @@ def read_orc(spark: SparkSession, listing: Listing, role: str, options: TableOpt
         frame.schema  # noqa: B018 (Spark Connect would find a fault only later)
         return frame
     except JAVA_ERRORS as error:
-        if "timestamp with local time zone" in str(error):
-            raise InputError(
-                f'{listing.roots[0]} has a column of ORC\'s type "timestamp with local time zone", which Spark cannot '
-                "read. Write its times in UTC with no zone, or save the table as parquet."
-            ) from None
         if not re.search(_CANNOT_MERGE, str(error)):
             raise
     groups = _by_schema(spark, listing, lambda file: _orc_fields(spark, file.uri))
@@ -89,8 +86,12 @@ def orc_columns(spark: SparkSession, file: str) -> list[str]:
 
 
 def _orc_fields(spark: SparkSession, file: str) -> _Fields:
-    # Spark infers no schema from a file that has no columns, unless it is told to merge.
-    return tuple(load_literally(spark.read.format("orc").option("mergeSchema", True), [file]).dtypes)
+    try:
+        return tuple(load_literally(spark.read.format("orc"), [file]).dtypes)
+    except JAVA_ERRORS as error:
+        if "UNABLE_TO_INFER_SCHEMA" not in str(error):  # which is said of a file that has no columns
+            raise
+        return ()
 
 
 def _by_schema(
@@ -102,6 +103,8 @@ def _by_schema(
         place = location(spark, file)
         if place.stamp()[0] and (fields := fields_of(place)):
             groups[fields, partitions].append(file)
+    if not groups:
+        raise InputError(f"{listing.roots[0]} has no columns. Check the job that writes it.")
     return [(fields, files) for (fields, _), files in groups.items()]
 
 

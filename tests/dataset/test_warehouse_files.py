@@ -76,10 +76,9 @@ def test_orc_is_known_by_its_content_and_a_header_that_starts_like_it_is_not(spa
     assert events_in(spark, write(LOG.add_column(0, "ORCID", [ITEMS]), tmp_path / "log.csv")) == ROWS
 
 
-def test_a_type_of_orc_that_spark_lacks_is_named(spark, tmp_path):
+def test_orc_times_with_a_zone_are_read(spark, tmp_path):
     zoned = changed(timestamp=pa.array(MOMENTS.tz_localize("UTC")))
-    with pytest.raises(InputError, match="save the table as parquet"):
-        events_in(spark, write(zoned, tmp_path / "log.orc"))
+    assert events_in(spark, write(zoned, tmp_path / "log.orc")) == ROWS
 
 
 def test_parquet_types_that_spark_refuses_are_read_at_any_depth(spark, tmp_path):

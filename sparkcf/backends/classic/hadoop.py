@@ -16,6 +16,7 @@ from pyspark.sql import SparkSession
 
 from sparkcf.backends.failures import JAVA_ERRORS, explained
 from sparkcf.backends.files import Location, copy_permissions, is_hidden
+from sparkcf.errors import InputError
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -155,19 +156,20 @@ class HadoopLocation(Location):
                 rows += reader.getRecordCount()
         return rows
 
-    def parquet_fields(self) -> dict[str, str]:
-        with self._parquet_reader() as reader:
-            return {field.getName(): field.toString() for field in reader.getFileMetaData().getSchema().getFields()}
-
     @_explaining
     def parquet_schema(self) -> pq.ParquetSchema:
         # A file ends with its footer, four bytes for the footer's length, and PAR1.
-        length = int.from_bytes(self._tail(8)[:4], "little")
-        return pq.read_metadata(pa.BufferReader(b"PAR1" + self._tail(length + 8))).schema
+        end = self._tail(8)
+        if end.endswith(b"PAR1"):
+            end = self._tail(int.from_bytes(end[:4], "little") + 8)
+        try:
+            return pq.read_metadata(pa.BufferReader(b"PAR1" + end)).schema
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"cannot use {self}: {str(error).strip().rstrip('.')}.") from None
 
     def _tail(self, size: int) -> bytes:
         with closing(self._system.open(self._path)) as stream:
-            stream.seek(self.stamp()[0] - size)
+            stream.seek(max(0, self.stamp()[0] - size))
             return bytes(self._class("commons.io.IOUtils").toByteArray(stream))
 
     def _parquet_reader(self) -> Any:

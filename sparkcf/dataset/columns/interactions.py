@@ -145,7 +145,7 @@ def _with_an_item_per_row(table: Table, given: ColumnNames) -> Table:
 
 
 def _with_nested_bytes_as_text(table: Table, source: Table) -> Table:
-    """The reader has dealt with the source's own columns of bytes, but not with its fields and the members of its lists."""
+    """The table with text for the bytes that were fields, or members of lists. The reader has seen to the others."""
     nested = [name for name in byte_columns(table.frame) if name not in byte_columns(source.frame)]
     return replace(table, frame=with_bytes_as_text(table.frame, nested, table.name, table.role, table.options.encoding))
 
