@@ -48,7 +48,10 @@ def read_foreign_types(schema: pq.ParquetSchema, load: Callable[[T.StructType], 
     leaves = _leaves(schema)
     readings = {field.name: _reading(field.type, leaves) for field in schema.to_arrow_schema()}
     frame = load(_struct_type(readings))
-    return frame.withColumns({name: each.convert(column(name)) for name, each in readings.items() if each.convert})
+    for name, reading in readings.items():
+        if reading.convert:
+            frame = frame.withColumn(name, reading.convert(column(name)))
+    return frame
 
 
 def from_nanoseconds(values: Column) -> Column:

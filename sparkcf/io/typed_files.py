@@ -56,8 +56,10 @@ def read_parquet(spark: SparkSession, listing: Listing, role: str, options: Tabl
         load = partial(_load_alike, spark, "parquet", files, listing, options)
         schema = location(spark, files[0]).parquet_schema()
         frame = read_foreign_types(schema, load) if has_foreign_types(schema) else load()
-        numbers = [name for name in nanos if dict(frame.dtypes).get(name) == "bigint"]
-        frames[files[0]] = frame.withColumns({name: from_nanoseconds(column(name)) for name in numbers})
+        for name in nanos:
+            if dict(frame.dtypes).get(name) == "bigint":
+                frame = frame.withColumn(name, from_nanoseconds(column(name)))
+        frames[files[0]] = frame
     return united(frames, role, options)
 
 
