@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import partial, reduce
 from pathlib import Path
 
+import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 
 from sparkcf.errors import InputError
@@ -88,8 +89,8 @@ class Location(ABC):
         """In all the files here, by their footers."""
 
     @abstractmethod
-    def parquet_fields(self) -> dict[str, str]:
-        """Each column's name, and its type as parquet spells it."""
+    def parquet_schema(self) -> pq.ParquetSchema:
+        """From the file's footer. Raises InputError if it is not parquet."""
 
     @abstractmethod
     def sha256(self) -> str: ...
