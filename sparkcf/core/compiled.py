@@ -1,6 +1,7 @@
 """Loops that numba compiles, in a process that has it. Each has a plain version beside it, which is the reference."""
 
 import os
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -62,7 +63,7 @@ def exponential(x: np.float32) -> np.float32:
 def imported_numba() -> Any:
     try:
         import numba.extending
-    except ImportError:  # also of a numba that is too old for this numpy
+    except (ImportError, OSError):  # also of a numba that is too old for this numpy, or whose LLVM does not load
         return None
     numba.extending.register_jitable(fastmath={"contract"})(exponential)
     return numba
@@ -73,7 +74,24 @@ def _compiled(loop: Callable[..., None], exact: bool) -> Callable[..., None] | N
     if not (numba := imported_numba()):
         return None
     options: dict[str, Any] = {"fastmath": False if exact else _REORDERING, "error_model": "numpy"}
+    uncached = numba.njit(loop, **options)
     if os.path.isfile(loop.__code__.co_filename):  # and not in the zip that is shipped afresh for each run
-        with suppress(RuntimeError):  # there may be nowhere to write
-            return numba.njit(loop, cache=True, **options)
-    return numba.njit(loop, **options)
+        with suppress(RuntimeError, OSError):  # there may be nowhere to write
+            return _CachedLoop(numba.njit(loop, cache=True, **options), uncached)
+    return uncached
+
+
+class _CachedLoop:
+    """A loop that does without numba's cache on disk once that turns out to be full, unreadable or damaged."""
+
+    def __init__(self, cached: Callable[..., None], uncached: Callable[..., None]) -> None:
+        self._loop = cached
+        self._uncached = uncached
+
+    def __call__(self, *arguments: Any) -> None:
+        try:
+            self._loop(*arguments)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            # numba uses its cache before it runs the loop, so no argument has been changed yet.
+            self._loop = self._uncached
+            self._loop(*arguments)
