@@ -19,6 +19,13 @@ def test_cores_do_not_follow_the_default_parallelism(spark, monkeypatch):
     assert cluster.capacity(spark.sparkContext).executor_cores == cluster.total_cores(spark.sparkContext) == 2
 
 
+@pytest.mark.parametrize(("cpus", "tasks"), [("0.1", 20), ("0.75", 2), ("1.5", 1), ("2", 1)])
+def test_a_task_may_take_a_fraction_of_a_core(cpus, tasks, spark, monkeypatch):
+    conf = spark.sparkContext.getConf().set("spark.task.cpus", cpus)
+    monkeypatch.setattr(spark.sparkContext, "getConf", lambda: conf)
+    assert cluster.total_cores(spark.sparkContext) == tasks
+
+
 @pytest.mark.parametrize(
     ("error", "heap"),
     [

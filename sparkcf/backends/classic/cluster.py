@@ -2,6 +2,7 @@
 
 import math
 import re
+from fractions import Fraction
 from typing import Any, cast
 
 from pyspark import SparkContext
@@ -35,7 +36,12 @@ def cores_per_executor(context: SparkContext) -> int:
     else:  # a standalone executor takes all its worker's
         executors = cast(Any, context._jsc).sc().statusStore().executorList(True)
         cores = max((executors.apply(number).totalCores() for number in range(executors.size())), default=1)
-    return max(cores // int(conf.get("spark.task.cpus", "1")), 1)
+    return max(_tasks_on(cores, context), 1)
+
+
+def _tasks_on(cores: int, context: SparkContext) -> int:
+    """A task may take a fraction of a core. Spark divides exactly, so one core runs ten tasks of 0.1."""
+    return cores // Fraction(context.getConf().get("spark.task.cpus", "1"))
 
 
 def total_cores(context: SparkContext) -> int:
@@ -47,7 +53,8 @@ def total_cores(context: SparkContext) -> int:
     if conf.get("spark.dynamicAllocation.enabled", "false").lower() == "true":
         asked = int(conf.get("spark.dynamicAllocation.maxExecutors", str(_MOST_ASKED_FOR)))
     cores = max(asked, executor_count(context)) * cores_per_executor(context)
-    return max(cores, int(conf.get("spark.cores.max", "0")), 2 * (not cores))
+    allowed = _tasks_on(int(conf.get("spark.cores.max", "0")), context)
+    return max(cores, allowed, 2 * (not cores))
 
 
 def capacity(context: SparkContext) -> Capacity:
