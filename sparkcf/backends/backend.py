@@ -47,7 +47,7 @@ class Shared(ABC, Generic[T]):
     def value(self) -> T: ...
 
     def destroy(self) -> None:
-        """Otherwise it is freed once nothing refers to it."""
+        """Otherwise it is freed once nothing refers to it, or at the latest with the scratch folder."""
 
 
 class Accumulator(ABC, Generic[T]):
@@ -58,7 +58,8 @@ class Accumulator(ABC, Generic[T]):
         """A key counts once, even if its task runs twice."""
 
     @abstractmethod
-    def values(self) -> list[T]: ...
+    def values(self) -> list[T]:
+        """Ask only once every one of its tables has been computed."""
 
     def table(self, make: "MakeTable", function: Batches, schema: str) -> "DataFrame":
         """`make(function, schema)`, for a function that adds to this. It must yield a batch after each `add`."""

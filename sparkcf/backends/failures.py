@@ -33,13 +33,16 @@ _LASTING = re.compile(
     r"|invalid (block|distance|code|stored)|UnknownStore"
 )
 _DENIED = re.compile(r"AccessControlException|AccessDeniedException|UnknownStoreException|\(Permission denied\)")
+_UNSUPPORTED = re.compile(r"NOT_SUPPORTED_WITH_SERVERLESS|UNSUPPORTED_DATA_SOURCE_WRITE")
+_OVERSIZED_REQUEST = re.compile(r"Sent message larger than max|gRPC message exceeds maximum size")
 _SECRET = re.compile(
     r"(?<=://)[^/@\s]+:[^/@\s]*(?=@)|(?<=[;&?])[\w-]*(token|password|secret|key|sig)\w*=[^;&\s]+", re.I
 )
 
 
 def is_connect(spark: SparkSession) -> bool:
-    return ".connect." in type(spark).__module__
+    """A platform's own subclass, such as Dataproc's, counts too. Importing the class would need gRPC."""
+    return any(kind.__module__.startswith("pyspark.sql.connect.") for kind in type(spark).__mro__)
 
 
 @contextmanager
@@ -57,6 +60,11 @@ def step(spark: SparkSession, description: str) -> Iterator[None]:
         text = full_text(error)
         if match := re.search(re.escape(INPUT_ERROR_MARK) + r"(.*?)( SQLSTATE: \w+)?$", text, re.MULTILINE):
             raise InputError(match[1]) from None
+        if _OVERSIZED_REQUEST.search(text):
+            raise InputError(
+                "a request was larger than the Spark Connect server takes. Set SPARKCF_SCRATCH to a folder that Python "
+                "can open here and on the executors, so that large tables go there instead."
+            ) from None
         match = re.search(r"(?:error while reading file|Could not read footer for file:?) (\S+)", text)
         if match and "FILE_NOT_EXIST" not in text:  # a file that vanished while it was read may be back next time
             raise explained(error, f"cannot read {match[1].rstrip('.')}", " Mend or export it again.") from None
@@ -85,6 +93,11 @@ def is_outage(error: Exception) -> bool:
     return bool(
         _FAILED_IO.search(messages) or "UNAVAILABLE" in messages or "RETRIES_EXCEEDED" in messages
     ) and not _LASTING.search(messages)
+
+
+def is_unsupported(error: Exception) -> bool:
+    """Whether a serverless platform refused the operation as such, whatever its data."""
+    return bool(_UNSUPPORTED.search(str(error)))
 
 
 def explained(error: Exception, what: str, remedy: str = "") -> Exception:

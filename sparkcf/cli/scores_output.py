@@ -67,7 +67,9 @@ class ScoresWriter:
                 output.replace(tables[""], checked_summary, members)
                 return
             with output.staged() as place:
-                for folder, rows in tables.items():
-                    arrived = write_rows(rows, place / folder, self._format, members)
-                    require_arrived(arrived, self.counter.rows(folder), output.target)
+                arrived = {
+                    folder: write_rows(rows, place / folder, self._format, members) for folder, rows in tables.items()
+                }
+                for folder, count in arrived.items():
+                    require_arrived(count, self.counter.rows(folder), output.target)
                 (place / SUMMARY).write(json.dumps(checked_summary(), indent=1).encode())

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 import venv
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -143,43 +143,54 @@ class Postgres:
             "initdb", "--username=shop", "--auth=scram-sha-256", "--pwfile=password", "--encoding=UTF8", "--no-locale"
         )
 
-    def start(self):
-        self._run("pg_ctl", "start", "--log=log", "-o", f"-h 127.0.0.1 -p {self.port} -k ''")
+    def start(self, options=""):
+        self._run("pg_ctl", "start", "--log=log", "-o", f"-h 127.0.0.1 -p {self.port} -k '' {options}")
 
     def stop(self):
         self._run("pg_ctl", "stop", "--mode=immediate")
 
+    def log(self):
+        return Path(self._folder.name, "log").read_text()
+
     def sql(self, statement):
-        command = [
-            self._bin / "psql",
-            "-h",
-            "127.0.0.1",
-            "-p",
-            str(self.port),
-            "-U",
-            "shop",
-            "-XAtc",
-            statement,
-            "postgres",
-        ]
+        with self._psql() as client:
+            printed = client.communicate(statement)[0]
+        assert client.returncode == 0, statement
+        return printed.strip()
+
+    @contextmanager
+    def connection_held(self):
+        with self._psql() as client:
+            print("SELECT 1;", file=client.stdin, flush=True)
+            assert client.stdout.readline() == "1\n"
+            yield
+            client.communicate()
+
+    def _psql(self):
+        command = [self._bin / "psql", "-h", "127.0.0.1", "-p", str(self.port), "-U", "shop"]
+        command += ["-XAt", "--set=ON_ERROR_STOP=1", "postgres"]
         environment = os.environ | {"PGPASSWORD": self.PASSWORD, "PGCLIENTENCODING": "UTF8"}
-        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout.strip()
+        return subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def _run(self, name, *options):
         subprocess.run([self._bin / name, "-D", "data", *options], cwd=self._folder.name, user=self._owner, check=True)
 
 
 class ConnectServer:
-    """Its Python lacks sparkcf, so the client must send that."""
+    """Its Python lacks sparkcf, so the client must send that. All that it writes for itself is in its `folder`."""
 
     def __init__(self, folder, python=sys.executable, conf=None, options=()):
         self._port = port = free_ports(1)[0]
+        self.folder = folder
+        (folder / "temporary").mkdir()
         self.url = f"sc://127.0.0.1:{port}"
         settings = {"spark.connect.grpc.binding.port": port, "spark.connect.grpc.binding.address": "127.0.0.1"}
         settings |= {
             "spark.ui.enabled": "false",
             "spark.sql.shuffle.partitions": 2,
             "spark.log.level": "WARN",
+            "spark.local.dir": folder / "temporary",
+            "spark.driver.extraJavaOptions": f"-Djava.io.tmpdir={folder / 'temporary'}",
             **(conf or {}),
         }
         command = [SPARK_BIN / "spark-submit", "--master", "local[2]", "--driver-memory", "4g", *options]

@@ -165,15 +165,64 @@ def test_with_caching_and_settings_refused_nothing_changes_and_no_scratch_is_lef
     assert "refuses to cache" in printed and not list(tmp_path.rglob("*scratch*"))
 
 
+def test_rounds_with_large_tables_leave_the_servers_disk_as_they_found_it(client, server):
+    done = client(HERE / "large_rounds.py", server.folder)
+    assert done.returncode == 0, done.stderr
+    print(done.stdout)
+    training, messages, sums, without_scratch = json.loads(done.stdout.splitlines()[-1]).values()
+    assert training["result"] == 30 and training["left"] < 40 < training["peak"] < 10 * 40
+    assert messages["result"] == pytest.approx(12) and messages["left"] < 5
+    assert sums["result"] == pytest.approx(5) and sums["left"] < 5
+    # The artifact that stands in for a file stays, which shows that the server's own files are measured.
+    assert without_scratch["result"] == pytest.approx(2) and without_scratch["left"] > 35
+    assert "refuses to cache" not in done.stderr and done.stderr.count("cannot read a scratch folder") == 1
+
+
+OVERSIZED = """
+import numpy as np
+from sparkcf.backends import session
+from sparkcf.backends.failures import step
+
+spark, table = session.start(), np.random.default_rng(0).bytes(140_000_000)
+with step(spark, "cache"):
+    session.backend_of(spark).shard({"numbers": spark.range(9)}, 1).map(lambda _: len(table)).cached()
+"""
+
+
+def test_a_plan_that_is_too_large_is_named_and_not_taken_for_a_refusal_to_cache(client):
+    assert "InputError: a request was larger than" in client("-c", OVERSIZED).stderr
+
+
+DROPPED_OBSERVATIONS = """
+import runpy, sys
+from pyspark.sql import SparkSession
+from pyspark.sql.connect.observation import Observation
+from pyspark.sql.connect.session import SparkSession as RemoteSession
+
+Observation.get = {}  # what the client is left with when the server drops one
+SparkSession.builder.getOrCreate().__class__ = type("DataprocSparkSession", (RemoteSession,), {})
+sys.path.append(sys.argv.pop(1))
+runpy.run_module("serverless")
+"""
+
+
+def test_a_platforms_own_session_that_drops_observations_replaces_its_table_each_night(client, served, tmp_path):
+    (program := tmp_path / "program.py").write_text(DROPPED_OBSERVATIONS)
+    night = ["recommend", "--model", served("bias"), "--output", "table:nightly", "--overwrite", "--top-k"]
+    done = client(program, HERE, *night, 2, "--", *night, 3)
+    assert done.stdout.count("status 0") == 2, done.stdout + done.stderr
+    assert "400 users in 800 rows" in done.stdout and "400 users in 1,200 rows" in done.stdout
+
+
 PROGRAM = """
 import sys
 import pandas as pd
 from pyspark.sql import SparkSession
 import sparkcf
-from sparkcf.backends.connect import backend
+from sparkcf.backends.connect import sharing
 from sparkcf.ml import LCRBM, SparkCFModel
 
-backend._LARGEST_IN_A_CLOSURE = 100_000  # so that the model goes as a file
+sharing._ROOM_IN_PLANS = sharing._NEGLIGIBLE_SIZE = 100_000  # so that the model goes as a file
 spark, quick = SparkSession.builder.getOrCreate(), {"epochs": 1, "ranker": "exposure", "exposure_rounds": 1}
 ratings = spark.read.parquet(sys.argv[1])
 sparkcf.train("lcrbm", pd.read_parquet(sys.argv[1]), **quick).save("model")

@@ -1,44 +1,43 @@
 """The backend for a Spark Connect session. It does without caching, artifacts and settings where they are refused."""
 
 import logging
-import pickle
 import re
-import tempfile
 import uuid
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, Observation, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sparkcf.backends.arrow_files import ArrowLocation
-from sparkcf.backends.backend import Accumulator, Batches, MakeTable, R, Shards, Shared, SparkBackend, T
+from sparkcf.backends.backend import Accumulator, R, Shards, Shared, SparkBackend, T
+from sparkcf.backends.connect.reports import ObservedAccumulator
 from sparkcf.backends.connect.rows import collected
 from sparkcf.backends.connect.shards import gathered
-from sparkcf.backends.failures import root_cause
+from sparkcf.backends.connect.sharing import Sharing
+from sparkcf.backends.failures import is_outage, root_cause
 from sparkcf.backends.files import Location
 from sparkcf.backends.frames import pieces_by_shard
 from sparkcf.backends.libraries import examine, require_on_driver, require_on_executors
-from sparkcf.backends.row_blocks import pickled
 from sparkcf.backends.scratch import SCRATCH_VARIABLE, Scratch
-from sparkcf.backends.settings import spark_setting
+from sparkcf.backends.settings import setting_for_now, spark_setting
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.errors import InputError
 
 log = logging.getLogger(__name__)
 
-# A request to the server may hold 128 MB, and a plan may hold several values.
-_LARGEST_IN_A_CLOSURE = 32 << 20
-_REPORTS = "_sparkcf_reports"
+_SHUFFLE_CLEANUP = "spark.sql.shuffleDependency.fileCleanup.enabled"  # the name that every Spark 4 takes
 
 
 class ConnectBackend(SparkBackend):
     def __init__(self, spark: SparkSession) -> None:
-        self._spark, self._may_cache = spark, True
+        self._spark = spark
+        self._sharing = Sharing(spark, self)
         self._keys = cache(self._partition_keys)
         self.scratch = Scratch(self.location, self._usual_scratch)
 
@@ -70,19 +69,10 @@ class ConnectBackend(SparkBackend):
         require_on_executors(reports, numpy)
 
     def share(self, value: T) -> Shared[T]:
-        if len(content := pickled(value)) <= _LARGEST_IN_A_CLOSURE:
-            return _Pickled(content)
-        with tempfile.TemporaryDirectory(prefix="sparkcf-") as folder:
-            (file := Path(folder, f"sparkcf-{uuid.uuid4().hex}")).write_bytes(content)
-            try:
-                self._spark.addArtifacts(str(file), file=True)
-            except Exception as error:
-                log.debug(f"The server took no file, so {len(content):,} bytes go in the plan: {root_cause(error)}")
-                return _Pickled(content)
-        return _Pickled(file.name)
+        return self._sharing.share(value)
 
     def accumulator(self) -> Accumulator[Any]:
-        return _Observed()
+        return ObservedAccumulator()
 
     def run_tasks(self, function: Callable[[T], R], values: Sequence[T]) -> list[R]:
         def run(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, R]]:
@@ -96,13 +86,37 @@ class ConnectBackend(SparkBackend):
         return gathered(self, lambda: pieces, ShardTables.of, count, read=_named_pieces)
 
     def persisted(self, frame: DataFrame) -> DataFrame | None:
-        if self._may_cache:
-            try:
-                return frame.persist()
-            except PySparkException as error:
-                log.info(f"This platform refuses to cache, so shards go to a scratch folder ({root_cause(error)}).")
-                self._may_cache = False
-        return None
+        if not self._may_cache:
+            return None
+        with self._without_cloning():
+            return frame.persist()
+
+    @contextmanager
+    def _without_cloning(self) -> Iterator[None]:
+        """To cache a table, Spark would clone the session only to turn these off, and copy every artifact for it."""
+        with (
+            setting_for_now(self._spark, "spark.sql.sources.bucketing.autoBucketedScan.enabled", "false"),
+            setting_for_now(self._spark, "spark.sql.adaptive.applyFinalStageShuffleOptimizations", "false"),
+        ):
+            yield
+
+    @cached_property
+    def _may_cache(self) -> bool:
+        """It is tried on a trivial table, so that a real one's failure is never taken for a refusal."""
+        trivial = self._spark.range(1).select(F.lit(uuid.uuid4().hex))
+        try:
+            with self._without_cloning():
+                trivial.persist().unpersist()
+        except PySparkException as error:
+            if is_outage(error):
+                raise
+            log.info(f"This platform refuses to cache, so shards go to a scratch folder ({root_cause(error)}).")
+            return False
+        return True
+
+    def removing_shuffles(self) -> AbstractContextManager[None]:
+        """A query inside deletes its shuffle's files as it ends. They would wait for the JVM's garbage collector."""
+        return setting_for_now(self._spark, _SHUFFLE_CLEANUP, "true")
 
     def spread(self, frame: DataFrame, count: int, tasks: int) -> DataFrame:
         """Its first column is from 0 to `count`, and each partition gets a run of those."""
@@ -119,58 +133,6 @@ class ConnectBackend(SparkBackend):
         if not (warehouse := spark_setting(self._spark, "spark.sql.warehouse.dir", with_default=True)):
             raise InputError(f"this job needs a scratch folder. Set {SCRATCH_VARIABLE} to one, such as in a volume.")
         return f"{warehouse}/_sparkcf-scratch"
-
-
-class _Pickled(Shared[T]):
-    """Its bytes, or the name of the artifact that holds them."""
-
-    def __init__(self, content: bytes | str) -> None:
-        self._content = content
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Pickled, (self._content,)
-
-    @cached_property
-    def value(self) -> T:  # type: ignore[override]
-        if isinstance(self._content, bytes):
-            return pickle.loads(self._content)
-        from pyspark import SparkFiles  # only executors have it
-
-        return pickle.loads(Path(SparkFiles.get(self._content)).read_bytes())
-
-
-class _Observed(Accumulator[T]):
-    """Its values ride on rows of their own, which an observation collects and a filter then drops."""
-
-    def __init__(self) -> None:
-        self._waiting: dict[Hashable, T] = {}
-        self._observations: list[Observation] = []
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Observed, ()
-
-    def add(self, key: Hashable, value: T) -> None:
-        self._waiting[key] = value
-
-    def values(self) -> list[T]:
-        reports = (report for each in self._observations for report in each.get.get(_REPORTS, ()))
-        return list({key: value for report in reports for key, value in pickle.loads(report).items()}.values())
-
-    def table(self, make: MakeTable, function: Batches, schema: str) -> DataFrame:
-        self._observations.append(observation := Observation())
-        rows = make(partial(self._with_reports, function), f"{schema}, {_REPORTS} binary")
-        observed = rows.observe(observation, F.collect_list(_REPORTS).alias(_REPORTS))
-        return observed.where(F.isnull(_REPORTS)).drop(_REPORTS)
-
-    def _with_reports(self, function: Batches, given: Any) -> Iterator[pa.RecordBatch]:
-        for batch in function(given):
-            names = [*batch.schema.names, _REPORTS]
-            yield pa.record_batch([*batch.columns, pa.nulls(len(batch), pa.binary())], names)
-            if self._waiting:
-                yield pa.record_batch(
-                    [*(pa.nulls(1, each.type) for each in batch.columns), [pickle.dumps(self._waiting)]], names
-                )
-                self._waiting.clear()
 
 
 def _named_pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, tuple[str, bytes] | None]]:

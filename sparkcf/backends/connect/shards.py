@@ -1,6 +1,8 @@
 """Shards as a DataFrame with a row for each, and the Python that is still to be applied to those rows."""
 
+import weakref
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -40,9 +42,13 @@ class ConnectShards(Shards[S]):
         self._kept: DataFrame | None = None
         self._files: Location | None = None
         self._is_read_later = False
+        self._free_arguments: weakref.finalize | None = None
 
     def sum(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-        frame, partials = self._partials(add, function, args, kwargs)
+        with self._for_one_round((args, kwargs)) as arguments:
+            return self._sum(*self._partials(add, function, arguments))
+
+    def _sum(self, frame: DataFrame, partials: Callable[[Iterable[pa.RecordBatch]], list[Partial]]) -> Any:
         if (tasks := self.backend.task_count(self.count)) <= _MOST_DIRECT_SUMS:
             pieces = collected(frame, lambda batches: row_blocks.cut(partials(batches), 1))
             return row_blocks.whole(row_blocks.summed(pieces, to_send=False))
@@ -51,9 +57,9 @@ class ConnectShards(Shards[S]):
             lambda batches: as_rows((each.block, each) for each in row_blocks.cut(partials(batches), blocks)), SCHEMA
         )
         by_block = self.backend.spread(frame, blocks, blocks)
-        return row_blocks.whole(
-            collected(by_block, lambda rows: row_blocks.summed(each for _, each in from_rows(rows)))
-        )
+        with self.backend.removing_shuffles():
+            sums = collected(by_block, lambda rows: row_blocks.summed(each for _, each in from_rows(rows)))
+        return row_blocks.whole(sums)
 
     def reduce(
         self,
@@ -63,16 +69,21 @@ class ConnectShards(Shards[S]):
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> R:
-        return finish(collected(*self._partials(combine, function, args, kwargs)), combine)
+        with self._for_one_round((args, kwargs)) as arguments:
+            return finish(collected(*self._partials(combine, function, arguments)), combine)
 
     def map(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> "ConnectShards[R]":
-        apply = partial(_applied, function, self.backend.share((args, kwargs)))
+        arguments = self.backend.share((args, kwargs))
+        apply = partial(_applied, function, arguments)
 
         def plan() -> tuple[DataFrame, Read]:
             frame, read = self._source()
             return frame, lambda batches: ((index, apply(shard)) for index, shard in read(batches))
 
-        return ConnectShards(self.backend, self.count, plan, self)
+        mapped: ConnectShards[R] = ConnectShards(self.backend, self.count, plan, self)
+        # Released shards may be computed again, so their arguments last for as long as anything refers to them.
+        mapped._free_arguments = weakref.finalize(mapped, arguments.destroy)
+        return mapped
 
     def shuffle(
         self: Shards[Iterable[tuple[int, T]]], build: Callable[[int, list[T]], R], count: int | None = None
@@ -129,10 +140,19 @@ class ConnectShards(Shards[S]):
         frame, read = self._source()
         return frame.mapInArrow(lambda batches: as_rows(each for _, shard in read(batches) for each in shard), SCHEMA)
 
+    @contextmanager
+    def _for_one_round(self, value: T) -> Iterator[Shared[T]]:
+        shared = self.backend.share(value)
+        try:
+            yield shared
+        finally:
+            shared.destroy()
+
     def _partials(
-        self, combine: Combine, function: Callable[..., Any], *given: Any
+        self, combine: Combine, function: Callable[..., Any], arguments: Shared[Any]
     ) -> tuple[DataFrame, Callable[[Iterable[pa.RecordBatch]], list[Partial]]]:
-        (frame, read), apply = self._source(), partial(_applied, function, self.backend.share(given))
+        frame, read = self._source()
+        apply = partial(_applied, function, arguments)
         return frame, lambda batches: merge_siblings(
             (((0, index), apply(each)) for index, each in read(batches)), combine
         )
@@ -147,6 +167,8 @@ class ConnectShards(Shards[S]):
     def _keep_files(self) -> None:
         """A table is lazy, so the files that it reads stay until the scratch folder goes."""
         self._is_read_later = True
+        if self._free_arguments:
+            self._free_arguments.detach()
         for parent in () if self._files else self._parents:
             parent._keep_files()
 
