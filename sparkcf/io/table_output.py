@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from sparkcf import __version__
-from sparkcf.backends.failures import JAVA_ERRORS, explained
+from sparkcf.backends.failures import JAVA_ERRORS, explained, is_unsupported
 from sparkcf.backends.settings import spark_setting
 from sparkcf.errors import InputError
 from sparkcf.io.delivery import entries
@@ -26,6 +26,9 @@ log = logging.getLogger(__name__)
 _MARK, _ROWS, _MODEL, _SUMMARY = "sparkcf.version", "sparkcf.rows", "sparkcf.model", "sparkcf.summary"
 _ATOMIC_FORMATS = ("iceberg", "delta")
 _STAGING, _PREVIOUS = "__sparkcf_staging_", "__sparkcf_previous"
+_COLUMN_MAPPING = "delta.columnMapping.mode"
+_NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")  # Delta takes these in a column's name only if it maps the names
+_REFUSED_NAME = re.compile(r"INVALID_\w*COLUMN_NAME")
 
 
 class TableOutput:
@@ -62,11 +65,12 @@ class TableOutput:
             with self._giving_way(staging):
                 rows.write.insertInto(self._quoted(staging))
                 summary = summarise()
-                self._require_arrived(staging, summary["rows"], members)
+                arrived = self._count(staging, members)
+                self._require_arrived(arrived, summary["rows"])
             counts = {name: summary[name] for name in COMPARED if name in summary}
             properties = {
                 _MARK: __version__,
-                _ROWS: str(self._count(staging) if members else summary["rows"]),
+                _ROWS: str(self._count(staging) if members else arrived),
                 _SUMMARY: json.dumps(counts),
             }
             properties[_MODEL] = f"{summary['model']} {summary['version']}"
@@ -101,9 +105,18 @@ class TableOutput:
     def _writer(self, rows: DataFrame, name: str, properties: dict[str, str]) -> Any:
         writer = rows.writeTo(self._quoted(name))
         writer = writer.using(self._format) if self._format else writer
-        for key, value in properties.items():
+        for key, value in (properties | self._column_mapping(rows, name)).items():
             writer = writer.tableProperty(key, value)
         return writer
+
+    def _column_mapping(self, rows: DataFrame, name: str) -> dict[str, str]:
+        """Returns the property that Delta needs for these columns. Old readers cannot open a table that has it."""
+        if self._format not in (None, "delta"):
+            return {}
+        mode = self._properties(name).get(_COLUMN_MAPPING, "none")
+        if mode != "none":  # a table cannot go back
+            return {_COLUMN_MAPPING: mode}
+        return {_COLUMN_MAPPING: "name"} if any(map(_NEEDS_MAPPING.search, rows.columns)) else {}
 
     @cached_property
     def _format(self) -> str | None:
@@ -118,8 +131,8 @@ class TableOutput:
     def _provider(self, name: str) -> str | None:
         return described(self._spark, self._quoted(name)).get("Provider", "").lower() or None
 
-    def _require_arrived(self, staging: str, count: int, members: str | None) -> None:
-        if (arrived := self._count(staging, members)) < count:
+    def _require_arrived(self, arrived: int, count: int) -> None:
+        if arrived < count:
             raise InputError(
                 f"only {arrived:,} of the {count:,} rows that the executors wrote arrived in {self.target}, "
                 "so nothing was replaced. Use a warehouse that the driver and every executor share."
@@ -176,7 +189,11 @@ class TableOutput:
         return self._spark.catalog.tableExists(self._quoted(name))
 
     def _count(self, name: str, members: str | None = None) -> int:
-        self._spark.catalog.refreshTable(self._quoted(name))
+        try:
+            self._spark.catalog.refreshTable(self._quoted(name))
+        except JAVA_ERRORS as error:
+            if not is_unsupported(error):  # a platform that refuses this keeps no stale list of a table's files
+                raise
         return entries(self._spark.table(self._quoted(name)), members)
 
     def _properties(self, name: str) -> dict[str, str]:
@@ -210,4 +227,7 @@ class TableOutput:
         try:
             yield
         except JAVA_ERRORS as error:
-            raise explained(error, f"cannot write to {self.target}", " Choose another --output.") from None
+            remedy = " Choose another --output."
+            if _REFUSED_NAME.search(str(error)):
+                remedy = " Write to a folder, or rename that column in the training data and train again."
+            raise explained(error, f"cannot write to {self.target}", remedy) from None

@@ -1,4 +1,7 @@
-"""Three nights of training from a table and scoring into one, while a reader counts its rows. Prints JSON last."""
+"""Three nights of training from a table and scoring into one, while a reader counts its rows.
+
+On later nights the id column has a space in its name, and then its old name again. Prints JSON last.
+"""
 
 import json
 import sys
@@ -35,6 +38,14 @@ watcher.join()
 folder = spark.sql(f"DESCRIBE TABLE EXTENDED {database}.events").where("col_name = 'Location'").first()[1]
 statuses.append(run(["train", "trending", "--events", events, "--output", f"{folder}/model"]))
 statuses.append(run(["recommend", "--model", model, "--output", events, "--overwrite"]))
+spaced = spark.read.parquet(log).withColumnRenamed("user_id", "Customer ID")
+spaced.write.parquet(f"{model}-events")
+renamed = ["--events", f"{model}-events", "--user-col", "Customer ID", "--output", f"{model}-renamed"]
+statuses.append(run(["train", "trending", *renamed]))
+columns = []
+for each in (f"{model}-renamed", f"{model}-renamed", model):
+    statuses.append(run(["recommend", "--model", each, "--output", f"table:{scores}", "--overwrite", "--top-k", "1"]))
+    columns.append(spark.table(scores).columns[0])
 history = spark.table(f"{scores}.snapshots") if kind == "iceberg" else spark.sql(f"DESCRIBE HISTORY {scores}")
-found = {"statuses": statuses, "counts": list(counts), "last": spark.table(scores).count()}
+found = {"statuses": statuses, "counts": list(counts), "last": spark.table(scores).count(), "columns": columns}
 print(json.dumps(found | {"snapshots": history.count()}))

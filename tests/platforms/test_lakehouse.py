@@ -47,7 +47,8 @@ def test_three_nights_never_show_a_reader_part_of_a_table_and_leave_no_copy(kind
     printed = Process(command, tmp_path / "log", SPARK_HOME=home, PYSPARK_PYTHON=tools / "python").finish()
     found = json.loads(next(line for line in printed.splitlines() if line.startswith('{"statuses')))
     users = pd.read_parquet(log / "events")["user_id"].nunique()
-    assert found["statuses"] == [0] * 6 + [2, 2], printed
+    assert found["statuses"] == [0] * 6 + [2, 2] + [0] * 4, printed
+    assert found["columns"] == ["Customer ID", "Customer ID", "user_id"]
     assert {2 * users, 3 * users} <= set(found["counts"]) <= {users, 2 * users, 3 * users} and found["last"] == users
     assert found["snapshots"] >= 3 and {each.name for each in tmp_path.glob("warehouse/shop*/*")} == {
         "events",
