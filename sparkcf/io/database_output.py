@@ -5,6 +5,7 @@ Statements run as the opening of a JDBC read, which needs no access to the JVM a
 
 import hashlib
 import json
+import logging
 import os
 import re
 import uuid
@@ -19,14 +20,18 @@ from pyspark.sql import types as T
 from sparkcf import __version__
 from sparkcf.backends.failures import JAVA_ERRORS, full_text, is_outage
 from sparkcf.errors import InputError
+from sparkcf.io.database_writer import DatabaseWriter, jdbc_options
 from sparkcf.io.delivery import with_json_text
 from sparkcf.io.ownership import COMPARED, gave_way
+
+log = logging.getLogger(__name__)
 
 JDBC_PREFIX = "jdbc:"
 _MARK = "sparkcf_version"
 _LONGEST_NAME = 63
 _PASSING = re.compile(
-    "terminating connection|system is|too many clients|deadlock|I/O error|has been closed|No space left"
+    "terminating connection|system is|deadlock|I/O error|has been closed|No space left|staged rows were lost"
+    "|too many clients|too many connections|remaining connection slots|no more connections allowed"
 )
 
 
@@ -46,10 +51,11 @@ class DatabaseOutput:
         given = {
             name: unquote_plus(value) for name, _, value in (each.partition("=") for each in query.split("&")) if name
         }
-        self._options = {"password": os.environ.get("PGPASSWORD", ""), **given}
-        self._options |= {"url": address, "driver": "org.postgresql.Driver", "reWriteBatchedInserts": "true"}
-        if not self._options["password"]:
-            del self._options["password"]
+        given = {"password": os.environ.get("PGPASSWORD", ""), **given}
+        if not given["password"]:
+            del given["password"]
+        self._options = jdbc_options(address, given)
+        self._writer = DatabaseWriter(address, given)
         *self._schema, self._name = table.lower().split(".")
         self._staging = f"sparkcf_staging_{hashlib.sha256(self._name.encode()).hexdigest()[:12]}_"
         self.target, self._spark, self._overwrite = f"table {table} of {address}", spark, overwrite
@@ -73,10 +79,7 @@ class DatabaseOutput:
             self._run(f"DROP TABLE IF EXISTS {self._quoted(name)}")
         staging = self._quoted(staged := self._staging + uuid.uuid4().hex[:8])
         try:
-            with self._database_errors():
-                with_json_text(rows, (T.MapType, T.StructType)).write.format("jdbc").options(
-                    dbtable=staging, **self._options
-                ).save()
+            self._stage(with_json_text(rows, (T.MapType, T.StructType)), staging)
             summary, size = summarise(), f'sum(cardinality("{members}"))' if members else "count(*)"
             count, arrived = self._query(f"SELECT count(*) AS held, coalesce({size}, 0) AS arrived FROM {staging}")[0]
             if arrived != summary["rows"]:
@@ -90,10 +93,24 @@ class DatabaseOutput:
             with suppress(OSError, InputError):  # the next run clears what is left
                 self._run(f"DROP TABLE IF EXISTS {staging}")
 
+    def _stage(self, rows: DataFrame, staging: str) -> None:
+        with self._database_errors():
+            self._writer.create(staging, rows)
+        # No publication holds an unlogged table. A subscriber would stop at the first row of a table that it lacks.
+        self._run(f"ALTER TABLE {staging} SET UNLOGGED")
+        if self._query(f"SELECT 1 FROM pg_class WHERE oid = to_regclass('{staging}') AND relpersistence <> 'u'"):
+            raise InputError(
+                f"cannot write to {self.target}: this platform did not pass sparkcf's statements on to the database. "
+                f"Drop {staging}, and write to a catalog table or a folder instead."
+            )
+        with self._database_errors():
+            self._writer.append(staging, rows)
+
     def _swap_in(self, staged: str, comment: dict[str, Any]) -> None:
         """Replacing the rows keeps the table's grants, indexes and views, and lets readers go on meanwhile."""
         table, staging = self._quoted(self._name), self._quoted(staged)
         if self._columns(self._name) == self._columns(staged):
+            self._allow_published_deletes(table)
             steps = [
                 f"LOCK TABLE {table} IN EXCLUSIVE MODE",
                 f"DELETE FROM {table}",
@@ -102,7 +119,28 @@ class DatabaseOutput:
         else:
             steps = [f"DROP TABLE IF EXISTS {table}", f"CREATE TABLE {table} AS SELECT * FROM {staging}"]
         literal = json.dumps(comment).replace("'", "''")
-        self._run("BEGIN", *steps, f"COMMENT ON TABLE {table} IS '{literal}'", "COMMIT")
+        # A crash of the database empties an unlogged table.
+        require_staged = (
+            f"DO $$ BEGIN IF (SELECT count(*) FROM {staging}) <> {comment['table_rows']} "
+            "THEN RAISE 'the staged rows were lost'; END IF; END $$"
+        )
+        self._run("BEGIN", require_staged, *steps, f"COMMENT ON TABLE {table} IS '{literal}'", "COMMIT")
+
+    def _allow_published_deletes(self, table: str) -> None:
+        """PostgreSQL deletes no row of a published table unless it can tell the subscribers which row that was."""
+        lacks_identity = self._query(
+            f"SELECT 1 FROM pg_class WHERE oid = to_regclass('{table}') "
+            "AND relreplident <> 'f' AND pg_get_replica_identity_index(oid) IS NULL "
+            "AND EXISTS (SELECT FROM pg_publication_tables JOIN pg_publication USING (pubname) WHERE pubdelete "
+            "AND tablename = relname AND to_regnamespace(quote_ident(schemaname)) = relnamespace)"
+        )
+        if lacks_identity:
+            # In a transaction of its own, since its lock keeps readers out.
+            self._run(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
+            log.warning(
+                f"{self.target} is published and has no primary key, so its replica identity is now FULL. "
+                "Subscribers follow a large table faster if you add a primary key and set the identity to DEFAULT."
+            )
 
     def _require_replaceable(self) -> None:
         if not self._columns(self._name):
