@@ -189,8 +189,10 @@ with step(spark, "cache"):
 """
 
 
-def test_a_plan_that_is_too_large_is_named_and_not_taken_for_a_refusal_to_cache(client):
-    assert "InputError: a request was larger than" in client("-c", OVERSIZED).stderr
+def test_a_plan_that_is_too_large_is_named_and_not_taken_for_a_refusal_to_cache(client, tmp_path):
+    (program := tmp_path / "program.py").write_text(OVERSIZED)
+    printed = client(program).stderr
+    assert "InputError: a request was larger than" in printed, printed
 
 
 DROPPED_OBSERVATIONS = """
