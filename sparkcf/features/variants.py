@@ -9,7 +9,6 @@ import pandas as pd
 
 from sparkcf.core.arrays import Bools
 from sparkcf.io import times, values
-from sparkcf.io.column_names import spellings
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +27,8 @@ _MOST = 0.9
 
 
 def names_a_product(name: str) -> bool:
-    return any(PARENT.fullmatch(each) or _PRODUCT.fullmatch(each) for each in spellings(name))
+    letters = re.sub(r"[\W_]+", "", name.rpartition(".")[2]).lower()  # of a nested field, the last name counts
+    return bool(PARENT.fullmatch(letters) or _PRODUCT.fullmatch(letters))
 
 
 def product_columns(names: Iterable[str]) -> list[str]:

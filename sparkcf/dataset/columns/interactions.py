@@ -184,8 +184,4 @@ def _thousands(table: Table, name: str, sample: ColumnSample) -> str:
     try:
         return values.thousands_signs(sample.values(name))
     except values.AmbiguousNumbers as example:
-        sign, other = ("comma", "point") if "," in str(example) else ("point", "comma")
-        raise InputError(
-            f'the {sign} of "{example}" in column "{name}" of {table.name} could mark thousands or decimals. '
-            f"If it marks thousands: --set {table.role}.decimal={other} (or {sign}, if it marks decimals)."
-        ) from None
+        raise InputError(example.in_words(f'column "{name}" of {table.name}', table.role)) from None
