@@ -99,7 +99,6 @@ def _stored_spellings(table: Table, ids: DataFrame, version: ModelVersion) -> li
 
 
 def _is_same(table: Table, one: Column, other: Column) -> Column:
-    one, other = F.trim(one), F.trim(other)  # a version may hold its ids with their padding
     return one == other if _is_exact(table) else plain_decimal(one) == plain_decimal(other)
 
 
@@ -129,9 +128,8 @@ def _is_exact(table: Table) -> bool:
 
 def _all_spellings(table: Table, ids: Collection[str]) -> set[str]:
     """17 and 17.0 are one id, unless the table says that they are two."""
-    ids = {*ids, *(each.strip(" ") for each in ids)}
     if _is_exact(table):
-        return ids
+        return set(ids)
     plain = plain_decimal_ids(np.array(list(ids), object))
     return {*ids, *plain, *(f"{each}.0" for each in plain if each.isdigit())}
 

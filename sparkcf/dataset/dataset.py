@@ -207,7 +207,6 @@ def open_dataset(
         key_columns=how.key_columns,
         item_arrays=sorted(schemas.items.arrays) if schemas.items else [],
         id_columns={each.role: each.id_column for each in (schemas.users, schemas.items) if each and each.id_was_named},
-        trimmed_ids=True,
     )
     rows = described.numbers(catalogue.ids)
     labels = rows_or_blank(item_encoding.encode(profile.items), rows)

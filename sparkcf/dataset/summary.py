@@ -66,7 +66,6 @@ class DataSummary(_OfLaterReleases):
     holdout: str
     unrated: list[str] | None
     id_columns: dict[str, str]  # by role, of the attribute tables whose id column was named
-    trimmed_ids: bool  # whether the spaces around an id were taken for no part of it
     key_columns: list[str]  # of the users' table, whose values are stored for rules
     item_arrays: list[str]  # columns of the items' table
 

@@ -64,7 +64,6 @@ class ColumnNames:
     binding: bool = True  # whether a table of ratings or events must use them
     decimal: tuple[Side, ...] = ()  # whose ids the training table held as decimals
     own_ids: tuple[tuple[str, str], ...] = ()  # a role, and the id column that was named for it in training
-    keeps_padding: bool = False  # whether the model took the spaces around an id for a part of it
 
     def named(self) -> dict[str, str]:
         return {meaning: getattr(self, meaning) for meaning in USUAL_NAMES if getattr(self, meaning)}

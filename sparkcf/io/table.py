@@ -14,9 +14,9 @@ FileColumns: TypeAlias = Mapping[str, tuple[str, ...]]
 
 _LISTS = ("columns", "unrated", "missing_ids", "ignore", "keys")
 # Tables at scoring time have the training table's, unless they give their own.
-_REMEMBERED = ("unrated", "missing_ids", "ignore", "item_separator", "decimal")
+_REMEMBERED = ("unrated", "missing_ids", "ignore", "item_separator", "decimal", "trim_ids")
 _DICTS = ("options", "attributes", "renamed")
-_FLAGS = ("day_first", "whole_ids", "exact_ids", "short_rows")
+_FLAGS = ("day_first", "whole_ids", "trim_ids", "exact_ids", "short_rows")
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class TableOptions:
     item_separator: str | None = None  # between the items of one cell; if empty, a cell is one id
     decimal: str | None = None  # the sign before an amount's decimals: point or comma
     whole_ids: bool | None = None  # whether 1.0 is the id 1
+    trim_ids: bool | None = None  # whether the spaces around an id only pad it, as in a CHAR column
     exact_ids: bool = False  # whether 007 is a new id, where the model has 7
     short_rows: bool = False  # whether rows may leave out their last cells
 

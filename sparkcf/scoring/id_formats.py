@@ -94,10 +94,12 @@ def require_same_spelling(
 def respelt_error(table: Table, side: Side, given: str, known: str, holder: str = "the model") -> InputError:
     role = table.options_role if isinstance(table, InteractionTable) and table.options_role else table.role
     same = "make the two id formats agree"
-    if given.strip() == known.strip():
-        same += ": they differ only by the spaces that pad one"
     if re.match(DOTTED, given) and given.partition(".")[0] == known:
         same += f", or --set {role}.whole_ids=true"
+    if given.strip(" ") == known:
+        same = f"drop the spaces that pad it: --set {role}.trim_ids=true"
+    if known.strip(" ") == given:
+        same = "pad it with spaces too, or train with trim_ids=true for the tables whose ids are padded"
     return InputError(
         f'{table.name} has the {side} "{given}" where {holder} has "{known}". If they are one {side}, {same}. '
         f'If they are two: --set {role}.exact_ids=true (in Python, tables={{"{role}": {{"exact_ids": True}}}}).'

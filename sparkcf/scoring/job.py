@@ -62,9 +62,7 @@ def column_names(manifest: Manifest, given: ColumnNames) -> ColumnNames:
     trained = {meaning: column["name"] for meaning, column in manifest["columns"].items()}
     decimal = tuple(side for side in SIDES if is_decimal(manifest["columns"][side]["type"]))
     own_ids = tuple(manifest["data"].get("id_columns", {}).items())
-    keeps_padding = not manifest["data"].get("trimmed_ids")
-    names = trained | given.named()
-    return ColumnNames(**names, binding=False, decimal=decimal, own_ids=own_ids, keeps_padding=keeps_padding)
+    return ColumnNames(**trained | given.named(), binding=False, decimal=decimal, own_ids=own_ids)
 
 
 class Job:

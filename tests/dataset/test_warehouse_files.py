@@ -16,14 +16,13 @@ from pyarrow import orc
 
 from sparkcf.backends.failures import step
 from sparkcf.cli.config import apply_assignments
-from sparkcf.dataset.columns.ids import id_values
 from sparkcf.dataset.columns.interactions import as_events
 from sparkcf.errors import InputError
 from sparkcf.io.cells import TableSchema, parse_times
 from sparkcf.io.column_names import ColumnNames
 from sparkcf.io.reader import TableReader
 from sparkcf.io.table import table_options
-from sparkcf.scoring.job import column_names
+from tests.support import saved
 
 pytestmark = pytest.mark.cluster
 
@@ -148,14 +147,18 @@ def test_bytes_in_another_encoding_are_read_once_it_is_named(spark, tmp_path):
     assert events_in(spark, path, first_remedy(error)) == ROWS
 
 
-def test_padding_is_no_part_of_an_id_unless_the_model_kept_it(spark, tmp_path):
-    path = write(changed(item_id=[each.ljust(3) for each in ITEMS]), tmp_path / "log.parquet")
-    assert events_in(spark, path) == ROWS
-    columns = {side: {"name": f"{side}_id", "type": "string"} for side in ("user", "item")}
-    table = TableReader(spark).read(path, "deny")
-    for data, first in (({"trimmed_ids": True}, "a"), ({}, "a  ")):
-        names = column_names({"columns": columns, "data": data}, ColumnNames())
-        assert table.frame.select(id_values(table, names, "item")).head()[0] == first
+def test_padded_ids_beside_plain_ones_are_refused_until_they_are_trimmed(cli, tmp_path):
+    ids, model = ["a", "b", "ccc"], tmp_path / "model"
+    events = saved(tmp_path / "events", user_id=[*"uuvvww"], item_id=ids * 2)
+    padded = saved(tmp_path / "padded", item_id=[each.ljust(3) for each in ids], kind=[*"xxy"])
+    train = ["train", "trending", "--events", events, "--items", padded, "--set", "validation=0", "--output", model]
+    assert "spaces" in (said := cli.refused(*train)) and "items.trim_ids=true" in said
+    assert "describes 3 of the 3" in cli(*train, "--set", "items.trim_ids=true").out
+    denied = saved(tmp_path / "denied", item_id=["a  ", "ccc"])
+    score = ["recommend", "--model", model, "--anonymous", "--deny", denied, "--output", tmp_path / "lists"]
+    assert "spaces" in (said := cli.refused(*score)) and "deny.trim_ids=true" in said
+    cli(*score, "--set", "deny.trim_ids=true")
+    assert list(pd.read_parquet(tmp_path / "lists")["item_id"]) == ["b"]
 
 
 @pytest.mark.parametrize("form", ["parquet", "csv"])

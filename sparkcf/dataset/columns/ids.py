@@ -22,11 +22,10 @@ class IdColumn:
     name: str
     side: Side
     decimal: bool = False  # whether the training table held these ids as decimals
-    keeps_padding: bool = False
 
     @classmethod
     def of(cls, table: Table, names: ColumnNames, side: Side) -> "IdColumn":
-        return cls(table, names.require(table, side), side, side in names.decimal, names.keeps_padding)
+        return cls(table, names.require(table, side), side, side in names.decimal)
 
     @property
     def ids(self) -> Column:
@@ -68,9 +67,8 @@ class IdColumn:
 
     @property
     def _text(self) -> Column:
-        """Without the spaces that pad a CHAR column. The cells of delimited text have lost theirs already."""
         text = column(self.name).cast("string")
-        return text if self.keeps_padding or self.table.is_text else F.trim(text)
+        return F.trim(text) if self.table.options.trim_ids else text
 
     @property
     def _spelt(self) -> Column:

@@ -62,7 +62,7 @@ def _shaped(source: Table, given: ColumnNames, rated: bool) -> InteractionTable:
     user, item = keys = [IdColumn.of(table, given, side) for side in SIDES]
     decimal = tuple(key.side for key in keys if isinstance(key.type, T.DecimalType))
     rating = given.require(table, "rating") if rated else None
-    required = ColumnNames(user.name, item.name, rating, decimal=decimal, keeps_padding=given.keeps_padding)
+    required = ColumnNames(user.name, item.name, rating, decimal=decimal)
     require_one_name(table, required.named())
     if len(set((found := required.named()).values())) < len(found):
         raise InputError(f"the {' and '.join(found)} columns of {table.name} must differ: {', '.join(found.values())}.")

@@ -1,11 +1,11 @@
-"""Ids that an export has changed: `1.0` beside `1`, and `NA` or `undefined` for none."""
+"""Ids that an export has changed: `1.0` or a padded `1` beside `1`, and `NA` or `undefined` for none."""
 
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.errors import InputError
@@ -22,7 +22,7 @@ DOTTED = r"^-?\d+\.0+$"
 class IdSpelling:
     side: str  # user or item
     ids: DataFrame  # in its only column
-    dotted: bool  # whether some end in .0
+    has_additions: bool  # whether some end in .0, or have spaces around them
     table: Table | None = None  # None for a model's own
 
 
@@ -45,7 +45,7 @@ def survey(table: Table, frame: DataFrame, sides: dict[str, str]) -> Survey:
     )
     spelt = F.col("placeholder") if "placeholder" in frame.columns else F.lit(None).cast("string")
     kinds = ~passed, first & ~passed, (first | last) & ~passed, passed, excused & ~passed, spelt.isNotNull()
-    found = [F.max(F.when(F.col(each).endswith("0"), F.col(each).rlike(DOTTED))) for each in texts]
+    found = [F.max(_has_addition(F.col(each))) for each in texts]
     row = frame.agg(*(F.count(F.when(each, 1)) for each in kinds), F.collect_set(spelt), *found).collect()[0]
     (rows, guests, unnamed, passed_over, excused_rows, count), spellings = row[:6], tuple(sorted(row[6]))
     if count:
@@ -54,8 +54,8 @@ def survey(table: Table, frame: DataFrame, sides: dict[str, str]) -> Survey:
         if count > (rows + passed_over) / 2:
             raise InputError(f"{finding}, which is none. Mend the export; or, to leave them out: {remedy}")
         log.warning(f"{finding}, which is taken for none. To say so: {remedy}")
-    dotted = dict(zip(texts, row[7:]))
-    columns = [IdSpelling(side, frame.select(name), bool(dotted.get(name)), table) for name, side in sides.items()]
+    added = dict(zip(texts, row[7:]))
+    columns = [IdSpelling(side, frame.select(name), bool(added.get(name)), table) for name, side in sides.items()]
     return Survey(rows, guests, unnamed, passed_over, excused_rows, spellings, columns)
 
 
@@ -70,8 +70,12 @@ def require_one_spelling(columns: Sequence[IdSpelling]) -> None:
     """pandas writes whole numbers as 1.0 once a column has a gap, which would make two people of one."""
     for side in ("user", "item"):
         mine = [each for each in columns if each.side == side and not _is_declared_exact(each)]
-        if any(each.dotted for each in mine) and any(each.table for each in mine):
+        if any(each.has_additions for each in mine) and any(each.table for each in mine):
             _report(side, mine, _twins(mine))
+
+
+def _has_addition(ids: Column) -> Column:
+    return ids.startswith(" ") | ids.endswith(" ") | (ids.endswith("0") & ids.rlike(DOTTED))
 
 
 def _text_columns(frame: DataFrame, names: Iterable[str]) -> list[str]:
@@ -79,7 +83,7 @@ def _text_columns(frame: DataFrame, names: Iterable[str]) -> list[str]:
 
 
 def _is_declared_exact(column: IdSpelling) -> bool:
-    return column.table is not None and column.table.options.whole_ids is False
+    return column.table is not None and False in (column.table.options.whole_ids, column.table.options.trim_ids)
 
 
 def _twins(columns: list[IdSpelling]) -> list[tuple[str, int, str, int]]:
@@ -89,11 +93,11 @@ def _twins(columns: list[IdSpelling]) -> list[tuple[str, int, str, int]]:
         for number, each in enumerate(columns)
     )
     ids = reduce(lambda left, right: left.union(right), numbered).distinct()
-    dotted = ids.where(F.col("id").rlike(DOTTED)).select(plain_decimal(F.col("id")), "id", "column")
-    twins = ids.join(dotted.toDF("id", "dotted", "dotted_in"), "id")
+    longer = ids.where(_has_addition(F.col("id"))).select(plain_decimal(F.trim("id")), "id", "column")
+    twins = ids.join(longer.toDF("id", "longer", "longer_in"), "id")
     if own := [number for number, each in enumerate(columns) if each.table is None]:
-        twins = twins.where(~(F.col("column").isin(own) & F.col("dotted_in").isin(own)))
-    first = twins.groupBy("id").agg(F.min(F.struct("column", "dotted", "dotted_in")))
+        twins = twins.where(~(F.col("column").isin(own) & F.col("longer_in").isin(own)))
+    first = twins.groupBy("id").agg(F.min(F.struct("column", "longer", "longer_in")))
     return [(row[0], *row[1]) for row in first.orderBy(F.length("id"), "id").head(2)]
 
 
@@ -101,19 +105,22 @@ def _report(side: str, columns: list[IdSpelling], twins: list[tuple[str, int, st
     """A single pair may be two real ids."""
     if not twins:
         return
-    plain, plain_in, dotted, dotted_in = twins[0]
-    tables = columns[plain_in].table, columns[dotted_in].table
+    plain, plain_in, longer, longer_in = twins[0]
+    tables = columns[plain_in].table, columns[longer_in].table
     here, there = (table.name if table else "the model" for table in tables)
     where = (
-        f'both "{plain}" and "{dotted}" in {here}'
+        f'both "{plain}" and "{longer}" in {here}'
         if here == there
-        else f'"{plain}" in {here} and "{dotted}" in {there}'
+        else f'"{plain}" in {here} and "{longer}" in {there}'
     )
+    option = "whole_ids"
+    if longer != longer.strip(" "):
+        option, where = "trim_ids", f"{where}, which is padded with spaces"
     if tables[1]:
         role = tables[1].role
-        remedy = f"If they are one {side}: --set {role}.whole_ids=true (or false, if they are two)."
+        remedy = f"If they are one {side}: --set {role}.{option}=true (or false, if they are two)."
     else:
-        remedy = f"Spell them as the model does, or train it with whole_ids=true for the table that has {dotted}."
+        remedy = f"Spell them as the model does, or train it with {option}=true for the table that has {longer}."
     message = f"{side} ids are spelt in two ways: {where}. {remedy}"
     if len(twins) > 1:
         raise InputError(message)
