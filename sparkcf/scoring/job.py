@@ -97,7 +97,7 @@ class Job:
         items, example = pd.Series(self.model.scorer.item_ids), self.manifest["data"]["example_user"]
         own = [IdSpelling("user", self.stored.select(self.stored.columns[0]), bool(re.match(DOTTED, example)))]
         dotted = self.manifest["columns"]["item"]["type"] == "string" and items[:1000].str.match(DOTTED).any()
-        if dotted or any(each.dotted for each in given):
+        if dotted or any(each.has_additions for each in given):
             own.append(IdSpelling("item", self.stored.sparkSession.createDataFrame(items.to_frame("id")), dotted))
         require_one_spelling([*own, *given])
 
