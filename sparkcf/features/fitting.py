@@ -128,8 +128,11 @@ def _choices(attribute: Attribute, text: pd.Series, most: int, forced: bool) -> 
 def _why_unique(text: pd.Series) -> str:
     if text.str.match(r"\W*\d[^a-df-z]* \.\.\.").mean() > 0.5:
         return "vectors that were cut short in printing"
-    if np.isfinite(values.amounts(text)).mean() > 0.5 and len(values.currencies(text)) > 1:
+    is_number = np.isfinite(values.amounts(text))
+    if is_number.mean() > 0.5 and len(values.currencies(text[is_number])) > 1:
         return "prices in several currencies"
+    if 0.5 < is_number.mean() < 1:
+        return f'numbers beside text such as "{text[~is_number].iloc[0][:20]}"'
     return _FREE_TEXT
 
 

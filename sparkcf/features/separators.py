@@ -8,7 +8,7 @@ BAR = "|"
 BRACKETED = r"(?s)\[.*\]$|\{.*\}$"
 _SIGNS = (",", ";")
 _ARROWS = (">", "\u00bb", "\u203a", "\u2192", "\uff1e")
-_OTHER_PATH_SIGNS = ("::", "/", "\\", ":", ".")
+_OTHER_PATH_SIGNS = ("::", "/", "\\", ".")
 _LONGEST_STEP = 60  # characters
 
 

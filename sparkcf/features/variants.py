@@ -1,7 +1,6 @@
 """Feeds that give a product's fields on one row only, and leave them blank on the rows of its variants."""
 
 import logging
-import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -9,26 +8,12 @@ import pandas as pd
 
 from sparkcf.core.arrays import Bools
 from sparkcf.io import times, values
+from sparkcf.io.product_names import PARENT, names_a_product
 
 log = logging.getLogger(__name__)
 
-# These match squeezed names. A parent may have a row of its own, which the other rows name by its id.
-_CODE = "(id|sku|code|no|nr|num|number|key|ref|asin|handle)"
-PARENT = re.compile(
-    f"(item|product|variant)?(parent|master)(item|product|article)?{_CODE}?|(base|main)(item|product|article)?{_CODE}"
-    f"|variantof|variationof|(vater|haupt|eltern)artikel(nummer|{_CODE})?"
-)
-_PRODUCT = re.compile(
-    f"g?itemgroupid|(product|url)?handle|(variant|variation)s?group{_CODE}?|productgroupid|spu{_CODE}?"
-    f"|(product|item)?style{_CODE}|product(id|code)|model(id|code|no|number)"
-)
 _LEADING_COLUMNS = 3  # whatever their names, these may hold the product's id and its title
 _MOST = 0.9
-
-
-def names_a_product(name: str) -> bool:
-    letters = re.sub(r"[\W_]+", "", name.rpartition(".")[2]).lower()  # of a nested field, the last name counts
-    return bool(PARENT.fullmatch(letters) or _PRODUCT.fullmatch(letters))
 
 
 def product_columns(names: Iterable[str]) -> list[str]:
@@ -64,16 +49,20 @@ def with_products_fields(rows: pd.DataFrame, shown: Mapping[str, str]) -> pd.Dat
     """Returns the items, in which each variant also has the fields that only its product's row gave."""
     blank = [name for name in rows.columns if (rows[name] == "").mean() > 1 - _MOST]
     for parent in product_columns(rows.columns) if blank else ():
-        # A product's own row may have no parent, while its variants name its id.
         products = rows[parent].where(rows[parent] != "", rows.index.to_series())
         if products.is_unique:
             continue
         others = [name for name in blank if name != parent]
-        fields = _products_fields(rows[others].set_axis(products), _least_fields(parent))
+        if PARENT.fullmatch(parent) and products.isin(rows.index).all():  # each product has a row under its own id
+            fields = rows.loc[products.unique(), others]
+        else:
+            fields = _products_fields(rows[others].set_axis(products), _least_fields(parent))
         if names := list(fields.columns):
             spelt = ", ".join(shown.get(name, name) for name in names)
             log.info(f'Variants with the same "{shown.get(parent, parent)}" share the fields that one row has: {spelt}')
-            return rows.assign(**{name: products.map(fields[name]).fillna(rows[name]) for name in names})
+            return rows.assign(
+                **{name: rows[name].mask(rows[name] == "", products.map(fields[name])).fillna("") for name in names}
+            )
     return rows
 
 
@@ -83,7 +72,8 @@ def _products_fields(rows: pd.DataFrame, least: int) -> pd.DataFrame:
     once = [name for name in rows.columns if rows.index[is_filled[name]].is_unique]
     usual = [name for name in once if is_filled[name].sum() >= _MOST * products]
     titles = [name for name in usual if _holds_words(values.tidy(rows[name][is_filled[name]]))]
-    if len(titles) < least:
+    # A word that is the same for every product, such as "clearance", marks one of its variants.
+    if len(titles) < least or (products > 1 and all(rows[name][is_filled[name]].nunique() == 1 for name in titles)):
         return pd.DataFrame()
     is_product = is_filled[titles[0]]
     own = [name for name in once if is_filled[name].any() and not (is_filled[name] & ~is_product).any()]

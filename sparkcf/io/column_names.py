@@ -71,6 +71,8 @@ class ColumnNames:
     def candidates(self, meaning: ColumnRole, role: TableRole, own_id: str | None = None) -> list[str]:
         """Names to look for, best first."""
         given = getattr(self, meaning)
+        if role.is_rule and meaning != "item":  # a rule's option `id` names its items
+            own_id = None
         if own_id or (given and role in (TableRole.RATINGS, TableRole.EVENTS) and self.binding):
             return [own_id or given]
         bare_id = ["id"] if len(role.sides) == 1 else []

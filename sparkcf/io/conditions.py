@@ -3,7 +3,7 @@
 import re
 
 from pyspark.errors import PySparkException
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -11,9 +11,11 @@ from sparkcf.backends.failures import is_outage, root_cause, without_query_trace
 from sparkcf.errors import InputError
 from sparkcf.io.cell_readings import FLAGS, NUMBERS, Profile, Reading, number, profiles, reading
 from sparkcf.io.expressions import column
+from sparkcf.io.product_names import names_a_product
 from sparkcf.io.table import Table
 
 HOLDS = "_holds"
+ISO_DATE = r"\d{4}-\d\d"
 QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _NAMES = re.compile(rf"{QUOTED}|`((?:``|[^`])+)`|(\w+)")
 _CONDITIONS = re.compile(rf"(?:{QUOTED}|`[^`]*`|[^;])+")
@@ -43,6 +45,10 @@ def with_condition(table: Table, condition: str, named: list[str]) -> DataFrame:
     """Returns the table's rows, with the column `HOLDS`. In the condition, these columns of text have types."""
     frame = table.frame
     texts = [name for name in named if isinstance(frame.schema[name].dataType, T.StringType)]
+    for name in texts:
+        _require_iso_dates(table, condition, name)
+    for name in named:
+        _require_value_on_each_variant(table, condition, name)
     typed = {each.name: _typed(each) for each in profiles(frame, texts)}
     copies = {f"_column_{place}": name for place, name in enumerate(frame.columns)}
     beside = frame.select(
@@ -70,6 +76,35 @@ def chosen_rows(table: Table) -> DataFrame:
     if not (condition := condition_of(table, [table])):
         return table.frame
     return with_condition(table, condition, named_columns(table, condition)).where(HOLDS).drop(HOLDS)
+
+
+def _is_filled(table: Table, name: str) -> Column:
+    return reading(table.frame.schema[name]) != Reading.BLANK.value
+
+
+def _require_iso_dates(table: Table, condition: str, name: str) -> None:
+    """Any other spelling of a date would be ordered as text."""
+    if not re.search(rf"""{re.escape(name)}`?\s*([<>]=?|between)\s*['"]{ISO_DATE}""", condition, re.IGNORECASE):
+        return
+    if other := table.frame.where(_is_filled(table, name) & ~column(name).rlike(f"^{ISO_DATE}")).head():
+        raise InputError(
+            f'{table.role}.where compares "{name}" of {table.name} with a date, but it holds the text "{other[name]}". '
+            f"Export dates as 2024-01-31, or say how they are spelt, as in to_date({name}, 'dd/MM/yyyy')."
+        )
+
+
+def _require_value_on_each_variant(table: Table, condition: str, name: str) -> None:
+    """A feed may give a product's status on its first row alone, and the condition sees one row at a time."""
+    parent = next(filter(names_a_product, table.frame.columns), None)
+    if not parent or re.search(r"null|coalesce|is\s+(not\s+)?true", condition, re.IGNORECASE):
+        return
+    rows = table.frame.where(_is_filled(table, parent)).withColumn(HOLDS, _is_filled(table, name))
+    has_value = F.max(HOLDS).over(Window.partitionBy(column(parent)))
+    if not rows.select((has_value & ~F.col(HOLDS)).alias("lacks")).where("lacks").isEmpty():
+        raise InputError(
+            f'{table.role}.where reads "{name}" of {table.name}, which is blank on some rows of a "{parent}" and '
+            "filled on others. Fill it on each variant's row, or say what a blank means with IS NULL or coalesce."
+        )
 
 
 def _typed(profile: Profile) -> Column:

@@ -58,7 +58,8 @@ def require_one_name(table: Table, used: Mapping[str, str]) -> None:
             if own in having:
                 continue
             others = [each for each in _absent_from_any(own, having) if squeeze(each) not in taken]
-            usual = [each for each in others if set(spellings(each)) & set(USUAL_NAMES[cast(ColumnRole, meaning)])]
+            usual_names = set(USUAL_NAMES.get(cast(ColumnRole, meaning), ()))
+            usual = [each for each in others if usual_names.intersection(spellings(each))]
             if suspects := usual if meaning in _OF_SOME_EVENTS else usual or others:
                 raise _renamed_error(table, file, name, _nearest(suspects, own, name, having[0]), suspects)
 

@@ -59,6 +59,33 @@ def test_late_items_are_read_in_their_own_spelling_and_with_their_fields(listed,
     old = ["--items", tmp_path / "old.csv"]
     assert "items.where" in listed("price < 800", *old, how=cli.refused)
     assert listed("price = 6", *old, "--set", "items.where=bis IS NULL") == "a"
+    history = "a,5,,31.01.2024\na,6,,0000-00-00\nb,6,,31/12/2099\nb,7,2100-01-01,\nc,6,,2020-01-01\nc,8,,1900-01-01\n"
+    (tmp_path / "old.csv").write_text("item_id,price,valid_from,valid_to\n" + history)
+    assert listed("price = 6", *old) == "ab"
+    (tmp_path / "old.csv").write_text("item_id,due\na,01/16/2023\nb,TBD\nc,01/16/2024\n")
+    assert "items.attributes.due=date" in listed("due < '2023-06-01'", *old, how=cli.refused)
+    assert listed("due < '2023-06-01'", *old, "--set", "items.attributes.due=date") == "a"
     labels = [{"topic": b"tea"}, {"topic": b"\xff\xfe"}]
     pd.DataFrame({"item_id": ["a", "b"], "labels": labels}).to_parquet(tmp_path / "nested")
     assert listed("labels.topic = 'tea'", "--items", tmp_path / "nested") == "a"
+
+
+@pytest.mark.parametrize(
+    ("table", "condition", "cause"),
+    [
+        ("sku,quantity\na,5\na,0\nb,3\n", None, "disagree"),
+        ("sku,discontinued_at\na,2024-01-01\nb,\n", None, "discontinued_at IS NULL"),
+        ("sku,stock_by_size\na,0\nb,3\n", None, "may say which rows hold"),
+        ("sku,valid_to\na,16/01/2023\n", "valid_to >= '2023-06-01'", "holds the text"),
+        ("sku,Handle,Status\na,x,active\nb,x,\n", "Status = 'active'", "blank on some rows"),
+    ],
+)
+def test_a_stock_table_that_could_be_misread_is_refused(listed, cli, table, condition, cause, tmp_path):
+    (tmp_path / "stock.csv").write_text(table)
+    options = ["--set", "allow.id=sku", *(["--set", f"allow.where={condition}"] if condition else [])]
+    assert cause in listed("true", "--allow", tmp_path / "stock.csv", *options, how=cli.refused)
+
+
+def test_a_rules_option_id_names_its_items(listed, tmp_path):
+    (tmp_path / "deny.csv").write_text("code\na\nb\n")
+    assert listed("true", "--deny", tmp_path / "deny.csv", "--set", "deny.id=code") == "cd"

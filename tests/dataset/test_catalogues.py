@@ -127,8 +127,13 @@ def test_one_badge_in_each_category_stays_on_its_item():
 
 
 def test_variants_take_the_fields_of_the_row_that_they_name():
-    items = pd.DataFrame({"parent": ["", "a", "a", ""], "brand": ["Alder", "", "", "Birch"]}, [*"abcd"])
-    assert with_products_fields(items, {})["brand"].tolist() == ["Alder"] * 3 + ["Birch"]
+    items = pd.DataFrame({"parent": ["", "a", "a", ""], "brand": ["Alder", "", "Cedar", "Birch"]}, [*"abcd"])
+    assert with_products_fields(items, {})["brand"].tolist() == ["Alder", "Alder", "Cedar", "Birch"]
+
+
+def test_a_mark_on_one_variant_of_each_product_stays_there():
+    items = pd.DataFrame({"styleid": [*"xxyy"], "badge": ["clearance", ""] * 2}, [*"abcd"])
+    assert with_products_fields(items, {}).equals(items)
 
 
 def test_a_product_with_a_row_for_each_variant_has_its_own_rows_values():

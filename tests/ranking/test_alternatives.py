@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.features.variants import names_a_product
+from sparkcf.io.product_names import names_a_product
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules import Caps, Rules
 from sparkcf.scoring.rules.variants import products_of

@@ -99,7 +99,6 @@ def test_an_allow_table_is_obeyed_where_its_meaning_is_plain(columns, model):
         {"sold_out": [0, -1]},
         {"vrij": ["ja", "nee"]},
         {"availability": ["in stock", "preorder"]},
-        {"stav": ["skladem", "vyprodáno"]},
         {"enabled": [True, False]},
     ],
     ids=lambda columns: next(iter(columns)),
@@ -107,6 +106,22 @@ def test_an_allow_table_is_obeyed_where_its_meaning_is_plain(columns, model):
 def test_a_doubtful_column_is_refused_with_a_condition_that_works(columns, model):
     offered = remedies(model, "allow", table(**columns))
     assert listed(model, allow=table(**columns), tables=offered["where"]) == dict.fromkeys(["u0", "u1", "u2"], EVEN)
+
+
+@pytest.mark.cluster
+def test_of_two_unknown_words_neither_is_suggested(model):
+    rule = table(stav=["skladem", "vyprodáno"])
+    condition = remedies(model, "allow", rule)["where"]["allow"]["where"].replace("THE VALUE OF THOSE ROWS", "{}")
+    assert "{}" in condition
+    assert listed(model, allow=rule, tables={"allow": {"where": condition.format("skladem")}})["u0"] == EVEN
+
+
+@pytest.mark.cluster
+def test_a_key_column_that_one_file_calls_by_another_name_is_refused(model, tmp_path):
+    table(store=STORES[:1]).to_csv(tmp_path / "a.csv", index=False)
+    table(shop=STORES[1:2]).to_csv(tmp_path / "b.csv", index=False)
+    with pytest.raises(sparkcf.InputError, match=r"deny\.renamed\.shop=store"):
+        listed(model, deny=str(tmp_path))
 
 
 @pytest.mark.cluster

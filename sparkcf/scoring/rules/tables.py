@@ -21,6 +21,7 @@ from sparkcf.io.column_names import squeeze
 from sparkcf.io.conditions import condition_of
 from sparkcf.io.expressions import as_text, column, number_column
 from sparkcf.io.reader import TableLike
+from sparkcf.io.renamed_columns import require_one_name
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
 from sparkcf.io.values import MISSING
@@ -54,6 +55,7 @@ def _read(job: Job, table: Table, condition: str | None, rules: ListRules) -> No
     item, user, value = job.names.require(table, "item"), job.names.find(table, "user"), _value_column(table)
     taken, known_users = [name for name in (item, user, value) if name], job.known_ids.frame("user")
     keys = key_fields(job, table, taken, rules)
+    require_one_name(table, {name: each.name for name, each in keys.items()})
     table = replace(table, frame=table.frame.where(id_values(table, job.names, "item").isNotNull()))
     rows = held_rows(job, table, condition, [item, user] if user else [item], keys)
     table = replace(table, frame=rows.held)

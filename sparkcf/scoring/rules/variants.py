@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Ints, Sparse, Strings
 from sparkcf.features.keys import key_texts
-from sparkcf.features.variants import PARENT, names_a_product
 from sparkcf.io.column_names import squeeze
+from sparkcf.io.product_names import PARENT, names_a_product
 from sparkcf.io.table import TableOptions
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.item_values import ItemValues

@@ -12,7 +12,7 @@ from sparkcf.backends.failures import is_outage, root_cause, without_query_trace
 from sparkcf.backends.frames import collect
 from sparkcf.errors import InputError
 from sparkcf.io.column_names import squeeze
-from sparkcf.io.conditions import QUOTED
+from sparkcf.io.conditions import ISO_DATE, QUOTED
 from sparkcf.io.expressions import column
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.item_values import ItemValues
@@ -77,6 +77,15 @@ def _meant(found: re.Match[str], columns: dict[str, SqlColumn]) -> str:
     if named.cast and re.fullmatch(_DAY, found["end"] or found["value"]):
         return f"cast({sql} as date)"
     is_ordering = re.fullmatch(r"[<>]=?|.*between", found["operator"].lower(), re.DOTALL)
+    is_text = named.values.dtype == "string" and not named.cast
+    if is_ordering and is_text and re.match(ISO_DATE, found["value"][1:]):
+        cells = named.values.dropna()
+        if len(others := cells[~cells.str.match(ISO_DATE)]):
+            raise InputError(
+                f'--where compares "{named.name}" with the date {found["value"]}, but that column is text: it holds '
+                f'"{others.iloc[0][:40]}". Export dates as 2024-01-31. To take all that is no date for a blank: '
+                f"--set items.attributes.{squeeze(named.name)}=date"
+            )
     is_iso_date = named.cast and re.match(r".\d{4}[-%]", found["value"])
     return sql if named.text is None or is_ordering or is_iso_date else _quoted(_as_written(named))
 

@@ -1,6 +1,7 @@
 """Which rows of a rule's table hold, by a quantity, a flag or a status, or by the option `where`."""
 
 import logging
+import shlex
 from collections.abc import Collection
 from functools import reduce
 from operator import and_, or_
@@ -13,12 +14,13 @@ from sparkcf.errors import InputError
 from sparkcf.io import conditions
 from sparkcf.io.cell_readings import NEGATIVE, POSITIVE, Profile, profiles, reading
 from sparkcf.io.column_names import is_row_number, squeeze
+from sparkcf.io.expressions import column
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.binding import VALUE_COLUMNS
 from sparkcf.scoring.rules.held_rows.names import Meaning, meaning_of
-from sparkcf.scoring.rules.held_rows.questions import question
+from sparkcf.scoring.rules.held_rows.questions import likeliest_condition, question
 from sparkcf.scoring.rules.held_rows.verdicts import Context, Verdict, is_reversed, verdict
 from sparkcf.scoring.rules.item_values import ItemValues
 
@@ -62,6 +64,10 @@ def held_rows(job: Job, table: Table, condition: str | None, ids: Collection[str
         # One reason to deny an item is enough, and so is one reason not to offer it.
         combine = or_ if table.role is TableRole.DENY else and_
         holds &= reduce(combine, (_says_so(table, each) for each in obeyed))
+    if obeyed and not condition and table.role is TableRole.ALLOW:
+        _require_rows_agree(
+            table, holds, obeyed[0], [*ids, *(each for each in frame.columns if squeeze(each) in sure_keys)]
+        )
     _report(table, frame, holds, obeyed)
     held, others = (frame.where(each).drop(conditions.HOLDS) for each in (holds, ~holds))
     return HeldRows(held, others, [*read, *(each.name for each in obeyed)])
@@ -87,6 +93,17 @@ def _obeyed(job: Job, table: Table, found: list[Profile], keys: Collection[str],
 def _says_so(table: Table, profile: Profile) -> Column:
     wanted = NEGATIVE if is_reversed(profile, table.role) else POSITIVE
     return reading(profile.field).isin([each.value for each in wanted])
+
+
+def _require_rows_agree(table: Table, holds: Column, obeyed: Profile, keys: list[str]) -> None:
+    """Such rows may be an item's warehouses, of which one is enough, or its history, of which only the last counts."""
+    by_item = table.frame.groupBy(*map(column, keys)).agg((F.max(holds) & ~F.min(holds)).alias("_differ"))
+    if first := by_item.where("_differ").head():
+        option = shlex.quote(f"allow.where={likeliest_condition(obeyed, is_reversed(obeyed, table.role))}")
+        raise InputError(
+            f'{table.name} (--allow) has rows for item "{first[0]}" that disagree on "{obeyed.name}". If any one of '
+            f"them is enough, as with warehouses: --set {option}. If some are out of date, also leave those out there."
+        )
 
 
 def _report(table: Table, frame: DataFrame, holds: Column, obeyed: list[Profile]) -> None:

@@ -39,7 +39,7 @@ _PLAIN = {
     ),
     Meaning.UNAVAILABLE: _whole_name(
         "soldout|outofstock|oos|unavailable|notavailable|discontinued|delisted|inactive|disabled|deleted|archived"
-        "|hidden|expired|ausverkauft|agotado|épuisé|esaurito|esgotado|uitverkocht"
+        "|(discontinued|delisted|deleted|archived)(at|on|date)|hidden|expired|ausverkauft|agotado|épuisé|esaurito|esgotado|uitverkocht"
     ),
     Meaning.BARRED: _whole_name(
         "recall(ed)?|block(ed)?|banned|barred|deny|denied|excluded?|blacklisted|suppress(ed)?|withdrawn|gesperrt"
@@ -50,7 +50,7 @@ _STATUS = re.compile(
     r"|\b(in )?stock$|статус|наличи|状態|状况|状态|在庫|库存|상태"
 )
 _PERIOD = re.compile(
-    r"\b(valid|effective) (from|to|until)$|^(starts?|ends?|expires|expiry|expiration|deleted)( at| on| date| time)?$"
+    r"\b(valid|effective) (from|to|until)$|^(starts?|ends?|expires|expiry|expiration)( at| on| date| time)?$"
 )
 # The last word of a name is its noun: `price` and `sale_price` are prices, but `price_valid` is not.
 _DESCRIPTION = re.compile(
@@ -69,6 +69,8 @@ def meaning_of(name: str) -> Meaning:
     words = words_of(name)
     if _PERIOD.search(words):
         return Meaning.PERIOD
+    if re.search(r"\b(stock|qty|quantity|inventory|available) (by|at|for|in|per) ", words):
+        return Meaning.STATUS
     if _DESCRIPTION.search(words) and not re.search(r"\b(status|availability) (id|name|description|type)$", words):
         return Meaning.DESCRIPTION
     return Meaning.STATUS if _STATUS.search(words) else Meaning.UNKNOWN

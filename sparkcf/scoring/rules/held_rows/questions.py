@@ -14,7 +14,7 @@ from sparkcf.scoring.rules.held_rows.verdicts import is_reversed, may_mark_by_mi
 def question(table: Table, doubtful: list[Profile], keys: Collection[str]) -> InputError:
     first, role = doubtful[0], table.role
     examples = ["a blank" if each is Reading.BLANK else f'"{text[:40]}"' for each, text in first.examples.items()]
-    condition = _condition(first, is_reversed(first, role))
+    condition = likeliest_condition(first, is_reversed(first, role))
     if table.options.where:
         condition = f"{table.options.where}; {condition}"
     ignored = ",".join([*(table.options.ignore or ()), *(each.name for each in doubtful)])
@@ -32,7 +32,7 @@ def question(table: Table, doubtful: list[Profile], keys: Collection[str]) -> In
     return InputError(" ".join(sentences))
 
 
-def _condition(profile: Profile, is_reversed: bool) -> str:
+def likeliest_condition(profile: Profile, is_reversed: bool) -> str:
     """Returns the likeliest condition, for the type that the option `where` gives the column."""
     name = "`" + profile.name.replace("`", "``") + "`"
     if re.fullmatch(r"[A-Za-z_]\w+", profile.name, re.ASCII):
@@ -51,6 +51,7 @@ def _condition(profile: Profile, is_reversed: bool) -> str:
     wanted = NEGATIVE if is_reversed else POSITIVE
     filled = {each: text for each, text in profile.examples.items() if each is not Reading.BLANK}
     example = next((text for each, text in filled.items() if each in wanted), None)
-    example = example or filled.get(Reading.OTHER) or next(iter(filled.values()))
+    if example is None:  # nothing shows which of its words is the good one
+        return f"{name} IS NULL" if is_reversed and has_blanks else f'{name} = "THE VALUE OF THOSE ROWS"'
     escaped = example.replace("\\", "\\\\").replace('"', '\\"')
     return f'{name} = "{escaped}"'
