@@ -41,7 +41,9 @@ def _apply(job: Job, given: str | Collection[str], rules: ListRules) -> None:
     cells = {each.name: each.values for each in columns.values()}
     cells |= {_as_written(each): each.text for each in columns.values() if each.text is not None}
     frame = job.reader.read(pd.DataFrame({**cells, _NUMBER: ids.index}), "items").frame
-    frame = frame.withColumns({each.name: column(each.name).cast(each.cast) for each in columns.values() if each.cast})
+    for each in columns.values():
+        if each.cast:
+            frame = frame.withColumn(each.name, column(each.name).cast(each.cast))
     for condition in conditions:
         try:
             with without_query_traces():
