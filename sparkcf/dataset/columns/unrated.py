@@ -1,7 +1,6 @@
 """Ratings that mean "seen, but not rated", whose rows are events."""
 
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -38,8 +37,10 @@ def set_apart(
 def _united(frames: list[DataFrame]) -> DataFrame:
     """As text where the two tables' types differ."""
     left, right = (dict(frame.dtypes) for frame in frames)
-    texts = {name: F.col(name).cast("string") for name in left if right.get(name, left[name]) != left[name]}
-    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), (each.withColumns(texts) for each in frames))
+    for name in left:
+        if right.get(name, left[name]) != left[name]:
+            frames = [each.withColumn(name, F.col(name).cast("string")) for each in frames]
+    return frames[0].unionByName(frames[1], allowMissingColumns=True)
 
 
 def _is_marked(ratings: InteractionTable) -> Column:
