@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkcf.io.expressions import as_text
+from sparkcf.io.expressions import as_text, column
 from sparkcf.io.values import MISSING
 
 
@@ -91,6 +91,10 @@ def profiles(frame: DataFrame, names: Sequence[str]) -> list[Profile]:
 
 def reading(field: T.StructField) -> Column:
     """Returns the value of each cell's `Reading`."""
+    if isinstance(field.dataType, T.IntegralType):
+        count = column(field.name)
+        found = F.when(count > 0, Reading.SOME.value).when(count == 0, Reading.ZERO.value)
+        return found.when(count < 0, Reading.BELOW_ZERO.value).otherwise(Reading.BLANK.value)
     text = as_text(field)
     # The commonest cells of a large stock table are spared the many patterns below.
     found = F.when(text == "0", Reading.ZERO.value).when(text.rlike(r"^[1-9]\d*(\.\d+)?$"), Reading.SOME.value)
