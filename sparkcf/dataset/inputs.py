@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -150,9 +149,8 @@ def rating_rows(table: InteractionTable, duplicates: str | None) -> tuple[DataFr
         raise InputError(f'duplicates is "latest", but {table.name} has no time column. Name it with --time-col.')
     schema = RatingSchema(*_reading(table), str(table.names.rating), RepeatPolicy(duplicates), table.options.unrated)
     if table.names.time:
-        ignored = ",".join([*(table.options.ignore or ()), table.names.time])
-        option = shlex.quote(f"{schema.role}.ignore={ignored}")
-        schema = replace(schema, without_time=f"To do without the times: --set {option}")
+        option = table.options.ignoring(schema.role, [table.names.time])
+        schema = replace(schema, without_time=f"To do without the times: {option}")
     return table.frame.drop(*NOTES), schema
 
 

@@ -12,9 +12,13 @@ _EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 _NO_TEXT = r"[\x00-\x08\uFFFD]"  # Java reads what is not UTF-8 as the last
 
 
+def quoted_name(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
 def column(name: str) -> Column:
     """A column whose name may hold dots and backticks."""
-    return F.col("`" + name.replace("`", "``") + "`")
+    return F.col(quoted_name(name))
 
 
 def refuse(message: str, example: Column) -> Column:

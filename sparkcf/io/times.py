@@ -13,6 +13,7 @@ from sparkcf.io import values
 
 _EARLIEST_EPOCH = 8e8  # 1995; any smaller number is likelier to count something
 _LAST_DATE = 2.5e11  # seconds; the calendar ends soon after
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 TIME_OF_DAY = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|[-+]\d\d:?\d\d)?"
 _DAY_AND_MONTH = re.compile(r"^(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})\b(.*)$")
 _LOOKS_LIKE_A_DATE = (

@@ -3,13 +3,14 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from sparkcf.io.times import MONTHS
+
 _PADDING = r"""[\s\p{Z}\p{Cf}'"=+]"""  # with the marks that keep a cell as text: '007 and ="007"
 _SCIENTIFIC = r"^\d(?:[.,]\d+e\+?|e\+)\d+$"
 _THOUSANDS = r"^\d{1,3}(?:\D\d{3})+$"
 _SHORTEST_BARCODE = 10
 _SPREADSHEET_DIGITS = 15
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = "|".join(_MONTHS)
+_MONTH = "|".join(MONTHS)
 _DATE = rf"^\d\d?-(?:{_MONTH})$|^(?:{_MONTH})-\d\d$"
 _LABEL_WORD = "sku|item|product|prod|article|art|user|customer|cust|member|account|id"
 _LABEL = rf"^(?:{_LABEL_WORD}|[ucip])?[\W_]*(?:id|no)?[\W_]*"
@@ -89,7 +90,7 @@ def _truncated(text: Column) -> Column:
 
 def _as_date(text: Column) -> Column:
     """The two numbers of an id such as MAR12, 3-12 or 12-Mar, sorted because locales differ in which is the day."""
-    month = F.find_in_set(F.regexp_extract(text, _MONTH, 0), F.lit(",".join(_MONTHS)))
+    month = F.find_in_set(F.regexp_extract(text, _MONTH, 0), F.lit(",".join(MONTHS)))
     numbers = F.regexp_extract_all(F.concat_ws(" ", text, F.when(month > 0, month)), F.lit(r"0*(\d+)"))
     applies = text.rlike(rf"{_DATE}|^(?:{_MONTH})[a-z]*\W?\d\d?$|^\d\d?[-/.]\d\d?$")
     return F.when(applies, F.concat(F.lit("date "), F.array_join(F.array_sort(numbers), " ")))

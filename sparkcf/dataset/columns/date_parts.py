@@ -14,8 +14,8 @@ from sparkcf.core.kinds import words_of
 from sparkcf.dataset.columns.sample import ColumnSample
 from sparkcf.io import values
 from sparkcf.io.expressions import column
+from sparkcf.io.times import MONTHS
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WORDS = {
     "year": "year|yr|yyyy|yy|y|jahr|jaar|ano|año|anio|anno|annee|année|год|年",
     "month": "month|mnth|mth|mon|mo|mm|m|monat|maand|mes|mês|mese|mois|месяц|月",
@@ -47,7 +47,7 @@ class DateParts:
     def joined(self) -> Column:
         """Text such as 2024-01-15 or 2024-01-15 08:30, which is null where a part of the date is blank."""
         year, month, *finer = (F.lower(F.trim(column(name).cast("string"))) for name in self.columns)
-        named_month = F.find_in_set(F.substring(month, 1, 3), F.lit(",".join(_MONTHS)))
+        named_month = F.find_in_set(F.substring(month, 1, 3), F.lit(",".join(MONTHS)))
         month = F.when(named_month > 0, named_month.cast("string")).otherwise(month)
         day = _digits(finer[0]) if finer else F.lit("01")
         date = F.concat(F.lpad(_digits(year), 4, "20"), F.lit("-"), _digits(month), F.lit("-"), day)
@@ -78,7 +78,7 @@ def _holds(sample: ColumnSample, part: str, name: str) -> bool:
     least, most = _RANGES[part]
     is_valid = (numbers >= least) & (numbers <= most) & (numbers == np.floor(numbers))
     if part == "month":
-        is_valid |= text.str[:3].isin(_MONTHS).to_numpy(bool)
+        is_valid |= text.str[:3].isin(MONTHS).to_numpy(bool)
     return len(text) > 0 and is_valid.mean() >= _LEAST_VALID_SHARE
 
 

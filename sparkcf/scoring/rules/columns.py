@@ -2,7 +2,6 @@
 
 import logging
 import re
-import shlex
 from collections.abc import Collection
 
 from pyspark.sql import DataFrame
@@ -71,8 +70,7 @@ def require_no_unread_key(
 
 
 def ignoring(table: Table, name: str) -> str:
-    names = ",".join([*(table.options.ignore or ()), name])
-    return f"If the rule is for everyone: --set {shlex.quote(f'{table.role}.ignore={names}')}"
+    return f"If the rule is for everyone: {table.options.ignoring(table.role, [name])}"
 
 
 def _evidence(table: Table, item: str, name: str, known_users: DataFrame) -> tuple[float, int, bool, bool]:

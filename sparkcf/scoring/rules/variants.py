@@ -1,7 +1,6 @@
 """Which items are sizes or colours of one product, and so no alternatives to each other."""
 
 import logging
-import shlex
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +35,8 @@ class Variants:
 def find_variants(job: Job) -> Variants | None:
     """Returns the variants that the items' table shows, or None if it shows none."""
     items = ItemValues(job)
-    ignored = job.reader.options.get("items", TableOptions()).ignore or []
+    options = job.reader.options.get("items", TableOptions())
+    ignored = options.ignore or []
     names = [
         name for name, spelt in items.names.items() if names_a_product(spelt) and name not in map(squeeze, ignored)
     ]
@@ -47,10 +47,10 @@ def find_variants(job: Job) -> Variants | None:
         block = products_of(name, text, job.scorer.item_ids)
         if block.nnz:
             blocks.append(block)
-            option = shlex.quote(f"items.ignore={','.join([*ignored, items.names[name]])}")
+            option = options.ignoring("items", [items.names[name]])
             log.info(
                 f'Items that share "{items.names[name]}" are variants of one product, and not its alternatives. '
-                f"To list them too: --set {option}"
+                f"To list them too: {option}"
             )
     if not blocks:
         return None

@@ -13,7 +13,7 @@ from sparkcf.backends.frames import collect
 from sparkcf.errors import InputError
 from sparkcf.io.column_names import squeeze
 from sparkcf.io.conditions import ISO_DATE, QUOTED
-from sparkcf.io.expressions import column
+from sparkcf.io.expressions import column, quoted_name
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.item_values import ItemValues
 from sparkcf.scoring.rules.rule import ListRules, Rule, all_given
@@ -68,7 +68,11 @@ def _meant(found: re.Match[str], columns: dict[str, SqlColumn]) -> str:
     if not named:
         return found[0]
     # A name that is spelt as the column's stays as it is, since it may also be a keyword, as date is.
-    sql = found[0] if re.fullmatch(r"\w+", found[0]) and found[0].lower() == named.name.lower() else _quoted(named.name)
+    sql = (
+        found[0]
+        if re.fullmatch(r"\w+", found[0]) and found[0].lower() == named.name.lower()
+        else quoted_name(named.name)
+    )
     if not found["value"]:
         return sql
     if re.fullmatch(_DAY, found["value"]) and pd.api.types.is_numeric_dtype(named.values):
@@ -89,11 +93,7 @@ def _meant(found: re.Match[str], columns: dict[str, SqlColumn]) -> str:
                 f"--set items.attributes.{squeeze(named.name)}=date"
             )
     is_iso_date = named.cast and re.match(r".\d{4}[-%]", found["value"])
-    return sql if named.text is None or is_ordering or is_iso_date else _quoted(_as_written(named))
-
-
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
+    return sql if named.text is None or is_ordering or is_iso_date else quoted_name(_as_written(named))
 
 
 def _refusal(condition: str, error: PySparkException, items: ItemValues, columns: dict[str, SqlColumn]) -> InputError:

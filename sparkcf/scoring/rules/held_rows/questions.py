@@ -7,6 +7,7 @@ from collections.abc import Collection
 from sparkcf.errors import InputError
 from sparkcf.io.cell_readings import FLAGS, NEGATIVE, NUMBERS, POSITIVE, Profile, Reading
 from sparkcf.io.column_names import squeeze
+from sparkcf.io.expressions import quoted_name
 from sparkcf.io.table import Table
 from sparkcf.scoring.rules.held_rows.verdicts import is_reversed, may_mark_by_minus
 
@@ -17,12 +18,12 @@ def question(table: Table, doubtful: list[Profile], keys: Collection[str]) -> In
     condition = likeliest_condition(first, is_reversed(first, role))
     if table.options.where:
         condition = f"{table.options.where}; {condition}"
-    ignored = ",".join([*(table.options.ignore or ()), *(each.name for each in doubtful)])
+    ignoring = table.options.ignoring(role, [each.name for each in doubtful])
     sentences = [
         f'column "{first.name}" of {table.name} ({role.flag}) may say which rows hold, with values such as '
         f"{' and '.join(examples[:3])}.",
         f"Say which do, as in --set {shlex.quote(f'{role}.where={condition}')}",
-        f"(or, if every row holds: --set {shlex.quote(f'{role}.ignore={ignored}')}).",
+        f"(or, if every row holds: {ignoring}).",
     ]
     if squeeze(first.name) in keys:
         declared = ",".join([*(table.options.keys or ()), first.name])
@@ -34,7 +35,7 @@ def question(table: Table, doubtful: list[Profile], keys: Collection[str]) -> In
 
 def likeliest_condition(profile: Profile, is_reversed: bool) -> str:
     """Returns the likeliest condition, for the type that the option `where` gives the column."""
-    name = "`" + profile.name.replace("`", "``") + "`"
+    name = quoted_name(profile.name)
     if re.fullmatch(r"[A-Za-z_]\w+", profile.name, re.ASCII):
         name = profile.name
     has_blanks = profile.has({Reading.BLANK})
