@@ -54,7 +54,7 @@ class KnownIds:
         if side == "user":
             own = self.model.users.select("user")
         else:
-            own = self.reader.read(pd.DataFrame({"id": self.model.scorer.item_ids}), "items").frame
+            own = TableReader(self.reader.spark).read(pd.DataFrame({"id": self.model.scorer.item_ids}), "items").frame
         return reduce(lambda left, right: left.union(right), map(_as_text, [own, *self.brought[side]]))
 
     def _ids_of(self, table: Table) -> dict[Side, DataFrame]:

@@ -89,3 +89,9 @@ def test_a_stock_table_that_could_be_misread_is_refused(listed, cli, table, cond
 def test_a_rules_option_id_names_its_items(listed, tmp_path):
     (tmp_path / "deny.csv").write_text("code\na\nb\n")
     assert listed("true", "--deny", tmp_path / "deny.csv", "--set", "deny.id=code") == "cd"
+
+
+def test_the_option_renamed_applies_to_the_given_items_alone(listed, tmp_path):
+    (tmp_path / "a.csv").write_text("item_id,cost\na,5\n")
+    (tmp_path / "b.csv").write_text("item_id,unit_cost\nb,6\nc,900\n")
+    assert listed("cost < 800", "--items", tmp_path, "--set", "items.renamed.unit_cost=cost") == "ab"

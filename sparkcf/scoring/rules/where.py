@@ -14,6 +14,7 @@ from sparkcf.errors import InputError
 from sparkcf.io.column_names import squeeze
 from sparkcf.io.conditions import ISO_DATE, QUOTED
 from sparkcf.io.expressions import column, quoted_name
+from sparkcf.io.reader import TableReader
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.item_values import ItemValues
 from sparkcf.scoring.rules.rule import ListRules, Rule, all_given
@@ -40,7 +41,7 @@ def _apply(job: Job, given: str | Collection[str], rules: ListRules) -> None:
             columns[name] = item_column(items, name, text, ids, whole)
     cells = {each.name: each.values for each in columns.values()}
     cells |= {_as_written(each): each.text for each in columns.values() if each.text is not None}
-    frame = job.reader.read(pd.DataFrame({**cells, _NUMBER: ids.index}), "items").frame
+    frame = TableReader(job.reader.spark).read(pd.DataFrame({**cells, _NUMBER: ids.index}), "items").frame
     for each in columns.values():
         if each.cast:
             frame = frame.withColumn(each.name, column(each.name).cast(each.cast))
