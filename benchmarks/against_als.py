@@ -16,10 +16,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.als_lists import judged, ndcg, ndcg_of_als, search_implicit_als
+from benchmarks.jobs.als_lists import judged, ndcg, ndcg_of_als, search_implicit_als
 from benchmarks.processes import ROOT, Run, has_ratings, newest_manifest, run_python, submit, table, table_flags
 
-ALS_JOB = "benchmarks/als_job.py"
+ALS_JOB = "benchmarks/jobs/als_job.py"
 ROWS_PER_FILE = 1_250_000
 Runs = dict[tuple[str, str], list[Run]]  # by model and job
 MODELS: dict[str, list[object]] = {
@@ -90,7 +90,7 @@ def race(
 
 def implicit_row(data: Path, als: dict[str, Any], repeats: int, work: Path) -> dict[str, float]:
     words = table(data, "train"), work / "implicit-lists", json.dumps(als)
-    runs = [run_python("benchmarks/implicit_job.py", *words) for _ in range(repeats)]
+    runs = [run_python("benchmarks/jobs/implicit_job.py", *words) for _ in range(repeats)]
     training = median(float(run.output.split("trained after ")[1].split()[0]) for run in runs)
     return {
         "train": training,

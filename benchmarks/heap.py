@@ -17,7 +17,7 @@ def main(words: list[str]) -> None:
         megabytes = max(round(1024 * share * estimate), _SMALLEST_MB)
         with tempfile.TemporaryDirectory() as work:
             try:
-                submit("benchmarks/unguarded_job.py", "train", *words, "--output", work, memory=f"{megabytes}m")
+                submit("benchmarks/jobs/unguarded_job.py", "train", *words, "--output", work, memory=f"{megabytes}m")
             except SystemExit as failure:
                 print(
                     f"{megabytes} MB:",

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks import als_job
 from benchmarks.accuracy import Commands, rmse
+from benchmarks.jobs import als_job
 from benchmarks.processes import newest_manifest
 from sparkcf.backends import session
 from sparkcf.evaluation.in_process import Frames

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sparkcf.evaluation.in_process import Frames
-from sparkcf.ranking import audience
+from sparkcf.ranking.audiences import best_users as audience
 from sparkcf.ranking.request import Lists, Request
-from sparkcf.ranking.rules import NO_RULES
+from sparkcf.ranking.rules.rules import NO_RULES
 from sparkcf.samples.ratings import World
 from sparkcf.samples.shop import DAY, DAYS, START, Shop
 

@@ -16,7 +16,7 @@ from sparkcf.backends.resume import remembered_round
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.backends.sums import add
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.compiled import compiling_as_here, imported_numba
+from sparkcf.core.numerics.compiled import compiling_as_here, imported_numba
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -123,7 +123,7 @@ class _OnlyData(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if _LIBRARIES.fullmatch(f"{module}.{name}"):
             return super().find_class(module, name)
-        if re.match(r"sparkcf\.(core|features|dataset|models|ranking)\.", module) and "." not in name:
+        if re.match(r"sparkcf\.(core|features|dataset|models|ranking|training)\.", module) and "." not in name:
             found = super().find_class(module, name)
             is_record = isinstance(found, type) and (dataclasses.is_dataclass(found) or issubclass(found, tuple | Enum))
             is_record |= any(form.cls is found for form in STORED_FORMS.values())

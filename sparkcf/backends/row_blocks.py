@@ -12,7 +12,7 @@ from pyspark import cloudpickle
 
 from sparkcf.backends.sums import Partial, add, finish
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.quantising import Packed
+from sparkcf.core.numerics.quantising import Packed
 
 SMALLEST_TABLE_BYTES = 1 << 18
 

@@ -20,15 +20,15 @@ from sparkcf.cli.flags import FLAGS, spelt
 from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
 from sparkcf.errors import InputError
 from sparkcf.io.column_names import USUAL_NAMES, ColumnNames
-from sparkcf.io.database_output import JDBC_PREFIX, DatabaseOutput
-from sparkcf.io.output import Output
-from sparkcf.io.overlap import Source, require_not_inside, require_not_replaced
+from sparkcf.io.outputs.database_output import JDBC_PREFIX, DatabaseOutput
+from sparkcf.io.outputs.folder_output import Output
+from sparkcf.io.outputs.overlap import Source, require_not_inside, require_not_replaced
+from sparkcf.io.outputs.table_output import TableOutput
 from sparkcf.io.reader import TableReader
 from sparkcf.io.roles import ROLES
 from sparkcf.io.sources import CATALOG_PREFIX, places_read
 from sparkcf.io.table import TableOptions
-from sparkcf.io.table_output import TableOutput
-from sparkcf.io.typed_files import restoring_settings
+from sparkcf.io.typed.typed_files import restoring_settings
 from sparkcf.scoring.rules import RULES
 from sparkcf.scoring.rules.tables import as_paths
 from sparkcf.store.folder import SCRATCH, ModelFolder, require_outside_versions

@@ -7,7 +7,7 @@ from sparkcf.api.model import RANK_BY
 from sparkcf.dataset.inputs import TRAINING_ROLES
 from sparkcf.evaluation.splits import SPLITS
 from sparkcf.io.column_names import USUAL_NAMES
-from sparkcf.io.delivery import FORMATS
+from sparkcf.io.outputs.delivery import FORMATS
 from sparkcf.models.registry import MAIN_MODELS, names_of
 from sparkcf.scoring.rules import RULES
 from sparkcf.scoring.similar import RELATIONS

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from sparkcf.evaluation.reports.page import Section, page
-from sparkcf.io.output import Output
+from sparkcf.io.outputs.folder_output import Output
 
 
 def as_json(value: Any) -> bytes:

@@ -12,11 +12,11 @@ from sparkcf.backends.failures import step
 from sparkcf.backends.session import backend_of
 from sparkcf.cli.call import Call
 from sparkcf.cli.status import GATE_STATUS, Failure
-from sparkcf.io.database_output import DatabaseOutput
-from sparkcf.io.delivery import nested, write_rows
-from sparkcf.io.output import Output
-from sparkcf.io.ownership import SUMMARY
-from sparkcf.io.table_output import TableOutput
+from sparkcf.io.outputs.database_output import DatabaseOutput
+from sparkcf.io.outputs.delivery import nested, write_rows
+from sparkcf.io.outputs.folder_output import Output
+from sparkcf.io.outputs.ownership import SUMMARY
+from sparkcf.io.outputs.table_output import TableOutput
 from sparkcf.scoring.losses import loss_in_words
 from sparkcf.scoring.summary import ScoreCounter, describe
 from sparkcf.store.version import ModelVersion, require_arrived

@@ -10,7 +10,7 @@ from sparkcf.backends.jvm_loss import is_alive
 from sparkcf.backends.session import location
 from sparkcf.cli.call import Call
 from sparkcf.errors import InputError
-from sparkcf.io.overlap import Source, is_within, require_not_inside
+from sparkcf.io.outputs.overlap import Source, is_within, require_not_inside
 from sparkcf.store.folder import require_outside_versions
 
 GATE_STATUS = 3

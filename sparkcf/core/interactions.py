@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
-from sparkcf.core.sparse import kept_pointers, row_numbers, row_pointers
+from sparkcf.core.numerics.sparse import kept_pointers, row_numbers, row_pointers
 
 NO_KIND = 255
 # The arrays that hold one value per entry, each with its value for "not known".

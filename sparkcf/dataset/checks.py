@@ -16,13 +16,13 @@ from sparkcf.core.goal import Goal, goal_names
 from sparkcf.core.kinds import is_usual_kind
 from sparkcf.core.scale import MOST_LEVELS, Scale
 from sparkcf.core.setting_groups import DataSettings
-from sparkcf.core.strays import stray_ratings
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.dataset.cleaning.events import EventSchema, require_few_kinds, require_plain_kinds
 from sparkcf.dataset.cleaning.join_check import require_best_id_column, require_best_item_column
 from sparkcf.dataset.cleaning.markers import require_one_scale
 from sparkcf.dataset.cleaning.placeholders import require_real_ids
 from sparkcf.dataset.cleaning.ratings import RatingSchema
+from sparkcf.dataset.cleaning.strays import stray_ratings
 from sparkcf.dataset.profile import CleanShard, Profile, Schemas
 from sparkcf.dataset.timeline import Timeline
 from sparkcf.errors import InputError, unknown_name

@@ -14,13 +14,14 @@ import pyarrow as pa
 from sparkcf.backends.backend import Shards
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.core.arrays import Floats, Ints, Strings
+from sparkcf.core.budgets import Budgets, Sizes
 from sparkcf.core.clock import Clock
 from sparkcf.core.goal import Goal, goal_names
 from sparkcf.core.holdout import Holdout
 from sparkcf.core.limits import MANY_ROWS
+from sparkcf.core.numerics.sparse import rows_or_blank
 from sparkcf.core.scale import EVENT_SCALE, Scale
 from sparkcf.core.setting_groups import DataSettings
-from sparkcf.core.sparse import rows_or_blank
 from sparkcf.core.task import EVENTS, RATINGS, Task, Validation
 from sparkcf.core.users import Items, Users, UserShard
 from sparkcf.core.vocabulary import Vocabulary, widest_type
@@ -67,6 +68,7 @@ class Dataset:
     unnamed: dict[int, int]  # by day, the events that lack a user or an item
     has_basket_ids: bool
     all_rows: int  # the tail's too, and the events beside ratings
+    budgets: Budgets
     columns: dict[str, tuple[str, str]] = field(default_factory=dict)  # by role, the user's column and its type
     options: dict[str, dict[str, Any]] = field(default_factory=dict)  # by table, those that hold at scoring time too
 
@@ -93,9 +95,7 @@ class Dataset:
 
     @property
     def active_users(self) -> int:
-        """Those with ratings, or those with events if they are more."""
-        events = self.summary["events"]
-        return max(self.summary["raters"], events["users"] if events else 0)
+        return _active_users(self.summary)
 
     @property
     def compiles(self) -> bool:
@@ -208,6 +208,8 @@ def open_dataset(
         item_arrays=sorted(schemas.items.arrays) if schemas.items else [],
         id_columns={each.role: each.id_column for each in (schemas.users, schemas.items) if each and each.id_was_named},
     )
+    all_rows = row_count(summary, how.task.name)
+    sizes = Sizes(all_rows, int(totals.counts.sum()), _active_users(summary), len(catalogue), head)
     rows = described.numbers(catalogue.ids)
     labels = rows_or_blank(item_encoding.encode(profile.items), rows)
     tagged = labels if tags == item_encoding else rows_or_blank(tags.encode(profile.items), rows)
@@ -231,8 +233,15 @@ def open_dataset(
             holdout=how.validation.holdout,
             unnamed=profile.unnamed,
             has_basket_ids=how.has_basket_ids,
-            all_rows=row_count(summary, how.task.name),
+            all_rows=all_rows,
+            budgets=Budgets.of(sizes),
         )
+
+
+def _active_users(summary: DataSummary) -> int:
+    """Returns the number of users with ratings, or of those with events if they are more."""
+    events = summary["events"]
+    return max(summary["raters"], events["users"] if events else 0)
 
 
 def row_count(summary: Mapping[str, Any], task: str) -> int:

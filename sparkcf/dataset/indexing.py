@@ -11,7 +11,7 @@ from sparkcf.core.clock import Clock
 from sparkcf.core.goal import Goal
 from sparkcf.core.holdout import to_find
 from sparkcf.core.interactions import Interactions
-from sparkcf.core.sparse import rows_or_blank
+from sparkcf.core.numerics.sparse import rows_or_blank
 from sparkcf.core.task import EVENTS, Task, Validation
 from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import Vocabulary, hash_ids, narrowest_type

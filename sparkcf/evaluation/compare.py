@@ -25,7 +25,7 @@ from sparkcf.evaluation.reports.examples import Example, examples
 from sparkcf.evaluation.splits import Split, SplitRecord
 from sparkcf.io.reader import TableReader
 from sparkcf.models.registry import entry, fit_function
-from sparkcf.models.statistics import fit_statistics
+from sparkcf.models.statistics.fitting import fit_statistics
 from sparkcf.scoring.job import Job
 from sparkcf.store.new_version import fit_version
 

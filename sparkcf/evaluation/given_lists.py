@@ -22,7 +22,7 @@ from sparkcf.io.roles import SIDES, Side
 from sparkcf.io.table import Table
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.request import NO_LISTS, Lists, Request
-from sparkcf.ranking.rules import ItemSets
+from sparkcf.ranking.rules.rules import ItemSets
 from sparkcf.ranking.top_k import ranks_within
 from sparkcf.scoring.id_formats import warn_of_unknown_items
 from sparkcf.scoring.job import Job

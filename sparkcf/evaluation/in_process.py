@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from sparkcf.backends.local import LocalBackend
 from sparkcf.core.arrays import Floats
+from sparkcf.core.budgets import Budgets
 from sparkcf.core.setting_groups import DataSettings, Settings
 from sparkcf.core.users import Users, stacked
 from sparkcf.core.vocabulary import Vocabulary
@@ -24,7 +25,7 @@ from sparkcf.features.attributes import AttributeSchema
 from sparkcf.features.kernels import NO_KERNEL, KernelRoot, kernel_root
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.registry import entry
-from sparkcf.ranking.fitting import PipelineFit, fit_pipeline
+from sparkcf.training.steps import PipelineFit, fit_pipeline
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,13 @@ class LocalModel(PipelineFit):
         return {"rmse": float(np.sqrt(np.mean(miss**2))), "mae": float(np.mean(np.abs(miss)))}
 
 
-def fit_locally(name: str, frames: Frames, warm: WarmStart | None = None, **values: Any) -> LocalModel:
+def fit_locally(
+    name: str, frames: Frames, warm: WarmStart | None = None, budgets: Budgets | None = None, **values: Any
+) -> LocalModel:
     """Experiments on ratings measure predictions, so they learn no ranker unless asked."""
     settings = Settings.of(entry(name).settings, {"ranker": "learnt" if frames.ratings.empty else "exposure"} | values)
     with frames.dataset(settings.data) as dataset:
+        dataset = replace(dataset, budgets=budgets or dataset.budgets)
         trained = fit_pipeline(name, dataset, settings, warm)
         shards, scorer = dataset.with_states(trained.fit.states).shards.collect(), trained.pipeline.scorer
     blocks = [stacked([shard.users for shard in shards]), scorer.blank_user()]

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.batches import chunks
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Lists
 

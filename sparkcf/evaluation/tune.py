@@ -16,8 +16,8 @@ from sparkcf.errors import InputError
 from sparkcf.models.fitting import fit_model
 from sparkcf.models.memory import require_memory
 from sparkcf.models.registry import entry
-from sparkcf.models.statistics import Statistics, fit_statistics
-from sparkcf.ranking.fitting import fit_pipeline
+from sparkcf.models.statistics.fitting import Statistics, fit_statistics
+from sparkcf.training.steps import fit_pipeline
 
 log = logging.getLogger(__name__)
 

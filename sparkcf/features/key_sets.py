@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sparkcf.core.arrays import Ints
-from sparkcf.core.sparse import row_numbers
+from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.features.keys import key_hashes, key_texts
 from sparkcf.features.separators import members
 

@@ -12,13 +12,13 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from sparkcf.errors import InputError
-from sparkcf.io.byte_columns import byte_columns, with_bytes_as_text
 from sparkcf.io.column_names import ColumnNames
 from sparkcf.io.id_lists import holds_tables, is_list, require_no_table
-from sparkcf.io.renamed_columns import require_one_name, with_one_name_each
 from sparkcf.io.roles import TableRole
 from sparkcf.io.sources import read_table
 from sparkcf.io.table import Table, TableOptions
+from sparkcf.io.typed.byte_columns import byte_columns, with_bytes_as_text
+from sparkcf.io.typed.renamed_columns import require_one_name, with_one_name_each
 
 TableLike: TypeAlias = DataFrame | pd.DataFrame | str | os.PathLike[str] | Collection[Any]
 

@@ -15,18 +15,18 @@ from sparkcf.backends.failures import JAVA_ERRORS, explained
 from sparkcf.backends.files import Location
 from sparkcf.backends.session import location
 from sparkcf.errors import InputError
-from sparkcf.io import text
 from sparkcf.io.column_names import USUAL_NAMES, ColumnNames, spellings, squeeze
+from sparkcf.io.delimited import text
+from sparkcf.io.delimited.text import TextLayout
+from sparkcf.io.delimited.text_checks import require_whole_rows
+from sparkcf.io.delimited.text_rows import TextTable, read_text
 from sparkcf.io.expressions import column
 from sparkcf.io.listing import Listing, list_files
-from sparkcf.io.renamed_columns import columns_by_file
 from sparkcf.io.roles import ColumnRole, TableRole
 from sparkcf.io.table import FileColumns, Table, TableOptions
 from sparkcf.io.table_formats import refuse_table_format
-from sparkcf.io.text import TextLayout
-from sparkcf.io.text_checks import require_whole_rows
-from sparkcf.io.text_rows import TextTable, read_text
-from sparkcf.io.typed_files import json_columns, orc_columns, parquet_columns, read_json, read_orc, read_parquet
+from sparkcf.io.typed.renamed_columns import columns_by_file
+from sparkcf.io.typed.typed_files import json_columns, orc_columns, parquet_columns, read_json, read_orc, read_parquet
 
 CATALOG_PREFIX = "table:"
 _MOST_TABLES_IN_A_VIEW = 50

@@ -17,9 +17,9 @@ from sparkcf.models.rbm import sides
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.training import RbmWarmStart
 from sparkcf.models.spectral import fitting
-from sparkcf.models.spectral.factored import SpectralWarmStart
+from sparkcf.models.spectral.factored.solver import SpectralWarmStart
 from sparkcf.models.spectral.settings import SpectralSettings
-from sparkcf.models.statistics import RatingStatistics
+from sparkcf.models.statistics.fitting import RatingStatistics
 from sparkcf.models.table_sizes import TableSizes
 from sparkcf.models.validation import predict_held_out
 

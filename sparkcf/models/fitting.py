@@ -17,7 +17,7 @@ from sparkcf.models.long_tail import LongTail
 from sparkcf.models.predictor import Fit
 from sparkcf.models.registry import entry, fit_function
 from sparkcf.models.scorer import MEAN_PRIOR, EventScorer, Scorer, is_described
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.statistics.fitting import Statistics
 from sparkcf.models.validation import validate
 
 log = logging.getLogger(__name__)

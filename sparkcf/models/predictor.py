@@ -9,8 +9,8 @@ import numpy as np
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.batches import chunks
-from sparkcf.core.compiled import compiled, laid_out
+from sparkcf.core.numerics.batches import chunks
+from sparkcf.core.numerics.compiled import compiled, laid_out
 from sparkcf.core.progress import History
 from sparkcf.core.users import Items, Users
 from sparkcf.core.vocabulary import UNKNOWN

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
-from sparkcf.core.batches import chunks
 from sparkcf.core.holdout import Holdout, RatedPairs, judged_pairs
 from sparkcf.core.metrics import NDCG, RMSE, ndcg_of_hits, squared_error
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.scale import Scale
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users, UserShard

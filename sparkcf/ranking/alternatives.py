@@ -9,24 +9,24 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.interactions import Interactions
-from sparkcf.core.sparse import kept_entries, row_numbers
+from sparkcf.core.numerics.sparse import kept_entries, row_numbers
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.predictor import extended
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.candidates import CANDIDATES, Candidates
-from sparkcf.ranking.exposure import ExposureRanker
-from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries
-from sparkcf.ranking.retrieve import query_blocks
-from sparkcf.ranking.rules import Order
-from sparkcf.ranking.search import Search
-from sparkcf.ranking.shortlist import Shortlist
-from sparkcf.ranking.signal_set import Signals
+from sparkcf.ranking.rankers.exposure import ExposureRanker
+from sparkcf.ranking.retrieval.pool import Pool
+from sparkcf.ranking.retrieval.retriever import query_blocks
+from sparkcf.ranking.retrieval.search import Search
+from sparkcf.ranking.retrieval.shortlist import Shortlist
+from sparkcf.ranking.rules.rules import Order
 from sparkcf.ranking.signals.attributes import Attributes, unit_rows
 from sparkcf.ranking.signals.links import Links
 from sparkcf.ranking.signals.neighbours import TAIL
+from sparkcf.ranking.signals.signal_set import Signals
 from sparkcf.ranking.top_k import best_per_row, ranks_within
 
 _BEHAVIOUR, _POPULARITY = 0.4, 0.02  # the content's weight is 1

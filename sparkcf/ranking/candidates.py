@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints
-from sparkcf.core.sparse import scatter_add
+from sparkcf.core.numerics.sparse import scatter_add
 from sparkcf.ranking.request import Lists
 
 CANDIDATES = 200

@@ -6,27 +6,28 @@ from functools import cached_property
 import numpy as np
 
 from sparkcf.core.arrays import Ints
-from sparkcf.core.compiled import compiling
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.limits import MOST_ITEMS
+from sparkcf.core.numerics.compiled import compiling
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.alternatives import NEAREST_IN_HEAD, Alternatives, Similarity
 from sparkcf.ranking.baskets.ranker import BasketRanker
-from sparkcf.ranking.exposure import ExposureRanker
-from sparkcf.ranking.ranker import PopularityRanker, Ranker, RatingRanker
+from sparkcf.ranking.rankers.exposure import ExposureRanker
+from sparkcf.ranking.rankers.ranker import PopularityRanker, Ranker, RatingRanker
+from sparkcf.ranking.rankers.trending import RepeatRanker, TrendingRanker
 from sparkcf.ranking.request import Lists, Request
-from sparkcf.ranking.reranker import Reranker
-from sparkcf.ranking.rules import NO_RULES, Rules
-from sparkcf.ranking.selection import select
-from sparkcf.ranking.signal_set import Signals
+from sparkcf.ranking.reranking.reranker import Reranker
+from sparkcf.ranking.reranking.two_stage import TwoStageRanker
+from sparkcf.ranking.rules.rules import NO_RULES, Rules
+from sparkcf.ranking.rules.selection import select
 from sparkcf.ranking.signals.attributes import ATTRIBUTES
-from sparkcf.ranking.trending import RepeatRanker, TrendingRanker
-from sparkcf.ranking.two_stage import TwoStageRanker
+from sparkcf.ranking.signals.signal_set import Signals
 
 
-@stored("pipeline", "scorer exposure serves signals reranker trending fallback baskets alternatives")
+@stored("pipeline", "scorer exposure serves signals reranker trending fallback baskets alternatives searched_items")
 @dataclass(frozen=True)
 class Pipeline:
     scorer: Scorer  # the model
@@ -38,6 +39,7 @@ class Pipeline:
     fallback: RankBy | None = None  # for users with no history of items that it knows
     baskets: BasketRanker | None = None
     alternatives: Alternatives = NEAREST_IN_HEAD
+    searched_items: int = MOST_ITEMS  # the budget of that name
 
     def with_items(self, items: Items) -> "Pipeline":
         return replace(

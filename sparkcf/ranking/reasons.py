@@ -7,24 +7,24 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints
-from sparkcf.core.batches import chunks
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.models.scorer import Scorer
-from sparkcf.models.trends import EVER
+from sparkcf.models.statistics.trends import EVER
 from sparkcf.ranking.candidates import Candidates
-from sparkcf.ranking.features import Features, features_of, personal_signals
+from sparkcf.ranking.features.columns import Features, features_of, personal_signals
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.queries import Queries, Weighting
+from sparkcf.ranking.rankers.trending import RepeatRanker
 from sparkcf.ranking.request import Lists, Request
-from sparkcf.ranking.reranker import SHARE_OFFSET, design
-from sparkcf.ranking.rules import NO_RULES, Rules
-from sparkcf.ranking.selection import admitted_pins
+from sparkcf.ranking.reranking.reranker import SHARE_OFFSET, design
+from sparkcf.ranking.reranking.two_stage import TwoStageRanker
+from sparkcf.ranking.rules.rules import NO_RULES, Rules
+from sparkcf.ranking.rules.selection import admitted_pins
 from sparkcf.ranking.signals.svd import LowRank
-from sparkcf.ranking.trending import RepeatRanker
-from sparkcf.ranking.two_stage import TwoStageRanker
 
 _USERS_PER_BLOCK, _SLOTS_PER_BLOCK = 512, 20
 # Gives what each item of a history adds to each slot, and for each slot whether the history did most.

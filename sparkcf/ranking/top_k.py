@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.batches import chunks
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.ranking.request import Lists
 
 CELLS_PER_BLOCK = 4_000_000

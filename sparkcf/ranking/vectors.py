@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from sparkcf.core.arrays import Floats
-from sparkcf.core.batches import chunks
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.users import Users
 from sparkcf.models.rbm.conditional.machine import ConditionalRbm
-from sparkcf.ranking.exposure import ExposureRanker
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.queries import Weighting
+from sparkcf.ranking.rankers.exposure import ExposureRanker
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.signals.svd import SVD, LowRank, NormalisedSvd
 

@@ -19,11 +19,10 @@ from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
 from sparkcf.io.table import Table
-from sparkcf.ranking.audience import active_users, activities, best_users
+from sparkcf.ranking.audiences.allotment import UserLimits, allot
+from sparkcf.ranking.audiences.best_users import active_users, activities, best_users
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import ItemSets
-from sparkcf.ranking.search import EXACT_UP_TO_ITEMS
-from sparkcf.ranking.shared_audiences import UserLimits, allot
+from sparkcf.ranking.rules.rules import ItemSets
 from sparkcf.scoring import ids
 from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.predict import basis_names
@@ -65,6 +64,7 @@ def audience(job: Job, items: Ints, request: Request, rules: ListRules, max_per_
     """Each shard sends its best users for each item to that item's block."""
     shards, limits = job.shard(rules.frames), UserLimits(max_per_user, rules.caps, rules.max_repeats)
     is_exact = bool(request.exact or rules.keyed or rules.per_user)  # such rules might bar all the active users
+    is_exact = is_exact or len(items) <= job.pipeline.searched_items
     for_users = "for_users" in rules.frames
     job.expect_lists(lambda: len(items))
     task = _Task(job.on_executors, items, request, rules.on_executors(job), for_users, shards.count, is_exact)
@@ -78,7 +78,7 @@ def audience(job: Job, items: Ints, request: Request, rules: ListRules, max_per_
 
 def _best(shards: Shards[ShardTables], task: _Task) -> Shards[pd.DataFrame]:
     active_from, count = 0.0, active_users(task.request.top_k)
-    if len(task.items) > EXACT_UP_TO_ITEMS and not task.is_exact:
+    if not task.is_exact:
         highest = shards.reduce(partial(_highest, count), partial(_highest_activities, task, count))
         active_from = float(highest[0]) if len(highest) == count else 0.0
     return shards.map(partial(_candidates, task, active_from)).shuffle(partial(_leading, task.request.top_k))

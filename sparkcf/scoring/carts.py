@@ -13,8 +13,8 @@ from pyspark.sql import functions as F
 
 from sparkcf.backends.frames import collect
 from sparkcf.backends.shard_tables import ShardTables, factorize, joined
-from sparkcf.core.batches import chunks
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError

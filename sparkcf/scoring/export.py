@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.core.arrays import Floats, Strings
-from sparkcf.core.batches import chunks
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.vectors import vectors_of
 from sparkcf.scoring import ids

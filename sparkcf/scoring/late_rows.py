@@ -16,7 +16,7 @@ from sparkcf.backends.shard_tables import factorize
 from sparkcf.core.arrays import Bools, Strings
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.limits import MOST_ITEMS
-from sparkcf.core.sparse import kept_entries, row_numbers, rows_or_blank
+from sparkcf.core.numerics.sparse import kept_entries, row_numbers, rows_or_blank
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Items, Users, stacked
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary

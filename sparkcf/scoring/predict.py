@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from sparkcf.backends.shard_tables import ShardTables, factorize
 from sparkcf.core.arrays import Ints
-from sparkcf.core.batches import chunks
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
 from sparkcf.io.cells import TableSchema, parse_times

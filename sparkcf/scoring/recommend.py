@@ -11,17 +11,16 @@ from pyspark.sql import functions as F
 
 from sparkcf.backends.frames import partition_number
 from sparkcf.backends.shard_tables import ShardTables, factorize, joined
-from sparkcf.core.batches import chunks
-from sparkcf.core.compiled import compiling
 from sparkcf.core.limits import MOST_TOP_K
+from sparkcf.core.numerics.batches import chunks
+from sparkcf.core.numerics.compiled import compiling
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.errors import InputError
 from sparkcf.models.registry import entry
-from sparkcf.ranking.ranker import best_rated_items
+from sparkcf.ranking.rankers.ranker import best_rated_items
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.search import EXACT_UP_TO_ITEMS
 from sparkcf.scoring import ids
 from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.predict import basis_names
@@ -59,10 +58,13 @@ def require_top_k(top_k: int) -> None:
 
 def recommend(job: Job, request: Request, rules: ListRules, explain: bool = False) -> DataFrame:
     frames, has_factors = rules.frames, entry(job.manifest["model"]).needs_evidence  # the baselines stay exact
-    is_large = len(job.scorer.catalogue) > EXACT_UP_TO_ITEMS
+    is_large = len(job.scorer.catalogue) > job.pipeline.searched_items
     if request.rank_by is RankBy.RATING and is_large and has_factors and not request.exact:
         sample = job.stored.where("length(items) > 0").orderBy(F.xxhash64("user")).limit(_SAMPLED_USERS)
-        request = replace(request, searched=best_rated_items(job.scorer, users_of(sample.collect(), job.scorer)))
+        request = replace(
+            request,
+            searched=best_rated_items(job.scorer, users_of(sample.collect(), job.scorer), job.pipeline.searched_items),
+        )
     task = _Task(job.on_executors, request, rules.on_executors(job), "for_users" in frames, explain)
     if frames or job.late:
         rows = job.table(job.shard(frames).to_table, partial(_lists_of_shard, task), _SCHEMA)

@@ -11,8 +11,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.backends.backend import Shared
-from sparkcf.core.batches import chunks
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.features.key_sets import value_hashes
 from sparkcf.ranking.request import Request
 from sparkcf.scoring import ids

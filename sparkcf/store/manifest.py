@@ -9,7 +9,7 @@ from sparkcf.core.task import EVENTS, TASKS
 from sparkcf.dataset.summary import DataSummary
 from sparkcf.models.registry import entry
 from sparkcf.ranking.baskets.fitting import BasketFindings
-from sparkcf.ranking.choice import RankerFindings
+from sparkcf.ranking.training.choice import RankerFindings
 
 
 class ColumnType(TypedDict):
@@ -40,6 +40,7 @@ class _OnceStored(TypedDict, total=False):
     data_digest: str  # equal for two trainings on the same tables
     replaces: str  # the version that it is a copy of, without some users
     baskets: BasketFindings | None
+    budgets: dict[str, float]  # the fields of `Budgets`
 
 
 class Manifest(_OnceStored):

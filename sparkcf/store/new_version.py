@@ -1,6 +1,7 @@
 """A version that has just been trained, and is not yet in a folder."""
 
 import time
+from dataclasses import asdict
 from datetime import datetime, timezone
 from typing import Any, cast
 
@@ -14,12 +15,12 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.dataset.fingerprint import digest
 from sparkcf.dataset.summary import DataSummary
 from sparkcf.models.lineage import WarmStart
-from sparkcf.models.statistics import Statistics
-from sparkcf.ranking.choice import served_figures
-from sparkcf.ranking.fitting import fit_pipeline
+from sparkcf.models.statistics.fitting import Statistics
+from sparkcf.ranking.training.choice import served_figures
 from sparkcf.store.formats import user_rows
 from sparkcf.store.manifest import ColumnType, Manifest
 from sparkcf.store.version import ModelVersion
+from sparkcf.training.steps import fit_pipeline
 
 
 def fit_version(
@@ -49,6 +50,7 @@ def fit_version(
         history=fit.history,
         ranker=result.ranker,
         baskets=result.baskets,
+        budgets=asdict(dataset.budgets),
     )
     figures: dict[str, float | None] = dict.fromkeys([RMSE.validation_key, RMSE.baseline_key])
     figures |= dict(zip((NDCG.validation_key, NDCG.baseline_key), served_figures(result.ranker)))

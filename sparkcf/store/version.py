@@ -23,7 +23,7 @@ from sparkcf.models.lineage import WarmStart
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.store.folder import DAYS, ITEMS, MANIFEST, PARAMETERS, USERS, WARM, ModelFolder, damaged, stamp_now
-from sparkcf.store.formats import codec, format_1, format_2, user_rows
+from sparkcf.store.formats import codec, format_1, format_2, format_3, user_rows
 from sparkcf.store.formats.archive import read_archive
 from sparkcf.store.manifest import Manifest
 
@@ -119,7 +119,8 @@ def stored_pipeline(manifest: Manifest, content: bytes) -> Pipeline:
         tree = format_1.upgraded_parameters(tree, _is_decimal(manifest, "item"))
     if manifest["format_version"] <= 2:
         tree = format_2.upgraded_parameters(tree)
-    return codec.from_records(tree)
+    pipeline = codec.from_records(tree)
+    return pipeline if "searched_items" in tree.values else format_3.with_searched_items(pipeline)
 
 
 def stored_warm_start(manifest: Manifest, content: bytes) -> WarmStart | None:

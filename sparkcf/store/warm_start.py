@@ -5,7 +5,7 @@ import logging
 from sparkcf.core.setting_groups import M, Settings
 from sparkcf.errors import InputError
 from sparkcf.models.lineage import Lineage, WarmStart
-from sparkcf.ranking.carrying import PipelineStart
+from sparkcf.ranking.training.warm_start import PipelineStart
 from sparkcf.store.folder import PARAMETERS, ModelFolder
 from sparkcf.store.formats.format_1 import continued_settings
 from sparkcf.store.version import read_warm_start, stored_pipeline

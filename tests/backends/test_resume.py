@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 
 from sparkcf.backends import resume
-from sparkcf.io.output import Output
+from sparkcf.io.outputs.folder_output import Output
 from sparkcf.models.rbm import training
-from sparkcf.ranking import fitting, learning
+from sparkcf.ranking.training import steps as learning
 from sparkcf.store import saved_dataset
+from sparkcf.training import steps as fitting
 from tests.support import log_flags, read, table_flags
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import sparkcf
 from sparkcf.backends.session import location
-from sparkcf.io.delivery import write_rows
+from sparkcf.io.outputs.delivery import write_rows
 from tests.support import log_flags, read
 
 pytestmark = pytest.mark.cluster

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from sparkcf.errors import InputError
-from sparkcf.io.table_output import TableOutput
+from sparkcf.io.outputs.table_output import TableOutput
 from sparkcf.scoring.losses import loss_in_words
 from tests.support import read, saved
 

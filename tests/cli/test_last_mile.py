@@ -9,7 +9,7 @@ from pyspark.sql import DataFrameWriter
 
 import sparkcf
 from sparkcf.cli import main
-from sparkcf.io.table_output import TableOutput
+from sparkcf.io.outputs.table_output import TableOutput
 from tests.support import ROOT, log_flags, read, saved
 
 

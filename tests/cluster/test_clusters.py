@@ -94,7 +94,7 @@ def test_a_jvm_that_dies_leaves_a_message_and_a_status(submit, shop, tmp_path):
 def test_a_heap_that_overflows_ends_the_job_with_a_remedy(submit, shop, tmp_path):
     wide = [part for each in ("hidden=10000", "ordinal=false", "max_driver_gb=99") for part in ("--set", each)]
     flags = ["lcrbm", "--side", "item", *table_flags(shop), *wide, "--output", "model", "--status-file", "status"]
-    training = submit("../benchmarks/unguarded_job.py", "train", *flags, options=["--driver-memory", "480m"])
+    training = submit("../benchmarks/jobs/unguarded_job.py", "train", *flags, options=["--driver-memory", "480m"])
     assert training.popen.wait(300) != 0
     deadline = time.monotonic() + 60  # the Python driver outlives the JVM
     while '"status": 1' not in (status := (tmp_path / "status").read_text()) and time.monotonic() < deadline:

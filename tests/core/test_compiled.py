@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from sparkcf.core.compiled import compiled, compiling, imported_numba
+from sparkcf.core.numerics.compiled import compiled, compiling, imported_numba
 
 
 def test_a_numba_whose_library_does_not_load_counts_as_missing(monkeypatch, tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkcf.backends.row_blocks import Parcel, Rows, pickled
-from sparkcf.core.quantising import Packed, in_steps, rounded
+from sparkcf.core.numerics.quantising import Packed, in_steps, rounded
 
 
 def table(seed, shape=(2000, 2, 20)):

@@ -4,9 +4,9 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkcf.core import sparse
-from sparkcf.core.batches import fill, lay_out
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.numerics import sparse
+from sparkcf.core.numerics.batches import fill, lay_out
 
 
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=60), st.integers(1, 9))

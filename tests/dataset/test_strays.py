@@ -10,9 +10,9 @@ import pytest
 import sparkcf
 from sparkcf.core.scale import extremes
 from sparkcf.core.setting_groups import DataSettings
-from sparkcf.core.strays import stray_ratings
 from sparkcf.dataset.cleaning.markers import require_one_scale
 from sparkcf.dataset.cleaning.ratings import RatingSchema
+from sparkcf.dataset.cleaning.strays import stray_ratings
 from sparkcf.errors import InputError
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from tests.support import QUICK, generated, manifests

@@ -12,7 +12,7 @@ import pytest
 from sparkcf.backends.classic.hadoop import HadoopLocation
 from sparkcf.backends.session import location
 from sparkcf.errors import InputError
-from sparkcf.io.output import Output
+from sparkcf.io.outputs.folder_output import Output
 from tests.support import saved, snapshot
 
 JOB = "0f8fad5b-d9cb-469f-a165-70867728950e"

@@ -27,9 +27,9 @@ from sparkcf.models.rbm.conditional.replicas import Source, replicas_of
 from sparkcf.models.rbm.conditional.sampling import Proposal
 from sparkcf.models.rbm.conditional.training import merged
 from sparkcf.models.rbm.conditional.worker import RoundSums
-from sparkcf.ranking import search
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
+from sparkcf.ranking.retrieval import search
 from sparkcf.ranking.vectors import vectors_of
 from sparkcf.scoring.late_rows import new_items
 from tests.support import best_users, hits, local_lists

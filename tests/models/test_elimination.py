@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkcf.core.batches import fill, lay_out
+from sparkcf.core.numerics.batches import fill, lay_out
 from sparkcf.evaluation.in_process import fit_locally
-from sparkcf.models.spectral import elimination, predictor
-from sparkcf.models.spectral.elimination import Block, Coordinates, solve_users
+from sparkcf.models.spectral import predictor
+from sparkcf.models.spectral.factored import elimination
+from sparkcf.models.spectral.factored.elimination import Block, Coordinates, solve_users
 from sparkcf.models.spectral.losses import Squared
 from sparkcf.models.spectral.problem import Problem, Side, Solution, Units, compiles
 from sparkcf.models.spectral.settings import SpectralSettings

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from sparkcf.dataset.evidence import ordered_catalogue
 from sparkcf.errors import InputError
 from sparkcf.evaluation.in_process import fit_locally
-from sparkcf.ranking import search
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import ItemSets, Rules
+from sparkcf.ranking.retrieval import search
+from sparkcf.ranking.rules.rules import ItemSets, Rules
 from sparkcf.ranking.signals.neighbours import TAIL
 from sparkcf.store.formats import codec
 from tests.support import generated, read, shop_log, table_flags

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.special import logsumexp, softmax
 
-from sparkcf.core.compiled import compiling
+from sparkcf.core.numerics.compiled import compiling
 from sparkcf.core.scale import Scale
 from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.features.encoding import CHOICE, PRESENT, SWITCH

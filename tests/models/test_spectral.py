@@ -11,12 +11,12 @@ from sparkcf.core.setting_groups import DataSettings, RankerSettings
 from sparkcf.core.users import stacked
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.models.fitting import fit_model
-from sparkcf.models.spectral.factored import FactoredSolver
+from sparkcf.models.spectral.factored.solver import FactoredSolver
 from sparkcf.models.spectral.kernels import history_features
 from sparkcf.models.spectral.losses import LOSSES
 from sparkcf.models.spectral.problem import item_history_root, set_up
 from sparkcf.models.spectral.settings import SpectralSettings
-from sparkcf.models.statistics import fit_statistics
+from sparkcf.models.statistics.fitting import fit_statistics
 from sparkcf.models.validation import validate
 from tests.support import generated, rating_table
 

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.io.product_names import names_a_product
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import Caps, Rules
+from sparkcf.ranking.rules.rules import Caps, Rules
 from sparkcf.scoring.rules.variants import products_of
 from sparkcf.store.formats import codec
 from tests.support import read

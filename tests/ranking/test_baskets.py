@@ -14,11 +14,11 @@ from sparkcf.backends.local import LocalBackend, LocalShards
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.ranking import search
 from sparkcf.ranking.baskets.counting import Counted, Piece, Weighted, count_links
 from sparkcf.ranking.baskets.grouping import basket_kinds, baskets_of
 from sparkcf.ranking.baskets.ranker import LINK_HALVINGS
 from sparkcf.ranking.request import Request
+from sparkcf.ranking.retrieval import search
 from sparkcf.samples.shop import START
 from sparkcf.scoring.late_rows import new_items
 from sparkcf.store.formats import codec

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from sparkcf.dataset import dataset
 from sparkcf.evaluation.in_process import fit_locally
-from sparkcf.ranking.carrying import PipelineStart
-from sparkcf.ranking.judging import Trial
 from sparkcf.ranking.signals.links import Links
+from sparkcf.ranking.training.validation import Trial
+from sparkcf.ranking.training.warm_start import PipelineStart
 from sparkcf.store.formats import codec
 from tests.ranking.test_learnt import FRAMES, TEST
 from tests.support import generated, hits, local_lists

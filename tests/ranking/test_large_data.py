@@ -9,10 +9,14 @@ import pytest
 from sparkcf.dataset import dataset
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.models.rbm.conditional import schedule
-from sparkcf.ranking import audience, common_items, holdout_fit, ranker, search
+from sparkcf.ranking.audiences import best_users as audience
+from sparkcf.ranking.rankers import ranker
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.retrieval import search
+from sparkcf.ranking.rules.rules import Rules
+from sparkcf.ranking.training import common_items
 from sparkcf.store.formats import codec
+from sparkcf.training import models as holdout_fit
 from tests.models.test_conditional_rbm import WALKS
 from tests.models.test_self_tuning import QUICK, low_rank
 from tests.ranking.test_learnt import FRAMES, learnt

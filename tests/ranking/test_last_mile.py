@@ -12,10 +12,10 @@ from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.features.words import terms
 from sparkcf.ranking.candidates import CANDIDATES
-from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import NO_RULES, Rules
+from sparkcf.ranking.retrieval.pool import Pool
+from sparkcf.ranking.rules.rules import NO_RULES, Rules
 from sparkcf.ranking.vectors import Vectors
 from tests.support import best_users, generated, hits, local_lists, shop_log
 

@@ -12,8 +12,8 @@ from sparkcf.core.rank_by import RankBy
 from sparkcf.dataset.cleaning.events import EventSchema
 from sparkcf.dataset.profile import Schemas
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.ranking import choice
-from sparkcf.ranking.judging import Trial
+from sparkcf.ranking.training import choice
+from sparkcf.ranking.training.validation import Trial
 from sparkcf.scoring.late_rows import current_users, new_items
 from sparkcf.store.formats import codec
 from sparkcf.store.formats.user_rows import to_rows

@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkcf.backends import backend
-from sparkcf.core import compiled as loops
-from sparkcf.core.compiled import compiling, exponential
-from sparkcf.core.sparse import product
+from sparkcf.core.numerics import compiled as loops
+from sparkcf.core.numerics.compiled import compiling, exponential
+from sparkcf.core.numerics.sparse import product
 from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.models.predictor import paired_dots
 from sparkcf.models.rbm.machine import rating_distribution
 from sparkcf.models.rbm.units import level_basis
-from sparkcf.ranking.first_stage import add_scaled, add_votes
-from sparkcf.ranking.pool import Pool
+from sparkcf.ranking.retrieval.pool import Pool
+from sparkcf.ranking.retrieval.weighted_sum import add_scaled, add_votes
 from sparkcf.ranking.signals.links import Links
 from sparkcf.ranking.top_k import best_per_row
 from tests.ranking.test_signal_contract import ITEMS, fitted, some_candidates

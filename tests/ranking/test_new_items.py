@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from sparkcf.core.interactions import Interactions
 from sparkcf.dataset.profile import Schemas
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.ranking import search
-from sparkcf.ranking.features import Features
+from sparkcf.ranking.features.columns import Features
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.retrieval import search
+from sparkcf.ranking.rules.rules import Rules
 from sparkcf.scoring.late_rows import current_users, new_items
 from sparkcf.store.formats.user_rows import to_rows
 from tests.ranking.test_carrying import keeps_reranker, start_from

@@ -12,7 +12,7 @@ from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import ItemSets, Rules
+from sparkcf.ranking.rules.rules import ItemSets, Rules
 from tests.support import shop_log
 
 USERS, ITEMS = 40, 400

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 from sparkcf.core.interactions import Interactions
 from sparkcf.evaluation.in_process import fit_locally
-from sparkcf.ranking import search
 from sparkcf.ranking.alternatives import NEAREST_IN_HEAD
+from sparkcf.ranking.audiences.allotment import UserLimits, allot
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import NO_RULES, Caps, ItemSets, Rules
-from sparkcf.ranking.shared_audiences import UserLimits, allot
+from sparkcf.ranking.retrieval import search
+from sparkcf.ranking.rules.rules import NO_RULES, Caps, ItemSets, Rules
 from sparkcf.ranking.signals.svd import LowRank
 from tests.support import generated, shop_log
 

@@ -11,8 +11,8 @@ from sparkcf.core.holdout import Holdout
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.vocabulary import hash_ids
 from sparkcf.ranking.candidates import Candidates
-from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Weighting
+from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.signals import SIGNALS, fit_signals
 from sparkcf.store.formats import codec
 from tests.support import shop_log

@@ -10,22 +10,22 @@ from hypothesis import strategies as st
 
 from sparkcf.backends.local import LocalShards
 from sparkcf.core.clock import Clock
-from sparkcf.core.compiled import compiling
 from sparkcf.core.goal import Goal
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.numerics.compiled import compiling
 from sparkcf.features.encoding import SWITCH
 from sparkcf.ranking.candidates import Candidates
-from sparkcf.ranking.features import Features, Owners
-from sparkcf.ranking.pool import Pool
+from sparkcf.ranking.features.columns import Features, Owners
 from sparkcf.ranking.queries import Sequences, Weighting
-from sparkcf.ranking.reranker import Reranker, design, log_softmax
-from sparkcf.ranking.reranker_fitting import Examples, fit_reranker, linear_sums, reranker_gradient
+from sparkcf.ranking.reranking.reranker import Reranker, design, log_softmax
+from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.signals import cooccurrence, neighbours, regression
 from sparkcf.ranking.signals.attributes import Attributes
 from sparkcf.ranking.signals.data import SequenceShard
 from sparkcf.ranking.signals.neighbours import TAIL, TAIL_LINKS, fit_links
 from sparkcf.ranking.signals.svd import LowRank
 from sparkcf.ranking.top_k import best_per_row
+from sparkcf.ranking.training.reranker_fitting import Examples, fit_reranker, linear_sums, reranker_gradient
 
 RNG = np.random.default_rng(0)
 USERS, ITEMS = 60, 25

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from sparkcf.core.scale import Scale
 from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.ranking import top_k as tiles
-from sparkcf.ranking.exposure import ExposureRanker
+from sparkcf.ranking.rankers.exposure import ExposureRanker
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import ItemSets, Rules
+from sparkcf.ranking.rules.rules import ItemSets, Rules
 from tests.support import generated
 
 CASES = {"spectral": {}, "lcrbm": {}, "blend": {"epochs": 20}, "popularity": {}, "spectral:tail": {"min_evidence": 12}}

@@ -10,7 +10,7 @@ import sparkcf
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.features.key_sets import packed_keys
 from sparkcf.io.roles import TableRole
-from sparkcf.ranking.rules import NO_RULES
+from sparkcf.ranking.rules.rules import NO_RULES
 from sparkcf.scoring.rules.binding import LATE_KEYS, ExecutorRules
 from sparkcf.scoring.rules.keyed_table import KeyedTable
 

@@ -20,8 +20,8 @@ from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.features.attributes import AttributeSchema, clean_attributes
 from sparkcf.models.registry import entry
 from sparkcf.models.scorer import BASES
-from sparkcf.ranking.carrying import PipelineStart
 from sparkcf.ranking.request import Request
+from sparkcf.ranking.training.warm_start import PipelineStart
 from sparkcf.scoring.late_rows import current_users, new_items
 from sparkcf.store.version import FORMAT_VERSION, stored_pipeline, stored_warm_start
 from tests.store.make_fixtures import (

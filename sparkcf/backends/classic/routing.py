@@ -10,7 +10,7 @@ from pyspark import cloudpickle
 
 from sparkcf.backends.row_blocks import Rows
 from sparkcf.core.arrays import Bools, Floats, Ints
-from sparkcf.core.batches import chunks
+from sparkcf.core.numerics.batches import chunks
 
 _BYTES_PER_BLOCK = 8 << 20  # a block travels inside its task's description, which Spark limits
 

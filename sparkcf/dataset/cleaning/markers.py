@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from sparkcf.core.scale import MOST_LEVELS
-from sparkcf.core.strays import FEWEST_LEVELS, are_evenly_spaced, stray_ratings
 from sparkcf.dataset.cleaning.ratings import RatingSchema
+from sparkcf.dataset.cleaning.strays import FEWEST_LEVELS, are_evenly_spaced, stray_ratings
 from sparkcf.errors import InputError
 
 _FREQUENT = 0.01

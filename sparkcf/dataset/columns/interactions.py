@@ -16,13 +16,13 @@ from sparkcf.dataset.columns.roles import RoleFinder, Roles
 from sparkcf.dataset.columns.sample import LABELS, ColumnSample
 from sparkcf.errors import InputError
 from sparkcf.io import values
-from sparkcf.io.byte_columns import byte_columns, with_bytes_as_text
 from sparkcf.io.column_names import ColumnNames, squeeze
 from sparkcf.io.decimal_ids import plain_decimal
 from sparkcf.io.expressions import as_text, column, number_column, refuse, time_column
-from sparkcf.io.renamed_columns import require_one_name
 from sparkcf.io.roles import SIDES
 from sparkcf.io.table import Table
+from sparkcf.io.typed.byte_columns import byte_columns, with_bytes_as_text
+from sparkcf.io.typed.renamed_columns import require_one_name
 
 # An id that was taken for none without being declared; whether one was declared none; and whether a label is 0.
 NOTES = ("placeholder", "excused", "passed_over")

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.core.progress import Progress
 from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.settings import setting
-from sparkcf.core.sparse import row_numbers
 from sparkcf.core.users import UserShard
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
@@ -21,7 +21,7 @@ from sparkcf.models.baselines.factors import FactorPredictor
 from sparkcf.models.baselines.plain import NEVER
 from sparkcf.models.ladders import RANKS
 from sparkcf.models.predictor import Fit
-from sparkcf.models.statistics import RatingStatistics
+from sparkcf.models.statistics.fitting import RatingStatistics
 from sparkcf.models.stopping import EarlyStopping
 from sparkcf.models.validation import validate
 

@@ -18,11 +18,11 @@ from sparkcf.core.users import UserShard
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.features.encoding import CHOICE, SWITCH, Encoding, has_labels
 from sparkcf.models.baselines.factors import FactorPredictor, LabelFit, normal_equations, solve_each
-from sparkcf.models.biases import BIAS_RIDGE
 from sparkcf.models.ladders import RANKS, STRENGTHS
 from sparkcf.models.predictor import Fit, with_zero_row
 from sparkcf.models.spectral.settings import STRENGTH
-from sparkcf.models.statistics import RatingStatistics, noise_singular_value
+from sparkcf.models.statistics.biases import BIAS_RIDGE
+from sparkcf.models.statistics.fitting import RatingStatistics, noise_singular_value
 from sparkcf.models.validation import judged_ratings
 
 _LASSO_SWEEPS = 20

@@ -7,10 +7,10 @@ from sparkcf.core.settings import setting
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.ladders import RANKS, STRENGTHS
 from sparkcf.models.predictor import Fit
-from sparkcf.models.spectral.factored import SpectralWarmStart
+from sparkcf.models.spectral.factored.solver import SpectralWarmStart
 from sparkcf.models.spectral.fitting import fit_spectral
 from sparkcf.models.spectral.settings import STRENGTH, SpectralSettings
-from sparkcf.models.statistics import RatingStatistics, noise_singular_value
+from sparkcf.models.statistics.fitting import RatingStatistics, noise_singular_value
 
 
 @dataclass(frozen=True)

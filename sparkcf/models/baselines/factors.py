@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
-from sparkcf.core.batches import fill, lay_out
+from sparkcf.core.numerics.batches import fill, lay_out
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.features.encoding import has_labels

@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.batches import chunks
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.progress import Progress
 from sparkcf.core.settings import setting
 from sparkcf.core.stored import stored
@@ -16,7 +16,7 @@ from sparkcf.models.baselines.als import AlsSettings, item_factors
 from sparkcf.models.baselines.factors import normal_equations, solve_each
 from sparkcf.models.ladders import RANKS
 from sparkcf.models.predictor import Fit, Predictor, extended, paired_dots
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.statistics.fitting import Statistics
 from sparkcf.models.validation import validate_lists
 
 # The search starts in the middle of each.

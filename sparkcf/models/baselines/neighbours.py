@@ -6,18 +6,18 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
-from sparkcf.core.batches import chunks
+from sparkcf.core.numerics.batches import chunks
+from sparkcf.core.numerics.sparse import pattern, with_values
 from sparkcf.core.setting_groups import ModelSettings
 from sparkcf.core.settings import Ladder, setting
-from sparkcf.core.sparse import pattern, with_values
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users, UserShard
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.baselines.factors import FactorPredictor
-from sparkcf.models.biases import BIAS_RIDGE, user_biases
 from sparkcf.models.predictor import Fit, Predictor, extended, numbered
-from sparkcf.models.statistics import RatingStatistics
+from sparkcf.models.statistics.biases import BIAS_RIDGE, user_biases
+from sparkcf.models.statistics.fitting import RatingStatistics
 from sparkcf.models.validation import validate
 
 MOST_RATINGS = 5_000_000

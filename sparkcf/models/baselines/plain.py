@@ -10,9 +10,9 @@ from sparkcf.core.settings import setting
 from sparkcf.core.users import UserShard
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.baselines.factors import FactorPredictor
-from sparkcf.models.biases import BIAS_RIDGE, user_biases
 from sparkcf.models.predictor import Fit
-from sparkcf.models.statistics import RatingStatistics
+from sparkcf.models.statistics.biases import BIAS_RIDGE, user_biases
+from sparkcf.models.statistics.fitting import RatingStatistics
 from sparkcf.models.validation import validate
 
 NEVER = 1e30  # a ridge that holds a bias at 0

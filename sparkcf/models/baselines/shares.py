@@ -9,7 +9,7 @@ from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.predictor import Fit, Predictor, extended
-from sparkcf.models.trends import fit_trends
+from sparkcf.models.statistics.trends import fit_trends
 from sparkcf.models.validation import validate_lists
 
 

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse, Strings
-from sparkcf.core.sparse import kept_entries, row_pointers
+from sparkcf.core.numerics.sparse import kept_entries, row_pointers
 from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.dataset.dataset import Dataset

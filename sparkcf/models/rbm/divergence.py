@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import expit
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
-from sparkcf.core.batches import Layout, fill, lay_out
-from sparkcf.core.compiled import compiled
 from sparkcf.core.holdout import RatedPairs, judged_pairs
 from sparkcf.core.metrics import squared_error
-from sparkcf.core.quantising import in_steps
-from sparkcf.core.sparse import dense_rows, scatter_add
+from sparkcf.core.numerics.batches import Layout, fill, lay_out
+from sparkcf.core.numerics.compiled import compiled
+from sparkcf.core.numerics.quantising import in_steps
+from sparkcf.core.numerics.sparse import dense_rows, scatter_add
 from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.rbm import loops
 from sparkcf.models.rbm.cases import Cases, CaseShard

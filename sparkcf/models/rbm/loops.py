@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.compiled import exponential
+from sparkcf.core.numerics.compiled import exponential
 
 
 def gibbs_step(

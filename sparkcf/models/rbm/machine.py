@@ -11,10 +11,10 @@ import scipy.sparse as sp
 from scipy.special import expit
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
-from sparkcf.core.batches import chunks
-from sparkcf.core.compiled import compiled, laid_out
+from sparkcf.core.numerics.batches import chunks
+from sparkcf.core.numerics.compiled import compiled, laid_out
+from sparkcf.core.numerics.sparse import dense_rows, product
 from sparkcf.core.scale import Scale
-from sparkcf.core.sparse import dense_rows, product
 from sparkcf.core.stored import stored
 from sparkcf.models.rbm import loops
 from sparkcf.models.rbm.cases import Cases

@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 from sparkcf.backends.backend import Shards
 from sparkcf.backends.sums import add
 from sparkcf.core.arrays import Floats, Ints, Sparse
-from sparkcf.core.batches import chunks
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.stored import stored
 from sparkcf.models.rbm.cases import Cases, CaseShard
 from sparkcf.models.rbm.machine import Architecture, Weights, case_states

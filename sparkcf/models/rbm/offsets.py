@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.numerics.sparse import row_numbers, with_values
 from sparkcf.core.scale import Scale
-from sparkcf.core.sparse import row_numbers, with_values
 from sparkcf.models.predictor import paired_dots
 from sparkcf.models.rbm.units import level_basis, softmax_columns
 

@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from sparkcf.backends.sums import add
 from sparkcf.core.arrays import Floats
-from sparkcf.core.batches import chunks
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.progress import Progress
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.features.encoding import Encoding

@@ -16,7 +16,7 @@ from sparkcf.models.rbm.predictors import ItemSideRbm, UserSideRbm
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.sharded_training import fit_in_shards
 from sparkcf.models.rbm.training import RbmWarmStart, TrainingSet, train_machine
-from sparkcf.models.statistics import RatingStatistics
+from sparkcf.models.statistics.fitting import RatingStatistics
 from sparkcf.models.table_sizes import TableSizes
 
 # The weights, their moving average, the best so far, Adam's moment, and the deltas and copies in flight.

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from scipy.special import expit
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
-from sparkcf.core.sparse import pattern, row_numbers
+from sparkcf.core.numerics.sparse import pattern, row_numbers
 from sparkcf.core.users import Users, UserShard
 from sparkcf.models.rbm.cases import Cases
 from sparkcf.models.rbm.machine import Weights

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import expit
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.batches import chunks
-from sparkcf.core.sparse import dense_rows, pattern
+from sparkcf.core.numerics.batches import chunks
+from sparkcf.core.numerics.sparse import dense_rows, pattern
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.models.predictor import Predictor, extended, paired_dots

@@ -22,7 +22,7 @@ from sparkcf.models.rbm.softmax_divergence import EventCases, Round, train_on_sh
 from sparkcf.models.rbm.softmax_machine import SoftmaxRbm, popularity_of
 from sparkcf.models.rbm.training import RbmWarmStart, carried_weights
 from sparkcf.models.rbm.units import LabelUnits
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.statistics.fitting import Statistics
 from sparkcf.models.stopping import EarlyStopping
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,8 @@ from scipy.special import logit
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats
 from sparkcf.core.metrics import Metric
+from sparkcf.core.numerics.quantising import rounded
 from sparkcf.core.progress import Progress
-from sparkcf.core.quantising import rounded
 from sparkcf.core.scale import Scale
 from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import Vocabulary

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Sparse
-from sparkcf.core.batches import chunks
 from sparkcf.core.holdout import RatedPairs, judged_pairs
 from sparkcf.core.metrics import squared_error
-from sparkcf.core.sparse import row_numbers, with_values
+from sparkcf.core.numerics.batches import chunks
+from sparkcf.core.numerics.sparse import row_numbers, with_values
 from sparkcf.core.users import UserShard
 from sparkcf.models.rbm.divergence import sample_levels
 from sparkcf.models.rbm.machine import Architecture, Weights, rating_distribution

@@ -13,9 +13,9 @@ import numpy as np
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Sparse
 from sparkcf.models.predictor import with_zero_row
-from sparkcf.models.spectral.elimination import Coordinates
+from sparkcf.models.spectral.factored.elimination import Coordinates
+from sparkcf.models.spectral.factored.rounds import SolverShard, solve
 from sparkcf.models.spectral.problem import Problem, Solution
-from sparkcf.models.spectral.rounds import SolverShard, solve
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.spectral.solver import Measures
 

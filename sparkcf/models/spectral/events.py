@@ -17,8 +17,8 @@ from sparkcf.models.predictor import Fit, Predictor, extended, paired_dots
 from sparkcf.models.spectral.problem import Side, kernel_sides
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.spectral.shrinkage import Subspace, shrink
-from sparkcf.models.spectrum import Spectrum
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.statistics.fitting import Statistics
+from sparkcf.models.statistics.spectrum import Spectrum
 from sparkcf.models.validation import validate_lists
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Sparse
 from sparkcf.core.metrics import RMSE, squared_error
-from sparkcf.core.sparse import row_numbers
+from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.core.users import stacked
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.spectral.kernels import history_features

@@ -16,18 +16,18 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit
 from sparkcf.models.spectral.certificate import STATIONARY_RATIO, Certificate, certificate, effective_rank
-from sparkcf.models.spectral.elimination import Coordinates
 from sparkcf.models.spectral.exact import MOST_PER_SIDE, ExactSolver
-from sparkcf.models.spectral.factored import FactoredSolver, SpectralWarmStart, typical_singular_value
+from sparkcf.models.spectral.factored.elimination import Coordinates
+from sparkcf.models.spectral.factored.rounds import feature_moments
+from sparkcf.models.spectral.factored.solver import FactoredSolver, SpectralWarmStart, typical_singular_value
 from sparkcf.models.spectral.penalties import Mixture
 from sparkcf.models.spectral.predictor import SpectralPredictor
 from sparkcf.models.spectral.problem import Problem, Solution, set_up, usual_weights
-from sparkcf.models.spectral.rounds import feature_moments
 from sparkcf.models.spectral.schedule import Run
 from sparkcf.models.spectral.settings import USUAL_STRENGTH, SpectralSettings
 from sparkcf.models.spectral.solver import Measures, Solver
 from sparkcf.models.spectral.training import train
-from sparkcf.models.statistics import RatingStatistics, noise_singular_value
+from sparkcf.models.statistics.fitting import RatingStatistics, noise_singular_value
 from sparkcf.models.table_sizes import TableSizes
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse, Strings
-from sparkcf.core.batches import chunks
-from sparkcf.core.sparse import with_values
+from sparkcf.core.numerics.batches import chunks
+from sparkcf.core.numerics.sparse import with_values
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.features.encoding import PRESENT, Encoding, has_labels

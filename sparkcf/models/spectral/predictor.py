@@ -8,7 +8,7 @@ from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.models.predictor import Predictor, extended, paired_dots
-from sparkcf.models.spectral.elimination import Block, Coordinates, shared_factors, solve_users
+from sparkcf.models.spectral.factored.elimination import Block, Coordinates, shared_factors, solve_users
 from sparkcf.models.spectral.losses import LOSSES, Loss
 from sparkcf.models.spectral.problem import Problem, Side, Solution, Units
 

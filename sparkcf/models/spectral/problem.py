@@ -17,8 +17,8 @@ from sparkcf.features.encoding import Encoding
 from sparkcf.models.spectral.kernels import AttributeKernel, fewest, landmark_candidates
 from sparkcf.models.spectral.losses import Loss
 from sparkcf.models.spectral.settings import SpectralSettings
-from sparkcf.models.spectrum import Spectrum
-from sparkcf.models.statistics import RatingStatistics
+from sparkcf.models.statistics.fitting import RatingStatistics
+from sparkcf.models.statistics.spectrum import Spectrum
 
 _ATTRIBUTE_WEIGHT, _SUPPLIED_WEIGHT, _HISTORY_WEIGHT = 0.05, 0.7, 0.3
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sparkcf.models.spectral.factored import FactoredSolver
+from sparkcf.models.spectral.factored.solver import FactoredSolver
 from sparkcf.models.spectral.schedule import Run
 
 _CONCAVITIES, _EPOCHS_PER_STAGE = (1.0, 3.0, 9.0, 27.0), 6

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from sparkcf.core.progress import Progress
 from sparkcf.dataset.dataset import Dataset
-from sparkcf.models.biases import Biases
 from sparkcf.models.spectral import self_tuning
-from sparkcf.models.spectral.factored import FactoredSolver
+from sparkcf.models.spectral.factored.solver import FactoredSolver
 from sparkcf.models.spectral.problem import Solution
 from sparkcf.models.spectral.schedule import Run, raise_until_ahead, search_path
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.spectral.solver import Solver
+from sparkcf.models.statistics.biases import Biases
 
 _ENOUGH_TO_STOP_ON = 2000  # validation ratings
 

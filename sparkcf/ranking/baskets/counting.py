@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Bools, Floats, Ints
 from sparkcf.core.interactions import Interactions
-from sparkcf.core.sparse import row_numbers, row_pointers, with_values
+from sparkcf.core.numerics.sparse import row_numbers, row_pointers, with_values
 from sparkcf.ranking.baskets.ranker import LINK_HALVINGS, TREND_HALVINGS, BasketRanker, link_strengths
 
 _LINKS, _TAIL_LINKS = 150, 20  # per item

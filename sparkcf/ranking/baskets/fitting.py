@@ -21,12 +21,12 @@ from sparkcf.ranking.baskets.counting import Counted, Piece, Weighted, count_lin
 from sparkcf.ranking.baskets.grouping import Baskets, basket_kinds, baskets_of
 from sparkcf.ranking.baskets.ranker import BasketRanker
 from sparkcf.ranking.candidates import Candidates
-from sparkcf.ranking.features import Owners
-from sparkcf.ranking.judging import ndcg_of_lists
+from sparkcf.ranking.features.columns import Owners
 from sparkcf.ranking.queries import Queries
-from sparkcf.ranking.reranker import Reranker
-from sparkcf.ranking.reranker_fitting import Examples, fit_reranker
+from sparkcf.ranking.reranking.reranker import Reranker
 from sparkcf.ranking.top_k import ranks_within
+from sparkcf.ranking.training.reranker_fitting import Examples, fit_reranker
+from sparkcf.ranking.training.validation import ndcg_of_lists
 
 log = logging.getLogger(__name__)
 

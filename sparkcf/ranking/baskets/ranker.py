@@ -8,23 +8,23 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
-from sparkcf.core.batches import chunks
 from sparkcf.core.interactions import Interactions
-from sparkcf.core.sparse import row_numbers, with_values
+from sparkcf.core.numerics.batches import chunks
+from sparkcf.core.numerics.sparse import row_numbers, with_values
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.alternatives import Content
 from sparkcf.ranking.candidates import CANDIDATES, Candidates
-from sparkcf.ranking.exposure import long_tail_factors
-from sparkcf.ranking.features import Features
-from sparkcf.ranking.pool import Pool
+from sparkcf.ranking.features.columns import Features
 from sparkcf.ranking.queries import Queries, Weighting
+from sparkcf.ranking.rankers.exposure import long_tail_factors
 from sparkcf.ranking.request import Lists, Request
-from sparkcf.ranking.reranker import Reranker
-from sparkcf.ranking.rules import ItemSets, Order
-from sparkcf.ranking.search import Search
-from sparkcf.ranking.shortlist import Shortlist, softmax_shares
+from sparkcf.ranking.reranking.reranker import Reranker
+from sparkcf.ranking.retrieval.pool import Pool
+from sparkcf.ranking.retrieval.search import Search
+from sparkcf.ranking.retrieval.shortlist import Shortlist, softmax_shares
+from sparkcf.ranking.rules.rules import ItemSets, Order
 from sparkcf.ranking.signals.repeats import Repeats
 from sparkcf.ranking.top_k import best_per_row, ranks_within
 

@@ -7,14 +7,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
-from sparkcf.core.sparse import row_numbers
+from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items
 from sparkcf.features.encoding import PRESENT, REAL
 from sparkcf.models.predictor import extended
 from sparkcf.ranking.candidates import Candidates
-from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries
+from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.signals.data import SignalData
 from sparkcf.ranking.signals.signal import Signal
 

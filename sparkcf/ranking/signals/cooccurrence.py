@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
-from sparkcf.core.compiled import compiled
+from sparkcf.core.numerics.compiled import compiled
 from sparkcf.ranking.queries import Sequences
 from sparkcf.ranking.signals import loops
 

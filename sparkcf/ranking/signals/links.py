@@ -6,13 +6,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
-from sparkcf.core.compiled import compiled, laid_out
-from sparkcf.core.sparse import row_pointers, scatter_add
+from sparkcf.core.numerics.compiled import compiled, laid_out
+from sparkcf.core.numerics.sparse import row_pointers, scatter_add
 from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.ranking.candidates import Candidates
-from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries
+from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.signals import loops
 from sparkcf.ranking.signals.signal import Explanation, Signal
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.compiled import compiled
+from sparkcf.core.numerics.compiled import compiled
 from sparkcf.models.rbm.conditional.machine import ConditionalRbm
 from sparkcf.ranking.candidates import Candidates
-from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries
+from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.signals import loops
 from sparkcf.ranking.signals.signal import Explanation, Signal
 

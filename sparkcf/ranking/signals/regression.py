@@ -4,9 +4,9 @@ import numpy as np
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.batches import chunks
 from sparkcf.core.interactions import Interactions
-from sparkcf.core.sparse import scatter_add
+from sparkcf.core.numerics.batches import chunks
+from sparkcf.core.numerics.sparse import scatter_add
 from sparkcf.ranking.signals.data import SequenceShard, SignalData
 from sparkcf.ranking.signals.links import Links
 from sparkcf.ranking.signals.neighbours import fit_neighbours

@@ -7,8 +7,8 @@ import numpy as np
 from sparkcf.core.arrays import Floats, Sparse
 from sparkcf.core.stored import stored
 from sparkcf.ranking.candidates import Candidates
-from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries
+from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.signals.data import SignalData
 from sparkcf.ranking.signals.signal import Explanation, Signal
 

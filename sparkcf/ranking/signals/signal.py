@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.users import Items
 from sparkcf.ranking.candidates import Candidates
-from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries
+from sparkcf.ranking.retrieval.pool import Pool
 
 
 class Explanation(NamedTuple):

@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.compiled import compiled, laid_out
-from sparkcf.core.sparse import product
+from sparkcf.core.numerics.compiled import compiled, laid_out
+from sparkcf.core.numerics.sparse import product
 from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.models import loops
 from sparkcf.models.predictor import carried_over
-from sparkcf.models.spectrum import Probe, Spectrum, SpectrumSums, spectrum_sums
+from sparkcf.models.statistics.spectrum import Probe, Spectrum, SpectrumSums, spectrum_sums
 from sparkcf.ranking.candidates import Candidates
-from sparkcf.ranking.pool import Pool
 from sparkcf.ranking.queries import Queries
+from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.signals.data import SequenceShard, SignalData
 from sparkcf.ranking.signals.signal import Explanation, Signal
 

@@ -19,7 +19,7 @@ from sparkcf.features.keys import NO_VALUE
 from sparkcf.features.separators import BAR
 from sparkcf.io.cells import parse_numbers
 from sparkcf.io.roles import TableRole
-from sparkcf.ranking.rules import ItemSets, Rules
+from sparkcf.ranking.rules.rules import ItemSets, Rules
 from sparkcf.scoring.rules.keyed_table import KeyedTable, KeyValues, replaced
 
 VALUE_COLUMNS = {TableRole.BOOST: "boost", TableRole.PIN: "rank"}

@@ -15,7 +15,7 @@ from sparkcf.features.encoding import Attribute
 from sparkcf.features.separators import separator_of
 from sparkcf.features.words import plain_text
 from sparkcf.io.column_names import squeeze
-from sparkcf.ranking.rules import Caps
+from sparkcf.ranking.rules.rules import Caps
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.item_values import ItemValues, filled_sample
 from sparkcf.scoring.rules.rule import ListRules, Rule

@@ -14,7 +14,7 @@ from sparkcf.core.arrays import Bools, Ints, Sparse
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.features.keys import NO_VALUE, key_hashes
 from sparkcf.io.roles import TableRole
-from sparkcf.ranking.rules import ItemSets
+from sparkcf.ranking.rules.rules import ItemSets
 
 # By key column, hashes that are indexed by query. A query's first is its whole cell, and any others are its members.
 KeyValues: TypeAlias = dict[str, pd.Series]

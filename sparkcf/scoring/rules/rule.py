@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pyspark.sql import DataFrame
 
 from sparkcf.core.arrays import Bools, Ints
-from sparkcf.ranking.rules import Caps, Rules
+from sparkcf.ranking.rules.rules import Caps, Rules
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.binding import ExecutorRules, UserTable
 from sparkcf.scoring.rules.keyed_table import KeyedTable

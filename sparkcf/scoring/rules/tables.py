@@ -21,9 +21,9 @@ from sparkcf.io.column_names import squeeze
 from sparkcf.io.conditions import condition_of
 from sparkcf.io.expressions import as_text, column, number_column
 from sparkcf.io.reader import TableLike
-from sparkcf.io.renamed_columns import require_one_name
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
+from sparkcf.io.typed.renamed_columns import require_one_name
 from sparkcf.io.values import MISSING
 from sparkcf.scoring.id_formats import warn_of_unknown_items
 from sparkcf.scoring.job import Job

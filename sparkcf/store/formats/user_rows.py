@@ -8,9 +8,9 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.batches import chunks
-from sparkcf.core.compiled import compiling
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.numerics.batches import chunks
+from sparkcf.core.numerics.compiled import compiling
 from sparkcf.core.task import EVENTS, Task
 from sparkcf.core.users import Users, UserShard
 from sparkcf.models.scorer import Scorer

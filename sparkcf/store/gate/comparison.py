@@ -12,17 +12,17 @@ from pyspark.sql import functions as F
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.holdout import random_pairs, to_find
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.core.rank_by import RankBy
-from sparkcf.core.sparse import row_numbers
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import Vocabulary, hash_ids
 from sparkcf.dataset.dataset import row_count
 from sparkcf.models.scorer import Scorer
-from sparkcf.ranking.judging import ndcg_of_lists
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.rules import Rules
+from sparkcf.ranking.rules.rules import Rules
+from sparkcf.ranking.training.validation import ndcg_of_lists
 from sparkcf.store.gate.deletions import Remainder, remainder_of_version
 from sparkcf.store.readback import require_scored, users_of
 from sparkcf.store.version import ModelVersion

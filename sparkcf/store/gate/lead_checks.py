@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sparkcf.core.metrics import NDCG
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.setting_groups import GateSettings
-from sparkcf.ranking.choice import RankerFindings
+from sparkcf.ranking.training.choice import RankerFindings
 from sparkcf.store.gate.checks import Check
 from sparkcf.store.manifest import Manifest, metric_of
 

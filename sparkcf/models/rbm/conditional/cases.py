@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.clock import Clock, damping
 from sparkcf.core.interactions import Interactions
-from sparkcf.core.sparse import row_numbers, row_pointers
+from sparkcf.core.numerics.sparse import row_numbers, row_pointers
 from sparkcf.models.rbm.conditional.context import Context, Ordered
 
 PERIODS = 24  # of a log with dates. The first is the latest.

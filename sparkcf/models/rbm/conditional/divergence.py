@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.sparse import scatter_add
+from sparkcf.core.numerics.sparse import scatter_add
 from sparkcf.models.rbm.conditional.cases import Batch
 from sparkcf.models.rbm.conditional.context import lengths
 from sparkcf.models.rbm.conditional.machine import Weights, centred_means

@@ -15,8 +15,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
-from sparkcf.core.batches import chunks
-from sparkcf.core.sparse import product, row_pointers
+from sparkcf.core.numerics.batches import chunks
+from sparkcf.core.numerics.sparse import product, row_pointers
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.models.predictor import Predictor, extended, numbered, paired_dots

@@ -11,7 +11,7 @@ from sparkcf.models.predictor import carried_over
 from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.machine import Weights
 from sparkcf.models.rbm.settings import RbmSettings
-from sparkcf.models.spectrum import Spectrum
+from sparkcf.models.statistics.spectrum import Spectrum
 
 _ROW_LENGTH, _NOISE = 0.5, 0.03
 

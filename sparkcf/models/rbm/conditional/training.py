@@ -8,8 +8,8 @@ import numpy as np
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats
+from sparkcf.core.numerics.quantising import rounded
 from sparkcf.core.progress import Progress
-from sparkcf.core.quantising import rounded
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit
@@ -20,7 +20,7 @@ from sparkcf.models.rbm.conditional.schedule import budget, first_round, stages,
 from sparkcf.models.rbm.conditional.start import ConditionalWarmStart, Names, initial_weights
 from sparkcf.models.rbm.conditional.worker import Learner, Round, RoundSums, train_on_replica
 from sparkcf.models.rbm.settings import RbmSettings
-from sparkcf.models.statistics import Statistics
+from sparkcf.models.statistics.fitting import Statistics
 from sparkcf.models.validation import SpectrumLists, validate_lists
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.quantising import in_steps
+from sparkcf.core.numerics.quantising import in_steps
 from sparkcf.models.rbm.conditional.cases import Batch, visits
 from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.divergence import Offsets, gradient

@@ -1,0 +1,1 @@
+"""The solver that scales, which holds alpha as a product of two factors."""

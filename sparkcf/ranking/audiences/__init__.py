@@ -1,0 +1,1 @@
+"""The best users for each item."""

@@ -1,0 +1,1 @@
+"""What the reranker reads of each candidate."""

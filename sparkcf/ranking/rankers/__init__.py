@@ -1,0 +1,1 @@
+"""What a ranker is, and those that need no reranker: by exposure, trend, popularity and predicted rating."""

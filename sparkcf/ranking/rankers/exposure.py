@@ -1,0 +1,141 @@
+"""Ranking by exposure x P(good): how likely a user is to see an item, by a truncated SVD, and to rate it well."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.stored import stored
+from sparkcf.core.users import Users
+from sparkcf.features.encoding import has_labels
+from sparkcf.models.predictor import extended
+from sparkcf.models.scorer import Scorer
+from sparkcf.models.statistics.spectrum import Spectrum
+from sparkcf.ranking.rankers.ranker import BoundedRanker
+from sparkcf.ranking.request import Request
+from sparkcf.ranking.top_k import item_tiles
+
+# Every item keeps this share of its popularity, which orders the items that a history says nothing about.
+_LEAST_SHARE = 1e-3
+_ATTRIBUTE_RIDGE = 10.0
+# Factors that follow from attributes are those of like items, and include what each of those scores for its own users.
+# Undiscounted, a new item would outrank the proven ones for everyone who has had one like it.
+_NEW_ITEM_DISCOUNT = 0.1
+
+
+@stored("exposure", "taste reach popularity by_attribute tail discount", taste="projection", reach="item_factors")
+@dataclass(frozen=True)
+class ExposureRanker(BoundedRanker):
+    projection: Floats  # (items, directions): a user's vector is the sum of these over the items that they rated
+    item_factors: Floats  # (items, directions): its product with that vector is the exposure
+    popularity: Floats  # the share of users who rated each item
+    by_attribute: Floats  # (units + 1, directions + 1): item_factors and popularity of an unrated item
+    tail: Sparse = None  # the labels of the items past `item_factors`, whose rows are made when they are needed
+    discount: float = 1.0  # of the exposure of an item with no history
+
+    @classmethod
+    def of(cls, spectrum: Spectrum, labels: Sparse, raters: int) -> "ExposureRanker":
+        (projection, factors), rated = spectrum.list_factors(), spectrum.counts > 0
+        known = np.column_stack([factors, spectrum.counts / raters]).astype(np.float32)
+        design = _with_constant(labels)
+        gram = (design[rated].T @ design[rated]).toarray() + _ATTRIBUTE_RIDGE * np.eye(design.shape[1])
+        by_attribute = np.linalg.solve(gram, design[rated].T @ known[rated]).astype(np.float32)
+        known[~rated] = _from_attributes(labels[~rated], by_attribute, 1 / raters)
+        return cls(projection, known[:, :-1].copy(), known[:, -1].copy(), by_attribute, discount=_NEW_ITEM_DISCOUNT)
+
+    def with_tail(self, labels: Sparse, popularity: Floats) -> "ExposureRanker":
+        tail = labels if self.tail is None else sp.vstack([self.tail, labels], "csr")
+        return replace(self, tail=tail, popularity=extended(self.popularity, popularity))
+
+    def with_items(self, labels: Sparse) -> "ExposureRanker":
+        if self.tail is not None:
+            return self.with_tail(labels, np.full(labels.shape[0], self.popularity.min()))
+        new = _from_attributes(labels, self.by_attribute, float(self.popularity.min()))
+        return replace(
+            self,
+            projection=np.vstack([self.projection, np.zeros_like(new[:, :-1])]),
+            item_factors=np.vstack([self.item_factors, new[:, :-1]]),
+            popularity=np.concatenate([self.popularity, new[:, -1]]),
+        )
+
+    def factors_of(self, items: slice | Ints) -> Floats:
+        """Of items in rising order. One of the tail has those of its attributes, scaled by its popularity."""
+        head = len(self.item_factors)
+        if isinstance(items, slice):
+            if items.stop <= head:
+                return self.item_factors[items]
+            items = np.arange(items.start, items.stop)
+        if not len(tail := items[items >= head]):
+            return self.item_factors[items]
+        rows = _from_attributes(self.tail[tail - head], self.by_attribute, self._least_of_head)
+        of_tail = rows[:, :-1] * np.minimum(self.popularity[tail] / rows[:, -1], 1)[:, None]
+        return np.vstack([self.item_factors[items[items < head]], of_tail])
+
+    def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        """By Cauchy and Schwarz."""
+        lengths = np.linalg.norm(self._vectors(users), axis=1)
+
+        def bounds(items: slice) -> Floats:
+            factors, popularity = self.long_tail_factors(items, request.long_tail), self.popularity[items]
+            item_factors, most = (self._factor_lengths[items] * factors).max(), (popularity * factors).max()
+            return np.where(lengths > 0, np.maximum(1.0001 * lengths * item_factors, _LEAST_SHARE * most), most)
+
+        return bounds
+
+    def long_tail_factors(self, items: slice, long_tail: float) -> Floats:
+        return long_tail_factors(self.popularity, items, long_tail)
+
+    def discounts(self, scorer: Scorer, items: slice) -> Floats:
+        return np.where(scorer.was_seen[items], np.float32(1), np.float32(self.discount))
+
+    def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        """The exposure, which is positive. It is popularity, for a user with no history."""
+        vectors = self._vectors(users)
+
+        def exposures(items: slice) -> Floats:
+            exposure, popularity = vectors @ self.factors_of(items).T, self.popularity[items]
+            exposure[~vectors.any(1)] = popularity
+            np.maximum(exposure, _LEAST_SHARE * popularity, out=exposure)
+            exposure *= self.discounts(scorer, items)
+            if request.long_tail:
+                exposure *= self.long_tail_factors(items, request.long_tail)
+            return exposure
+
+        return exposures
+
+    def scores(
+        self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
+    ) -> Floats:
+        return ceilings.astype(np.float64) * scorer.chance_above(users, rows, items, request.good_from)
+
+    def _vectors(self, users: Users) -> Floats:
+        return users.seen.leading(len(self.projection)).pattern() @ self.projection
+
+    @cached_property
+    def _least_of_head(self) -> float:
+        return float(max(self.popularity[: len(self.item_factors)].min(), 1e-12))
+
+    @cached_property
+    def _factor_lengths(self) -> Floats:
+        return np.concatenate(
+            [np.linalg.norm(self.factors_of(tile), axis=1) for tile in item_tiles(len(self.popularity))]
+        )
+
+
+def long_tail_factors(popularity: Floats, items: slice, long_tail: float) -> Floats:
+    if not long_tail:
+        return np.ones((), np.float32)
+    return (popularity[items] / popularity.mean() + np.float32(0.1)) ** np.float32(-long_tail)
+
+
+def _with_constant(labels: Sparse) -> Sparse:
+    return sp.hstack([labels, np.ones((labels.shape[0], 1), np.float32)], "csr")
+
+
+def _from_attributes(labels: Sparse, by_attribute: Floats, least_popularity: float) -> Floats:
+    rows = (_with_constant(labels) @ by_attribute) * has_labels(labels)[:, None]
+    rows[:, -1] = np.maximum(rows[:, -1], least_popularity / 2)
+    return rows.astype(np.float32)

@@ -1,0 +1,1 @@
+"""The second stage: ordering each query's candidates by their features."""

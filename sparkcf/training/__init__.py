@@ -1,0 +1,1 @@
+"""From a dataset to a pipeline. `steps` lists the steps of a training."""
