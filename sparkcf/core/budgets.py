@@ -33,20 +33,20 @@ class Budgets:
     regression_pairs: int  # the regression between linked items samples users down to this many pairs
     least_signal_gain: float  # a signal is dropped unless it lowers the reranker's loss by this much for each hit
     searched_items: int  # the likeliest items, which are scored for every query; links reach the others
-    fewest_retrieved_from: int  # the candidates' pool may shrink to the items that get listed, but not below this
+    fewest_searched_items: int  # that pool may shrink to the items that get listed, but not below this
 
     @classmethod
     def of(cls, sizes: Sizes) -> "Budgets":
         return cls(
             # The SVD costs the driver and the network its rank times the catalogue.
-            svd_rank=min(272, 16_000_000 // max(sizes.head_items, 1)),
+            svd_rank=min(256, 16_000_000 // max(sizes.head_items, 1)),
             svd_rounds=round(_ramp(sizes.rows, (1_000_000, 4), (3_000_000, 2))),
             # A step of the regression costs a hundred times the pairs.
             regression_pairs=max(1_000_000, 50 * sizes.head_items),
             # With many users each signal is a large part of the cost of scoring, so it must add more.
             least_signal_gain=_ramp(sizes.users, (30_000, 0.001), (50_000, 0.005)),
             searched_items=24_576,
-            fewest_retrieved_from=max(2000, 100_000_000 // max(sizes.users, 1)),
+            fewest_searched_items=max(2000, 100_000_000 // max(sizes.users, 1)),
         )
 
     def __str__(self) -> str:

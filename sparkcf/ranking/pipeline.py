@@ -1,11 +1,11 @@
-"""All that scoring needs besides the users: queries -> retrieve -> features -> rerank -> rules -> lists."""
+"""All that scoring needs besides the users. It picks a ranker, whose order the rules then cut into lists."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from sparkcf.core.arrays import Ints
+from sparkcf.core.arrays import Bools, Ints
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.limits import MOST_ITEMS
 from sparkcf.core.numerics.compiled import compiling
@@ -13,11 +13,13 @@ from sparkcf.core.rank_by import RankBy
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.models.scorer import Scorer
-from sparkcf.ranking.alternatives import NEAREST_IN_HEAD, Alternatives, Similarity
+from sparkcf.ranking.alternatives.content import NEAREST_IN_HEAD, Alternatives
+from sparkcf.ranking.alternatives.similarity import Similarity
 from sparkcf.ranking.baskets.ranker import BasketRanker
 from sparkcf.ranking.rankers.exposure import ExposureRanker
-from sparkcf.ranking.rankers.ranker import PopularityRanker, Ranker, RatingRanker
-from sparkcf.ranking.rankers.trending import RepeatRanker, TrendingRanker
+from sparkcf.ranking.rankers.ranker import Ranker
+from sparkcf.ranking.rankers.rating import RatingRanker
+from sparkcf.ranking.rankers.trending import PopularityRanker, RepeatRanker, TrendingRanker
 from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.reranking.reranker import Reranker
 from sparkcf.ranking.reranking.two_stage import TwoStageRanker
@@ -31,31 +33,63 @@ from sparkcf.ranking.signals.signal_set import Signals
 @dataclass(frozen=True)
 class Pipeline:
     scorer: Scorer  # the model
-    exposure: ExposureRanker
-    serves: RankBy = RankBy.EXPOSURE  # what ranking by relevance means
+    exposure: ExposureRanker  # a truncated SVD of who saw what, which is both a ranker and a signal
+    serves: RankBy = RankBy.EXPOSURE  # the order that won on the held-out rows, which ranking by relevance means
     signals: Signals | None = None  # each retrieves candidates, and gives the reranker features
     reranker: Reranker | None = None
     trending: TrendingRanker | None = None
-    fallback: RankBy | None = None  # for users with no history of items that it knows
+    fallback: RankBy | None = None  # the order for users with no history of items that it knows
     baskets: BasketRanker | None = None
     alternatives: Alternatives = NEAREST_IN_HEAD
     searched_items: int = MOST_ITEMS  # the budget of that name
 
-    def with_items(self, items: Items) -> "Pipeline":
-        return replace(
-            self,
-            scorer=self.scorer.with_items(items),
-            exposure=self.exposure.with_items(items.labels),
-            signals=self.signals and self.signals.with_items(items),
-            trending=self.trending and self.trending.with_items(len(items)),
-            baskets=self.baskets and self.baskets.with_items(len(items)),
-            alternatives=self.alternatives.with_items(items),
-        )
+    def top_items(self, users: Users, request: Request, rules: Rules = NO_RULES) -> Lists:
+        """Returns each user's list."""
+        rules = rules.for_users(users, request.include_seen)
+        ranker = self.ranker(request.rank_by)
+        if request.rank_by != RankBy.RELEVANCE or not self.fallback:
+            return self._lists(ranker, users, request, rules)
+
+        is_known = self._has_usable_history(users)
+        known = np.flatnonzero(is_known)
+        others = np.flatnonzero(~is_known)
+        of_known = self._lists(ranker, users[known], request, rules[known])
+        of_others = self._lists(self.ranker(self.fallback), users[others], request, rules[others])
+        return Lists.joined([of_known.renumbered(known), of_others.renumbered(others)]).sorted_by_row()
+
+    def completions(self, users: Users, baskets: Interactions, request: Request, rules: Rules = NO_RULES) -> Lists:
+        """Returns what goes with each basket, which belongs to the user in the same row. One item is a basket too."""
+        rules = rules.denying(baskets.pattern())
+        if self.baskets:
+            content = self.alternatives.content
+            orders = self.baskets.orders(self.scorer, content, users, baskets, request, self._search_width(request))
+            return select(orders, users.history, rules.for_users(users, include_seen=True), request.top_k)
+
+        # The log had too few baskets to learn from, so the basket becomes the end of its user's history.
+        latest = baskets.as_latest() if self.scorer.clock.ordered else baskets
+        users = self.scorer.task.with_history(users, users.history.beside(latest))
+        return self.top_items(self.scorer.with_states(users), request, rules)
+
+    def alternatives_to(self, items: Ints, request: Request, rules: Rules = NO_RULES) -> Lists:
+        """Returns what a shopper would take instead of each item."""
+        themselves = Interactions.one_each(items, len(self.scorer.catalogue))
+        orders = self._similarity.orders(items, self._search_width(request))
+        return select(orders, themselves, rules.denying(themselves.pattern()), request.top_k)
+
+    def basis(self, users: Users, rows: Ints, items: Ints) -> Ints:
+        """Returns what each listed pair rests on. The signals may read attributes that the model does not."""
+        if not self.signals:
+            return self.scorer.basis(users, rows, items)
+        is_described = self.signals.has_words
+        if ATTRIBUTES in self.signals.personal:
+            is_described = is_described | self.scorer.item_described
+        return self.scorer.basis(users, rows, items, is_described)
 
     def ranker(self, rank_by: RankBy) -> Ranker:
-        match self.serves if rank_by == RankBy.RELEVANCE else rank_by:
+        order = self.serves if rank_by == RankBy.RELEVANCE else rank_by
+        match order:
             case RankBy.RERANKER | RankBy.RETRIEVAL if self.signals:
-                return TwoStageRanker(self.signals, self.exposure, self.reranker)
+                return TwoStageRanker(self.signals, self.exposure, self.reranker, self.searched_items)
             case RankBy.EXPOSURE:
                 return self.exposure
             case RankBy.TRENDING if self.trending:
@@ -68,45 +102,37 @@ class Pipeline:
                 return RatingRanker()
         raise ValueError(f"this model cannot rank by {rank_by}")
 
-    def top_items(self, users: Users, request: Request, rules: Rules = NO_RULES) -> Lists:
-        rules = rules.for_users(users, request.include_seen)
-        ranker, everyone = self.ranker(request.rank_by), np.arange(len(users))
-        if request.rank_by != RankBy.RELEVANCE or not self.fallback:
-            return self._lists(ranker, users, everyone, request, rules)
-        informative = (
-            self.scorer.was_seen | self.scorer.item_described | (self.signals.has_words if self.signals else False)
+    def with_items(self, items: Items) -> "Pipeline":
+        """Returns the pipeline with these new items at the end of its catalogue."""
+        return replace(
+            self,
+            scorer=self.scorer.with_items(items),
+            exposure=self.exposure.with_items(items.labels),
+            signals=self.signals.with_items(items) if self.signals else None,
+            trending=self.trending.with_items(len(items)) if self.trending else None,
+            baskets=self.baskets.with_items(len(items)) if self.baskets else None,
+            alternatives=self.alternatives.with_items(items),
         )
-        known = np.bincount(users.history.rows, informative[users.history.items], len(users)) > 0
-        groups = (ranker, everyone[known]), (self.ranker(self.fallback), everyone[~known])
-        lists = Lists.joined(self._lists(each, users[rows], rows, request, rules[rows]) for each, rows in groups)
-        return lists.take(np.argsort(lists.rows, kind="stable"))
 
-    def completions(self, users: Users, baskets: Interactions, request: Request, rules: Rules = NO_RULES) -> Lists:
-        """What goes with each basket, which is that of the user in the same row. One item is a basket too."""
-        rules = rules.denying(baskets.pattern())
-        if self.baskets:
-            orders = self.baskets.orders(self.scorer, self.alternatives.content, users, baskets, request)
-            return select(orders, users.history, rules.for_users(users, include_seen=True), request.top_k)
-        history = users.history.beside(baskets.as_latest() if self.scorer.clock.ordered else baskets)
-        return self.top_items(self.scorer.with_states(self.scorer.task.with_history(users, history)), request, rules)
+    @property
+    def is_described(self) -> Bools:
+        """Returns whether each item has attributes, or a text that a signal reads."""
+        if self.signals:
+            return self.scorer.item_described | self.signals.has_words
+        return self.scorer.item_described
 
-    def alternatives_to(self, items: Ints, request: Request, rules: Rules = NO_RULES) -> Lists:
-        themselves = Interactions.one_each(items, len(self.scorer.catalogue))
-        orders = self._similarity.orders(items, request.exact)
-        return select(orders, themselves, rules.denying(themselves.pattern()), request.top_k)
+    def _has_usable_history(self, users: Users) -> Bools:
+        is_informative = self.scorer.was_seen | self.is_described
+        return np.bincount(users.history.rows, is_informative[users.history.items], len(users)) > 0
+
+    def _lists(self, ranker: Ranker, users: Users, request: Request, rules: Rules) -> Lists:
+        with compiling(len(users) >= request.compiled_from):
+            orders = ranker.orders(self.scorer, users, request)
+            return select(orders, users.history, rules, request.top_k)
+
+    def _search_width(self, request: Request) -> int:
+        return len(self.scorer.catalogue) if request.exact else self.searched_items
 
     @cached_property
     def _similarity(self) -> Similarity:
         return Similarity(self.alternatives, self.scorer, self.exposure, self.signals)
-
-    def basis(self, users: Users, rows: Ints, items: Ints) -> Ints:
-        """Of listed pairs. The signals may read what the model does not."""
-        if not (signals := self.signals):
-            return self.scorer.basis(users, rows, items)
-        described = signals.has_words | (self.scorer.item_described & (ATTRIBUTES in signals.personal))
-        return self.scorer.basis(users, rows, items, described)
-
-    def _lists(self, ranker: Ranker, users: Users, rows: Ints, request: Request, rules: Rules) -> Lists:
-        with compiling(len(users) >= request.compiled_from):
-            lists = select(ranker.orders(self.scorer, users, request), users.history, rules, request.top_k)
-        return lists._replace(rows=rows[lists.rows])

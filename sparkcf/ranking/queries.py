@@ -15,53 +15,67 @@ from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import hash_ids
 from sparkcf.models.scorer import Scorer
 
-# Whatever costs more per item than a product does looks only at this many of a user's latest items.
+# Links and attributes cost much for each item of a history, so they read only this many of the latest.
 LATEST_ITEMS = 300
+# A user's own events with an item are counted with a weight that halves this often over the log's span.
 _OWN_HALVINGS = (5, 25)
 
 
 @dataclass(frozen=True)
 class Sequences:
-    """Each user's distinct items, latest first. Within a basket the order is a hash's."""
+    """Each user's distinct items, latest first. Items of one time are a basket, and a hash orders those."""
 
     pairs: Interactions
-    back: Floats  # how many items came later. It is the same throughout a basket.
+    back: Floats  # per pair, how many items came later; a basket's items all get their mean
 
     @classmethod
     def of(cls, history: Interactions, user_hashes: Ints) -> tuple["Sequences", Ints]:
-        """And where each pair was among the history's distinct ones."""
+        """Returns the sequences, and the place that each of their pairs has in `history.distinct()`."""
         pairs = history.distinct()
-        baskets = pairs.rows.astype(np.int64)
-        if history.times is not None:
-            latest = np.nan_to_num(np.fmax.reduceat(history.times, np.flatnonzero(history.opens_pair)), nan=-np.inf)
-            baskets = baskets * len(latest) + np.unique(-latest, return_inverse=True)[1]
-        _, baskets, sizes = np.unique(baskets, return_inverse=True, return_counts=True)
-        ties = mixed(np.repeat(user_hashes, pairs.counts), pairs.items.astype(np.uint64), 0) >> np.uint64(32)
-        order = np.argsort(baskets.astype(np.int64) << 32 | ties.astype(np.int64))
-        back = np.repeat(np.cumsum(sizes) - (sizes + 1) / 2, sizes) - np.repeat(pairs.indptr[:-1], pairs.counts)
+        baskets, sizes = _baskets_latest_first(history, pairs)
+        hashes = mixed(np.repeat(user_hashes, pairs.counts), pairs.items.astype(np.uint64), 0)
+        tie_breaks = (hashes >> np.uint64(32)).astype(np.int64)
+        order = np.argsort(baskets.astype(np.int64) << 32 | tie_breaks)
+        basket_middles = np.cumsum(sizes) - (sizes + 1) / 2
+        back = np.repeat(basket_middles, sizes) - np.repeat(pairs.indptr[:-1], pairs.counts)
         return cls(replace(pairs, items=pairs.items[order]), back.astype(np.float32)), order
 
     @property
     def is_latest(self) -> Bools:
-        return np.arange(len(self.back)) - np.repeat(self.pairs.indptr[:-1], self.pairs.counts) < LATEST_ITEMS
+        places = np.arange(len(self.back)) - np.repeat(self.pairs.indptr[:-1], self.pairs.counts)
+        return places < LATEST_ITEMS
 
     def kept(self, keep: Bools) -> "Sequences":
         return Sequences(self.pairs.kept(keep), self.back[keep])
 
 
+def _baskets_latest_first(history: Interactions, pairs: Interactions) -> tuple[Ints, Ints]:
+    """Returns each pair's basket, numbered by user and then from the latest back, and each basket's size."""
+    keys = pairs.rows.astype(np.int64)
+    if history.times is not None:
+        times = np.fmax.reduceat(history.times, np.flatnonzero(history.opens_pair))
+        times = np.nan_to_num(times, nan=-np.inf)
+        _, places_in_time = np.unique(-times, return_inverse=True)
+        keys = keys * len(times) + places_in_time
+    _, baskets, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    return baskets, sizes
+
+
 @dataclass(frozen=True)
 class Queries:
+    """A block of queries. Each is a row of `pairs`."""
+
     pairs: Interactions
-    views: Floats  # (pairs, views)
+    views: Floats  # (pairs, views): the item's weight in each view of the history
     own: Floats  # (pairs, measures): how often and how lately the user had that very item
-    is_latest: Bools
+    is_latest: Bools  # per pair, whether it is among its user's `LATEST_ITEMS`
     owners: Users | None = None
 
     @classmethod
     def of_items(cls, pairs: Interactions) -> "Queries":
-        """In which every item weighs 1."""
-        ones = np.ones((len(pairs.items), 1), np.float32)
-        return cls(pairs, ones, ones[:, :0], np.ones(len(ones), bool))
+        """Returns queries of one view, in which every item weighs 1."""
+        count = len(pairs.items)
+        return cls(pairs, np.ones((count, 1), np.float32), np.ones((count, 0), np.float32), np.ones(count, bool))
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -79,7 +93,9 @@ class Queries:
     @cached_property
     def latest(self) -> "Queries":
         keep = self.is_latest
-        return self if keep.all() else Queries(self.pairs.kept(keep), self.views[keep], self.own[keep], keep[keep])
+        if keep.all():
+            return self
+        return Queries(self.pairs.kept(keep), self.views[keep], self.own[keep], keep[keep])
 
     @cached_property
     def rows(self) -> Ints:
@@ -87,41 +103,61 @@ class Queries:
 
     @cached_property
     def lengths(self) -> Floats:
-        """(users, views)."""
+        """Returns the Euclidean length of each view of each query, as (queries, views)."""
         squares = [np.bincount(self.rows, view**2, len(self)) for view in self.views.T]
         return np.maximum(np.sqrt(squares, dtype=np.float32).T, 1e-6)
 
     @cached_property
     def overall(self) -> Floats:
-        """One weight per pair, in which every view counts alike."""
+        """Returns one weight per pair, in which every view counts alike."""
         return (self.views / self.lengths[self.rows]).sum(1)
 
 
 @stored("weighing", "views own")
 @dataclass(frozen=True)
 class Weighting:
+    """The names of the weights that make a history into a query. `queries` defines each."""
+
     views: list[str]
     own: list[str]
 
     @classmethod
     def of(cls, clock: Clock, goal: Goal, has_repeats: bool, wants_repeats: bool) -> "Weighting":
-        graded = has_repeats or len(goal.kinds) > 1 or goal.usual_amount is not None
-        views = {"all": True, "last": clock.ordered, "recent": clock.ordered, "strong": graded}
-        views["liked"] = goal.good_from is not None
-        own = {"count": True, "reached": bool(goal.chosen), "strong": graded, "recent": clock.ordered}
-        own |= {f"halved {halvings}": clock.dated for halvings in _OWN_HALVINGS}
-        return cls([name for name in views if views[name]], [name for name in own if own[name] and wants_repeats])
+        """Returns the weights that this data can tell apart."""
+        is_graded = has_repeats or len(goal.kinds) > 1 or goal.usual_amount is not None
+        views = ["all"]
+        if clock.ordered:
+            views += ["last", "recent"]
+        if is_graded:
+            views.append("strong")
+        if goal.good_from is not None:
+            views.append("liked")
+        if not wants_repeats:
+            return cls(views, [])
+
+        own = ["count"]
+        if goal.chosen:
+            own.append("reached")
+        if is_graded:
+            own.append("strong")
+        if clock.ordered:
+            own.append("recent")
+        if clock.dated:
+            own += [f"halved {halvings}" for halvings in _OWN_HALVINGS]
+        return cls(views, own)
 
     def of_users(self, users: Users, scorer: Scorer) -> Queries:
-        return replace(self.queries(users.history, hash_ids(users.ids), scorer.clock, scorer.goal), owners=users)
+        queries = self.queries(users.history, hash_ids(users.ids), scorer.clock, scorer.goal)
+        return replace(queries, owners=users)
 
     def queries(self, history: Interactions, user_hashes: Ints, clock: Clock, goal: Goal) -> Queries:
-        (sequences, order), starts = Sequences.of(history, user_hashes), np.flatnonzero(history.opens_pair)
+        sequences, order = Sequences.of(history, user_hashes)
+        pair_starts = np.flatnonzero(history.opens_pair)
 
-        def summed(values: Floats) -> Floats:
-            return np.add.reduceat(values.astype(np.float32), starts)[order]
+        def sum_by_pair(values: Floats) -> Floats:
+            return np.add.reduceat(values.astype(np.float32), pair_starts)[order]
 
-        def measure(name: str) -> Floats:
+        def weights(name: str) -> Floats:
             match name.split():
                 case ["all"]:
                     return np.ones(len(order))
@@ -130,26 +166,37 @@ class Weighting:
                 case ["recent"]:
                     return 1 / (1 + sequences.back / 10)
                 case ["strong"]:
-                    return np.log1p(summed(goal.strengths(history)))
+                    return np.log1p(sum_by_pair(goal.strengths(history)))
                 case ["liked"]:
-                    return summed(_surprise(history))
+                    return sum_by_pair(_centred_ratings(history))
                 case ["reached"]:
-                    return summed(goal.reached(history))
+                    return sum_by_pair(goal.reached(history))
                 case ["halved", halvings] if history.times is not None:
-                    return summed(np.exp2(-int(halvings) * clock.ages(history.times)))
-            return summed(np.ones(len(history.items)))
+                    return sum_by_pair(np.exp2(-int(halvings) * clock.ages(history.times)))
+                case _:  # "count", and what a decayed count comes to with no times
+                    return sum_by_pair(np.ones(len(history.items)))
 
-        views, own = (
-            np.array([measure(name) for name in names], np.float32).reshape(len(names), len(order)).T.copy()
-            for names in (self.views, self.own)
-        )
-        if min(goal.weights, default=1) < 1:  # an item counts in no view for more than its best kind is worth
-            views *= np.minimum(np.maximum.reduceat(goal.kind_weights(history), starts), 1)[order, None]
-        return Queries(sequences.pairs, views, own, sequences.is_latest)
+        def table(names: list[str]) -> Floats:
+            columns = np.empty((len(order), len(names)), np.float32)
+            for column, name in enumerate(names):
+                columns[:, column] = weights(name)
+            return columns
+
+        views = table(self.views)
+        if min(goal.weights, default=1) < 1:
+            # An item counts in no view for more than its best kind of event is worth.
+            best_kinds = np.maximum.reduceat(goal.kind_weights(history), pair_starts)
+            views *= np.minimum(best_kinds, 1)[order, None]
+        return Queries(sequences.pairs, views, table(self.own), sequences.is_latest)
 
 
-def _surprise(history: Interactions) -> Floats:
-    """Each rating less the user's mean; 0 for an event."""
-    rated, ratings = ~np.isnan(history.ratings), np.nan_to_num(history.ratings).astype(np.float64)
-    means = history.by_user(np.add, ratings) / np.maximum(history.by_user(np.add, rated * 1.0), 1)
-    return (ratings - means) * rated
+PLAIN_HISTORY = Weighting(["all"], [])
+
+
+def _centred_ratings(history: Interactions) -> Floats:
+    """Returns each rating less its user's mean, and 0 for an event."""
+    is_rated = ~np.isnan(history.ratings)
+    ratings = np.nan_to_num(history.ratings).astype(np.float64)
+    counts = history.by_user(np.add, is_rated.astype(np.float64))
+    means = history.by_user(np.add, ratings) / np.maximum(counts, 1)
+    return np.where(is_rated, ratings - means, 0)

@@ -15,20 +15,20 @@ from sparkcf.core.rank_by import RankBy
 class Request:
     top_k: int
     rank_by: RankBy
-    good_from: float
+    good_from: float  # ratings above this are good
     long_tail: float = 0.0
     include_seen: bool = False
-    exact: bool = False  # whether retrieval searches all of a large catalogue
-    compiled_from: float = math.inf  # the users in one call for which its loops are compiled
-    searched: Ints | None = None  # by rating: the items to search, if not all
+    exact: bool = False  # whether every item is searched, whatever the budget
+    compiled_from: float = math.inf  # a call for this many users or more compiles its loops
+    searched: Ints | None = None  # the items to search when ranking by rating, if not all
 
 
 class Lists(NamedTuple):
-    """Sorted by row and then rank."""
+    """Ranked items for a block of queries, with one entry for each listed item, sorted by row and then by rank."""
 
-    rows: Ints
+    rows: Ints  # the query's position in its block
     items: Ints
-    ranks: Ints
+    ranks: Ints  # from 1
     scores: Floats
 
     @classmethod
@@ -37,6 +37,20 @@ class Lists(NamedTuple):
 
     def take(self, entries: Ints | Bools) -> "Lists":
         return Lists(*(each[entries] for each in self))
+
+    def renumbered(self, rows: Ints) -> "Lists":
+        """Returns the lists of some queries with the rows that those queries have in a larger block."""
+        return self._replace(rows=rows[self.rows])
+
+    def sorted_by_row(self) -> "Lists":
+        return self.take(np.argsort(self.rows, kind="stable"))
+
+    def scores_at(self, rank: int, queries: int) -> Floats:
+        """Returns each query's score at this rank, or minus infinity if its list is shorter."""
+        scores = np.full(queries, -np.inf)
+        is_there = self.ranks == rank
+        scores[self.rows[is_there]] = self.scores[is_there]
+        return scores
 
 
 NO_LISTS = Lists(np.zeros(0, int), np.zeros(0, int), np.zeros(0, int), np.zeros(0))

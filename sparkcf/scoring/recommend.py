@@ -18,7 +18,7 @@ from sparkcf.core.rank_by import RankBy
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.errors import InputError
 from sparkcf.models.registry import entry
-from sparkcf.ranking.rankers.ranker import best_rated_items
+from sparkcf.ranking.rankers.rating import best_rated_items
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
 from sparkcf.scoring import ids

@@ -1,17 +1,24 @@
-"""The model and its exposure as they would be without the held-out rows."""
+"""Fitting the model that is served, and its twin without the held-out rows, which the reranker learns from.
+
+On events one fit gives both, since it is validated on those very rows before it takes them in. On ratings the model
+stops early by a validation slice of its own, so the twin is a fit apart. It comes first, and the served model continues
+from it.
+"""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparkcf.backends.resume import remembered_phase
 from sparkcf.core.arrays import Ints
 from sparkcf.core.holdout import Holdout
-from sparkcf.core.metrics import NDCG
 from sparkcf.core.progress import quietly
 from sparkcf.core.setting_groups import ModelSettings, RankerSettings, Settings
-from sparkcf.core.task import RATINGS
+from sparkcf.core.task import EVENTS, RATINGS
 from sparkcf.core.users import UserShard
 from sparkcf.core.vocabulary import hash_ids
 from sparkcf.dataset.dataset import Dataset
@@ -20,69 +27,108 @@ from sparkcf.dataset.timeline import FEWEST_USERS
 from sparkcf.models.fitting import fit_model, scorer_of
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.predictor import Fit
-from sparkcf.models.statistics.fitting import Statistics, rating_statistics
-from sparkcf.ranking.training.holdout_model import HoldoutFit, is_negligible
+from sparkcf.models.statistics.fitting import Statistics, fit_statistics, rating_statistics
+from sparkcf.models.statistics.kind_weights import learn_kind_weights
+from sparkcf.ranking.training.holdout_model import HoldoutModel
 
 log = logging.getLogger(__name__)
 
 
-class Fits(NamedTuple):
+class Models(NamedTuple):
+    dataset: Dataset  # with the weights that were learnt for the kinds of event
+    statistics: Statistics
+    fit: Fit[WarmStart]  # of the model that is served
+    holdout_model: Callable[[], HoldoutModel | None]  # gives None if too few rows are held out
+
+
+class _FitOnPast(NamedTuple):
     fit: Fit[WarmStart]
     statistics: Statistics
-    past: HoldoutFit
+    model: HoldoutModel
 
 
-def holdout_fit(
-    name: str, dataset: Dataset, settings: Settings[Any], fit: Fit[Any], statistics: Statistics
-) -> HoldoutFit | None:
-    """None if there are too few rows for one."""
-    if dataset.task.metric is not NDCG:
-        return _fitted_again(name, dataset, settings) if dataset.holdout.users >= FEWEST_USERS else None
-    # A model that is judged by its lists was validated on that very holdout.
+def fit_models(
+    name: str,
+    dataset: Dataset,
+    settings: Settings[Any],
+    warm: WarmStart | None,
+    statistics: Statistics | None,
+    for_ranker: bool,
+) -> Models:
+    """Returns both models. `statistics` saves fitting those again, where several models are tried on one dataset."""
+    if for_ranker and dataset.task is RATINGS and not warm:
+        past = remembered_phase("holdout", partial(_fit_on_past, name, dataset, settings.ranker, settings.model))
+        if past:
+            return _continued_from(past, name, dataset, settings)
+
+    if not statistics:
+        directions = warm.directions if warm else None
+        statistics = remembered_phase("statistics", partial(fit_statistics, dataset, settings.ranker, directions))
+    dataset = _with_kind_weights(dataset, statistics)
+    fit = remembered_phase("model", partial(fit_model, name, dataset, statistics, settings.model, warm))
+    if dataset.task is EVENTS:
+        return Models(dataset, statistics, fit, partial(_as_validated, dataset, fit, statistics))
+    return Models(dataset, statistics, fit, partial(_fit_cheaply_on_past, name, dataset, settings))
+
+
+def _with_kind_weights(dataset: Dataset, statistics: Statistics) -> Dataset:
+    return replace(dataset, goal=learn_kind_weights(dataset, statistics.spectrum))
+
+
+def _as_validated(dataset: Dataset, fit: Fit[WarmStart], statistics: Statistics) -> HoldoutModel:
+    """Returns a model of events as it was before it took in the held-out rows."""
     counts = dataset.totals.training_counts
     scorer = replace(scorer_of(dataset, fit, statistics), predictor=fit.validated, item_counts=counts)
-    return HoldoutFit(scorer, statistics.spectrum, counts)
+    return HoldoutModel(scorer, statistics.spectrum, counts)
 
 
-def fit_past_first(name: str, dataset: Dataset, settings: Settings[Any]) -> Fits | None:
-    """For many ratings, where a second fit is dear: the model is the holdout's, and then takes in the held-out rows."""
-    if not (fits := _fit_on_past(name, dataset, settings.ranker, settings.model)):
-        return None
-    fit, statistics, holdout = fits
-    if is_negligible(dataset, holdout.counts):
-        return fits
-    start = fit.warm and replace(fit.warm, lineage=None)
-    statistics = rating_statistics(dataset, settings.ranker, start.directions if start else None)
-    with quietly():
-        continued = fit_model(name, dataset, statistics, settings.model, start)
-    return Fits(replace(continued, history=fit.history, resumed=False), statistics, holdout)
+def _continued_from(past: _FitOnPast, name: str, dataset: Dataset, settings: Settings[Any]) -> Models:
+    """Returns a model of ratings that has taken in the held-out rows, as a warm start would."""
+
+    def take_in() -> tuple[Fit[WarmStart], Statistics]:
+        start = replace(past.fit.warm, lineage=None) if past.fit.warm else None
+        statistics = rating_statistics(dataset, settings.ranker, start.directions if start else None)
+        with quietly():
+            fit = fit_model(name, dataset, statistics, settings.model, start)
+        return replace(fit, history=past.fit.history, resumed=False), statistics
+
+    if past.model.lacks_little(dataset):
+        fit, statistics = past.fit, past.statistics
+    else:
+        fit, statistics = remembered_phase("model", take_in)
+    return Models(_with_kind_weights(dataset, statistics), statistics, fit, lambda: past.model)
 
 
-def _fitted_again(name: str, dataset: Dataset, settings: Settings[Any]) -> HoldoutFit | None:
-    """Trained cold, since earlier weights have seen the held-out rows."""
+def _fit_cheaply_on_past(name: str, dataset: Dataset, settings: Settings[Any]) -> HoldoutModel | None:
+    """Returns the twin of a warm model of ratings. It starts cold, since the served weights saw the held-out rows."""
     log.debug(f"Training {name} again without the held-out rows, for the ranker to learn from")
-    ranker = replace(settings.ranker, exposure_rounds=settings.ranker.exposure_rounds or 4)
     with quietly():
-        fits = _fit_on_past(name, dataset, ranker, settings.model.cheaper())
-    return fits.past if fits else None
+        past = remembered_phase(
+            "holdout", partial(_fit_on_past, name, dataset, settings.ranker, settings.model.cheaper())
+        )
+    return past.model if past else None
 
 
-def _fit_on_past(name: str, dataset: Dataset, ranker: RankerSettings, model: ModelSettings) -> Fits | None:
-    """None if the held-out rows are all the ratings."""
-    hashes = dataset.items.vocabulary.hashes
-    with dataset.shards.map(_past, dataset.holdout, hashes).cached() as shards:
-        totals = shards.aggregate(shard_totals, hashes)
+def _fit_on_past(name: str, dataset: Dataset, ranker: RankerSettings, settings: ModelSettings) -> _FitOnPast | None:
+    """Fits ratings without the held-out rows. Returns None if those have too few users, or are all the ratings."""
+    if dataset.holdout.users < FEWEST_USERS:
+        return None
+    item_hashes = dataset.items.vocabulary.hashes
+    with dataset.shards.map(_without_holdout, dataset.holdout, item_hashes).cached() as shards:
+        totals = shards.aggregate(shard_totals, item_hashes)
         if not totals.training_counts.any():
             return None
-        statistics = rating_statistics(past := replace(dataset, shards=shards, totals=totals), ranker)
-        fit = fit_model(name, past, statistics, model)
+        past = replace(dataset, shards=shards, totals=totals)
+        statistics = rating_statistics(past, ranker)
+        fit = fit_model(name, past, statistics, settings)
     counts = totals.training_counts + totals.unrated_counts
-    return Fits(fit, statistics, HoldoutFit(scorer_of(past, fit, statistics), statistics.spectrum, counts, fit.states))
+    model = HoldoutModel(scorer_of(past, fit, statistics), statistics.spectrum, counts, fit.states)
+    return _FitOnPast(fit, statistics, model)
 
 
-def _past(shard: UserShard, holdout: Holdout, item_hashes: Ints) -> UserShard:
-    users, history = shard.users, shard.users.history
-    kept = ~holdout.rows(history, hash_ids(users.ids), item_hashes)
-    return UserShard(
-        shard.index, RATINGS.with_history(users, history.kept(kept)), shard.held_out[kept[~np.isnan(history.ratings)]]
-    )
+def _without_holdout(shard: UserShard, holdout: Holdout, item_hashes: Ints) -> UserShard:
+    history = shard.users.history
+    is_past = ~holdout.rows(history, hash_ids(shard.users.ids), item_hashes)
+    users = RATINGS.with_history(shard.users, history.kept(is_past))
+    is_rating = ~np.isnan(history.ratings)
+    return UserShard(shard.index, users, shard.held_out[is_past[is_rating]])

@@ -1,4 +1,4 @@
-"""From a dataset to a pipeline: the model, and then its ranker."""
+"""A training, as a list of its steps."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -6,32 +6,29 @@ from functools import partial
 from typing import Any
 
 from sparkcf.backends.resume import remembered_phase
-from sparkcf.core.metrics import NDCG
 from sparkcf.core.numerics.compiled import compiling
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.setting_groups import Settings
-from sparkcf.core.task import RATINGS
+from sparkcf.core.task import EVENTS, RATINGS
 from sparkcf.dataset.dataset import Dataset
-from sparkcf.dataset.timeline import FEWEST_USERS
 from sparkcf.models.drift import with_drift
-from sparkcf.models.fitting import continuable, fit_model, scorer_of
+from sparkcf.models.fitting import continuable, scorer_of
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.memory import require_memory
 from sparkcf.models.predictor import Fit
 from sparkcf.models.registry import entry
-from sparkcf.models.statistics.fitting import Statistics, fit_statistics
-from sparkcf.models.statistics.kind_weights import learn_kind_weights
+from sparkcf.models.statistics.fitting import Statistics
 from sparkcf.models.statistics.trends import fit_trends
-from sparkcf.ranking.alternatives import Alternatives, Content
+from sparkcf.ranking.alternatives.content import Alternatives, Content
 from sparkcf.ranking.baskets.fitting import BasketFindings, fit_baskets
 from sparkcf.ranking.pipeline import Pipeline
+from sparkcf.ranking.rankers.exposure import exposure_of
 from sparkcf.ranking.rankers.trending import TrendingRanker
-from sparkcf.ranking.training.choice import RankerFindings, findings_of, per_user, served_figures
-from sparkcf.ranking.training.common_items import with_common_items
-from sparkcf.ranking.training.holdout_model import exposure_of
-from sparkcf.ranking.training.steps import Learning
-from sparkcf.ranking.training.validation import Trial, judge_shard
-from sparkcf.training.models import fit_past_first, holdout_fit
+from sparkcf.ranking.training.choice import RankerFindings, findings_of, ndcg_per_user, served_figures
+from sparkcf.ranking.training.search_width import with_narrower_search
+from sparkcf.ranking.training.steps import RankerTraining
+from sparkcf.ranking.training.validation import pipeline_before_holdout, validate
+from sparkcf.training.models import Models, fit_models
 
 log = logging.getLogger(__name__)
 
@@ -53,46 +50,95 @@ def fit_pipeline(
     warm: WarmStart | None = None,
     statistics: Statistics | None = None,
 ) -> PipelineFit:
+    """Trains the model called `name`, and then all that turns it into lists."""
+    learns_ranker = entry(name).rank_by is RankBy.RELEVANCE and settings.ranker.ranker == "learnt"
     with compiling(dataset.compiles):
-        return _fitted(name, dataset, settings, warm, statistics)
+        dataset = _checked(name, dataset, settings)
+        warm = continuable(warm, dataset, settings.model)
+
+        models = fit_models(name, dataset, settings, warm, statistics, for_ranker=learns_ranker)
+        models = _with_drift(name, models, settings)
+        pipeline = _pipeline_of(models)
+
+        ranker: RankerFindings | None
+        baskets = None
+        if learns_ranker:
+            pipeline, ranker = _with_learnt_ranker(pipeline, models, warm)
+            pipeline, baskets = _with_baskets(pipeline, models.dataset)
+        else:
+            pipeline, ranker = _with_simple_order(pipeline, models, entry(name).rank_by)
+
+    if dataset.task is EVENTS:
+        validation, baseline = served_figures(ranker)
+    else:
+        validation, baseline = models.fit.validation, models.statistics.baseline
+    return PipelineFit(pipeline, models.fit, validation, baseline, ranker, baskets)
 
 
-def _fitted(
-    name: str, dataset: Dataset, settings: Settings[Any], warm: WarmStart | None, statistics: Statistics | None
-) -> PipelineFit:
-    good_from = dataset.task.good_from(dataset.scale, settings.lists.good_rating)  # refused now, not after the training
-    by_lists, rank_by = dataset.task.metric is NDCG, entry(name).rank_by
-    dataset = replace(dataset, goal=replace(dataset.goal, good_from=None if by_lists else good_from))
+def _checked(name: str, dataset: Dataset, settings: Settings[Any]) -> Dataset:
+    """Refuses now what would fail after the training. Returns the dataset, which then knows what a good rating is."""
+    good_from = dataset.task.good_from(dataset.scale, settings.lists.good_rating)
+    if dataset.task is RATINGS:
+        dataset = replace(dataset, goal=replace(dataset.goal, good_from=good_from))
     require_memory(name, dataset, settings)
     log.info(f"Training {name}")
     if dataset.compiles:
         dataset.shards.backend.warn_of_plain_loops()
-    learns_ranker = rank_by is RankBy.RELEVANCE and settings.ranker.ranker == "learnt"
-    warm, findings, first = continuable(warm, dataset, settings.model), None, None
-    if learns_ranker and dataset.is_large and not (by_lists or warm) and dataset.holdout.users >= FEWEST_USERS:
-        first = remembered_phase("past first", partial(fit_past_first, name, dataset, settings))
-    of_data = partial(fit_statistics, dataset, settings.ranker, warm.directions if warm else None)
-    statistics = first.statistics if first else statistics or remembered_phase("statistics", of_data)
-    dataset = replace(dataset, goal=learn_kind_weights(dataset, statistics.spectrum))
-    of_model = partial(fit_model, name, dataset, statistics, settings.model, warm)
-    fit = first.fit if first else remembered_phase("model", of_model)
+    return dataset
+
+
+def _with_drift(name: str, models: Models, settings: Settings[Any]) -> Models:
+    """Returns the models with the served one's drift over time, if it predicts ratings that have dates."""
+    dataset = models.dataset
     if entry(name).drifts and dataset.task is RATINGS and dataset.clock.dated:
-        fit = with_drift(dataset, fit, settings.model)
-    pipeline = Pipeline(scorer_of(dataset, fit, statistics), exposure_of(dataset, statistics.served_spectrum(dataset)))
-    content, baskets, of_baskets = Content.of(dataset), None, None
-    if learns_ranker:
-        of_past = partial(remembered_phase, "holdout", partial(holdout_fit, name, dataset, settings, fit, statistics))
-        fit_past = (lambda: first.past) if first else of_past
-        learning = Learning(pipeline, dataset, fit_past, statistics.served_spectrum(dataset))
-        pipeline, findings = learning.continued(warm if fit.resumed else None) or learning.afresh()
-        pipeline = with_common_items(pipeline, dataset.with_states(fit.states))
-        baskets, of_baskets = remembered_phase("baskets", partial(fit_baskets, dataset, pipeline.scorer, content))
-    elif by_lists or rank_by is RankBy.TRENDING:
-        trends, order = fit_trends(dataset), pipeline.serves if rank_by is RankBy.RELEVANCE else rank_by
-        pipeline = replace(pipeline, trending=TrendingRanker.of(trends.served))
-        if by_lists and (past := holdout_fit(name, dataset, settings, fit, statistics)):
-            blocks = dataset.shards.aggregate(judge_shard, Trial.of(dataset, past, trends, order))
-            findings = findings_of(order, per_user(blocks))
-    figures = served_figures(findings) if by_lists else (fit.validation, statistics.baseline)
-    pipeline = replace(pipeline, baskets=baskets, alternatives=Alternatives.of(dataset, content))
-    return PipelineFit(pipeline, fit, *figures, findings, of_baskets)
+        return models._replace(fit=with_drift(dataset, models.fit, settings.model))
+    return models
+
+
+def _pipeline_of(models: Models) -> Pipeline:
+    """Returns a pipeline that predicts, ranks by exposure and finds alternatives."""
+    dataset = models.dataset
+    spectrum = models.statistics.served_spectrum(dataset)
+    return Pipeline(
+        scorer_of(dataset, models.fit, models.statistics),
+        exposure_of(dataset, spectrum, dataset.totals.seen_counts),
+        alternatives=Alternatives.of(dataset, Content.of(dataset)),
+        searched_items=dataset.budgets.searched_items,
+    )
+
+
+def _with_learnt_ranker(pipeline: Pipeline, models: Models, warm: WarmStart | None) -> tuple[Pipeline, RankerFindings]:
+    dataset = models.dataset
+    training = RankerTraining(dataset, models.statistics.served_spectrum(dataset), models.holdout_model)
+    learnt = training.run(warm if models.fit.resumed else None)
+    pipeline = replace(
+        pipeline,
+        serves=RankBy(learnt.findings["serves"]),
+        signals=learnt.signals,
+        reranker=learnt.reranker,
+        trending=learnt.trending,
+        fallback=RankBy.TRENDING,
+    )
+    return with_narrower_search(pipeline, dataset.with_states(models.fit.states)), learnt.findings
+
+
+def _with_baskets(pipeline: Pipeline, dataset: Dataset) -> tuple[Pipeline, BasketFindings | None]:
+    fit = partial(fit_baskets, dataset, pipeline.scorer, pipeline.alternatives.content)
+    ranker, findings = remembered_phase("baskets", fit)
+    return replace(pipeline, baskets=ranker), findings
+
+
+def _with_simple_order(pipeline: Pipeline, models: Models, rank_by: RankBy) -> tuple[Pipeline, RankerFindings | None]:
+    """Returns a pipeline with no reranker. On events its lists are still measured, since the gate goes by them."""
+    dataset = models.dataset
+    if dataset.task is RATINGS and rank_by is not RankBy.TRENDING:
+        return pipeline, None
+    trends = fit_trends(dataset)
+    pipeline = replace(pipeline, trending=TrendingRanker.of(trends.served))
+    holdout_model = models.holdout_model() if dataset.task is EVENTS else None
+    if not holdout_model:
+        return pipeline, None
+
+    order = pipeline.serves if rank_by is RankBy.RELEVANCE else rank_by
+    before = pipeline_before_holdout(dataset, holdout_model, trends.past)
+    return pipeline, findings_of(order, ndcg_per_user(validate(dataset, before, trends.past, [order])))

@@ -8,74 +8,89 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.interactions import Interactions
-from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.ranking.candidates import CANDIDATES, Candidates
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.queries import Queries
+from sparkcf.ranking.rankers.ranker import item_tiles
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.signals.links import Links
 from sparkcf.ranking.signals.repeats import REPEATS
-from sparkcf.ranking.signals.signal import dense_scores
 from sparkcf.ranking.signals.svd import LowRank
-from sparkcf.ranking.top_k import ITEMS_PER_TILE, best_per_row
+from sparkcf.ranking.top_k import best_per_row
 
-_LEAST_APPEAL = np.float32(0.05)
+_LEAST_AFFINITY = np.float32(0.05)
 
 
-class Appeal:
-    """About 1 for the average user. Items are named by their positions among `items`, which rise."""
+class Affinity:
+    """Scores that are about 1 for the average user. An item is named by its position among `items`, which rise."""
 
     def __init__(self, pipeline: Pipeline, items: Ints) -> None:
-        exposure, self._items, self._count = pipeline.exposure, items, len(pipeline.scorer.catalogue)
+        self._items = items
+        self._item_count = len(pipeline.scorer.catalogue)
+        self._exposure = pipeline.exposure
+        self._vectors = LowRank(pipeline.exposure.projection, pipeline.exposure.item_factors).vectors
         personal = pipeline.signals.personal if pipeline.signals else {}
         signals = [signal for name, signal in personal.items() if name != REPEATS]
-        self._exposure, self._vectors = exposure, LowRank(exposure.projection, exposure.item_factors).vectors
         self._dense = [each for each in signals if not isinstance(each, Links)]
-        self._links = [each.matrix(self._count)[:, items].tocsc() for each in signals if isinstance(each, Links)]
-        everyone, pool = _average_history(exposure.popularity * pipeline.scorer.was_seen), Pool(items, self._count)
-        vector = self._vectors(everyone)[0]
-        usual = [
-            np.concatenate([exposure.factors_of(items[tile]) @ vector for tile in chunks(len(items), ITEMS_PER_TILE)])
-        ]
-        usual += [dense_scores(each, everyone, pool)[0] for each in self._dense]
-        usual += [each.T @ everyone.overall for each in self._links]
-        counted = (shares := np.array(usual) / everyone.overall.sum()) > 1e-12
-        self._scales = (counted / np.maximum(shares, 1e-12) / np.maximum(counted.sum(0), 1)).astype(np.float32)
+        self._links = [each.matrix(self._item_count)[:, items].tocsc() for each in signals if isinstance(each, Links)]
+        self._scales = self._scales_from(_average_history(pipeline.exposure.popularity * pipeline.scorer.was_seen))
 
     def of_items(self, positions: Ints) -> Callable[[Queries], Floats]:
-        """A function to (queries, positions)."""
-        pool, links = Pool(self._items[positions], self._count), self._scaled_links(positions)
-        factors, scales = self._exposure.factors_of(pool.items), self._scales[:, positions]
+        """Returns a function that gives (queries, positions)."""
+        pool = Pool(self._items[positions], self._item_count)
+        links = self._scaled_links(positions)
+        factors = self._exposure.factors_of(pool.items)
+        scales = self._scales[:, positions]
 
-        def appeal(queries: Queries) -> Floats:
-            total = np.maximum(self._vectors(queries := _all_latest(queries)) @ factors.T, 0) * scales[0]
+        def affinities(queries: Queries) -> Floats:
+            queries = _all_latest(queries)
+            total = np.maximum(self._vectors(queries) @ factors.T, 0) * scales[0]
             for signal, scale in zip(self._dense, scales[1:]):
-                total += np.maximum(dense_scores(signal, queries, pool), 0) * scale
+                total += np.maximum(signal.retrieve(queries, pool), 0) * scale
             if links:
                 total += _votes(queries, links).toarray()
-            return total / _weights(queries)[:, None] + _LEAST_APPEAL
+            return total / _weights(queries)[:, None] + _LEAST_AFFINITY
 
-        return appeal
+        return affinities
 
     def of_linked(self, among: Bools) -> Callable[[Queries], tuple[Ints, Ints, Floats]]:
-        """A function to the rows, positions and appeal of the items `among` these that each query links to most."""
-        links = self._scaled_links(positions := np.flatnonzero(among))
+        """Returns a function that gives the rows, positions and affinities of each query's most linked items."""
+        positions = np.flatnonzero(among)
+        links = self._scaled_links(positions)
 
-        def appeal(queries: Queries) -> tuple[Ints, Ints, Floats]:
-            votes = _votes(queries := _all_latest(queries), links) if links else sp.csr_matrix((1, 1), dtype=np.float32)
+        def affinities(queries: Queries) -> tuple[Ints, Ints, Floats]:
+            queries = _all_latest(queries)
+            votes = _votes(queries, links) if links else sp.csr_matrix((1, 1), dtype=np.float32)
             best = best_per_row(row_numbers(votes.indptr), positions[votes.indices], votes.data, CANDIDATES)
-            rows, items, scales = best.rows, self._items[best.items], self._scales[:, best.items]
-            distinct, places = np.unique(items, return_inverse=True)
-            exposures = np.einsum("ij,ij->i", self._vectors(queries)[rows], self._exposure.factors_of(distinct)[places])
-            total = best.scores + np.maximum(exposures, 0) * scales[0]
-            candidates = Candidates.of(best._replace(items=items), len(queries), self._count)
-            slots = candidates.cells(rows, items) - rows * (candidates.items.shape[1] + 1)
-            for signal, scale in zip(self._dense, scales[1:]):
-                total += np.maximum(signal.retrieval_scores(queries, candidates)[rows, slots], 0) * scale
-            return rows, best.items, total / _weights(queries)[rows] + _LEAST_APPEAL
+            items = self._items[best.items]
+            scales = self._scales[:, best.items]
 
-        return appeal
+            distinct, places = np.unique(items, return_inverse=True)
+            factors = self._exposure.factors_of(distinct)[places]
+            exposures = np.einsum("ij,ij->i", self._vectors(queries)[best.rows], factors)
+            total = best.scores + np.maximum(exposures, 0) * scales[0]
+            candidates = Candidates.of(best._replace(items=items), len(queries), self._item_count)
+            slots = candidates.slots_of(best.rows, items)
+            for signal, scale in zip(self._dense, scales[1:]):
+                total += np.maximum(signal.retrieval_scores(queries, candidates)[best.rows, slots], 0) * scale
+            return best.rows, best.items, total / _weights(queries)[best.rows] + _LEAST_AFFINITY
+
+        return affinities
+
+    def _scales_from(self, average: Queries) -> Floats:
+        """Returns (signals, positions), by which the average history's scores add up to 1 for each item.
+
+        The exposure comes first, then the dense signals, and then the links.
+        """
+        items = self._items
+        vector = self._vectors(average)[0]
+        usual = [np.concatenate([self._exposure.factors_of(items[tile]) @ vector for tile in item_tiles(len(items))])]
+        usual += [signal.retrieve(average, Pool(items, self._item_count))[0] for signal in self._dense]
+        usual += [links.T @ average.overall for links in self._links]
+        shares = np.array(usual) / average.overall.sum()
+        is_counted = shares > 1e-12
+        return (is_counted / np.maximum(shares, 1e-12) / np.maximum(is_counted.sum(0), 1)).astype(np.float32)
 
     def _scaled_links(self, positions: Ints) -> list[Sparse]:
         scales = self._scales[1 + len(self._dense) :, positions]
@@ -84,7 +99,8 @@ class Appeal:
 
 def _votes(queries: Queries, links: list[Sparse]) -> Sparse:
     histories = queries.pairs.matrix(queries.overall)
-    for votes in (by_signal := [histories @ each for each in links]):
+    by_signal = [histories @ table for table in links]
+    for votes in by_signal:
         np.maximum(votes.data, 0, out=votes.data)
     return sum(by_signal[1:], by_signal[0])
 
@@ -98,6 +114,6 @@ def _all_latest(queries: Queries) -> Queries:
 
 
 def _average_history(popularity: Floats) -> Queries:
-    items, weights = np.arange(count := len(popularity), dtype=np.int32), popularity.astype(np.float32)[:, None]
-    pairs = Interactions(np.array([0, count], np.int32), items, count, np.full(count, np.nan, np.float32))
-    return Queries(pairs, weights, weights[:, :0], np.ones(count, bool))
+    count = len(popularity)
+    pairs = Interactions.events(np.array([0, count], np.int32), np.arange(count), count)
+    return replace(Queries.of_items(pairs), views=popularity.astype(np.float32)[:, None])

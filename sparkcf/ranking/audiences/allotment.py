@@ -1,5 +1,6 @@
 """Audiences that share their users: going down all the pairs by score, take each that its user still has room for."""
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from sparkcf.ranking.rules.rules import Caps
 
 
 class UserLimits(NamedTuple):
-    """On the items that one user is offered."""
+    """The limits on the items that one user is offered."""
 
     audiences: int | None
     caps: Caps | None
@@ -19,23 +20,28 @@ class UserLimits(NamedTuple):
 
 
 def allot(pairs: pd.DataFrame, limits: UserLimits, top_k: int) -> Bools:
-    """`pairs` has item, user and is_repeat, the best first."""
-    sizes, offered, repeats, by_value = Counter[int](), Counter[str](), Counter[str](), Counter[tuple[str, int]]()
-    most, most_repeats = (np.inf if each is None else each for each in (limits.audiences, limits.repeats))
-    caps, taken = limits.caps, np.zeros(len(pairs), bool)
-    capped: dict[int, list[int]] = {
-        item: caps.members[item].indices.tolist() if caps else [] for item in pairs["item"].unique()
-    }
-    room = caps.limits.tolist() if caps else []
-    for place, (item, user, is_repeat) in enumerate(
-        zip(*(pairs[name].tolist() for name in ("item", "user", "is_repeat")))
-    ):
-        if sizes[item] >= top_k or offered[user] >= most or repeats[user] + is_repeat > most_repeats:
+    """Returns whether each pair is taken. `pairs` has the columns item, user and is_repeat, with the best first."""
+    most_offers = math.inf if limits.audiences is None else limits.audiences
+    most_repeats = math.inf if limits.repeats is None else limits.repeats
+    caps = limits.caps
+    cap_of_value = caps.limits.tolist() if caps else []
+    values_of_item: dict[int, list[int]] = {}
+    for item in pairs["item"].unique():
+        values_of_item[item] = caps.members[item].indices.tolist() if caps else []
+
+    audience_sizes = Counter[int]()
+    offers = Counter[str]()
+    repeats = Counter[str]()
+    offers_by_value = Counter[tuple[str, int]]()
+    is_taken = np.zeros(len(pairs), bool)
+    rows = zip(pairs["item"].tolist(), pairs["user"].tolist(), pairs["is_repeat"].tolist())
+    for place, (item, user, is_repeat) in enumerate(rows):
+        if audience_sizes[item] >= top_k or offers[user] >= most_offers or repeats[user] + is_repeat > most_repeats:
             continue
-        if all(by_value[user, value] < room[value] for value in capped[item]):
-            taken[place] = True
-            sizes[item] += 1
-            offered[user] += 1
+        if all(offers_by_value[user, value] < cap_of_value[value] for value in values_of_item[item]):
+            is_taken[place] = True
+            audience_sizes[item] += 1
+            offers[user] += 1
             repeats[user] += is_repeat
-            by_value.update((user, value) for value in capped[item])
-    return taken
+            offers_by_value.update((user, value) for value in values_of_item[item])
+    return is_taken

@@ -1,113 +1,122 @@
-"""Which items share baskets, from one shuffle by item. A basket counts for less the larger and the older it is."""
+"""Which items share baskets. A basket counts for less the larger and the older it is."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.backends.backend import Shards
-from sparkcf.core.arrays import Bools, Floats, Ints
+from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.interactions import Interactions
-from sparkcf.core.numerics.sparse import row_numbers, row_pointers, with_values
-from sparkcf.ranking.baskets.ranker import LINK_HALVINGS, TREND_HALVINGS, BasketRanker, link_strengths
+from sparkcf.core.numerics.sparse import with_values
+from sparkcf.ranking.baskets.ranker import LINK_HALVINGS, TREND_HALVINGS, BasketRanker, target_scales
+from sparkcf.ranking.signals.cooccurrence import Groups
+from sparkcf.ranking.signals.link_counting import CountedLinks, LinkTable, count_links
 
-_LINKS, _TAIL_LINKS = 150, 20  # per item
+_LINKS = 120  # per item of the head, and half-life
+_TAIL_LINKS = 16
 _PRIOR_WEIGHT = 0.3  # of a basket that holds nothing else, so that one old basket proves little
-_PAIRS_PER_RUN = 2_000_000
+_SIZE_POWER = 0.6
 
 
-class Weighted(NamedTuple):
-    """Baskets, with their ages as shares of the log's span."""
+class Cutoff(NamedTuple):
+    """The moment as of which baskets are counted."""
 
+    since: float  # baskets that are this late or later are left out
+    older_by: float  # how long before the log's end it is, as a share of the log's span
+
+
+END_OF_LOG = Cutoff(np.inf, 0.0)
+
+
+class DatedBaskets(NamedTuple):
+    """One shard's baskets."""
+
+    position: int
     items: Interactions
-    ages: Floats
+    ages: Floats  # as shares of the log's span
+    lateness: Floats  # any numbers that order them
 
-    def weights(self, halvings: float) -> Floats:
-        return (np.exp2(-halvings * np.minimum(self.ages, 1.0)) / self.items.counts**0.6).astype(np.float32)
-
-    def popularity(self) -> Floats:
-        return np.array([self.items.pattern().T @ self.weights(halvings) for halvings in TREND_HALVINGS])
-
-
-class Counted(NamedTuple):
-    """One of the fits that a shuffle serves."""
-
-    popularity: Floats
-    since: float  # it leaves out the baskets that are this late or later
-    older_by: float  # how long before the log's end its own is
-    wanted: Bools | None = None  # the only items whose links it needs
+    def weights(self, cutoff: Cutoff, halvings: float) -> Floats:
+        ages = np.clip(self.ages - cutoff.older_by, 0, 1)
+        weights = np.exp2(-halvings * ages) / self.items.counts**_SIZE_POWER
+        return np.where(self.lateness < cutoff.since, weights, 0).astype(np.float32)
 
 
-class Piece(NamedTuple):
-    source: int
-    baskets: Weighted
-    lateness: Floats
+class _ItemTotals(NamedTuple):
+    """The summed weights of each item's baskets, as (half-lives, items)."""
 
-    def before(self, fit: Counted) -> Weighted:
-        rows = np.flatnonzero(self.lateness < fit.since)
-        return Weighted(self.baskets.items[rows], np.maximum(self.baskets.ages[rows] - fit.older_by, 0))
+    for_trend: Floats
+    for_links: Floats
 
 
-def count_links(pieces: Shards[Piece], fits: list[Counted], head: int) -> list[BasketRanker]:
-    """Item i belongs to block i % count."""
-    count, size = pieces.backend.task_count(pieces.count), fits[0].popularity.shape[1]
-    blocks = pieces.map(_by_block, count).shuffle(_joined, count).aggregate(_links_of_block, fits, head, count)
+def count_baskets(
+    shards: Shards[DatedBaskets], cutoffs: list[Cutoff], wanted: list[Bools], head: int
+) -> list[BasketRanker]:
+    """Returns a ranker, with no reranker yet, as of each cutoff. Each has links for only its `wanted` items."""
+    totals = shards.aggregate(_item_totals, tuple(cutoffs))
+    popularities = [_with_mean_of_1(each.for_trend) for each in totals]
+
+    tables = {}
+    for number, popularity in enumerate(popularities):
+        items = np.flatnonzero(wanted[number] & (popularity[0] > 0))
+        scales = target_scales(popularity).astype(np.float32)
+        for half_life in range(len(LINK_HALVINGS)):
+            column = number * len(LINK_HALVINGS) + half_life
+            tables[f"head {column}"] = LinkTable(items[items < head], _LINKS, scales, column)
+            tables[f"tail {column}"] = LinkTable(items[items >= head], _TAIL_LINKS, scales, column)
+    counted = count_links(shards.map(_as_groups, cutoffs), tables, shards.backend.task_count(shards.count))
+
     rankers = []
-    for number, fit in enumerate(fits):
-        rows, items, chances = map(np.concatenate, zip(*(block[number] for block in blocks)))
-        order = np.lexsort((items, rows))
-        pattern = items[order].astype(np.int32), row_pointers(rows, size)
-        rankers.append(
-            BasketRanker(
-                [sp.csr_matrix((each, *pattern), (size, size)) for each in chances[order].T.copy()], fit.popularity
-            )
-        )
+    for number, popularity in enumerate(popularities):
+        chances = []
+        for half_life, of_sources in enumerate(totals[number].for_links):
+            column = number * len(LINK_HALVINGS) + half_life
+            parts = [counted.pop(f"head {column}"), counted.pop(f"tail {column}")]
+            chances.append(_chances(parts, of_sources, tables[f"head {column}"].target_scales))
+        rankers.append(BasketRanker(_on_one_pattern(*chances), popularity))
     return rankers
 
 
-def _by_block(piece: Piece, blocks: int) -> Iterable[tuple[int, Piece]]:
-    (items, ages), destinations = piece.baskets, piece.baskets.items.items % blocks
-    senders = sp.csr_matrix((np.ones(len(destinations), bool), (destinations, items.rows)), (blocks, len(items)))
-    for index, rows in enumerate(np.split(senders.indices, senders.indptr[1:-1])):
-        yield index, Piece(piece.source, Weighted(items[rows], ages[rows]), piece.lateness[rows])
+def _item_totals(baskets: DatedBaskets, cutoffs: tuple[Cutoff, ...]) -> tuple[_ItemTotals, ...]:
+    by_item = baskets.items.pattern().T
+
+    def totals(cutoff: Cutoff, every_halvings: tuple[int, ...]) -> Floats:
+        return np.array([by_item @ baskets.weights(cutoff, halvings) for halvings in every_halvings])
+
+    return tuple(_ItemTotals(totals(cutoff, TREND_HALVINGS), totals(cutoff, LINK_HALVINGS)) for cutoff in cutoffs)
 
 
-def _joined(index: int, pieces: list[Piece]) -> Piece:
-    pieces = sorted(pieces, key=lambda piece: piece.source)
-    ages, lateness = (np.concatenate(each) for each in zip(*((piece.baskets.ages, piece.lateness) for piece in pieces)))
-    return Piece(index, Weighted(Interactions.stacked([piece.baskets.items for piece in pieces]), ages), lateness)
+def _as_groups(baskets: DatedBaskets, cutoffs: list[Cutoff]) -> Groups:
+    """Returns the baskets with a column of weights for each cutoff and half-life. Every item is an anchor."""
+    weights = np.column_stack([baskets.weights(cutoff, halvings) for cutoff in cutoffs for halvings in LINK_HALVINGS])
+    items = baskets.items.items
+    at_one_time = np.zeros(len(items), np.uint8)
+    return Groups(baskets.position, baskets.items.indptr, items, at_one_time, weights, np.arange(len(items)))
 
 
-def _links_of_block(block: Piece, fits: list[Counted], head: int, blocks: int) -> list[list[tuple[Ints, Ints, Floats]]]:
-    mine = np.arange(block.source, block.baskets.items.item_count, blocks)
-    return [
-        [_links(block.before(fit), mine if fit.wanted is None else mine[fit.wanted[mine]], fit, head) for fit in fits]
-    ]
+def _chances(parts: list[CountedLinks], source_totals: Floats, scales: Floats) -> Sparse:
+    """Returns (items, items): the weighted share of the first item's baskets that hold the second."""
+    sources: list[Ints] = []
+    targets: list[Ints] = []
+    counts = []
+    for part in parts:
+        is_link = part.weights > 0
+        sources.append(np.repeat(part.sources, is_link.sum(1)))
+        targets.append(part.targets[is_link])
+        counts.append(part.weights[is_link] / scales[targets[-1]])
+    rows = np.concatenate(sources)
+    shares = np.concatenate(counts) / (source_totals[rows] + np.float32(_PRIOR_WEIGHT))
+    return sp.csr_matrix((shares, (rows, np.concatenate(targets))), (len(scales), len(scales)), np.float32)
 
 
-def _links(baskets: Weighted, anchors: Ints, fit: Counted, head: int) -> tuple[Ints, Ints, Floats]:
-    """The two half-lives are the real and the imaginary part of one product."""
-    slow, fast = map(baskets.weights, LINK_HALVINGS)
-    contents = baskets.items.pattern()
-    holders = sp.csr_matrix(contents[:, anchors].T)
-    work, totals = np.cumsum(holders @ baskets.items.counts), holders @ np.column_stack([slow, fast]) + _PRIOR_WEIGHT
-    holders, contents = with_values(holders, (slow + 1j * fast)[holders.indices]), contents.astype(np.complex64)
-    found = [(np.zeros(0, int), np.zeros(0, int), np.zeros((0, 2), np.float32))]
-    for run in np.split(np.arange(len(anchors)), np.flatnonzero(np.diff(work // _PAIRS_PER_RUN)) + 1):
-        counts = holders[run] @ contents
-        rows = run[row_numbers(counts.indptr)]
-        chances = (np.column_stack([counts.data.real, counts.data.imag]) / totals[rows]).astype(np.float32)
-        strengths = link_strengths(list(chances.T), counts.indices, fit.popularity) * (counts.indices != anchors[rows])
-        kept = _strongest(strengths, counts.indptr, np.where(anchors[run] < head, _LINKS, _TAIL_LINKS))
-        found.append((anchors[rows[kept]], counts.indices[kept], chances[kept]))
-    items, others, chances = map(np.concatenate, zip(*found))
-    return items, others, chances
+def _on_one_pattern(slow: Sparse, fast: Sparse) -> list[Sparse]:
+    """Returns both with an entry wherever either has one, as the parts of one complex matrix do."""
+    both = slow + fast * np.complex64(1j)
+    return [with_values(both, both.data.real.astype(np.float32)), with_values(both, both.data.imag.astype(np.float32))]
 
 
-def _strongest(strengths: Floats, indptr: Ints, widths: Ints) -> Bools:
-    kept = strengths > 0
-    for row in np.flatnonzero(np.diff(indptr) > widths):
-        start, stop = indptr[row : row + 2]
-        kept[start + np.argpartition(-strengths[start:stop], widths[row])[widths[row] :]] = False
-    return kept
+def _with_mean_of_1(popularity: Floats) -> Floats:
+    """Returns each half-life's popularity over its mean among the items that are in some basket."""
+    items = max((popularity[0] > 0).sum(), 1)
+    return (popularity * items / (popularity.sum(1, keepdims=True) + 1e-30)).astype(np.float32)

@@ -13,11 +13,14 @@ from sparkcf.core.kinds import is_look
 from sparkcf.core.users import UserShard
 
 _MOST_ITEMS = 200  # a larger order is a stock-up, and costs its size squared
+# A basket's key has its user's row above these bits. Below is its id, or this flag and a number for its time.
+_KEY_BITS = 34
+_BY_TIME = 2**32
 
 
 @dataclass(frozen=True)
 class Baskets:
-    """Those of at least two items."""
+    """Baskets of at least two items."""
 
     items: Interactions  # a row for each basket
     times: Floats  # NaN where unknown
@@ -32,25 +35,35 @@ class Baskets:
 
 
 def basket_kinds(goal: Goal) -> Ints | None:
-    """The goal's, or else all that are more than a look. None means any."""
+    """Returns the kinds of event that fill a basket: the goal's, or else all that are more than a look. None is any."""
     names = goal.chosen or [name for name in goal.kinds if not is_look(name)]
     return goal.numbers(np.array(names, object)) if names else None
 
 
 def baskets_of(shard: UserShard, kinds: Ints | None) -> Baskets:
-    """With no id, a user's events at one time are a basket."""
-    history, members = shard.users.history, len(shard.users)
-    events = Interactions.stacked([history, shard.guests]) if shard.guests else history
+    """Returns the baskets of the shard's users and guests. With no id, a user's events at one time are a basket."""
+    events = shard.users.history
+    if shard.guests:
+        events = Interactions.stacked([events, shard.guests])
     arrays = events.having(["ratings", "times", "kinds", "baskets"]).arrays
-    is_held = (arrays["baskets"] > 0) | ~np.isnan(arrays["times"])
-    kept = np.isnan(events.ratings) & is_held & (kinds is None or np.isin(arrays["kinds"], kinds))
-    rows, items, times, ids = (each[kept] for each in (events.rows, events.items, arrays["times"], arrays["baskets"]))
-    moments = np.where(ids > 0, ids, 2**32 + pd.factorize(times)[0])
-    numbers, keys = pd.factorize(rows.astype(np.int64) << 34 | moments)
+    is_event = np.isnan(events.ratings)
+    is_in_basket = is_event & ((arrays["baskets"] > 0) | ~np.isnan(arrays["times"]))
+    if kinds is not None:
+        is_in_basket &= np.isin(arrays["kinds"], kinds)
+    rows = events.rows[is_in_basket]
+    items = events.items[is_in_basket]
+    times = arrays["times"][is_in_basket]
+    ids = arrays["baskets"][is_in_basket]
+
+    within_user = np.where(ids > 0, ids, _BY_TIME + pd.factorize(times)[0])
+    numbers, keys = pd.factorize(rows.astype(np.int64) << _KEY_BITS | within_user)
     by_basket = sp.csr_matrix((np.ones(len(items), bool), (numbers, items)), (len(keys), events.item_count))
-    latest, owners = np.full(len(keys), np.nan), keys >> 34
-    latest[numbers] = times
     contents = Interactions.events(by_basket.indptr, by_basket.indices, events.item_count)
-    own_ids = np.where(keys & 2**32, 0, keys & (2**32 - 1)).astype(np.uint32)
-    baskets = Baskets(contents, latest, np.where(owners < members, owners, -1), own_ids)
+    basket_times = np.full(len(keys), np.nan)
+    basket_times[numbers] = times
+    basket_ids = np.zeros(len(keys), np.uint32)
+    basket_ids[numbers] = ids
+    owners = keys >> _KEY_BITS
+
+    baskets = Baskets(contents, basket_times, np.where(owners < len(shard.users), owners, -1), basket_ids)
     return baskets[np.flatnonzero((contents.counts > 1) & (contents.counts <= _MOST_ITEMS))]

@@ -1,6 +1,6 @@
-"""Retrieve by the items that share baskets with the query's, and rerank as the home page does."""
+"""Retrieve by the items that share baskets with the query's, and rerank as for users' lists."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -14,35 +14,40 @@ from sparkcf.core.numerics.sparse import row_numbers, with_values
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
-from sparkcf.ranking.alternatives import Content
+from sparkcf.ranking.alternatives.content import Content
 from sparkcf.ranking.candidates import CANDIDATES, Candidates
-from sparkcf.ranking.features.columns import Features
+from sparkcf.ranking.features.matrix import Features
 from sparkcf.ranking.queries import Queries, Weighting
 from sparkcf.ranking.rankers.exposure import long_tail_factors
 from sparkcf.ranking.request import Lists, Request
-from sparkcf.ranking.reranking.reranker import Reranker
+from sparkcf.ranking.reranking.reranker import Reranker, softmax_shares
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.retrieval.search import Search
-from sparkcf.ranking.retrieval.shortlist import Shortlist, softmax_shares
+from sparkcf.ranking.retrieval.shortlist import Shortlist
 from sparkcf.ranking.rules.rules import ItemSets, Order
 from sparkcf.ranking.signals.repeats import Repeats
 from sparkcf.ranking.top_k import best_per_row, ranks_within
 
 # Co-occurrence is counted at two half-lives, and popularity at four, in halvings over the log's span.
-LINK_HALVINGS, TREND_HALVINGS = (3, 25), (0, 6, 25, 100)
-_TREND_IN_RETRIEVAL, _OWN_IN_RETRIEVAL = 0.05, 0.5
-_HISTORY, _LATEST_ITEMS = Weighting(["recent"], ["count", "recent"]), 30
+LINK_HALVINGS = (3, 25)
+TREND_HALVINGS = (0, 6, 25, 100)
+# The weights in the first stage, where the links' best item gets 1.
+_TREND_IN_RETRIEVAL = 0.05
+_HISTORY_IN_RETRIEVAL = 0.5
+_HISTORY = Weighting(["recent"], ["count", "recent"])
+_LINKED_HISTORY_ITEMS = 30  # the latest of a user's items, whose links are a feature
+_BASKETS_PER_BLOCK = 256
 
 
-def link_strengths(chances: Sequence[Floats], items: Ints, popularity: Floats) -> Floats:
-    """What links are kept and retrieved by. What is in every basket says less of any one item."""
-    return sum(chances) * (popularity[1, items] + np.float32(0.1)) ** np.float32(-0.25)
+def target_scales(popularity: Floats) -> Floats:
+    """Returns what a link to each item is weighed by. What is in every basket says less of any one item."""
+    return (popularity[1] + np.float32(0.1)) ** np.float32(-0.25)
 
 
 @stored("baskets", "chances popularity reranker")
 @dataclass(frozen=True)
 class BasketRanker:
-    chances: list[Sparse]  # for each half-life, (items, items): that a basket with the first has the second
+    chances: list[Sparse]  # for each half-life, on one pattern: that a basket with the row's item has the column's
     popularity: Floats  # (half-lives, items), with a mean of 1
     reranker: Reranker | None = None
 
@@ -55,18 +60,23 @@ class BasketRanker:
         return replace(self, chances=chances, popularity=np.pad(self.popularity, ((0, 0), (0, count))))
 
     def orders(
-        self, scorer: Scorer, content: Content | None, users: Users, baskets: Interactions, request: Request
+        self, scorer: Scorer, content: Content | None, users: Users, baskets: Interactions, request: Request, width: int
     ) -> Iterator[tuple[slice, Order]]:
-        search, histories = Search(self._trend, request.exact), self.histories(users, scorer)
-        favour = long_tail_factors(self._trend, slice(None), request.long_tail) * np.ones_like(self._trend)
-        for part in chunks(len(baskets), 256):
-            retrieved = self.retrieve(baskets[part], histories[part], CANDIDATES)
-            candidates = Candidates.of(retrieved, part.stop - part.start, baskets.item_count)
+        """Yields each block of the baskets, with its reranked candidates and then the other items by their trend."""
+        search = Search(self._trend, width)
+        histories = self.histories(users, scorer)
+        long_tail = long_tail_factors(self._trend, slice(None), request.long_tail)
+        for part in chunks(len(baskets), _BASKETS_PER_BLOCK):
+            block = baskets[part]
+            retrieved = self.retrieve(block, histories[part], CANDIDATES)
+            candidates = Candidates.of(retrieved, len(block), baskets.item_count)
             if self.reranker:
-                logits = self.reranker.logits(self.features(content, baskets[part], histories[part], candidates))
+                logits = self.reranker.logits(self.features(content, block, histories[part], candidates))
             else:
                 logits = np.log(candidates.placed(retrieved) + 1e-9)
-            shares, ceilings = softmax_shares(logits + np.log(favour[candidates.items]), candidates.filled)
+            if request.long_tail:
+                logits = logits + np.log(long_tail[candidates.items])
+            shares, ceilings = softmax_shares(logits, candidates.filled)
             yield part, Shortlist(candidates.items, shares, ceilings, search, partial(self._by_trend, ceilings))
 
     @staticmethod
@@ -74,67 +84,77 @@ class BasketRanker:
         return _HISTORY.of_users(users, scorer)
 
     def retrieve(self, baskets: Interactions, histories: Queries, count: int) -> Lists:
-        """By the links' votes, what the user had before, and the trend."""
-        votes = _scaled(baskets.pattern() @ self._strengths)
-        votes += _scaled(histories.pairs.matrix(histories.own.prod(1))) * _OWN_IN_RETRIEVAL
-        leading = self._by_popularity[: count + int(baskets.counts.max(initial=0))]
-        pairs = np.repeat(np.arange(len(baskets)), len(leading)), np.tile(leading, len(baskets))
-        votes = sp.coo_matrix(votes + sp.csr_matrix((np.full(len(pairs[0]), 1e-9, np.float32), pairs), votes.shape))
-        others = ItemSets.per_query(baskets.pattern()).values(votes.row, votes.col) == 0
-        rows, items = votes.row[others], votes.col[others]
-        scores = votes.data[others] + _TREND_IN_RETRIEVAL * self._trend[items]
+        """Returns each basket's candidates, by its items' links, what its user had before, and the trend."""
+        by_links = _scaled_rows(baskets.pattern() @ self._strengths, np.maximum)
+        by_history = _scaled_rows(histories.pairs.matrix(histories.own.prod(1)), np.maximum)
+        votes = sp.coo_matrix(by_links + by_history * _HISTORY_IN_RETRIEVAL + self._token_votes(baskets, count))
+        is_outside_basket = ItemSets.per_query(baskets.pattern()).values(votes.row, votes.col) == 0
+        rows = votes.row[is_outside_basket]
+        items = votes.col[is_outside_basket]
+        scores = votes.data[is_outside_basket] + _TREND_IN_RETRIEVAL * self._trend[items]
         return best_per_row(rows, items, scores.astype(np.float32), count)
 
     def features(
         self, content: Content | None, baskets: Interactions, histories: Queries, candidates: Candidates
     ) -> Features:
-        """Sums over a basket favour what goes with all of it, and sums of squares what goes closely with one item."""
-        links, firsts = self._linked(baskets, candidates), ranks_within(histories.rows) <= _LATEST_ITEMS
-        chances = self._chances_of(baskets.items)
-        columns = [*map(links, chances), *(np.sqrt(links(each**2)) for each in chances)]
-        latest = histories.pairs.kept(firsts)
-        columns.append(self._linked(latest, candidates)(self._chances_of(latest.items)[0]))
+        # Sums over a basket favour what goes with all of it, and sums of squares what goes closely with one item.
+        cells = self._cells(baskets, candidates)
+        chances = [each[baskets.items].data for each in self.chances]
+        columns = [_summed(values, cells, candidates) for values in chances]
+        columns += [np.sqrt(_summed(values**2, cells, candidates)) for values in chances]
+
+        latest = histories.pairs.kept(ranks_within(histories.rows) <= _LINKED_HISTORY_ITEMS)
+        columns.append(_summed(self.chances[0][latest.items].data, self._cells(latest, candidates), candidates))
         columns.append(Repeats().score(histories, candidates))
         if content:
             columns.append(content.joined.score(Queries.of_items(baskets), candidates))
         popularity = np.log(self.popularity[:, candidates.items] + np.float32(0.1)).transpose(1, 0, 2)
         return Features.of(columns, [popularity], baskets.counts, candidates.filled)
 
-    def _chances_of(self, items: Ints) -> list[Floats]:
-        return [each[items].data for each in self.chances]
+    def _token_votes(self, baskets: Interactions, count: int) -> Sparse:
+        """Returns a tiny vote for each of the leading items, so that a basket with few links has candidates too."""
+        leading = self._by_popularity[: count + int(baskets.counts.max(initial=0))]
+        rows = np.repeat(np.arange(len(baskets)), len(leading))
+        items = np.tile(leading, len(baskets))
+        return sp.csr_matrix((np.full(len(rows), 1e-9, np.float32), (rows, items)), baskets.shape)
 
-    def _linked(self, pairs: Interactions, candidates: Candidates) -> Callable[[Floats], Floats]:
-        """A function from a value for each link of these items to (queries, 1, slots) of their sums."""
-        links, (queries, slots) = self.chances[0][pairs.items], candidates.items.shape
-        cells = candidates.cells(pairs.rows[row_numbers(links.indptr)], links.indices)
-        return lambda values: np.bincount(cells, values, queries * (slots + 1)).reshape(queries, 1, -1)[:, :, :slots]
+    def _cells(self, pairs: Interactions, candidates: Candidates) -> Ints:
+        """Returns the candidates' cell that each link of these items points to."""
+        links = self.chances[0][pairs.items]
+        return candidates.cells(pairs.rows[row_numbers(links.indptr)], links.indices)
 
     def _by_trend(self, ceilings: Floats, rows: Ints, pool: Pool) -> Floats:
         return ceilings[rows, None] * self._trend[pool.items]
 
     @cached_property
     def _trend(self) -> Floats:
-        """Above 0, and at most 1."""
+        """Returns each item's recent popularity, above 0 and at most 1."""
         trend = self.popularity[2] + 0.01 * (self.popularity[0] + 0.01)
         return trend / trend.max()
 
     @cached_property
     def _by_popularity(self) -> Ints:
-        """Of the items that have been in a basket. The reranker can learn nothing true of the others."""
+        """Returns the items that have been in a basket. The reranker can learn nothing true of the others."""
         order = np.argsort(-self._trend, kind="stable")
         return order[self.popularity[0, order] > 0]
 
     @cached_property
     def _strengths(self) -> Sparse:
+        """Returns the links that retrieval follows. Each item's add up to 1."""
         links = self.chances[0]
-        return _scaled(
-            with_values(links, link_strengths([each.data for each in self.chances], links.indices, self.popularity)),
-            np.add,
-        )
+        strengths = sum(each.data for each in self.chances) * target_scales(self.popularity)[links.indices]
+        return _scaled_rows(with_values(links, strengths), np.add)
 
 
-def _scaled(rows: Sparse, combine: np.ufunc = np.maximum) -> Sparse:
-    """So that each row's largest value, or their sum, is 1."""
-    counts = np.diff(rows.indptr)[np.diff(rows.indptr) > 0]
-    sizes = np.repeat(combine.reduceat(rows.data, np.cumsum(counts) - counts), counts)
-    return with_values(rows, rows.data / np.maximum(sizes, 1e-30))
+def _summed(values: Floats, cells: Ints, candidates: Candidates) -> Floats:
+    """Returns the sum of the values in each candidate's cell, as (queries, 1, slots)."""
+    queries, slots = candidates.items.shape
+    return np.bincount(cells, values, queries * (slots + 1)).reshape(queries, 1, -1)[:, :, :slots]
+
+
+def _scaled_rows(rows: Sparse, combine: np.ufunc) -> Sparse:
+    """Returns the rows, each divided by its largest value or by its sum."""
+    counts = np.diff(rows.indptr)
+    counts = counts[counts > 0]
+    sizes = combine.reduceat(rows.data, np.cumsum(counts) - counts)
+    return with_values(rows, rows.data / np.maximum(np.repeat(sizes, counts), 1e-30))

@@ -1,29 +1,34 @@
-"""What a ranker is, and the two that need nothing but the model."""
+"""What a ranker is, and an exact search for those whose scores have cheap upper bounds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.task import EVENTS
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.request import NO_LISTS, Lists, Request
 from sparkcf.ranking.retrieval.pool import Pool
-from sparkcf.ranking.retrieval.search import admit_enough
 from sparkcf.ranking.rules.rules import Order, Rules, boosted
-from sparkcf.ranking.top_k import ITEMS_PER_TILE, best_per_row, cells_from, item_tiles, leading_cells, user_blocks
+from sparkcf.ranking.top_k import cells_from, leading_cells, merged_best
 
-_DEVIATIONS = 3
+# The catalogue is scored in tiles, and the users in blocks, so that memory does not grow with either.
+ITEMS_PER_TILE = 32_768
+CELLS_PER_BLOCK = 4_000_000
+
+
+def item_tiles(items: int) -> list[slice]:
+    return list(chunks(items, ITEMS_PER_TILE))
 
 
 class Ranker(ABC):
     @abstractmethod
     def orders(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Order]]:
-        """For each block of the users."""
+        """Yields each block of the users, with its order of the catalogue."""
 
 
 class BoundedRanker(Ranker):
@@ -34,95 +39,80 @@ class BoundedRanker(Ranker):
 
     @abstractmethod
     def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
-        """A function from a range of items to (users, items)."""
+        """Returns a function from a tile of items to their ceilings, as (users, items)."""
 
     @abstractmethod
+    def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        """Returns a far cheaper function from a tile to each user's highest possible ceiling in it."""
+
     def scores(
         self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
     ) -> Floats:
-        """Of each pair, given its ceiling."""
-
-    def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
-        """A function from a range of items to what no ceiling there is above, per user. It should be far cheaper."""
-        return lambda _: np.full(len(users), np.inf)
+        """Returns each pair's exact score, given its ceiling."""
+        return ceilings.astype(np.float64)
 
     def orders(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Order]]:
-        for part in user_blocks(len(users), len(scorer.catalogue)):
-            yield part, partial(self._leading, scorer, users[part], request)
+        users_per_block = CELLS_PER_BLOCK // min(len(scorer.catalogue), ITEMS_PER_TILE)
+        for part in chunks(len(users), users_per_block):
+            yield part, partial(self.best, scorer, users[part], request)
 
-    def _leading(self, scorer: Scorer, block: Users, request: Request, asked: Ints, rules: Rules, count: int) -> Lists:
-        users = block if len(asked) == len(block) else block[asked]
-        return self._among(list(item_tiles(len(scorer.catalogue))), scorer, users, request, rules, count)
+    def best(self, scorer: Scorer, block: Users, request: Request, rows: Ints, rules: Rules, count: int) -> Lists:
+        """Returns the lists of these rows of the block."""
+        users = block if len(rows) == len(block) else block[rows]
+        return self.best_among(item_tiles(len(scorer.catalogue)), scorer, users, request, rules, count)
 
-    def _among(
-        self, tiles: list[Any], scorer: Scorer, users: Users, request: Request, rules: Rules, count: int
+    def best_among(
+        self, tiles: Sequence[Any], scorer: Scorer, users: Users, request: Request, rules: Rules, count: int
     ) -> Lists:
-        """A user skips each tile in which nothing could enter their list."""
-        best, to_beat, boost = NO_LISTS, np.full(len(users), -np.inf), rules.largest_factors(len(users))
-        bounds = self.tile_ceilings(scorer, users, request) if len(tiles) > 1 else lambda _: np.full(len(users), np.inf)
-        for tile in tiles:
-            if not len(chosen := np.flatnonzero(boosted(bounds(tile), boost) >= to_beat - 1e-6 * np.abs(to_beat))):
-                continue
-            some, their_rules = (users, rules) if len(chosen) == len(users) else (users[chosen], rules[chosen])
-            plain = self.ceilings(scorer, some, request)(tile)
-            ceiling = plain.copy() if rules.boosts else plain
-            their_rules.apply(ceiling, pool := Pool(tile, len(scorer.catalogue)))
-            # The likeliest items go first, since their scores rule out most of the others.
-            for likeliest in (True, False) if np.isinf(to_beat[chosen]).any() else (False,):
-                least = (to_beat - 1e-6 * np.abs(to_beat))[chosen]
-                cells = leading_cells(ceiling, 2 * count) if likeliest else cells_from(ceiling, least)
-                rows, items = chosen[cells[0]], pool.at(cells[1])
-                scores = self.scores(scorer, users, request, rows, items, plain[cells])
-                scores = boosted(scores, rules.factors(rows, items))
-                ceiling[cells], better = -np.inf, scores >= to_beat[rows]
-                pairs = zip((best.rows, best.items, best.scores), (rows, items, scores))
-                rows, items, scores = (np.r_[old, new[better]] for old, new in pairs)
-                best = best_per_row(rows, items, scores, count)
-                to_beat[best.rows[best.ranks == count]] = best.scores[best.ranks == count]
+        """Returns the users' lists of the tiles' items. A user skips a tile in which nothing could enter their list."""
+        first, *others = tiles
+        best = self._with_tile(NO_LISTS, first, np.arange(len(users)), scorer, users, request, rules, count)
+        if not others:
+            return best
+        tile_ceilings = self.tile_ceilings(scorer, users, request)
+        largest_boosts = rules.largest_factors(len(users))
+        for tile in others:
+            to_reach = _with_slack(best.scores_at(count, len(users)))
+            chosen = np.flatnonzero(boosted(tile_ceilings(tile), largest_boosts) >= to_reach)
+            if len(chosen):
+                best = self._with_tile(best, tile, chosen, scorer, users, request, rules, count)
         return best
 
+    def _with_tile(
+        self,
+        best: Lists,
+        tile: slice,
+        chosen: Ints,
+        scorer: Scorer,
+        users: Users,
+        request: Request,
+        rules: Rules,
+        count: int,
+    ) -> Lists:
+        """Returns the lists so far, improved by this tile's items for the chosen users."""
+        pool = Pool(tile, len(scorer.catalogue))
+        is_everyone = len(chosen) == len(users)
+        ceilings = self.ceilings(scorer, users if is_everyone else users[chosen], request)(tile)
+        unscored = ceilings.copy() if rules.boosts else ceilings  # under the rules, and minus infinity once scored
+        rules[chosen].apply(unscored, pool)
 
-class RatingRanker(BoundedRanker):
-    def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
-        return lambda items: scorer.reported(scorer.ceiling(users, items))
+        def with_cells(best: Lists, cells: tuple[Ints, Ints]) -> Lists:
+            rows = chosen[cells[0]]
+            items = pool.at(cells[1])
+            scores = self.scores(scorer, users, request, rows, items, ceilings[cells])
+            scores = boosted(scores, rules.factors(rows, items))
+            unscored[cells] = -np.inf
+            enters = scores >= best.scores_at(count, len(users))[rows]
+            entering = rows[enters], items[enters], scores[enters]
+            return merged_best([(best.rows, best.items, best.scores), entering], count)
 
-    def scores(
-        self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
-    ) -> Floats:
-        return scorer.reported(scorer.predict(users, rows, items))
-
-    def _leading(self, scorer: Scorer, block: Users, request: Request, asked: Ints, rules: Rules, count: int) -> Lists:
-        """Among the items that are `searched`, for the users whose rules leave enough of those."""
-        if request.searched is None or rules.boosts or rules.caps:
-            return super()._leading(scorer, block, request, asked, rules, count)
-        admitted = np.zeros((len(asked), len(request.searched)), np.float32)
-        rules.apply(admitted, Pool(request.searched, len(scorer.catalogue)))
-        has_enough, found = admit_enough(admitted, count), [NO_LISTS]
-        for tiles, chosen in (([request.searched], has_enough), (list(item_tiles(len(scorer.catalogue))), ~has_enough)):
-            if len(rows := np.flatnonzero(chosen)):
-                lists = self._among(tiles, scorer, block[asked[rows]], request, rules[rows], count)
-                found.append(lists._replace(rows=rows[lists.rows]))
-        return (lists := Lists.joined(found)).take(np.argsort(lists.rows, kind="stable"))
+        if np.isinf(best.scores_at(count, len(users))[chosen]).any():
+            # The likeliest items fill the lists first, since their scores rule out most of the others.
+            best = with_cells(best, leading_cells(unscored, 2 * count))
+        to_reach = _with_slack(best.scores_at(count, len(users))[chosen])
+        return with_cells(best, cells_from(unscored, to_reach))
 
 
-def best_rated_items(scorer: Scorer, sample: Users, count: int) -> Ints:
-    """Those of a large catalogue that anyone is likeliest to rate highest: by their mean and spread over a sample."""
-    means, scores = scorer.ceiling(sample, slice(0, ITEMS_PER_TILE)).mean(1, keepdims=True), []
-    for tile in item_tiles(len(scorer.catalogue)):
-        ceilings = scorer.ceiling(sample, tile)
-        ceilings = np.log(ceilings) if scorer.task is EVENTS else ceilings - means  # chances spread by their ratios
-        scores.append(ceilings.mean(0) + _DEVIATIONS * ceilings.std(0))
-    return np.sort(np.argsort(-np.concatenate(scores), kind="stable")[:count])
-
-
-class PopularityRanker(BoundedRanker):
-    def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
-        return lambda items: np.tile(scorer.item_counts[items].astype(np.float32), (len(users), 1))
-
-    def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
-        return lambda items: np.full(len(users), np.float32(scorer.item_counts[items].max()))
-
-    def scores(
-        self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
-    ) -> Floats:
-        return ceilings.astype(np.float64)
+def _with_slack(scores: Floats) -> Floats:
+    """Returns slightly lower scores, so that a ceiling's rounding cannot hide a tie."""
+    return scores - 1e-6 * np.abs(scores)

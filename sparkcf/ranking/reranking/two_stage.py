@@ -9,13 +9,15 @@ from scipy.special import expit
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
-from sparkcf.ranking.features.columns import Features, Owners, features_of, log_chances, personal_signals
+from sparkcf.ranking.features.columns import features_of, log_chances
+from sparkcf.ranking.features.matrix import ColumnSources, Features
 from sparkcf.ranking.rankers.exposure import ExposureRanker
 from sparkcf.ranking.rankers.ranker import Ranker
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.reranking.reranker import Reranker
+from sparkcf.ranking.reranking.reranker import Reranker, softmax_shares
+from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.retrieval.retriever import Retrieved, Retriever
-from sparkcf.ranking.retrieval.shortlist import Shortlist, softmax_shares
+from sparkcf.ranking.retrieval.shortlist import Shortlist
 from sparkcf.ranking.rules.rules import Order
 from sparkcf.ranking.signals.attributes import TEXT
 from sparkcf.ranking.signals.signal_set import Signals
@@ -30,59 +32,74 @@ class TwoStageRanker(Ranker):
     signals: Signals
     exposure: ExposureRanker
     reranker: Reranker | None
-
-    def features(self, scorer: Scorer, block: Retrieved) -> tuple[Features, Owners]:
-        signals = personal_signals(self.signals, self.exposure, scorer)
-        scores = {name: signal.score(block.queries, block.candidates) for name, signal in signals.items()}
-        return features_of(scores, self.signals, scorer, block.users, block.queries, block.candidates)
+    searched_items: int
 
     def orders(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Order]]:
-        retriever = Retriever(self.signals, self.exposure, scorer, request, for_reranker=bool(self.reranker))
+        retriever = self.retriever(scorer, request, for_reranker=bool(self.reranker))
         for block in retriever.blocks(users):
-            yield block.part, self._order(scorer, retriever, block, request)
+            if self.reranker:
+                logits = self._reranked_logits(self.reranker, scorer, block, request)
+            else:
+                logits = self._first_stage_logits(block)
+            yield block.part, self._order(retriever, block, logits)
 
-    def _order(self, scorer: Scorer, retriever: Retriever, block: Retrieved, request: Request) -> Order:
-        """The reranked candidates, and then every other item in the first stage's order."""
-        logits, candidates = self._logits(scorer, block, request), block.candidates
-        (shares, ceilings), last = softmax_shares(logits, candidates.filled), np.zeros(len(logits))
-        last[block.lists.rows] = block.lists.scores
-        if self.reranker:  # one that reads no degrees has new items among its candidates, and would favour them
-            shares[self.signals.is_new[candidates.items]] = -np.inf
+    def retriever(self, scorer: Scorer, request: Request, for_reranker: bool) -> Retriever:
+        return Retriever(self.signals, self.exposure, scorer, request, self.searched_items, for_reranker)
 
-        def continued(rows: Ints | slice, scores: Floats) -> Floats:
-            # An item outside the candidates' pool may score above the last of them.
-            return ceilings[rows, None] * expit(np.maximum(_RETRIEVAL_TO_LOGIT * (scores - last[rows, None]), -80))
+    def features(self, scorer: Scorer, block: Retrieved) -> tuple[Features, ColumnSources]:
+        signals = self.signals.with_model(self.exposure, scorer)
+        scores = {name: signal.score(block.queries, block.candidates) for name, signal in signals.items()}
+        return features_of(scores, self.signals, scorer, block.queries, block.candidates)
 
-        is_further = block.linked.filled & ~candidates.holds(block.linked.items)
-        return Shortlist(
-            np.hstack([candidates.items, block.linked.items]),
-            np.hstack([shares, np.where(is_further, continued(slice(None), block.of_linked), -np.inf)]),
-            ceilings,
-            retriever.search,
-            lambda rows, pool: continued(rows, retriever.scores(block, rows, pool)),
-        )
-
-    def _logits(self, scorer: Scorer, block: Retrieved, request: Request) -> Floats:
+    def _reranked_logits(self, reranker: Reranker, scorer: Scorer, block: Retrieved, request: Request) -> Floats:
         candidates = block.candidates
-        if self.reranker is None:
-            return self._new_items_by_text(_RETRIEVAL_TO_LOGIT * candidates.placed(block.lists), block)
-        logits = self.reranker.logits(self.features(scorer, block)[0])
+        features, _ = self.features(scorer, block)
+        logits = reranker.logits(features)
         if request.long_tail:
             logits += np.log(self.exposure.long_tail_factors(slice(None), request.long_tail))[candidates.items]
-        if (learnt := scorer.goal.good_from) not in (None, request.good_from):
-            wanted, usual = (
-                log_chances(scorer, block.users, candidates, each) for each in (request.good_from, learnt or 0)
-            )
-            logits += wanted - usual
+        learnt_good_from = scorer.goal.good_from
+        if learnt_good_from is not None and learnt_good_from != request.good_from:
+            # The reranker learnt another idea of a good rating, so the model corrects for the difference.
+            asked = log_chances(scorer, block.queries.users, candidates, request.good_from)
+            learnt = log_chances(scorer, block.queries.users, candidates, learnt_good_from)
+            logits += asked - learnt
         return logits
 
-    def _new_items_by_text(self, logits: Floats, block: Retrieved) -> Floats:
-        """New items that are candidates keep the ranks that they were given, but in the order of their text."""
-        signals, candidates = self.signals, block.candidates
-        is_new = candidates.filled & signals.is_new_with_words[candidates.items]
+    def _first_stage_logits(self, block: Retrieved) -> Floats:
+        """Returns the first stage's scores. New items keep the ranks that they won, but in the order of their text."""
+        candidates = block.candidates
+        logits = _RETRIEVAL_TO_LOGIT * candidates.placed(block.lists)
+        is_new = candidates.filled & self.signals.is_new_with_words[candidates.items]
         if not is_new.any():
             return logits
-        nearness = signals.personal[TEXT].retrieval_scores(block.queries, candidates)[is_new]
-        (rows, slots), given = np.nonzero(is_new), logits[is_new]
-        logits[rows, slots[np.lexsort((given, nearness, rows))]] = given[np.lexsort((given, rows))]
+        nearness = self.signals.personal[TEXT].retrieval_scores(block.queries, candidates)[is_new]
+        rows, slots = np.nonzero(is_new)
+        of_new = logits[is_new]
+        by_text = np.lexsort((of_new, nearness, rows))
+        by_logit = np.lexsort((of_new, rows))
+        logits[rows, slots[by_text]] = of_new[by_logit]
         return logits
+
+    def _order(self, retriever: Retriever, block: Retrieved, logits: Floats) -> Order:
+        """Returns the candidates by their logits, and below them every other item in the first stage's order."""
+        candidates = block.candidates
+        shares, ceilings = softmax_shares(logits, candidates.filled)
+        if self.reranker:
+            # A stored reranker that reads no degrees has new items among its candidates, and would favour them.
+            shares[self.signals.is_new[candidates.items]] = -np.inf
+
+        last_retrieved = np.zeros(len(logits))
+        last_retrieved[block.lists.rows] = block.lists.scores  # a row's last entry is the one that stays
+
+        def below_candidates(rows: Ints | slice, first_stage_scores: Floats) -> Floats:
+            gaps = _RETRIEVAL_TO_LOGIT * (first_stage_scores - last_retrieved[rows, None])
+            return ceilings[rows, None] * expit(np.maximum(gaps, -80))
+
+        def score_others(rows: Ints, pool: Pool) -> Floats:
+            return below_candidates(rows, retriever.scores(block, rows, pool))
+
+        # Linked items that did not become candidates are shortlisted too, since no pool's scores have their votes.
+        is_runner_up = block.linked.filled & ~candidates.holds(block.linked.items)
+        of_runners_up = np.where(is_runner_up, below_candidates(slice(None), block.linked_scores), -np.inf)
+        items = np.hstack([candidates.items, block.linked.items])
+        return Shortlist(items, np.hstack([shares, of_runners_up]), ceilings, retriever.search, score_others)

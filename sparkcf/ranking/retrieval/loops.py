@@ -1,21 +1,26 @@
-"""The first stage's passes, as loops to compile. `first_stage` has their plain versions."""
+"""The first stage's passes, as loops to compile. `weighted_sum` has their plain versions."""
 
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
 
 
-def add_scaled(scores: Floats, bits: Ints, total: Floats, weight: np.float32, scales: Floats, most: Ints) -> None:
-    """`bits` is the memory of `scores`, and `most` of `scales`, which comes as the least divisor.
+def add_scaled(
+    scores: Floats, score_bits: Ints, total: Floats, weight: np.float32, scales: Floats, scale_bits: Ints
+) -> None:
+    """Scales each row of `scores` and adds `total` to it. `scales` comes filled with the least divisor.
 
-    A positive float's bits sort as it does, and the largest of integers is found many at a time.
+    The bits are the same memory as the floats. A positive float's bits sort as it does, and the processor finds the
+    largest of integers many at a time.
     """
     for row in range(len(scores)):
-        largest, before = most[row], total[row % len(total)]
+        largest = scale_bits[row]
         for column in range(scores.shape[1]):
-            largest = max(largest, bits[row, column])
-        most[row] = largest
-        scale = scales[row] = weight / scales[row]
+            largest = max(largest, score_bits[row, column])
+        scale_bits[row] = largest
+        scale = weight / scales[row]
+        scales[row] = scale
+        before = total[row % len(total)]
         for column in range(scores.shape[1]):
             scores[row, column] = scores[row, column] * scale + before[column]
 
@@ -25,25 +30,29 @@ def add_votes(
     targets: Ints,
     votes: Floats,
     weight: np.float32,
-    had_indptr: Ints,
-    had: Ints,
+    seen_indptr: Ints,
+    seen: Ints,
     columns: Ints,
     total: Floats,
-    is_had: Ints,
+    is_seen: Ints,
 ) -> None:
-    """It leaves in `votes` those for unseen items outside the pool, scaled, and 0 for the others."""
+    """Moves each query's scaled votes for the pool's items into `total`. `is_seen` is scratch that comes as zeros."""
     for row in range(len(total)):
-        for entry in range(had_indptr[row], had_indptr[row + 1]):
-            is_had[had[entry]] = 1
-        theirs, items = votes[indptr[row] : indptr[row + 1]], targets[indptr[row] : indptr[row + 1]]
+        for entry in range(seen_indptr[row], seen_indptr[row + 1]):
+            is_seen[seen[entry]] = 1
+        values = votes[indptr[row] : indptr[row + 1]]
+        items = targets[indptr[row] : indptr[row + 1]]
         largest = np.float32(1e-9)
         for entry in range(len(items)):
-            theirs[entry] = vote = np.float32(0) if is_had[np.uint32(items[entry])] else theirs[entry]
+            vote = np.float32(0) if is_seen[np.uint32(items[entry])] else values[entry]
+            values[entry] = vote
             largest = vote if vote > largest else largest
         scale = weight / largest
         for entry in range(len(items)):
-            vote, column = theirs[entry] * scale, columns[np.uint32(items[entry])]
+            vote = values[entry] * scale
+            column = columns[np.uint32(items[entry])]
+            # A branch on whether the item is in the pool would often be mispredicted.
             total[row, np.uint32(max(column, 0))] += vote * np.float32(column >= 0)
-            theirs[entry] = vote * np.float32(column < 0)
-        for entry in range(had_indptr[row], had_indptr[row + 1]):
-            is_had[had[entry]] = 0
+            values[entry] = vote * np.float32(column < 0)
+        for entry in range(seen_indptr[row], seen_indptr[row + 1]):
+            is_seen[seen[entry]] = 0

@@ -14,10 +14,9 @@ T = TypeVar("T")
 class Pool:
     """A range of the catalogue, or some items in rising order. Each has a column in the pass's matrices."""
 
-    def __init__(self, items: slice | Ints, item_count: int, is_closed: bool = False) -> None:
-        """In a closed pool, nothing is asked about the items outside it."""
-        self.items, self.item_count = items, item_count
-        self.is_closed = is_closed or self.is_whole
+    def __init__(self, items: slice | Ints, item_count: int) -> None:
+        self.items = items
+        self.item_count = item_count  # of the whole catalogue
         self._prepared: dict[int, Any] = {}
 
     @classmethod
@@ -31,36 +30,42 @@ class Pool:
     def is_whole(self) -> bool:
         return isinstance(self.items, slice) and len(self) == self.item_count
 
+    @property
+    def numbers(self) -> Ints:
+        """Returns the items as an array, even if they are a range."""
+        return self.at(np.arange(len(self)))
+
     def among(self, chosen: Bools) -> "Pool":
-        """The pool of those of its items that are `chosen`, which is per item of the catalogue."""
+        """Returns the pool of its chosen items. `chosen` has a value for every item of the catalogue."""
         if chosen[self.items].all():
             return self
-        return Pool(self.at(np.flatnonzero(chosen[self.items])), self.item_count, self.is_closed)
+        return Pool(self.numbers[chosen[self.items]], self.item_count)
 
     def columns(self, items: Ints) -> Ints:
-        """Negative for an item outside the pool."""
+        """Returns each item's column, which is negative for an item outside the pool."""
         if isinstance(self.items, slice):
             return np.where(items < self.items.stop, items - self.items.start, -1)
         return self.every_column[items]
 
     def at(self, columns: Ints) -> Ints:
-        """The items there."""
+        """Returns the items in these columns."""
         return columns + self.items.start if isinstance(self.items, slice) else self.items[columns]
 
     def cells(self, rows: Ints, items: Ints) -> tuple[Ints, Ints]:
-        """Of those pairs whose items are in the pool."""
+        """Returns the rows and columns of those pairs whose items are in the pool."""
         columns = self.columns(items)
-        return rows[columns >= 0], columns[columns >= 0]
+        is_inside = columns >= 0
+        return rows[is_inside], columns[is_inside]
 
     def prepared(self, owner: object, make: Callable[[slice | Ints], T]) -> T:
-        """What `make` returns for the pool's items, computed once for each owner."""
+        """Returns what `make` gives for the pool's items, which is computed once for each owner."""
         if id(owner) not in self._prepared:
             self._prepared[id(owner)] = make(self.items)
         return self._prepared[id(owner)]
 
     @cached_property
     def every_column(self) -> Ints:
-        """By item."""
+        """Returns `columns` of every item of the catalogue."""
         columns = np.full(self.item_count, -1, np.int32)
         columns[self.items] = np.arange(len(self))
         return columns

@@ -1,8 +1,9 @@
-"""The first stage: a weighted sum of the signals and the trend, whose leading items are the candidates."""
+"""The first stage: a weighted sum of the signals and the trend, whose leading items are the candidates.
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial, reduce
-from operator import add
+Every item of the search's pool is scored. Outside the pool, only the items that a history links to are.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,6 @@ from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.candidates import CANDIDATES, Candidates
-from sparkcf.ranking.features.columns import EXPOSURE, MODEL, personal_signals
 from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.rankers.exposure import ExposureRanker
 from sparkcf.ranking.request import Lists, Request
@@ -24,113 +24,153 @@ from sparkcf.ranking.retrieval.search import Search
 from sparkcf.ranking.retrieval.weighted_sum import add_scaled, add_votes
 from sparkcf.ranking.signals.attributes import TEXT
 from sparkcf.ranking.signals.next_item import NextItem
-from sparkcf.ranking.signals.signal import Signal, dense_scores
-from sparkcf.ranking.signals.signal_set import Signals
-from sparkcf.ranking.top_k import best_per_row, leading_cells
+from sparkcf.ranking.signals.signal import Signal
+from sparkcf.ranking.signals.signal_set import EXPOSURE, MODEL, Signals
+from sparkcf.ranking.top_k import best_per_row, leading_cells, merged_best
 
-_WEIGHTS = {EXPOSURE: 1.0, MODEL: 4.0}
-_CELLS_PER_BLOCK, _MOST_USERS_PER_BLOCK = 3_000_000, 256
+_WEIGHTS = {EXPOSURE: 1.0, MODEL: 4.0}  # every other signal weighs 1
+_CELLS_PER_BLOCK = 3_000_000  # so that a block's scores stay in the processor's cache
+_MOST_QUERIES_PER_BLOCK = 256
+
+
+class ScaledSignal(NamedTuple):
+    signal: Signal
+    scales: Floats  # (queries, 1): what its scores are multiplied by in the sum
 
 
 class Retrieved(NamedTuple):
-    """For one block of users."""
+    """The first stage's result for one block of users."""
 
-    part: slice
-    users: Users
+    part: slice  # the block's place among the users that were given
     queries: Queries
     lists: Lists  # the candidates, in the first stage's order
     candidates: Candidates
-    total: Floats  # (users, pool): the first stage's scores
-    linked: Candidates  # the best that links point to outside the pool
-    of_linked: Floats
-    scales: list[tuple[Signal, Floats]]
-    searched: "Callable[[], Retrieved] | None" = None  # the same from all that is searched, if this is from less
+    pool_scores: Floats  # (users, pool)
+    linked: Candidates  # the best items outside the pool that the history links to
+    linked_scores: Floats
+    dense_signals: list[ScaledSignal]  # those that score every item, and not only the linked ones
 
 
 def query_blocks(queries: int, pool: Pool) -> Iterator[slice]:
-    return chunks(queries, min(_CELLS_PER_BLOCK // len(pool) + 1, _MOST_USERS_PER_BLOCK))
+    return chunks(queries, min(_CELLS_PER_BLOCK // len(pool) + 1, _MOST_QUERIES_PER_BLOCK))
 
 
 class Retriever:
-    """For one request. A user's candidates depend neither on who else is in the block, nor on business rules."""
+    """Retrieves for one request. A user's candidates depend neither on the other users nor on the business rules."""
 
     def __init__(
-        self, signals: Signals, exposure: ExposureRanker, scorer: Scorer, request: Request, for_reranker: bool
+        self,
+        signals: Signals,
+        exposure: ExposureRanker,
+        scorer: Scorer,
+        request: Request,
+        searched_items: int,
+        for_reranker: bool,
     ) -> None:
-        self._signals, self._scorer, self._request = signals, scorer, request
-        personal = personal_signals(signals, exposure, scorer)
+        self._signals = signals
+        self._scorer = scorer
+        self._include_seen = request.include_seen
+
+        personal = signals.with_model(exposure, scorer)
         self._weighted = [(personal[name], weight) for name, weight in _WEIGHTS.items() if name in personal]
         self._weighted += signals.retrievers
-        self._gain, factor = signals.retrieval_terms
-        favour = exposure.long_tail_factors(slice(None), request.long_tail)
-        self._factor = factor * favour
-        only_described = signals.is_new & (scorer.item_described | signals.has_words)
-        self.search = Search(signals.popularity * favour, request.exact, only_described)
-        self._pool = self.search.pool  # of the candidates
-        if signals.common_items and not (request.exact or request.long_tail):
-            self._pool = self.search.closed_pool(signals.common_items)
-        self._may_be_candidate = signals.can_be_reranked if for_reranker else np.ones(len(factor), bool)
-        self._pool = self._pool.among(self._may_be_candidate)
+
+        # An item's score is (the signals' sum + its trend bonus) * its factor.
+        long_tail = exposure.long_tail_factors(slice(None), request.long_tail)
+        self._bonuses = signals.trend_bonuses
+        self._factors = signals.item_factors * long_tail
+
+        is_new = signals.is_new & (scorer.item_described | signals.has_words)
+        self.search = Search(signals.popularity * long_tail, _search_width(signals, request, searched_items), is_new)
+        self._may_be_candidate = signals.can_be_reranked if for_reranker else np.ones_like(is_new)
+        self._pool = self.search.pool.among(self._may_be_candidate)
 
     def blocks(self, users: Users) -> Iterator[Retrieved]:
         queries = self._signals.weighting.of_users(users, self._scorer)
         for part in query_blocks(len(users), self._pool):
-            retrieved = partial(self._retrieved, part, queries[part])
-            searched = None if self._pool is self.search.pool else cache(partial(retrieved, self.search.pool))
-            yield retrieved(self._pool)._replace(searched=searched)
+            yield self._retrieve(part, queries[part])
 
-    def scores(self, block: Retrieved, rows: Ints, pool: Pool) -> Floats:
-        """For the order past the candidates. Outside the first stage's pool, links count only for `block.linked`."""
-        block = block.searched() if block.searched else block
-        scores = (block.total if pool is self.search.pool else self._summed(block, block.scales, pool))[rows]
-        if len(new := self._new_with_words(pool)):
-            # Beside a text, coarse attributes such as a price only blur the order of new items.
-            text = self._signals.personal[TEXT]
-            readers = [(each, scale) for each, scale in block.scales if each is text or isinstance(each, NextItem)]
-            scores[:, pool.columns(new.at(np.arange(len(new))))] = self._summed(block, readers, new)[rows]
-        return scores
+    def _retrieve(self, part: slice, queries: Queries) -> Retrieved:
+        pool = self._pool
+        seen = Interactions.none(*queries.pairs.shape) if self._include_seen else queries.pairs
+        seen_cells = pool.cells(seen.rows, seen.items)
 
-    def _summed(self, block: Retrieved, scales: list[tuple[Signal, Floats]], pool: Pool) -> Floats:
-        total = sum(scale * dense_scores(signal, block.queries, pool) for signal, scale in scales)
-        return (total + self._gain[pool.items]) * self._factor[pool.items]
-
-    def _new_with_words(self, pool: Pool) -> Pool:
-        return pool.prepared(self, lambda _: pool.among(self._signals.is_new_with_words))
-
-    def _retrieved(self, part: slice, queries: Queries, pool: Pool) -> Retrieved:
-        users, scales, votes = queries.users, [], []
-        had = Interactions.none(*queries.pairs.shape) if self._request.include_seen else queries.pairs
-        total, seen = self._gain[None, pool.items], pool.cells(had.rows, had.items)
+        total = self._bonuses[None, pool.items]
+        dense_signals = []
+        weighted_votes = []
         for signal, weight in self._weighted:
-            if sp.issparse(scores := signal.retrieve(queries, pool)):
-                votes.append((scores, weight))
-                continue
-            scores[seen] = 0
-            total, scale = add_scaled(scores, total, weight)
-            scales.append((signal, scale))
-        for table, weight in votes:
-            add_votes(table, total, weight, had, pool)
-        linked, sums = Candidates.none(len(users), pool.item_count), total[:, :0]
-        if votes:
-            linked, sums = self._best_linked([table for table, _ in votes])
-            sums += sum(scale * signal.retrieval_scores(queries, linked) for signal, scale in scales)
-            sums *= self._factor[linked.items]
-        total *= self._factor[pool.items]
-        total[seen] = -np.inf
-        rows, columns = leading_cells(total, CANDIDATES)
-        others = np.nonzero(linked.filled)[0], linked.items[linked.filled], sums[linked.filled]
-        rows, items, scores = map(np.concatenate, zip((rows, pool.at(columns), total[rows, columns]), others))
-        lists = best_per_row(rows, items, scores, CANDIDATES)
-        candidates = Candidates.of(lists, len(users), pool.item_count)
-        return Retrieved(part, users, queries, lists, candidates, total, linked, sums, scales)
+            scores = signal.retrieve(queries, pool)
+            if sp.issparse(scores):
+                weighted_votes.append((scores, weight))
+            else:
+                scores[seen_cells] = 0
+                total, scales = add_scaled(scores, total, weight)
+                dense_signals.append(ScaledSignal(signal, scales))
+        for votes, weight in weighted_votes:
+            add_votes(votes, total, weight, seen, pool)
+        total *= self._factors[pool.items]
+        total[seen_cells] = -np.inf
 
-    def _best_linked(self, tables: list[Sparse]) -> tuple[Candidates, Floats]:
-        """From the votes for items outside the pool: the best of those, and their sums so far."""
+        linked, linked_scores = self._linked(queries, [votes for votes, _ in weighted_votes], dense_signals)
+        rows, columns = leading_cells(total, CANDIDATES)
+        of_pool = rows, pool.at(columns), total[rows, columns]
+        of_links = np.nonzero(linked.filled)[0], linked.items[linked.filled], linked_scores[linked.filled]
+        lists = merged_best([of_pool, of_links], CANDIDATES)
+        candidates = Candidates.of(lists, len(queries), pool.item_count)
+        return Retrieved(part, queries, lists, candidates, total, linked, linked_scores, dense_signals)
+
+    def _linked(
+        self, queries: Queries, tables: list[Sparse], dense_signals: list[ScaledSignal]
+    ) -> tuple[Candidates, Floats]:
+        """Returns the items outside the pool that have the most votes in these tables, and their whole scores."""
+        item_count = self._pool.item_count
         for table in tables:
+            table.eliminate_zeros()
             table.data *= self._may_be_candidate[table.indices]
             table.eliminate_zeros()
-        votes = reduce(add, tables)
-        rows, items, sums = row_numbers(votes.indptr), votes.indices, votes.data + self._gain[votes.indices]
-        best = best_per_row(rows, items, sums * self._factor[items], CANDIDATES)
-        linked = Candidates.of(best, votes.shape[0], len(self._factor))
-        return linked, linked.placed(best) / np.maximum(self._factor[linked.items], np.float32(1e-20))
+        if not any(table.nnz for table in tables):
+            return Candidates.none(len(queries), item_count), np.zeros((len(queries), 0), np.float32)
+
+        votes: Sparse = sum(tables[1:], tables[0])
+        items = votes.indices
+        by_votes = (votes.data + self._bonuses[items]) * self._factors[items]
+        best = best_per_row(row_numbers(votes.indptr), items, by_votes, CANDIDATES)
+        linked = Candidates.of(best, len(queries), item_count)
+        by_others = sum(scales * signal.retrieval_scores(queries, linked) for signal, scales in dense_signals)
+        return linked, linked.placed(best) + by_others * self._factors[linked.items]
+
+    def scores(self, block: Retrieved, rows: Ints, pool: Pool) -> Floats:
+        """Returns some users' scores for any items, as (rows, pool), for the order past the candidates.
+
+        An item that the first stage did not score gets no votes from links here. `block.linked` has the best of those.
+        """
+        unscored, new_with_words = pool.prepared(self, lambda _: self._left_to_score(pool))
+        scores = block.pool_scores[rows]
+        if pool is not self._pool:
+            scores = scores.take(self._pool.columns(pool.numbers), 1, mode="clip")
+        if len(unscored):
+            scores[:, pool.columns(unscored.numbers)] = self._sum(block, block.dense_signals, unscored)[rows]
+        if len(new_with_words):
+            # Beside a text, coarse attributes such as a price only blur the order of new items.
+            text = self._signals.personal[TEXT]
+            readers = [each for each in block.dense_signals if each.signal is text or isinstance(each.signal, NextItem)]
+            scores[:, pool.columns(new_with_words.numbers)] = self._sum(block, readers, new_with_words)[rows]
+        return scores
+
+    def _left_to_score(self, pool: Pool) -> tuple[Pool, Pool]:
+        """Returns its items that the first stage has not scored, and apart from those, its new items with a text."""
+        is_scored = self._pool.every_column >= 0
+        is_new_with_words = self._signals.is_new_with_words
+        return pool.among(~is_scored & ~is_new_with_words), pool.among(is_new_with_words)
+
+    def _sum(self, block: Retrieved, signals: list[ScaledSignal], pool: Pool) -> Floats:
+        total = sum(scales * signal.retrieve(block.queries, pool) for signal, scales in signals)
+        return (total + self._bonuses[pool.items]) * self._factors[pool.items]
+
+
+def _search_width(signals: Signals, request: Request, searched_items: int) -> int:
+    if request.exact:
+        return len(signals.popularity)
+    if request.long_tail:  # such lists reach past the items that the usual ones need
+        return searched_items
+    return signals.common_items or searched_items

@@ -1,4 +1,4 @@
-"""Which items of a large catalogue are scored."""
+"""Which items are scored: a pool of the most popular, and further ones for a query whose rules need them."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -10,85 +10,91 @@ from sparkcf.core.numerics.sparse import kept_entries
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.rules.rules import Caps, Rules
 
-# A larger catalogue is searched only in a pool of its likeliest items, and where a query's links point.
-EXACT_UP_TO_ITEMS, COMMON_ITEMS = 50_000, 24_576
-# Where the rules admit fewer of the pool, this many of the items that they admit are searched too.
-_SEARCHED = 2000
+# A query is scored on at least this many of the items that its rules admit, if there are so many.
+_FEWEST_ADMITTED = 2000
 _MOST_REMEMBERED = 4096
 
 
 class Search:
-    """Which items are scored for one request: a pool for every query, and others for those whose rules need them.
+    """The items to score for one request. The pool has `width` items, and is the whole catalogue if that fits.
 
     It remembers what the rules admit by their groups' numbers, so it must not be used again with other rules.
     """
 
-    def __init__(self, popularity: Floats, exact: bool, is_new: Bools | None = None) -> None:
-        self._popularity, count = popularity, len(popularity)
-        self._is_new = np.zeros(count, bool) if is_new is None else is_new
-        self._found: dict[Hashable, Ints] = {}
-        self._sizes: Ints | None = None
-        self.pool = Pool.whole(count)
-        self.goes_further = count > EXACT_UP_TO_ITEMS and not exact
-        if self.goes_further:
-            self.pool = Pool(self._common(COMMON_ITEMS), count)
-
-    @classmethod
-    def only(cls, pool: Pool) -> "Search":
-        search = cls(np.zeros(0), exact=True)
-        search.pool = pool
-        return search
-
-    def closed_pool(self, count: int) -> Pool:
-        """The first of the pool's items."""
-        return Pool(self._common(count), self.pool.item_count, is_closed=True)
+    def __init__(self, popularity: Floats, width: int, is_new: Bools | None = None) -> None:
+        item_count = len(popularity)
+        self._popularity = popularity
+        self._is_new = np.zeros(item_count, bool) if is_new is None else is_new
+        self._remembered: dict[Hashable, Ints] = {}
+        self._value_sizes: Ints | None = None
+        self.pool = Pool.whole(item_count)
+        if width < item_count:
+            popular = self._most_popular(np.flatnonzero(~self._is_new), width)
+            self.pool = Pool(np.sort(popular), item_count)
 
     def beyond_pool(self, rules: Rules, count: int, has_enough: bool) -> Ints:
-        """For the rules of one query."""
-        found = [np.zeros(0, int) if has_enough else self._admitted(rules, count)]
-        for items, factors in (table.row(0) for table in rules.boosts):
-            raised = items[factors > 1]
-            found.append(self._likeliest(raised[rules.admits(np.zeros_like(raised), raised)], _SEARCHED))
+        """Returns the further items to score for one query: the boosted ones, and more if the pool has too few."""
+        found = [np.zeros(0, int)]
+        if not has_enough:
+            found.append(self._likeliest_admitted(rules, count))
+        for table in rules.boosts:
+            items, factors = table.row(0)
+            found.append(self._likeliest(_admitted(rules, items[factors > 1]), _FEWEST_ADMITTED))
         items = np.unique(np.concatenate(found))
         return items[self.pool.columns(items) < 0]
 
-    def _admitted(self, rules: Rules, count: int) -> Ints:
-        """Found once for all the queries that share their large rules. The small ones only make it look further."""
-        barred = sum(int(each.counts[0]) for each in rules.denied if not each.is_shared)
-        rules, full = replace(rules, denied=tuple(each for each in rules.denied if each.is_shared)), []
+    def _likeliest_admitted(self, rules: Rules, count: int) -> Ints:
+        """Returns enough items to fill one query's list. They are found once for all who share their large rules."""
+        shared, barred = self._without_small_rules(rules)
+        wanted = max(_FEWEST_ADMITTED, 1 << (barred + count).bit_length())
+        groups = [table.groups[0] for table in (*shared.allowed, *shared.denied)]
+        full_values = [] if shared.full is None else shared.full.indices.tolist()
+        key = (wanted, *groups, *full_values)
+        if key in self._remembered and all(table.is_shared for table in shared.allowed):
+            return self._remembered[key]
+
+        if shared.allowed:
+            items = min((table.row(0)[0] for table in shared.allowed), key=len)
+        else:
+            items = np.arange(self.pool.item_count)
+        if len(self._remembered) > _MOST_REMEMBERED:
+            self._remembered.clear()
+        self._remembered[key] = self._likeliest(_admitted(shared, items), wanted)
+        return self._remembered[key]
+
+    def _without_small_rules(self, rules: Rules) -> tuple[Rules, int]:
+        """Returns one query's rules without those that bar few items, and how many items those bar at most."""
+        barred = sum(int(table.counts[0]) for table in rules.denied if not table.is_shared)
+        shared = replace(rules, denied=tuple(table for table in rules.denied if table.is_shared))
         if rules.caps and rules.full is not None:
-            sizes = self._value_sizes(rules.caps)[rules.full.indices]
-            rules = replace(rules, full=kept_entries(rules.full, sizes > _SEARCHED))
-            barred, full = barred + int(sizes[sizes <= _SEARCHED].sum()), rules.full.indices.tolist()
-        wanted = max(_SEARCHED, 1 << (barred + count).bit_length())
-        key = wanted, *(each.groups[0] for each in (*rules.allowed, *rules.denied)), *full
-        if key in self._found and all(each.is_shared for each in rules.allowed):
-            return self._found[key]
-        items = min((each.row(0)[0] for each in rules.allowed), key=len, default=None)
-        items = np.arange(self.pool.item_count) if items is None else items
-        if len(self._found) > _MOST_REMEMBERED:
-            self._found.clear()
-        self._found[key] = self._likeliest(items[rules.admits(np.zeros_like(items), items)], wanted)
-        return self._found[key]
+            sizes = self._items_per_value(rules.caps)[rules.full.indices]
+            is_large = sizes > _FEWEST_ADMITTED
+            shared = replace(shared, full=kept_entries(rules.full, is_large))
+            barred += int(sizes[~is_large].sum())
+        return shared, barred
 
-    def _value_sizes(self, caps: Caps) -> Ints:
-        if self._sizes is None:
-            self._sizes = caps.members.getnnz(0)
-        return self._sizes
-
-    def _common(self, count: int) -> Ints:
-        return np.sort(self._most_popular(np.flatnonzero(~self._is_new), count))
+    def _items_per_value(self, caps: Caps) -> Ints:
+        if self._value_sizes is None:
+            self._value_sizes = caps.members.getnnz(0)
+        return self._value_sizes
 
     def _likeliest(self, items: Ints, count: int) -> Ints:
-        """The most popular. Popularity cannot tell new items apart, so if any is needed, all of them are taken."""
+        """Returns the most popular. Popularity cannot tell new items apart, so if any is needed, all are taken."""
         is_new = self._is_new[items]
         popular = self._most_popular(items[~is_new], count)
         return popular if len(popular) == count else np.r_[popular, items[is_new]]
 
     def _most_popular(self, items: Ints, count: int) -> Ints:
-        return items if len(items) <= count else items[np.argsort(-self._popularity[items], kind="stable")[:count]]
+        if len(items) <= count:
+            return items
+        return items[np.argsort(-self._popularity[items], kind="stable")[:count]]
 
 
-def admit_enough(ruled: Floats, count: int) -> Bools:
-    """Per query, from a pool's scores under its rules: whether there is no need to look further."""
-    return np.isfinite(ruled).sum(1) >= max(_SEARCHED, count)
+def admit_enough(ruled_scores: Floats, count: int) -> Bools:
+    """Returns whether each query's rules leave enough of a pool. A barred item has the score minus infinity."""
+    return np.isfinite(ruled_scores).sum(1) >= max(_FEWEST_ADMITTED, count)
+
+
+def _admitted(rules: Rules, items: Ints) -> Ints:
+    """Returns those of the items that one query's rules admit."""
+    return items[rules.admits(np.zeros_like(items), items)]

@@ -5,74 +5,83 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcf.core.arrays import Bools, Floats, Ints
+from sparkcf.core.arrays import Floats, Ints
 from sparkcf.ranking.request import NO_LISTS, Lists
-from sparkcf.ranking.reranking.reranker import log_softmax
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.retrieval.search import Search, admit_enough
 from sparkcf.ranking.rules.rules import Rules, boosted
-from sparkcf.ranking.top_k import best_per_row, leading_cells
+from sparkcf.ranking.top_k import best_per_row, leading_cells, merged_best
 
 
 @dataclass(frozen=True)
 class Shortlist:
-    """An `Order`."""
+    """An `Order` of the whole catalogue for a block of queries, which is computed only as far as it is needed."""
 
     items: Ints  # (queries, slots)
-    scores: Floats  # minus infinity in an empty slot
-    ceilings: Floats  # per query: no other item scores above it
+    scores: Floats  # (queries, slots), with minus infinity in an empty slot
+    ceilings: Floats  # per query: no item outside the shortlist scores above it
     search: Search
-    others: Callable[[Ints, Pool], Floats]  # the scores of any items for some of the queries, in a new matrix
+    score_others: Callable[[Ints, Pool], Floats]  # gives a new matrix of some queries' scores for a pool
 
     def __call__(self, rows: Ints, rules: Rules, count: int) -> Lists:
-        best, to_beat = self._listed(rows, rules, count), np.full(len(rows), -np.inf)
-        to_beat[best.rows[best.ranks == count]] = best.scores[best.ranks == count]
+        best = self._best_shortlisted(rows, rules, count)
         ceilings = boosted(self.ceilings[rows], rules.largest_factors(len(rows)))
-        if not len(short := np.flatnonzero(to_beat <= ceilings)):
+        unsettled = np.flatnonzero(best.scores_at(count, len(rows)) <= ceilings)
+        if not len(unsettled):
             return best
-        theirs, pool = rules[short], self.search.pool
-        found = [(pool, scores := self._ruled(rows[short], theirs, pool))]
-        if self.search.goes_further:
-            has_enough = admit_enough(scores, count)
-            found += self._beyond_pool(rows[short], theirs, count, has_enough)
-        entries = [(best.rows, best.items, best.scores)]
-        for pool, scores in found:
-            cells = leading_cells(scores, count)
-            entries.append((short[cells[0]], pool.at(cells[1]), scores[cells]))
-        queries, items, scores = map(np.concatenate, zip(*entries))
-        return best_per_row(queries, items, scores, count)
 
-    def _listed(self, rows: Ints, rules: Rules, count: int) -> Lists:
-        items, scores = self.items[rows], self.scores[rows]
+        entries = [(best.rows, best.items, best.scores)]
+        for pool, scores in self._searched(rows[unsettled], rules[unsettled], count):
+            queries, columns = leading_cells(scores, count)
+            entries.append((unsettled[queries], pool.at(columns), scores[queries, columns]))
+        return merged_best(entries, count)
+
+    def _best_shortlisted(self, rows: Ints, rules: Rules, count: int) -> Lists:
+        items = self.items[rows]
+        scores = self.scores[rows]
         if not items.size:
             return NO_LISTS
-        cells = leading_cells(scores, count)
-        if rules.boosts or not rules.admits(cells[0], items[cells]).all():  # or the others need not be asked about
-            pairs = np.repeat(np.arange(len(rows)), items.shape[1]), items.ravel()
-            ruled = np.where(rules.admits(*pairs), boosted(scores.ravel(), rules.factors(*pairs)), -np.inf)
-            cells = leading_cells(scores := ruled.reshape(items.shape), count)
-        return best_per_row(cells[0], items[cells], scores[cells], count)
+        queries, slots = leading_cells(scores, count)
+        # If the rules leave the leading items alone, they need not be asked about the others.
+        if rules.boosts or not rules.admits(queries, items[queries, slots]).all():
+            scores = _under_rules(rules, items, scores)
+            queries, slots = leading_cells(scores, count)
+        return best_per_row(queries, items[queries, slots], scores[queries, slots], count)
 
-    def _ruled(self, rows: Ints, rules: Rules, pool: Pool) -> Floats:
-        scores, (queries, slots) = self.others(rows, pool), np.nonzero(self.scores[rows] > -np.inf)
+    def _searched(self, rows: Ints, rules: Rules, count: int) -> list[tuple[Pool, Floats]]:
+        """Returns the scores in the search's pool, and in a second pool of the further items that any query needs."""
+        pool = self.search.pool
+        scores = self._scores_of_others(rows, rules, pool)
+        if pool.is_whole:
+            return [(pool, scores)]
+
+        has_enough = admit_enough(scores, count)
+        needy = np.arange(len(rows)) if rules.boosts else np.flatnonzero(~has_enough)
+        wanted = [self.search.beyond_pool(rules[row : row + 1], count, has_enough[row]) for row in needy]
+        counts = [len(items) for items in wanted]
+        if not any(counts):
+            return [(pool, scores)]
+
+        # One pass scores them all, but a query keeps only its own, so that its list does not depend on the others'.
+        items = np.concatenate(wanted)
+        further = Pool(np.unique(items), pool.item_count)
+        own_cells = further.cells(np.repeat(needy, counts), items)
+        everyones = self._scores_of_others(rows, rules, further)
+        own = np.full_like(everyones, -np.inf)
+        own[own_cells] = everyones[own_cells]
+        return [(pool, scores), (further, own)]
+
+    def _scores_of_others(self, rows: Ints, rules: Rules, pool: Pool) -> Floats:
+        """Returns (rows, pool) under the rules, with minus infinity for the items that are shortlisted already."""
+        scores = self.score_others(rows, pool)
         rules.apply(scores, pool)
+        queries, slots = np.nonzero(self.scores[rows] > -np.inf)
         scores[pool.cells(queries, self.items[rows[queries], slots])] = -np.inf
         return scores
 
-    def _beyond_pool(self, rows: Ints, rules: Rules, count: int, has_enough: Bools) -> list[tuple[Pool, Floats]]:
-        """Each query's own further items, scored in one pass."""
-        needy = np.flatnonzero(~has_enough | bool(rules.boosts))
-        wanted = [self.search.beyond_pool(rules[row : row + 1], count, has_enough[row]) for row in needy]
-        if not any(map(len, wanted)):
-            return []
-        pool = Pool(np.unique(items := np.concatenate(wanted)), self.search.pool.item_count)
-        cells, scores = pool.cells(np.repeat(needy, list(map(len, wanted))), items), self._ruled(rows, rules, pool)
-        own = np.full_like(scores, -np.inf)
-        own[cells] = scores[cells]
-        return [(pool, own)]
 
-
-def softmax_shares(logits: Floats, filled: Bools) -> tuple[Floats, Floats]:
-    """Each candidate's share, and for each query a score just below all of those."""
-    shares = np.exp(np.maximum(log_softmax(logits.astype(np.float64), filled), -600))
-    return np.where(filled, shares, -np.inf), 0.999 * np.where(filled, shares, 1).min(1)
+def _under_rules(rules: Rules, items: Ints, scores: Floats) -> Floats:
+    """Returns (queries, slots) of boosted scores, with minus infinity for each barred item."""
+    rows = np.repeat(np.arange(len(items)), items.shape[1])
+    with_boosts = boosted(scores.ravel(), rules.factors(rows, items.ravel()))
+    return np.where(rules.admits(rows, items.ravel()), with_boosts, -np.inf).reshape(items.shape)

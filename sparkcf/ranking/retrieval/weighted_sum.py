@@ -1,6 +1,4 @@
-"""Adding a signal's scores to the first stage's. Each is scaled so that a query's best unseen item has its weight."""
-
-from itertools import pairwise
+"""Adding one signal to the first stage's scores. It is scaled so that each query's best unseen item gets its weight."""
 
 import numpy as np
 
@@ -14,29 +12,41 @@ _LEAST_DIVISOR = np.float32(1e-9)
 
 
 def add_scaled(scores: Floats, total: Floats, weight: float) -> tuple[Floats, Floats]:
-    """The new total, in the memory of `scores`, and each query's scale. `total` may be one row for all."""
+    """Returns the new total, in the memory of `scores`, and each query's scale. `total` may be one row for all."""
     if loop := compiled(loops.add_scaled, exact=True):
-        (scores, total), scales = laid_out(np.float32, scores, total), np.full(len(scores), _LEAST_DIVISOR)
+        scores, total = laid_out(np.float32, scores, total)
+        scales = np.full(len(scores), _LEAST_DIVISOR)
         loop(scores, scores.view(np.int32), total, np.float32(weight), scales, scales.view(np.int32))
         return scores, scales[:, None]
-    scores *= (scales := np.float32(weight) / np.maximum(scores.max(1, keepdims=True), _LEAST_DIVISOR))
-    return np.add(scores, total, out=scores), scales
+    scales = np.float32(weight) / np.maximum(scores.max(1, keepdims=True), _LEAST_DIVISOR)
+    scores *= scales
+    scores += total
+    return scores, scales
 
 
-def add_votes(votes: Sparse, total: Floats, weight: float, had: Interactions, pool: Pool) -> None:
-    """Those for the pool's items go to `total`. `votes` keeps the others, scaled, with 0 for what a query `had`."""
-    is_had = np.zeros(pool.item_count, np.uint8)
+def add_votes(votes: Sparse, total: Floats, weight: float, seen: Interactions, pool: Pool) -> None:
+    """Moves the votes for the pool's items into `total`, and leaves the others in `votes`, scaled.
+
+    A vote for an item that its query has seen becomes 0.
+    """
+    is_seen = np.zeros(pool.item_count, np.uint8)
     if loop := compiled(loops.add_votes, exact=True):
-        indptr, targets, *others = laid_out(
-            np.int32, votes.indptr, votes.indices, had.indptr, had.items, pool.every_column
-        )
-        return loop(indptr, targets, votes.data, np.float32(weight), *others, total, is_had)
-    for row, ((start, stop), (first, last)) in enumerate(zip(pairwise(votes.indptr), pairwise(had.indptr))):
-        items, theirs = votes.indices[start:stop], votes.data[start:stop]
-        is_had[had.items[first:last]] = 1
-        theirs[is_had[items].view(bool)] = 0
-        is_had[had.items[first:last]] = 0
-        theirs *= np.float32(weight) / theirs.max(initial=_LEAST_DIVISOR)
-        pooled = (columns := pool.every_column[items]) >= 0
-        total[row, columns[pooled]] += theirs[pooled]
-        theirs[pooled] = 0
+        indptr, targets = laid_out(np.int32, votes.indptr, votes.indices)
+        seen_indptr, seen_items, columns = laid_out(np.int32, seen.indptr, seen.items, pool.every_column)
+        loop(indptr, targets, votes.data, np.float32(weight), seen_indptr, seen_items, columns, total, is_seen)
+        return
+    for row in range(len(total)):
+        entries = slice(votes.indptr[row], votes.indptr[row + 1])
+        items = votes.indices[entries]
+        values = votes.data[entries]
+
+        seen_items = seen.items[seen.indptr[row] : seen.indptr[row + 1]]
+        is_seen[seen_items] = 1
+        values[is_seen.take(items).view(bool)] = 0
+        is_seen[seen_items] = 0
+
+        values *= np.float32(weight) / values.max(initial=_LEAST_DIVISOR)
+        columns = pool.every_column.take(items)
+        is_pooled = columns >= 0
+        total[row][columns[is_pooled]] += values[is_pooled]
+        values[is_pooled] = 0

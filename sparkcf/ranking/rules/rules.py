@@ -15,7 +15,7 @@ from sparkcf.ranking.retrieval.pool import Pool
 
 class Caps(NamedTuple):
     members: Sparse  # (items, values), over all the capped attributes
-    limits: Ints  # per value
+    limits: Ints  # per value, the most items that a list may have
 
 
 @dataclass(frozen=True)
@@ -39,116 +39,141 @@ class ItemSets:
         return ends - starts
 
     def row(self, query: int) -> tuple[Ints, Floats]:
+        """Returns one query's items and their values."""
         entries = slice(*self._bounds(self.groups[query]))
         return self.matrix.indices[entries], self.matrix.data[entries]
 
     def values(self, rows: Ints, items: Ints) -> Floats:
-        """0 for a pair that is not among them."""
+        """Returns each pair's value, or 0 if the item is not in that query's set."""
         if not self.matrix.nnz:
             return np.zeros(len(rows), self.matrix.dtype)
-        at, ends = self._first_from(groups := self.groups[rows], items), self._bounds(groups)[1]
-        is_there = (at < ends) & (self.matrix.indices.take(at, mode="clip") == items)
-        return self.matrix.data.take(at, mode="clip") * is_there
+        groups = self.groups[rows]
+        _, ends = self._bounds(groups)
+        entries = self._search(groups, items)
+        is_there = (entries < ends) & (self.matrix.indices.take(entries, mode="clip") == items)
+        return self.matrix.data.take(entries, mode="clip") * is_there
 
     def within(self, pool: Pool) -> tuple[tuple[Ints, Ints], Floats]:
-        """Their cells in a (queries, pool) matrix, and their values."""
+        """Returns the cells that the sets have in a (queries, pool) matrix, and their values."""
         starts, ends = self._bounds(self.groups)
         if isinstance(pool.items, slice) and not pool.is_whole:
-            starts, ends = (self._first_from(self.groups, edge) for edge in (pool.items.start, pool.items.stop))
-        rows = np.repeat(np.arange(len(starts)), ends - starts)
-        entries = np.arange(len(rows)) + (ends - np.cumsum(ends - starts))[rows]
-        pooled = (columns := pool.columns(self.matrix.indices[entries])) >= 0
-        return (rows[pooled], columns[pooled]), self.matrix.data[entries[pooled]]
+            starts = self._search(self.groups, pool.items.start)
+            ends = self._search(self.groups, pool.items.stop)
+        counts = ends - starts
+        rows = np.repeat(np.arange(len(counts)), counts)
+        entries = np.arange(len(rows)) + (ends - np.cumsum(counts))[rows]
+        columns = pool.columns(self.matrix.indices[entries])
+        is_pooled = columns >= 0
+        return (rows[is_pooled], columns[is_pooled]), self.matrix.data[entries[is_pooled]]
 
     def _bounds(self, groups: Ints) -> tuple[Ints, Ints]:
-        return self.matrix.indptr[groups] * (groups >= 0), self.matrix.indptr[groups + 1]
+        """Returns where each group's entries start and end. Both are 0 for the group -1."""
+        return np.where(groups >= 0, self.matrix.indptr[groups], 0), self.matrix.indptr[groups + 1]
 
-    def _first_from(self, groups: Ints, items: Ints | int) -> Ints:
-        """Where each item is, or would be, among its group's entries. SciPy would scan the group's row."""
-        indices, found, order = self.matrix.indices, np.empty(len(groups), int), np.argsort(groups, kind="stable")
+    def _search(self, groups: Ints, items: Ints | int) -> Ints:
+        """Returns where each item is, or would be, among its group's entries. SciPy would scan the group's row."""
+        indices = self.matrix.indices
         wanted = np.broadcast_to(items, len(groups)).astype(indices.dtype)
+        order = np.argsort(groups, kind="stable")
         firsts = np.flatnonzero(np.diff(groups[order], prepend=-2))
-        for pairs, start, end in zip(np.split(order, firsts[1:]), *self._bounds(groups[order[firsts]])):
+        starts, ends = self._bounds(groups[order[firsts]])
+        found = np.empty(len(groups), int)
+        for pairs, start, end in zip(np.split(order, firsts[1:]), starts, ends):
             found[pairs] = start + indices[start:end].searchsorted(wanted[pairs])
         return found
 
 
 @dataclass(frozen=True)
 class Rules:
-    """For a block of queries."""
+    """The rules of a block of queries, with every id turned into a number."""
 
     eligible: Bools | None = None  # per item, for everyone
     allowed: tuple[ItemSets, ...] = ()  # an item must be in each
     denied: tuple[ItemSets, ...] = ()
-    boosts: tuple[ItemSets, ...] = ()  # of factors
-    pins: tuple[ItemSets, ...] = ()  # of ranks; the first to name a rank or an item has it
+    boosts: tuple[ItemSets, ...] = ()  # the values are factors
+    pins: tuple[ItemSets, ...] = ()  # the values are ranks; the first table to name a rank or an item has it
     caps: Caps | None = None
     max_repeats: int | None = None
     full: Sparse = None  # (queries, values): the caps that a list has reached
     page_items: Ints | None = None  # per query: the item whose page shows the list, which counts towards the caps
 
     def __getitem__(self, rows: slice | Ints) -> "Rules":
-        tables = (tuple(each[rows] for each in kind) for kind in (self.allowed, self.denied, self.boosts, self.pins))
-        allowed, denied, boosts, pins = tables
-        full = None if self.full is None else self.full[rows]
-        page_items = None if self.page_items is None else self.page_items[rows]
-        return replace(self, allowed=allowed, denied=denied, boosts=boosts, pins=pins, full=full, page_items=page_items)
+        return replace(
+            self,
+            allowed=tuple(table[rows] for table in self.allowed),
+            denied=tuple(table[rows] for table in self.denied),
+            boosts=tuple(table[rows] for table in self.boosts),
+            pins=tuple(table[rows] for table in self.pins),
+            full=None if self.full is None else self.full[rows],
+            page_items=None if self.page_items is None else self.page_items[rows],
+        )
 
     def denying(self, pairs: Sparse) -> "Rules":
         return replace(self, denied=(*self.denied, ItemSets.per_query(pairs)))
 
     def for_users(self, users: Users, include_seen: bool) -> "Rules":
-        """With what their own pasts rule out."""
-        rules = self if users.dislikes is None else self.denying(users.dislikes.pattern())
-        return rules if include_seen else rules.denying(users.history.pattern())
+        """Returns rules that also bar what the users dislike and, unless it is included, what they have seen."""
+        rules = self
+        if users.dislikes is not None:
+            rules = rules.denying(users.dislikes.pattern())
+        if not include_seen:
+            rules = rules.denying(users.history.pattern())
+        return rules
 
     def admits(self, rows: Ints, items: Ints) -> Bools:
+        """Returns whether each pair may be listed."""
         admitted = np.ones(len(items), bool) if self.eligible is None else self.eligible[items]
-        for tables, wanted in ((self.allowed, True), (self.denied, False)):
-            for table in tables:
-                admitted &= (table.values(rows, items) != 0) == wanted
+        for table in self.allowed:
+            admitted &= table.values(rows, items) != 0
+        for table in self.denied:
+            admitted &= table.values(rows, items) == 0
         if self.caps and self.full is not None:
             admitted &= self.caps.members[items].multiply(self.full[rows]).getnnz(1) == 0
         return admitted
 
     def factors(self, rows: Ints, items: Ints) -> Floats:
-        """The product of each pair's boosts."""
+        """Returns the product of each pair's boosts."""
         factors = np.ones(len(items))
         for table in self.boosts:
-            factors *= np.where((given := table.values(rows, items)) > 0, given, 1)
+            given = table.values(rows, items)
+            factors *= np.where(given > 0, given, 1)
         return factors
 
     def largest_factors(self, queries: int) -> Floats:
-        """At least 1."""
+        """Returns for each query a factor, of at least 1, that none of its items' boosts exceeds."""
         largest = np.ones(queries)
         for table in self.boosts:
             _, firsts, groups = np.unique(table.groups, return_index=True, return_inverse=True)
-            largest *= np.array([table.row(first)[1].max(initial=1) for first in firsts])[groups]
+            of_groups = [table.row(first)[1].max(initial=1) for first in firsts]
+            largest *= np.array(of_groups)[groups]
         return largest
 
     def apply(self, scores: Floats, pool: Pool) -> None:
-        """Boost a (queries, pool) matrix, and set to minus infinity each cell that may not be listed."""
+        """Boosts a (queries, pool) matrix in place, and sets each cell that may not be listed to minus infinity."""
         for table in self.boosts:
             cells, factors = table.within(pool)
             scores[cells] = boosted(scores[cells], factors)
         if self.eligible is not None:
             scores[:, ~self.eligible[pool.items]] = -np.inf
         for table in self.allowed:
-            kept = scores[cells := table.within(pool)[0]]
+            cells, _ = table.within(pool)
+            allowed = scores[cells]
             scores[:] = -np.inf
-            scores[cells] = kept
+            scores[cells] = allowed
         if self.caps and self.full is not None:
             values = np.unique(self.full.indices)
-            scores[(self.caps.members[pool.items][:, values] @ self.full[:, values].toarray().T).T > 0] = -np.inf
+            full_caps = self.caps.members[pool.items][:, values] @ self.full[:, values].toarray().T
+            scores[full_caps.T > 0] = -np.inf
         for table in self.denied:
-            scores[table.within(pool)[0]] = -np.inf
+            cells, _ = table.within(pool)
+            scores[cells] = -np.inf
 
 
 NO_RULES = Rules()
 
 
 def boosted(scores: Floats, factors: Floats) -> Floats:
-    """A factor above 1 raises a score and one below 1 lowers it, so a negative score is divided by its factor."""
+    """Returns boosted scores. A factor above 1 must raise a score, so a negative score is divided by its factor."""
     return np.where(scores < 0, scores / factors, scores * factors)
 
 

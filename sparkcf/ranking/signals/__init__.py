@@ -1,7 +1,6 @@
-"""Every signal by name. Its function fits it, or returns None for data that it cannot read."""
+"""Signals: ways to score items for a history. Retrieval adds them up, and the reranker reads each as features."""
 
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
 
 from sparkcf.backends.resume import remembered_phase
 from sparkcf.core.arrays import Floats
@@ -11,6 +10,7 @@ from sparkcf.ranking.signals import attributes, neighbours, regression, repeats,
 from sparkcf.ranking.signals.data import SignalData, sequences_outside
 from sparkcf.ranking.signals.signal import Signal
 
+# Each function fits its signal, or returns None for data that it cannot read.
 SIGNALS: dict[str, Callable[[SignalData], Signal | None]] = {
     svd.SVD: svd.fit,
     neighbours.NEIGHBOURS: neighbours.fit_neighbours,
@@ -24,13 +24,17 @@ SIGNALS: dict[str, Callable[[SignalData], Signal | None]] = {
 
 
 def fit_signals(
-    dataset: Dataset, names: Collection[str], holdout: Holdout, counts: Floats, warm_starts: dict[str, Any]
-) -> tuple[dict[str, Signal], dict[str, Any]]:
-    """From the rows outside the holdout, whose pairs `counts` counts. The second result is for a later fit."""
+    dataset: Dataset, names: Collection[str], holdout: Holdout, counts: Floats, earlier: Mapping[str, Signal]
+) -> dict[str, Signal]:
+    """Returns these signals, fitted to the rows outside the holdout. `counts` has each item's users among those.
 
-    def fit() -> tuple[dict[str, Signal], dict[str, Any]]:
+    `earlier` has signals of the same catalogue from fewer rows, which a fit may start from.
+    """
+
+    def fit() -> dict[str, Signal]:
         with dataset.shards.map(sequences_outside, holdout, dataset.items.vocabulary.hashes).cached() as shards:
-            data = SignalData(dataset, shards, counts, names, warm_starts)
-            return {name: signal for name in names if (signal := SIGNALS[name](data))}, warm_starts
+            data = SignalData(dataset, shards, counts, names, earlier)
+            fitted = {name: fit_signal(data) for name, fit_signal in SIGNALS.items() if name in names}
+        return {name: signal for name, signal in fitted.items() if signal}
 
     return remembered_phase("signals", fit)

@@ -1,4 +1,4 @@
-"""For some items, the others that occur most with them: anywhere in a history, or within a window."""
+"""For some items, the others that occur most with them: anywhere in a group, or within a window."""
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -8,90 +8,125 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
-from sparkcf.core.numerics.compiled import compiled
-from sparkcf.ranking.queries import Sequences
+from sparkcf.core.numerics.compiled import compiled, laid_out
+from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.ranking.signals import loops
 
-_ANCHORS_PER_RUN, _WINDOW, _BACKWARD_WEIGHT = 20_000, 10, 0.3
+_ANCHORS_PER_RUN = 20_000
+_WINDOW = 10  # entries on each side of the anchor
+_BACKWARD_WEIGHT = 0.3  # of a vote for what came before the anchor, where what came after it gets 1
 _LAGS = np.arange(-_WINDOW, _WINDOW + 1)
-# The vote for an entry that came before the anchor, in its basket, or after it.
+# The vote at each lag, in three rows: for an entry that came before the anchor, at the same time, or after it.
 _BY_LAG = np.outer(np.linspace(_BACKWARD_WEIGHT, 1, 3), (_LAGS != 0) / np.maximum(abs(_LAGS), 1)).astype(np.float32)
+_LARGEST_ITEM = 2**31 - 1
+
+
+class Groups(NamedTuple):
+    """Groups of distinct items, such as histories or baskets, as the rows of a CSR matrix."""
+
+    position: int  # the number of their shard or block
+    indptr: Ints
+    items: Ints
+    moments: Ints  # per entry, a byte that rises with each step back in time; only near ones are compared
+    weights: Floats  # (groups, columns): the size of a group's vote, for each way to weigh it
+    anchors: Ints  # the entries that vote for the other items of their group, in rising order
 
 
 class Anchors(NamedTuple):
-    """Where each of some items stands in the sequences."""
+    """The anchors of some items, item by item."""
 
     items: Ints
-    indptr: Ints
+    indptr: Ints  # where each item's anchors start
     entries: Ints
-    users: Ints
+    groups: Ints
 
 
 def strongest_links(
-    sequences: Sequences, anchors: Anchors, in_window: bool, column_scale: Floats, width: int
+    groups: Groups, anchors: Anchors, weight_column: int | None, target_scales: Floats, width: int
 ) -> tuple[Ints, Floats]:
-    """Each item's targets and their weights, besides itself. Ties go to the earlier item."""
+    """Returns each item's targets, besides itself, and their weights. Ties go to the earlier target.
+
+    A link is held as one integer, with its weight's bits above its target's. A positive float's bits sort as it does.
+    """
+    keys = np.zeros((len(anchors.items), width), np.int64)
     if loop := compiled(loops.strongest_links, exact=True):
-        return _by_loop(loop, sequences, anchors, in_window, column_scale, width)
-    keys, row = np.zeros((len(anchors.items), width), np.int64), 0
-    for block in (_in_window if in_window else _in_history)(sequences, anchors):
-        own = np.repeat(anchors.items[row : row + block.shape[0]], np.diff(block.indptr))
-        values = np.where(block.indices == own, np.float32(0), block.data * column_scale[block.indices])
-        # A positive float's bits sort as it does.
-        found = values.view(np.int32).astype(np.int64) << 32 | (2**31 - 1 - block.indices)
-        for start, stop in zip(block.indptr.tolist(), block.indptr[1:].tolist()):
+        _fill_by_loop(keys, loop, groups, anchors, weight_column, target_scales)
+    elif weight_column is None:
+        _fill(keys, _votes_in_window(groups, anchors, len(target_scales)), anchors.items, target_scales)
+    else:
+        _fill(keys, _votes_in_group(groups, anchors, weight_column, len(target_scales)), anchors.items, target_scales)
+    keys.sort()
+    weights = (keys >> 32).astype(np.int32).view(np.float32)
+    targets = _LARGEST_ITEM - (keys & _LARGEST_ITEM)
+    return np.where(weights > 0, targets, 0).astype(np.int32), weights
+
+
+def _fill(keys: Ints, runs: Iterator[Sparse], sources: Ints, target_scales: Floats) -> None:
+    width = keys.shape[1]
+    row = 0
+    for votes in runs:
+        is_itself = votes.indices == sources[row + row_numbers(votes.indptr)]
+        weights = np.where(is_itself, np.float32(0), votes.data * target_scales[votes.indices])
+        found = weights.view(np.int32).astype(np.int64) << 32 | (_LARGEST_ITEM - votes.indices)
+        for start, stop in pairwise(votes.indptr.tolist()):
             if stop - start > width:
                 found[start:stop].partition(stop - start - width)
                 start = stop - width
-            keys[row, : stop - start], row = found[start:stop], row + 1
-    return _decoded(keys)
+            keys[row, : stop - start] = found[start:stop]
+            row += 1
 
 
-def _by_loop(
-    loop: Callable[..., None], sequences: Sequences, anchors: Anchors, in_window: bool, column_scale: Floats, width: int
-) -> tuple[Ints, Floats]:
-    pairs, keys = sequences.pairs, np.zeros((len(anchors.items), width), np.int64)
-    firsts, lasts = pairs.indptr[anchors.users], pairs.indptr[anchors.users + 1]
-    if in_window:
-        firsts, lasts = np.maximum(firsts, anchors.entries - _WINDOW), np.minimum(lasts, anchors.entries + _WINDOW + 1)
-    places = (np.asarray(each, np.int32) for each in (anchors.items, anchors.indptr, anchors.entries, firsts, lasts))
-    votes = _user_weights(sequences, anchors), _BY_LAG if in_window else np.zeros((0, 0), np.float32)
-    scratch = (sums := np.zeros(pairs.item_count, np.float32)), sums.view(np.int32), np.empty(len(sums) + 1, np.int32)
-    loop(*places, *votes, np.asarray(pairs.items, np.int32), sequences.back, column_scale, *scratch, keys)
-    return _decoded(keys)
-
-
-def _user_weights(sequences: Sequences, anchors: Anchors) -> Floats:
-    return sequences.pairs.counts[anchors.users].astype(np.float32) ** -0.5
-
-
-def _in_history(sequences: Sequences, anchors: Anchors) -> Iterator[Sparse]:
-    weights, seen = _user_weights(sequences, anchors), sequences.pairs.pattern()
+def _votes_in_group(groups: Groups, anchors: Anchors, weight_column: int, item_count: int) -> Iterator[Sparse]:
+    """Yields the summed votes, as (sources, items), for one run of sources at a time."""
+    group_count = len(groups.weights)
+    ones = np.ones(len(groups.items), np.float32)
+    contents = sp.csr_matrix((ones, groups.items, groups.indptr), (group_count, item_count))
     for part, indptr in _runs(anchors.indptr):
-        yield sp.csr_matrix((weights[part], anchors.users[part], indptr), (len(indptr) - 1, seen.shape[0])) @ seen
+        holders = anchors.groups[part]
+        weights = groups.weights[holders, weight_column]
+        yield sp.csr_matrix((weights, holders, indptr), (len(indptr) - 1, group_count)) @ contents
 
 
-def _in_window(sequences: Sequences, anchors: Anchors) -> Iterator[Sparse]:
-    pairs, baskets = sequences.pairs, sequences.back
+def _votes_in_window(groups: Groups, anchors: Anchors, item_count: int) -> Iterator[Sparse]:
+    """Yields the summed votes for entries near the anchors, as (sources, items), for one run of sources at a time."""
     for part, indptr in _runs(anchors.indptr):
-        entries, users = anchors.entries[part, None], anchors.users[part, None]
-        others = np.clip(entries + _LAGS, pairs.indptr[users], pairs.indptr[users + 1] - 1)
-        ahead = np.sign((baskets[entries] - baskets[others]).view(np.int8))
-        weights = _BY_LAG[1 + ahead, _LAGS + _WINDOW] * (others == entries + _LAGS)
-        layout = pairs.items[others].ravel(), indptr * len(_LAGS)
-        rows = sp.csr_matrix((weights.ravel(), *layout), (len(indptr) - 1, pairs.item_count))
-        yield sp.identity(rows.shape[0], np.float32, "csr") @ rows  # a product adds up repeats without sorting them
+        entries = anchors.entries[part, None]
+        holders = anchors.groups[part, None]
+        others = np.clip(entries + _LAGS, groups.indptr[holders], groups.indptr[holders + 1] - 1)
+        is_in_group = others == entries + _LAGS
+        directions = np.sign((groups.moments[entries] - groups.moments[others]).view(np.int8))
+        weights = _BY_LAG[1 + directions, _LAGS + _WINDOW] * is_in_group
+        layout = weights.ravel(), groups.items[others].ravel(), indptr * len(_LAGS)
+        votes = sp.csr_matrix(layout, (len(indptr) - 1, item_count))
+        yield sp.identity(votes.shape[0], np.float32, "csr") @ votes  # a product adds up repeats without sorting them
 
 
 def _runs(indptr: Ints) -> Iterator[tuple[slice, Ints]]:
-    """Of items with about as many anchors in each. A product has a fixed cost as large as the catalogue."""
-    starts = np.searchsorted(indptr[:-1], np.arange(indptr[0], indptr[-1], _ANCHORS_PER_RUN))
-    starts = np.unique(np.r_[0, starts, len(indptr) - 1])
-    for start, stop in pairwise(starts):
+    """Yields runs of sources with about as many anchors in each. A product's fixed cost is the catalogue's size."""
+    starts = np.searchsorted(indptr[:-1], np.arange(0, indptr[-1], _ANCHORS_PER_RUN))
+    bounds = np.unique(np.r_[0, starts, len(indptr) - 1])
+    for start, stop in pairwise(bounds):
         yield slice(indptr[start], indptr[stop]), indptr[start : stop + 1] - indptr[start]
 
 
-def _decoded(keys: Ints) -> tuple[Ints, Floats]:
-    keys.sort()
-    weights = (keys >> 32).astype(np.int32).view(np.float32)
-    return np.where(weights > 0, 2**31 - 1 - (keys & (2**31 - 1)), 0).astype(np.int32), weights
+def _fill_by_loop(
+    keys: Ints,
+    loop: Callable[..., None],
+    groups: Groups,
+    anchors: Anchors,
+    weight_column: int | None,
+    target_scales: Floats,
+) -> None:
+    firsts = groups.indptr[anchors.groups]
+    lasts = groups.indptr[anchors.groups + 1]
+    by_lag = np.zeros((0, 0), np.float32)
+    if weight_column is None:
+        firsts = np.maximum(firsts, anchors.entries - _WINDOW)
+        lasts = np.minimum(lasts, anchors.entries + _WINDOW + 1)
+        by_lag = _BY_LAG
+    places = laid_out(np.int32, anchors.items, anchors.indptr, anchors.entries, firsts, lasts)
+    weights = groups.weights[anchors.groups, weight_column or 0]
+    items = np.asarray(groups.items, np.int32)
+    sums = np.zeros(len(target_scales), np.float32)
+    touched = np.empty(len(sums) + 1, np.int32)
+    loop(*places, weights, by_lag, items, groups.moments, target_scales, sums, sums.view(np.int32), touched, keys)

@@ -22,19 +22,22 @@ def strongest_links(
     touched: Ints,
     keys: Ints,
 ) -> None:
-    """Each of a row's anchors votes for the entries from its first to before its last.
+    """Fills each row of `keys` with the strongest links of the item `own[row]`, as a heap whose least comes first.
 
-    A vote is the anchor's weight, or `by_lag`'s if that has rows. `sums` is scratch that comes as zeros, `bits` is the
-    same memory, and each row of `keys` is left as a heap whose least comes first.
+    Each anchor of that item votes for the entries from `firsts` to before `lasts`. A vote is the anchor's weight, or
+    `by_lag`'s if that has rows. `sums` is scratch that comes as zeros, and `bits` is the same memory.
     """
-    width, window = keys.shape[1], by_lag.shape[1] // 2
+    width = keys.shape[1]
+    window = by_lag.shape[1] // 2
     for row in range(len(own)):
-        count = work = 0
+        count = 0  # of the items in `touched`
+        work = 0
         for number in range(indptr[row], indptr[row + 1]):
             work += lasts[number] - firsts[number]
         is_dense = not window and work > 2 * len(sums)  # looking through every item then beats keeping track
         for number in range(indptr[row], indptr[row + 1]):
-            anchor, weight = anchors[number], weights[number]
+            anchor = anchors[number]
+            weight = weights[number]
             if is_dense:
                 for entry in range(np.uint64(firsts[number]), np.uint64(lasts[number])):
                     sums[np.uint32(items[entry])] += weight
@@ -53,7 +56,7 @@ def strongest_links(
             sums[item] *= column_scale[item]
             key = np.int64(bits[item]) << 32 | (2**31 - 1 - np.int64(item))
             sums[item] = 0
-            if key > heap[0] and item != own[row]:
+            if key > heap[0] and item != own[row]:  # it replaces the least, and sinks to its place
                 place, child = 0, 1
                 while child < width:
                     if child + 1 < width and heap[child + 1] < heap[child]:
@@ -76,12 +79,13 @@ def votes(
     items: Ints,
     values: Floats,
 ) -> None:
-    """Each query's sums of its sources' links, in the last three as in a CSR matrix. `sums` is scratch, of zeros."""
+    """Adds up each query's links into `ends`, `items` and `values`, a CSR matrix. `sums` is scratch, of zeros."""
     count = 0
     for row in range(len(indptr) - 1):
         named = count
         for entry in range(indptr[row], indptr[row + 1]):
-            source, strength = np.uint32(sources[entry]), strengths[entry]
+            source = np.uint32(sources[entry])
+            strength = strengths[entry]
             for link in range(targets.shape[1]):
                 item = np.uint32(targets[source, link])
                 items[np.uint32(named)] = item
@@ -89,7 +93,8 @@ def votes(
                 sums[item] += strength * weights[source, link]
         for entry in range(count, named):  # an item whose sum came back to 0 is named twice, and taken once
             item = np.uint32(items[np.uint32(entry)])
-            items[np.uint32(count)], values[np.uint32(count)] = item, sums[item]
+            items[np.uint32(count)] = item
+            values[np.uint32(count)] = sums[item]
             count += sums[item] != 0
             sums[item] = 0
         ends[row + 1] = count
@@ -107,19 +112,21 @@ def votes_by_view(
     found: Ints,
     sums: Floats,
 ) -> None:
-    """`sums` is (queries, views, slots). `slots`, by item, comes as zeros too, and it and `found` are scratch."""
+    """Adds the votes for the candidates to `sums`, (queries, views, slots). `slots` and `found` are scratch."""
     for row in range(len(candidates)):
         for slot in range(candidates.shape[1]):
             if filled[row, slot]:
                 slots[candidates[row, slot]] = slot + 1
         for entry in range(indptr[row], indptr[row + 1]):
-            source, count = np.uint32(sources[entry]), 0
+            source = np.uint32(sources[entry])
+            count = 0
             for link in range(targets.shape[1]):  # most miss, and a branch on that would often be mispredicted
                 found[np.uint32(count)] = link
                 count += slots[np.uint32(targets[source, link])] != 0
             for number in range(count):
                 hit = np.uint32(found[number])
-                place, weight = np.uint32(slots[np.uint32(targets[source, hit])] - 1), weights[source, hit]
+                place = np.uint32(slots[np.uint32(targets[source, hit])] - 1)
+                weight = weights[source, hit]
                 for view in range(views.shape[1]):
                     sums[row, view, place] += weight * views[entry, view]
         for slot in range(candidates.shape[1]):
@@ -130,12 +137,3 @@ def clipped_exponentials(values: Floats, low: np.float32, high: np.float32) -> N
     for place in range(len(values)):
         value = values[place] if values[place] > low else low
         values[place] = exponential(value if value < high else high)
-
-
-def dense_votes(rows: Ints, sources: Ints, strengths: Floats, targets: Ints, weights: Floats, sums: Floats) -> None:
-    for entry in range(len(rows)):
-        mine, source, strength = sums[rows[entry]], np.uint32(sources[entry]), strengths[entry]
-        if not entry or rows[entry] != rows[entry - 1]:
-            mine[:] = 0  # which also brings it into the cache
-        for link in range(targets.shape[1]):
-            mine[np.uint32(targets[source, link])] += strength * weights[source, link]

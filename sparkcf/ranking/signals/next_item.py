@@ -13,9 +13,9 @@ from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.signals import loops
 from sparkcf.ranking.signals.signal import Explanation, Signal
 
-# Of the chance. Like the other signals' scores, it then falls slowly along the first few hundred items.
+# A score is this power of the chance, so that it falls as slowly along the leading items as other signals' do.
 _POWER = np.float32(0.4)
-_LIMITS = np.float32(-40), np.float32(20)
+_LOGIT_LIMITS = np.float32(-40), np.float32(20)
 
 
 @dataclass(frozen=True)
@@ -28,33 +28,38 @@ class NextItem(Signal):
         return _scores(vectors @ pool.prepared(self, self._columns))
 
     def score(self, queries: Queries, candidates: Candidates) -> Floats:
-        logits = self._logits(queries, candidates) - self.follows_time * self.machine.biases[candidates.items]
+        logits = self._logits(queries, candidates)
+        if self.follows_time:
+            logits = logits - self.machine.biases[candidates.items]
         return _scores(logits * _POWER)[:, None]
 
     def retrieval_scores(self, queries: Queries, candidates: Candidates) -> Floats:
         return _scores(self._logits(queries, candidates) * _POWER)
 
     def explain(self, queries: Queries, candidates: Candidates) -> Explanation:
-        """A score is shared among the items that raise it, by how much each does."""
-        history, pairs = queries.users.history, queries.pairs
+        """Shares each score among the items that raise it, by how much each does."""
+        history = queries.users.history
+        pairs = queries.pairs
         opens = history.opens_pair
-        credits = np.add.reduceat(self.machine.credits(queries.users, candidates.items), np.flatnonzero(opens))
-        credits = np.maximum(credits[np.searchsorted(history.keys[opens], pairs.keys)], 0) + np.float32(1e-9)
+        by_event = self.machine.credits(queries.users, candidates.items)
+        by_pair = np.add.reduceat(by_event, np.flatnonzero(opens))
+        in_query_order = by_pair[np.searchsorted(history.keys[opens], pairs.keys)]
+        credits = np.maximum(in_query_order, 0) + np.float32(1e-9)
         shares = credits / np.add.reduceat(credits, pairs.indptr[:-1])[queries.rows]
         return Explanation(shares * self.score(queries, candidates)[queries.rows, 0], np.ones((len(shares), 1)))
 
     def _logits(self, queries: Queries, candidates: Candidates) -> Floats:
-        users, slots = candidates.items.shape
-        rows = np.repeat(np.arange(users), slots)
-        return self.machine.logits(queries.users.state, rows, candidates.items.ravel()).reshape(users, slots)
+        return self.machine.logits(queries.users.state, *candidates.pairs()).reshape(candidates.items.shape)
 
     def _columns(self, items: Ints | slice) -> Floats:
+        """Returns a matrix whose product with a user's state and a 1 is the scaled log of each item's chance."""
         biases = self.machine.biases[items]
         return _POWER * np.column_stack([self.machine.rows(items), -np.ones_like(biases), biases]).T
 
 
 def _scores(logits: Floats) -> Floats:
     if loop := compiled(loops.clipped_exponentials):
-        loop((logits := np.ascontiguousarray(logits, np.float32)).ravel(), *_LIMITS)
+        logits = np.ascontiguousarray(logits, np.float32)
+        loop(logits.ravel(), *_LOGIT_LIMITS)
         return logits
-    return np.exp(np.clip(logits, *_LIMITS, out=logits), out=logits)
+    return np.exp(np.clip(logits, *_LOGIT_LIMITS, out=logits), out=logits)

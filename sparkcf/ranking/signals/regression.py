@@ -4,7 +4,6 @@ import numpy as np
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.numerics.sparse import scatter_add
 from sparkcf.ranking.signals.data import SequenceShard, SignalData
@@ -12,59 +11,81 @@ from sparkcf.ranking.signals.links import Links
 from sparkcf.ranking.signals.neighbours import fit_neighbours
 
 REGRESSION = "regression"
-_RIDGE, _STEPS = 2.0, 2
-# A step costs a hundred times the pairs, so large data is sampled down to the larger of these.
-_ENOUGH_PAIRS, _ENOUGH_PAIRS_PER_ITEM = 1_000_000, 50
-_CELLS_PER_BLOCK, _FEWEST_USERS_PER_BLOCK = 500_000, 12
+_RIDGE = 2.0
+_STEPS = 2
+_CELLS_PER_BLOCK = 500_000
+_FEWEST_USERS_PER_BLOCK = 12
 
 
 def fit(data: SignalData) -> Links:
-    return fit_regression(data.shards, fit_neighbours(data), float(data.counts[: data.dataset.head].sum()))
+    pairs = float(data.counts[: data.dataset.head].sum())
+    return fit_regression(data.shards, fit_neighbours(data), data.dataset.budgets.regression_pairs / pairs)
 
 
-def fit_regression(shards: Shards[SequenceShard], neighbours: Links, pairs: float) -> Links:
-    real = (neighbours.weights > 0) & (neighbours.targets < len(neighbours.targets))  # within the head
-    targets = neighbours.targets * (neighbours.targets < len(neighbours.targets))
-    share = max(_ENOUGH_PAIRS, _ENOUGH_PAIRS_PER_ITEM * len(targets)) / pairs
+def fit_regression(shards: Shards[SequenceShard], neighbours: Links, user_share: float) -> Links:
+    """Returns the neighbours' links within the head, with the weights of a ridge regression on a share of the users.
 
-    def per_target(left: Floats, right: Floats) -> Floats:
-        return np.bincount(targets.ravel(), (left * right).ravel(), len(targets)).astype(np.float32) + np.float32(1e-20)
+    Each target has a linear system of its own. Its unknowns are spread over the table, wherever it is linked to.
+    """
+    head = len(neighbours.targets)
+    is_in_head = neighbours.targets < head
+    is_link = (neighbours.weights > 0) & is_in_head
+    targets = neighbours.targets * is_in_head
 
-    residual, counts = shards.sending(targets).aggregate(_gram_times, share, targets, None)
-    residual, counts = residual * real, counts[:, None].astype(np.float32)
-    ridge = _RIDGE * np.sqrt(counts.mean() * (counts + 1e-3)) + np.float32(1e-6)
-    weights, direction = np.zeros_like(residual), residual / (counts + ridge)
-    size = per_target(residual, direction)
+    def dot_by_target(left: Floats, right: Floats) -> Floats:
+        return np.bincount(targets.ravel(), (left * right).ravel(), head).astype(np.float32) + np.float32(1e-20)
+
+    right_side, diagonal = shards.sending(targets).aggregate(_gram_times, user_share, targets, None)
+    diagonal = diagonal[:, None].astype(np.float32)
+    ridge = _RIDGE * np.sqrt(diagonal.mean() * (diagonal + 1e-3)) + np.float32(1e-6)
+
+    residual = right_side * is_link
+    weights = np.zeros_like(residual)
+    direction = residual / (diagonal + ridge)
+    residual_size = dot_by_target(residual, direction)
     for _ in range(_STEPS):
-        image = shards.sending(targets, direction).aggregate(_gram_times, share, targets, direction)[0]
-        image = image * real + ridge * direction
-        step = (size / per_target(direction, image))[targets]
+        product, _ = shards.sending(targets, direction).aggregate(_gram_times, user_share, targets, direction)
+        product = product * is_link + ridge * direction
+        step = (residual_size / dot_by_target(direction, product))[targets]
         weights += step * direction
-        residual -= step * image
-        previous, size = size, per_target(residual, scaled := residual / (counts + ridge))
-        direction = scaled + (size / previous)[targets] * direction
+        residual -= step * product
+        preconditioned = residual / (diagonal + ridge)
+        new_size = dot_by_target(residual, preconditioned)
+        direction = preconditioned + (new_size / residual_size)[targets] * direction
+        residual_size = new_size
     return Links(targets, weights)
 
 
-def _gram_times(shard: SequenceShard, share: float, targets: Ints, weights: Floats | None) -> tuple[Floats, Floats]:
-    """X' U X weights at the links alone, and X' U X's diagonal. With no weights, X' U X there. U is count^-1/2."""
-    pairs: Interactions = shard.sequences.pairs.kept(shard.sequences.is_latest)[np.flatnonzero(shard.draws < share)]
-    pairs = pairs.leading(len(targets))
-    total, count, rows = np.zeros(targets.shape, np.float32), pairs.item_count, pairs.rows
+def _gram_times(
+    shard: SequenceShard, user_share: float, targets: Ints, weights: Floats | None
+) -> tuple[Floats, Floats]:
+    """Returns G W at the links, or G itself there if there are no weights W, and G's diagonal.
+
+    G is the Gram matrix X' U X of who has seen what, where U weighs a user by 1 / sqrt(their items).
+    """
+    head = len(targets)
+    latest = shard.sequences.pairs.kept(shard.sequences.is_latest)
+    pairs = latest[np.flatnonzero(shard.draws < user_share)].leading(head)
+    rows = pairs.rows
     user_weights = np.maximum(pairs.counts, 1).astype(np.float32)[rows] ** -0.5
-    size = max(_CELLS_PER_BLOCK // count + 1, _FEWEST_USERS_PER_BLOCK)
-    fitted = np.zeros((size * count, 1), np.float32)
-    for part in chunks(len(pairs), size):
+
+    total = np.zeros(targets.shape, np.float32)
+    users_per_block = max(_CELLS_PER_BLOCK // head + 1, _FEWEST_USERS_PER_BLOCK)
+    fitted = np.zeros((users_per_block * head, 1), np.float32)  # X W for one block of users, flat
+    for part in chunks(len(pairs), users_per_block):
         entries = slice(pairs.indptr[part.start], pairs.indptr[part.stop])
-        items, firsts = pairs.items[entries], (rows[entries] - part.start) * np.int32(count)
-        cells = targets.take(items, 0) + firsts[:, None]
+        items = pairs.items[entries]
+        row_starts = (rows[entries] - part.start) * np.int32(head)
+        cells = targets.take(items, 0) + row_starts[:, None]
         if weights is None:
-            fitted[firsts + items] = 1
+            written = row_starts + items
+            fitted[written] = 1
         else:
+            written = cells
             scatter_add(fitted, cells, weights.take(items, 0), np.ones((len(items), 1)))
         scatter_add(total, items[:, None], user_weights[entries, None], fitted.ravel().take(cells))
-        if 10 * cells.size < len(fitted):
-            fitted.ravel()[firsts + items if weights is None else cells] = 0
+        if 10 * cells.size < len(fitted):  # clearing a few cells is sooner than clearing all
+            fitted.ravel()[written] = 0
         else:
             fitted.fill(0)
-    return total, np.bincount(pairs.items, user_weights, count)
+    return total, np.bincount(pairs.items, user_weights, head)

@@ -18,9 +18,9 @@ REPEATS = "repeats"
 @stored("signal.own", "")
 @dataclass(frozen=True)
 class Repeats(Signal):
-    def retrieve(self, queries: Queries, pool: Pool) -> Floats | Sparse:
+    def retrieve(self, queries: Queries, pool: Pool) -> Sparse:
         votes = queries.pairs.matrix(np.sqrt(queries.own).sum(1))
-        return votes[:, pool.items].toarray() if pool.is_closed else votes.copy()
+        return votes.copy()  # since it shares the queries' arrays
 
     def score(self, queries: Queries, candidates: Candidates) -> Floats:
         cells = candidates.cells(queries.rows, queries.pairs.items)[:, None]

@@ -19,10 +19,11 @@ from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.signals.data import SequenceShard, SignalData
 from sparkcf.ranking.signals.signal import Explanation, Signal
 
-RANK, _ROUNDS, _POWER = 256, 4, 0.5
-# Its cost on the driver and the network is the catalogue times its rank, and each direction needs some pairs.
-_MOST_CELLS, _ITEMS_PER_DIRECTION = 16_000_000, 8
 SVD = "svd"
+_POWER = 0.5  # of the users' and the items' counts, which the matrix is divided by
+_ITEMS_PER_DIRECTION = 8  # or users, if they are fewer
+_FEWEST_DIRECTIONS = 16  # fewer would add nothing to the exposure's
+_ROUNDS_FROM_A_START = 2
 
 
 @dataclass(frozen=True)
@@ -41,24 +42,24 @@ class LowRank(Signal):
 
     def score(self, queries: Queries, candidates: Candidates) -> Floats:
         vectors = np.stack([self._vectors(queries, view) for view in queries.views.T], 1)
-        items, (users, slots) = np.minimum(candidates.items, len(self.item_factors) - 1), candidates.items.shape
+        items = np.minimum(candidates.items, len(self.item_factors) - 1)
+        is_in_head = items == candidates.items
         if loop := compiled(loops.paired_dots):
-            rows, dots = (
-                np.arange(users, dtype=np.int32).repeat(slots),
-                np.empty((vectors.shape[1], items.size), np.float32),
-            )
-            left, right = laid_out(np.float32, vectors, self.item_factors)
-            loop(left, rows, right, items.ravel(), dots)
-            scores = dots.reshape(-1, users, slots).transpose(1, 0, 2)
+            rows = np.arange(len(queries), dtype=np.int32).repeat(candidates.slots)
+            dots = np.empty((vectors.shape[1], items.size), np.float32)
+            vectors, factors = laid_out(np.float32, vectors, self.item_factors)
+            loop(vectors, rows, factors, items.ravel(), dots)
+            scores = dots.reshape(-1, *items.shape).transpose(1, 0, 2)
         else:
-            scores = np.array([mine @ self.item_factors.take(theirs, 0).T for mine, theirs in zip(vectors, items)])
-        return scores * (items == candidates.items)[:, None]
+            scores = np.array([views @ self.item_factors.take(listed, 0).T for views, listed in zip(vectors, items)])
+        return scores * is_in_head[:, None]
 
     def explain(self, queries: Queries, candidates: Candidates) -> Explanation:
-        pairs, head = queries.pairs, len(self.item_factors)
+        pairs = queries.pairs
+        head = len(self.item_factors)
         products = [
-            self.projection.take(had, 0, mode="clip") @ self.item_factors.take(items, 0, mode="clip").T
-            for had, items in zip(np.split(pairs.items, pairs.indptr[1:-1]), candidates.items)
+            self.projection.take(seen, 0, mode="clip") @ self.item_factors.take(listed, 0, mode="clip").T
+            for seen, listed in zip(np.split(pairs.items, pairs.indptr[1:-1]), candidates.items)
         ]
         affinities = np.concatenate(products)
         if head < pairs.item_count:
@@ -66,16 +67,20 @@ class LowRank(Signal):
         return Explanation(affinities, queries.views)
 
     def vectors(self, queries: Queries) -> Floats:
-        """Whose products with `item_factors` are what `retrieve` gives."""
+        """Returns the vectors whose products with `item_factors` are what `retrieve` gives."""
         return self._vectors(queries, queries.overall)
 
     def _factors_in_head(self, items: slice | Ints) -> Floats:
-        return self.item_factors[items if isinstance(items, slice) else items[items < len(self.item_factors)]]
+        if isinstance(items, slice):
+            return self.item_factors[items]
+        return self.item_factors[items[items < len(self.item_factors)]]
 
     def _vectors(self, queries: Queries, weights: Floats) -> Floats:
-        pairs, head = queries.pairs, len(self.projection)
+        pairs = queries.pairs
+        head = len(self.projection)
         if head < pairs.item_count:
-            pairs, weights = pairs.leading(head), weights[pairs.items < head]
+            weights = weights[pairs.items < head]
+            pairs = pairs.leading(head)
         return product(pairs.matrix(weights), self.projection)
 
 
@@ -84,8 +89,8 @@ class LowRank(Signal):
 class NormalisedSvd(Signal):
     """Many directions of a matrix in which popularity counts for little, so that they find small communities."""
 
-    vectors: Floats  # in half precision
-    scale: Floats
+    vectors: Floats  # (items of the head, directions), in half precision
+    scale: Floats  # per item, what its column of the matrix was divided by
 
     def retrieve(self, queries: Queries, pool: Pool) -> Floats:
         return self.low_rank.retrieve(queries, pool)
@@ -102,6 +107,7 @@ class NormalisedSvd(Signal):
         return NormalisedSvd(vectors, carried_over(self.scale, rows, np.ones((head, 1), np.float32)))
 
     def __reduce__(self) -> tuple[type, tuple[Floats, Floats]]:
+        """Pickles it without `low_rank`, which is four times as large."""
         return NormalisedSvd, (self.vectors, self.scale)
 
     @cached_property
@@ -111,18 +117,20 @@ class NormalisedSvd(Signal):
 
 
 def fit(data: SignalData) -> Signal | None:
-    dataset, counts = data.dataset, data.counts[: data.dataset.head]
+    dataset = data.dataset
     smaller_side = min(dataset.summary["rated_items"], dataset.summary["raters"], dataset.head)
-    if (rank := min(RANK + 16, _MOST_CELLS // dataset.head, smaller_side // _ITEMS_PER_DIRECTION)) < 16:
+    rank = min(dataset.budgets.svd_rank, smaller_side // _ITEMS_PER_DIRECTION)
+    if rank < _FEWEST_DIRECTIONS:
         return None
-    start = data.warm_starts.get(SVD)
-    spectrum = Spectrum.random(counts, rank, dataset.holdout.seed, _POWER)
-    if start:
+    spectrum = Spectrum.random(data.counts[: dataset.head], rank, dataset.holdout.seed, _POWER)
+    rounds = dataset.budgets.svd_rounds
+    start = data.earlier.get(SVD)
+    if isinstance(start, NormalisedSvd):
         spectrum = replace(spectrum, vectors=start.vectors.astype(np.float32))
-    for _ in range(2 if start or dataset.is_large else _ROUNDS):
+        rounds = _ROUNDS_FROM_A_START
+    for _ in range(rounds):
         spectrum = spectrum.after_round(data.shards, _sums)
-    data.warm_starts[SVD] = NormalisedSvd(spectrum.vectors.astype(np.float16), spectrum.column_scale)
-    return NormalisedSvd(spectrum.vectors[:, :RANK].astype(np.float16), spectrum.column_scale)
+    return NormalisedSvd(spectrum.vectors.astype(np.float16), spectrum.column_scale)
 
 
 def _sums(shard: SequenceShard, probe: Probe) -> SpectrumSums:

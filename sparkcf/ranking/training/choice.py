@@ -1,4 +1,4 @@
-"""Whether the reranker is served, or a simpler order: by users that it did not learn from."""
+"""Whether the reranker is served, or a simpler order. Users that it did not learn from decide."""
 
 import logging
 import math
@@ -8,13 +8,13 @@ from typing import TypedDict
 import numpy as np
 
 from sparkcf.core.arrays import Floats
-from sparkcf.core.metrics import ndcg_of_hits
 from sparkcf.core.rank_by import RankBy
 from sparkcf.dataset.timeline import FEWEST_USERS
-from sparkcf.ranking.features.columns import Features
+from sparkcf.ranking.features.matrix import Features
 from sparkcf.ranking.reranking.reranker import Reranker
-from sparkcf.ranking.training.reranker_fitting import Examples, fit_reranker
-from sparkcf.ranking.training.validation import Judgement
+from sparkcf.ranking.training.examples import Examples
+from sparkcf.ranking.training.reranker import fit_reranker
+from sparkcf.ranking.training.validation import ValidatedUsers
 
 log = logging.getLogger(__name__)
 
@@ -27,70 +27,81 @@ class RankerFindings(_OfLaterReleases):
     """The manifest's `ranker`."""
 
     serves: str
-    users: int  # held out and judged
-    ndcg: dict[str, float]
-    margin: float | None  # two standard errors of the served ranking's lead over the baseline
-    gains: dict[str, float]
-    dropped: list[str]
-
-
-def per_user(blocks: list[Judgement]) -> dict[RankBy, Floats]:
-    """Each order's nDCG."""
-    return {name: np.concatenate([each.ndcg[name] for each in blocks]) for name in (blocks[0].ndcg if blocks else ())}
-
-
-def findings_of(serves: RankBy, ndcg: dict[RankBy, Floats]) -> RankerFindings:
-    lead = ndcg[serves] - ndcg.get(RankBy.BUY_AGAIN, ndcg[RankBy.TRENDING]) if serves in ndcg else np.zeros(0)
-    return RankerFindings(
-        serves=serves.value,
-        users=len(lead),
-        ndcg={name.value: float(each.mean()) for name, each in ndcg.items()},
-        margin=_margin(lead) if len(lead) else None,
-        margins={name.value: _margin(each - ndcg[RankBy.TRENDING]) for name, each in ndcg.items()},
-        gains={},
-        dropped=[],
-    )
-
-
-def _margin(leads: Floats) -> float:
-    return 2 * float(leads.std()) / math.sqrt(len(leads))
-
-
-def served_figures(findings: RankerFindings | None) -> tuple[float | None, float | None]:
-    """The nDCG of the order that is served, and the baseline's: buy-again where that was judged, or trending."""
-    ndcg = findings["ndcg"] if findings else {}
-    return ndcg.get(findings["serves"]) if findings else None, ndcg.get(RankBy.BUY_AGAIN, ndcg.get(RankBy.TRENDING))
+    users: int  # held out and measured
+    ndcg: dict[str, float]  # by order
+    margin: float | None  # two standard errors of the served order's lead over the baseline
+    gains: dict[str, float]  # by signal: how much it raises the chance that the held-out items are given
+    dropped: list[str]  # the signals that added too little
 
 
 def choose(
-    blocks: list[Judgement], without_evidence: RankBy, seed: int, users: int = 0, wanted: Collection[str] = ()
+    blocks: list[ValidatedUsers], without_evidence: RankBy, seed: int, least_gain: float, always_kept: Collection[str]
 ) -> tuple[RankerFindings, Reranker | None]:
-    """It empties `blocks`, so that the sample is held only once."""
-    ndcg = per_user(blocks)
-    if sum(int(each.has_hit.sum()) for each in blocks) < FEWEST_USERS or not (owners := blocks[0].owners):
+    """Fits a reranker to the blocks' examples. Returns the findings, and the reranker if it is the best order.
+
+    It empties `blocks`, so that the examples are held only once.
+    """
+    ndcg = ndcg_per_user(blocks)
+    sources = blocks[0].sources if blocks else None
+    if not sources or sum(int(block.has_hit.sum()) for block in blocks) < FEWEST_USERS:
         return findings_of(without_evidence, ndcg), None
-    has_hit, relevant = (np.concatenate(each) for each in zip(*((block.has_hit, block.relevant) for block in blocks)))
-    examples = _joined(blocks, int(has_hit.sum()))
-    fit = fit_reranker(examples, owners, seed, users, wanted)
-    order = np.argsort(np.where(examples.features.filled, -fit.logits, np.inf), kind="stable")
+
+    has_hit = np.concatenate([block.has_hit for block in blocks])
+    relevant = np.concatenate([block.relevant for block in blocks])
+    examples = _moved_together(blocks, int(has_hit.sum()))
+    fit = fit_reranker(examples, sources, seed, least_gain, always_kept)
     ndcg[RankBy.RERANKER] = np.zeros(len(has_hit))
-    ndcg[RankBy.RERANKER][has_hit] = ndcg_of_hits(np.take_along_axis(examples.hits, order, 1), relevant[has_hit])
+    ndcg[RankBy.RERANKER][has_hit] = examples.ndcg(fit.logits, relevant[has_hit])
+
     serves = best_order(ndcg)
-    findings: RankerFindings = {**findings_of(serves, ndcg), "gains": fit.gains, "dropped": fit.dropped}
+    findings = findings_of(serves, ndcg)
+    findings["gains"] = fit.gains
+    findings["dropped"] = fit.dropped
     return findings, fit.reranker if serves is RankBy.RERANKER else None
 
 
 def best_order(ndcg: dict[RankBy, Floats]) -> RankBy:
-    """The order with the highest mean, except that exposure must lead the reranker by a standard error.
+    """Returns the order with the highest mean, except that exposure must lead the reranker by a standard error.
 
     The reranker reads the exposure, and its figure is that of fits to only part of the users. So a smaller lead is
     chance, and following it would swap the lists from one night to the next.
     """
     orders = [order for order in ndcg if order is not RankBy.RETRIEVAL]
     first, second, *_ = sorted(orders, key=lambda order: -ndcg[order].mean())
-    lead = ndcg[first] - ndcg[second]
-    is_close = lead.mean() < lead.std() / math.sqrt(len(lead))
-    return second if (first, second) == (RankBy.EXPOSURE, RankBy.RERANKER) and is_close else first
+    if first is RankBy.EXPOSURE and second is RankBy.RERANKER:
+        leads = ndcg[first] - ndcg[second]
+        if leads.mean() < _standard_error(leads):
+            return second
+    return first
+
+
+def ndcg_per_user(blocks: list[ValidatedUsers]) -> dict[RankBy, Floats]:
+    if not blocks:
+        return {}
+    return {order: np.concatenate([block.ndcg[order] for block in blocks]) for order in blocks[0].ndcg}
+
+
+def findings_of(serves: RankBy, ndcg: dict[RankBy, Floats]) -> RankerFindings:
+    leads = np.zeros(0)
+    if serves in ndcg:
+        leads = ndcg[serves] - ndcg.get(RankBy.BUY_AGAIN, ndcg[RankBy.TRENDING])
+    return RankerFindings(
+        serves=serves.value,
+        users=len(leads),
+        ndcg={order.value: float(figures.mean()) for order, figures in ndcg.items()},
+        margin=2 * _standard_error(leads) if len(leads) else None,
+        margins={order.value: 2 * _standard_error(figures - ndcg[RankBy.TRENDING]) for order, figures in ndcg.items()},
+        gains={},
+        dropped=[],
+    )
+
+
+def served_figures(findings: RankerFindings | None) -> tuple[float | None, float | None]:
+    """Returns the nDCG of the served order, and the baseline's: buy-again where that was measured, or trending."""
+    if not findings:
+        return None, None
+    ndcg = findings["ndcg"]
+    return ndcg.get(findings["serves"]), ndcg.get(RankBy.BUY_AGAIN, ndcg.get(RankBy.TRENDING))
 
 
 def report(findings: RankerFindings) -> None:
@@ -108,14 +119,22 @@ def report(findings: RankerFindings) -> None:
     )
 
 
-def _joined(blocks: list[Judgement], count: int) -> Examples:
-    whole: list[Floats] = []
+def _standard_error(values: Floats) -> float:
+    return float(values.std()) / math.sqrt(len(values))
+
+
+def _moved_together(blocks: list[ValidatedUsers], count: int) -> Examples:
+    """Returns all the blocks' examples in one set of arrays. Each block is let go as soon as it has been copied."""
+    arrays: list[Floats] = []
+    end = count
     while blocks:
         examples = blocks.pop().examples
         assert examples is not None
         parts = (*examples.features, examples.hits)
-        whole = whole or [np.empty((count, *each.shape[1:]), each.dtype) for each in parts]
-        count -= len(examples)
-        for target, part in zip(whole, parts):
-            target[count : count + len(part)] = part
-    return Examples(Features(*whole[:-1]), whole[-1])
+        if not arrays:
+            arrays = [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
+        for array, part in zip(arrays, parts):
+            array[end - len(examples) : end] = part
+        end -= len(examples)
+    *features, hits = arrays
+    return Examples(Features(*features), hits)

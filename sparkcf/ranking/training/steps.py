@@ -1,10 +1,18 @@
-"""Giving a pipeline its signals and its reranker: learnt on the held-out rows, or carried over from the served one."""
+"""Giving a pipeline its signals and its reranker.
+
+1. Fit the signals without the held-out rows.
+2. Retrieve candidates for the held-out users, and learn a reranker from which of those they went on to choose.
+3. Choose the order to serve: the reranker, or a simpler one that beats it.
+4. Fit the signals that were kept again, on every row.
+
+A warm start validates the served version's reranker in place of step 2, and keeps it while it leads.
+"""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 from sparkcf.backends.resume import remembered_phase
 from sparkcf.core.holdout import Holdout
@@ -14,128 +22,161 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.statistics.spectrum import Spectrum
 from sparkcf.models.statistics.trends import Trend, Trends, fit_trends
-from sparkcf.ranking.features.columns import MODEL
-from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.queries import Weighting
-from sparkcf.ranking.rankers.trending import fit_peers
+from sparkcf.ranking.rankers.trending import TrendingRanker
 from sparkcf.ranking.reranking.reranker import Reranker
 from sparkcf.ranking.signals import SIGNALS, fit_signals
 from sparkcf.ranking.signals.attributes import TEXT
 from sparkcf.ranking.signals.neighbours import NEIGHBOURS
 from sparkcf.ranking.signals.regression import REGRESSION
 from sparkcf.ranking.signals.signal import Signal
-from sparkcf.ranking.signals.signal_set import Signals, degrees_of
+from sparkcf.ranking.signals.signal_set import MODEL, Signals, degrees_of
 from sparkcf.ranking.signals.svd import SVD
-from sparkcf.ranking.training.choice import RankerFindings, best_order, choose, findings_of, per_user, report
-from sparkcf.ranking.training.holdout_model import HoldoutFit, is_negligible
-from sparkcf.ranking.training.validation import Trial, judge_shard
-from sparkcf.ranking.training.warm_start import Carried
+from sparkcf.ranking.training.choice import RankerFindings, best_order, choose, findings_of, ndcg_per_user, report
+from sparkcf.ranking.training.holdout_model import HoldoutModel
+from sparkcf.ranking.training.peers import fit_peers
+from sparkcf.ranking.training.validation import pipeline_before_holdout, validate
+from sparkcf.ranking.training.warm_start import ServedRanker
 
 log = logging.getLogger(__name__)
 
 
+class LearntRanker(NamedTuple):
+    signals: Signals | None  # None if the order that is served needs none
+    reranker: Reranker | None
+    trending: TrendingRanker
+    findings: RankerFindings
+
+
+class _Choice(NamedTuple):
+    """The result of the first three steps."""
+
+    findings: RankerFindings
+    reranker: Reranker | None
+    starts: dict[str, Signal]  # signals for the last step to start from
+    final: dict[str, Signal]  # signals that the last step need not fit again
+
+
 @dataclass(frozen=True)
-class Learning:
-    pipeline: Pipeline  # the model and its exposure
+class RankerTraining:
     dataset: Dataset
-    fit_past: Callable[[], HoldoutFit | None]
-    spectrum: Spectrum
+    spectrum: Spectrum  # of every row
+    holdout_model: Callable[[], HoldoutModel | None]  # called only if it is needed, since it may take a second fit
 
-    def afresh(self) -> tuple[Pipeline, RankerFindings]:
+    def run(self, warm: WarmStart | None) -> LearntRanker:
+        served = ServedRanker.of(warm, self.dataset, self._weighting)
+        kept = self._keep_served(served) if served else None
+        return kept or self._learn()
+
+    def _learn(self) -> LearntRanker:
         log.info("Learning the ranker on the held-out rows")
-        dataset, past, trends = self.dataset, self.fit_past(), self._trends
-        holdout, summary = dataset.holdout, dataset.summary
-        declared = [TEXT] * bool(dataset.item_encoding.is_word.any())
-        without_evidence = RankBy.RETRIEVAL if summary["events"] or declared else RankBy.EXPOSURE
+        model = self.holdout_model()
+        trends = self._trends
+        choice = remembered_phase("reranker", lambda: self._choose(model, trends.past))
+        report(choice.findings)
 
-        def learn_reranker() -> tuple[RankerFindings, Reranker | None, dict[str, Any], dict[str, Signal]]:
-            blocks, warm_starts, final = [], dict[str, Any](), {}
-            if past and holdout.rule != "none":
-                personal, warm_starts = fit_signals(dataset, SIGNALS, holdout, past.counts, {})
-                log.debug(f"Fitted the ranker's signals without the held-out rows: {', '.join(personal)}")
-                signals = self._signals(personal, personal, past.spectrum, trends.past, uses_model=True)
-                trial = Trial.of(dataset, past, trends, RankBy.EXPOSURE, signals)
-                blocks = dataset.with_states(past.states).shards.aggregate(judge_shard, trial)
-                if is_negligible(dataset, past.counts):
-                    final = {name: signal for name, signal in personal.items() if name != SVD}  # it needs more rounds
-                del personal, signals, trial
-            return *choose(blocks, without_evidence, holdout.seed, dataset.active_users, declared), warm_starts, final
+        signals = None
+        if choice.findings["serves"] in (RankBy.RERANKER, RankBy.RETRIEVAL):
+            uses_model = MODEL not in choice.findings["dropped"]
+            signals = self._fit_on_every_row(self._names_to_serve(choice), uses_model, choice.starts, choice.final)
+        return LearntRanker(signals, choice.reranker, fit_peers(self.dataset, trends.served), choice.findings)
 
-        findings, reranker, warm_starts, final = remembered_phase("reranker", learn_reranker)
-        report(findings)
-        serves, signals = RankBy(findings["serves"]), None
-        if serves in (RankBy.RERANKER, RankBy.RETRIEVAL):
-            unproven = findings["dropped"] if reranker else {REGRESSION, TEXT} - set(declared)
-            names = [name for name in SIGNALS if name not in unproven and (not final or name in (*final, SVD))]
-            signals = self._served_signals(names, MODEL not in findings["dropped"], warm_starts, final)
-        return self._pipeline(serves, signals, reranker), findings
+    def _choose(self, model: HoldoutModel | None, trend: Trend) -> _Choice:
+        dataset = self.dataset
+        blocks = []
+        starts: dict[str, Signal] = {}
+        final: dict[str, Signal] = {}
+        if model and dataset.holdout.rule != "none":
+            fitted = fit_signals(dataset, SIGNALS, dataset.holdout, model.counts, earlier={})
+            log.debug(f"Fitted the ranker's signals without the held-out rows: {', '.join(fitted)}")
+            signals = self._signal_set(fitted, fitted, model.spectrum, trend, uses_model=True)
+            pipeline = pipeline_before_holdout(dataset, model, trend, signals)
+            blocks = validate(dataset.with_states(model.states), pipeline, trend, [RankBy.EXPOSURE])
 
-    def continued(self, warm: WarmStart | None) -> tuple[Pipeline, RankerFindings] | None:
-        """With the served reranker. None if there is none that fits today's data, or it no longer leads."""
-        if not (carried := Carried.of(warm, self.dataset, self._weighting)):
-            return None
-        names, fitted = list(carried.signals.personal), carried.fitted(self.dataset.head)
-        # On ratings the gate goes by the predictions, and judging lists would take a second fit of the model.
-        findings = self._judged(carried, fitted) if self.dataset.task is EVENTS else carried.findings
+            # The SVD always goes on from where it is, since it needs more rounds.
+            starts = {name: signal for name, signal in fitted.items() if name == SVD}
+            if model.lacks_little(dataset):
+                final = {name: signal for name, signal in fitted.items() if name != SVD}
+            del fitted, signals, pipeline  # the links are large, and the reranker's fit needs the memory
+
+        has_more_than_ratings = dataset.summary["events"] or self._declared_signals
+        without_evidence = RankBy.RETRIEVAL if has_more_than_ratings else RankBy.EXPOSURE
+        least_gain = dataset.budgets.least_signal_gain
+        findings, reranker = choose(blocks, without_evidence, dataset.holdout.seed, least_gain, self._declared_signals)
+        return _Choice(findings, reranker, starts, final)
+
+    def _names_to_serve(self, choice: _Choice) -> list[str]:
+        if choice.reranker:
+            return [name for name in SIGNALS if name not in choice.findings["dropped"]]
+        # With no evidence, the two signals that often add nothing are left out.
+        return [name for name in SIGNALS if name not in (REGRESSION, TEXT) or name in self._declared_signals]
+
+    def _keep_served(self, served: ServedRanker) -> LearntRanker | None:
+        """Returns the served reranker with today's signals, or None if it no longer fits them or no longer leads."""
+        # On ratings the gate goes by the predictions, and validating lists would take a second fit of the model.
+        findings = self._validate_served(served) if self.dataset.task is EVENTS else served.findings
         if not findings:
             return None
-        starts = {SVD: fitted[SVD]} if SVD in fitted else {}
-        signals = self._served_signals(names, carried.signals.uses_model, starts, {})
-        if list(signals.personal) != names:
+        signals = self._fit_on_every_row(served.signal_names, served.uses_model, served.counted_signals, final={})
+        if list(signals.personal) != served.signal_names:
             return None
         log.info("Keeping the served version's reranker")
         report(findings)
-        return self._pipeline(RankBy.RERANKER, signals, carried.pipeline.reranker), findings
+        return LearntRanker(signals, served.reranker, fit_peers(self.dataset, self._trends.served), findings)
 
-    def _judged(self, carried: Carried, fitted: dict[str, Signal]) -> RankerFindings | None:
-        """With the served links, on the rows that came since. If those are too few, the links are counted anew."""
-        dataset, past, names = self.dataset, self.fit_past(), list(carried.signals.personal)
-        if not past:
+    def _validate_served(self, served: ServedRanker) -> RankerFindings | None:
+        """Returns the served reranker's findings on today's held-out rows, or None if it does not lead there."""
+        model = self.holdout_model()
+        if not model:
             return None
-        if holdout := carried.unseen_part(dataset):
-            dataset = replace(dataset, holdout=holdout)
-        else:
-            fitted = {}
-        trends = self._trends if dataset.holdout == self.dataset.holdout else fit_trends(dataset)
-        others = [name for name in SIGNALS if name in (*names, NEIGHBOURS) and name not in fitted]
-        personal = fitted | fit_signals(dataset, others, dataset.holdout, past.counts, {})[0]
-        if not personal.keys() >= set(names):
+        dataset = self.dataset
+        trend = self._trends.past
+        fitted: dict[str, Signal] = {}
+        if unseen := served.unseen_holdout(dataset):
+            # The served version's own links never saw these rows, which saves counting them again.
+            fitted = served.counted_signals
+            if unseen != dataset.holdout:
+                dataset = replace(dataset, holdout=unseen)
+                trend = fit_trends(dataset).past
+        missing = {*served.signal_names, NEIGHBOURS} - fitted.keys()
+        fitted = fitted | fit_signals(dataset, missing, dataset.holdout, model.counts, earlier={})
+        if any(name not in fitted for name in served.signal_names):
             return None
-        signals = self._signals(personal, names, past.spectrum, trends.past, carried.signals.uses_model)
-        trial = Trial.of(dataset, past, trends, RankBy.RERANKER, signals, carried.pipeline.reranker)
-        ndcg = per_user(dataset.shards.aggregate(judge_shard, trial))
+
+        signals = self._signal_set(fitted, served.signal_names, model.spectrum, trend, served.uses_model)
+        pipeline = pipeline_before_holdout(dataset, model, trend, signals, served.reranker)
+        ndcg = ndcg_per_user(validate(dataset, pipeline, trend, [RankBy.RERANKER, RankBy.EXPOSURE]))
         if not ndcg or best_order(ndcg) is not RankBy.RERANKER:
             return None
-        return {
-            **findings_of(RankBy.RERANKER, ndcg),
-            "gains": carried.findings["gains"],
-            "dropped": carried.findings["dropped"],
-        }
+        findings = findings_of(RankBy.RERANKER, ndcg)
+        findings["gains"] = served.findings["gains"]
+        findings["dropped"] = served.findings["dropped"]
+        return findings
 
-    def _served_signals(
-        self, names: Collection[str], uses_model: bool, warm_starts: dict[str, Any], final: dict[str, Signal]
+    def _fit_on_every_row(
+        self, names: list[str], uses_model: bool, starts: Mapping[str, Signal], final: dict[str, Signal]
     ) -> Signals:
-        """On every row, unless they are `final` already."""
-        dataset, wanted = self.dataset, [name for name in SIGNALS if name in (*names, NEIGHBOURS) and name not in final]
-        nothing = Holdout(seed=dataset.holdout.seed)
-        fitted = final | fit_signals(dataset, wanted, nothing, dataset.totals.seen_counts, warm_starts)[0]
-        return self._signals(fitted, names, self.spectrum, self._trends.served, uses_model)
+        dataset = self.dataset
+        missing = {*names, NEIGHBOURS} - final.keys()
+        no_holdout = Holdout(seed=dataset.holdout.seed)
+        fitted = final | fit_signals(dataset, missing, no_holdout, dataset.totals.seen_counts, starts)
+        return self._signal_set(fitted, names, self.spectrum, self._trends.served, uses_model)
 
-    def _signals(
+    def _signal_set(
         self, fitted: dict[str, Signal], names: Collection[str], spectrum: Spectrum, trend: Trend, uses_model: bool
     ) -> Signals:
-        """Those that are judged and those that are served are both made here. `fitted` must have the neighbours."""
+        """Returns the named signals as a set. It makes both those that are validated and those that are served.
+
+        `fitted` must have the neighbours even if they are not named, since the items' degrees come from them.
+        """
         personal = {name: fitted[name] for name in names if name in fitted}
-        degrees = degrees_of(fitted, spectrum, len(self.dataset.items))
+        degrees = degrees_of(fitted[NEIGHBOURS], spectrum, len(self.dataset.items))
         return Signals(self._weighting, personal, trend, self.dataset.follows_time, uses_model, degrees)
 
-    def _pipeline(self, serves: RankBy, signals: Signals | None, reranker: Reranker | None) -> Pipeline:
-        scorer, exposure, trending = (
-            self.pipeline.scorer,
-            self.pipeline.exposure,
-            fit_peers(self.dataset, self._trends.served),
-        )
-        return Pipeline(scorer, exposure, serves, signals, reranker, trending, RankBy.TRENDING)
+    @property
+    def _declared_signals(self) -> list[str]:
+        """Returns the signals that are never dropped: the text, if the user declared a column as such."""
+        return [TEXT] if self.dataset.item_encoding.is_word.any() else []
 
     @cached_property
     def _trends(self) -> Trends:
@@ -143,10 +184,11 @@ class Learning:
 
     @cached_property
     def _weighting(self) -> Weighting:
-        dataset, repeats = self.dataset, self.dataset.settings.repeats
+        dataset = self.dataset
+        wants_repeats = dataset.settings.repeats
         has_repeats = dataset.task is EVENTS and dataset.summary["repeats"] > 0
-        if repeats and dataset.task is EVENTS and not has_repeats:
+        if wants_repeats and dataset.task is EVENTS and not has_repeats:
             log.warning(
                 "repeats is true, but no user has an item twice in these rows, so lists will seldom repeat one."
             )
-        return Weighting.of(dataset.clock, dataset.goal, has_repeats, repeats)
+        return Weighting.of(dataset.clock, dataset.goal, has_repeats, wants_repeats)

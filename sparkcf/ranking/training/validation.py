@@ -1,5 +1,9 @@
-"""Lists made from users' pasts, against what they did next."""
+"""Making lists from users' pasts, and measuring them against what those users did next.
 
+The same pass gathers the examples that the reranker learns from.
+"""
+
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,113 +18,152 @@ from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import hash_ids
 from sparkcf.dataset.dataset import Dataset
-from sparkcf.models.statistics.trends import EVER, Trends
-from sparkcf.ranking.features.columns import Features, Owners
+from sparkcf.models.statistics.trends import EVER, Trend
+from sparkcf.ranking.features.matrix import ColumnSources, packed
 from sparkcf.ranking.pipeline import Pipeline
+from sparkcf.ranking.rankers.exposure import exposure_of
 from sparkcf.ranking.rankers.trending import TrendingRanker
 from sparkcf.ranking.request import Lists, Request
-from sparkcf.ranking.reranking.reranker import Reranker, packed
+from sparkcf.ranking.reranking.reranker import Reranker
 from sparkcf.ranking.reranking.two_stage import TwoStageRanker
-from sparkcf.ranking.retrieval.retriever import Retrieved, Retriever
 from sparkcf.ranking.rules.rules import Rules
 from sparkcf.ranking.signals.signal_set import Signals
-from sparkcf.ranking.training.holdout_model import HoldoutFit, exposure_of
-from sparkcf.ranking.training.reranker_fitting import Examples
+from sparkcf.ranking.training.examples import Examples
+from sparkcf.ranking.training.holdout_model import HoldoutModel
 
-# The sample that the driver sees: this many users with a hit among their candidates, among at most so many.
-_EXAMPLES, _MOST_USERS = 5000, 12_000
-_USERS_ONLY_JUDGED = 4000
+# The driver gets this many users with a hit among their candidates, found among at most so many users.
+_EXAMPLES = 5000
+_MOST_USERS_FOR_EXAMPLES = 12_000
+_MOST_USERS_TO_MEASURE = 4000  # when no examples are needed
+_USERS_PER_BLOCK = 256
+_TOP_K = 10
 
 
 @dataclass(frozen=True)
-class Trial:
+class ListValidation:
+    """What a shard needs to measure lists on its held-out rows."""
+
     pipeline: Pipeline  # it has seen no held-out row
     holdout: Holdout
     request: Request
     rules: Rules
-    orders: tuple[RankBy, ...]  # to measure
+    orders: list[RankBy]  # to measure
     shards: int
 
-    @classmethod
-    def of(
-        cls,
-        dataset: Dataset,
-        past: HoldoutFit,
-        trends: Trends,
-        order: RankBy,
-        signals: Signals | None = None,
-        reranker: Reranker | None = None,
-    ) -> "Trial":
-        holdout, repeats, good_from = dataset.holdout, dataset.settings.repeats, dataset.goal.good_from
-        scorer = replace(past.scorer, clock=holdout.clock_before(dataset.clock))
-        exposure, trending = exposure_of(dataset, past.spectrum, past.counts), TrendingRanker.of(trends.past)
-        # An item that only the held-out rows name is in the catalogue because of them, and would be a sure hit.
-        known = (trends.past.seen[EVER] > 0) | scorer.item_described | (signals.has_words if signals else False)
-        good_from = 0.5 if good_from is None else good_from
-        request = Request(10, order, good_from, include_seen=repeats, compiled_from=0 if dataset.compiles else np.inf)
-        simple = [RankBy.TRENDING, *[RankBy.BUY_AGAIN] * (dataset.task is EVENTS and repeats)]
-        orders = tuple(dict.fromkeys([order, *[RankBy.EXPOSURE] * bool(reranker), *simple]))
-        pipeline = Pipeline(scorer, exposure, signals=signals, reranker=reranker, trending=trending)
-        return cls(pipeline, holdout, request, Rules(np.asarray(known)), orders, dataset.shards.count)
 
-    @property
-    def learns(self) -> bool:
-        """Whether it gathers examples for a reranker."""
-        return bool(self.pipeline.signals and not self.pipeline.reranker)
+class ValidatedUsers(NamedTuple):
+    """The results of one block of held-out users."""
+
+    ndcg: dict[RankBy, Floats]  # by order, per user
+    relevant: Ints  # per user, how many items there were to find
+    has_hit: Bools  # per user, whether one of those is among the candidates
+    examples: Examples | None = None  # of the users who have a hit
+    sources: ColumnSources | None = None
 
 
-class Judgement(NamedTuple):
-    """A block of users."""
-
-    ndcg: dict[RankBy, Floats]  # per user
-    relevant: Ints
-    has_hit: Bools
-    examples: Examples | None = None  # of those who have one
-    owners: Owners | None = None
-
-
-def judge_shard(shard: UserShard, trial: Trial) -> list[Judgement]:
-    (users, wanted), pipeline, request, rules = _pasts(shard.users, trial), trial.pipeline, trial.request, trial.rules
-    blocks, room = [], _EXAMPLES // trial.shards + 1
-    ranker = TwoStageRanker(pipeline.signals, pipeline.exposure, None) if pipeline.signals and trial.learns else None
-    retriever = ranker and Retriever(ranker.signals, ranker.exposure, pipeline.scorer, request, for_reranker=True)
-    for part in chunks(len(users), min(room, 256)):
-        some, theirs = pipeline.scorer.with_states(users[part]), wanted[part]
-        lists = {order: pipeline.top_items(some, replace(request, rank_by=order), rules) for order in trial.orders}
-        ndcg = {order: ndcg_of_lists(each, theirs) for order, each in lists.items()}
-        if not (ranker and retriever):
-            blocks.append(Judgement(ndcg, theirs.getnnz(1), np.zeros(len(some), bool)))
-            continue
-        for block in retriever.blocks(some):
-            blocks.append(_with_examples(block, *ranker.features(pipeline.scorer, block), theirs[block.part], ndcg))
-            room -= int(blocks[-1].has_hit.sum())
-        if room <= 0:
-            break
-    return blocks
+def pipeline_before_holdout(
+    dataset: Dataset,
+    model: HoldoutModel,
+    trend: Trend,
+    signals: Signals | None = None,
+    reranker: Reranker | None = None,
+) -> Pipeline:
+    """Returns the pipeline as it would have been served when the held-out rows were still to come."""
+    return Pipeline(
+        replace(model.scorer, clock=dataset.holdout.clock_before(dataset.clock)),
+        exposure_of(dataset, model.spectrum, model.counts),
+        signals=signals,
+        reranker=reranker,
+        trending=TrendingRanker.of(trend),
+        searched_items=dataset.budgets.searched_items,
+    )
 
 
-def _pasts(users: Users, trial: Trial) -> tuple[Users, Sparse]:
-    """Of the users with something to find, in the order of their draws."""
-    scorer, holdout, history, hashes = trial.pipeline.scorer, trial.holdout, users.history, hash_ids(users.ids)
-    held = holdout.rows(history, hashes, scorer.catalogue.hashes)
-    wanted = to_find(history, held, scorer.goal.reached(history), holdout.repeats)
-    rows, most = np.flatnonzero(wanted.getnnz(1)), _MOST_USERS if trial.learns else _USERS_ONLY_JUDGED
-    rows = rows[np.argsort(holdout.draws(hashes[rows]), kind="stable")][: most // trial.shards + 1]
-    return scorer.task.with_history(users[rows], history.kept(~held)[rows]), wanted[rows]
+def validate(dataset: Dataset, pipeline: Pipeline, trend: Trend, orders: list[RankBy]) -> list[ValidatedUsers]:
+    """Measures these orders and the baselines. A pipeline with signals and no reranker yet also gathers examples."""
+    repeats = dataset.settings.repeats
+    baselines = [RankBy.TRENDING]
+    if dataset.task is EVENTS and repeats:
+        baselines.append(RankBy.BUY_AGAIN)
+    orders = orders + [order for order in baselines if order not in orders]
 
+    good_from = 0.5 if dataset.goal.good_from is None else dataset.goal.good_from
+    compiled_from = 0 if dataset.compiles else math.inf
+    request = Request(_TOP_K, orders[0], good_from, include_seen=repeats, compiled_from=compiled_from)
+    # An item that only the held-out rows name is in the catalogue because of them, and would be a sure hit.
+    was_known = (trend.seen[EVER] > 0) | pipeline.is_described
+    validation = ListValidation(pipeline, dataset.holdout, request, Rules(was_known), orders, dataset.shards.count)
 
-def _with_examples(
-    block: Retrieved, features: Features, owners: Owners, wanted: Sparse, ndcg: dict[RankBy, Floats]
-) -> Judgement:
-    hits = (wanted[np.arange(len(block.users))[:, None], block.candidates.items].toarray() > 0) & features.filled
-    figures = {order: each[block.part] for order, each in ndcg.items()}
-    figures[RankBy.RETRIEVAL] = ndcg_of_lists(block.lists, wanted)
-    examples = Examples(packed(features), hits)[np.flatnonzero(hits.any(1))]
-    return Judgement(figures, wanted.getnnz(1), hits.any(1), examples, owners)
+    if pipeline.signals and not pipeline.reranker:
+        return dataset.shards.aggregate(_measure_and_gather_examples, validation)
+    return dataset.shards.aggregate(_measure, validation)
 
 
 def ndcg_of_lists(lists: Lists, wanted: Sparse) -> Floats:
-    hits, top = np.zeros((wanted.shape[0], 10), bool), lists.ranks <= 10
-    if top.any():
-        hits[lists.rows[top], lists.ranks[top] - 1] = np.asarray(wanted[lists.rows[top], lists.items[top]]).ravel() > 0
+    """Returns each query's nDCG@10, where `wanted` is (queries, items)."""
+    top = lists.take(lists.ranks <= _TOP_K)
+    hits = np.zeros((wanted.shape[0], _TOP_K), bool)
+    if len(top.rows):
+        hits[top.rows, top.ranks - 1] = np.asarray(wanted[top.rows, top.items]).ravel() > 0
     return ndcg_of_hits(hits, wanted.getnnz(1))
+
+
+def _measure(shard: UserShard, validation: ListValidation) -> list[ValidatedUsers]:
+    users, wanted = _pasts_and_futures(shard.users, validation, _MOST_USERS_TO_MEASURE)
+    results = []
+    for part in chunks(len(users), _USERS_PER_BLOCK):
+        block = validation.pipeline.scorer.with_states(users[part])
+        ndcg = _ndcg_by_order(block, wanted[part], validation)
+        results.append(ValidatedUsers(ndcg, wanted[part].getnnz(1), np.zeros(len(block), bool)))
+    return results
+
+
+def _measure_and_gather_examples(shard: UserShard, validation: ListValidation) -> list[ValidatedUsers]:
+    pipeline = validation.pipeline
+    assert pipeline.signals is not None
+    ranker = TwoStageRanker(pipeline.signals, pipeline.exposure, None, pipeline.searched_items)
+    retriever = ranker.retriever(pipeline.scorer, validation.request, for_reranker=True)
+    users, wanted = _pasts_and_futures(shard.users, validation, _MOST_USERS_FOR_EXAMPLES)
+    still_needed = _EXAMPLES // validation.shards + 1
+
+    results = []
+    for part in chunks(len(users), min(still_needed, _USERS_PER_BLOCK)):
+        block = pipeline.scorer.with_states(users[part])
+        of_block = _ndcg_by_order(block, wanted[part], validation)
+        for retrieved in retriever.blocks(block):
+            future = wanted[part][retrieved.part]
+            ndcg = {order: figures[retrieved.part] for order, figures in of_block.items()}
+            ndcg[RankBy.RETRIEVAL] = ndcg_of_lists(retrieved.lists, future)
+
+            features, sources = ranker.features(pipeline.scorer, retrieved)
+            hits = retrieved.candidates.hits(future)
+            has_hit = np.count_nonzero(hits, 1) > 0
+            examples = Examples(packed(features), hits)[np.flatnonzero(has_hit)]
+            results.append(ValidatedUsers(ndcg, future.getnnz(1), has_hit, examples, sources))
+            still_needed -= len(examples)
+        if still_needed <= 0:
+            break
+    return results
+
+
+def _ndcg_by_order(users: Users, wanted: Sparse, validation: ListValidation) -> dict[RankBy, Floats]:
+    ndcg = {}
+    for order in validation.orders:
+        lists = validation.pipeline.top_items(users, replace(validation.request, rank_by=order), validation.rules)
+        ndcg[order] = ndcg_of_lists(lists, wanted)
+    return ndcg
+
+
+def _pasts_and_futures(users: Users, validation: ListValidation, most_users: int) -> tuple[Users, Sparse]:
+    """Returns this shard's part of a sample of users, without their held-out rows, and their items to find."""
+    scorer = validation.pipeline.scorer
+    holdout = validation.holdout
+    history = users.history
+    user_hashes = hash_ids(users.ids)
+    is_held_out = holdout.rows(history, user_hashes, scorer.catalogue.hashes)
+    wanted = to_find(history, is_held_out, scorer.goal.reached(history), holdout.repeats)
+
+    rows = np.flatnonzero(wanted.getnnz(1))
+    rows = rows[np.argsort(holdout.draws(user_hashes[rows]), kind="stable")]
+    rows = rows[: most_users // validation.shards + 1]
+    return scorer.task.with_history(users[rows], history.kept(~is_held_out)[rows]), wanted[rows]

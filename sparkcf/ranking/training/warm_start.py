@@ -2,55 +2,64 @@
 
 from dataclasses import dataclass, replace
 
-from sparkcf.core.arrays import Ints
 from sparkcf.core.holdout import Holdout
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.lineage import WarmStart
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.queries import Weighting
+from sparkcf.ranking.reranking.reranker import Reranker
 from sparkcf.ranking.signals.signal import Signal
-from sparkcf.ranking.signals.signal_set import Signals
 from sparkcf.ranking.training.choice import RankerFindings
 
 
 @dataclass(frozen=True)
 class PipelineStart(WarmStart):
-    """With the served pipeline, which is stored beside the warm start and not in it."""
+    """A warm start with the served pipeline, which is stored beside the model's warm start and not in it."""
 
     pipeline: Pipeline | None = None
     findings: RankerFindings | None = None
 
 
 @dataclass(frozen=True)
-class Carried:
-    pipeline: Pipeline
-    signals: Signals
+class ServedRanker:
+    """The served version's reranker, and what it was served with."""
+
+    reranker: Reranker
     findings: RankerFindings
-    numbers: Ints  # of today's items in its catalogue
+    signal_names: list[str]
+    uses_model: bool
+    counted_signals: dict[str, Signal]  # those that it counted from its rows, renumbered for today's catalogue
     latest: float | None  # the time of the last row that it has seen
 
     @classmethod
-    def of(cls, warm: WarmStart | None, dataset: Dataset, weighting: Weighting) -> "Carried | None":
-        """None unless a reranker is served, and today's features would mean to it what they did."""
-        if not (isinstance(warm, PipelineStart) and (old := warm.pipeline) and old.reranker and warm.findings):
+    def of(cls, warm: WarmStart | None, dataset: Dataset, weighting: Weighting) -> "ServedRanker | None":
+        """Returns None unless a reranker is served, and today's features would mean to it what they did."""
+        if not isinstance(warm, PipelineStart) or not warm.pipeline or not warm.findings:
             return None
-        if not old.reranker.input_ranges:  # it was stored by a release that had other features
+        reranker = warm.pipeline.reranker
+        signals = warm.pipeline.signals
+        if not reranker or not signals:
             return None
-        signals, goal = old.signals, old.scorer.goal
+        if not reranker.input_ranges:  # it was stored by a release that had other features
+            return None
+        goal = warm.pipeline.scorer.goal
+        before = signals.weighting, signals.follows_time, goal.chosen, goal.good_from
         today = weighting, dataset.follows_time, dataset.goal.chosen, dataset.goal.good_from
-        if not signals or (signals.weighting, signals.follows_time, goal.chosen, goal.good_from) != today:
+        if before != today:
             return None
-        numbers = old.scorer.catalogue.numbers(dataset.items.ids)
-        return cls(old, signals, warm.findings, numbers, warm.lineage.latest if warm.lineage else None)
 
-    def unseen_part(self, dataset: Dataset) -> Holdout | None:
-        """Of today's holdout, what came after the served version's rows, if that is most of it."""
+        old_numbers = warm.pipeline.scorer.catalogue.numbers(dataset.items.ids)
+        renumbered = {name: signal.renumbered(old_numbers, dataset.head) for name, signal in signals.personal.items()}
+        counted = {name: signal for name, signal in renumbered.items() if signal}
+        latest = warm.lineage.latest if warm.lineage else None
+        return cls(reranker, warm.findings, list(signals.personal), signals.uses_model, counted, latest)
+
+    def unseen_holdout(self, dataset: Dataset) -> Holdout | None:
+        """Returns the part of today's holdout that came after the served version's rows, if that is most of it."""
         holdout = dataset.holdout
-        if holdout.rule != "period" or self.latest is None or self.latest > (holdout.since + dataset.clock.now) / 2:
+        if holdout.rule != "period" or self.latest is None:
+            return None
+        middle = (holdout.since + dataset.clock.now) / 2
+        if self.latest > middle:
             return None
         return replace(holdout, since=max(holdout.since, self.latest))
-
-    def fitted(self, head: int) -> dict[str, Signal]:
-        """The signals that it counted from its rows, for today's catalogue."""
-        renumbered = {name: each.renumbered(self.numbers, head) for name, each in self.signals.personal.items()}
-        return {name: signal for name, signal in renumbered.items() if signal}
