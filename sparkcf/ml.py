@@ -31,7 +31,7 @@ from sparkcf.models.registry import entry
 from sparkcf.models.spectral.settings import USUAL_STRENGTH, SpectralSettings
 from sparkcf.ranking.vectors import Vectors
 from sparkcf.scoring.audience import audience, wanted_items
-from sparkcf.scoring.recommend import require_top_k
+from sparkcf.scoring.core.request import require_top_k
 from sparkcf.scoring.rules.rule import ListRules
 from sparkcf.store.folder import ModelFolder
 from sparkcf.store.spare import SpareCopy
@@ -41,7 +41,9 @@ __all__ = ["LCRBM", "SparkCFModel", "SpectralCF"]
 log = logging.getLogger(__name__)
 
 _UNUSED = "taken so that a pipeline written for ALS runs; it has no effect"
+_COLD_START_STRATEGIES = ("predict", "drop", "nan")
 _USUAL_REG_PARAM = 0.1  # ALS's default, which stands for ours
+_FACTOR_FOR_NO_PENALTY = 1e-3  # our solvers need some
 
 
 def _param(name: str, meaning: str, converter: Any = None) -> Any:
@@ -49,8 +51,9 @@ def _param(name: str, meaning: str, converter: Any = None) -> Any:
 
 
 def _cold_start_strategy(value: Any) -> str:
-    if (name := str(value).lower()) not in (known := ("predict", "drop", "nan")):
-        raise unknown_name("coldStartStrategy", name, known)
+    name = str(value).lower()
+    if name not in _COLD_START_STRATEGIES:
+        raise unknown_name("coldStartStrategy", name, _COLD_START_STRATEGIES)
     return name
 
 
@@ -70,11 +73,14 @@ class _Columns(HasPredictionCol):
         return self._set(**params)
 
     def __getattr__(self, name: str) -> Any:
-        """Spark ML's `getRank()` and `setRank(value)`, for every parameter."""
-        verb, param = name[:3], name[3:4].lower() + name[4:]
+        """Returns Spark ML's `getRank()` and `setRank(value)`, for every parameter."""
+        verb = name[:3]
+        param = name[3:4].lower() + name[4:]
         if verb not in ("get", "set") or not isinstance(getattr(type(self), param, None), Param):
             raise AttributeError(name)
-        return (lambda: self.getOrDefault(param)) if verb == "get" else (lambda value: self._set(**{param: value}))
+        if verb == "get":
+            return lambda: self.getOrDefault(param)
+        return lambda value: self._set(**{param: value})
 
 
 class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
@@ -91,7 +97,8 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
         # As in ALS, any unknown id is a cold start: a fold of the training log may hold both 7 and 007.
         predicted = self._named().predict(dataset.withColumnsRenamed(safe), tables={"pairs": {"exact_ids": True}})
         prediction = F.col("prediction")
-        strategy, is_known = self.getOrDefault("coldStartStrategy"), F.col("basis") != "fallback"
+        strategy = self.getOrDefault("coldStartStrategy")
+        is_known = F.col("basis") != "fallback"
         if strategy == "drop":
             predicted = predicted.where(is_known)
         elif strategy == "nan":
@@ -100,11 +107,11 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
         return predicted.select(*kept, prediction.alias(self.getPredictionCol()))
 
     def recommendForAllUsers(self, numItems: int) -> DataFrame:
-        """In ALS's shape: the user, and an array of (item, rating), best first. Seen items are left out."""
+        """Returns, as ALS does, the user and an array of (item, rating), best first. Seen items are left out."""
         return self._nested(self.model.recommend(numItems), "userCol", "itemCol")
 
     def recommendForUserSubset(self, dataset: DataFrame, numItems: int) -> DataFrame:
-        """An unknown user gets a list too, unless `coldStartStrategy` is one of ALS's."""
+        """Returns these users' lists. An unknown user gets one too, unless `coldStartStrategy` is one of ALS's."""
         if dataset.select(column(self.getOrDefault("userCol"))).dropna().isEmpty():
             return self.recommendForAllUsers(numItems).limit(0)
         lists = self._named().recommend(numItems, for_users=dataset)
@@ -114,11 +121,11 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
         return self._nested(lists, "userCol", "itemCol")
 
     def recommendForAllItems(self, numUsers: int) -> DataFrame:
-        """The item, and an array of (user, rating), best first. Users who have the item are left out."""
+        """Returns the item, and an array of (user, rating), best first. Users who have the item are left out."""
         return self.recommendForItemSubset(None, numUsers)
 
     def recommendForItemSubset(self, dataset: DataFrame | None, numUsers: int) -> DataFrame:
-        """Unknown items are left out, as by ALS."""
+        """Returns these items' best users. Unknown items are left out, as by ALS."""
         require_top_k(numUsers)
         job = self._named()._job()
         items = np.arange(len(job.scorer.catalogue))
@@ -129,7 +136,7 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
 
     @property
     def userFactors(self) -> DataFrame:
-        """`id` and `features`. Their products with the items' retrieve good items, and are not ratings."""
+        """Returns `id` and `features`. Their products with the items' retrieve good items, and are not ratings."""
         return self.model.export().users.toDF("id", "features")
 
     @property
@@ -138,7 +145,7 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
 
     @property
     def rank(self) -> int:
-        """The length of the factors."""
+        """Returns the length of the factors."""
         job = self.model._job()
         return Vectors(job.pipeline, job.request(1, None, {})).of_items(slice(0, 1)).shape[1]
 
@@ -163,12 +170,10 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
 
 class _Writer(DefaultParamsWriter):
     def save(self, path: str) -> None:
-        """Nothing is deleted first: the model may be reading from there, and its folder takes a new version."""
+        """Adds a version to the folder. Nothing is deleted first, since the model may be reading from there."""
         instance: Any = self.instance
-        metadata, folder = (
-            location(self.sparkSession, path) / "metadata",
-            ModelFolder(self.sparkSession, f"{path}/model"),
-        )
+        metadata = location(self.sparkSession, path) / "metadata"
+        folder = ModelFolder(location(self.sparkSession, f"{path}/model"))
         if not self.shouldOverwrite and (metadata.exists() or folder.served()):
             raise InputError(f"{path} already holds a model. Use write().overwrite().save(path) to replace it.")
         if not all(name.startswith(("part-", "_SUCCESS", ".", "_started", "_committed")) for name in metadata.names()):
@@ -185,13 +190,16 @@ class _Reader(DefaultParamsReader):
     def load(self, path: str) -> Any:
         # Spark's own reader would import whatever class the metadata names, and take the path for a pattern.
         parts = (location(self.sparkSession, path) / "metadata").data_files()
-        if not (text := b"".join(part.read() for part in parts)):
+        text = b"".join(part.read() for part in parts)
+        if not text:
             raise InputError(f"{path} holds no saved model. Give the path that save() was given.")
-        metadata, loaded = json.loads(text), SparkCFModel()
+        metadata = json.loads(text)
+        loaded = SparkCFModel()
         loaded._resetUid(metadata["uid"])
         DefaultParamsReader.getAndSetParams(loaded, metadata)
         loaded.model = sparkcf.load(f"{path}/model", spark=self.sparkSession)
-        loaded._spare = SpareCopy(ModelFolder(self.sparkSession, f"{path}/model"), loaded.model._version.manifest)
+        folder = ModelFolder(location(self.sparkSession, f"{path}/model"))
+        loaded._spare = SpareCopy(folder, loaded.model._version.manifest)
         return loaded
 
 
@@ -219,7 +227,8 @@ class _Estimator(Estimator, _Columns, DefaultParamsReadable, DefaultParamsWritab
     def __init__(self, *, users: DataFrame | None = None, items: DataFrame | None = None, **params: Any) -> None:
         """`users` and `items` are attribute tables. They are data, so a saved estimator needs them set again."""
         super().__init__()
-        self.users, self.items = users, items
+        self.users = users
+        self.items = items
         self._setDefault(ratingCol="rating", implicitPrefs=False, seed=0, settings={}, rank=self._usual_rank)
         self._setDefault(regParam=_USUAL_REG_PARAM, alpha=1.0, nonnegative=False, checkpointInterval=10)
         self._setDefault(numUserBlocks=10, numItemBlocks=10, maxIter=entry(self._name).settings.epochs)
@@ -236,24 +245,39 @@ class _Estimator(Estimator, _Columns, DefaultParamsReadable, DefaultParamsWritab
     def _fit(self, dataset: DataFrame) -> SparkCFModel:
         if self.getOrDefault("nonnegative"):
             log.warning("nonnegative has no effect: factors may be negative, and predictions stay on the scale.")
-        settings, (penalty, usual) = dict[str, Any](), self._penalty
-        if self.isSet("regParam") and penalty not in self.getOrDefault("settings"):
-            settings[penalty] = usual * (self.getOrDefault("regParam") / _USUAL_REG_PARAM or 1e-3)
-        names = (("maxIter", "epochs"), ("alpha", "confidence"), *self._settings)
-        settings |= {setting: self.getOrDefault(param) for param, setting in names if self.isSet(param)}
-        settings |= {"seed": self.getOrDefault("seed") % 2**63} if self.isSet("seed") else {}
-        columns = {f"{meaning}_col": self.getOrDefault(f"{meaning}Col") for meaning in ("user", "item", "rating")}
-        tables: dict[str, Any] = {"ratings": dataset, "users": self.users, "items": self.items}
+        columns = {"user_col": self.getOrDefault("userCol"), "item_col": self.getOrDefault("itemCol")}
+        value_column = self.getOrDefault("ratingCol")
+        tables: dict[str, DataFrame | None] = {"users": self.users, "items": self.items}
         if self.getOrDefault("implicitPrefs"):
-            amount, tables["events"] = columns.pop("rating_col"), tables.pop("ratings")
-            columns |= {"amount_col": amount} if self.isSet("ratingCol") or amount in dataset.columns else {}
-        model = sparkcf.train(self._name, **tables, **columns, **self.getOrDefault("settings") | settings)
+            tables["events"] = dataset
+            if self.isSet("ratingCol") or value_column in dataset.columns:
+                columns["amount_col"] = value_column
+        else:
+            tables["ratings"] = dataset
+            columns["rating_col"] = value_column
+        settings = self.getOrDefault("settings") | self._settings_of_params()
+        model = sparkcf.train(self._name, **tables, **columns, **settings)  # type: ignore[arg-type]
         return self._copyValues(SparkCFModel(model))
+
+    def _settings_of_params(self) -> dict[str, float | str]:
+        """Returns the sparkcf settings that stand for the parameters that have been set."""
+        settings: dict[str, float | str] = {}
+        penalty, usual = self._penalty
+        if self.isSet("regParam") and penalty not in self.getOrDefault("settings"):
+            factor = self.getOrDefault("regParam") / _USUAL_REG_PARAM
+            settings[penalty] = usual * (factor or _FACTOR_FOR_NO_PENALTY)
+        for param, setting in (("maxIter", "epochs"), ("alpha", "confidence"), *self._settings):
+            if self.isSet(param):
+                settings[setting] = self.getOrDefault(param)
+        if self.isSet("seed"):
+            settings["seed"] = self.getOrDefault("seed") % 2**63
+        return settings
 
 
 class LCRBM(_Estimator):
     _name = "lcrbm"
-    _penalty, _usual_rank = ("weight_decay", RbmSettings.weight_decay), RbmSettings.hidden
+    _penalty = ("weight_decay", RbmSettings.weight_decay)
+    _usual_rank = RbmSettings.hidden
     _settings = (("side", "side"), ("rank", "hidden"), ("hidden", "hidden"), ("weightDecay", "weight_decay"))
 
     side = _param("side", "user or item", TypeConverters.toString)
@@ -263,7 +287,8 @@ class LCRBM(_Estimator):
 
 class SpectralCF(_Estimator):
     _name = "spectral"
-    _penalty, _usual_rank = ("strength", USUAL_STRENGTH), SpectralSettings.rank
+    _penalty = ("strength", USUAL_STRENGTH)
+    _usual_rank = SpectralSettings.rank
     _settings = tuple((name, name) for name in ("rank", "strength", "eta", "zeta", "history"))
 
     strength = _param("strength", "the penalty's weight, relative to the noise", TypeConverters.toFloat)

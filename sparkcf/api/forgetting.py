@@ -11,10 +11,12 @@ from pyspark.sql import functions as F
 
 from sparkcf.api.training import reader_for
 from sparkcf.backends.failures import step
+from sparkcf.backends.session import location
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
 from sparkcf.io.column_names import ColumnNames
-from sparkcf.io.decimal_ids import plain_decimal, plain_decimal_ids
+from sparkcf.io.decimal_ids import plain_decimal
+from sparkcf.io.decimal_text import plain_decimal_ids
 from sparkcf.io.reader import TableLike, TableReader
 from sparkcf.io.table import Table
 from sparkcf.scoring.job import column_names
@@ -32,13 +34,13 @@ def forget(
     user_col: str | None = None,
     tables: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> dict[str, int]:
-    """Remove these users' rows from every version in the model folder. Returns how many each version had."""
+    """Removes these users' rows from every version in the model folder. Returns how many each version had."""
     return forget_users(reader_for({"users": users}, ColumnNames(user_col), tables), str(model), users)
 
 
 def forget_users(reader: TableReader, model: str, users: TableLike) -> dict[str, int]:
-    """Every id is judged against every version before any is changed, and the whole folder is searched at the end."""
-    folder = ModelFolder(reader.spark, model)
+    """Judges every id against every version, removes the users, and then searches the whole folder for them."""
+    folder = ModelFolder(location(reader.spark, model))
     if not folder.is_ours():
         folder.require_served()
     with step(reader.spark, "forget users"):
@@ -70,7 +72,8 @@ def forget_users(reader: TableReader, model: str, users: TableLike) -> dict[str,
 
 def _readable_versions(folder: ModelFolder) -> tuple[dict[str, ModelVersion], list[str]]:
     """Returns them by name, and a message for each version that is damaged."""
-    versions, faults = {}, []
+    versions = {}
+    faults = []
     logged = {record.version for record in folder.log.records()}
     for name in folder.version_names():
         if name in logged or folder.was_finished(name):
@@ -93,7 +96,7 @@ def _read_ids(reader: TableReader, users: TableLike, version: ModelVersion | Non
 
 
 def _stored_spellings(table: Table, ids: DataFrame, version: ModelVersion) -> list[str]:
-    """These users' ids as the version has them."""
+    """Returns these users' ids as the version has them."""
     known = version.users.select(F.col("user").alias("id"))
     return [row["id"] for row in known.join(ids, _is_same(table, known["id"], ids["id"]), "left_semi").collect()]
 
@@ -105,7 +108,7 @@ def _is_same(table: Table, one: Column, other: Column) -> Column:
 def _require_certain(
     table: Table, ids: DataFrame, given: set[str], versions: dict[str, ModelVersion], stored: dict[str, list[str]]
 ) -> None:
-    """Refuse an id that a version lacks, if a user who would stay in that version may be the same one."""
+    """Refuses an id that a version lacks, if a user who would stay in that version may be the same one."""
     found = {name: _all_spellings(table, spellings) for name, spellings in stored.items()}
     if table.options.exact_ids or all(given <= each for each in found.values()):
         return
@@ -127,7 +130,7 @@ def _is_exact(table: Table) -> bool:
 
 
 def _all_spellings(table: Table, ids: Collection[str]) -> set[str]:
-    """17 and 17.0 are one id, unless the table says that they are two."""
+    """Returns the ids in each spelling. 17 and 17.0 are one id, unless the table says that they are two."""
     if _is_exact(table):
         return set(ids)
     plain = plain_decimal_ids(np.array(list(ids), object))

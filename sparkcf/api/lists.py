@@ -10,8 +10,8 @@ from sparkcf.errors import InputError
 from sparkcf.evaluation.list_comparison import compare_lists
 from sparkcf.io.column_names import USUAL_NAMES, ColumnNames
 from sparkcf.io.reader import TableLike, TableReader
+from sparkcf.scoring.core.request import require_top_k
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.recommend import require_top_k
 
 
 def evaluate_lists(
@@ -26,8 +26,9 @@ def evaluate_lists(
     tables: Mapping[str, Mapping[str, Any]] | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """What `sparkcf evaluate --lists` writes to metrics.json. `lists` is a table of user, item and rank, or several.
+    """Returns what `sparkcf evaluate --lists` writes to metrics.json.
 
+    `lists` is a table of user, item and rank, or several.
     `ratings` or `events` is the history. It takes the column names and the settings of `sparkcf.train`.
     """
     history = {"ratings": ratings, "events": events, "users": users, "items": items}
@@ -43,7 +44,7 @@ def judge_lists(
     history: Mapping[str, TableLike | None],
     settings: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """The `trending` baseline is trained on the history, since a model holds all that the metrics need of it."""
+    """Returns the lists' figures. It trains `trending` on the history, since a model holds all that metrics need."""
     require_top_k(top_k)
     if history["ratings"] is None and history["events"] is None:
         raise InputError("--lists needs the history that they were made from. Give it as --events or --ratings.")

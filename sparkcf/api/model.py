@@ -18,23 +18,25 @@ from sparkcf.io.reader import TableLike, TableReader
 from sparkcf.io.table import table_options
 from sparkcf.scoring.audience import audience, wanted_items
 from sparkcf.scoring.carts import complete
+from sparkcf.scoring.core.request import require_top_k
 from sparkcf.scoring.export import Exported, export
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.predict import predict
-from sparkcf.scoring.recommend import recommend, require_top_k
+from sparkcf.scoring.recommend import recommend
 from sparkcf.scoring.rules import OF_AUDIENCES, OF_SIMILAR, RULES, read_rules, read_rules_without_users
 from sparkcf.scoring.similar import RELATIONS, for_anonymous, similar
 from sparkcf.scoring.summary import ScoreCounter
 from sparkcf.store.folder import ModelFolder
 from sparkcf.store.publish import publish
-from sparkcf.store.version import ModelVersion, read_version
+from sparkcf.store.stored_version import open_stored_version
+from sparkcf.store.version import ModelVersion, on_spark
 
 RANK_BY = ("relevance", "rating")
 _Options = Mapping[str, Mapping[str, Any]]
 
 
 class Model:
-    """From `sparkcf.train` or `sparkcf.load`. Its methods return lazy DataFrames, and cache nothing.
+    """A model from `sparkcf.train` or `sparkcf.load`. Its methods return lazy DataFrames, and cache nothing.
 
     `ratings`, `events`, `users` and `items` are rows that arrived after training; they are used without retraining.
     A table is a path, or a Spark or pandas DataFrame. A list of ids serves for a table that needs nothing else.
@@ -44,12 +46,14 @@ class Model:
     def __init__(
         self, contents: ModelVersion, reader: TableReader | None = None, counter: ScoreCounter | None = None
     ) -> None:
-        self._version, self._spark, self._counter = contents, contents.users.sparkSession, counter
+        self._version = contents
+        self._spark = contents.users.sparkSession
+        self._counter = counter
         self._reader = reader or TableReader(self._spark)
 
     @property
     def manifest(self) -> dict[str, Any]:
-        """The model's name, settings, data summary, validation error and history per epoch."""
+        """Returns the model's name, settings, data summary, validation error and history per epoch."""
         return copy.deepcopy(dict(self._version.manifest))
 
     def predict(
@@ -63,7 +67,7 @@ class Model:
         items: TableLike | None = None,
         tables: _Options | None = None,
     ) -> DataFrame:
-        """Every row and column of `pairs`, with `prediction` and `basis`."""
+        """Returns every row and column of `pairs`, with `prediction` and `basis`."""
         with step(self._spark, "prepare predictions"):
             job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
             return predict(job, job.reader.read(pairs, "pairs"), probabilities)
@@ -85,7 +89,7 @@ class Model:
         tables: _Options | None = None,
         **settings: Any,
     ) -> DataFrame:
-        """User, item, `rank`, `score`, `prediction` and `basis`; with `explain`, `because` too.
+        """Returns user, item, `rank`, `score`, `prediction` and `basis`; with `explain`, `because` too.
 
         With `for_baskets` it is the basket, item, `rank` and `score`, and with `anonymous` only the last three.
         Rules: `allow`, `deny`, `boost` and `pin` take a table or several, `where` a condition, `max_repeats` a number,
@@ -119,7 +123,7 @@ class Model:
         tables: _Options | None = None,
         **settings: Any,
     ) -> DataFrame:
-        """The best users for each item: item, user, `rank`, `score`, `prediction` and `basis`.
+        """Returns the best users for each item: item, user, `rank`, `score`, `prediction` and `basis`.
 
         It takes the rules of `recommend`, except `pin`.
         """
@@ -143,7 +147,7 @@ class Model:
         tables: _Options | None = None,
         **settings: Any,
     ) -> Exported:
-        """A pair of tables, `users` and `items`, each with the id and `vector`."""
+        """Returns a pair of tables, `users` and `items`, each with the id and `vector`."""
         with step(self._spark, "prepare vectors"):
             job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
             return export(job, job.request(1, None, settings))
@@ -157,8 +161,9 @@ class Model:
         tables: _Options | None = None,
         **settings: Any,
     ) -> DataFrame:
-        """Item, `similar_item`, `rank` and `score`: its alternatives, or with `relation="together"` what goes with it.
+        """Returns item, `similar_item`, `rank` and `score`: the alternatives to each item.
 
+        With `relation="together"` they are the items that go with it.
         It takes the rules of `recommend`, except `max_repeats`. A rule's key column is a column here too.
         """
         require_top_k(top_k)
@@ -182,21 +187,22 @@ class Model:
         tables: _Options | None = None,
         **settings: Any,
     ) -> dict[str, Any]:
-        """What `sparkcf evaluate` writes to metrics.json."""
+        """Returns what `sparkcf evaluate` writes to metrics.json."""
         _require_list_options(top_k, rank_by)
         with step(self._spark, "evaluate"):
             job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
             return evaluate(job, job.reader.read(test, "test"), job.request(top_k, rank_by, settings)).figures
 
     def save(self, path: str, *, gate: bool = True) -> str:
-        """Add a version to the model folder at `path`, serve it, and return its name.
+        """Adds a version to the model folder at `path`, serves it, and returns its name.
 
         A version that the quality gate objects to is kept but not served, and `InputError` says why; unless
         `gate` is false.
         """
-        folder = ModelFolder(self._spark, str(path))
+        folder = ModelFolder(session.location(self._spark, str(path)))
         folder.require_trainable()
-        published = publish(folder, self._version, pick(GateSettings, self.manifest["settings"]) if gate else None)
+        gate_settings = pick(GateSettings, self.manifest["settings"]) if gate else None
+        published = publish(folder, self._version, gate_settings)
         if published.objection:
             raise InputError(published.objection)
         return published.version
@@ -207,13 +213,14 @@ class Model:
 
 
 def load(path: str, version: str | None = None, *, spark: SparkSession | None = None) -> Model:
-    """The served version of the model folder at `path`, or the named one."""
+    """Returns the served version of the model folder at `path`, or the named one."""
     return Model(open_version(session.prepare(spark) if spark else session.start(), str(path), version))
 
 
 def open_version(spark: SparkSession, path: str, version: str | None) -> ModelVersion:
-    folder = ModelFolder(spark, path)
-    return read_version(folder, folder.require_version(version) if version else folder.require_served())
+    """Returns the named version of the model folder at `path`, or else the served one."""
+    folder = ModelFolder(session.location(spark, path))
+    return on_spark(open_stored_version(folder, version))
 
 
 def _require_list_options(top_k: int, rank_by: str | None) -> None:
@@ -225,8 +232,16 @@ def _require_list_options(top_k: int, rank_by: str | None) -> None:
 def _require_one_kind_of_list(
     for_users: object, for_baskets: object, anonymous: bool, explain: bool, rank_by: str | None
 ) -> None:
-    kinds = {"--for-baskets": for_baskets is not None, "--anonymous": anonymous}
-    others = {"--for-users": for_users is not None, "--explain": explain}
-    others["--rank-by rating"] = rank_by == "rating" and for_baskets is not None
-    if any(kinds.values()) and len(given := [flag for flag, is_given in (kinds | others).items() if is_given]) > 1:
+    """Refuses options that only users' lists have, beside those that ask for carts or for an anonymous list."""
+    if for_baskets is None and not anonymous:
+        return
+    is_given = {
+        "--for-baskets": for_baskets is not None,
+        "--anonymous": anonymous,
+        "--for-users": for_users is not None,
+        "--explain": explain,
+        "--rank-by rating": rank_by == "rating" and for_baskets is not None,
+    }
+    given = [flag for flag in is_given if is_given[flag]]
+    if len(given) > 1:
         raise InputError(f"{given[0]} does not go with {given[1]}. Leave one out.")

@@ -21,7 +21,8 @@ from sparkcf.models.registry import MAIN_MODELS
 
 log = logging.getLogger(__name__)
 
-_OF_LISTS, _OF_RATINGS = ("precision_at_10", "recall_at_10", "map_at_10", "coverage"), ("rmse", "mae")
+_OF_LISTS = ("precision_at_10", "recall_at_10", "map_at_10", "coverage")
+_OF_RATINGS = ("rmse", "mae")
 
 
 def compare(
@@ -37,7 +38,7 @@ def compare(
     no_baselines: bool = False,
     **settings: Any,
 ) -> pd.DataFrame:
-    """A row per model, the best lists first. `attrs` has the `verdict` in words, and the `split`.
+    """Returns a row per model, the best lists first. `attrs` has the `verdict` in words, and the `split`.
 
     It takes the other keywords of `sparkcf.train`. `als={"rank": 40}` gives a setting to one model.
     """
@@ -45,17 +46,19 @@ def compare(
         raise InputError(
             'compare takes the models\' names first: compare(["spectral"], ratings), or compare(events=log).'
         )
-    sources = _sources(settings, ratings=ratings, users=users, items=items, events=events)
-    inputs, settings = _inputs(sources, settings)
-    task, shared = inputs.task, comparing.shared_settings(settings)
+    _, inputs = _read_tables(settings, ratings=ratings, users=users, items=items, events=events)
+    settings = {name.rstrip("_"): value for name, value in settings.items()}
+    task = inputs.task
+    shared = comparing.shared_settings(settings)
     candidates = comparing.candidates_for(inputs, comparing.labels_of(models, task), settings, not no_baselines)
     with step(inputs.spark, f"compare models on the {task.name}"):
         found = comparing.compare(inputs, candidates, shared, split, test_share, folds)
-    results, parts = found.results, found.split
+    results = found.results
+    parts = found.split
     rows = [_row(each) for each in best_lists_first(results)]
     table = pd.DataFrame([*rows, *found.failures])
     table.attrs = {"verdict": verdict(task.metric, results), "split": parts.record()}
-    (log.warning if parts.flatters else log.info)(table.attrs["verdict"])
+    log.log(logging.WARNING if parts.flatters else logging.INFO, table.attrs["verdict"])
     return table
 
 
@@ -69,13 +72,14 @@ def tune(
     trials: int = 20,
     **settings: Any,
 ) -> pd.DataFrame:
-    """A row per trial, the chosen one first. `attrs["best"]` has its settings, as keywords for `sparkcf.train`.
+    """Returns a row per trial, the chosen one first. `attrs["best"]` has its settings, as keywords for `train`.
 
     It takes the other keywords of `sparkcf.train`. Settings that are given are not searched.
     """
-    sources = _sources(settings, ratings=ratings, users=users, items=items, events=events)
-    inputs, settings = _inputs(sources, settings)
-    fixed, key = tuning.VALIDATION | settings, inputs.task.metric.validation_key
+    sources, inputs = _read_tables(settings, ratings=ratings, users=users, items=items, events=events)
+    settings = {name.rstrip("_"): value for name, value in settings.items()}
+    fixed = tuning.VALIDATION | settings
+    key = inputs.task.metric.validation_key
     tuning.require_trials(trials)
     with opened(inputs, checked_settings(name, sources, fixed).data) as dataset:
         best, tried, baseline = tuning.tune(name, dataset, fixed, trials)
@@ -88,23 +92,22 @@ def tune(
     return table
 
 
-def _sources(keywords: dict[str, Any], **tables: TableLike | None) -> dict[str, TableLike | None]:
-    return tables | {role: keywords.pop(role, None) for role in ("user_kernel", "item_kernel")}
-
-
-def _inputs(sources: Mapping[str, TableLike | None], keywords: dict[str, Any]) -> tuple[Inputs, dict[str, Any]]:
-    """And the keywords that are settings."""
+def _read_tables(keywords: dict[str, Any], **tables: TableLike | None) -> tuple[dict[str, TableLike | None], Inputs]:
+    """Returns all the tables, as given and as read. It takes out of `keywords` all that are no settings."""
+    sources = tables | {role: keywords.pop(role, None) for role in ("user_kernel", "item_kernel")}
     names = ColumnNames(*(keywords.pop(f"{meaning}_col", None) for meaning in USUAL_NAMES))
-    inputs = Inputs.read(reader_for(sources, names, keywords.pop("tables", None)), sources)
-    return inputs, {name.rstrip("_"): value for name, value in keywords.items()}
+    reader = reader_for(sources, names, keywords.pop("tables", None))
+    return sources, Inputs.read(reader, sources)
 
 
-def _row(result: Mapping[str, Any]) -> dict[str, Any]:
-    gap = result["ndcg_over_simple"] or {}
-    return {
-        **{name: result[name] for name in ("model", NDCG.figure)},
-        **{
-            column: gap[key] for column, key in (("over_simple", "difference"), ("low", "low"), ("high", "high")) if gap
-        },
-        **{name: result[name] for name in (*_OF_LISTS, *_OF_RATINGS * (result["rmse"] is not None), "seconds")},
-    }
+def _row(result: Mapping[str, Any]) -> dict[str, str | float | None]:
+    """Returns a model's figures, in the order of the table's columns."""
+    row = {"model": result["model"], NDCG.figure: result[NDCG.figure]}
+    gap = result["ndcg_over_simple"]
+    if gap:
+        row |= {"over_simple": gap["difference"], "low": gap["low"], "high": gap["high"]}
+    row |= {name: result[name] for name in _OF_LISTS}
+    if result["rmse"] is not None:
+        row |= {name: result[name] for name in _OF_RATINGS}
+    row["seconds"] = result["seconds"]
+    return row

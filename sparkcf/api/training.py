@@ -60,7 +60,7 @@ def train(
     grouped = checked_settings(name, sources, settings)
     names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col, label_col, basket_col)
     reader = reader_for(sources, names, tables)
-    folder = ModelFolder(reader.spark, str(warm_start)) if warm_start else None
+    folder = ModelFolder(session.location(reader.spark, str(warm_start))) if warm_start else None
     with trained(name, reader, sources, grouped, folder) as version:
         return Model(version)
 

@@ -1,4 +1,4 @@
-"""Files that this process reaches itself, through pyarrow: for Spark Connect, and for Unity Catalog's volumes."""
+"""Files that this process reaches itself, through pyarrow: without Spark, for Spark Connect, and for volumes."""
 
 import fnmatch
 import hashlib
@@ -8,17 +8,19 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
-from pyspark.sql import SparkSession
 
 from sparkcf.backends.files import Location, copy_permissions, is_hidden
 from sparkcf.errors import InputError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 _URI = re.compile(r"([a-z][a-z0-9+.-]*):(?://([^/]*))?(/.*|$)", re.DOTALL)
 _REFUSED = re.compile(r"ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY|SIGNATURE_DOES|Permission")
@@ -26,28 +28,37 @@ _ARROW_SCHEMES = {"s3a": "s3", "s3n": "s3"}
 
 
 def is_volume(path: str) -> bool:
-    """Hadoop's file system lacks the credentials for one, but Databricks mounts it on every machine."""
+    """Returns whether the path is in a Unity Catalog volume, which Hadoop cannot reach but every machine mounts."""
     return "DATABRICKS_RUNTIME_VERSION" in os.environ and str(path).removeprefix("dbfs:").startswith("/Volumes/")
 
 
 class ArrowLocation(Location):
     """A path must mean the same here and on the cluster."""
 
-    def __init__(self, spark: SparkSession, path: str) -> None:
-        self.spark, self._text = spark, str(path)
+    def __init__(self, spark: "SparkSession | None", path: str) -> None:
+        """No method here needs `spark`. It is for those who hand this path to Spark."""
+        self._session = spark
+        self._text = str(path)
         match = _URI.fullmatch(self._text)
         scheme, bucket, inside = match.groups("") if match else ("file", "", os.path.abspath(self._text))
         self._inside = "/" + posixpath.normpath(inside or "/").lstrip("/")
         if is_volume(self._text) or scheme == "file":
-            self._root, self._system, self._path = "dbfs:" if is_volume(self._text) else "file:", _LOCAL, self._inside
+            self._root = "dbfs:" if is_volume(self._text) else "file:"
+            self._system = _LOCAL
+            self._path = self._inside
             return
         self._root = f"{scheme}://{bucket}"
         with self._explaining():
             self._system, base = _file_system(scheme, bucket)
         self._path = f"{base}{self._inside}".rstrip("/")
 
+    @cached_property
+    def spark(self) -> "SparkSession":  # type: ignore[override]
+        assert self._session is not None, f"{self} was opened without Spark"
+        return self._session
+
     def beside(self, path: str) -> "ArrowLocation":
-        return ArrowLocation(self.spark, path)
+        return ArrowLocation(self._session, path)
 
     @property
     def uri(self) -> str:
@@ -198,9 +209,13 @@ class ArrowLocation(Location):
         except FileNotFoundError:
             raise
         except (OSError, pa.ArrowException) as error:
+            message = f"cannot use {self}: {error}."
+            if _REFUSED.search(str(error)):
+                raise PermissionError(message) from None
             is_outage = isinstance(error, OSError) and not self.local_path
-            kind = PermissionError if _REFUSED.search(str(error)) else OSError if is_outage else InputError
-            raise kind(f"cannot use {self}: {error}.") from None
+            if is_outage:
+                raise OSError(message) from None
+            raise InputError(message) from None
 
 
 _LOCAL = fs.LocalFileSystem()
@@ -208,16 +223,16 @@ _LOCAL = fs.LocalFileSystem()
 
 @cache
 def _file_system(scheme: str, bucket: str) -> tuple[fs.FileSystem, str]:
-    """Its keys and endpoint come from this process's environment."""
-    scheme, region = _ARROW_SCHEMES.get(scheme, scheme), os.environ.get("AWS_REGION")
-    system, base = fs.FileSystem.from_uri(
-        f"{scheme}://{bucket}/" + (f"?region={region}" if scheme == "s3" and region else "")
-    )
+    """Returns the bucket's file system and its path there. Keys and endpoint come from this process's environment."""
+    scheme = _ARROW_SCHEMES.get(scheme, scheme)
+    region = os.environ.get("AWS_REGION")
+    query = f"?region={region}" if scheme == "s3" and region else ""
+    system, base = fs.FileSystem.from_uri(f"{scheme}://{bucket}/{query}")
     return system, base.rstrip("/")
 
 
 def _fits(name: str, pattern: str) -> bool:
-    """As in Hadoop, {a,b} is either."""
+    """Returns whether the name matches the pattern. As in Hadoop, {a,b} is either."""
     if choice := re.search(r"\{([^{}]*)\}", pattern):
         return any(_fits(name, pattern.replace(choice[0], each, 1)) for each in choice[1].split(","))
     return fnmatch.fnmatchcase(name, pattern.replace("[^", "[!"))

@@ -11,11 +11,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial, reduce
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow.parquet as pq
-from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 
 from sparkcf.errors import InputError
+
+if TYPE_CHECKING:  # a model folder can be read where there is no Spark
+    from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 
 _OBJECT_STORES = ("s3:", "s3a:", "s3n:", "gs:", "wasb:", "wasbs:", "oss:", "cos:", "obs:", "dbfs:")
 _PATTERN_SIGNS = frozenset("*?[]{}\\")
@@ -24,12 +27,12 @@ _PATTERN_SIGNS = frozenset("*?[]{}\\")
 class Location(ABC):
     """A file or folder, which a backend makes. It prints as the user wrote it."""
 
-    spark: SparkSession
+    spark: "SparkSession"
     _text: str
 
     @abstractmethod
     def beside(self, path: str) -> "Location":
-        """Another path on the same file system."""
+        """Returns another path on the same file system."""
 
     @property
     @abstractmethod
@@ -38,7 +41,7 @@ class Location(ABC):
     @property
     @abstractmethod
     def parent(self) -> "Location":
-        """The root is its own."""
+        """Returns the folder that holds this. The root is its own parent."""
 
     @property
     @abstractmethod
@@ -46,7 +49,10 @@ class Location(ABC):
 
     @abstractmethod
     def resolved(self) -> "Location":
-        """With links and mounts followed, so that two names of one place are equal. It need not exist."""
+        """Returns the path with links and mounts followed, so that two names of one place are equal.
+
+        It need not exist.
+        """
 
     @abstractmethod
     def exists(self) -> bool: ...
@@ -59,52 +65,52 @@ class Location(ABC):
 
     @abstractmethod
     def contents(self) -> Iterator[tuple[str, int]]:
-        """The relative name and size of every file beneath, hidden ones too.
+        """Yields the relative name and size of every file beneath, hidden ones too.
 
         An empty folder's name ends in a slash. An object store's are left out, since they may outlive their deletion.
         """
 
     @abstractmethod
     def stamp(self) -> tuple[int, int]:
-        """A file's size and the time of its last change."""
+        """Returns a file's size and the time of its last change."""
 
     @abstractmethod
     def matches(self) -> Sequence["Location"]:
-        """Itself if it exists, and otherwise what it matches as a pattern."""
+        """Returns itself if it exists, and otherwise what it matches as a pattern."""
 
     @abstractmethod
     def would_match(self, other: "Location") -> bool:
-        """Whether this pattern matches `other`, or a folder above it."""
+        """Returns whether this pattern matches `other`, or a folder above it."""
 
     @abstractmethod
     def data_files(self) -> Iterator["Location"]:
-        """The files here that are not hidden, patterns and subfolders included."""
+        """Yields the files here that are not hidden, patterns and subfolders included."""
 
     @abstractmethod
     def head(self, size: int) -> bytes:
-        """The first bytes, decompressed as Spark would."""
+        """Returns the first bytes, decompressed as Spark would."""
 
     @abstractmethod
     def parquet_rows(self) -> int:
-        """In all the files here, by their footers."""
+        """Returns the number of rows in all the files here, by their footers."""
 
     @abstractmethod
     def parquet_schema(self) -> pq.ParquetSchema:
-        """From the file's footer. Raises InputError if it is not parquet."""
+        """Returns the schema in the file's footer. Raises InputError if it is not parquet."""
 
     @abstractmethod
     def sha256(self) -> str: ...
 
     @abstractmethod
     def download(self, local: Path) -> None:
-        """FileNotFoundError only if the file is not there. Any other OSError says nothing about the file itself."""
+        """Copies the file to this machine. FileNotFoundError says that it is not there, and no other OSError does."""
 
     @abstractmethod
     def upload(self, local: Path, replace: bool = False) -> None: ...
 
     @abstractmethod
     def take_permissions(self, other: "Location") -> None:
-        """The mode and access lists of another folder, if it exists; and its group and owner, where we may."""
+        """Copies the mode and access lists of another folder, if it exists; and its group and owner, where we may."""
 
     @abstractmethod
     def make_folder(self) -> None: ...
@@ -127,11 +133,11 @@ class Location(ABC):
 
     @property
     def is_object_store(self) -> bool:
-        """There a folder is only a prefix, and renaming it copies its files one by one."""
+        """Says whether a folder is only a prefix here, so that renaming it copies its files one by one."""
         return self.uri.startswith(_OBJECT_STORES)
 
     def writer_without_spark(self) -> Callable[[bytes], None]:
-        """A way to replace this file that still works once the JVM has died."""
+        """Returns a way to replace this file that still works once the JVM has died."""
         return partial(self.write, replace=True)
 
     def is_pattern(self) -> bool:
@@ -148,7 +154,7 @@ class Location(ABC):
             self.upload(local, replace)
 
     def require_writable(self, flag: str = "--output") -> None:
-        """Prove that files can be made here, and leave none behind."""
+        """Proves that files can be made here, and leaves none behind."""
         folder = self
         try:
             # A role may be limited to a prefix, above which it cannot even look.
@@ -163,7 +169,7 @@ class Location(ABC):
             ) from None
 
     def is_mount_point(self) -> bool:
-        """Such a folder cannot be renamed."""
+        """Returns whether this folder is a mount point, which cannot be renamed."""
         local = self.local_path
         if not local or os.path.islink(local):
             return self.parent is self
@@ -176,22 +182,23 @@ class Location(ABC):
 
 
 def is_hidden(name: str) -> bool:
-    """To Spark. A partition's name may start with an underscore."""
+    """Returns whether Spark passes over this name. A partition's name may start with an underscore."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("._COPYING_")
 
 
 def copy_permissions(source: str, target: str) -> None:
     theirs = os.stat(source)
-    for owner in (-1, theirs.st_uid) if hasattr(os, "chown") else ():
-        with suppress(PermissionError):
-            os.chown(target, owner, theirs.st_gid)
+    if hasattr(os, "chown"):
+        for owner in (-1, theirs.st_uid):  # first the group alone, which takes fewer rights
+            with suppress(PermissionError):
+                os.chown(target, owner, theirs.st_gid)
     shutil.copystat(source, target)
     os.chmod(target, stat.S_IMODE(theirs.st_mode) | stat.S_IRWXU)  # we have yet to write there
     os.utime(target)
 
 
-def load_literally(reader: DataFrameReader, paths: Sequence[str]) -> DataFrame:
-    """Spark would take the brackets and braces in a real folder's name for a pattern."""
+def load_literally(reader: "DataFrameReader", paths: Sequence[str]) -> "DataFrame":
+    """Loads these very paths. Spark would take the brackets and braces in a real folder's name for a pattern."""
     if all(map(_PATTERN_SIGNS.isdisjoint, paths)):
         return reader.load(list(paths))
     # One at a time: with patterns turned off, Spark reads every path once for each that looks like one.

@@ -14,6 +14,7 @@ from sparkcf.core.arrays import Ints, Strings
 from sparkcf.core.vocabulary import hash_ids
 
 _ROWS_PER_SPLIT = 1_000_000
+_BYTES_PER_SPLIT = 32 << 20
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
@@ -26,12 +27,15 @@ class ShardTables:
 
     @classmethod
     def of(cls, index: int, pieces: list[tuple[str, bytes]]) -> "ShardTables":
-        names = {name for name, _ in pieces}
-        return cls(index, {name: pa.concat_tables(unpack(p) for of, p in pieces if of == name) for name in names})
+        """Returns the shard that these packed blocks make. Each comes with the name of its table."""
+        blocks: dict[str, list[pa.Table]] = {}
+        for name, packed in pieces:
+            blocks.setdefault(name, []).append(unpack(packed))
+        return cls(index, {name: pa.concat_tables(tables) for name, tables in blocks.items()})
 
 
 def factorize(column: pa.ChunkedArray | pa.Array) -> tuple[Ints, Strings]:
-    """Codes, and the distinct values as text, so that 7 and "7" are one id. A null becomes the empty text."""
+    """Returns codes, and the distinct values as text, so that 7 and "7" are one id. A null becomes the empty text."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     encoded = column.dictionary_encode(null_encoding="encode")
@@ -51,23 +55,31 @@ def unpack(packed: Any) -> pa.Table:
 
 
 def split(table: pa.Table, count: int) -> Iterator[tuple[int, bytes]]:
+    """Yields the number of each of `count` shards that gets rows, with those rows packed."""
     codes, ids = factorize(table.column(0))
     destination = (hash_ids(ids) % np.uint64(count)).astype(np.uint16)[codes]
-    order, sizes = np.argsort(destination, kind="stable"), np.bincount(destination, minlength=count)
-    table, ends = table.combine_chunks(), np.cumsum(sizes)
+    order = np.argsort(destination, kind="stable")
+    sizes = np.bincount(destination, minlength=count)
+    ends = np.cumsum(sizes)
+    table = table.combine_chunks()
     for index in np.flatnonzero(sizes):
-        yield int(index), pack(table.take(order[ends[index] - sizes[index] : ends[index]]))
+        rows = order[ends[index] - sizes[index] : ends[index]]
+        yield int(index), pack(table.take(rows))
 
 
 def joined(batches: Iterable[pa.RecordBatch], rows: int = _ROWS_PER_SPLIT) -> Iterator[pa.Table]:
-    """Spark's small batches, joined up to a number of rows or 32 MB."""
+    """Yields Spark's small batches as tables, each of which ends once it has enough rows or bytes."""
     waiting: list[pa.RecordBatch] = []
-    length = size = 0
+    length = 0
+    size = 0
     for batch in batches:
         waiting.append(batch)
-        length, size = length + batch.num_rows, size + batch.nbytes
-        if length >= rows or size >= 32 << 20:
+        length += batch.num_rows
+        size += batch.nbytes
+        if length >= rows or size >= _BYTES_PER_SPLIT:
             yield pa.Table.from_batches(waiting)
-            waiting, length, size = [], 0, 0
+            waiting = []
+            length = 0
+            size = 0
     if length:
         yield pa.Table.from_batches(waiting)

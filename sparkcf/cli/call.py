@@ -158,7 +158,7 @@ class Call:
 
     def model_folder(self) -> ModelFolder:
         """The --output of a training, which gains a version and loses old ones."""
-        folder = ModelFolder(self.spark, self._folder_path())
+        folder = ModelFolder(location(self.spark, self._folder_path()))
         for source in self.sources:
             require_not_inside("--output", folder.root, source)
             for pruned in (folder.versions, folder.serving):

@@ -10,7 +10,7 @@ from sparkcf.core.setting_groups import ListSettings, all_declared
 from sparkcf.core.settings import as_plain, build, declared
 from sparkcf.errors import InputError
 from sparkcf.models.registry import MODELS
-from sparkcf.scoring.recommend import require_top_k
+from sparkcf.scoring.core.request import require_top_k
 from sparkcf.scoring.rules import OF_AUDIENCES, OF_SIMILAR, RULES
 from sparkcf.store.version import ModelVersion
 

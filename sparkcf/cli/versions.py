@@ -3,19 +3,21 @@
 from typing import Any
 
 from sparkcf.api.forgetting import forget_users
+from sparkcf.backends.session import location
 from sparkcf.cli.call import Call
 from sparkcf.errors import InputError
 from sparkcf.evaluation.reports.page import Section
 from sparkcf.store.folder import ModelFolder
 from sparkcf.store.manifest import baseline_served, metric_of, validation_figures
 from sparkcf.store.readback import require_scores
-from sparkcf.store.version import read_version, verified_manifest
+from sparkcf.store.stored_version import verified_manifest
+from sparkcf.store.version import read_version
 
 
 def inspect(call: Call) -> None:
     """List a model folder's versions, and check that each is whole."""
     call.require("model")
-    folder = ModelFolder(call.spark, call.get("model"))
+    folder = ModelFolder(location(call.spark, call.get("model")))
     names = folder.version_names()
     served = folder.served() if names else folder.require_served()
     rows: list[list[Any]] = []
@@ -47,7 +49,7 @@ def inspect(call: Call) -> None:
 def rollback(call: Call) -> None:
     """Serve the version that the served one replaced, or the one named by --version."""
     call.require("model")
-    folder = ModelFolder(call.spark, call.get("model"))
+    folder = ModelFolder(location(call.spark, call.get("model")))
     version = folder.require_version(call.get("version")) if call.get("version") else folder.previous()
     require_scores(read_version(folder, version))
     folder.log.append(version)

@@ -23,7 +23,7 @@ from sparkcf.evaluation.metrics import (
 )
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.request import Request
-from sparkcf.scoring.late_rows import are_stored
+from sparkcf.scoring.core.late_users import are_stored
 
 
 class ListSums(NamedTuple):

@@ -1,30 +1,10 @@
 """Ids in a decimal column, as Oracle has them: 7.0000000000 is the id 7."""
 
-import re
-
-import numpy as np
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from sparkcf.core.arrays import Strings
-
-_TRAILING_ZEROS = r"(?<=\d)\.0+$|(?<=^0)E-\d+$"  # Spark may write zero as 0E-10
-
-
-def is_decimal(kind: str) -> bool:
-    return kind.startswith("decimal")
+from sparkcf.io.decimal_text import TRAILING_ZEROS
 
 
 def plain_decimal(ids: Column) -> Column:
-    return F.regexp_replace(ids.cast("string"), _TRAILING_ZEROS, "")
-
-
-def plain_decimal_ids(ids: Strings) -> Strings:
-    return np.array([re.sub(_TRAILING_ZEROS, "", each) for each in ids], object)
-
-
-def fitting_ids(kind: str) -> str:
-    """A regular expression for the plain ids that a column of this type gives back unchanged."""
-    precision, scale = map(int, re.findall(r"\d+", kind))
-    whole = rf"0|[1-9][0-9]{{0,{precision - scale - 1}}}" if precision > scale else "0"
-    return rf"^-?(?:{whole})(?:\.[0-9]{{{scale}}})?$" if scale else rf"^-?(?:{whole})$"
+    return F.regexp_replace(ids.cast("string"), TRAILING_ZEROS, "")

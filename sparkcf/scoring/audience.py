@@ -10,8 +10,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from sparkcf.backends.backend import Shards
-from sparkcf.backends.frames import collect
-from sparkcf.backends.shard_tables import ShardTables, factorize
+from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.limits import MOST_AUDIENCE_ROWS, MOST_ITEMS
 from sparkcf.core.users import Users
@@ -24,13 +23,15 @@ from sparkcf.ranking.audiences.best_users import active_users, activities, best_
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules.rules import ItemSets
 from sparkcf.scoring import ids
+from sparkcf.scoring.core.block import FOR_USERS, wanted_users
+from sparkcf.scoring.core.user_lists import basis_names
+from sparkcf.scoring.id_formats import distinct_ids
 from sparkcf.scoring.job import ExecutorJob, Job
-from sparkcf.scoring.predict import basis_names
-from sparkcf.scoring.rules.binding import ExecutorRules
-from sparkcf.scoring.rules.rule import ListRules
+from sparkcf.scoring.rules.rule import ExecutorRules, ListRules
 
 _SCHEMA = "item string, user string, rank int, score double, prediction double, basis string"
-_COLUMNS = _SCHEMA.replace(",", "").split()[::2]
+_COLUMNS = ["item", "user", "rank", "score", "prediction", "basis"]
+_DEPTH_FACTOR = 4  # how many times more candidates an audience gets than it needs, or than it had
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,12 @@ class _Task:
 
 
 def wanted_items(job: Job, table: Table, skip_unknown: bool = False) -> Ints:
-    frame = table.frame.select(id_values(table, job.names, "item").alias("item")).dropna().distinct()
+    """Returns the sorted numbers of the items that the table names."""
+    frame = table.frame.select(id_values(table, job.names, "item"))
     job.require_like_ids(table)
-    named = collect(frame.limit(MOST_ITEMS + 1))
-    texts = np.sort(factorize(named["item"])[1]) if named else np.zeros(0, object)
-    unknown = texts[(numbers := job.scorer.catalogue.numbers(texts)) == UNKNOWN]
+    texts = np.sort(distinct_ids(frame, MOST_ITEMS + 1))
+    numbers = job.scorer.catalogue.numbers(texts)
+    unknown = texts[numbers == UNKNOWN]
     if not len(texts) and not skip_unknown:
         raise InputError(f"{table.name} (--for-items) is empty. Check the job that writes it.")
     if len(unknown) and not skip_unknown:
@@ -61,11 +63,12 @@ def wanted_items(job: Job, table: Table, skip_unknown: bool = False) -> Ints:
 
 
 def audience(job: Job, items: Ints, request: Request, rules: ListRules, max_per_user: int | None = None) -> DataFrame:
-    """Each shard sends its best users for each item to that item's block."""
-    shards, limits = job.shard(rules.frames), UserLimits(max_per_user, rules.caps, rules.max_repeats)
-    is_exact = bool(request.exact or rules.keyed or rules.per_user)  # such rules might bar all the active users
-    is_exact = is_exact or len(items) <= job.pipeline.searched_items
-    for_users = "for_users" in rules.frames
+    """Returns item, user, rank, score, prediction and basis, for the best users of each item."""
+    shards = job.shard(rules.frames)
+    limits = UserLimits(max_per_user, rules.caps, rules.max_repeats)
+    may_bar_active_users = bool(rules.keyed or rules.per_user)
+    is_exact = request.exact or may_bar_active_users or len(items) <= job.pipeline.searched_items
+    for_users = FOR_USERS in rules.frames
     job.expect_lists(lambda: len(items))
     task = _Task(job.on_executors, items, request, rules.on_executors(job), for_users, shards.count, is_exact)
     if all(each is None for each in limits) or not len(items):
@@ -73,21 +76,23 @@ def audience(job: Job, items: Ints, request: Request, rules: ListRules, max_per_
     else:
         pairs = job.reader.read(_allotted(shards, task, limits, job.manifest["data"]["users"]), "pairs").frame
         rows = job.table(pairs.mapInArrow, partial(_of_allotted, task), _SCHEMA)
-    return rows.select(ids.item_column(job), ids.user_column(job, rules.frames.get("for_users")), *rows.columns[2:])
+    return rows.select(ids.item_column(job), ids.user_column(job, rules.frames.get(FOR_USERS)), *rows.columns[2:])
 
 
 def _best(shards: Shards[ShardTables], task: _Task) -> Shards[pd.DataFrame]:
-    active_from, count = 0.0, active_users(task.request.top_k)
+    """Returns blocks of items with their best users. Each shard sends its own best to the item's block."""
+    active_from = 0.0
     if not task.is_exact:
+        count = active_users(task.request.top_k)
         highest = shards.reduce(partial(_highest, count), partial(_highest_activities, task, count))
         active_from = float(highest[0]) if len(highest) == count else 0.0
     return shards.map(partial(_candidates, task, active_from)).shuffle(partial(_leading, task.request.top_k))
 
 
 def _users(task: _Task, shard: ShardTables) -> Users | None:
-    if task.for_users and "for_users" not in shard.tables:
+    if task.for_users and FOR_USERS not in shard.tables:
         return None
-    return task.job.users(shard.tables, factorize(shard.tables["for_users"]["user"])[1] if task.for_users else None)
+    return task.job.users(shard.tables, wanted_users(shard.tables))
 
 
 def _highest(count: int, *values: Floats) -> Floats:
@@ -95,23 +100,26 @@ def _highest(count: int, *values: Floats) -> Floats:
 
 
 def _highest_activities(task: _Task, count: int, shard: ShardTables) -> Floats:
-    return _highest(
-        count, activities(users, task.job.pipeline.scorer) if (users := _users(task, shard)) else np.zeros(0)
-    )
+    users = _users(task, shard)
+    if not users:
+        return np.zeros(0)
+    return _highest(count, activities(users, task.job.pipeline.scorer))
 
 
 def _candidates(task: _Task, active_from: float, shard: ShardTables) -> Iterable[tuple[int, pd.DataFrame]]:
-    if not (users := _users(task, shard)) or not len(task.items):
+    """Yields the shard's best users for each item, with the number of the item's block."""
+    users = _users(task, shard)
+    if not users or not len(task.items):
         return
-    pipeline, scorer = task.job.pipeline, task.job.pipeline.scorer
+    pipeline = task.job.pipeline
+    scorer = pipeline.scorer
     users = users[np.argsort(users.ids)]  # so that ties go to the same users in every shard count
-    rules, had = (
-        task.rules.of_users(users.ids, shard.tables, scorer.catalogue),
-        ItemSets.per_query(users.history.pattern()),
-    )
+    rules = task.rules.value.of_users(users.ids, shard.tables, scorer.catalogue)
+    had = ItemSets.per_query(users.history.pattern())
     for positions, rows, _, scores in best_users(pipeline, users, task.items, task.request, rules, active_from):
         items = task.items[positions]
-        predictions, basis = scorer.reported(scorer.predict(users, rows, items)), pipeline.basis(users, rows, items)
+        predictions = scorer.reported(scorer.predict(users, rows, items))
+        basis = pipeline.basis(users, rows, items)
         columns = {"item": items, "user": users.ids[rows], "score": scores, "prediction": predictions, "basis": basis}
         pairs = pd.DataFrame(columns | {"is_repeat": had.values(rows, items) != 0})
         yield from ((int(block), piece) for block, piece in pairs.groupby(items % task.blocks))
@@ -129,8 +137,13 @@ def _ranked(pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _allotted(shards: Shards[ShardTables], task: _Task, limits: UserLimits, users: int) -> pd.DataFrame:
-    """An item whose candidates ran out before its audience was full gets more of them, and the pass starts again."""
-    top_k, found, depth = task.request.top_k, pd.DataFrame(columns=[*_COLUMNS, "is_repeat"]), 4 * task.request.top_k
+    """Returns the audiences that keep to each user's limits.
+
+    An item whose candidates ran out before its audience was full gets more of them, and the pass starts again.
+    """
+    top_k = task.request.top_k
+    found = pd.DataFrame(columns=[*_COLUMNS, "is_repeat"])
+    depth = _DEPTH_FACTOR * top_k
     depths = pd.Series(0, task.items)
     with shards.cached() as kept:
         while len(task.items):
@@ -143,10 +156,11 @@ def _allotted(shards: Shards[ShardTables], task: _Task, limits: UserLimits, user
             parts = [each for each in (found[~found["item"].isin(task.items)], *deeper) if len(each)]
             found = _ranked(pd.concat(parts, ignore_index=True)) if parts else found
             taken = found[allot(found, limits, top_k)]
-            sizes, searched = taken["item"].value_counts(), found["item"].value_counts()
             depths[task.items] = depth
-            short = (searched.reindex(depths.index) == depths) & (sizes.reindex(depths.index, fill_value=0) < top_k)
-            task, depth = replace(task, items=depths.index[short].to_numpy()), 4 * depth
+            may_have_more = found["item"].value_counts().reindex(depths.index) == depths
+            is_short = taken["item"].value_counts().reindex(depths.index, fill_value=0) < top_k
+            task = replace(task, items=depths.index[may_have_more & is_short].to_numpy())
+            depth *= _DEPTH_FACTOR
     return _ranked(taken)[_COLUMNS].astype(
         {"item": int, "user": "string", "score": float, "prediction": float, "basis": int}
     )
@@ -164,8 +178,16 @@ def _of_allotted(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.
 def _audiences(task: _Task, pairs: pd.DataFrame) -> Iterator[pa.RecordBatch]:
     if pairs.empty:
         return
-    item, user, rank, score, prediction, basis = (pairs[name].to_numpy() for name in _COLUMNS)
+    items = pairs["item"].to_numpy()
+    users = pairs["user"].to_numpy()
     if task.job.counter:
-        task.job.counter.count((int(item[0]), user[0]), len(item))
-    texts = [pa.array(each, pa.string()) for each in (task.job.pipeline.scorer.item_ids[item], user)]
-    yield pa.record_batch([*texts, rank.astype(np.int32), score, prediction, basis_names(basis)], _COLUMNS)
+        task.job.counter.count((int(items[0]), users[0]), len(items))
+    columns = {
+        "item": pa.array(task.job.pipeline.scorer.item_ids[items], pa.string()),
+        "user": pa.array(users, pa.string()),
+        "rank": pairs["rank"].to_numpy(np.int32),
+        "score": pairs["score"].to_numpy(),
+        "prediction": pairs["prediction"].to_numpy(),
+        "basis": basis_names(pairs["basis"].to_numpy()),
+    }
+    yield pa.RecordBatch.from_pydict(columns)

@@ -20,22 +20,24 @@ _USERS_PER_BATCH = 20_000
 
 
 class Exported(NamedTuple):
-    """Each has the id, and `vector`."""
+    """Two tables, each of which has the id and `vector`."""
 
     users: DataFrame
     items: DataFrame
 
 
 def export(job: Job, request: Request) -> Exported:
-    given, vector = (job.on_executors, request), "vector array<float>"
-    users = job.table(job.shard({}).to_table, partial(_of_users, *given), f"user string, {vector}")
+    of_users = partial(_of_users, job.on_executors, request)
+    users = job.table(job.shard({}).to_table, of_users, "user string, vector array<float>")
     numbers = job.stored.sparkSession.range(len(job.scorer.catalogue))
-    items = job.table(numbers.mapInArrow, partial(_of_items, *given), f"item string, {vector}")
+    of_items = partial(_of_items, job.on_executors, request)
+    items = job.table(numbers.mapInArrow, of_items, "item string, vector array<float>")
     return Exported(users.select(ids.user_column(job), "vector"), items.select(ids.item_column(job), "vector"))
 
 
 def _of_users(job: ExecutorJob, request: Request, shard: ShardTables) -> Iterator[pa.RecordBatch]:
-    users, vectors = job.users(shard.tables), vectors_of(job.pipeline, request)
+    users = job.users(shard.tables)
+    vectors = vectors_of(job.pipeline, request)
     if job.counter:
         job.counter.count(shard.index, len(users), "users")
     for part in chunks(len(users), _USERS_PER_BATCH):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -42,7 +43,7 @@ class KnownIds:
     brought: dict[Side, list[DataFrame]] = field(default_factory=lambda: {side: [] for side in SIDES})
 
     def admit(self, table: Table) -> None:
-        """Refuse the table if it respells a known id. Its new ids are then known, unless it is a rule."""
+        """Refuses the table if it respells a known id. Its new ids are then known, unless it is a rule."""
         for side, ids in self._ids_of(table).items():
             if not self._are_all_integers(side, ids):
                 require_same_spelling(table, side, _as_text(ids), self.frame(side))
@@ -50,7 +51,7 @@ class KnownIds:
                 self.brought[side].append(ids)
 
     def frame(self, side: Side) -> DataFrame:
-        """The text column `id`, in which an id may be repeated."""
+        """Returns the known ids in the text column `id`, in which an id may be repeated."""
         if side == "user":
             own = self.model.users.select("user")
         else:
@@ -64,7 +65,7 @@ class KnownIds:
         return {side: table.frame.select(id_values(table, self.reader.names, side)) for side in sides}
 
     def _are_all_integers(self, side: Side, ids: DataFrame) -> bool:
-        """Short integers have one spelling each, so Spark need not compare them."""
+        """Returns whether all are short integers, which have one spelling each, so that Spark need not compare them."""
         if any(frame.dtypes[0][1] == "string" for frame in (ids, *self.brought[side])):
             return False
         if side == "user":
@@ -75,7 +76,7 @@ class KnownIds:
 def require_same_spelling(
     table: Table, side: Side, named: DataFrame, known: DataFrame, holder: str = "the model"
 ) -> None:
-    """Refuse an unknown id that may be a known one in another spelling. Both frames have the text column `id`."""
+    """Refuses an unknown id that may be a known one in another spelling. Both frames have the text column `id`."""
     if table.options.exact_ids:
         return
     unknown = named.dropna().distinct().join(known, "id", "left_anti")
@@ -87,8 +88,9 @@ def require_same_spelling(
         pairs = pairs.join(named.toDF("known_id"), "known_id", "left_anti")
     if table.options.whole_ids is False:
         pairs = pairs.where(plain_decimal(F.col("id")) != plain_decimal(F.col("known_id")))
-    if first := pairs.orderBy("id", "known_id").head(1):
-        raise respelt_error(table, side, first[0]["id"], first[0]["known_id"], holder)
+    first = pairs.orderBy("id", "known_id").head()
+    if first:
+        raise respelt_error(table, side, first["id"], first["known_id"], holder)
 
 
 def respelt_error(table: Table, side: Side, given: str, known: str, holder: str = "the model") -> InputError:
@@ -107,14 +109,13 @@ def respelt_error(table: Table, side: Side, given: str, known: str, holder: str 
 
 
 def in_known_case(table: T, name: str, known: Strings) -> T:
-    """The table, in which an item of column `name` that differs from just one known item by letter case is that one.
+    """Returns the table in which an item that differs from just one known item by letter case is that one.
 
     Codes that were typed by hand differ so every day, which must not stop a job that only reads what was bought.
     """
     if table.options.exact_ids or dict(table.frame.dtypes)[name] != "string":
         return table
-    named = collect(table.frame.select(column(name).alias("id")).dropna().distinct().limit(MOST_ITEMS))
-    given = pd.Series(factorize(named["id"])[1] if named else [], dtype=object)
+    given = pd.Series(distinct_ids(table.frame.select(column(name)), MOST_ITEMS), dtype=object)
     given = given[~given.isin(known)]
     by_lower_case = pd.Series(known, pd.Series(known, dtype=object).str.lower())
     twins = given.str.lower().map(by_lower_case[~by_lower_case.index.duplicated(keep=False)]).dropna()
@@ -127,8 +128,17 @@ def in_known_case(table: T, name: str, known: Strings) -> T:
     return replace(table, frame=frame.withColumn(name, F.coalesce("_known", column(name))).drop("_given", "_known"))
 
 
+def distinct_ids(ids: DataFrame, most: int) -> Strings:
+    """Returns, as text, up to so many of the distinct values in a frame of one column."""
+    rows = collect(ids.toDF("id").dropna().distinct().limit(most))
+    if not rows:
+        return np.zeros(0, object)
+    _, texts = factorize(rows["id"])
+    return texts
+
+
 def warn_of_unknown_items(table: str, items: Strings, catalogue: Vocabulary) -> None:
-    """Mostly unknown items may be from another system of ids, which no spelling shows."""
+    """Warns if most items are unknown. They may be from another system of ids, which no spelling shows."""
     unknown = items[catalogue.numbers(items) == UNKNOWN]
     if len(unknown) > len(items) / 2:
         log.warning(

@@ -10,7 +10,7 @@ from pyspark.sql import types as T
 
 from sparkcf.core.arrays import Strings
 from sparkcf.core.vocabulary import narrowest_type, widest_type
-from sparkcf.io.decimal_ids import fitting_ids, is_decimal
+from sparkcf.io.decimal_text import fitting_ids, is_decimal
 from sparkcf.scoring.job import Job
 from sparkcf.store.manifest import ColumnType, Manifest
 
@@ -21,8 +21,10 @@ _OUTPUT_COLUMNS = ("rank", "score", "prediction", "basis", "because", "similar_i
 
 
 def user_column(job: Job, for_users: DataFrame | None = None) -> Column:
-    """The text column `user`, restored."""
-    newcomers = [*job.late.values(), *filter(None, [for_users])]
+    """Returns the text column `user`, in the name and the type that it had in training."""
+    newcomers = list(job.late.values())
+    if for_users is not None:
+        newcomers.append(for_users)
     return restored("user", job.manifest["columns"]["user"], _user_type(job.manifest, job.stored, newcomers))
 
 
@@ -31,7 +33,7 @@ def item_column(job: Job) -> Column:
 
 
 def _user_type(manifest: Manifest, stored: DataFrame, newcomers: Iterable[DataFrame]) -> str:
-    """The training ratings' type, or a wider one if some id would not survive it. Ids are each frame's first column."""
+    """Returns training's type, or a wider one if some id would not survive it. Ids are each frame's first column."""
     kind = manifest["columns"]["user"]["type"]
     if is_decimal(kind):
         strays = (_text(frame).where(~F.col("id").rlike(fitting_ids(kind))) for frame in (stored, *newcomers))
@@ -48,7 +50,7 @@ def item_type(manifest: Manifest, ids: Strings) -> str:
 
 
 def restored(name: str, column: ColumnType, kind: str) -> Column:
-    """The text column `name`, under the name that it had in the training ratings, unless the output needs that."""
+    """Returns the text column `name`, under the name that it had in training, unless the output needs that."""
     if kind != column["type"]:
         log.warning(f'some ids do not fit "{column["name"]}" as {column["type"]}, so it is written as {kind}.')
     is_taken = name != "similar" and column["name"].lower() in _OUTPUT_COLUMNS
@@ -56,7 +58,7 @@ def restored(name: str, column: ColumnType, kind: str) -> Column:
 
 
 def as_given(name: str, field: T.StructField) -> Column:
-    """The text column `name`, under the name and in the type of a column that the user gave."""
+    """Returns the text column `name`, under the name and in the type of a column that the user gave."""
     is_plain = isinstance(field.dataType, T.NumericType | T.BooleanType | T.DateType)
     return (F.col(name).cast(field.dataType) if is_plain else F.col(name)).alias(field.name)
 

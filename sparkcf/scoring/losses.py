@@ -9,7 +9,7 @@ _OWN_QUERIES = ("recommend --for-baskets", "audience")
 
 
 def loss_in_words(before: _Summary, now: _Summary, top_k: int) -> str | None:
-    """Why the new scores are much smaller than the old, or None if they are not. Both are given by their summaries."""
+    """Returns, from their summaries, why the new scores are much smaller than the old, or None if they are not."""
     same_command = now["command"] == before.get("command", "recommend")
     if not before.get("rows") or (same_command and now.get("lists_asked") == 0):
         return None
@@ -29,14 +29,15 @@ def _lost_users(before: _Summary, now: _Summary) -> str | None:
         return (
             f"they have lists for {now['users_scored']:,} users, and would replace those of {before['users_scored']:,}"
         )
-    was, is_now = (each["users_scored"] * (1 - each["basis"]["fallback"]) for each in (before, now))
-    if is_now < was / 2:
+    personal_before = before["users_scored"] * (1 - before["basis"]["fallback"])
+    personal_now = now["users_scored"] * (1 - now["basis"]["fallback"])
+    if personal_now < personal_before / 2:
         return f"{now['basis']['fallback']:.0%} of their rows are fallbacks, against {before['basis']['fallback']:.0%}"
     return None
 
 
 def _lost_rows(before: _Summary, now: _Summary, lists_before: int, top_k: int) -> str | None:
-    """The old lists count as cut to the new `top_k`, since shorter ones were asked for."""
+    """Returns a finding if half the rows have gone. The old lists count as cut to the new `top_k`."""
     length = min(before["rows"] / lists_before, top_k)
     lists = now["lists_asked"] if now["command"] in _OWN_QUERIES else lists_before
     if now["rows"] < lists * length / 2:

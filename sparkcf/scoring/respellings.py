@@ -18,13 +18,14 @@ _ANY_PREFIX = r"^\D+(?=0*[1-9]\d)"  # a single digit, as in NEW-1, matches by ch
 
 
 def respellings(named: DataFrame, known: DataFrame, any_prefix: bool = False) -> DataFrame:
-    """The pairs `id` and `known_id` that differ, but may be one id. Both frames have the text column `id`.
+    """Returns the pairs `id` and `known_id` that differ, but may be one id. Both frames have the text column `id`.
 
     Two ids are a pair if they have one plain form, or if one is what is left when the other loses something. Two
     that both have to lose something are no pair, so HD1001 is paired with 1001 but not with TS1001. A prefix of a
     named id counts only if it is a label such as SKU-, unless `any_prefix` is true.
     """
-    named, known = _trimmed(named), _trimmed(known)
+    named = _trimmed(named)
+    known = _trimmed(known)
     text = F.col("text")
     scientific = named.union(known).where(text.rlike(_SCIENTIFIC))
     decimals = [row[0] for row in scientific.select(_decimals(text)).distinct().collect()]
@@ -44,13 +45,13 @@ def _trimmed(ids: DataFrame) -> DataFrame:
 
 
 def _forms(ids: DataFrame, losses: list[Column]) -> DataFrame:
-    """A row for each form of each id. The plain form has place 0."""
+    """Returns a row for each form of each id. The plain form has place 0."""
     forms = F.array_distinct(F.array(_plain(F.col("text")), *losses))
     return ids.select("id", F.posexplode(forms).alias("place", "form")).where("form != ''")
 
 
 def _plain(text: Column) -> Column:
-    """The text without the zeros that a number does not keep, and with one way to write SKU-007 or 12-Mar."""
+    """Returns the text without the zeros that a number does not keep, and with one way to write SKU-007 or 12-Mar."""
     without_zeros = F.regexp_replace(text, r"^0+(?=[^.,])|(?<=\d)[.,]0+$", "")
     without_zeros = F.regexp_replace(without_zeros, r"^(\d+[.,]\d*[1-9])0+$", "$1")
     without_zeros = F.regexp_replace(without_zeros, r"^(\p{L}+)[\s_-]*0*(?=\d+$)", "$1")
@@ -59,7 +60,7 @@ def _plain(text: Column) -> Column:
 
 
 def _without_punctuation(text: Column) -> Column:
-    """Null for a short number such as 100-1 or -5, whose signs tell it from another."""
+    """Returns the bare text, or null for a short number such as 100-1 or -5, whose signs tell it from another."""
     whole = F.regexp_replace(text, r"[.,]00?$", "")
     applies = whole.rlike(_THOUSANDS) | whole.rlike(r"\p{L}") | (F.length(whole) >= _SHORTEST_BARCODE)
     bare = F.regexp_replace(whole, r"(?!^-)[^\p{L}\p{M}\p{N}]", "")
@@ -75,21 +76,21 @@ def _decimals(scientific: Column) -> Column:
 
 
 def _rounded(text: Column, decimals: Column) -> Column:
-    """A number in scientific notation, with so many decimals."""
+    """Returns a number in scientific notation, with so many decimals."""
     digits = F.when(text.rlike(r"^\d+(?:[.,]\d+)?(?:e\+?\d+)?$"), F.translate(text, ",", "."))
     layout = F.concat(F.lit("%."), decimals.cast("string"), F.lit("e"))
     return F.when(digits.isNotNull(), F.printf(layout, digits.cast("double")))
 
 
 def _truncated(text: Column) -> Column:
-    """A long number as a spreadsheet keeps it, with zeros for its last digits."""
+    """Returns a long number as a spreadsheet keeps it, with zeros for its last digits."""
     digits = F.regexp_extract(text, r"^0*(\d+)$", 1)
     last = F.regexp_replace(F.substr(digits, F.lit(_SPREADSHEET_DIGITS + 1)), r"\d", "0")
     return F.concat(F.substring(digits, 1, _SPREADSHEET_DIGITS), last)
 
 
 def _as_date(text: Column) -> Column:
-    """The two numbers of an id such as MAR12, 3-12 or 12-Mar, sorted because locales differ in which is the day."""
+    """Returns the two numbers of an id such as MAR12, 3-12 or 12-Mar, sorted since locales order them differently."""
     month = F.find_in_set(F.regexp_extract(text, _MONTH, 0), F.lit(",".join(MONTHS)))
     numbers = F.regexp_extract_all(F.concat_ws(" ", text, F.when(month > 0, month)), F.lit(r"0*(\d+)"))
     applies = text.rlike(rf"{_DATE}|^(?:{_MONTH})[a-z]*\W?\d\d?$|^\d\d?[-/.]\d\d?$")

@@ -18,7 +18,7 @@ _HIGH_FALLBACK_SHARE = 0.2
 
 
 class ScoringSummary(TypedDict):
-    """`_summary.json`, beside the model's name and version."""
+    """What `_summary.json` holds, beside the model's name and version."""
 
     rows: int
     users_scored: int
@@ -39,7 +39,7 @@ class _Batch(NamedTuple):
 
 
 class ScoreCounter:
-    """Each scoring call has its own. Keys tell batches apart, so that a retried task counts once."""
+    """The counts of one scoring call. Keys tell batches apart, so that a retried task counts once."""
 
     def __init__(self, backend: Backend[DataFrame]) -> None:
         self.reports: Accumulator[tuple[str, int, _Batch | None]] = backend.accumulator()
@@ -62,7 +62,7 @@ class ScoreCounter:
         rows: Ints | None = None,
         left_out: int = 0,
     ) -> None:
-        """One batch's rows, sorted by user. `rows` is how many output rows each stands for."""
+        """Counts one batch's rows, which are sorted by user. `rows` is how many output rows each stands for."""
         guessed = np.flatnonzero(basis == FALLBACK)
         guessed = guessed[:: max(len(guessed) // 3, 1)][:3]
         batch = _Batch(
@@ -78,13 +78,16 @@ class ScoreCounter:
     def summary(self, example_user: str, example_item: str) -> ScoringSummary:
         batches = [batch for _, _, batch in self.reports.values() if batch]
         basis = sum((batch.basis for batch in batches), np.zeros(len(BASES)))
-        shown = np.unpackbits(np.bitwise_or.reduce([batch.items for batch in batches])).sum() if batches else 0
+        coverage = 0.0
+        if batches:
+            is_shown = np.unpackbits(np.bitwise_or.reduce([batch.items for batch in batches]))
+            coverage = is_shown.sum() / batches[0].catalogue
         return {
             "rows": self.rows(),
             "users_scored": sum(batch.users for batch in batches),
             "users_with_nothing_eligible": sum(batch.left_out for batch in batches),
             "basis": {name: float(count / max(basis.sum(), 1)) for name, count in zip(BASES[::-1], basis[::-1])},
-            "catalogue_coverage": float(shown and shown / batches[0].catalogue),
+            "catalogue_coverage": float(coverage),
             "fallback_examples": [example for batch in batches for example in batch.examples][:3],
             "example_training_ids": [example_user, example_item],
         }

@@ -5,21 +5,26 @@ import re
 import uuid
 from collections.abc import Collection
 from datetime import datetime, timedelta, timezone
-from typing import cast
-
-from pyspark.sql import SparkSession
 
 from sparkcf.backends.files import Location
-from sparkcf.backends.session import location
 from sparkcf.errors import InputError
 from sparkcf.store.formats import format_1, format_2
 from sparkcf.store.manifest import Manifest
 from sparkcf.store.serving_log import RECORD_NAME, ServingLog
 
-MANIFEST, PARAMETERS, WARM, ITEMS, USERS = "manifest.json", "parameters.npz", "warm.npz", "items.parquet", "users"
+# The files of a version.
+MANIFEST = "manifest.json"
+PARAMETERS = "parameters.npz"
+WARM = "warm.npz"
+ITEMS = "items.parquet"
 DAYS = "days.npz"
-SCRATCH, RESUME = "_scratch", "_resume"  # only while a training runs, or after one was killed
-_VERSIONS, _SERVING = "versions", "serving"
+USERS = "users"
+
+# The folders of a model folder.
+SCRATCH = "_scratch"  # only while a training runs, or after one was killed
+RESUME = "_resume"  # likewise
+_VERSIONS = "versions"
+_SERVING = "serving"
 _ERASURES = "_erasures"  # an empty file, named for the time when `forget` last ran
 # A version with no manifest may be another run's, still being written.
 _ABANDONED_AFTER = timedelta(days=1)
@@ -32,13 +37,14 @@ _IN_A_VERSION = re.compile(
 
 
 class ModelFolder:
-    def __init__(self, spark: SparkSession, path: str) -> None:
-        self.root = location(spark, path)
-        self.versions, self.serving = self.root / _VERSIONS, self.root / _SERVING
+    def __init__(self, root: Location) -> None:
+        self.root = root
+        self.versions = root / _VERSIONS
+        self.serving = root / _SERVING
         self.log = ServingLog(self.serving)
 
     def require_trainable(self, expected: Collection[str] = ()) -> None:
-        """Found out before training, not after it. `expected` are names that this run itself puts in the folder."""
+        """Refuses a folder that could not take a version. `expected` are names that this run itself puts in it."""
         require_outside_versions("--output", self.root)
         strangers = [
             *(name for name in self.root.names() if name not in (_VERSIONS, _SERVING, *expected)),
@@ -58,24 +64,25 @@ class ModelFolder:
         return f"{stamp_now()}-{uuid.uuid4().hex[:6]}"
 
     def successor_of(self, version: str) -> str:
-        """It keeps the time, and so the place among the versions."""
+        """Returns a name for a copy of the version. It keeps the time, and so the place among the versions."""
         return f"{time_of(version)}-{uuid.uuid4().hex[:6]}"
 
     def version_names(self) -> list[str]:
-        """Those that users chose are among them."""
+        """Returns the names of all the versions' folders, with those that users chose."""
         return [name for name in self.versions.names() if (self.versions / name).is_folder()]
 
     def served(self) -> str | None:
         return self.log.served()
 
     def require_served(self) -> str:
-        if version := self.served():
+        version = self.served()
+        if version:
             return version
         state = "holds no served model" if self.root.exists() else "does not exist"
         raise InputError(f"{self.root} {state}. Give --model the folder that `sparkcf train` wrote.")
 
     def require_version(self, version: str) -> str:
-        """Or the copy that `forget` made of it."""
+        """Returns the name of that version, or of the copy that `forget` made of it."""
         if version in self.versions.names() and self.was_finished(version):
             return version
         ours = filter(_VERSION.match, self.version_names())
@@ -91,18 +98,21 @@ class ModelFolder:
             int(manifest["format_version"])
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise damaged(file, "is missing or is not a whole manifest") from None
-        manifest = format_1.upgraded_manifest(manifest) if manifest["format_version"] == 1 else manifest
-        return cast(Manifest, format_2.upgraded_manifest(manifest) if manifest["format_version"] <= 2 else manifest)
+        if manifest["format_version"] == 1:
+            manifest = format_1.upgraded_manifest(manifest)
+        if manifest["format_version"] <= 2:
+            manifest = format_2.upgraded_manifest(manifest)
+        return manifest
 
     def previous(self) -> str:
-        """The version that the served one replaced, or if that has gone, the one before it."""
+        """Returns the version that the served one replaced, or if that has gone, the one before it."""
         self.require_served()
         if version := self._previous():
             return version
         raise InputError(f"{self.root} has no earlier served version to go back to. Name one with --version.")
 
     def prune(self, keep: int, in_use: Collection[str] = ()) -> None:
-        """Keep `keep` versions beside the served one: those that may be needed, and then the newest."""
+        """Keeps `keep` versions beside the served one: those that may be needed, and then the newest."""
         ours = list(filter(_VERSION.match, self.version_names()))
         whole = list(filter(self.was_finished, ours))
         logged = list(dict.fromkeys(record.version for record in self.log.records()))
@@ -120,17 +130,18 @@ class ModelFolder:
         self.log.drop(set(logged) - kept - set(self.versions.names()))
 
     def is_kept(self, version: str) -> bool:
-        """Whether a user has renamed it or added a file to it, so that it is never pruned."""
+        """Returns whether a user has renamed it or added a file to it, so that it is never pruned."""
         return not _VERSION.match(version) or bool(self.added_files(version))
 
     def added_files(self, version: str) -> list[str]:
         return [file for file, _ in (self.versions / version).contents() if not _IN_A_VERSION.fullmatch(file)]
 
     def delete(self, version: str) -> None:
-        """Files that someone added to it stay."""
+        """Deletes the version, but for files that someone added to it."""
         place = self.versions / version
         (place / MANIFEST).delete()
-        if not (added := self.added_files(version)):
+        added = self.added_files(version)
+        if not added:
             place.delete()
             return
         for file, _ in list(place.contents()):
@@ -140,7 +151,7 @@ class ModelFolder:
             (place / USERS).delete()
 
     def record_erasure(self) -> None:
-        """It holds no id, and only tells a training that its tables may be from before."""
+        """Records when `forget` ran. It holds no id, and only tells a training that its tables may be from before."""
         earlier = self._erasures()
         now = stamp_now()
         (self.root / _ERASURES / now).write(b"", replace=True)
@@ -159,7 +170,7 @@ class ModelFolder:
             )
 
     def unfinished(self) -> list[str]:
-        """What killed runs left, and what running ones are writing. One that was once served is damaged instead."""
+        """Returns the versions that killed runs left, or running ones are writing. A served one is never among them."""
         logged = {record.version for record in self.log.records()}
         ours = filter(_VERSION.match, self.version_names())
         return [name for name in ours if name not in logged and not self.was_finished(name)]
@@ -179,10 +190,11 @@ class ModelFolder:
 
 
 def require_outside_versions(flag: str, target: Location) -> None:
-    """A model folder may hold scores beside its versions and its records, but not among them."""
-    parts = target.resolved().uri.split("/")
+    """Refuses a path among a model folder's versions or records. Scores may lie beside them."""
+    resolved = target.resolved()
+    parts = resolved.uri.split("/")
     for depth, name in enumerate(parts):
-        if name in (_VERSIONS, _SERVING) and ModelFolder(target.spark, "/".join(parts[:depth]) + "/").is_ours():
+        if name in (_VERSIONS, _SERVING) and ModelFolder(resolved.beside("/".join(parts[:depth]) + "/")).is_ours():
             raise InputError(f"{flag} {target} lies inside a model's {name} folder. Choose another {flag}.")
 
 
@@ -191,7 +203,7 @@ def damaged(file: Location, how: str) -> InputError:
 
 
 def stamp_now() -> str:
-    """The time as a version's name has it, which sorts as text."""
+    """Returns the time as a version's name has it, which sorts as text."""
     return _stamp(datetime.now(timezone.utc))
 
 

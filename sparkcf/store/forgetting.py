@@ -15,7 +15,8 @@ from sparkcf.errors import InputError
 from sparkcf.models.rbm.training import RbmWarmStart
 from sparkcf.store.folder import RESUME, SCRATCH, USERS, ModelFolder
 from sparkcf.store.readback import require_scores
-from sparkcf.store.version import ModelVersion, read_version, read_warm_start, write_files, write_manifest
+from sparkcf.store.stored_version import read_warm_start
+from sparkcf.store.version import ModelVersion, read_version, write_files, write_manifest
 
 # A version that a user keeps has to keep its name, so its copy stands in under this one while it is replaced.
 _STAND_IN = ".sparkcf-forgetting"
@@ -23,7 +24,7 @@ _SCRATCH_OF_A_RUN = re.compile(r"\d{8}T\d{6}-[0-9a-f]{8}$")
 
 
 def finish_killed_run(folder: ModelFolder) -> None:
-    """Put in place each whole copy that an earlier `forget` left."""
+    """Puts in place each whole copy that an earlier `forget` left."""
     for name in folder.version_names():
         if name.endswith(_STAND_IN):
             if folder.was_finished(name):
@@ -36,7 +37,7 @@ def finish_killed_run(folder: ModelFolder) -> None:
 
 
 def drop_unfinished_trainings(folder: ModelFolder) -> None:
-    """Their files hold users too, and cannot be read reliably."""
+    """Deletes what killed or running trainings have written, which holds users too and cannot be read reliably."""
     forget_trainings(folder.root / RESUME)
     scratch = folder.root / SCRATCH
     for name in filter(_SCRATCH_OF_A_RUN.match, scratch.names()):
@@ -48,7 +49,7 @@ def drop_unfinished_trainings(folder: ModelFolder) -> None:
 
 
 def remove_users(folder: ModelFolder, name: str, version: ModelVersion, users: list[str]) -> str:
-    """`users` are distinct ids that the version has. Returns its name now."""
+    """Replaces the version by a copy without these distinct users, whom it has, and returns the copy's name."""
     if not users:
         return name
     _require_replaceable(folder, name)
@@ -69,7 +70,8 @@ def _require_replaceable(folder: ModelFolder, name: str) -> None:
     place = folder.versions / name
     if place.resolved().uri != (folder.versions.resolved() / name).uri:
         raise InputError(f"{place} is a link. Put a copy in its place, or remove it, and run forget again.")
-    if added := [file for file in folder.added_files(name) if file.startswith(f"{USERS}/")]:
+    added = [file for file in folder.added_files(name) if file.startswith(f"{USERS}/")]
+    if added:
         raise InputError(f"sparkcf did not write {place / added[0]}. Move it, and run forget again.")
 
 
@@ -99,7 +101,7 @@ def _write_copy(version: ModelVersion, place: Location, permissions_from: Locati
 
 
 def _restore_name(folder: ModelFolder, name: str) -> None:
-    """Replace a kept version by its stand-in, which is served in its place meanwhile."""
+    """Replaces a kept version by its stand-in, which is served in its place meanwhile."""
     stand_in = f"{name}{_STAND_IN}"
     version = replace(read_version(folder, stand_in), warm=read_warm_start(folder, stand_in)[1])
     _hand_over(folder, name, stand_in)

@@ -44,7 +44,7 @@ class _OnceStored(TypedDict, total=False):
 
 
 class Manifest(_OnceStored):
-    """Beside these stand the model's own findings, and the validation figures that `validation_figures` reads."""
+    """The entries of every manifest. Beside them stand the model's own findings, and its validation figures."""
 
     model: str
     task: str
@@ -69,7 +69,7 @@ def baseline_of(manifest: Manifest) -> str:
 
 
 def baseline_served(manifest: Manifest) -> str | None:
-    """The simple order that makes the lists in the model's place, if one does."""
+    """Returns the simple order that makes the lists in the model's place, if one does."""
     ranker = manifest.get("ranker")
     if not ranker or entry(manifest["model"]).rank_by is not RankBy.RELEVANCE:
         return None
@@ -78,6 +78,7 @@ def baseline_served(manifest: Manifest) -> str | None:
 
 
 def validation_figures(manifest: Manifest) -> tuple[float | None, float | None]:
-    """The model's and the baseline's, by the task's metric."""
-    entries, metric = cast(dict[str, Any], manifest), metric_of(manifest)
+    """Returns the model's figure and the baseline's, by the task's metric."""
+    entries = cast(dict[str, Any], manifest)
+    metric = metric_of(manifest)
     return entries[metric.validation_key], entries[metric.baseline_key]

@@ -7,7 +7,7 @@ from sparkcf.store.version import ModelVersion, read_version
 
 
 def why_overtaken(folder: ModelFolder, served: str, new: ModelVersion) -> str | None:
-    """Why `new` must not replace a version that another run saved meanwhile, or None if it may.
+    """Returns why `new` must not replace a version that another run saved meanwhile, or None if it may.
 
     The data that ends on a later day is the newer. Otherwise it is that of the run that began later.
     """
@@ -21,7 +21,8 @@ def why_overtaken(folder: ModelFolder, served: str, new: ModelVersion) -> str | 
         return None
     if manifest.get("data_digest", "") == new.manifest.get("data_digest"):
         return None
-    own_clock, its_clock = new.scorer.clock, rival.scorer.clock
+    own_clock = new.scorer.clock
+    its_clock = rival.scorer.clock
     if own_clock.dated and its_clock.dated and own_clock.now // DAY != its_clock.now // DAY:
         is_stale = own_clock.now < its_clock.now
     else:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from sparkcf.backends.failures import JAVA_ERRORS, root_cause, step
+from sparkcf.backends.files import Location
 from sparkcf.core.setting_groups import GateSettings, StoreSettings
 from sparkcf.core.settings import pick
 from sparkcf.errors import InputError
@@ -15,7 +16,7 @@ from sparkcf.store.folder import MANIFEST, ModelFolder
 from sparkcf.store.gate import version_checks as gate
 from sparkcf.store.gate.checks import Check
 from sparkcf.store.gate.comparison import compare_versions
-from sparkcf.store.manifest import GateRecord
+from sparkcf.store.manifest import GateRecord, Manifest
 from sparkcf.store.overlapping_runs import why_overtaken
 from sparkcf.store.readback import require_scores
 from sparkcf.store.version import ModelVersion, read_version, write_files, write_manifest
@@ -30,8 +31,9 @@ class Published:
 
 
 def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSettings | None) -> Published:
-    """With no settings, no gate applies."""
-    if (loss := model.manifest["settings"].get("loss", "squared")) not in LOSSES:
+    """Writes the model as a new version, and serves it unless the gate objects. With no settings, none applies."""
+    loss = model.manifest["settings"].get("loss", "squared")
+    if loss not in LOSSES:
         log.warning(
             f"a model folder holds no code, so once loaded this model folds new ratings in by a built-in loss, not by "
             f"{loss}: the squared loss, or the logistic if yours is two-valued."
@@ -40,10 +42,7 @@ def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSetting
     place = folder.versions / folder.new_version()
     try:
         with step(folder.root.spark, "save the model"):
-            if served := folder.served():
-                place.make_folder()
-                place.take_permissions(folder.versions / served)
-            written = write_files(place, replace(model, manifest={**model.manifest, "began": model.began}))
+            written = _write(folder, place, model)
             require_scores(written)
             served, held_back = _judge_and_serve(folder, written, gate_settings)
     except Exception:
@@ -52,11 +51,7 @@ def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSetting
                 place.delete()
         folder.require_no_erasure_since(model.began)  # `forget` deletes unfinished versions, which may be the cause
         raise
-    try:
-        keep = pick(StoreSettings, model.manifest["settings"]).keep_versions
-        folder.prune(keep, in_use=[place.name, model.manifest.get("version", place.name)])
-    except (OSError, InputError, *JAVA_ERRORS) as failure:  # the new version stands, and the next run prunes again
-        log.warning(f"old versions were not pruned: {root_cause(failure)}.")
+    _prune(folder, place.name, model)
     if not held_back:
         return Published(place.name, None)
     state = f"{served} is still served" if served else "The folder serves no version yet"
@@ -65,6 +60,24 @@ def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSetting
         f"the quality gate kept version {place.name} from being served: {held_back}. {state}. To serve the new one "
         f"anyway: sparkcf rollback --model {shlex.quote(str(folder.root))} --version {place.name}",
     )
+
+
+def _write(folder: ModelFolder, place: Location, model: ModelVersion) -> ModelVersion:
+    """Writes the version's files, as private as the served one's, and returns it as they give it back."""
+    served = folder.served()
+    if served:
+        place.make_folder()
+        place.take_permissions(folder.versions / served)
+    return write_files(place, replace(model, manifest={**model.manifest, "began": model.began}))
+
+
+def _prune(folder: ModelFolder, new_name: str, model: ModelVersion) -> None:
+    """Deletes old versions, but never the new one, nor one that the model was loaded from and still reads."""
+    try:
+        keep = pick(StoreSettings, model.manifest["settings"]).keep_versions
+        folder.prune(keep, in_use=[new_name, model.manifest.get("version", new_name)])
+    except (OSError, InputError, *JAVA_ERRORS) as failure:  # the new version stands, and the next run prunes again
+        log.warning(f"old versions were not pruned: {root_cause(failure)}.")
 
 
 def _judge_and_serve(
@@ -90,33 +103,39 @@ def _judge_and_serve(
 def _verdict(
     folder: ModelFolder, served: str | None, new: ModelVersion, settings: GateSettings | None
 ) -> tuple[str | None, GateRecord | None]:
-    """Why the version is held back, and every check's result."""
+    """Returns why the version is held back, if it is, and every check's result."""
     if settings is None:
         return None, None
     began = time.monotonic()
     checks = _checks(folder, served, new, settings) if served else _first_checks(new, settings)
     seconds = round(time.monotonic() - began, 2)
-    for check in checks:
-        if check.passed is None:
-            log.debug(f"{check.setting} cannot apply: {check.finding}.")
-    passed, failed = ([check for check in checks if check.passed is outcome] for outcome in (True, False))
-    if served:
-        summary = f"Quality gate: {len(passed)} checks passed and {len(failed)} failed, in {seconds:.1f} s."
-        idle = ", ".join(check.setting for check in checks if check.passed is None)
-        log.info(f"{summary} Could not apply: {idle}." if idle else summary)
-    objections = [check.objection(settings) for check in failed]
-    if served and (reason := why_overtaken(folder, served, new)):
-        objections.insert(0, reason)
+    _log_checks(checks, seconds, has_served=bool(served))
+    objections = [check.objection(settings) for check in checks if check.passed is False]
+    overtaken = why_overtaken(folder, served, new) if served else None
+    if overtaken:
+        objections.insert(0, overtaken)
     record = GateRecord(served=served, seconds=seconds, checks=[check.record() for check in checks])
     return "; ".join(objections) or None, record
 
 
+def _log_checks(checks: list[Check], seconds: float, has_served: bool) -> None:
+    idle = [check for check in checks if check.passed is None]
+    for check in idle:
+        log.debug(f"{check.setting} cannot apply: {check.finding}.")
+    if not has_served:
+        return
+    passed = sum(check.passed is True for check in checks)
+    failed = sum(check.passed is False for check in checks)
+    summary = f"Quality gate: {passed} checks passed and {failed} failed, in {seconds:.1f} s."
+    if idle:
+        summary += f" Could not apply: {', '.join(check.setting for check in idle)}."
+    log.info(summary)
+
+
 def _first_checks(new: ModelVersion, settings: GateSettings) -> list[Check]:
-    """Lists that trail the baseline are still better than none."""
-    checks, baseline = (
-        list(gate.of_first_version(new.manifest, settings)),
-        gate.against_baseline(new.manifest, None, settings),
-    )
+    """Returns the checks of a folder's first version. Lists that trail the baseline are still better than none."""
+    checks = list(gate.of_first_version(new.manifest, settings))
+    baseline = gate.against_baseline(new.manifest, None, settings)
     if baseline.passed is not False:
         return [*checks, baseline]
     if all(check.passed for check in checks):
@@ -125,18 +144,27 @@ def _first_checks(new: ModelVersion, settings: GateSettings) -> list[Check]:
 
 
 def _checks(folder: ModelFolder, version: str, new: ModelVersion, settings: GateSettings) -> list[Check]:
+    """Returns the checks against the served version; or if that is damaged, those that its manifest still allows."""
     checks: list[Check] = []
-    before, same_ids = None, True
+    before = None
+    same_ids = True
     try:
-        if {"model", "data"} <= (manifest := folder.manifest(version)).keys():
+        manifest = folder.manifest(version)
+        if {"model", "data"} <= manifest.keys():
             before = manifest
-            rows = [{each["task"]: each["data"]["ratings"]} for each in (new.manifest, before)]
-            checks = list(gate.against_counts(new.manifest, before, (rows[0], rows[1]), settings))
+            rows = (_rows_by_task(new.manifest), _rows_by_task(before))
+            checks = list(gate.against_counts(new.manifest, before, rows, settings))
         served = read_version(folder, version)
-        comparison, days = compare_versions(served, new), (new.days(), served.days())
-        scorers, same_ids = (new.scorer, served.scorer), comparison.has_same_ids
-        checks = list(gate.against_version((new.manifest, served.manifest), scorers, days, comparison, settings))
+        comparison = compare_versions(served, new)
+        days = (new.days(), served.days())
+        same_ids = comparison.has_same_ids
+        manifests = (new.manifest, served.manifest)
+        checks = list(gate.against_version(manifests, (new.scorer, served.scorer), days, comparison, settings))
     except InputError as error:  # a damaged version must not keep its successor out; an outage is no InputError
         log.warning(f"the gate's checks against the served model cannot apply, because {error}")
     checks.append(gate.against_baseline(new.manifest, before, settings))
     return [check.strictly(before, settings) for check in checks] if same_ids else checks
+
+
+def _rows_by_task(manifest: Manifest) -> dict[str, int]:
+    return {manifest["task"]: manifest["data"]["ratings"]}

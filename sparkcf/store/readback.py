@@ -14,7 +14,7 @@ from sparkcf.ranking.request import Request
 from sparkcf.store.formats.user_rows import from_rows
 from sparkcf.store.version import ModelVersion
 
-_USERS = 5
+_USERS = 5  # enough to show files that cannot score at all
 
 
 def require_scores(model: ModelVersion) -> None:
@@ -22,7 +22,7 @@ def require_scores(model: ModelVersion) -> None:
 
 
 def require_scored(model: ModelVersion, rows: list[Row]) -> None:
-    """Stored users, the same users folded in afresh, and a stranger must each get a list and finite predictions."""
+    """Refuses the version unless these users, the same folded in afresh, and a stranger all get finite scores."""
     scorer = model.scorer
     try:
         stored = replace(users_of(rows[:_USERS], scorer), dislikes=None)  # or one might have nothing to list
@@ -40,4 +40,6 @@ def require_scored(model: ModelVersion, rows: list[Row]) -> None:
 
 
 def users_of(rows: list[Row], scorer: Scorer) -> Users:
-    return from_rows(pa.Table.from_pylist([row.asDict() for row in rows]) if rows else None, scorer)
+    """Returns the users in stored rows that Spark has collected."""
+    table = pa.Table.from_pylist([row.asDict() for row in rows]) if rows else None
+    return from_rows(table, scorer)

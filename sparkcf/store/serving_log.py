@@ -23,7 +23,7 @@ class ServingLog:
         self.place = place
 
     def records(self) -> Iterator[Record]:
-        """The whole records, newest first. A torn one is passed over, and one that cannot be read just now raises."""
+        """Yields the records, newest first. A torn one is passed over, and one that cannot be read just now raises."""
         for name in reversed(self._names()):
             try:
                 version = json.loads((self.place / name).read())["version"]
@@ -35,7 +35,7 @@ class ServingLog:
         return next((record.version for record in self.records()), None)
 
     def undo_stack(self) -> list[str]:
-        """The served version, then the one that it replaced, and so on.
+        """Returns the served version, then the one that it replaced, and so on.
 
         Going back to a version withdraws those that were served after it, so that no later rollback returns to them.
         """
@@ -48,11 +48,11 @@ class ServingLog:
         return stack
 
     def append(self, version: str) -> None:
-        """This is the one write that changes what readers see."""
+        """Serves the version. This is the one write that changes what readers see."""
         self._write(self._next_number(), version)
 
     def append_after(self, served: str | None, version: str) -> bool:
-        """Serve `version` only if it replaces `served`, and return whether it does.
+        """Serves `version` only if it replaces `served`, and returns whether it does.
 
         Not every file system has locks. So two runs that take one number at once show as two records, and a run
         that sees the other's withdraws its own.
@@ -67,14 +67,14 @@ class ServingLog:
         return not has_rival
 
     def rename(self, version: str, successor: str) -> None:
-        """Each record gets a twin with the same number before it goes, so the order of serving stays."""
+        """Renames a version. Each record gets a twin with the same number before it goes, so their order stays."""
         for record in list(self.records()):
             if record.version == version:
                 self._write(_number_of(record.name), successor)
                 (self.place / record.name).delete()
 
     def drop(self, versions: Collection[str]) -> None:
-        """A version that was gone back to keeps its records, because they say which others were withdrawn."""
+        """Deletes these versions' records, but for one that was gone back to: they say which others were withdrawn."""
         records = list(self.records())
         times_served = Counter(record.version for record in records)
         for record in records:

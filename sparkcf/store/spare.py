@@ -8,21 +8,23 @@ from pathlib import Path
 
 from sparkcf.store.folder import MANIFEST, ModelFolder, stamp_now
 from sparkcf.store.manifest import Manifest
-from sparkcf.store.version import verified_manifest
+from sparkcf.store.stored_version import verified_manifest
 
 
 class SpareCopy:
     """The copy is deleted with this object."""
 
     def __init__(self, folder: ModelFolder, manifest: Manifest) -> None:
-        self._version, self._names = manifest["version"], [*manifest["checksums"], MANIFEST]
+        self._version = manifest["version"]
+        self._names = [*manifest["checksums"], MANIFEST]
         self._loaded = stamp_now()
-        self._source, self._scratch = folder.versions / self._version, tempfile.TemporaryDirectory(prefix="sparkcf-")
+        self._source = folder.versions / self._version
+        self._scratch = tempfile.TemporaryDirectory(prefix="sparkcf-")
         for name in self._names:
             (self._source / name).download(Path(self._scratch.name, name))
 
     def restore_if_deleted(self, folder: ModelFolder) -> bool:
-        """Whether the version had gone from where it was loaded, and is now served by `folder`."""
+        """Serves the copy from `folder` if the version has gone from its own, and returns whether it did."""
         if (self._source / MANIFEST).exists():
             return False
         folder.require_trainable()

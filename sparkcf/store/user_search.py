@@ -23,7 +23,8 @@ _USER_COLUMNS = (*USUAL_NAMES["user"], "users", "exampleuser")
 # An id that no count, date or word looks like, such as C10442 or an email address.
 _DISTINCTIVE = re.compile(r"(?=.*[^\W\d_])(?=.*[\d@]).{6,}")
 _DOT_ZERO = r"^(-?\d+)\.0+$"
-_ROWS_AT_ONCE, _BYTES_AT_ONCE = 100_000, 1 << 24
+_ROWS_AT_ONCE = 100_000
+_BYTES_AT_ONCE = 1 << 24
 _UNREADABLE = (pa.ArrowException, zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, EOFError, RuntimeError)
 
 
@@ -43,7 +44,7 @@ class UserSearch:
         self._word = re.compile(rb"[A-Za-z0-9%s]{6,}" % re.escape(letters))
 
     def files_in(self, folder: Location) -> list[str]:
-        """The files beneath that hold one of the users, or that are packed and cannot be opened."""
+        """Returns the files beneath that hold one of the users, or that are packed and cannot be opened."""
         found = []
         with tempfile.TemporaryDirectory(prefix="sparkcf-") as scratch:
             local = Path(scratch, "content")
@@ -152,7 +153,7 @@ class UserSearch:
             return False
 
     def _in_cells(self, cells: pd.Series) -> bool:
-        """Our CSV has an apostrophe before what a spreadsheet would run, and JSON for a nested list."""
+        """Returns whether a cell holds a user. Our CSV has JSON for lists, and an apostrophe before a formula."""
         members = cells[cells.str.startswith("[")].str.findall(r'[^\[\]",]+').explode().dropna()
         texts = [*cells, *cells.str.removeprefix("'"), *members]
         return _holds(pa.array(texts, pa.string()), self._ids)
@@ -175,7 +176,7 @@ def _holds(values: pa.Array, ids: pa.Array) -> bool:
 
 
 def _json_documents(file: IO[bytes]) -> Iterator[Any]:
-    """One for each line, or else the whole file."""
+    """Yields a document for each line, or else the whole file."""
     try:
         yield from (json.loads(line) for line in file if line.strip())
     except ValueError:

@@ -8,17 +8,25 @@ from sparkcf.models.lineage import Lineage, WarmStart
 from sparkcf.ranking.training.warm_start import PipelineStart
 from sparkcf.store.folder import PARAMETERS, ModelFolder
 from sparkcf.store.formats.format_1 import continued_settings
-from sparkcf.store.version import read_warm_start, stored_pipeline
+from sparkcf.store.stored_version import read_warm_start, stored_pipeline
 
 log = logging.getLogger(__name__)
 
 
 def warm_start(name: str, settings: Settings[M], folder: ModelFolder) -> tuple[Settings[M], WarmStart | None]:
-    """Today's validation ratings must be among those that the old weights never trained on."""
-    served, validation = folder.served(), settings.data.validation
+    """Returns the settings to train with, and what to start from, which is None for a cold start.
+
+    Today's validation ratings must be among those that the old weights never trained on.
+    """
+    served = folder.served()
+    validation = settings.data.validation
+    manifest = None
+    warm = None
+    pipeline = None
     try:
-        manifest, warm = read_warm_start(folder, served) if served else (None, None)
-        pipeline = manifest and served and stored_pipeline(manifest, (folder.versions / served / PARAMETERS).read())
+        if served:
+            manifest, warm = read_warm_start(folder, served)
+            pipeline = stored_pipeline(manifest, (folder.versions / served / PARAMETERS).read())
     except InputError as error:
         log.warning(f"the served version cannot be continued, so this run starts cold: {error}")
         return settings, None
@@ -34,5 +42,5 @@ def warm_start(name: str, settings: Settings[M], folder: ModelFolder) -> tuple[S
         return settings, None
     lineage = warm.lineage or Lineage.recorded(continued_settings(manifest["settings"]), manifest["data"])
     log.info(f"Keeping the seed ({manifest['seed']}) and validation slice of version {served}, to start from it.")
-    start = PipelineStart(warm.weights, lineage, warm.directions, pipeline or None, manifest.get("ranker"))
+    start = PipelineStart(warm.weights, lineage, warm.directions, pipeline, manifest.get("ranker"))
     return settings.updated(seed=manifest["seed"], validation=share), start

@@ -31,7 +31,7 @@ from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.retrieval import search
 from sparkcf.ranking.vectors import vectors_of
-from sparkcf.scoring.late_rows import new_items
+from sparkcf.scoring.core.late_items import new_items
 from tests.support import best_users, hits, local_lists
 
 RNG = np.random.default_rng(0)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sparkcf.backends.session import location
 from sparkcf.core.setting_groups import Settings
 from sparkcf.errors import InputError
 from sparkcf.evaluation.in_process import fit_locally
@@ -133,7 +134,9 @@ def test_a_version_with_no_lineage_is_continued_only_if_it_started_cold(was_warm
     model = shutil.copytree(ROOT / "tests/store/format-1/spectral", tmp_path / "model")
     (file,) = model.glob("versions/*/manifest.json")
     file.write_text(json.dumps((manifest := json.loads(file.read_text())) | {"warm_start": was_warm}))
-    _, warm = warm_start.warm_start("spectral", Settings.of(SpectralSettings, {}), ModelFolder(spark, str(model)))
+    _, warm = warm_start.warm_start(
+        "spectral", Settings.of(SpectralSettings, {}), ModelFolder(location(spark, str(model)))
+    )
     assert (warm and warm.lineage.ratings) == (None if was_warm else manifest["data"]["ratings"])
 
 

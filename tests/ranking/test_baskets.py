@@ -20,7 +20,7 @@ from sparkcf.ranking.baskets.ranker import LINK_HALVINGS
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.retrieval import search
 from sparkcf.samples.shop import START
-from sparkcf.scoring.late_rows import new_items
+from sparkcf.scoring.core.late_items import new_items
 from sparkcf.store.formats import codec
 
 ITEMS = 120

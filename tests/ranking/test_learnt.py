@@ -14,7 +14,8 @@ from sparkcf.dataset.profile import Schemas
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.ranking.training import choice
 from sparkcf.ranking.training.validation import Trial
-from sparkcf.scoring.late_rows import current_users, new_items
+from sparkcf.scoring.core.late_items import new_items
+from sparkcf.scoring.core.late_users import current_users
 from sparkcf.store.formats import codec
 from sparkcf.store.formats.user_rows import to_rows
 from tests.support import generated, hits, local_lists, shop_log

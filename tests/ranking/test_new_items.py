@@ -17,7 +17,8 @@ from sparkcf.ranking.features.columns import Features
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.retrieval import search
 from sparkcf.ranking.rules.rules import Rules
-from sparkcf.scoring.late_rows import current_users, new_items
+from sparkcf.scoring.core.late_items import new_items
+from sparkcf.scoring.core.late_users import current_users
 from sparkcf.store.formats.user_rows import to_rows
 from tests.ranking.test_carrying import keeps_reranker, start_from
 from tests.support import hits, local_lists, shop_log

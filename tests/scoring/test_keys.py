@@ -10,25 +10,18 @@ import sparkcf
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.features.key_sets import packed_keys
 from sparkcf.io.roles import TableRole
-from sparkcf.ranking.rules.rules import NO_RULES
-from sparkcf.scoring.rules.binding import LATE_KEYS, ExecutorRules
-from sparkcf.scoring.rules.keyed_table import KeyedTable
+from sparkcf.scoring.core.block import LATE_KEYS
+from sparkcf.scoring.core.bound_rules import BoundRules
+from sparkcf.scoring.core.keyed_table import KeyedTable
 
 ALLERGIES = ["nuts|milk", "Milk", "", "soy; nuts", "['milk', 'soy']", "soy"]
 IDS = np.array(list("abcdef"), object)
 
 
-class Held:
-    def __init__(self, value):
-        self.value = value
-
-
 def admitted(role, named, tables):
     """Each user's items, under a rule that names item n for the nth of these values."""
-    keyed = KeyedTable(
-        role, "rule", pd.DataFrame({"allergy": named}), {}, sp.csr_matrix(np.eye(len(named), 3, dtype=bool))
-    )
-    rules = ExecutorRules(NO_RULES, Held([keyed]), {}, ["allergy"], ["allergy", "town"])
+    keyed = KeyedTable(role, "rule", pd.DataFrame({"allergy": named}), sp.csr_matrix(np.eye(len(named), 3, dtype=bool)))
+    rules = BoundRules(keyed=[keyed], stored_columns=["allergy", "town"])
     rules = rules.of_users(IDS, tables, Vocabulary(np.array(list("012"), object)))
     return [np.flatnonzero(rules.admits(np.full(3, row), np.arange(3))).tolist() for row in range(len(IDS))]
 

@@ -10,7 +10,7 @@ from sparkcf.dataset.cleaning.ratings import RatingSchema
 from sparkcf.dataset.profile import Schemas
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.features.attributes import AttributeSchema
-from sparkcf.scoring.late_rows import current_users
+from sparkcf.scoring.core.late_users import current_users
 from sparkcf.store.formats.user_rows import to_rows
 from tests.support import generated
 

@@ -11,7 +11,7 @@ from pyspark.ml import Pipeline
 from sparkcf.backends import session
 from sparkcf.cli import main
 from sparkcf.ml import LCRBM
-from sparkcf.store.version import FORMAT_VERSION
+from sparkcf.store.stored_version import FORMAT_VERSION
 from tests.support import log_flags, rating_table, read, sittings, table_flags, write_log, write_shop
 
 FAMILIES = {

@@ -9,8 +9,9 @@ import pytest
 import sparkcf
 from sparkcf.api import training
 from sparkcf.backends.classic.hadoop import HadoopLocation
+from sparkcf.backends.session import location
 from sparkcf.store.folder import ModelFolder
-from sparkcf.store.version import read_warm_start
+from sparkcf.store.stored_version import read_warm_start
 from tests.support import ROOT, manifests, saved, snapshot
 
 pytestmark = pytest.mark.cluster
@@ -35,7 +36,7 @@ def test_forgetting_removes_users_from_every_version_and_changes_no_other_list(c
     assert len(after.merge(before, on=["user_id", "item_id", "rank"])) == len(after) == len(before) - 4
     assert stored_users(model) == set(map(str, after["user_id"])) and not (model / "_resume").exists()
     assert all(int(each["data"]["example_user"]) not in gone for each in manifests(model))
-    assert read_warm_start(folder := ModelFolder(spark, str(model)), folder.served())[1] is None
+    assert read_warm_start(folder := ModelFolder(location(spark, str(model))), folder.served())[1] is None
     assert first["version"][:18] in cli("rollback", "--model", model).out
     assert sparkcf.load(model, first["version"]).manifest["replaces"] == first["version"]
     assert "id formats" in cli.refused(

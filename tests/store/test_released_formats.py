@@ -22,8 +22,9 @@ from sparkcf.models.registry import entry
 from sparkcf.models.scorer import BASES
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.training.warm_start import PipelineStart
-from sparkcf.scoring.late_rows import current_users, new_items
-from sparkcf.store.version import FORMAT_VERSION, stored_pipeline, stored_warm_start
+from sparkcf.scoring.core.late_items import new_items
+from sparkcf.scoring.core.late_users import current_users
+from sparkcf.store.stored_version import FORMAT_VERSION, stored_pipeline, stored_warm_start
 from tests.store.make_fixtures import (
     FAMILIES,
     FROM_FORMAT_3,

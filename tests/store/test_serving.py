@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 import sparkcf
+from sparkcf.backends.session import location
 from sparkcf.store import publish
 from sparkcf.store.folder import ModelFolder, stamp_now
 from sparkcf.store.manifest import baseline_served
@@ -20,7 +21,7 @@ def name_of(letter):
 
 def folder_after(spark, path, steps, keep=9):
     """A capital trains and serves that version, a small letter serves it by name, and < rolls back."""
-    folder = ModelFolder(spark, str(path))
+    folder = ModelFolder(location(spark, str(path)))
     for step in steps:
         version = folder.previous() if step == "<" else name_of(step.upper())
         if step.isupper():

@@ -10,6 +10,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import sparkcf
+from sparkcf.backends.session import location
 from sparkcf.store.folder import ModelFolder
 from sparkcf.store.formats import codec
 from tests.support import QUICK, manifests, saved, snapshot
@@ -46,7 +47,7 @@ def old_name(number):
 
 
 def test_pruning_never_takes_the_served_version(model, spark):
-    folder, first = ModelFolder(spark, str(model)), served_version(model)
+    folder, first = ModelFolder(location(spark, str(model))), served_version(model)
     later = [old_name(number).replace("2020", "2999") for number in range(5)]
     for name in later:
         shutil.copytree(model / "versions" / first, model / "versions" / name)
@@ -55,7 +56,7 @@ def test_pruning_never_takes_the_served_version(model, spark):
 
 
 def test_pruning_goes_by_a_versions_name_and_takes_only_what_we_wrote(model, spark):
-    folder, versions = ModelFolder(spark, str(model)), model / "versions"
+    folder, versions = ModelFolder(location(spark, str(model))), model / "versions"
     first, being_written = served_version(model), folder.new_version()
     for name in ("golden", *map(old_name, (1, 2, 3, 5))):
         shutil.copytree(versions / first, versions / name)

@@ -7,9 +7,9 @@ from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
 from sparkcf.io.column_names import squeeze
 from sparkcf.io.reader import TableLike
+from sparkcf.scoring.core.block import FOR_USERS, LATE_KEYS
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules import cap, repeats, tables, where
-from sparkcf.scoring.rules.binding import LATE_KEYS
 from sparkcf.scoring.rules.columns import names_a_group
 from sparkcf.scoring.rules.keys import late_keys, users_columns
 from sparkcf.scoring.rules.rule import ListRules
@@ -23,31 +23,35 @@ RULES = {
     "pin": tables.PIN,
     "max_repeats": repeats.MAX_REPEATS,
 }
-# An item has had nothing, and an audience has no place for an item.
-OF_SIMILAR, OF_AUDIENCES = ([name for name in RULES if name != unfit] for unfit in ("max_repeats", "pin"))
+OF_SIMILAR = [name for name in RULES if name != "max_repeats"]  # a product page has no history to repeat
+OF_AUDIENCES = [name for name in RULES if name != "pin"]  # an audience has no place for an item
 
 
 def read_rules(
     job: Job, values: Mapping[str, Any], for_users: TableLike | None = None, rules: ListRules | None = None
 ) -> ListRules:
-    """`values` are by the rules' names."""
+    """Reads and checks each rule that `values` has under its name, and returns `rules` with them added."""
     rules = rules or ListRules()
-    if table := job.reader.optional(for_users, "for_users"):
+    table = job.reader.optional(for_users, "for_users")
+    if table:
         job.require_like_ids(table)
-        rules.frames["for_users"] = table.frame.select(id_values(table, job.names, "user").alias("user")).dropna()
-        if rules.frames["for_users"].isEmpty():
+        rules.frames[FOR_USERS] = table.frame.select(id_values(table, job.names, "user").alias("user")).dropna()
+        if rules.frames[FOR_USERS].isEmpty():
             raise InputError(f"{table.name} (--for-users) is empty. Check the job that writes it.")
     for name, rule in RULES.items():
         if values.get(name) is not None:
             rule.apply(job, values[name], rules)
-    if rules.has_users and (late := late_keys(job, rules.key_columns)):
+    late = late_keys(job, rules.key_columns) if rules.has_users else None
+    if late is not None:
         rules.frames[LATE_KEYS] = late
     return rules
 
 
 def read_rules_without_users(job: Job, values: Mapping[str, Any]) -> ListRules:
-    """Each value of a key column gets lists of its own."""
-    known = users_columns(job)
-    return read_rules(
-        job, values, None, ListRules(lambda name: squeeze(name) in known or names_a_group(name), has_users=False)
-    )
+    """Returns the rules for lists that have no user. Each value of a key column then gets lists of its own."""
+    of_users = users_columns(job)
+
+    def is_own_key(name: str) -> bool:
+        return squeeze(name) in of_users or names_a_group(name)
+
+    return read_rules(job, values, None, ListRules(is_own_key, has_users=False))

@@ -1,7 +1,6 @@
 """From `--cap COLUMN=N` and the items' raw values to what the rankers need."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,36 +20,43 @@ from sparkcf.scoring.rules.item_values import ItemValues, filled_sample
 from sparkcf.scoring.rules.rule import ListRules, Rule
 
 
-def _parse(groups: list[list[str]]) -> dict[str, Any]:
-    """A flag beats the config file's cap on the same column."""
+def _parse(groups: list[list[str]]) -> dict[str, int]:
+    """Returns the caps by column. A flag beats the config file's cap on the same column."""
     return {name: count for texts in groups for name, count in _parse_group(texts).items()}
 
 
-def _parse_group(texts: Sequence[str]) -> dict[str, Any]:
-    caps: dict[str, Any] = {}
+def _parse_group(texts: Sequence[str]) -> dict[str, int]:
+    caps: dict[str, int | str] = {}
     for text in texts:
-        name, equals, count = (part.strip() for part in text.rpartition("="))
+        name, equals, count = text.rpartition("=")
+        name = name.strip()
+        count = count.strip()
         if not (name and equals) or name in caps:
             raise InputError(f'--cap takes COLUMN=N, such as brand=2, once for each column, and not "{text}".')
         caps[name] = int(count) if count.isdecimal() else count
     return _checked(caps)
 
 
-def _checked(caps: Mapping[str, Any] | None) -> dict[str, Any]:
+def _checked(caps: object) -> dict[str, int]:
     if not isinstance(caps, Mapping | None):
         raise InputError(f'cap is {caps!r}, but must be a dict such as {{"brand": 2}}.')
+    checked = {}
     for name, count in (caps or {}).items():
         if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
             raise InputError(
                 f'the cap on "{name}" is {count!r}, but must be a whole number, at least 1. To bar items, use --deny.'
             )
-    return dict(caps or {})
+        checked[name] = int(count)
+    return checked
 
 
 def _apply(job: Job, caps: Mapping[str, int], rules: ListRules) -> None:
     if not _checked(caps):
         return
-    columns, blocks, limits = (items := ItemValues(job)).columns(list(map(squeeze, caps))), [], []
+    items = ItemValues(job)
+    columns = items.columns([squeeze(name) for name in caps])
+    blocks = []
+    limits = []
     for name, count in caps.items():
         if squeeze(name) not in columns:
             raise items.lacking("--cap", name)
@@ -63,15 +69,22 @@ def _apply(job: Job, caps: Mapping[str, int], rules: ListRules) -> None:
 
 
 def _members(job: Job, items: ItemValues, name: str, text: pd.Series) -> Sparse:
-    """(items, values), from a column's text by id. A path counts whole, or else its root would fill every list."""
-    kind, trained = items.kind(name, text), items.trained.get(name)
-    attribute, text = Attribute(name, "set" if kind == "path" else "category"), plain_text(text)
+    """Returns an (items, values) matrix, from a column's text by id."""
+    kind = items.kind(name, text)
+    text = plain_text(text)
     if kind == "set":
+        trained = items.trained.get(name)
         separator = trained.separator if trained and trained.kind == "set" else separator_of(filled_sample(text))
         attribute = Attribute(name, "set", separator=separator)
+    elif kind == "path":  # it counts whole, or else its root would fill every list
+        attribute = Attribute(name, "set")
+    else:
+        attribute = Attribute(name, "category")
     parts = attribute.parts(text.reset_index(drop=True))
-    numbers, (codes, distinct) = job.scorer.catalogue.numbers(text.index.to_numpy())[parts.index], pd.factorize(parts)
-    known, shape = numbers != UNKNOWN, (len(job.scorer.catalogue), len(distinct))
+    numbers = job.scorer.catalogue.numbers(text.index.to_numpy())[parts.index]
+    codes, distinct = pd.factorize(parts)
+    known = numbers != UNKNOWN
+    shape = (len(job.scorer.catalogue), len(distinct))
     return sp.csr_matrix((np.ones(known.sum(), np.float32), (numbers[known], codes[known])), shape)
 
 

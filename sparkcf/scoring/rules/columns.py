@@ -34,11 +34,12 @@ def names_whom(name: str) -> bool:
 def require_no_unread_key(
     table: Table, item: str, read: Collection[str], known_users: DataFrame, is_keyed: bool
 ) -> None:
-    """Of a rule with no user column. In one that is keyed, an item's rows may well differ."""
+    """Refuses a rule with no user column, if a column that it does not read may say whom each row is for."""
     ignored = set(map(squeeze, (*(table.options.ignore or ()), *read)))
-    for field in (field for field in table.frame.schema if squeeze(field.name) not in ignored):
-        name, words = field.name, words_of(field.name)
-        if is_row_number(name):
+    for field in table.frame.schema:
+        name = field.name
+        words = words_of(name)
+        if squeeze(name) in ignored or is_row_number(name):
             continue
         as_users = f"Name it with --user-col (in Python, rename it user_id, or drop it). {ignoring(table, name)}"
         if _PEOPLE.search(words):
@@ -74,7 +75,7 @@ def ignoring(table: Table, name: str) -> str:
 
 
 def _evidence(table: Table, item: str, name: str, known_users: DataFrame) -> tuple[float, int, bool, bool]:
-    """The share of the column's values that are users, their number, whether an item has two, and if any is text."""
+    """Returns the share of the values that are users, their number, whether an item has two, and if any is text."""
     pairs = table.frame.select(column(item).alias("item"), plain_decimal(column(name)).alias("id")).dropna().distinct()
     known = known_users.select(plain_decimal(F.col("id")).alias("id"), F.col("id").alias("user"))
     counts = pairs.join(known, "id", "left").agg(

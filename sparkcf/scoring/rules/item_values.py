@@ -14,19 +14,22 @@ from sparkcf.features.column_types import column_type, declared_kind, guess_kind
 from sparkcf.features.words import plain_text
 from sparkcf.io.column_names import squeeze
 from sparkcf.io.table import TableOptions
+from sparkcf.scoring.core.schemas import with_trained_sets
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.late_rows import collected_items, with_trained_sets
+from sparkcf.scoring.late_rows import collected_items
 
 
 class ItemValues:
     def __init__(self, job: Job) -> None:
-        self._job, self._stored, table = job, job.model.item_rows(), job.late_rows.items
+        self._job = job
+        self._has_stored = job.model.read_item_rows is not None
         self._late: DataFrame | None = None
         self.schema: AttributeSchema | None = None
-        if table:
-            self._late, self.schema = attribute_rows(table, job.names)
-        late = [each for each in self.schema.shown.values() if each != self.schema.id_column] if self.schema else []
-        stored = [] if self._stored is None else list(job.manifest["data"]["item_attributes"])
+        late = []
+        if job.late_rows.items:
+            self._late, self.schema = attribute_rows(job.late_rows.items, job.names)
+            late = [name for name in self.schema.shown.values() if name != self.schema.id_column]
+        stored = list(job.manifest["data"]["item_attributes"]) if self._has_stored else []
         self.names = {squeeze(name): name for name in (*stored, *late)}  # as the user spells them
         self.trained = {each.name: each for each in job.scorer.item_encoding.attributes}
         self.arrays = {*job.manifest["data"].get("item_arrays", ()), *(self.schema.arrays if self.schema else ())}
@@ -49,16 +52,19 @@ class ItemValues:
 
     def kind(self, name: str, text: pd.Series) -> str:
         """Returns the kind that is declared now, or else the one that training chose or would choose."""
+        return self.known_kind(name) or guess_kind(filled_sample(text), name in self.arrays)
+
+    def known_kind(self, name: str) -> str | None:
+        """Returns the kind that is declared now, or else the one that training chose, if it read the column."""
         declared = declared_kind(name, self._stored_schema)
         if declared and declared != "skip":
             return declared
-        if name in self.trained:
-            return self.trained[name].kind
-        return guess_kind(filled_sample(text), name in self.arrays)
+        return self.trained[name].kind if name in self.trained else None
 
     def parsed(self, name: str, kind: str) -> pd.Series:
         """Returns a column's numbers, or its dates in seconds, by id. Each table may spell them in its own way."""
-        parts, trained = [], self.trained.get(name)
+        parts = []
+        trained = self.trained.get(name)
         for text, schema in self._sources(name):
             if schema is self._stored_schema and trained and trained.kind == kind:
                 schema = replace(
@@ -78,8 +84,9 @@ class ItemValues:
         sources = []
         if self.schema and name in self._late_columns:
             sources.append((self._late_columns[name], self.schema))
-        if self._stored is not None and name in self._stored:
-            stored = self._stored[name]
+        stored_items = self._job.stored_items
+        if stored_items is not None and name in stored_items:
+            stored = stored_items[name]
             is_replaced = stored.index.isin(sources[0][0].index if sources else [])
             sources.append((stored[~is_replaced], self._stored_schema))
         return sources
@@ -87,7 +94,7 @@ class ItemValues:
     def lacking(self, flag: str, name: str) -> InputError:
         if self.schema and self._late and self._late.isEmpty():
             return InputError(f'{self.schema.table} has no rows, so {flag} cannot read "{name}". Check its export.')
-        if self._stored is None and self.schema is None:
+        if not self._has_stored and self.schema is None:
             return InputError(
                 f'this model stores no values of its items, so {flag} cannot read "{name}". '
                 "Give a table that has that column with --items (in Python, items=)."

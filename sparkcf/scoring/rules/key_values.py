@@ -9,6 +9,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from sparkcf.backends.frames import collect
 from sparkcf.core.arrays import Bools, Ints
@@ -19,10 +20,10 @@ from sparkcf.io.column_names import squeeze
 from sparkcf.io.expressions import as_text
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
+from sparkcf.scoring.core.keyed_table import KeyedTable
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.columns import ignoring, names_a_group
 from sparkcf.scoring.rules.item_values import ItemValues
-from sparkcf.scoring.rules.keyed_table import KeyedTable
 from sparkcf.scoring.rules.keys import late_keys
 from sparkcf.scoring.rules.rule import ListRules
 
@@ -30,13 +31,15 @@ _COMPARED_VALUES = 1_000_000
 _LONGEST_CODE = 20
 
 
-def matched_to_users(job: Job, table: Table, keyed: KeyedTable, rules: ListRules) -> KeyedTable:
-    """The rule, with a row of keys for each member of a set. It is refused if it might hold for the wrong users."""
+def matched_to_users(
+    job: Job, table: Table, keyed: KeyedTable, fields: dict[str, T.StructField], rules: ListRules
+) -> KeyedTable:
+    """Returns the rule with a row of keys for each member of a set. Refuses it if it might hold for the wrong users."""
     keys = keyed.keys
-    for name, field in keyed.columns.items():
+    for name, field in fields.items():
         if not key_texts(keyed.keys[name]).any():
             continue
-        _require_not_of_items(job, table, keyed, name)
+        _require_not_of_items(job, table, keyed, field.name)
         stored = _stored_values(job, name)
         if not (rules.is_own_key(field.name) or late_keys(job, [name]) or _is_stored(job, name, stored)):
             raise InputError(
@@ -59,8 +62,9 @@ def matched_to_users(job: Job, table: Table, keyed: KeyedTable, rules: ListRules
     return replace(keyed, keys=keys)
 
 
-def _require_not_of_items(job: Job, table: Table, keyed: KeyedTable, name: str) -> None:
-    """In rows that were copied from the catalogue, a column such as gender describes the item, and not its users."""
+def _require_not_of_items(job: Job, table: Table, keyed: KeyedTable, spelt: str) -> None:
+    """Refuses a key column that may describe the items, as gender does in rows that were copied from the catalogue."""
+    name = squeeze(spelt)
     if name in map(squeeze, table.options.keys or ()) or not keyed.matrix.nnz:
         return
     own = ItemValues(job).columns([name]).get(name)
@@ -68,26 +72,25 @@ def _require_not_of_items(job: Job, table: Table, keyed: KeyedTable, name: str) 
         is_unclear = _may_describe_items(keyed, name, own.reindex(job.scorer.item_ids))
     else:
         is_attribute = name in map(squeeze, job.manifest["data"]["item_attributes"])
-        is_unclear = is_attribute or _has_catalogue_rows(table, keyed, name)
+        is_unclear = is_attribute or _has_catalogue_rows(table, keyed, spelt)
     if not is_unclear:
         return
-    spelt = keyed.columns[name].name
     raise InputError(
         f'column "{spelt}" of {table.name} could describe its items, or say which users each row is for. '
         f"{ignoring(table, spelt)} (if it is by user: --set {shlex.quote(f'{table.role}.keys={spelt}')})."
     )
 
 
-def _has_catalogue_rows(table: Table, keyed: KeyedTable, name: str) -> bool:
-    """Whether a deny table has one row for each item, with columns that a rule has no use for, such as a title."""
-    if table.role is not TableRole.DENY or names_a_group(keyed.columns[name].name):
+def _has_catalogue_rows(table: Table, keyed: KeyedTable, spelt: str) -> bool:
+    """Returns whether a deny table has one row for each item, with columns that a rule has no use for."""
+    if table.role is not TableRole.DENY or names_a_group(spelt):
         return False
-    used = 1 + len(keyed.columns) + len(table.options.ignore or ())
+    used = 1 + len(keyed.keys.columns) + len(table.options.ignore or ())
     return len(table.frame.columns) > used and bool(keyed.matrix.getnnz(0).max() == 1)
 
 
 def _may_describe_items(keyed: KeyedTable, name: str, own: pd.Series) -> bool:
-    """Whether the rule gives each item its own value; or one value each, which is only partly out of date."""
+    """Returns whether the rule gives each item its own value; or one value each, which is only partly out of date."""
     cells = sp.coo_matrix(keyed.matrix)
     given = pd.DataFrame({"item": cells.col, "hash": key_hashes(keyed.keys[[name]])[cells.row, 0]})
     given = given[given["hash"] != NO_VALUE].drop_duplicates()
@@ -97,7 +100,7 @@ def _may_describe_items(keyed: KeyedTable, name: str, own: pd.Series) -> bool:
 
 
 def _is_stored(job: Job, name: str, stored: pd.Series) -> bool:
-    """Older models have a hash of each whole cell and none of its members, which is not enough for a set."""
+    """Returns whether the model has the users' values. Older ones hashed only whole cells, and not a set's members."""
     if name not in job.manifest["data"].get("key_columns", []):
         return False
     for attribute in job.scorer.user_encoding.attributes:
@@ -108,7 +111,10 @@ def _is_stored(job: Job, name: str, stored: pd.Series) -> bool:
 
 
 def _with_a_row_per_member(keys: pd.DataFrame, name: str, users_cells: Ints) -> pd.DataFrame:
-    """Bars and brackets always part members. Commas do if some part is one of `users_cells`: "Paris, Texas" is one."""
+    """Returns the keys with a row for each member of a cell in that column.
+
+    Bars and brackets always part members. Commas do if some part is one of `users_cells`: "Paris, Texas" is one.
+    """
     cells = keys[name].fillna("").reset_index(drop=True)
     parts = member_texts(cells)
     if not _are_among(parts, users_cells).any():
@@ -118,7 +124,7 @@ def _with_a_row_per_member(keys: pd.DataFrame, name: str, users_cells: Ints) -> 
 
 
 def _require_same_spelling(table: Table, column: str, named: pd.Series, had: Ints) -> None:
-    """Only hashes of the users' values are stored, so each number is tried with every count of leading zeros."""
+    """Refuses a value that has lost or gained digits. Only hashes are stored, so every count of zeros is tried."""
     texts = pd.Series(key_texts(named), named.to_numpy(), dtype=object)
     numbers = texts[texts.str.fullmatch(r"\d+")].str.lstrip("0")
     others = pd.concat([numbers.str.zfill(width) for width in range(1, _LONGEST_CODE + 1)])
@@ -141,18 +147,20 @@ def _are_among(cells: pd.Series, hashes: Ints) -> Bools:
 
 
 def _late_values(job: Job, name: str, rules: ListRules) -> list[pd.Series]:
-    """The `value_hashes` of the distinct cells of --users, and of the queries' own table."""
+    """Returns the `value_hashes` of the distinct cells of --users, and of the queries' own table."""
     found = []
-    if late := late_keys(job, [name]):
+    late = late_keys(job, [name])
+    if late is not None:
         found.append(_distinct_values(late.select(name)))
-    if queries := rules.queries:
+    queries = rules.queries
+    if queries is not None:
         fields = [each for each in queries.schema if squeeze(each.name) == name]
         found += [_distinct_values(queries.select(as_text(each))) for each in fields]
     return found
 
 
 def _stored_values(job: Job, name: str) -> pd.Series:
-    """The `value_hashes` of the distinct cells of the model's users."""
+    """Returns the `value_hashes` of the distinct cells of the model's users."""
     stored = job.manifest["data"].get("key_columns", [])
     if name not in stored:
         return pd.Series([], dtype=np.uint64)

@@ -8,7 +8,8 @@ from sparkcf.scoring.rules.rule import ListRules, Rule
 
 
 def _parse(groups: list[list[str]]) -> int | str:
-    return int(text) if (text := groups[-1][-1].strip()).isdecimal() else text
+    text = groups[-1][-1].strip()
+    return int(text) if text.isdecimal() else text
 
 
 def _apply(job: Job, count: int, rules: ListRules) -> None:

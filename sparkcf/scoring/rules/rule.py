@@ -1,16 +1,30 @@
 """What a business rule is, and what it can ask of the lists."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
+from sparkcf.backends.backend import Shared
 from sparkcf.core.arrays import Bools, Ints
 from sparkcf.ranking.rules.rules import Caps, Rules
+from sparkcf.scoring.core.bound_rules import BoundRules, UserTable
+from sparkcf.scoring.core.keyed_table import KeyedTable, key_columns
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.rules.binding import ExecutorRules, UserTable
-from sparkcf.scoring.rules.keyed_table import KeyedTable
+
+
+@dataclass(frozen=True)
+class ExecutorRules:
+    """Bound rules on their way to the executors. Keyed tables may be large, so each executor gets them once."""
+
+    without_keyed: BoundRules
+    keyed: Shared[list[KeyedTable]] | None
+
+    @property
+    def value(self) -> BoundRules:
+        return replace(self.without_keyed, keyed=self.keyed.value) if self.keyed else self.without_keyed
 
 
 @dataclass
@@ -26,6 +40,7 @@ class ListRules:
     caps: Caps | None = None
     max_repeats: int | None = None
     keyed: list[KeyedTable] = field(default_factory=list)
+    key_fields: dict[str, T.StructField] = field(default_factory=dict)  # as the first table to have each spells it
     per_user: dict[str, UserTable] = field(default_factory=dict)  # by the names of their frames
     frames: dict[str, DataFrame] = field(default_factory=dict)  # to be sharded by user
 
@@ -34,15 +49,15 @@ class ListRules:
 
     @property
     def key_columns(self) -> list[str]:
-        return list(dict.fromkeys(name for table in self.keyed for name in table.keys.columns))
+        return key_columns(self.keyed)
 
     def on_executors(self, job: Job) -> ExecutorRules:
-        general = Rules(self.eligible, caps=self.caps, max_repeats=self.max_repeats)
-        keyed, stored = (
-            job.backend.share(self.keyed) if self.keyed else None,
-            job.manifest["data"].get("key_columns", []),
+        without_keyed = BoundRules(
+            general=Rules(self.eligible, caps=self.caps, max_repeats=self.max_repeats),
+            per_user=self.per_user,
+            stored_columns=job.manifest["data"].get("key_columns", []),
         )
-        return ExecutorRules(general, keyed, self.per_user, self.key_columns, stored)
+        return ExecutorRules(without_keyed, job.backend.share(self.keyed) if self.keyed else None)
 
 
 class Rule(NamedTuple):

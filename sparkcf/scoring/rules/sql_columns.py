@@ -23,21 +23,23 @@ class SqlColumn(NamedTuple):
 
 
 def id_column(name: str, ids: pd.Series, kind: str) -> SqlColumn:
-    """A newcomer's id need not fit the type that the ids had in training."""
+    """Returns the ids as numbers if they were such in training and every newcomer's is too, and else as text."""
     if kind == "string" or not ids.str.fullmatch(r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?").all():
         return SqlColumn(name, ids.astype("string"))
     return SqlColumn(name, pd.to_numeric(ids))
 
 
 def item_column(items: ItemValues, name: str, cells: pd.Series, ids: pd.Series, condition: str) -> SqlColumn:
-    """`name` is squeezed, and `cells` are by id."""
-    spelt, text = items.names[name], cells.reindex(ids).fillna("").astype(object).str.strip().reset_index(drop=True)
+    """Returns the column in the type that its kind suggests. `name` is squeezed, and `cells` are by id."""
+    spelt = items.names[name]
+    text = cells.reindex(ids).fillna("").astype(object).str.strip().reset_index(drop=True)
     if name in items.arrays:
         return SqlColumn(spelt, text.map(lambda cell: cell.split(BAR) if cell else []))
-    tidied, kind = values.tidy(text), items.kind(name, cells)
+    tidied = values.tidy(text)
     # NA is a blank, unless the condition asks for it: it is also Namibia.
     quoted = [each for each in text[tidied == ""].unique() if each and f"'{each}'" in condition]
     written = text.where((tidied != "") | text.isin(quoted), None).astype("string")
+    kind = items.known_kind(name)
     if kind not in ("number", "date"):  # a code that was declared a category still has an order
         kind = guess_kind(filled_sample(cells))
     if kind == "flag" and tidied.isin(["true", "false", "", *values.SPREADSHEET_ERRORS]).all():
@@ -52,7 +54,7 @@ def item_column(items: ItemValues, name: str, cells: pd.Series, ids: pd.Series, 
 
 
 def _dates(name: str, seconds: np.ndarray, written: pd.Series) -> SqlColumn:
-    """They go to Spark as text, which no time zone can move."""
+    """Returns dates that go to Spark as text, which no time zone can move."""
     is_date = np.isfinite(seconds)
     moments = np.round(np.where(is_date, seconds, 0) * 1e6).astype("datetime64[us]")
     has_times = (seconds[is_date] % DAY).any()

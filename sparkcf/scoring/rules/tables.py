@@ -5,12 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkcf.backends.frames import collect
-from sparkcf.backends.shard_tables import factorize
 from sparkcf.core.arrays import Ints, Strings
 from sparkcf.core.limits import MOST_ITEMS, MOST_RULE_ROWS
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
@@ -25,20 +24,21 @@ from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
 from sparkcf.io.typed.renamed_columns import require_one_name
 from sparkcf.io.values import MISSING
-from sparkcf.scoring.id_formats import warn_of_unknown_items
+from sparkcf.scoring.core.bound_rules import VALUE_COLUMNS, UserTable, rule_values
+from sparkcf.scoring.core.keyed_table import KeyedTable
+from sparkcf.scoring.id_formats import distinct_ids, warn_of_unknown_items
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.rules.binding import VALUE_COLUMNS, UserTable, rule_values
 from sparkcf.scoring.rules.columns import require_no_unread_key
 from sparkcf.scoring.rules.held_rows import held_rows
 from sparkcf.scoring.rules.key_values import matched_to_users
 from sparkcf.scoring.rules.keyed_rows import Gathered, gather
-from sparkcf.scoring.rules.keyed_table import KeyedTable
 from sparkcf.scoring.rules.keys import key_fields
 from sparkcf.scoring.rules.rule import ListRules, Rule, all_given
 
 log = logging.getLogger(__name__)
 
-_COMPARED_VALUES = 1_000_000
+_COMPARED_VALUES = 1_000_000  # so many are checked before the job starts, and the rest as it runs
+_MOST_NAMED_ITEMS = 8 * MOST_ITEMS  # that are compared with the catalogue
 
 
 def _apply(role: str, job: Job, sources: TableLike, rules: ListRules) -> None:
@@ -52,10 +52,15 @@ def _apply(role: str, job: Job, sources: TableLike, rules: ListRules) -> None:
 
 
 def _read(job: Job, table: Table, condition: str | None, rules: ListRules) -> None:
-    item, user, value = job.names.require(table, "item"), job.names.find(table, "user"), _value_column(table)
-    taken, known_users = [name for name in (item, user, value) if name], job.known_ids.frame("user")
+    """Checks one table, and adds its rows for groups or for everyone, and its rows for single users."""
+    item = job.names.require(table, "item")
+    user = job.names.find(table, "user")
+    value = _value_column(table)
+    taken = [name for name in (item, user, value) if name]
+    known_users = job.known_ids.frame("user")
     keys = key_fields(job, table, taken, rules)
     require_one_name(table, {name: each.name for name, each in keys.items()})
+
     table = replace(table, frame=table.frame.where(id_values(table, job.names, "item").isNotNull()))
     rows = held_rows(job, table, condition, [item, user] if user else [item], keys)
     table = replace(table, frame=rows.held)
@@ -63,76 +68,84 @@ def _read(job: Job, table: Table, condition: str | None, rules: ListRules) -> No
     if not user:
         read = [*taken, *rows.columns, *(each.name for each in keys.values())]
         require_no_unread_key(table, item, read, known_users, bool(keys))
-    items = [
-        id_values(table, job.names, "item").alias("item"),
-        *([number_column(table, value).alias("value")] if value else []),
-    ]
+
+    item_columns = [id_values(table, job.names, "item").alias("item")]
+    if value:
+        item_columns.append(number_column(table, value).alias("value"))
     users = id_values(table, job.names, "user") if user else F.lit(None).cast("string")
-    spelt = [
-        column(each.name) if isinstance(each.dataType, T.IntegralType) else as_text(each) for each in keys.values()
-    ]
-    frame, named = table.frame, UserTable(table.role, table.name)
-    general = frame.where(users.isNull()).select(
-        *(each.alias(f"key_{place}") for place, each in enumerate(spelt)), *items
-    )
+    key_columns = [_key_values(field).alias(f"key_{place}") for place, field in enumerate(keys.values())]
+    group_rows = table.frame.where(users.isNull()).select(*key_columns, *item_columns)
     if keys and not user and table.role is TableRole.ALLOW and rows.others:
-        general = general.union(_groups_with_no_items(rows.others.select(*spelt)))
-    if keys and (count := general.count()) > MOST_RULE_ROWS:
-        raise InputError(
-            f"{table.name} has {count:,} rows, past the limit of {MOST_RULE_ROWS:,}. Score some groups at a time."
-        )
-    found, pairs = (
-        gather(job, named, general, list(keys)),
-        frame.select(users.alias("user"), *items).dropna(subset="user"),
-    )
-    per_user = collect(pairs.select("item").distinct().limit(8 * MOST_ITEMS)) if user else None
-    if table.role is TableRole.ALLOW and not (found or per_user):
+        group_rows = group_rows.union(_groups_with_no_items(rows.others.select(*key_columns)))
+    if keys:
+        _require_few_enough(table, group_rows.count())
+    found = gather(job, UserTable(table.role, table.name), group_rows, list(keys))
+
+    user_rows = table.frame.select(users.alias("user"), *item_columns).dropna(subset="user")
+    users_items = distinct_ids(user_rows.select("item"), _MOST_NAMED_ITEMS) if user else np.zeros(0, object)
+    has_user_rows = len(users_items) > 0
+
+    if found or has_user_rows:
+        _require_known_items(table, found, users_items, job.scorer.catalogue)
+    elif table.role is TableRole.ALLOW:
         raise InputError(
             f"{table.name} (--allow) is empty, so nothing could be recommended. Check the job that writes it."
         )
-    if found or per_user:
-        _require_known_items(
-            table, found, factorize(per_user["item"])[1] if per_user else np.zeros(0, object), job.scorer.catalogue
-        )
     if found:
-        _require_whole_allow(table, found, bool(per_user), job.scorer.item_ids)
-        _add_keyed(job, table, KeyedTable(*named, found.keys, keys, found.matrix), rules)
-    if per_user:
-        _add_per_user(table, pairs, known_users, rules)
+        _require_whole_allow(table, found, has_user_rows, job.scorer.item_ids)
+        _add_keyed(job, table, KeyedTable(table.role, table.name, found.keys, found.matrix), keys, rules)
+    if has_user_rows:
+        _add_per_user(table, user_rows, known_users, rules)
+
+
+def _key_values(field: T.StructField) -> Column:
+    """Returns a key column as text, or as it is if it holds integers, which are quicker to send."""
+    return column(field.name) if isinstance(field.dataType, T.IntegralType) else as_text(field)
+
+
+def _require_few_enough(table: Table, rows: int) -> None:
+    if rows > MOST_RULE_ROWS:
+        raise InputError(
+            f"{table.name} has {rows:,} rows, past the limit of {MOST_RULE_ROWS:,}. Score some groups at a time."
+        )
 
 
 def _groups_with_no_items(keys: DataFrame) -> DataFrame:
     """Returns a row with no item for each group. A sold-out "Leeds, North" must not get the stock of "Leeds"."""
-    keys = keys.toDF(*(f"key_{place}" for place in range(len(keys.columns)))).distinct()
+    keys = keys.distinct()
     for name in keys.columns:
         keys = keys.where(~F.lower(F.trim(F.col(name).cast("string"))).isin(*MISSING))
     return keys.withColumn("item", F.lit(None))
 
 
 def _value_column(table: Table) -> str | None:
-    if not (wanted := VALUE_COLUMNS.get(table.role)):
+    """Returns the name of a boost's or a pin's column of values. The other rules have none."""
+    if table.role not in VALUE_COLUMNS:
         return None
-    if name := next((name for name in table.frame.columns if squeeze(name) == wanted), None):
-        return name
+    wanted = VALUE_COLUMNS[table.role]
+    for name in table.frame.columns:
+        if squeeze(name) == wanted:
+            return name
     raise InputError(
         f'{table.name} ({table.role.flag}) has no column "{wanted}". Its columns are: {", ".join(table.frame.columns)}.'
     )
 
 
-def _add_keyed(job: Job, table: Table, keyed: KeyedTable, rules: ListRules) -> None:
-    """An allow or a deny for everyone needs no more than a flag per item."""
+def _add_keyed(job: Job, table: Table, keyed: KeyedTable, fields: dict[str, T.StructField], rules: ListRules) -> None:
+    """Adds the rows that name no user. An allow or a deny for everyone needs no more than a flag per item."""
     general = np.flatnonzero((key_hashes(keyed.keys) == NO_VALUE).all(1))
-    if keyed.columns:
-        keyed = matched_to_users(job, table, keyed, rules)
-        log.info(f"{table.name} ({table.role.flag}) is by {' and '.join(each.name for each in keyed.columns.values())}")
+    if fields:
+        keyed = matched_to_users(job, table, keyed, fields, rules)
+        log.info(f"{table.name} ({table.role.flag}) is by {' and '.join(each.name for each in fields.values())}")
     if table.role not in VALUE_COLUMNS and len(general):
         rules.keep_items(keyed.matrix[general].toarray()[0] == (table.role is TableRole.ALLOW))
     if table.role is TableRole.DENY and len(general):
         rules.denied_to_all.append((table.name, keyed.matrix[general].indices))
     if table.role is TableRole.PIN:
         _require_not_denied(table, keyed.matrix.indices, job.scorer.item_ids, rules)
-    if keyed.columns or table.role in VALUE_COLUMNS:
+    if fields or table.role in VALUE_COLUMNS:
         rules.keyed.append(keyed)
+        rules.key_fields = fields | rules.key_fields
 
 
 def _add_per_user(table: Table, pairs: DataFrame, known_users: DataFrame, rules: ListRules) -> None:
@@ -141,17 +154,23 @@ def _add_per_user(table: Table, pairs: DataFrame, known_users: DataFrame, rules:
             f"{table.name} (--allow) is by user, and these lists have none. Give one for everyone, or by store."
         )
     if not rules.has_users:
-        return log.warning(f"these lists have no user, so the rows of {table.name} that name one do not apply.")
+        log.warning(f"these lists have no user, so the rows of {table.name} that name one do not apply.")
+        return
     _require_known_users(table, pairs, known_users)
-    if table.role in VALUE_COLUMNS and (values := collect(pairs.select("value").distinct().limit(_COMPARED_VALUES))):
-        rule_values(table.role, table.name, values["value"])
-    rules.per_user[name := f"rule {len(rules.per_user)}"] = UserTable(table.role, table.name)
+    user_table = UserTable(table.role, table.name)
+    if table.role in VALUE_COLUMNS:
+        values = collect(pairs.select("value").distinct().limit(_COMPARED_VALUES))
+        if values:
+            rule_values(user_table, values["value"])
+    name = f"rule {len(rules.per_user)}"
+    rules.per_user[name] = user_table
     rules.frames[name] = pairs
 
 
 def _require_not_denied(table: Table, pinned: Ints, item_ids: Strings, rules: ListRules) -> None:
     for name, denied in rules.denied_to_all:
-        if len(both := np.intersect1d(pinned, denied)):
+        both = np.intersect1d(pinned, denied)
+        if len(both):
             raise InputError(
                 f'{table.name} (--pin) pins item "{item_ids[both[0]]}", which {name} (--deny) denies to everyone. '
                 "Take it out of one of them."
@@ -159,13 +178,11 @@ def _require_not_denied(table: Table, pinned: Ints, item_ids: Strings, rules: Li
 
 
 def _require_whole_allow(table: Table, found: Gathered, has_users: bool, item_ids: Strings) -> None:
-    """A blank in an allow table could mean everyone, or a row that lost its user."""
+    """Refuses a blank in an allow table, which could mean everyone, or be a row that lost its user."""
     blank = np.flatnonzero((key_hashes(found.keys) == NO_VALUE).any(1) | has_users)
     if table.role is TableRole.ALLOW and len(blank):
-        what, example = (
-            "user" if has_users else " or ".join(found.keys.columns),
-            [*item_ids[found.matrix[blank].indices[:1]], *found.unknown],
-        )
+        what = "user" if has_users else " or ".join(found.keys.columns)
+        example = [*item_ids[found.matrix[blank].indices[:1]], *found.unknown]
         raise InputError(
             f'{table.name} (--allow) has rows with no {what}, such as for item "{example[0]}", beside rows '
             f"with one. Give those items a row for each {what}, or take them out."
@@ -173,26 +190,33 @@ def _require_whole_allow(table: Table, found: Gathered, has_users: bool, item_id
 
 
 def _require_known_items(table: Table, found: Gathered | None, others: Strings, catalogue: Vocabulary) -> None:
-    """Any rule but an allow may name nothing but a product that is still to come."""
-    items = np.r_[found.unknown, others] if found else others
-    if not (shared := catalogue.count_known(others) + (found.matrix.nnz if found else 0)) and table.role == "allow":
+    """Refuses an allow table that has no known item. Any other may name only products that are still to come."""
+    items = others
+    shared = catalogue.count_known(others)
+    if found:
+        items = np.r_[found.unknown, others]
+        shared += found.matrix.nnz
+    if not shared and table.role is TableRole.ALLOW:
         raise InputError(
             f'no item in {table.name} (e.g. "{items[0]}") is in the model\'s catalogue (e.g. "{catalogue.ids[0]}"). '
             "Make the two id formats agree, or describe new items with --items."
         )
     if not shared:
         warn_of_unknown_items(table.name, items, catalogue)
-    if shared and table.role is TableRole.PIN and len(new := items[catalogue.numbers(items) == UNKNOWN]):
-        log.warning(
-            f'{table.name} pins items that the model does not know, such as "{new[0]}". Describe them with --items.'
-        )
+    elif table.role is TableRole.PIN:
+        new = items[catalogue.numbers(items) == UNKNOWN]
+        if len(new):
+            log.warning(
+                f'{table.name} pins items that the model does not know, such as "{new[0]}". Describe them with --items.'
+            )
 
 
 def _require_known_users(table: Table, pairs: DataFrame, known_users: DataFrame) -> None:
     named = pairs.select(F.col("user").cast("string").alias("id")).distinct()
     if not named.join(known_users, "id", "left_semi").isEmpty():
         return
-    some, example = named.orderBy("id").head(1)[0][0], known_users.head(1)[0][0]
+    some = named.orderBy("id").head(1)[0][0]
+    example = known_users.head(1)[0][0]
     finding = f'no user in {table.name} (e.g. "{some}") is known to the model (e.g. "{example}").'
     if table.role is TableRole.ALLOW:
         raise InputError(f"{finding} Make the two id formats agree.")
@@ -200,7 +224,7 @@ def _require_known_users(table: Table, pairs: DataFrame, known_users: DataFrame)
 
 
 class _Path(str):
-    """From the command line, and so never an id."""
+    """A text from the command line, which is never an id."""
 
     def __fspath__(self) -> str:
         return str.__str__(self)

@@ -1,17 +1,17 @@
 """Which items are sizes or colours of one product, and so no alternatives to each other."""
 
 import logging
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from sparkcf.core.arrays import Ints, Sparse, Strings
+from sparkcf.core.arrays import Sparse, Strings
 from sparkcf.features.keys import key_texts
 from sparkcf.io.column_names import squeeze
 from sparkcf.io.product_names import PARENT, names_a_product
 from sparkcf.io.table import TableOptions
+from sparkcf.scoring.core.item_lists import Variants
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.item_values import ItemValues
 
@@ -19,17 +19,8 @@ log = logging.getLogger(__name__)
 
 _NO_PRODUCT = ("", "0", "-1", "false")
 # A value that more items share is a category or a placeholder.
-_MOST_VARIANTS, _LARGEST_SHARE = 300, 0.5
-
-
-@dataclass(frozen=True)
-class Variants:
-    products: Sparse  # (items, products)
-    members: Sparse  # (products, items)
-
-    def of(self, items: Ints) -> Sparse:
-        """Returns a (queries, items) matrix of the variants of each of these items."""
-        return self.products[items] @ self.members
+_MOST_VARIANTS = 300
+_LARGEST_SHARE = 0.5
 
 
 def find_variants(job: Job) -> Variants | None:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.backends.failures import is_outage, root_cause, without_query_traces
@@ -32,19 +33,11 @@ _DAY = r".\d{4}-\d\d?-\d\d?."
 
 
 def _apply(job: Job, given: str | Collection[str], rules: ListRules) -> None:
-    conditions, items = [given] if isinstance(given, str) else list(given), ItemValues(job)
-    whole, ids = " ".join(conditions), pd.Series(job.scorer.item_ids, dtype=object)
-    key = job.manifest["columns"]["item"]
-    columns = {squeeze(key["name"]): id_column(key["name"], ids, key["type"])}
-    for name, text in items.columns([name for name in items.names if name in squeeze(whole)]).items():
-        if name in map(squeeze, re.findall(r"`[^`]+`|\w+", whole)) or "." in items.names[name]:
-            columns[name] = item_column(items, name, text, ids, whole)
-    cells = {each.name: each.values for each in columns.values()}
-    cells |= {_as_written(each): each.text for each in columns.values() if each.text is not None}
-    frame = TableReader(job.reader.spark).read(pd.DataFrame({**cells, _NUMBER: ids.index}), "items").frame
-    for each in columns.values():
-        if each.cast:
-            frame = frame.withColumn(each.name, column(each.name).cast(each.cast))
+    conditions = [given] if isinstance(given, str) else list(given)
+    items = ItemValues(job)
+    ids = pd.Series(job.scorer.item_ids, dtype=object)
+    columns = _named_columns(job, items, ids, " ".join(conditions))
+    frame = _item_table(job, columns, ids)
     for condition in conditions:
         try:
             with without_query_traces():
@@ -59,6 +52,29 @@ def _apply(job: Job, given: str | Collection[str], rules: ListRules) -> None:
         rules.keep_items(np.bincount(found[_NUMBER].to_numpy(), minlength=len(ids)) > 0)
 
 
+def _named_columns(job: Job, items: ItemValues, ids: pd.Series, sql: str) -> dict[str, SqlColumn]:
+    """Returns, by squeezed name, the id's column and those that the SQL may name."""
+    key = job.manifest["columns"]["item"]
+    columns = {squeeze(key["name"]): id_column(key["name"], ids, key["type"])}
+    words = {squeeze(word) for word in re.findall(r"`[^`]+`|\w+", sql)}
+    mentioned = [name for name in items.names if name in squeeze(sql)]
+    for name, text in items.columns(mentioned).items():
+        if name in words or "." in items.names[name]:
+            columns[name] = item_column(items, name, text, ids, sql)
+    return columns
+
+
+def _item_table(job: Job, columns: dict[str, SqlColumn], ids: pd.Series) -> DataFrame:
+    """Returns a row for each item, with these columns and its number in the catalogue."""
+    cells = {each.name: each.values for each in columns.values()}
+    cells |= {_as_written(each): each.text for each in columns.values() if each.text is not None}
+    frame = TableReader(job.reader.spark).read(pd.DataFrame({**cells, _NUMBER: ids.index}), "items").frame
+    for each in columns.values():
+        if each.cast:
+            frame = frame.withColumn(each.name, column(each.name).cast(each.cast))
+    return frame
+
+
 def _as_written(of: SqlColumn) -> str:
     return f"{of.name} as written"
 
@@ -69,11 +85,8 @@ def _meant(found: re.Match[str], columns: dict[str, SqlColumn]) -> str:
     if not named:
         return found[0]
     # A name that is spelt as the column's stays as it is, since it may also be a keyword, as date is.
-    sql = (
-        found[0]
-        if re.fullmatch(r"\w+", found[0]) and found[0].lower() == named.name.lower()
-        else quoted_name(named.name)
-    )
+    is_spelt_alike = re.fullmatch(r"\w+", found[0]) and found[0].lower() == named.name.lower()
+    sql = found[0] if is_spelt_alike else quoted_name(named.name)
     if not found["value"]:
         return sql
     if re.fullmatch(_DAY, found["value"]) and pd.api.types.is_numeric_dtype(named.values):
@@ -87,7 +100,8 @@ def _meant(found: re.Match[str], columns: dict[str, SqlColumn]) -> str:
     is_text = named.values.dtype == "string" and not named.cast
     if is_ordering and is_text and re.match(ISO_DATE, found["value"][1:]):
         cells = named.values.dropna()
-        if len(others := cells[~cells.str.match(ISO_DATE)]):
+        others = cells[~cells.str.match(ISO_DATE)]
+        if len(others):
             raise InputError(
                 f'--where compares "{named.name}" with the date {found["value"]}, but that column is text: it holds '
                 f'"{others.iloc[0][:40]}". Export dates as 2024-01-31. To take all that is no date for a blank: '
@@ -98,9 +112,12 @@ def _meant(found: re.Match[str], columns: dict[str, SqlColumn]) -> str:
 
 
 def _refusal(condition: str, error: PySparkException, items: ItemValues, columns: dict[str, SqlColumn]) -> InputError:
-    if "UNRESOLVED_COLUMN" in str(error) and (unknown := re.search("`(.+?)`", str(error))):
+    """Returns the error to show for a condition that Spark refused."""
+    unknown = re.search("`(.+?)`", str(error))
+    if "UNRESOLVED_COLUMN" in str(error) and unknown:
         return items.lacking("--where", unknown[1])
-    if "CAST_INVALID_INPUT" in str(error) and (value := re.search("The value '(.*?)' of the type", str(error))):
+    value = re.search("The value '(.*?)' of the type", str(error))
+    if "CAST_INVALID_INPUT" in str(error) and value:
         for name, each in columns.items():
             if each.values.dtype == "string" and not each.cast and (each.values == value[1]).any():
                 return InputError(

@@ -16,15 +16,21 @@ class Record:
     kind: str
     values: dict[str, Any]
 
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name]
+
+    def without(self, *names: str) -> "Record":
+        return Record(self.kind, {name: value for name, value in self.values.items() if name not in names})
+
     def changed(self, **values: Any) -> "Record":
         return Record(self.kind, self.values | values)
 
 
 def write_archive(tree: Any) -> bytes:
-    arrays: dict[str, Any] = {}
+    arrays: dict[str, np.ndarray] = {}
     index = json.dumps(_flatten(tree, arrays)).encode()
     buffer = io.BytesIO()
-    np.savez(buffer, index=np.frombuffer(index, np.uint8), **arrays)
+    np.savez(buffer, index=np.frombuffer(index, np.uint8), **arrays)  # type: ignore[arg-type]
     return buffer.getvalue()
 
 
@@ -33,7 +39,8 @@ def read_archive(content: bytes) -> Any:
         return _rebuild(json.loads(arrays["index"].tobytes()), arrays)
 
 
-def _flatten(value: Any, arrays: dict[str, Any]) -> Any:
+def _flatten(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """Returns the value as JSON, in which a name stands for each array. The arrays are added to `arrays`."""
     if isinstance(value, Record):
         return {"is": value.kind, **{name: _flatten(member, arrays) for name, member in value.values.items()}}
     if sp.issparse(value):
@@ -41,7 +48,8 @@ def _flatten(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype == object:
             return {"is": "texts", "values": value.tolist()}
-        arrays[name := f"array{len(arrays)}"] = value
+        name = f"array{len(arrays)}"
+        arrays[name] = value
         return {"is": "array", "name": name}
     if isinstance(value, dict):
         return {"is": "dict", "values": {name: _flatten(member, arrays) for name, member in value.items()}}

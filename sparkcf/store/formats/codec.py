@@ -19,12 +19,8 @@ def loads(content: bytes) -> Any:
 
 
 def array_bytes(value: Any) -> int:
-    def size(tree: Any) -> int:
-        if isinstance(tree, Record | dict):
-            return sum(map(size, (tree.values if isinstance(tree, Record) else tree).values()))
-        return 2 * tree.data.nbytes if sp.issparse(tree) else getattr(tree, "nbytes", 0)
-
-    return size(_as_records(value))
+    """Returns about how many bytes the value's arrays take."""
+    return _array_bytes(_as_records(value))
 
 
 def from_records(tree: Any) -> Any:
@@ -36,9 +32,21 @@ def from_records(tree: Any) -> Any:
     return list(map(from_records, tree)) if isinstance(tree, list) else tree
 
 
+def _array_bytes(tree: Any) -> int:
+    if isinstance(tree, Record):
+        return _array_bytes(tree.values)
+    if isinstance(tree, dict):
+        return sum(map(_array_bytes, tree.values()))
+    if sp.issparse(tree):
+        return 2 * tree.data.nbytes  # the indices take as much as the values
+    return getattr(tree, "nbytes", 0)
+
+
 def _as_records(value: Any) -> Any:
-    if form := next((each for each in STORED_FORMS.values() if each.cls is type(value)), None):
-        return Record(form.kind, {name: _as_records(getattr(value, each)) for name, each in form.attributes.items()})
+    for form in STORED_FORMS.values():
+        if form.cls is type(value):
+            members = {name: _as_records(getattr(value, attribute)) for name, attribute in form.attributes.items()}
+            return Record(form.kind, members)
     if isinstance(value, dict):
         return {name: _as_records(member) for name, member in value.items()}
     return list(map(_as_records, value)) if isinstance(value, list) else value

@@ -3,83 +3,125 @@
 In format 1 every per-item array ends with one more row, for an item with no ratings and average attributes.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict, TypeVar, cast
 
-from sparkcf.core.arrays import Strings
-from sparkcf.io.decimal_ids import plain_decimal_ids
+from sparkcf.core.arrays import Floats, Strings
+from sparkcf.io.decimal_text import plain_decimal_ids
 from sparkcf.store.formats.archive import Record
+from sparkcf.store.manifest import Manifest
 
-_NOW_AUTO = ("penalty", "trace", "auto"), ("strength", 0.55, None), ("patience", 5, None)
+V = TypeVar("V")
+
+# Each setting whose default has since become where "auto" begins, with that default and with what now means auto.
+_NOW_AUTO = [("penalty", "trace", "auto"), ("strength", 0.55, None), ("patience", 5, None)]
 
 
-def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
-    resumed = any(part.get("warm_start") for part in (manifest, manifest.get("spectral", {}), manifest.get("rbm", {})))
-    return manifest | {"task": "ratings", "warm_start": resumed}
+class _RbmWeights(TypedDict):
+    rating: Floats
+    label: Floats
+    hidden: Floats
 
 
-def continued_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """For a warm start. Three of its defaults have since become where "auto" begins."""
-    return settings | {name: auto for name, old, auto in _NOW_AUTO if settings.get(name) == old}
+class _WarmWeights(_RbmWeights):
+    """A file has one of these three groups of entries, or none."""
+
+    # An RBM's, beside its weights.
+    columns: Strings
+    labels: Strings
+    # The spectral model's.
+    items: Floats
+    item_ids: Strings
+    feature_names: Strings
+    user_map: Floats
+    history_map: Floats
+    strength_ratio: float
+    # A blend's.
+    spectral: "_WarmWeights"
+    rbm: "_WarmWeights"
+
+
+def upgraded_manifest(manifest: dict[str, Any]) -> Manifest:
+    """Returns the manifest with the entries that format 2 added."""
+    parts = [manifest, manifest.get("spectral", {}), manifest.get("rbm", {})]
+    was_warm = any(part.get("warm_start") for part in parts)
+    return cast(Manifest, manifest | {"task": "ratings", "warm_start": was_warm})
+
+
+def continued_settings(settings: dict[str, V]) -> dict[str, V | str | None]:
+    """Returns the settings that a warm start continues with, in which the old defaults have become auto."""
+    return {**settings, **{name: auto for name, old, auto in _NOW_AUTO if settings.get(name) == old}}
 
 
 def upgraded_parameters(tree: Record, decimal_items: bool) -> Record:
-    scorer: dict[str, Any] = {**tree.values, "task": "ratings"}
-    exposure, ids = scorer.pop("exposure"), scorer.pop("item_ids")
-    scorer |= {name: scorer[name][:-1] for name in ("item_counts", "item_means", "item_described")}
-    scorer |= {"predictor": _predictor(scorer["predictor"]), "catalogue": _vocabulary(ids, decimal_items)}
-    return Record("recommender", {"scorer": Record("scorer", scorer), "exposure": exposure})
+    scorer = Record("scorer", tree.values).without("exposure", "item_ids")
+    scorer = scorer.changed(
+        task="ratings",
+        item_counts=tree["item_counts"][:-1],
+        item_means=tree["item_means"][:-1],
+        item_described=tree["item_described"][:-1],
+        predictor=_predictor(tree["predictor"]),
+        catalogue=_vocabulary(tree["item_ids"], decimal_items),
+    )
+    return Record("recommender", {"scorer": scorer, "exposure": tree["exposure"]})
 
 
-def upgraded_warm_start(tree: dict[str, Any], decimal_ids: bool) -> Record | None:
+def upgraded_warm_start(tree: _WarmWeights, decimal_ids: bool) -> Record | None:
     weights = _warm_weights(tree, decimal_ids)
-    return weights and Record("warm_start", {"weights": weights, "lineage": None})
+    if weights is None:
+        return None
+    return Record("warm_start", {"weights": weights, "lineage": None})
 
 
-def _predictor(record: Record) -> Record:
-    return Record(record.kind, _PREDICTORS[record.kind](dict(record.values)))
+def _predictor(old: Record) -> Record:
+    match old.kind:
+        case "spectral":
+            items = old["solution"]["items"]
+            return old.changed(solution=old["solution"].changed(items=items[:-1]), average_row=items[-1])
+        case "rbm.user_side" | "rbm.item_side":
+            return _rbm(old)
+        case "factors":
+            return old.changed(items=old["items"][:-1])
+        case "knn":
+            return old.changed(item_bias=old["item_bias"][:-1])
+        case "blend":
+            return old.changed(first=_predictor(old["first"]), second=_predictor(old["second"]))
+    raise KeyError(old.kind)
 
 
-def _spectral(old: dict[str, Any]) -> dict[str, Any]:
-    items = old["solution"].values["items"]
-    return old | {"solution": old["solution"].changed(items=items[:-1]), "average_row": items[-1]}
+def _rbm(old: Record) -> Record:
+    logits = old["architecture"]["column_logits"]
+    new = old.changed(architecture=old["architecture"].changed(level_logits=logits[-1], column_logits=logits[:-1]))
+    if "item_states" in old.values:
+        return new.without("weights").changed(item_states=old["item_states"][:-1])
+    return new.changed(weights=_rbm_weights(old["weights"]))
 
 
-def _rbm(old: dict[str, Any]) -> dict[str, Any]:
-    weights, logits = old.pop("weights"), old["architecture"].values["column_logits"]
-    old["architecture"] = old["architecture"].changed(level_logits=logits[-1], column_logits=logits[:-1])
-    if "item_states" in old:
-        return old | {"item_states": old["item_states"][:-1]}
-    return old | {"weights": _rbm_weights(weights)}
-
-
-def _rbm_weights(old: dict[str, Any]) -> Record:
+def _rbm_weights(old: _RbmWeights) -> Record:
     return Record("rbm.weights", {"rating": old["rating"][:-1], "label": old["label"], "hidden": old["hidden"]})
 
 
-_PREDICTORS: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
-    "spectral": _spectral,
-    "rbm.user_side": _rbm,
-    "rbm.item_side": _rbm,
-    "factors": lambda old: old | {"items": old["items"][:-1]},
-    "knn": lambda old: old | {"item_bias": old["item_bias"][:-1]},
-    "blend": lambda old: old | {half: _predictor(old[half]) for half in ("first", "second")},
-}
-
-
-def _warm_weights(old: dict[str, Any], decimal_ids: bool) -> Record | None:
+def _warm_weights(old: _WarmWeights, decimal_ids: bool) -> Record | None:
     if "rbm" in old:
-        return Record("blend.warm_start", {half: _warm_weights(old[half], decimal_ids) for half in ("spectral", "rbm")})
+        spectral = _warm_weights(old["spectral"], decimal_ids)
+        rbm = _warm_weights(old["rbm"], decimal_ids)
+        return Record("blend.warm_start", {"spectral": spectral, "rbm": rbm})
     if "rating" in old:
-        names = {"columns": _vocabulary(old["columns"], decimal_ids), "labels": _vocabulary(old["labels"], False)}
-        return Record("rbm.warm_start", {"weights": _rbm_weights(old), **names})
+        columns = _vocabulary(old["columns"], decimal_ids)
+        labels = _vocabulary(old["labels"], False)
+        return Record("rbm.warm_start", {"weights": _rbm_weights(old), "columns": columns, "labels": labels})
     if "items" in old:
-        kept = {name: old[name] for name in ("items", "user_map", "history_map", "strength_ratio")}
-        catalogue, features = _vocabulary(old["item_ids"], decimal_ids), _vocabulary(old["feature_names"], False)
-        return Record("spectral.warm_start", {"catalogue": catalogue, "user_features": features, **kept})
+        values = {
+            "catalogue": _vocabulary(old["item_ids"], decimal_ids),
+            "user_features": _vocabulary(old["feature_names"], False),
+            "items": old["items"],
+            "user_map": old["user_map"],
+            "history_map": old["history_map"],
+            "strength_ratio": old["strength_ratio"],
+        }
+        return Record("spectral.warm_start", values)
     return None
 
 
 def _vocabulary(ids: Strings, decimal: bool) -> Record:
-    """A decimal id was stored with its trailing zeros."""
+    """Returns the record of these ids. A decimal id was stored with its trailing zeros."""
     return Record("vocabulary", {"ids": plain_decimal_ids(ids) if decimal else ids})

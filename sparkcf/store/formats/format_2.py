@@ -1,42 +1,53 @@
 """Format 2, read as format 3's records. Its kinds of event weigh what they did then: more, the rarer they are."""
 
-from typing import Any
-
 from sparkcf.store.formats.archive import Record
+from sparkcf.store.manifest import Manifest
 
 _ORDERS = {"mix": "reranker", "fixed weights": "retrieval"}
 _SIGNALS = {"niche": "svd", "sequels": "transitions", "own": "repeats"}
 
+_HEAVIEST_KIND = 10  # times the weight of the commonest
 
-def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
-    if not (data := manifest.get("data")):
+
+def upgraded_manifest(manifest: Manifest) -> Manifest:
+    """Returns the manifest with the entries that format 3 added. One that has no summary of its data is damaged."""
+    data = manifest.get("data")
+    if not data:
         return manifest
-    kinds = {
-        side: {name: _kind(note) for name, note in data.get(f"{side}_attributes", {}).items()}
-        for side in ("user", "item")
-    }
+    kinds = {"user": _kinds(data.get("user_attributes", {})), "item": _kinds(data.get("item_attributes", {}))}
     options = {} if data.get("unrated") is None else {"ratings": {"unrated": data["unrated"]}}
-    return manifest | {"options": options, "data": data | {"attribute_kinds": kinds}}
+    return {**manifest, "options": options, "data": {**data, "attribute_kinds": kinds}}
 
 
 def upgraded_parameters(tree: Record) -> Record:
-    new: dict[str, Any] = {name: tree.values.get(name) for name in ("scorer", "exposure", "trending")}
-    if goal := new["scorer"].values.get("goal"):
-        weights = [min(max(goal.values["counts"]) / count, 10) for count in goal.values["counts"]]
-        new["scorer"] = new["scorer"].changed(goal=goal.changed(weights=weights))
-    if learnt := tree.values.get("learnt"):
-        serves, signals = learnt.values["serves"], learnt.values["signals"]
-        new |= {"serves": _order(serves), "reranker": learnt.values["mix"], "fallback": _order("trending")}
-        if signals:
-            personal = {_SIGNALS.get(name, name): each for name, each in signals.values["personal"].items()}
-            new["signals"] = signals.changed(personal=personal)
-    return Record("pipeline", new)
+    new = Record("pipeline", {name: tree.values.get(name) for name in ("scorer", "exposure", "trending")})
+    goal = tree["scorer"].values.get("goal")
+    if goal:
+        weights = [min(max(goal["counts"]) / count, _HEAVIEST_KIND) for count in goal["counts"]]
+        new = new.changed(scorer=tree["scorer"].changed(goal=goal.changed(weights=weights)))
+    learnt = tree.values.get("learnt")
+    if not learnt:
+        return new
+    new = new.changed(serves=_order(learnt["serves"]), reranker=learnt["mix"], fallback=_order("trending"))
+    signals = learnt["signals"]
+    if not signals:
+        return new
+    personal = {_SIGNALS.get(name, name): signal for name, signal in signals["personal"].items()}
+    return new.changed(signals=signals.changed(personal=personal))
 
 
 def _order(name: str) -> Record:
     return Record("rank_by", {"value": _ORDERS.get(name, name)})
 
 
-def _kind(note: str) -> str:
-    """Format 2 kept an attribute's kind only as the start of its note."""
-    return "skip" if note.startswith("skipped") else "prose" if note.startswith("text for") else note.split()[0]
+def _kinds(notes: dict[str, str]) -> dict[str, str]:
+    """Returns each attribute's kind, which format 2 kept only as the start of its note."""
+    kinds = {}
+    for name, note in notes.items():
+        if note.startswith("skipped"):
+            kinds[name] = "skip"
+        elif note.startswith("text for"):
+            kinds[name] = "prose"
+        else:
+            kinds[name] = note.split()[0]
+    return kinds

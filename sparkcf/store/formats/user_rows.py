@@ -1,7 +1,6 @@
 """The table with one row per user. Arrays are packed little-endian bytes, which Spark copies without looking inside."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -30,48 +29,81 @@ def rows_of_shard(shard: UserShard, scorer: Scorer, compiles: bool = False) -> I
 
 
 def to_rows(users: Users, task: Task, keys: np.ndarray | None = None) -> pa.RecordBatch:
-    pairs, labels, absent = users.history, users.labels, pa.nulls(len(users), pa.binary())
-    arrays = {name: values for name, values in pairs.arrays.items() if name != "ratings" or task is not EVENTS}
-    columns = [pa.array(users.ids, pa.string()), _packed(pairs.items, "<i4", pairs.indptr)]
+    """Returns the row to store for each user. `keys` are the packed hashes of their key columns."""
+    history = users.history
+    labels = users.labels
+    absent = pa.nulls(len(users), pa.binary())
+    columns = {"user": pa.array(users.ids, pa.string()), "items": _packed(history.items, "<i4", history.indptr)}
     for name, dtype in _PER_PAIR.items():
-        columns.append(_packed(arrays[name], dtype, pairs.indptr) if name in arrays else absent)
-    columns += [_packed(labels.indices, "<i4", labels.indptr), _packed(labels.data, "<f4", labels.indptr)]
-    columns += [_packed(rows, "<f4", np.arange(len(rows) + 1) * rows.shape[1]) for rows in (users.kernel, users.state)]
-    columns.append(_packed(users.disliked.items, "<i4", users.disliked.indptr))
-    columns.append(absent if keys is None else pa.array(keys, pa.binary()))
-    return pa.record_batch(columns, ["user", *_ARRAYS])
+        is_stored = name in history.arrays and not (name == "ratings" and task is EVENTS)
+        columns[name] = _packed(history.arrays[name], dtype, history.indptr) if is_stored else absent
+    columns["label_units"] = _packed(labels.indices, "<i4", labels.indptr)
+    columns["label_values"] = _packed(labels.data, "<f4", labels.indptr)
+    columns["kernel"] = _packed_matrix(users.kernel)
+    columns["state"] = _packed_matrix(users.state)
+    columns["dislikes"] = _packed(users.disliked.items, "<i4", users.disliked.indptr)
+    columns["keys"] = absent if keys is None else pa.array(keys, pa.binary())
+    return pa.RecordBatch.from_pydict(columns)
 
 
 def from_rows(table: pa.Table | None, scorer: Scorer) -> Users:
+    """Returns the users in these stored rows. An earlier format's rows lack some of the columns."""
     if table is None:
         return scorer.with_states(scorer.blank_user())[:0]
-
-    def rows(name: str) -> Floats:
-        flat = _unpacked(table[name], "<f4")[0]
-        return flat.reshape(len(table), len(flat) // len(table))
-
-    items, indptr = _unpacked(table["items"], "<i4")
-    arrays = {name: _unpacked(table[name], dtype)[0] for name, dtype in _PER_PAIR.items() if name in table.column_names}
-    arrays = {name: values for name, values in arrays.items() if len(values) == len(items)}
-    if "ratings" not in arrays:
-        arrays["ratings"] = np.full(len(items), np.nan, np.float32)
-    history = Interactions(indptr, items, len(scorer.catalogue), **arrays)
-    values, width = _unpacked(table["label_values"], "<f4")[0], len(scorer.user_encoding.names)
-    labels = sp.csr_matrix((values, *_unpacked(table["label_units"], "<i4")), (len(table), width))
-    users = Users(table["user"].to_numpy(), history, labels, rows("kernel"), rows("state"))
-    if "dislikes" in table.column_names and len((found := _unpacked(table["dislikes"], "<i4"))[0]):
-        unrated = np.full(len(found[0]), np.nan, np.float32)
-        users = replace(users, dislikes=Interactions(found[1], found[0], len(scorer.catalogue), unrated))
+    history = _history(table, len(scorer.catalogue))
+    label_values, _ = _unpacked(table["label_values"], "<f4")
+    label_units, label_indptr = _unpacked(table["label_units"], "<i4")
+    users = Users(
+        ids=table["user"].to_numpy(),
+        interactions=history,
+        labels=sp.csr_matrix((label_values, label_units, label_indptr), (len(table), len(scorer.user_encoding.names))),
+        kernel=_unpacked_matrix(table["kernel"]),
+        states=_unpacked_matrix(table["state"]),
+        dislikes=_dislikes(table, len(scorer.catalogue)),
+    )
     return scorer.task.with_history(users, history)
 
 
+def _history(table: pa.Table, item_count: int) -> Interactions:
+    items, indptr = _unpacked(table["items"], "<i4")
+    arrays = {}
+    for name, dtype in _PER_PAIR.items():
+        if name in table.column_names:
+            values, _ = _unpacked(table[name], dtype)
+            if len(values) == len(items):
+                arrays[name] = values
+    if "ratings" not in arrays:
+        arrays["ratings"] = np.full(len(items), np.nan, np.float32)
+    return Interactions(indptr, items, item_count, **arrays)
+
+
+def _dislikes(table: pa.Table, item_count: int) -> Interactions | None:
+    if "dislikes" not in table.column_names:
+        return None
+    items, indptr = _unpacked(table["dislikes"], "<i4")
+    if not len(items):
+        return None
+    return Interactions(indptr, items, item_count, np.full(len(items), np.nan, np.float32))
+
+
+def _packed_matrix(matrix: Floats) -> pa.Array:
+    return _packed(matrix, "<f4", np.arange(len(matrix) + 1) * matrix.shape[1])
+
+
+def _unpacked_matrix(column: pa.ChunkedArray) -> Floats:
+    flat, _ = _unpacked(column, "<f4")
+    return flat.reshape(len(column), len(flat) // len(column))
+
+
 def _packed(values: Floats, dtype: str, indptr: Ints) -> pa.Array:
+    """Returns a binary cell for each run of values that `indptr` marks."""
     flat = np.ascontiguousarray(values, dtype).ravel()
     offsets = (indptr.astype(np.int64) * flat.itemsize).astype(np.int32)
     return pa.Array.from_buffers(pa.binary(), len(indptr) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(flat)])
 
 
 def _unpacked(column: pa.ChunkedArray, dtype: str) -> tuple[Floats, Ints]:
+    """Returns the values of all the cells, and the `indptr` that says where each cell's begin."""
     array = column.cast(pa.large_binary()).combine_chunks()
     _, offsets, content = array.buffers()
     bounds = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]

@@ -22,8 +22,9 @@ class Check:
         return f"{self.finding}, past {self.setting} ({self.limit or getattr(settings, self.setting):g})"
 
     def strictly(self, served: Manifest | None, settings: GateSettings) -> "Check":
-        """A check that the served version passed, and that today's data does not allow, has failed."""
-        earlier = record["checks"] if served and (record := served.get("gate")) else []
+        """Returns the check as failed if the served version passed it, and today's data does not allow it."""
+        record = served.get("gate") if served else None
+        earlier = record["checks"] if record else []
         could_apply = {each["passed"] for each in earlier if each["setting"] == self.setting} == {True}
         if self.lacks_data and could_apply and not is_off(self.setting, settings):
             return Check(self.setting, False, f"{self.finding}, so a check that the served version passed is lost")
@@ -31,8 +32,10 @@ class Check:
 
 
 def lacking(setting: str, reason: str) -> Check:
+    """Returns a check that cannot apply for want of rows."""
     return Check(setting, None, reason, lacks_data=True)
 
 
 def is_off(setting: str, settings: GateSettings) -> bool:
+    """Returns whether the setting is so high that its checks are meant to pass whatever they find."""
     return getattr(settings, setting) >= min(declaration(declared(GateSettings)[setting]).high, 100)

@@ -19,7 +19,10 @@ _MISSING = "is missing"
 def against_columns(
     new: Manifest, served: Manifest, goals: tuple[Goal, Goal], settings: GateSettings
 ) -> Iterator[Check]:
-    """`goals` has the new version's, and then the served one's. A table that is no longer given is not judged."""
+    """Yields a failed check if a table that is still given has lost a column's values, or the log its dislikes.
+
+    `goals` has the new version's, and then the served one's.
+    """
     if is_off("gate_shrink", settings):
         return
     tables = new["data"].get("column_counts", {})
@@ -35,8 +38,9 @@ def against_columns(
 
 
 def _lost_attributes(side: str, new: Manifest, served: Manifest, most_lost: float) -> Iterator[str]:
-    """Only the columns that the served version learnt from count."""
-    new_notes, served_notes = _notes(new, side), _notes(served, side)
+    """Yields a finding for each column that the served version learnt from, and that has lost its values."""
+    new_notes = _notes(new, side)
+    served_notes = _notes(served, side)
     today = {squeeze(name): counts for name, counts in _counts(new, side).items()}
     may_be_renamed = bool(today.keys() - set(map(squeeze, served_notes)))
     skipped = {squeeze(name) for name, note in new_notes.items() if note == "skipped, as asked"}
@@ -55,18 +59,21 @@ def _lost_event_columns(new: Manifest, served: Manifest, goals: tuple[Goal, Goal
     usual_amounts = [each.usual_amount or 1.0 for each in goals]
     was_used = {"amount": not math.isclose(*usual_amounts, rel_tol=1e-4), "basket": bool(served.get("baskets"))}
     for role in ("amount", "basket"):
-        column, before = served["columns"].get(role), _counts(served, "event").get(role)
+        column = served["columns"].get(role)
+        before = _counts(served, "event").get(role)
         if not column or squeeze(column["name"]) in ignored:
             continue
         if not (before["varied"] if before else was_used[role]):
             continue
-        if loss := _loss(_counts(new, "event").get(role), before, most_lost):
+        loss = _loss(_counts(new, "event").get(role), before, most_lost)
+        if loss:
             yield f'column "{column["name"]}" of its events {loss}'
 
 
 def _lost_dislikes(new: Manifest, served: Manifest, most_lost: float) -> Iterator[str]:
-    """A kind whose rows are still there passes, even if it is now read as interest."""
-    now, before = new["data"]["events"], served["data"]["events"]
+    """Yields a finding for each kind of dislike whose rows have gone. One that is now read as interest passes."""
+    now = new["data"]["events"]
+    before = served["data"]["events"]
     if not (now and before and before.get("dislikes")):
         return
     for kind, had in before["no_interest"].items():
@@ -97,7 +104,7 @@ def _loss(now: ColumnCounts | None, before: ColumnCounts | None, most_lost: floa
 
 
 def _has_fallen(now: int, before: int, growth: float, most_lost: float) -> bool:
-    """A count may fall in step with its table, and need not rise with it. A fall of a few is chance."""
+    """Returns whether a count has fallen by more than its table did, and by more than chance."""
     expected = before * min(growth, 1)
     return expected - now > max(most_lost * expected, 2 * math.sqrt(expected))
 

@@ -47,7 +47,8 @@ class Retention(NamedTuple):
 
     @classmethod
     def of(cls, new: Manifest, clock: Clock) -> "Retention":
-        data, events = new["data"], new["data"].get("events")
+        data = new["data"]
+        events = data.get("events")
         since = clock.now - clock.span if clock.dated else -math.inf
         left_out = list(events.get("no_interest", ())) if events else []
         dislikes = [kind for kind in left_out if is_dislike(kind, new)]
@@ -60,7 +61,7 @@ class Remainder(NamedTuple):
 
 
 class _Census(NamedTuple):
-    """The users are those who have a row in the new version's period."""
+    """Counts of the users who have a row in the new version's period."""
 
     ordinary_users: int
     erased_users: int  # among those
@@ -69,11 +70,12 @@ class _Census(NamedTuple):
 
 
 def remainder_of_version(served: ModelVersion, new: ModelVersion) -> Remainder | None:
-    """It reads all the served version's users, so those that `forget` removed are left out too."""
+    """Returns the remainder from the served version's stored users, so it lacks those that `forget` removed too."""
     staying = new.users.where(F.length("items") > 0).select("user", F.lit(True).alias("stays"))
     rows = served.users.join(staying, "user", "left").fillna(False, "stays")
     tables = backend_of(rows.sparkSession).shard({"stored": rows}, served.manifest["data"]["shards"])
-    scorer, had_baskets = served.scorer, "basket" in served.manifest["columns"]
+    scorer = served.scorer
+    had_baskets = "basket" in served.manifest["columns"]
     retention = Retention.of(new.manifest, new.scorer.clock)
     with tables.map(_served_users, scorer, had_baskets).cached() as shards:
         return remainder(shards, scorer.catalogue.hashes, scorer.goal, scorer.clock, retention)
@@ -82,7 +84,7 @@ def remainder_of_version(served: ModelVersion, new: ModelVersion) -> Remainder |
 def remainder(
     shards: Shards[ServedUsers], item_hashes: Ints, goal: Goal, clock: Clock, retention: Retention
 ) -> Remainder | None:
-    """Returns None if too many users have gone for a deletion, as when a part of the export is missing."""
+    """Returns what is left, or None if too many users have gone for a deletion, as when an export is partial."""
     if not clock.dated:
         retention = retention._replace(since=-math.inf)
     shards = shards.map(_of_interest, goal, retention)
@@ -104,7 +106,7 @@ def _served_users(shard: ShardTables, scorer: Scorer, had_baskets: bool) -> Serv
 
 
 def _of_interest(shard: ServedUsers, goal: Goal, retention: Retention) -> ServedUsers:
-    """Returns them without the kinds that are now left out. A dislike takes its pair's other events with it."""
+    """Returns the users without the kinds that are now left out. A dislike takes its pair's other events with it."""
     history = shard.users.history
     if history.kinds is None:
         return shard
@@ -115,12 +117,12 @@ def _of_interest(shard: ServedUsers, goal: Goal, retention: Retention) -> Served
 
 
 def _is_bot(shard: ServedUsers, retention: Retention) -> Bools:
-    """A user who has gone, and had more rows than most. The checks allow for the erasure of the others."""
+    """Returns whether each user has gone, and had more rows than most. The checks allow for the others who go."""
     return ~shard.stays & (shard.users.history.counts > retention.rows_per_user)
 
 
 def _is_retained(users: Users, retention: Retention) -> Bools:
-    """Returns a value for each row. One with no time is retained."""
+    """Returns whether each row is in the new version's period. One with no time is."""
     times = users.history.times
     return np.ones(len(users.history.items), bool) if times is None else ~(times < retention.since)
 

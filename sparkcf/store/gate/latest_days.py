@@ -12,7 +12,8 @@ from sparkcf.store.gate.checks import Check, lacking
 
 STRETCHES = (1, 3, 7)  # in days that have rows
 THIN = 0.2  # of a usual day's size: such a day has only begun, or holds strays
-_FEWEST_EARLIER_DAYS, _MOST_EARLIER_DAYS = 7, 120
+_FEWEST_EARLIER_DAYS = 7  # so that every weekday is among them
+_MOST_EARLIER_DAYS = 120
 _KEPT_WHILE_SETTLING = 0.2
 _KNOWN_ITEMS = "the share of rows whose item is over a week old"
 _OWN_ITEMS = "the share of rows whose user had the item before"
@@ -41,12 +42,14 @@ _SHARES = (
 
 
 def against_earlier_days(new: DayProfile, served: DayProfile, settings: GateSettings) -> Check:
-    """An accepted change moves several shares, and some take days to show it.
+    """Returns the check that the latest days look like the earlier ones.
 
-    So until there are earlier days since the change to judge by, a share is unusual only if it all but vanishes.
+    An accepted change moves several shares, and some take days to show it. So until there are earlier days since the
+    change to judge by, a share is unusual only if it all but vanishes.
     """
     accepted = accepted_changes(served, settings)
-    if (found := _unusual(new, served.end, settings.gate_days, is_settling=bool(accepted))) is None:
+    found = _unusual(new, served.end, settings.gate_days, is_settling=bool(accepted))
+    if found is None:
         return lacking("gate_days", "it has too few earlier days to judge the latest by")
     objections = [finding for name, finding in found.items() if name not in accepted]
     return Check("gate_days", not objections, ", and ".join(objections) or "its latest days look like the earlier ones")
@@ -60,10 +63,14 @@ def accepted_changes(served: DayProfile, settings: GateSettings) -> set[str]:
 
 
 def _unusual(profile: DayProfile, since: int, most_lost: float, is_settling: bool = False) -> dict[str, str] | None:
-    """What lies well outside the range of earlier days, in the last week or after the day `since`."""
+    """Returns a finding for each share that leaves the earlier days' range, in the last week or after day `since`.
+
+    It returns None if there are too few earlier days.
+    """
     table = profile.table().assign(**profile.by_kind)
     table = table.assign(rows=table["pairs"] + table["unnamed"], off_top_item=table["users"] - table["on_top_item"])
-    table = table[:-1] if table["rows"].iloc[-1] < THIN * table["rows"].median() else table
+    if table["rows"].iloc[-1] < THIN * table["rows"].median():
+        table = table[:-1]
     recent = min(int((table.index <= since).sum()), len(table) - STRETCHES[-1])
     first = max(recent // 2, recent - _MOST_EARLIER_DAYS)  # at a log's start, everyone and everything is new
     if recent - first < _FEWEST_EARLIER_DAYS:
@@ -72,17 +79,22 @@ def _unusual(profile: DayProfile, since: int, most_lost: float, is_settling: boo
     found = {}
     for length in STRETCHES:
         sums = table.rolling(length).sum().round(6)
-        earlier, latest = sums[first:recent].dropna(), sums[recent + length - 1 :]
+        earlier = sums[first:recent].dropna()
+        latest = sums[recent + length - 1 :]
         kept = 1 - most_lost
         # Wrong ids do more harm the longer they go on, and a longer stretch varies less.
         of_ids = 1 - most_lost / length ** (1 / 3) if most_lost < 1 else 0
         if is_settling:
-            kept = of_ids = min(kept, _KEPT_WHILE_SETTLING)
-        outliers = {
-            each.what: _fallen(each, earlier, latest if each.lasts else latest[-1:], of_ids if each.lasts else kept)
-            for each in shares
-            if length >= each.days
-        }
+            kept = min(kept, _KEPT_WHILE_SETTLING)
+            of_ids = kept
+        outliers = {}
+        for share in shares:
+            if length < share.days:
+                continue
+            if share.lasts:
+                outliers[share.what] = _fallen(share, earlier, latest, of_ids)
+            else:
+                outliers[share.what] = _fallen(share, earlier, latest[-1:], kept)
         outliers["the share of rows that are of one new item"] = _new_leader(earlier, latest, of_ids)
         for what, (values, usual) in outliers.items():
             if len(values):
@@ -92,7 +104,10 @@ def _unusual(profile: DayProfile, since: int, most_lost: float, is_settling: boo
 
 
 def _fallen(share: _Share, earlier: pd.DataFrame, latest: pd.DataFrame, kept: float) -> tuple[pd.Series, str]:
-    usual, part, whole = (earlier[share.part] / earlier[share.whole]).dropna(), latest[share.part], latest[share.whole]
+    """Returns the share in those latest stretches where it has fallen, and what is usual, in words."""
+    usual = (earlier[share.part] / earlier[share.whole]).dropna()
+    part = latest[share.part]
+    whole = latest[share.whole]
     expected = usual.median() * whole
     chance = 4 * (expected * max(1 - usual.median(), 0.5)) ** 0.5
     # A share also falls when more comes beside it, so its own rows must be few too.
@@ -102,10 +117,12 @@ def _fallen(share: _Share, earlier: pd.DataFrame, latest: pd.DataFrame, kept: fl
 
 
 def _new_leader(earlier: pd.DataFrame, latest: pd.DataFrame, kept: float) -> tuple[pd.Series, str]:
-    """An id that stands for lost ones outsells every earlier newcomer, and the usual best seller too."""
+    """Returns a new item's share where it outsells all earlier ones, as an id that stands for lost ones does."""
     usual = (earlier["on_top_item"] / earlier["users"]).median()
-    part, whole = latest["on_top_new_item"], latest["users"]
-    most, expected = max(usual, (earlier["on_top_new_item"] / earlier["users"]).max()), usual * whole
+    part = latest["on_top_new_item"]
+    whole = latest["users"]
+    most = max(usual, (earlier["on_top_new_item"] / earlier["users"]).max())
+    expected = usual * whole
     is_high = (part * kept**2 > most * whole) & (part > expected + 3 * expected**0.5)
     return (part / whole)[is_high], f"had no new item above {most:.2g}"
 

@@ -22,12 +22,14 @@ class _Lead(NamedTuple):
 
 
 def against_trending(findings: RankerFindings, settings: GateSettings) -> Check:
-    """It fails if the model's own lists trail trending, and no other personal order clearly makes up for that.
+    """Returns a check that fails if the model's own lists trail trending, and no personal order makes up for that.
 
     So it goes with shuffled ids, but also in a shop whose users all want the same. Only a served version can tell
     the two apart.
     """
-    trending, own, best = findings["ndcg"][RankBy.TRENDING], _own_lead(findings), _best_lead(findings)
+    trending = findings["ndcg"][RankBy.TRENDING]
+    own = _own_lead(findings)
+    best = _best_lead(findings)
     finding = (
         f"from users' histories alone its validation {NDCG.label} is {trending + own.ndcg:.4f}, and its best personal "
         f"order has {trending + best.ndcg:.4f}, against the trending baseline's {trending:.4f}"
@@ -40,8 +42,9 @@ def against_trending(findings: RankerFindings, settings: GateSettings) -> Check:
 
 
 def against_lead(new: Manifest, served: Manifest, settings: GateSettings) -> Iterator[Check]:
-    """The ranker learns from the latest rows. If they are noise, it loses the lead that the served version had."""
-    now, before = judged_lists(new), judged_lists(served)
+    """Yields the checks that the served version's lead is kept. It is lost if the latest rows are noise."""
+    now = judged_lists(new)
+    before = judged_lists(served)
     if not (now and before) or min(now["users"], before["users"]) < _ENOUGH_USERS:
         return
     check = against_trending(now, settings)
@@ -49,7 +52,8 @@ def against_lead(new: Manifest, served: Manifest, settings: GateSettings) -> Ite
         yield check
     is_alike = all(new["settings"].get(name) == served["settings"].get(name) for name in _WHAT_IS_JUDGED)
     if is_alike and new["model"] == served["model"]:
-        lead, usual = _best_lead(now).ndcg, _best_lead(before).ndcg
+        lead = _best_lead(now).ndcg
+        usual = _best_lead(before).ndcg
         finding = f"its lead over trending is nDCG {lead:+.4f}, and the served version's was {usual:+.4f}"
         yield Check("gate_lead", not _has_lost_lead(now, before, settings.gate_lead), finding)
 
@@ -61,7 +65,7 @@ def judged_lists(manifest: Manifest | None) -> RankerFindings | None:
 
 
 def _has_lost_lead(now: RankerFindings, before: RankerFindings, share: float) -> bool:
-    """A reranker's figure swings from night to night, so the model's own lists must have fallen too."""
+    """Returns whether the best lead fell by that share, and the model's own fell too: a reranker's swings nightly."""
     usual = _best_lead(before)
     if usual.ndcg <= _SMALL_LEAD * before["ndcg"][RankBy.TRENDING]:
         return False
@@ -83,6 +87,6 @@ def _best_lead(findings: RankerFindings) -> _Lead:
 
 
 def _lead_of(order: str, findings: RankerFindings) -> _Lead:
-    """An earlier release recorded only the served order's margin."""
+    """Returns that order's lead over trending. An earlier release recorded only the served order's margin."""
     margin = findings.get("margins", {}).get(order, findings["margin"] or 0)
     return _Lead(findings["ndcg"][order] - findings["ndcg"][RankBy.TRENDING], margin)

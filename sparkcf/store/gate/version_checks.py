@@ -1,9 +1,8 @@
-"""The quality gate: whether a new version may replace the served one."""
+"""All the checks of a new version: against the served one, against its baseline, and by itself."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 from sparkcf.core.arrays import Floats
 from sparkcf.core.metrics import NDCG
@@ -25,7 +24,8 @@ from sparkcf.store.manifest import Manifest, baseline_of, metric_of, validation_
 
 # With this many times the ratings, a model has good reason to list other items.
 _GROWTH_THAT_MOVES_LISTS = 2
-_ENOUGH_PAIRS, _ENOUGH_ROWS = 30, 1000
+_ENOUGH_PAIRS = 30  # for a mean to be judged
+_ENOUGH_ROWS = 1000  # for an id in each to be no chance
 
 
 def against_version(
@@ -35,14 +35,16 @@ def against_version(
     comparison: Comparison,
     settings: GateSettings,
 ) -> Iterator[Check]:
-    """Each pair has the new version's, and then the served one's."""
+    """Yields every check against the served version. Each pair has the new version's, and then the served one's."""
     new, served = manifests
+    new_scorer, served_scorer = scorers
+    _, served_days = days
     yield from against_data(manifests, days, comparison.remainder, settings, comparison.has_same_ids)
-    yield from against_columns(new, served, (scorers[0].goal, scorers[1].goal), settings)
-    if scorers[0].task is scorers[1].task is RATINGS:
-        yield against_scale(scorers[0].scale, scorers[1].scale, served, settings)
-    yield from against_served(comparison, new, served, scorers[1], settings)
-    if accepted_changes(days[1], settings):
+    yield from against_columns(new, served, (new_scorer.goal, served_scorer.goal), settings)
+    if new_scorer.task is served_scorer.task is RATINGS:
+        yield against_scale(new_scorer.scale, served_scorer.scale, served, settings)
+    yield from against_served(comparison, new, served, served_scorer, settings)
+    if accepted_changes(served_days, settings):
         yield Check("gate_lead", None, "the held-out days follow a change that was accepted")
     else:
         yield from against_lead(new, served, settings)
@@ -74,14 +76,17 @@ def against_data(
 
 
 def against_baseline(new: Manifest, served: Manifest | None, settings: GateSettings) -> Check:
-    (figure, baseline), metric = validation_figures(new), metric_of(new)
+    """Returns the check that the new version does no worse on validation than its simple baseline."""
+    figure, baseline = validation_figures(new)
+    metric = metric_of(new)
     if figure is None or baseline is None:
         return Check("gate_error", None, "there is no validation figure", bool(new["settings"]["validation"]))
     if not math.isfinite(figure):
         return Check("gate_error", False, "its validation error is not finite")
     if entry(new["model"]).is_simple:
         return Check("gate_error", None, f"the lists of {new['model']} do not rest on its predictions")
-    if metric is NDCG and (findings := new["ranker"]):
+    findings = new["ranker"] if metric is NDCG else None
+    if findings:
         check = against_trending(findings, settings)
         if not check.passed and not judged_lists(served):
             return check
@@ -92,15 +97,17 @@ def against_baseline(new: Manifest, served: Manifest | None, settings: GateSetti
     if served and (served["model"], served["task"]) == (new["model"], new["task"]) and all(validation_figures(served)):
         # A model that was served although it trails must only not fall further behind.
         its_cost, its_baseline = map(metric.cost, validation_figures(served))
-        limit *= its_cost / its_baseline if its_cost > limit * its_baseline else 1
+        if its_cost > limit * its_baseline:
+            limit *= its_cost / its_baseline
     name = baseline_of(new)
     finding = f"its validation {metric.label} is {figure:.4f}, against the {name} baseline's {baseline:.4f}"
     # A few hundred users' nDCG is noisy, so only a loss beyond chance counts.
-    chance = (new["ranker"]["margin"] or 0) * math.sqrt(2) if metric is NDCG and new["ranker"] else 0
+    chance = (findings["margin"] or 0) * math.sqrt(2) if findings else 0
     return Check("gate_error", metric.cost(figure + chance) <= metric.cost(baseline) * limit, finding)
 
 
 def of_first_version(new: Manifest, settings: GateSettings) -> Iterator[Check]:
+    """Yields a check if nearly every row has an id of its own."""
     data = new["data"]
     for side, ids in (("user", data["raters"]), ("item", data["rated_items"])):
         if ids >= max(_ENOUGH_ROWS, 0.999 * data["ratings"]):
@@ -111,45 +118,57 @@ def of_first_version(new: Manifest, settings: GateSettings) -> Iterator[Check]:
 def against_counts(
     new: Manifest, served: Manifest, rows: tuple[Mapping[str, int], Mapping[str, int]], settings: GateSettings
 ) -> Iterator[Check]:
-    """`rows` has the new and the served version's numbers of ratings and of events."""
-    task, (now, before) = new["task"], rows
+    """Yields the checks of size. `rows` has the new and the served version's numbers of ratings and of events."""
+    task = new["task"]
+    now, before = rows
     if task != served["task"]:
         yield Check("gate_shrink", None, f"it learnt from {task}, and the served version from {served['task']}")
         return
-    for name in (name for name in ("ratings", "events") if before.get(name) and now.get(name)):
-        verb, passed = (
-            "shrank" if now[name] < before[name] else "went",
-            now[name] >= before[name] * (1 - settings.gate_shrink),
-        )
-        yield Check("gate_shrink", passed, f"its data {verb} from {before[name]:,} {name} to {now[name]:,}")
-    each_now, each_before = (counts[task] / each["data"]["raters"] for counts, each in zip(rows, (new, served)))
+    for name in ("ratings", "events"):
+        if before.get(name) and now.get(name):
+            verb = "shrank" if now[name] < before[name] else "went"
+            passed = now[name] >= before[name] * (1 - settings.gate_shrink)
+            yield Check("gate_shrink", passed, f"its data {verb} from {before[name]:,} {name} to {now[name]:,}")
+    each_now = now[task] / new["data"]["raters"]
+    each_before = before[task] / served["data"]["raters"]
     yield Check(
         "gate_history",
         each_now >= each_before * (1 - settings.gate_history),
         f"the {task} per user went from {each_before:,.1f} to {each_now:,.1f}",
     )
-    for side, key in (("user", "raters"), ("item", "rated_items")):
-        data: list[Any] = [each["data"] for each in (new, served)]
-        share, usual = (each[f"{key}_described"] / each[key] for each in data)
-        counts = (each[f"{key}_described"] for each in data)
-        if share and max(share / (usual or 1e-9), next(counts) / max(next(counts), 1)) < 1 - settings.gate_shrink:
-            yield Check(
-                "gate_shrink", False, f"its {side}s table describes {share:.0%} of the {side}s, against {usual:.0%}"
-            )
+    for side in ("user", "item"):
+        count, share = _described(new, side)
+        usual_count, usual = _described(served, side)
+        # A table that has kept its rows, or its share of the ids, is whole.
+        kept = max(share / (usual or 1e-9), count / max(usual_count, 1))
+        if share and kept < 1 - settings.gate_shrink:
+            finding = f"its {side}s table describes {share:.0%} of the {side}s, against {usual:.0%}"
+            yield Check("gate_shrink", False, finding)
+
+
+def _described(manifest: Manifest, side: str) -> tuple[int, float]:
+    """Returns the number and the share of the users, or the items, with rows whose attributes are known."""
+    data = manifest["data"]
+    if side == "user":
+        return data["raters_described"], data["raters_described"] / data["raters"]
+    return data["rated_items_described"], data["rated_items_described"] / data["rated_items"]
 
 
 def against_scale(new: Scale, served: Scale, served_manifest: Manifest, settings: GateSettings) -> Check:
+    """Returns the check that the ends of the rating scale have not moved."""
     if served_manifest["data"].get("stray_ratings") and served.low <= new.low and new.high <= served.high:
         return Check("gate_scale", None, "the served version had stray ratings")
     # The extremes of a continuous scale move whenever the data grows. Its levels do not.
-    before, now = ((each.low, each.high) if served.discrete else each.levels[[0, -1]] for each in (served, new))
-    moved = max(abs(now[0] - before[0]), abs(now[1] - before[1])) / (before[1] - before[0])
+    old_low, old_high = (served.low, served.high) if served.discrete else served.levels[[0, -1]]
+    low, high = (new.low, new.high) if served.discrete else new.levels[[0, -1]]
+    moved = max(abs(low - old_low), abs(high - old_high)) / (old_high - old_low)
     return Check("gate_scale", bool(moved <= settings.gate_scale), f"its scale is {new}, and the served one's {served}")
 
 
 def against_served(
     comparison: Comparison, new: Manifest, served: Manifest, scorer: Scorer, settings: GateSettings
 ) -> Iterator[Check]:
+    """Yields the checks of what the comparison found on the two versions' shared users."""
     yield _overlap("users", comparison.users, settings.gate_users)
     yield _overlap("items", comparison.items, settings.gate_items)
     if comparison.leads:
@@ -206,7 +225,8 @@ def _lead(usual: Floats, today: Floats, settings: GateSettings) -> Check:
 def _changed(changes: Floats, scale: Scale, settings: GateSettings) -> Check:
     if len(changes) < _ENOUGH_PAIRS:
         return lacking("gate_changed", "the two versions have too few rated pairs in common")
-    typical, unrelated = math.sqrt(changes @ changes / len(changes)), math.sqrt(2) * scale.deviation
+    typical = math.sqrt(changes @ changes / len(changes))
+    unrelated = math.sqrt(2) * scale.deviation
     return Check(
         "gate_changed",
         (typical / unrelated) ** 2 <= settings.gate_changed,
@@ -215,6 +235,7 @@ def _changed(changes: Floats, scale: Scale, settings: GateSettings) -> Check:
 
 
 def _reason_to_move(new: Manifest, served: Manifest) -> str | None:
+    """Returns why the lists may well have changed, or None if they should not have."""
     if new["task"] != served["task"] or bool(new["data"].get("events")) != bool(served["data"].get("events")):
         return "the two versions learnt from other kinds of table"
     if new["data"]["ratings"] > _GROWTH_THAT_MOVES_LISTS * served["data"]["ratings"]:

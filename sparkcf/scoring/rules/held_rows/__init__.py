@@ -17,8 +17,8 @@ from sparkcf.io.column_names import is_row_number, squeeze
 from sparkcf.io.expressions import column
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
+from sparkcf.scoring.core.bound_rules import VALUE_COLUMNS
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.rules.binding import VALUE_COLUMNS
 from sparkcf.scoring.rules.held_rows.names import Meaning, meaning_of
 from sparkcf.scoring.rules.held_rows.questions import likeliest_condition, question
 from sparkcf.scoring.rules.held_rows.verdicts import Context, Verdict, is_reversed, verdict
@@ -53,9 +53,11 @@ def held_rows(job: Job, table: Table, condition: str | None, ids: Collection[str
     suspects = [name for name in unread if meaning_of(name) is not Meaning.DESCRIPTION]
     read = [name for name in named if squeeze(name) not in sure_keys]
 
-    frame, holds = table.frame, F.lit(True)
+    frame = table.frame
+    holds = F.lit(True)
     if condition:
-        frame, holds = conditions.with_condition(table, condition, named), F.col(conditions.HOLDS)
+        frame = conditions.with_condition(table, condition, named)
+        holds = F.col(conditions.HOLDS)
     found = profiles(frame.where(holds), suspects)
     obeyed = _obeyed(job, table, found, keys, is_alone=len(unread) == 1) if found else []
     if not (obeyed or condition):
@@ -69,7 +71,8 @@ def held_rows(job: Job, table: Table, condition: str | None, ids: Collection[str
             table, holds, obeyed[0], [*ids, *(each for each in frame.columns if squeeze(each) in sure_keys)]
         )
     _report(table, frame, holds, obeyed)
-    held, others = (frame.where(each).drop(conditions.HOLDS) for each in (holds, ~holds))
+    held = frame.where(holds).drop(conditions.HOLDS)
+    others = frame.where(~holds).drop(conditions.HOLDS)
     return HeldRows(held, others, [*read, *(each.name for each in obeyed)])
 
 
@@ -96,7 +99,7 @@ def _says_so(table: Table, profile: Profile) -> Column:
 
 
 def _require_rows_agree(table: Table, holds: Column, obeyed: Profile, keys: list[str]) -> None:
-    """Such rows may be an item's warehouses, of which one is enough, or its history, of which only the last counts."""
+    """Refuses an item's rows that disagree. Of warehouses one would be enough, but of a history only the last."""
     by_item = table.frame.groupBy(*map(column, keys)).agg((F.max(holds) & ~F.min(holds)).alias("_differ"))
     if first := by_item.where("_differ").head():
         option = shlex.quote(f"allow.where={likeliest_condition(obeyed, is_reversed(obeyed, table.role))}")
@@ -107,15 +110,16 @@ def _require_rows_agree(table: Table, holds: Column, obeyed: Profile, keys: list
 
 
 def _report(table: Table, frame: DataFrame, holds: Column, obeyed: list[Profile]) -> None:
-    """Log how many rows hold. An allow table in which none does is refused, as an empty one is."""
+    """Logs how many rows hold. An allow table in which none does is refused, as an empty one is."""
     rows, held = frame.agg(F.count(F.lit(1)), F.count(F.when(holds, 1))).collect()[0]
     reasons = [f'column "{each.name}"' for each in obeyed]
     if conditions.HOLDS in frame.columns:
         reasons.insert(0, f"{table.role}.where")
     by = " and ".join(reasons)
     if rows and not held and table.role is TableRole.ALLOW:
+        advice = f" If a column does not matter, name it with {table.role}.ignore." if obeyed else ""
         raise InputError(
             f"no row of {table.name} (--allow) holds, by {by}, so nothing could be recommended. Check the job that "
-            "writes it." + f" If a column does not matter, name it with {table.role}.ignore." * bool(obeyed)
+            f"writes it.{advice}"
         )
     log.info(f"{held:,} of the {rows:,} rows of {table.name} ({table.role.flag}) hold, by {by}")

@@ -13,7 +13,8 @@ from sparkcf.scoring.rules.held_rows.verdicts import is_reversed, may_mark_by_mi
 
 
 def question(table: Table, doubtful: list[Profile], keys: Collection[str]) -> InputError:
-    first, role = doubtful[0], table.role
+    first = doubtful[0]
+    role = table.role
     examples = ["a blank" if each is Reading.BLANK else f'"{text[:40]}"' for each, text in first.examples.items()]
     condition = likeliest_condition(first, is_reversed(first, role))
     if table.options.where:

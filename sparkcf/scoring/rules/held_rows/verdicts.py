@@ -10,7 +10,8 @@ from sparkcf.scoring.rules.columns import names_whom
 from sparkcf.scoring.rules.held_rows.names import Meaning, meaning_of
 
 # A status has few values, and with fewer rows than this, so has any column.
-_MOST_STATUSES, _ROWS_TO_SHOW_A_STATUS = 4, 8
+_MOST_STATUSES = 4
+_ROWS_TO_SHOW_A_STATUS = 8
 # A deny table with rows for this share of the catalogue is more likely a table of flags than a list.
 _WHOLE_CATALOGUE = 0.5
 
@@ -68,7 +69,7 @@ def may_mark_by_minus(profile: Profile) -> bool:
 
 
 def _of_plain_name(profile: Profile, meaning: Meaning, role: TableRole) -> Verdict:
-    """A blank quantity may mean none, or that the stock is not counted, so it is asked about."""
+    """Returns the verdict on a column whose name is plain. A blank may mean none or not counted, so it asks."""
     if may_mark_by_minus(profile) and meaning is not Meaning.STOCK:
         return Verdict.ASK
     if meaning is Meaning.ACTIVE and profile.has_only({Reading.OTHER}) and profile.distinct > _MOST_STATUSES:
@@ -80,7 +81,7 @@ def _of_plain_name(profile: Profile, meaning: Meaning, role: TableRole) -> Verdi
 
 
 def _of_deny(profile: Profile, meaning: Meaning, context: Context) -> Verdict:
-    """To drop a row wrongly would offer a recalled item, so only a column such as `recalled` is obeyed."""
+    """Returns the verdict in a deny table. A row dropped wrongly offers a recalled item, so few columns are obeyed."""
     describes_items = squeeze(profile.name) in context.item_columns
     if meaning is Meaning.BARRED and profile.has_only(FLAGS | {Reading.SOME, Reading.ZERO}):
         return Verdict.ASK if describes_items and profile.has(NEGATIVE) else Verdict.OBEY
@@ -115,7 +116,8 @@ def _may_part_rows(profile: Profile, meaning: Meaning, context: Context) -> bool
 
 def _looks_like_a_status(profile: Profile, context: Context) -> bool:
     """Returns whether the cells alone suggest a quantity, a flag or a status, in a column whose name says nothing."""
-    has_few_values, has_blanks = profile.distinct <= _MOST_STATUSES, profile.has({Reading.BLANK})
+    has_few_values = profile.distinct <= _MOST_STATUSES
+    has_blanks = profile.has({Reading.BLANK})
     if profile.has({Reading.OFF_SALE}):
         return True
     # Among many other words, "no" or "0" is a name or a code.

@@ -1,6 +1,6 @@
 """A rule's rows that name no user, and which of them hold for which queries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -8,7 +8,6 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from pyspark.sql import types as T
 
 from sparkcf.core.arrays import Bools, Ints, Sparse
 from sparkcf.core.vocabulary import UNKNOWN
@@ -28,22 +27,24 @@ class KeyedTable:
     name: str
     # Indexed by group, as the table spells them; a blank holds for every value. A group has a row for each member.
     keys: pd.DataFrame
-    columns: dict[str, T.StructField]  # the table's own, for each of those
     matrix: Sparse  # (groups, items)
 
     def item_sets(self, values: KeyValues, queries: int) -> Iterator[tuple[int, ItemSets]]:
-        """The items of the groups that each query is in, with how many key columns those groups fill in."""
+        """Yields the items of the groups that each query is in, with how many key columns those groups fill in."""
         hashes, is_given = self._hashed
-        for pattern in np.unique(is_given, axis=0) if is_given.size else np.zeros((1, 0), bool):
+        patterns = np.unique(is_given, axis=0) if is_given.size else np.zeros((1, 0), bool)
+        for pattern in patterns:
+            filled_columns = int(pattern.sum())
             groups = hashes.loc[(is_given == pattern).all(1), pattern]
             by_query = self._matches(groups, values, queries)
             if self.role is TableRole.ALLOW and by_query.shape[1] > 1:
-                yield int(pattern.sum()), self._united(by_query)
-            else:
-                yield from ((int(pattern.sum()), ItemSets(self.matrix, each, is_shared=True)) for each in by_query.T)
+                yield filled_columns, self._united(by_query)
+                continue
+            for group_of_query in by_query.T:
+                yield filled_columns, ItemSets(self.matrix, group_of_query, is_shared=True)
 
     def _matches(self, groups: pd.DataFrame, values: KeyValues, queries: int) -> Ints:
-        """(queries, most matches): the groups that each query is in, and then -1."""
+        """Returns a (queries, most matches) array of the groups that each query is in, and then -1."""
         names = list(groups.columns)
         if not names:
             return np.full((queries, 1), groups.index[0])
@@ -62,7 +63,7 @@ class KeyedTable:
         return by_query
 
     def _united(self, by_query: Ints) -> ItemSets:
-        """The items that any of a query's groups has."""
+        """Returns the items that any of a query's groups has."""
         distinct, numbers = np.unique(by_query, axis=0, return_inverse=True)
         rows, places = np.nonzero(distinct >= 0)
         shape = len(distinct), self.matrix.shape[0]
@@ -75,8 +76,13 @@ class KeyedTable:
         return pd.DataFrame(hashes, self.keys.index, self.keys.columns), hashes != NO_VALUE
 
 
+def key_columns(tables: Iterable[KeyedTable]) -> list[str]:
+    """Returns the distinct names of the columns that these tables are keyed by."""
+    return list(dict.fromkeys(name for table in tables for name in table.keys.columns))
+
+
 def replaced(values: pd.Series, others: pd.Series, numbers: Ints) -> pd.Series:
-    """One column's hashes, in which each query with a known number has those of that number in `others`."""
+    """Returns one column's hashes, in which each query with a known number has those of that number in `others`."""
     queries = np.flatnonzero(numbers != UNKNOWN)
     taken = pd.DataFrame({"number": numbers[queries]}, queries).join(others.rename("hash"), on="number", how="inner")
     return pd.concat([values[~values.index.isin(queries)], taken["hash"].astype(np.uint64)])
