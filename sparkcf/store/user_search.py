@@ -32,7 +32,7 @@ class UserSearch:
     """Any id counts where users are expected. Elsewhere only a distinctive one does, since 17 may be an age."""
 
     def __init__(self, ids: Collection[str], user_columns: Iterable[str], items: Collection[str] = ()) -> None:
-        """An id that is also one of `items` is not distinctive."""
+        """Prepares a search for these ids. One that is also among `items` is not distinctive."""
         self._ids = pa.array(list(ids), pa.string())
         self._user_columns = {*_USER_COLUMNS, *map(squeeze, user_columns)}
         distinctive = [each for each in ids if _DISTINCTIVE.fullmatch(each) and each not in items]

@@ -51,7 +51,7 @@ def test_a_stored_model_with_late_rows_gives_its_recorded_lists(model, scored):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_rule_that_denies_each_users_first_item_moves_the_others_up(model, scored):
-    # A reason depends on the rest of the list, so it may change.
+    # A rule may change a reason too. The reasons are compared with those of the Spark job below.
     plain, ruled = (scored(model, name).drop(columns="because") for name in ("plain", "ruled"))
     assert_same(ruled.query("rank < 3"), plain.query("rank > 1").eval("rank = rank - 1"))
 
