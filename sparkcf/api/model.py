@@ -186,7 +186,7 @@ class Model:
         _require_list_options(top_k, rank_by)
         with step(self._spark, "evaluate"):
             job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
-            return evaluate(job, job.reader.read(test, "test"), job.request(top_k, rank_by, settings)).figures
+            return evaluate(job, job.reader.read(test, "test"), job.request(top_k, rank_by, settings)).figures.record()
 
     def save(self, path: str, *, gate: bool = True) -> str:
         """Add a version to the model folder at `path`, serve it, and return its name.

@@ -9,16 +9,18 @@ import numpy as np
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.stored import stored
 
-_SKETCH_POINTS, _SKETCHED_ROWS = 4096, 200_000
+_SKETCH_POINTS = 4096
+_SKETCHED_ROWS = 200_000  # of more rows than this, a sketch reads evenly spaced ones
 SMALLEST_DATE = 1e8  # seconds: March 1973. Smaller numbers are positions or counters.
 DAY = 86_400
 # A few rows after a longer gap are the newest, but do not move `now`: all the others would seem old beside them.
-_LONGEST_PAUSE, _FEW_AFTER_A_PAUSE = 14 * DAY, 0.02
+_LONGEST_PAUSE = 14 * DAY
+_FEW_AFTER_A_PAUSE = 0.02
 _FULL_WEIGHT_ROWS = 700
 
 
 def damping(counts: Ints) -> Floats:
-    """The weight of each of a user's rows, so that a bot says less of what is recent or trending than a person."""
+    """Returns the weight of each of a user's rows, so that a bot says less of what is recent than a person does."""
     return (_FULL_WEIGHT_ROWS / np.maximum(counts, _FULL_WEIGHT_ROWS)) ** 2
 
 
@@ -31,16 +33,20 @@ class TimeSketch(NamedTuple):
     @classmethod
     def of(cls, times: Floats, weights: Floats) -> "TimeSketch":
         stride = len(times) // _SKETCHED_ROWS + 1
-        times, weights = times[::stride], weights[::stride] * stride
-        distinct, places = np.unique(times[np.isfinite(times)], return_inverse=True)
-        summed = np.cumsum(np.bincount(places, weights[np.isfinite(times)], len(distinct)))
+        times = times[::stride]
+        weights = weights[::stride] * stride
+        is_known = np.isfinite(times)
+        distinct, places = np.unique(times[is_known], return_inverse=True)
+        summed = np.cumsum(np.bincount(places, weights[is_known], len(distinct)))
         if len(distinct) > _SKETCH_POINTS:
             ends = np.unique(np.searchsorted(summed, np.linspace(0, summed[-1], _SKETCH_POINTS)))
             distinct, summed = distinct[ends], summed[ends]
         return cls(distinct, np.diff(summed, prepend=0))
 
     def merged(self, other: "TimeSketch") -> "TimeSketch":
-        return TimeSketch.of(*map(np.concatenate, zip(self, other)))
+        times = np.concatenate([self.times, other.times])
+        weights = np.concatenate([self.weights, other.weights])
+        return TimeSketch.of(times, weights)
 
     def between(self, earliest: float, latest: float) -> "TimeSketch":
         kept = (self.times >= earliest) & (self.times <= latest)
@@ -48,7 +54,7 @@ class TimeSketch(NamedTuple):
 
     @property
     def is_dated(self) -> bool:
-        """Whether the times are dates, and not positions. A 0 may stand for none."""
+        """Says whether the times are dates, and not positions. A 0 may stand for none."""
         positive = self.between(np.finfo(float).tiny, math.inf)
         return len(positive.times) > 0 and positive.quantile(0.5) >= SMALLEST_DATE
 
@@ -73,7 +79,10 @@ class Clock:
 
     @classmethod
     def of(cls, sketch: TimeSketch, day_first: bool | None, today: float = math.inf) -> "Clock":
-        """A time after `today` is no time. Nor is one that a gap as long as the log parts from all the others."""
+        """Returns the clock that these times show.
+
+        A time after `today` is a stray. So is one that a gap as long as the log parts from all the others.
+        """
         if len(sketch.times) < 2:
             return cls(day_first=day_first)
         if not sketch.is_dated:
@@ -83,20 +92,35 @@ class Clock:
         low, high = sketch.quantile(few), sketch.quantile(1 - few)
         if low == high:
             return cls(day_first=day_first)
+
+        # The strays lie beyond a long gap at either end.
         start = sketch.quantile(0.1)
-        earliest = max(-_reach(-sketch.times[::-1], -start, max(high - start, 45 * DAY)), SMALLEST_DATE)
-        span = high - (low := sketch.between(earliest, today).quantile(few))
+        earliest = -_reach(-sketch.times[::-1], -start, max(high - start, 45 * DAY))
+        earliest = max(earliest, SMALLEST_DATE)
+        low = sketch.between(earliest, today).quantile(few)
+        span = high - low
         latest = min(_reach(sketch.times, high, max(span, 365 * DAY)), today)
+
+        # `now` is where the usual flow of rows ends.
         busy = sketch.quantile(1 - max(few, _FEW_AFTER_A_PAUSE))
         usual = sketch.between(earliest, _reach(sketch.times, busy, max(span / 20, _LONGEST_PAUSE)))
         now = usual.quantile(0.999)
-        return cls(True, True, earliest, latest, now, max(now - min(usual.quantile(0.01), low), 1), day_first)
+        beginning = min(usual.quantile(0.01), low)
+        return cls(
+            ordered=True,
+            dated=True,
+            earliest=earliest,
+            latest=latest,
+            now=now,
+            span=max(now - beginning, 1),
+            day_first=day_first,
+        )
 
     def without_strays(self, times: Floats) -> Floats:
         return np.where((times < self.earliest) | (times > self.latest), np.nan, times)
 
     def ages(self, times: Floats) -> Floats:
-        """As shares of the span. A row with no time is as old as the log."""
+        """Returns the ages as shares of the span. A row with no time is as old as the log."""
         return np.nan_to_num(np.maximum((self.now - times) / self.span, 0), nan=1).astype(np.float32)
 
 
@@ -104,6 +128,6 @@ NO_CLOCK = Clock()
 
 
 def _reach(times: Floats, start: float, gap: float) -> float:
-    """How far the sorted times go on from `start` with no gap wider than this, and one gap further."""
+    """Returns how far the sorted times go on from `start` with no gap wider than this, and one gap further."""
     later = times[times >= start]
     return float(later[np.argmax(np.diff(later, append=np.inf) > gap)] + gap)

@@ -11,7 +11,7 @@ from sparkcf.core.stored import stored
 
 
 def goal_names(goal: str | None) -> list[str]:
-    """Of the setting. An empty list means any kind."""
+    """Returns the kinds that the setting names. An empty list means any kind."""
     names = [kind_name(name) for name in (goal or "").split(",")]
     return [] if names == ["any"] else list(filter(None, names))
 
@@ -32,7 +32,7 @@ class Goal:
         return np.array([known.get(name, NO_KIND) for name in names], np.uint8)
 
     def reached(self, history: Interactions) -> Bools:
-        """Per entry."""
+        """Says whether each entry reaches the goal."""
         if not self.chosen:
             return np.isnan(history.ratings) | (history.ratings > (self.good_from or 0))
         if history.kinds is None:
@@ -40,13 +40,15 @@ class Goal:
         return np.isin(history.kinds, self.numbers(np.array(self.chosen)))
 
     def kind_weights(self, history: Interactions) -> Floats:
-        """Per entry."""
+        """Returns the weight of each entry's kind."""
         if history.kinds is None:
             return np.ones(len(history.items), np.float32)
-        return np.r_[self.weights, np.ones(NO_KIND + 1 - len(self.weights))].astype(np.float32)[history.kinds]
+        weights = np.ones(NO_KIND + 1, np.float32)
+        weights[: len(self.weights)] = self.weights
+        return weights[history.kinds]
 
     def strengths(self, history: Interactions) -> Floats:
-        """How much each event says, by its kind and its amount."""
+        """Returns how much each event says, by its kind and its amount. A rating gets 0."""
         strengths = np.isnan(history.ratings) * np.float32(self.confidence) * self.kind_weights(history)
         if history.amounts is not None and self.usual_amount:
             strengths *= np.sqrt(np.nan_to_num(history.amounts / np.float32(self.usual_amount), nan=1))

@@ -34,6 +34,7 @@ class Holdout:
     users: int = 0  # about how many have both a past and a future
 
     def rows(self, history: Interactions, user_hashes: Ints, item_hashes: Ints) -> Bools:
+        """Says whether each entry is held out."""
         if self.rule == "none" or not len(history.items):
             return np.zeros(len(history.items), bool)
         times = np.zeros(len(history.items)) if history.times is None else np.nan_to_num(history.times, nan=-np.inf)
@@ -41,30 +42,34 @@ class Holdout:
             return times > self.since
         chosen = np.repeat(self.draws(user_hashes) < self.user_share, history.counts)
         if self.rule == "last":  # the whole basket, of those who have an earlier one
-            return chosen & (times == history.by_user(np.maximum, times)) & (times > history.by_user(np.minimum, times))
+            first = history.by_user(np.minimum, times)
+            last = history.by_user(np.maximum, times)
+            return chosen & (times == last) & (times > first)
         keys = item_hashes[history.items]
         if self.repeats:  # each of a pair's events is drawn by itself
             places = np.arange(len(keys))
-            keys = keys + (places - np.maximum.accumulate(places * history.opens_pair)).astype(np.uint64)
+            pair_starts = np.maximum.accumulate(np.where(history.opens_pair, places, 0))
+            keys = keys + (places - pair_starts).astype(np.uint64)
         return chosen & random_pairs(np.repeat(user_hashes, history.counts), keys, _RANDOM_SHARE, self.seed + 1)
 
     def draws(self, user_hashes: Ints) -> Floats:
-        """From 0 to 1. Every sample of users takes the lowest."""
+        """Returns a number from 0 to 1 for each user. Every sample of users takes the lowest."""
         return mixed(user_hashes, np.zeros(1, np.uint64), self.seed) / 2.0**64
 
     def clock_before(self, clock: Clock) -> Clock:
-        """As it stood when the held-out rows were still to come."""
+        """Returns the clock as it stood when the held-out rows were still to come."""
         return replace(clock, now=self.since) if self.rule == "period" else clock
 
     def covers(self, later: "Holdout") -> bool:
-        """Whether weights that never saw these rows never saw the later holdout's either."""
+        """Says whether weights that never saw these rows never saw the later holdout's either."""
         alike = (self.rule, self.seed, self.repeats) == (later.rule, later.seed, later.repeats)
         return later.rule == "none" or (alike and self.since <= later.since and self.user_share >= later.user_share)
 
 
 def to_find(history: Interactions, held: Bools, reached: Bools, repeats: bool) -> Sparse:
-    """(users, items): 1 for each held-out item that a list made from the user's past could hit."""
-    past, future = history.kept(~held), history.kept(held & reached).distinct()
+    """Returns (users, items), with a 1 for each held-out item that a list made from the user's past could hit."""
+    past = history.kept(~held)
+    future = history.kept(held & reached).distinct()
     findable = np.repeat(past.counts > 0, future.counts)
     if not repeats:
         findable &= ~np.isin(future.keys, past.kept(np.repeat(future.counts > 0, past.counts)).keys)
@@ -72,7 +77,7 @@ def to_find(history: Interactions, held: Bools, reached: Bools, repeats: bool) -
 
 
 def mixed(user_hashes: Ints, item_hashes: Ints, seed: int) -> Ints:
-    """A hash of (user, item, seed), by SplitMix64."""
+    """Returns a hash of (user, item, seed), by SplitMix64."""
     bits = user_hashes + item_hashes * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed * 0xD1B54A32D192ED03 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits ^= bits >> np.uint64(shift)
@@ -81,14 +86,15 @@ def mixed(user_hashes: Ints, item_hashes: Ints, seed: int) -> Ints:
 
 
 def random_pairs(user_hashes: Ints, item_hashes: Ints, share: float, seed: int) -> Bools:
-    """A pair stays on its side from night to night."""
+    """Draws a share of the pairs by their hashes, so that a pair stays on its side from night to night."""
     return mixed(user_hashes, item_hashes, seed) < np.uint64(share * 2**64)
 
 
 def judged_pairs(ratings: Sparse, held_out: Bools, trained_columns: Bools) -> RatedPairs:
-    """The held-out ratings whose row and column both have training ratings. Newcomers follow a rule of their own."""
+    """Returns the held-out ratings whose row and column both have training ratings."""
     entries = np.flatnonzero(held_out)
-    rows, columns = np.searchsorted(ratings.indptr, entries, "right") - 1, ratings.indices[entries]
+    rows = np.searchsorted(ratings.indptr, entries, "right") - 1
+    columns = ratings.indices[entries]
     trained_rows = np.diff(ratings.indptr) > np.bincount(rows, minlength=ratings.shape[0])
     judged = trained_rows[rows] & trained_columns[columns]
     return RatedPairs(rows[judged], columns[judged], ratings.data[entries[judged]])

@@ -41,16 +41,17 @@ class Interactions:
 
     @classmethod
     def of(cls, rows: Ints, items: Ints, shape: tuple[int, int], arrays: PairArrays) -> "Interactions":
-        """From pairs that are sorted already."""
+        """Builds the interactions from entries that are sorted already."""
         return cls(row_pointers(rows, shape[0]), items.astype(np.int32, copy=False), shape[1], **arrays)
 
     @classmethod
     def ordered(cls, rows: Ints, items: Ints, shape: tuple[int, int], arrays: PairArrays) -> "Interactions":
-        """From entries in any order. A pair's entries are sorted by their values, so that order cannot matter."""
+        """Builds the interactions from entries in any order. A pair's entries are sorted by their values."""
         pairs = rows.astype(np.int64) * shape[1] + items
         order = np.argsort(pairs)
         repeats = np.diff(pairs[order]) == 0
-        if len(tied := np.flatnonzero(np.r_[repeats, False] | np.r_[False, repeats])):
+        tied = np.flatnonzero(np.r_[repeats, False] | np.r_[False, repeats])
+        if len(tied):
             chosen = order[tied]
             values = [arrays[name][chosen] for name in PAIR_ARRAYS if name in arrays]
             order[tied] = chosen[np.lexsort([*values[::-1], pairs[chosen]])]
@@ -62,7 +63,7 @@ class Interactions:
 
     @classmethod
     def events(cls, indptr: Ints, items: Ints, item_count: int) -> "Interactions":
-        """Of which nothing else is known."""
+        """Builds events of which nothing else is known."""
         return cls(indptr, items.astype(np.int32, copy=False), item_count, np.full(len(items), PAIR_ARRAYS["ratings"]))
 
     @classmethod
@@ -75,20 +76,22 @@ class Interactions:
         items = np.concatenate([block.items for block in blocks])
         return cls(indptr, items, blocks[0].item_count, **joined_arrays(blocks))
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Events travel without their missing ratings."""
+    def __getstate__(self) -> dict[str, object]:
+        """Returns the fields to pickle. Events travel without their missing ratings."""
         unrated = len(self.items) and np.isnan(self.ratings[0]) and np.isnan(self.ratings).all()
         return {**vars(self), "ratings": None if unrated else self.ratings}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        unrated = {"ratings": np.full(len(state["items"]), PAIR_ARRAYS["ratings"])} if state["ratings"] is None else {}
-        vars(self).update(state | unrated)
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        if state["ratings"] is None:
+            vars(self)["ratings"] = np.full(len(self.items), PAIR_ARRAYS["ratings"])
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
 
     def __getitem__(self, rows: slice | Ints) -> "Interactions":
-        starts, counts = self.indptr[:-1][rows], self.counts[rows]
+        starts = self.indptr[:-1][rows]
+        counts = self.counts[rows]
         indptr = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
         if isinstance(rows, slice) and rows.step is None and len(starts):
             return self._with_pairs(indptr, slice(starts[0], starts[0] + indptr[-1]))
@@ -100,26 +103,26 @@ class Interactions:
 
     @property
     def counts(self) -> Ints:
-        """Of items, per user."""
+        """Returns the number of each user's entries."""
         return np.diff(self.indptr)
 
     @property
     def rows(self) -> Ints:
-        """The user of each pair."""
+        """Returns the user of each entry."""
         return row_numbers(self.indptr)
 
     @property
     def arrays(self) -> PairArrays:
-        return {name: values for name in PAIR_ARRAYS if (values := getattr(self, name)) is not None}
+        return {name: getattr(self, name) for name in PAIR_ARRAYS if getattr(self, name) is not None}
 
     @property
     def keys(self) -> Ints:
-        """Each entry's pair, as one number."""
+        """Returns each entry's pair, as one number."""
         return self.rows.astype(np.int64) * self.item_count + self.items
 
     @property
     def opens_pair(self) -> Bools:
-        """Whether each entry is its pair's first."""
+        """Says whether each entry is its pair's first."""
         opens = np.ones(len(self.items), bool)
         np.not_equal(self.items[1:], self.items[:-1], out=opens[1:])
         opens[self.indptr[:-1][self.counts > 0]] = True
@@ -127,44 +130,45 @@ class Interactions:
 
     @property
     def is_copy(self) -> Bools:
-        """Whether each entry equals the one before it in every way."""
+        """Says whether each entry equals the one before it in every way."""
         same = ~self.opens_pair
         later = np.flatnonzero(same)
         for values in self.arrays.values():
             this, last = values[later], values[later - 1]
-            same[later] &= (this == last) | ((this != this) & (last != last))
+            both_nan = (this != this) & (last != last)
+            same[later] &= (this == last) | both_nan
         return same
 
     def distinct(self) -> "Interactions":
-        """One entry per pair, with nothing else known of it."""
+        """Returns one entry per pair, with nothing else known of it."""
         opens = self.opens_pair
         return Interactions.events(kept_pointers(self.indptr, opens), self.items[opens], self.item_count)
 
     def as_latest(self) -> "Interactions":
-        """An entry with no time is later than any other."""
+        """Returns the same entries, where one that has no time is later than any other."""
         times = np.full(len(self.items), np.nan) if self.times is None else self.times
         return replace(self, times=np.where(np.isnan(times), np.finfo(np.float32).max, times))
 
     def beside(self, other: "Interactions") -> "Interactions":
-        """With more entries of the same users."""
+        """Returns these entries together with the other's, which are of the same users."""
         if not len(self.items) or not len(other.items):
             return self if len(self.items) else other
-        rows, items = np.r_[self.rows, other.rows], np.r_[self.items, other.items]
+        rows = np.r_[self.rows, other.rows]
+        items = np.r_[self.items, other.items]
         return Interactions.ordered(rows, items, self.shape, joined_arrays([self, other]))
 
     def having(self, names: Iterable[str]) -> "Interactions":
-        """With these arrays and no others."""
-        known, size = self.arrays, len(self.items)
-        arrays = {name: known[name] if name in known else np.full(size, PAIR_ARRAYS[name]) for name in names}
+        """Returns the same entries with these arrays and no others. One that was lacking is all "not known"."""
+        arrays = {name: self._array_or_unknown(name) for name in names}
         return Interactions(self.indptr, self.items, self.item_count, **arrays)
 
     def by_user(self, combine: np.ufunc, values: Floats) -> Floats:
-        """For each entry, the combination of its user's values."""
+        """Returns, for each entry, the combination of all its user's values."""
         counts = self.counts[self.counts > 0]
         return np.repeat(combine.reduceat(values, np.cumsum(counts) - counts), counts)
 
     def matrix(self, values: Floats) -> Sparse:
-        """(users, items), with one value per pair."""
+        """Returns (users, items), with one of these values for each entry."""
         return sp.csr_matrix((values, self.items, self.indptr), self.shape)
 
     def pattern(self) -> Sparse:
@@ -174,10 +178,14 @@ class Interactions:
         return self._with_pairs(kept_pointers(self.indptr, keep), keep)
 
     def leading(self, item_count: int) -> "Interactions":
-        """With only the first items of the catalogue."""
+        """Returns the entries of only the first items of the catalogue."""
         if item_count == self.item_count:
             return self
         return replace(self.kept(self.items < item_count), item_count=item_count)
+
+    def _array_or_unknown(self, name: str) -> NDArray[Any]:
+        values = getattr(self, name)
+        return np.full(len(self.items), PAIR_ARRAYS[name]) if values is None else values
 
     def _with_pairs(self, indptr: Ints, pairs: slice | Ints | Bools) -> "Interactions":
         arrays = {name: values[pairs] for name, values in self.arrays.items()}
@@ -185,11 +193,6 @@ class Interactions:
 
 
 def joined_arrays(blocks: Sequence[Interactions]) -> PairArrays:
-    """End to end. An array that only some blocks have is "not known" in the others."""
-    return {
-        name: np.concatenate(
-            [each.arrays[name] if name in each.arrays else np.full(len(each.items), unknown) for each in blocks]
-        )
-        for name, unknown in PAIR_ARRAYS.items()
-        if any(name in each.arrays for each in blocks)
-    }
+    """Returns the blocks' arrays end to end. One that only some blocks have is "not known" in the others."""
+    names = [name for name in PAIR_ARRAYS if any(name in block.arrays for block in blocks)]
+    return {name: np.concatenate([block._array_or_unknown(name) for block in blocks]) for name in names}

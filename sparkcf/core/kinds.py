@@ -54,12 +54,12 @@ def kind_name(spelt: str) -> str:
 
 
 def words_of(name: str) -> str:
-    """`removeFromCart` and `REMOVE_FROM_CART` are both `remove from cart`."""
+    """Returns a name's words: `removeFromCart` and `REMOVE_FROM_CART` are both `remove from cart`."""
     return " ".join(re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())).strip()
 
 
 def known_weight(spelt: str) -> float | None:
-    """Below 0 for a dislike, and 0 for a kind to ignore. None if it is left to be learnt.
+    """Returns -1 for a dislike, 0 for a kind to ignore, and None for one whose weight is left to be learnt.
 
     A single word of the name decides, so a weight can be trusted only if the name `is_plain`.
     """
@@ -73,13 +73,13 @@ def known_weight(spelt: str) -> float | None:
 
 
 def is_plain(name: str) -> bool:
-    """Whether the whole name says dislike or no interest. `order_returned` does, and `return_visit` does not."""
+    """Says whether the whole name means dislike or no interest. `order_returned` does; `return_visit` does not."""
     letters = words_of(name).replace(" ", "")
     return bool(_PLAIN_NO_INTEREST.fullmatch(letters) or _PLAIN_DISLIKE.fullmatch(letters))
 
 
 def is_look(name: str) -> bool:
-    """Such as a view, of which there can be no return."""
+    """Says whether the kind is one such as a view, of which there can be no return."""
     return bool(_LOOKS.search(words_of(name)))
 
 

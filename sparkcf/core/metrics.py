@@ -34,7 +34,7 @@ class Metric:
         return float(self.values(sums)) if sums[0] else None
 
     def cost(self, value: float | None) -> float:
-        """Lower is better, and two costs' ratio is that of the figures."""
+        """Returns the figure as a cost: lower is better, and two costs' ratio is that of the figures."""
         if value is None or (self.higher_is_better and not value):
             return math.inf
         return 1 / value if self.higher_is_better else value
@@ -45,15 +45,17 @@ NDCG = Metric("ndcg", "ndcg_at_10", "nDCG@10", higher_is_better=True)
 
 
 def squared_error(predictions: Floats, ratings: Floats, scale: Scale) -> Floats:
-    """The sums of `RMSE`."""
+    """Returns the sums of `RMSE`."""
     miss = np.clip(predictions, scale.low, scale.high).astype(np.float64) - ratings
     return np.array([len(miss), miss @ miss])
 
 
 def list_metrics(rows: Ints, ranks: Ints, hits: Bools, relevant: Ints, cutoff: int) -> dict[str, Floats]:
-    """Per user, from lists sorted by row and rank, with binary gains. `relevant` counts each user's relevant items."""
-    rows, ranks = rows[hits & (ranks <= cutoff)], ranks[hits & (ranks <= cutoff)]
-    hit_counts, possible = np.bincount(rows, minlength=len(relevant)), np.minimum(relevant, cutoff)
+    """Returns each metric per user, from lists sorted by row and rank. `relevant` counts each user's relevant items."""
+    counted = hits & (ranks <= cutoff)
+    rows, ranks = rows[counted], ranks[counted]
+    hit_counts = np.bincount(rows, minlength=len(relevant))
+    possible = np.minimum(relevant, cutoff)
     hits_so_far = np.arange(len(rows)) - np.searchsorted(rows, rows) + 1
     ideal = np.cumsum(1 / np.log2(np.arange(cutoff) + 2))[possible - 1]
     return {
@@ -65,7 +67,7 @@ def list_metrics(rows: Ints, ranks: Ints, hits: Bools, relevant: Ints, cutoff: i
 
 
 def curve_areas(negatives: Floats, positives: Floats) -> dict[str, float | None]:
-    """AUC and average precision, from counts per distinct score, lowest score first."""
+    """Returns AUC and average precision, from counts per distinct score, lowest score first."""
     if not (negatives.sum() and positives.sum()):
         return {"auc": None, "aupr": None}
     wins = positives @ (np.cumsum(negatives) - negatives / 2)
@@ -77,6 +79,8 @@ def curve_areas(negatives: Floats, positives: Floats) -> dict[str, float | None]
 
 
 def ndcg_of_hits(hits: Bools, relevant: Ints) -> Floats:
-    """nDCG@10 per user, from (users, places): whether each place of the list is a hit."""
+    """Returns nDCG@10 per user. `hits` is (users, places), and says whether each place of the list is a hit."""
     discounts = 1 / np.log2(np.arange(10) + 2)
-    return hits[:, :10] @ discounts[: hits.shape[1]] / np.cumsum(discounts)[np.clip(relevant, 1, 10) - 1]
+    gains = hits[:, :10] @ discounts[: hits.shape[1]]
+    ideal = np.cumsum(discounts)[np.clip(relevant, 1, 10) - 1]
+    return gains / ideal

@@ -24,7 +24,7 @@ _QUIET = ContextVar("quiet", default=False)
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """For a fit whose epochs are not the model's own."""
+    """Keeps progress out of the log, for a fit whose epochs are not the model's own."""
     token = _QUIET.set(True)
     try:
         yield
@@ -37,13 +37,15 @@ def is_quiet() -> bool:
 
 
 def pauses(first: float) -> Iterator[float]:
-    """The seconds between progress lines. They double, so that a long run's log stays short."""
+    """Returns the seconds between progress lines. They double, so that a long run's log stays short."""
     return (min(first * 2**number, _LONGEST_PAUSE) for number in count())
 
 
 class Progress:
     def __init__(self, name: str, most_epochs: int, metric: Metric) -> None:
-        self.name, self.most_epochs, self._metric = name, most_epochs, metric
+        self.name = name
+        self.most_epochs = most_epochs
+        self._metric = metric
         self.history: History = []
         self._last = time.monotonic()
         self._pauses = pauses(first=60)
@@ -51,7 +53,8 @@ class Progress:
         self._bar = sys.stderr.isatty() and log.getEffectiveLevel() == logging.INFO and not is_quiet()
 
     def epoch(self, validation: float | None, **others: float) -> None:
-        now, metric = time.monotonic(), self._metric
+        now = time.monotonic()
+        metric = self._metric
         figures = {metric.validation_key: validation, **others}
         known = {name: float(value) for name, value in figures.items() if value is not None}
         done = len(self.history) + 1

@@ -35,7 +35,7 @@ class Scale:
         return len(self.levels) == 2
 
     def level_of(self, ratings: Floats) -> Ints:
-        """The nearest level's number."""
+        """Returns the number of each rating's nearest level."""
         edges = ((self.levels[1:] + self.levels[:-1]) / 2).astype(np.float32)
         levels = np.full(np.shape(ratings), len(edges), np.uint8)
         for edge in edges:  # many times sooner than a search, whose branches cannot be foreseen
@@ -43,7 +43,7 @@ class Scale:
         return levels
 
     def good_from(self, good_rating: float | None) -> float:
-        """Ratings above this are good. It lies between two levels: 3.5 for five stars."""
+        """Returns the value above which ratings are good. It lies between two levels: 3.5 for five stars."""
         if good_rating is None:
             usual = np.setdiff1d(self.levels, self.strays) if self.discrete else self.levels
             good_rating = usual[0] + 0.75 * (usual[-1] - usual[0])
@@ -53,11 +53,12 @@ class Scale:
                 f"would be good. Set it to {self.high:g} or less."
             )
         good_rating -= 1e-6 * self.deviation
-        below, above = self.levels[self.levels < good_rating], self.levels[self.levels >= good_rating]
+        below = self.levels[self.levels < good_rating]
+        above = self.levels[self.levels >= good_rating]
         return float((below[-1] + above[0]) / 2 if self.discrete and len(below) and len(above) else good_rating)
 
     def is_far(self, ratings: Floats) -> Bools:
-        """Whether each rating lies so far outside this scale that it must belong to another."""
+        """Says whether each rating lies so far outside this scale that it must belong to another."""
         slack = (self.high - self.low) / 2
         return (ratings < self.low - slack) | (ratings > self.high + slack)
 
@@ -71,6 +72,6 @@ EVENT_SCALE = Scale(0.0, 1.0, 0.0, 1.0, np.array([0.0, 1.0]), True)
 
 
 def extremes(counts: pd.Series) -> pd.Series:
-    """Of the counts per distinct rating, those at the two ends."""
+    """Returns those of the counts per distinct rating that lie at the two ends."""
     counts = counts.sort_index()
     return counts if len(counts) <= 2 * EXTREMES else counts.iloc[np.r_[:EXTREMES, -EXTREMES:0]]

@@ -73,13 +73,13 @@ class DataSettings(_Compiled, _Repeats, _Seeded):
 
 @dataclass(frozen=True)
 class ModelSettings(_Compiled, _Seeded):
-    """Each model extends these."""
+    """The settings that every model has, and extends."""
 
     epochs: int = setting(30, "The most epochs, or solver iterations.", low=1, high=100_000)
     max_driver_gb: float = setting(8.0, "Refuse a model estimated to need more driver memory.", low=0.001)
 
     def cheaper(self: "M") -> "M":
-        """For a cheaper fit whose predictions are much the same, which the ranker learns from."""
+        """Returns the settings of a cheaper fit whose predictions are much the same, for the ranker to learn from."""
         return self
 
 
@@ -98,7 +98,7 @@ class RankerSettings(_Seeded):
 
 @dataclass(frozen=True)
 class ListSettings(_Compiled, _Repeats):
-    """Stored with a model, and open to change when it scores."""
+    """The settings that are stored with a model, and open to change when it scores."""
 
     good_rating: float | None = setting(None, "The lowest rating that counts as good. Auto: 4 of 5 stars.", float)
     long_tail: float = setting(0.0, "Lists favour little-rated items as this rises.", low=0, high=1)
@@ -176,9 +176,12 @@ class Settings(Generic[M]):
         return {name: value for group in self._groups() for name, value in as_plain(group).items()}
 
     def updated(self, **values: Any) -> "Settings[M]":
-        """Each value goes to every group that has its name."""
-        mine = ({name: values[name] for name in values.keys() & declared(group)} for group in self._groups())
-        return Settings(*(replace(group, **changes) for group, changes in zip(self._groups(), mine)))
+        """Returns the settings with each value changed in every group that has its name."""
+        groups = []
+        for group in self._groups():
+            changes = {name: values[name] for name in values.keys() & declared(group)}
+            groups.append(replace(group, **changes))
+        return Settings(*groups)
 
     def _groups(self) -> list[Any]:
         return [getattr(self, each.name) for each in fields(self)]

@@ -55,15 +55,15 @@ class Declaration:
 
 
 def setting(default: Any, meaning: str, kind: type | None = None, **limits: Any) -> Any:
-    """Declare a setting. A default of None is shown as "auto", and needs `kind`."""
+    """Declares a setting. A default of None is shown as "auto", and needs `kind`."""
     metadata = {"declaration": Declaration(kind or type(default), meaning, **limits)}
-    return (
-        field(default_factory=dict, metadata=metadata) if default == {} else field(default=default, metadata=metadata)
-    )
+    if default == {}:
+        return field(default_factory=dict, metadata=metadata)
+    return field(default=default, metadata=metadata)
 
 
 def declared(group: Any) -> dict[str, Field[Any]]:
-    """The settings by their public names: `lambda_` is `lambda` outside Python."""
+    """Returns the settings by their public names: `lambda_` is `lambda` outside Python."""
     return {each.name.rstrip("_"): each for each in fields(group)}
 
 
@@ -72,7 +72,7 @@ def declaration(setting_field: Field[Any]) -> Declaration:
 
 
 def public_names(values: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
-    """The values under the one spelling of each name, which must be a known one."""
+    """Returns the values under the one spelling of each name, which must be a known one."""
     names = {given: given.replace("-", "_").rstrip("_") for given in values}
     for given, name in names.items():
         if name not in known:
@@ -85,13 +85,13 @@ def build(group: type[S], values: Mapping[str, Any]) -> S:
 
 
 def pick(group: type[S], values: Mapping[str, Any]) -> S:
-    """From values that may hold other groups' settings too."""
+    """Builds the group from values that may hold other groups' settings too."""
     mine = {name: each for name, each in declared(group).items() if name in values}
     return group(**{each.name: _valid(name, values[name], each) for name, each in mine.items()})
 
 
 def as_plain(group: Any) -> dict[str, Any]:
-    """Public names and JSON values. A researcher's own penalty or loss is recorded by its class name."""
+    """Returns JSON values by public name. A researcher's own penalty or loss is recorded by its class name."""
     values = {name: getattr(group, each.name) for name, each in declared(group).items()}
     plain = (bool, int, float, str, dict, type(None))
     return {name: value if isinstance(value, plain) else type(value).__name__ for name, value in values.items()}
@@ -115,7 +115,7 @@ def _valid(name: str, value: Any, setting_field: Field[Any]) -> Any:
 
 
 def _by_dotted_name(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """A name with a dot in it arrives nested."""
+    """Yields each value under its whole name, since a name with a dot in it arrives nested."""
     for name, value in values.items():
         if isinstance(value, Mapping):
             yield from _by_dotted_name(value, f"{prefix}{name}.")

@@ -33,31 +33,33 @@ class Task(ABC):
 
     @abstractmethod
     def baseline(self, repeats: bool) -> str:
-        """The model whose validation figure every other is set beside."""
+        """Returns the model whose validation figure every other is set beside."""
 
     @abstractmethod
     def pairs(self, history: Interactions) -> Interactions:
-        """What models learn from: one entry per pair."""
+        """Returns what models learn from, which is one entry per pair."""
 
     @abstractmethod
     def held_out(self, history: Interactions, user_hashes: Ints, item_hashes: Ints, validation: Validation) -> Bools:
-        """The validation slice, among `pairs`."""
+        """Says whether each of the `pairs` is in the validation slice."""
 
     @abstractmethod
     def output_range(self, scale: Scale) -> tuple[float, float]: ...
 
     def __reduce__(self) -> str:
-        """There is one of each, on the executors too."""
+        """Pickles the task by name, so that there is one of each on the executors too."""
         return self.name.upper()
 
     def good_from(self, scale: Scale, good_rating: float | None) -> float:
         return scale.good_from(good_rating)
 
     def with_dislikes(self, users: Users, history: Interactions, more: Interactions) -> Users:
-        """A dislike also takes back the interest that the pair's other events showed."""
-        if len((dislikes := users.disliked.beside(more)).items):
+        """Returns the users with this history and more dislikes, each of which takes back its pair's events."""
+        dislikes = users.disliked.beside(more)
+        if len(dislikes.items):
             users = replace(users, dislikes=dislikes.distinct())
-            history = history.kept(~(np.isnan(history.ratings) & np.isin(history.keys, dislikes.keys)))
+            is_event = np.isnan(history.ratings)
+            history = history.kept(~(is_event & np.isin(history.keys, dislikes.keys)))
         return self.with_history(users, history)
 
     def with_history(self, users: Users, history: Interactions) -> Users:
@@ -66,18 +68,22 @@ class Task(ABC):
 
 
 class RatingTask(Task):
-    name, metric, compared_with = "ratings", RMSE, ("bias", "popularity", "als")
+    name = "ratings"
+    metric = RMSE
+    compared_with = ("bias", "popularity", "als")
 
     def baseline(self, repeats: bool) -> str:
         return "bias"
 
     def merge_repeats(self, rows: PairArrays, starts: Ints, policy: RepeatPolicy) -> PairArrays:
-        """From rows that are sorted by pair. Ratings tied for latest are averaged, so that row order cannot matter."""
-        ratings, counted, merged = rows["ratings"], np.ones(len(rows["ratings"])), {}
+        """Returns one row per pair, from rows sorted by pair. Ratings that tie for the latest are averaged."""
+        ratings = rows["ratings"]
+        counted = np.ones(len(ratings))
+        merged = {}
         if "times" in rows:
-            merged["times"] = latest = np.fmax.reduceat(rows["times"], starts)
+            merged["times"] = np.fmax.reduceat(rows["times"], starts)
             if policy.duplicates in (None, "latest"):
-                latest = np.repeat(latest, np.diff(starts, append=len(ratings)))
+                latest = np.repeat(merged["times"], np.diff(starts, append=len(ratings)))
                 counted *= (rows["times"] == latest) | np.isnan(latest)
         return {"ratings": _merged_ratings(ratings, counted, starts, policy), **merged}
 
@@ -86,15 +92,18 @@ class RatingTask(Task):
         return history.kept(~events) if events.any() else history
 
     def held_out(self, history: Interactions, user_hashes: Ints, item_hashes: Ints, validation: Validation) -> Bools:
-        pairs, seed = self.pairs(history), validation.holdout.seed
-        return random_pairs(np.repeat(user_hashes, pairs.counts), item_hashes[pairs.items], validation.share, seed)
+        pairs = self.pairs(history)
+        users = np.repeat(user_hashes, pairs.counts)
+        return random_pairs(users, item_hashes[pairs.items], validation.share, validation.holdout.seed)
 
     def output_range(self, scale: Scale) -> tuple[float, float]:
         return scale.low, scale.high
 
 
 class EventTask(Task):
-    name, metric, compared_with = "events", NDCG, ("popularity", "trending", "implicit-als")
+    name = "events"
+    metric = NDCG
+    compared_with = ("popularity", "trending", "implicit-als")
 
     def baseline(self, repeats: bool) -> str:
         return "buy-again" if repeats else "trending"
@@ -103,7 +112,7 @@ class EventTask(Task):
         return history.distinct()
 
     def held_out(self, history: Interactions, user_hashes: Ints, item_hashes: Ints, validation: Validation) -> Bools:
-        """The pairs that only the future shows."""
+        """Marks the pairs that only the future shows."""
         future = validation.holdout.rows(history, user_hashes, item_hashes)
         return np.logical_and.reduceat(future, np.flatnonzero(history.opens_pair))
 
@@ -116,7 +125,8 @@ class EventTask(Task):
         return scale.good_from(None)
 
 
-RATINGS, EVENTS = RatingTask(), EventTask()
+RATINGS = RatingTask()
+EVENTS = EventTask()
 TASKS: dict[str, Task] = {task.name: task for task in (RATINGS, EVENTS)}
 
 

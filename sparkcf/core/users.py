@@ -24,19 +24,24 @@ class Users:
         return len(self.ids)
 
     def __getitem__(self, rows: slice | Ints) -> "Users":
-        states = None if self.states is None else self.states[rows]
-        events, dislikes = (None if each is None else each[rows] for each in (self.events, self.dislikes))
-        pairs = self.interactions[rows]
-        return Users(self.ids[rows], pairs, self.labels[rows], self.kernel[rows], states, events, dislikes)
+        return Users(
+            ids=self.ids[rows],
+            interactions=self.interactions[rows],
+            labels=self.labels[rows],
+            kernel=self.kernel[rows],
+            states=None if self.states is None else self.states[rows],
+            events=None if self.events is None else self.events[rows],
+            dislikes=None if self.dislikes is None else self.dislikes[rows],
+        )
 
     @property
     def history(self) -> Interactions:
-        """Every rating and event."""
+        """Returns every rating and event."""
         return self.interactions if self.events is None else self.events
 
     @property
     def seen(self) -> Interactions:
-        """The history's pairs."""
+        """Returns the history's distinct pairs."""
         return self.interactions if self.events is None else self.events.distinct()
 
     @property
@@ -45,7 +50,7 @@ class Users:
 
     @property
     def ratings(self) -> Sparse:
-        """(users, items)."""
+        """Returns the ratings as (users, items)."""
         return self.interactions.matrix(self.interactions.ratings)
 
     @property
@@ -58,11 +63,11 @@ class Users:
         return self.states
 
     def kept(self, keep: Bools) -> "Users":
-        """With only some of their interactions."""
+        """Returns the users with only some of their interactions."""
         return replace(self, interactions=self.interactions.kept(keep))
 
     def row_sums(self, values: Floats) -> Floats:
-        """Per user, the sum of one value per interaction."""
+        """Returns each user's sum of these values, of which there is one per interaction."""
         return np.bincount(self.interactions.rows, values, len(self))
 
 
@@ -76,12 +81,13 @@ class UserShard:
     keys: np.ndarray | None = None  # per user, the packed hashes of the values that rules can be keyed by
 
     def training(self) -> Users:
-        """What models learn from, without the validation rows."""
+        """Returns what models learn from, without the validation rows."""
         return replace(self.users.kept(~self.held_out), events=None)
 
     def leading(self, item_count: int) -> "UserShard":
-        """With only the first items of the catalogue, and without the history."""
-        pairs, wanted = self.users.interactions, None if self.wanted is None else self.wanted[:, :item_count]
+        """Returns the shard with only the first items of the catalogue, and without the history."""
+        pairs = self.users.interactions
+        wanted = None if self.wanted is None else self.wanted[:, :item_count]
         users = replace(self.users, interactions=pairs.leading(item_count), events=None)
         return UserShard(self.index, users, self.held_out[pairs.items < item_count], wanted)
 

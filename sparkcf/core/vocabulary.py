@@ -26,7 +26,7 @@ class Vocabulary:
         return Vocabulary, (self.ids,)
 
     def numbers(self, ids: Strings) -> Ints:
-        """Each id's number, or `UNKNOWN`."""
+        """Returns each id's number, or `UNKNOWN`."""
         return self._index.get_indexer(pd.Index(ids, dtype=object))
 
     def count_known(self, ids: Strings) -> int:
@@ -46,7 +46,7 @@ def hash_ids(ids: Strings) -> Ints:
 
 
 def narrowest_type(ids: Strings) -> str:
-    """The narrowest Spark type that gives every one of these ids back unchanged."""
+    """Returns the narrowest Spark type that gives every one of these ids back unchanged."""
     try:
         numbers = ids.astype(np.int64)
     except (ValueError, OverflowError):

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Strings
-from sparkcf.core.clock import DAY, NO_CLOCK, SMALLEST_DATE, Clock
+from sparkcf.core.clock import DAY, NO_CLOCK, SMALLEST_DATE, Clock, TimeSketch
 from sparkcf.core.goal import Goal, goal_names
 from sparkcf.core.kinds import is_usual_kind
 from sparkcf.core.scale import MOST_LEVELS, Scale
@@ -23,7 +23,7 @@ from sparkcf.dataset.cleaning.markers import require_one_scale
 from sparkcf.dataset.cleaning.placeholders import require_real_ids
 from sparkcf.dataset.cleaning.ratings import RatingSchema
 from sparkcf.dataset.cleaning.strays import stray_ratings
-from sparkcf.dataset.profile import CleanShard, Profile, Schemas
+from sparkcf.dataset.profile import CleanShard, EventCounts, Profile, Schemas
 from sparkcf.dataset.timeline import Timeline
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.features.attributes import AttributeSchema
@@ -35,18 +35,21 @@ log = logging.getLogger(__name__)
 
 
 def _require_few_dropped(dropped: int, rows: int, lack: str, schema: TableSchema, max_dropped: float) -> None:
-    if dropped - schema.excused > max_dropped * rows:
-        remedy = f" To leave out those with a placeholder: {schema.declaring(schema.placeholders)}" * bool(
-            schema.placeholders
-        )
-        raise InputError(
-            f"{dropped:,} of the {rows:,} rows of {schema.table} {lack}, which is more than max_dropped "
-            f"({max_dropped:g}) allows. Mend the export, or raise that setting.{remedy}"
-        )
+    if dropped - schema.excused <= max_dropped * rows:
+        return
+    message = (
+        f"{dropped:,} of the {rows:,} rows of {schema.table} {lack}, which is more than max_dropped "
+        f"({max_dropped:g}) allows. Mend the export, or raise that setting."
+    )
+    if schema.placeholders:
+        message += f" To leave out those with a placeholder: {schema.declaring(schema.placeholders)}"
+    raise InputError(message)
 
 
 def rating_scale(profile: Profile, schema: RatingSchema, max_dropped: float) -> Scale:
-    counts, table = profile.counts, schema.table
+    """Returns the scale that the ratings show, and refuses ratings that have none."""
+    counts = profile.counts
+    table = schema.table
     rows = counts.ratings + counts.repeats + counts.dropped
     _require_few_dropped(counts.dropped, rows, "lack a user, an item or a rating", schema, max_dropped)
     if not counts.ratings:
@@ -60,60 +63,92 @@ def rating_scale(profile: Profile, schema: RatingSchema, max_dropped: float) -> 
     require_one_scale(profile.extremes, counts.ratings, profile.unmerged, schema)
     mean = counts.rating_sum / counts.ratings
     deviation = np.sqrt(max(counts.rating_squares / counts.ratings - mean**2, 1e-12 * (high - low) ** 2))
-    levels, given = profile.distinct, np.array(sorted(profile.unmerged), np.float32)
+    levels = profile.distinct
+    given = np.array(sorted(profile.unmerged), np.float32)
     if schema.repeats.duplicates is None and len(given) <= MOST_LEVELS and not np.isin(levels, given).all():
-        levels, low, high = given, float(given[0]), float(given[-1])  # the mean of two repeats is no new level
+        levels = given  # the mean of two repeats is no new level
+        low, high = float(given[0]), float(given[-1])
     scale = Scale.of(low, high, float(mean), float(deviation), levels)
     return replace(scale, strays=stray_ratings(profile.extremes, counts.ratings))
 
 
 def event_goal(profile: Profile, schema: EventSchema | None, settings: DataSettings) -> Goal:
-    counts, chosen = profile.events, goal_names(settings.goal)
-    if (chosen or settings.kinds) and not (schema and schema.kind_column):
-        lack = f"{schema.table} has no column of kinds. Name it with --event-col" if schema else "--events is not given"
-        given, name = (f'is "{settings.goal}"', "goal") if chosen else ("is set", "kinds")
-        raise InputError(f"{name} {given}, but {lack}; or leave {name} out.")
+    """Returns the kinds of event and the goal among them, and refuses events that do not fit the settings."""
+    _require_column_of_kinds(schema, settings)
     if schema is None:
         return Goal()
+    counts = profile.events
     require_plain_kinds(counts.no_interest, schema)
-    unlike = sum(counts.no_interest.values())
-    rows = counts.events + counts.dropped + counts.returns + counts.capped[1] + counts.copies + unlike
-    _require_few_dropped(counts.dropped, rows, "that have a user lack an item", schema, settings.max_dropped)
+    _require_events(counts, schema, settings.max_dropped)
+    require_few_kinds(len(counts.kinds), schema)
+    _require_known_kinds(counts, schema, settings)
+    kinds = sorted(counts.kinds)
+    return Goal(
+        kinds=kinds,
+        counts=[counts.kinds[name] for name in kinds],
+        chosen=goal_names(settings.goal),
+        usual_amount=math.exp(counts.log_amounts / counts.amounts) if counts.amounts else None,
+        confidence=settings.confidence,
+        weights=[settings.kinds.get(name) or 1.0 for name in kinds],
+    )
+
+
+def _require_column_of_kinds(schema: EventSchema | None, settings: DataSettings) -> None:
+    if schema and schema.kind_column:
+        return
+    lack = f"{schema.table} has no column of kinds. Name it with --event-col" if schema else "--events is not given"
+    if goal_names(settings.goal):
+        raise InputError(f'goal is "{settings.goal}", but {lack}; or leave goal out.')
+    if settings.kinds:
+        raise InputError(f"kinds is set, but {lack}; or leave kinds out.")
+
+
+def _require_events(counts: EventCounts, schema: EventSchema, max_dropped: float) -> None:
+    no_interest = sum(counts.no_interest.values())
+    rows = counts.events + counts.dropped + counts.returns + counts.capped_events + counts.copies + no_interest
+    _require_few_dropped(counts.dropped, rows, "that have a user lack an item", schema, max_dropped)
     if not counts.events:
         raise InputError(
             f"{schema.table} is empty: it has no events, besides {schema.guests:,} rows with no user, "
-            f"{counts.returns:,} returns and {unlike + schema.passed_over:,} that show no interest. Check the job that "
-            f"writes it{', or give a kind a weight: --set kinds.NAME=1' if unlike else '.'}"
+            f"{counts.returns:,} returns and {no_interest + schema.passed_over:,} that show no interest. Check the job "
+            f"that writes it{', or give a kind a weight: --set kinds.NAME=1' if no_interest else '.'}"
         )
-    require_few_kinds(len(counts.kinds), schema)
-    kinds, where = sorted(counts.kinds), f'among the kinds in column "{schema.kind_column}" of {schema.table}'
-    for name in (name for name in chosen if name not in kinds):
+
+
+def _require_known_kinds(counts: EventCounts, schema: EventSchema, settings: DataSettings) -> None:
+    """Refuses a goal that no event has, and a weight for a misspelt kind."""
+    where = f'among the kinds in column "{schema.kind_column}" of {schema.table}'
+    for name in goal_names(settings.goal):
+        if name in counts.kinds:
+            continue
         if name in counts.no_interest:
             raise InputError(f'the goal "{name}" counts as no interest. Give it a weight: --set kinds.{name}=1')
-        raise unknown_name(f"goal, {where},", name, kinds)
-    for name in sorted(settings.kinds.keys() - {*kinds, *counts.no_interest}):
+        raise unknown_name(f"goal, {where},", name, sorted(counts.kinds))
+    present = {*counts.kinds, *counts.no_interest}
+    unweighted = present - settings.kinds.keys()
+    for name in sorted(settings.kinds.keys() - present):
         # A rare kind may be absent for a night, so only a slip of the pen stops the job.
-        others = {*kinds, *counts.no_interest} - settings.kinds.keys()
-        if not is_usual_kind(name) and difflib.get_close_matches(name, others, cutoff=0.8):
-            raise unknown_name(f"kind, {where},", name, others)
+        if not is_usual_kind(name) and difflib.get_close_matches(name, unweighted, cutoff=0.8):
+            raise unknown_name(f"kind, {where},", name, unweighted)
         log.info(f'kinds.{name} has no effect tonight, since "{name}" is not {where}.')
-    usual_amount = math.exp(counts.log_amounts / counts.amounts) if counts.amounts else None
-    sizes, weights = [counts.kinds[name] for name in kinds], [settings.kinds.get(name) or 1.0 for name in kinds]
-    return Goal(kinds, sizes, chosen, usual_amount, confidence=settings.confidence, weights=weights)
 
 
 def require_ids(profile: Profile, schemas: Schemas) -> None:
-    counts = profile.counts
-    for role, schema, users, repeats in (
-        ("ratings", schemas.ratings, counts.raters, counts.repeats),
-        ("events", schemas.events, profile.events.users, math.inf),
-    ):
-        if schema:
-            ids, rows = profile.rated if schema is schemas.main else profile.seen
-            require_real_ids(profile.busiest[role], users, ids, rows[:, 1].astype(np.int64), repeats, schema)
+    """Refuses a user or an item whose rows show it to be a placeholder."""
+    if schemas.ratings:
+        counts = profile.counts
+        rows = profile.rated.rows.astype(np.int64)
+        require_real_ids(
+            profile.busiest["ratings"], counts.raters, profile.rated.ids, rows, counts.repeats, schemas.ratings
+        )
+    if schemas.events:
+        items = profile.seen if schemas.ratings else profile.rated
+        rows = items.rows.astype(np.int64)
+        require_real_ids(profile.busiest["events"], profile.events.users, items.ids, rows, math.inf, schemas.events)
 
 
 def usable_times(profile: Profile, schemas: Schemas) -> tuple[Clock, Timeline]:
+    """Returns the clock and the timeline of all the rows, and refuses times that could not be read."""
     for role, schema in (("ratings", schemas.ratings), ("events", schemas.events)):
         if schema and len(profile.day_orders[role]) > 1:
             raise InputError(
@@ -123,33 +158,39 @@ def usable_times(profile: Profile, schemas: Schemas) -> tuple[Clock, Timeline]:
             raise InputError(profile.time_faults[role])
     timeline = profile.timelines["events"].merged(profile.timelines["ratings"])
     day_first = next(iter(profile.day_orders["events"] or profile.day_orders["ratings"]), None)
-    rows, today = timeline.rows, time.time() + DAY  # a day more, for local times that are read as UTC
-    if (
-        len(rows.times) > 1
-        and rows.is_dated
-        and (middle := rows.between(SMALLEST_DATE, math.inf).quantile(0.5)) > today
-    ):
-        raise InputError(
-            f"most times in {schemas.main.table} lie in the future, such as {date_in_words(middle)}. Mend the export, "
-            f"or name another column with --time-col, or leave this one out: --set {schemas.main.role}.ignore=NAME"
-        )
-    clock = Clock.of(rows, day_first, today) if len(rows.times) else NO_CLOCK
-    if len(timeline.rows.times) and not clock.ordered:
+    today = time.time() + DAY  # a day more, for local times that are read as UTC
+    _require_past(timeline.rows, today, schemas.main)
+    if not len(timeline.rows.times):
+        return NO_CLOCK, timeline
+    clock = Clock.of(timeline.rows, day_first, today)
+    if not clock.ordered:
         log.info(f"The time column of {schemas.main.table} is constant, so it gives no order.")
     return clock, timeline
 
 
+def _require_past(rows: TimeSketch, today: float, schema: TableSchema) -> None:
+    if len(rows.times) < 2 or not rows.is_dated:
+        return
+    middle = rows.between(SMALLEST_DATE, math.inf).quantile(0.5)
+    if middle > today:
+        raise InputError(
+            f"most times in {schema.table} lie in the future, such as {date_in_words(middle)}. Mend the export, "
+            f"or name another column with --time-col, or leave this one out: --set {schema.role}.ignore=NAME"
+        )
+
+
 def require_best_id_columns(profile: Profile, schemas: Schemas, cleaned: Shards[CleanShard]) -> None:
-    counts, rated = profile.counts, Vocabulary(profile.rated.ids)
+    """Refuses a table of users or items in which another column matches far more ids than the id column does."""
+    counts = profile.counts
     require_best_id_column(
         profile.users,
         schemas.users,
-        counts.raters_described,
-        counts.raters,
-        lambda lists: cleaned.aggregate(_raters_among, lists, bool(schemas.ratings)),
-        len(profile.users) / max(counts.described, 1),
+        described=counts.raters_described,
+        known=counts.raters,
+        count=lambda lists: cleaned.aggregate(_raters_among, lists, bool(schemas.ratings)),
+        share=len(profile.users) / max(counts.described, 1),
     )
-    require_best_item_column(profile.items, schemas.items, rated)
+    require_best_item_column(profile.items, schemas.items, Vocabulary(profile.rated.ids))
 
 
 def _raters_among(shard: CleanShard, lists: list[Strings], has_ratings: bool) -> Floats:
@@ -158,7 +199,10 @@ def _raters_among(shard: CleanShard, lists: list[Strings], has_ratings: bool) ->
 
 
 def require_shared_ids(profile: Profile, schemas: Schemas, user_kernel: KernelRoot, item_kernel: KernelRoot) -> None:
-    counts, raters, rated = profile.counts, profile.example_raters, list(profile.rated.ids[:1])
+    """Refuses an attribute table or a kernel that has no id in common with the ratings or events."""
+    counts = profile.counts
+    raters = profile.example_raters
+    rated = list(profile.rated.ids[:1])
     items_described = Vocabulary(profile.items.index.to_numpy()).count_known(profile.rated.ids)
     _require_described(schemas.users, schemas, profile.users.index, counts.raters_described, raters)
     _require_described(schemas.items, schemas, profile.items.index, items_described, rated)

@@ -12,7 +12,7 @@ class ColumnCounts(TypedDict):
 
 
 def column_counts(frequencies: pd.Series, rows: int, scale: float = 1.0) -> ColumnCounts:
-    """`frequencies` says how often each value occurs among so many rows. `scale` takes a sample to its whole table."""
+    """Returns the counts of a column whose values have these frequencies. `scale` takes a sample to its table."""
     filled = frequencies.sum()
     varied = filled - frequencies.to_numpy().max(initial=0)
     return ColumnCounts(rows=round(rows * scale), filled=round(filled * scale), varied=round(varied * scale))

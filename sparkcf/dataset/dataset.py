@@ -5,41 +5,46 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from sparkcf.backends.backend import Shards
 from sparkcf.backends.shard_tables import ShardTables
-from sparkcf.core.arrays import Floats, Ints, Strings
+from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.budgets import Budgets, Sizes
 from sparkcf.core.clock import Clock
 from sparkcf.core.goal import Goal, goal_names
 from sparkcf.core.holdout import Holdout
 from sparkcf.core.limits import MANY_ROWS
-from sparkcf.core.numerics.sparse import rows_or_blank
 from sparkcf.core.scale import EVENT_SCALE, Scale
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.task import EVENTS, RATINGS, Task, Validation
 from sparkcf.core.users import Items, Users, UserShard
-from sparkcf.core.vocabulary import Vocabulary, widest_type
 from sparkcf.dataset import checks
+from sparkcf.dataset.attribute_encoding import encoded_items, encoded_table
 from sparkcf.dataset.days import DayProfile, profile_days
-from sparkcf.dataset.evidence import Catalogue, ordered_catalogue
+from sparkcf.dataset.evidence import whole_catalogue
 from sparkcf.dataset.indexing import Indexing, Totals, index_shard, shard_totals
-from sparkcf.dataset.profile import CleanShard, Profile, Schemas, clean_shard, merge_profiles, profile_shard
-from sparkcf.dataset.summary import DataSummary, clock_in_words, counted_columns, event_summary, holdout_in_words
-from sparkcf.dataset.timeline import choose_holdout
+from sparkcf.dataset.profile import (
+    CleanShard,
+    Profile,
+    Schemas,
+    cleaned_shards,
+)
+from sparkcf.dataset.summary import (
+    DataSummary,
+    summarise,
+)
+from sparkcf.dataset.timeline import Timeline, choose_holdout
 from sparkcf.errors import InputError
 from sparkcf.features.attributes import sample
 from sparkcf.features.encoding import Encoding
-from sparkcf.features.fitting import fit_encoding, tag_encoding
+from sparkcf.features.fitting import tag_encoding
 from sparkcf.features.kernels import NO_KERNEL, KernelRoot
 from sparkcf.features.keys import key_columns
 from sparkcf.features.variants import with_products_fields
-from sparkcf.io.roles import SIDES
+from sparkcf.io.option_types import RememberedOptions
 
 log = logging.getLogger(__name__)
 
@@ -67,26 +72,26 @@ class Dataset:
     holdout: Holdout
     unnamed: dict[int, int]  # by day, the events that lack a user or an item
     has_basket_ids: bool
-    all_rows: int  # the tail's too, and the events beside ratings
+    all_rows: int  # including the tail's rows, and the events beside ratings
     budgets: Budgets
     columns: dict[str, tuple[str, str]] = field(default_factory=dict)  # by role, the user's column and its type
-    options: dict[str, dict[str, Any]] = field(default_factory=dict)  # by table, those that hold at scoring time too
+    options: dict[str, RememberedOptions] = field(default_factory=dict)  # by table, those that hold at scoring time too
 
     @cached_property
     def days(self) -> DayProfile:
-        shards, hashes = self.shards.map(_users_of), self.items.vocabulary.hashes
-        return profile_days(shards, hashes, self.goal.kinds, self.clock, self.unnamed)
+        users = self.shards.map(_users_of)
+        return profile_days(users, self.items.vocabulary.hashes, self.goal.kinds, self.clock, self.unnamed)
 
     @property
     def holds_out_much(self) -> bool:
-        """Held-out events always count, since they are often the latest."""
+        """Says whether the held-out rows are worth training on. Events always are, being often the latest."""
         if self.task is EVENTS:
             return self.totals.held_out > 0
         return self.totals.held_out > _NEGLIGIBLE_SHARE * self.totals.counts.sum()
 
     @property
     def follows_time(self) -> bool:
-        """Whether lists are for the days after the log, so that recent rows count for more."""
+        """Says whether lists are for the days after the log, so that recent rows count for more."""
         return self.clock.dated and self.holdout.rule in ("period", "none")
 
     @property
@@ -107,7 +112,7 @@ class Dataset:
 
     @contextmanager
     def without_tail(self) -> Iterator["Dataset"]:
-        """The same users, with their pairs among the head."""
+        """Yields a dataset of the same users, with only their pairs among the head's items."""
         items = self.items[: self.head]
         with self.shards.map(UserShard.leading, self.head).cached() as shards:
             totals = shards.aggregate(shard_totals, items.vocabulary.hashes)
@@ -122,8 +127,17 @@ class Dataset:
             yield replace(self, shards=shards, items=items, totals=totals, summary=summary)
 
     def with_states(self, states: Shards[Floats] | None) -> "Dataset":
-        """For a model whose users' weights stayed in their shards."""
+        """Returns the dataset with the users' weights, for a model that left them in the shards."""
         return self if states is None else replace(self, shards=self.shards.beside(states).map(_with_states))
+
+
+class _Checked(NamedTuple):
+    """What the checks found that the ratings, the kinds and the times mean."""
+
+    scale: Scale
+    goal: Goal
+    clock: Clock
+    timeline: Timeline
 
 
 @contextmanager
@@ -134,108 +148,111 @@ def open_dataset(
     user_kernel: KernelRoot = NO_KERNEL,
     item_kernel: KernelRoot = NO_KERNEL,
 ) -> Iterator[Dataset]:
-    """The shards stay cached inside the `with` block."""
-    with _cleaned(tables, schemas, user_kernel, goal_names(settings.goal)) as (cleaned, profile):
-        counts, described, table = profile.counts, Vocabulary(profile.items.index.to_numpy()), schemas.main.table
-        scale = checks.rating_scale(profile, schemas.ratings, settings.max_dropped) if schemas.ratings else EVENT_SCALE
-        goal = checks.event_goal(profile, schemas.events, settings)
-        clock, timeline = checks.usable_times(profile, schemas)
-        checks.require_ids(profile, schemas)
-        checks.require_best_id_columns(profile, schemas, cleaned)
+    """Yields the dataset of these tables. Its shards stay cached inside the `with` block.
+
+    The first pass cleans and profiles the shards. From the profile, the driver checks the data and chooses the
+    encodings, the catalogue and the validation slice. The second pass indexes the shards by those.
+    """
+    with cleaned_shards(tables, schemas, user_kernel.vocabulary, goal_names(settings.goal)) as (cleaned, profile):
+        checked = _checked(cleaned, profile, schemas, settings)
         checks.require_shared_ids(profile, schemas, user_kernel, item_kernel)
-        if schemas.items:
-            profile = replace(profile, items=with_products_fields(profile.items, schemas.items.shown))
-        (user_encoding, of_users), (item_encoding, of_items) = (
-            fit_encoding(sample(rows), schema, settings.max_categories) if schema else (Encoding(), {})
-            for rows, schema in ((profile.users, schemas.users), (profile.items, schemas.items))
+        profile = _with_variants_filled(profile, schemas)
+        users = encoded_table(profile.users, schemas.users, settings.max_categories)
+        items = encoded_table(profile.items, schemas.items, settings.max_categories)
+        tags = tag_encoding(items.encoding, sample(profile.items), schemas.items)
+        catalogue = whole_catalogue(profile, item_kernel.ids, settings.min_evidence)
+        indexing = Indexing(
+            task=RATINGS if schemas.ratings else EVENTS,
+            catalogue=catalogue.vocabulary,
+            user_encoding=users.encoding,
+            user_kernel=user_kernel,
+            shards=cleaned.count,
+            clock=checked.clock,
+            goal=checked.goal,
+            validation=_validation(profile, schemas, checked, settings),
+            has_basket_ids=bool(schemas.events and schemas.events.has_baskets),
+            key_columns=key_columns(sample(profile.users)),
         )
-        catalogue, head, least = _catalogue(
-            profile, [described.ids, item_kernel.ids, profile.other_items], settings.min_evidence
-        )
-        tags = tag_encoding(item_encoding, sample(profile.items), schemas.items)
-        share = min(settings.validation, settings.validation_rows / counts.ratings)
-        how = Indexing(
-            RATINGS if schemas.ratings else EVENTS,
-            catalogue,
-            user_encoding,
-            user_kernel,
-            cleaned.count,
-            clock,
-            goal,
-            Validation(share, choose_holdout(timeline, clock, settings, table)),
-            bool(schemas.events and schemas.events.has_baskets),
-            key_columns(sample(profile.users)),
-        )
-        shards, totals = _indexed(cleaned, how)
-        if not totals.training_counts.any():
-            log.info(f"So few {how.task.name} all fell in the validation slice, so none is held out.")
-            shards.release()
-            shards, totals = _indexed(
-                cleaned, how := replace(how, validation=Validation(0.0, Holdout(seed=settings.seed)))
-            )
-    summary = DataSummary(
-        ratings=counts.ratings,
-        dropped=counts.dropped,
-        repeats=counts.repeats,
-        raters=counts.raters,
-        raters_described=counts.raters_described,
-        users=totals.users,
-        items=len(catalogue),
-        rated_items=len(profile.rated.ids),
-        rated_items_described=described.count_known(profile.rated.ids),
-        head_items=head,
-        min_evidence=least,
-        example_user=profile.example_raters[0],
-        narrowest_user_type=widest_type(*totals.user_types),
-        scale=str(scale),
-        stray_ratings=scale.strays,
-        shards=shards.count,
-        validation_share=how.validation.share,
-        validation_ratings=totals.held_out,
-        user_attributes={name: each.note for name, each in of_users.items()},
-        item_attributes={name: each.note for name, each in of_items.items()},
-        attribute_kinds={
-            side: {name: each.kind for name, each in readings.items()}
-            for side, readings in zip(SIDES, (of_users, of_items))
-        },
-        column_counts=counted_columns(profile, schemas),
-        events=event_summary(profile.events, schemas.events, goal) if schemas.events else None,
-        time=clock_in_words(clock),
-        untimed=totals.untimed,
-        holdout=holdout_in_words(how.validation.holdout),
-        unrated=schemas.ratings.unrated if schemas.ratings else None,
-        key_columns=how.key_columns,
-        item_arrays=sorted(schemas.items.arrays) if schemas.items else [],
-        id_columns={each.role: each.id_column for each in (schemas.users, schemas.items) if each and each.id_was_named},
-    )
-    all_rows = row_count(summary, how.task.name)
-    sizes = Sizes(all_rows, int(totals.counts.sum()), _active_users(summary), len(catalogue), head)
-    rows = described.numbers(catalogue.ids)
-    labels = rows_or_blank(item_encoding.encode(profile.items), rows)
-    tagged = labels if tags == item_encoding else rows_or_blank(tags.encode(profile.items), rows)
+        shards, totals, indexing = _indexed_with_training_rows(cleaned, indexing, settings.seed)
     with shards:
+        summary = summarise(profile, schemas, checked.scale, catalogue, indexing, totals, users, items)
+        sizes = _sizes(summary, totals, indexing.task)
         yield Dataset(
-            task=how.task,
+            task=indexing.task,
             shards=shards.touching(items_of),
-            items=Items(catalogue, labels, item_kernel.rows(catalogue.ids), tagged),
+            items=encoded_items(catalogue.vocabulary, profile.items, items.encoding, tags, item_kernel),
             item_rows=profile.items,
-            head=head,
-            scale=scale,
+            head=catalogue.head,
+            scale=checked.scale,
             totals=totals,
-            user_encoding=user_encoding,
-            item_encoding=item_encoding,
+            user_encoding=users.encoding,
+            item_encoding=items.encoding,
             tag_encoding=tags,
             user_kernel_width=user_kernel.root.shape[1],
             settings=settings,
             summary=summary,
-            clock=clock,
-            goal=goal,
-            holdout=how.validation.holdout,
+            clock=checked.clock,
+            goal=checked.goal,
+            holdout=indexing.validation.holdout,
             unnamed=profile.unnamed,
-            has_basket_ids=how.has_basket_ids,
-            all_rows=all_rows,
+            has_basket_ids=indexing.has_basket_ids,
+            all_rows=sizes.rows,
             budgets=Budgets.of(sizes),
         )
+
+
+def _checked(cleaned: Shards[CleanShard], profile: Profile, schemas: Schemas, settings: DataSettings) -> _Checked:
+    """Returns what the rows mean, and refuses data that is unfit for training."""
+    scale = checks.rating_scale(profile, schemas.ratings, settings.max_dropped) if schemas.ratings else EVENT_SCALE
+    goal = checks.event_goal(profile, schemas.events, settings)
+    clock, timeline = checks.usable_times(profile, schemas)
+    checks.require_ids(profile, schemas)
+    checks.require_best_id_columns(profile, schemas, cleaned)
+    return _Checked(scale, goal, clock, timeline)
+
+
+def _with_variants_filled(profile: Profile, schemas: Schemas) -> Profile:
+    if not schemas.items:
+        return profile
+    return replace(profile, items=with_products_fields(profile.items, schemas.items.shown))
+
+
+def _validation(profile: Profile, schemas: Schemas, checked: _Checked, settings: DataSettings) -> Validation:
+    share = min(settings.validation, settings.validation_rows / profile.counts.ratings)
+    holdout = choose_holdout(checked.timeline, checked.clock, settings, schemas.main.table)
+    return Validation(share, holdout)
+
+
+def _indexed_with_training_rows(
+    cleaned: Shards[CleanShard], indexing: Indexing, seed: int
+) -> tuple[Shards[UserShard], Totals, Indexing]:
+    """Returns the cached shards, their totals and the indexing used, which holds nothing out if it would take all."""
+    shards, totals = _indexed(cleaned, indexing)
+    if not totals.training_counts.any():
+        log.info(f"So few {indexing.task.name} all fell in the validation slice, so none is held out.")
+        shards.release()
+        indexing = replace(indexing, validation=Validation(0.0, Holdout(seed=seed)))
+        shards, totals = _indexed(cleaned, indexing)
+    return shards, totals, indexing
+
+
+def _indexed(cleaned: Shards[CleanShard], indexing: Indexing) -> tuple[Shards[UserShard], Totals]:
+    shards = cleaned.map(index_shard, indexing).cached()
+    try:
+        return shards, shards.aggregate(shard_totals, indexing.catalogue.hashes)
+    except BaseException:
+        shards.release()
+        raise
+
+
+def _sizes(summary: DataSummary, totals: Totals, task: Task) -> Sizes:
+    return Sizes(
+        rows=row_count(summary, task.name),
+        pairs=int(totals.counts.sum()),
+        users=_active_users(summary),
+        items=summary["items"],
+        head_items=summary["head_items"],
+    )
 
 
 def _active_users(summary: DataSummary) -> int:
@@ -245,44 +262,9 @@ def _active_users(summary: DataSummary) -> int:
 
 
 def row_count(summary: Mapping[str, Any], task: str) -> int:
-    """The ratings and events that the users' histories hold, which is the size of a job."""
+    """Returns the number of ratings and events in the users' histories, which is the size of a job."""
     events = summary.get("events") if task == RATINGS.name else None
     return summary["ratings"] + (events["events"] if events else 0)
-
-
-@contextmanager
-def _cleaned(
-    tables: Shards[ShardTables], schemas: Schemas, kernel: KernelRoot, goal: list[str]
-) -> Iterator[tuple[Shards[CleanShard], Profile]]:
-    with tables.map(clean_shard, schemas).cached() as cleaned:
-        profile = cleaned.reduce(merge_profiles, profile_shard, schemas, kernel.vocabulary, goal)
-        if (better := _with_what_all_shards_show(schemas, profile)) == schemas:
-            yield cleaned, profile
-            return
-    with tables.map(clean_shard, better).cached() as cleaned:
-        yield cleaned, cleaned.reduce(merge_profiles, profile_shard, better, kernel.vocabulary, goal)
-
-
-def _with_what_all_shards_show(schemas: Schemas, profile: Profile) -> Schemas:
-    """No shard alone can tell that the scale has two values, and some cannot tell which part of a date is the day."""
-    for role in profile.time_faults:
-        if len(orders := profile.day_orders[role]) == 1:
-            schemas = replace(schemas, **{role: replace(getattr(schemas, role), day_first=min(orders))})
-    values = sorted(profile.unmerged)
-    gained_level = len(values) == 2 and not np.isin(profile.distinct, np.array(values, np.float32)).all()
-    if not schemas.ratings or not gained_level or schemas.ratings.repeats.duplicates == "mean":
-        return schemas
-    repeats = replace(schemas.ratings.repeats, two_values=(values[0], values[1]))
-    return replace(schemas, ratings=replace(schemas.ratings, repeats=repeats))
-
-
-def _catalogue(profile: Profile, others: list[Strings], least: int | None) -> Catalogue:
-    """`others` are ids that may have no row."""
-    seen = profile.rated.merged(profile.seen)
-    ids = pa.array(np.concatenate([seen.ids, *others]), pa.large_string()).unique().sort()  # many times numpy's speed
-    everything = Vocabulary(ids.to_numpy(zero_copy_only=False))
-    evidence = np.bincount(everything.numbers(seen.ids), seen.counts[:, 0], len(everything)).astype(np.int64)
-    return ordered_catalogue(everything.ids, evidence, least)
 
 
 def _users_of(shard: UserShard) -> Users:
@@ -294,13 +276,5 @@ def items_of(shard: UserShard) -> Ints:
 
 
 def _with_states(pair: tuple[UserShard, Floats]) -> UserShard:
-    return replace(pair[0], users=replace(pair[0].users, states=pair[1]))
-
-
-def _indexed(cleaned: Shards[CleanShard], how: Indexing) -> tuple[Shards[UserShard], Totals]:
-    shards = cleaned.map(index_shard, how).cached()
-    try:
-        return shards, shards.aggregate(shard_totals, how.catalogue.hashes)
-    except BaseException:
-        shards.release()
-        raise
+    shard, states = pair
+    return replace(shard, users=replace(shard.users, states=states))

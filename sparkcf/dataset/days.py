@@ -18,6 +18,7 @@ from sparkcf.core.vocabulary import hash_ids
 
 BUCKETS = 256
 _DAYS_KEPT = 732
+_DAYS_AFTER_NOW = 60  # a few rows may be later than the clock's `now`
 _DAYS_AS_NEW = 7  # for an item
 _COUNTS = ["users", "pairs", "squared_pairs", "returning_users", "on_known_items", "on_own_items"]
 
@@ -42,7 +43,7 @@ class DayProfile:
 
     @property
     def rows(self) -> int:
-        """The number of ratings and events, with their copies."""
+        """Returns the number of ratings and events, with their copies."""
         return self.totals["ratings"] + self.totals["events"] + self.totals["copies"]
 
     def table(self) -> pd.DataFrame:
@@ -61,9 +62,14 @@ class _Sums(NamedTuple):
 def profile_days(
     shards: Shards[Users], item_hashes: Ints, kinds: list[str], clock: Clock, unnamed: Mapping[int, int]
 ) -> DayProfile:
-    """In two rounds. The first finds the day on which each item first occurs."""
-    end = int(clock.now // DAY) if clock.dated else 0
-    axis = range(end - _DAYS_KEPT, min(int(clock.latest // DAY), end + 60) + 1) if clock.dated else range(0)
+    """Returns the profile, from two rounds over the shards. The first finds the day on which each item first occurs."""
+    if clock.dated:
+        end = int(clock.now // DAY)
+        last = min(int(clock.latest // DAY), end + _DAYS_AFTER_NOW)
+        axis = range(end - _DAYS_KEPT, last + 1)
+    else:
+        end = 0
+        axis = range(0)
     debuts = shards.reduce(np.minimum, _first_days, axis) if axis else np.zeros(0, np.int16)
     sums = shards.aggregate(_sums, axis, debuts, item_hashes, len(kinds))
     names = [*(f'"{name}" events' for name in kinds), "events", "ratings"]
@@ -84,10 +90,11 @@ def profile_days(
 
 
 def _places(history: Interactions, axis: range) -> Ints:
-    """Each entry's day, as a place on the axis. It is -1 for an older row or one with no time."""
+    """Returns each entry's day, as a place on the axis. It is -1 for an older row or one with no time."""
     if history.times is None:
         return np.full(len(history.items), -1, np.int16)
-    return np.clip(np.nan_to_num(np.floor(history.times / DAY) - axis.start, nan=-1), -1, len(axis)).astype(np.int16)
+    places = np.floor(history.times / DAY) - axis.start
+    return np.clip(np.nan_to_num(places, nan=-1), -1, len(axis)).astype(np.int16)
 
 
 def _first_days(users: Users, axis: range) -> Ints:
@@ -97,34 +104,70 @@ def _first_days(users: Users, axis: range) -> Ints:
 
 
 def _sums(users: Users, axis: range, debuts: Ints, item_hashes: Ints, kind_count: int) -> _Sums:
-    history, size = users.history, len(axis)
-    kinds = np.minimum(np.full(len(history.items), NO_KIND) if history.kinds is None else history.kinds, kind_count)
-    kinds = kinds + ~np.isnan(history.ratings)
-    is_copy, timed = history.is_copy, 0 if history.times is None else np.isfinite(history.times).sum()
-    totals = np.r_[np.bincount(kinds[~is_copy], minlength=kind_count + 2), is_copy.sum(), timed]
-
+    history = users.history
+    size = len(axis)
+    kinds = _kind_numbers(history, kind_count)
+    all_kinds = kind_count + 2
     places = _places(history, axis)
-    firsts, dated = history.by_user(np.minimum, places), (places >= 0) & (places < size)
-    opens = (history.opens_pair | (np.diff(places, prepend=-1) != 0))[dated]
-    rows, items, days, kinds = history.rows[dated], history.items[dated], places[dated].astype(np.int64), kinds[dated]
-    visits, keys = pd.factorize(rows.astype(np.int64) * size + days)  # a visit is a user's day
-    visit_days, had_kind = keys % max(size, 1), pd.unique(visits * (kind_count + 2) + kinds)
-    kind_cells = had_kind % (kind_count + 2) * size + visit_days[had_kind // (kind_count + 2)]
 
-    rows, items, days, visits, firsts = rows[opens], items[opens], days[opens], visits[opens], firsts[dated][opens]
-    lengths = np.bincount(visits)[visits]
-    shares, hashes = 1 / lengths, mixed(hash_ids(users.ids)[rows], item_hashes[items], 0).view(np.int64)
-    is_known, is_own = debuts[items] <= np.maximum(days - _DAYS_AS_NEW, -1), ~history.opens_pair[dated][opens]
-    weights = shares, None, lengths, shares * (firsts < days), shares * is_known, shares * is_own
+    # A visit is one user's day.
+    dated = (places >= 0) & (places < size)
+    visits, visit_keys = pd.factorize(history.rows[dated].astype(np.int64) * size + places[dated])
+    visit_days = visit_keys % max(size, 1)
+
+    # From here on, only a pair's first entry of each day counts.
+    opens_pair = history.opens_pair
+    opens_day = opens_pair | (np.diff(places, prepend=-1) != 0)
+    counted = dated & opens_day
+    items = history.items[counted]
+    days = places[counted].astype(np.int64)
+    pair_visits = visits[opens_day[dated]]
+    lengths = np.bincount(pair_visits)[pair_visits]
+    shares = 1 / lengths
+    is_returning = history.by_user(np.minimum, places)[counted] < days
+    is_known = debuts[items] <= np.maximum(days - _DAYS_AS_NEW, -1)
+    is_own = ~opens_pair[counted]
+    weights = {
+        "users": shares,
+        "pairs": None,
+        "squared_pairs": lengths,
+        "returning_users": shares * is_returning,
+        "on_known_items": shares * is_known,
+        "on_own_items": shares * is_own,
+    }
+    of_items = item_hashes[items]
+    of_pairs = mixed(hash_ids(users.ids)[history.rows[counted]], of_items, 0).view(np.int64)
 
     def by_bucket(hashes: Ints, weights: Floats) -> Floats:
-        cells = days * BUCKETS + (hashes >> 32 & BUCKETS - 1)
+        cells = days * BUCKETS + ((hashes >> 32) & (BUCKETS - 1))
         return np.bincount(cells, weights, size * BUCKETS).reshape(size, BUCKETS).astype(np.float32)
 
     return _Sums(
-        totals,
-        np.array([np.bincount(days, each, size) for each in weights], np.float64),
-        np.bincount(kind_cells, minlength=(kind_count + 2) * size).reshape(kind_count + 2, size).astype(np.float64),
-        by_bucket(hashes, np.sign(hashes)),
-        *(by_bucket(item_hashes[items].view(np.int64), each) for each in (shares, shares * ~is_known)),
+        totals=_totals(history, kinds, all_kinds),
+        counts=np.array([np.bincount(days, weights[name], size) for name in _COUNTS], np.float64),
+        by_kind=_users_by_kind(visits, visit_days, kinds[dated], all_kinds, size),
+        sketch=by_bucket(of_pairs, np.sign(of_pairs)),
+        by_item=by_bucket(of_items.view(np.int64), shares),
+        by_new_item=by_bucket(of_items.view(np.int64), shares * ~is_known),
     )
+
+
+def _kind_numbers(history: Interactions, kind_count: int) -> Ints:
+    """Returns each entry's kind. After the named kinds come the events that have none, and then the ratings."""
+    kinds = np.full(len(history.items), NO_KIND) if history.kinds is None else history.kinds
+    is_rating = ~np.isnan(history.ratings)
+    return np.minimum(kinds, kind_count) + is_rating
+
+
+def _totals(history: Interactions, kinds: Ints, all_kinds: int) -> Ints:
+    is_copy = history.is_copy
+    timed = 0 if history.times is None else np.isfinite(history.times).sum()
+    return np.r_[np.bincount(kinds[~is_copy], minlength=all_kinds), is_copy.sum(), timed]
+
+
+def _users_by_kind(visits: Ints, visit_days: Ints, kinds: Ints, all_kinds: int, days: int) -> Floats:
+    """Returns (kinds, days): the number of users who have an entry of each kind on each day."""
+    distinct = pd.unique(visits * all_kinds + kinds)
+    visit, kind = np.divmod(distinct, all_kinds)
+    counts = np.bincount(kind * days + visit_days[visit], minlength=all_kinds * days)
+    return counts.reshape(all_kinds, days).astype(np.float64)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sparkcf.backends.failures import step
+from sparkcf.core.budgets import Budgets
 from sparkcf.core.limits import MOST_EVENTS_PER_USER
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.dataset.columns.interactions import InteractionTable
@@ -20,7 +21,8 @@ log = logging.getLogger(__name__)
 _SHOWN = {"prose": "text, if it helps"}
 
 
-def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
+def describe(inputs: Inputs, summary: Mapping[str, Any], budgets: Budgets) -> str:
+    """Returns the whole description, which `--verbose` and `--dry-run` show."""
     lines = []
     if inputs.ratings:
         lines += [
@@ -37,7 +39,8 @@ def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
         )
         lines.append(_heading(inputs.events))
         lines += _events(summary["events"], "" if inputs.ratings else alone)
-    if tail := summary["items"] - summary["head_items"]:
+    tail = summary["items"] - summary["head_items"]
+    if tail:
         lines.append(
             f"Long tail: the {summary['head_items']:,} most seen items, with {summary['min_evidence']} users or more, "
             f"get their own factors; the other {tail:,} have a bias, their attributes and their neighbours"
@@ -45,8 +48,17 @@ def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
     if summary["time"]:
         lines.append(f"Time: {summary['time']}; {summary['untimed']:,} rows have none, or one far from all the others")
     lines.append(f"Holdout for lists: {summary['holdout']}")
-    sides = (("user", inputs.users, "raters"), ("item", inputs.items, "rated_items"))
-    for side, table, rated in sides:
+    lines += _attribute_tables(inputs, summary)
+    for side, kernel in (("User", inputs.user_kernel), ("Item", inputs.item_kernel)):
+        if kernel:
+            lines.append(f"{side} kernel: {kernel.name} ({kernel.how})")
+    lines.append(f"Budgets: {budgets}")
+    return "\n".join(lines)
+
+
+def _attribute_tables(inputs: Inputs, summary: Mapping[str, Any]) -> list[str]:
+    lines = []
+    for side, table, rated in (("user", inputs.users, "raters"), ("item", inputs.items, "rated_items")):
         if table:
             lines.append(
                 f"{side.title()}s: {table.name} ({table.how}): describes {summary[f'{rated}_described']:,} of the "
@@ -54,23 +66,23 @@ def describe(inputs: Inputs, summary: Mapping[str, Any]) -> str:
                 f"{summary[f'{side}s'] - summary[rated]:,} more have none"
             )
             lines += [f"  {column}: {note}" for column, note in summary[f"{side}_attributes"].items()]
-    for side, kernel in (("User", inputs.user_kernel), ("Item", inputs.item_kernel)):
-        if kernel:
-            lines.append(f"{side} kernel: {kernel.name} ({kernel.how})")
-    return "\n".join(lines)
+    return lines
 
 
 def in_brief(inputs: Inputs, summary: Mapping[str, Any]) -> str:
-    """A line for each table."""
-    lines, size = [], f"{summary['raters']:,} users and {summary['rated_items']:,} items"
+    """Returns a line for each table."""
+    size = f"{summary['raters']:,} users and {summary['rated_items']:,} items"
+    lines = []
     if inputs.ratings:
         lines.append(
             f"Ratings: {inputs.ratings.name}: {summary['ratings']:,} among {size}; scale {summary['scale']}; "
             f"{summary['dropped']:,} rows dropped, {summary['repeats']:,} repeats merged{_untimed(inputs, summary)}"
         )
-    if inputs.events and (events := summary["events"]):
+    events = summary["events"]
+    if inputs.events and events:
+        among = "" if inputs.ratings else f" among {size}"
         lines.append(
-            f"Events: {inputs.events.name}: {events['events']:,}{f' among {size}' * (not inputs.ratings)}; left out: "
+            f"Events: {inputs.events.name}: {events['events']:,}{among}; left out: "
             f"{events['guests']:,} of guests, {events['returns']:,} returns, {events['dropped']:,} with no item, "
             f"{events['capped_events']:,} past a user's limit{_also_left_out(events)}"
         )
@@ -101,20 +113,23 @@ def _untimed(inputs: Inputs, summary: Mapping[str, Any]) -> str:
 
 
 def _heading(table: InteractionTable) -> str:
-    roles, names = table.roles, {meaning: f'"{name}"' for meaning, name in table.names.named().items()}
-    names |= {"time": f'{names["time"]} with "{roles.time_of_day}"'} if roles.time_of_day else {}
-    unused = ", ".join(name + " (money)" * (name == roles.money) for name in roles.unused)
-    columns = ", ".join(map(" ".join, names.items())) + f"; not used: {unused}" * bool(unused)
+    roles = table.roles
+    names = {meaning: f'"{name}"' for meaning, name in table.names.named().items()}
+    if roles.time_of_day:
+        names["time"] += f' with "{roles.time_of_day}"'
+    columns = ", ".join(f"{meaning} {name}" for meaning, name in names.items())
+    unused = ", ".join(f"{name} (money)" if name == roles.money else name for name in roles.unused)
+    if unused:
+        columns += f"; not used: {unused}"
     return f"{table.role.title()}: {table.name} ({table.how}): {columns}"
 
 
 def _also_left_out(events: EventSummary) -> str:
     counts = {"copies of other rows": events["copies"], "shown and passed over": events["passed_over"]}
-    kinds, dislikes = (
-        ", ".join(events["no_interest"]),
-        f"; {events['dislikes']:,} bar their item" * bool(events["dislikes"]),
-    )
-    counts[f"of kinds that show no interest ({kinds}{dislikes})"] = sum(events["no_interest"].values())
+    kinds = ", ".join(events["no_interest"])
+    if events["dislikes"]:
+        kinds += f"; {events['dislikes']:,} bar their item"
+    counts[f"of kinds that show no interest ({kinds})"] = sum(events["no_interest"].values())
     return "".join(f", {count:,} {what}" for what, count in counts.items() if count)
 
 
@@ -137,7 +152,10 @@ def _events(events: EventSummary, more: str) -> list[str]:
 
 @contextmanager
 def opened(inputs: Inputs, settings: DataSettings, in_full: bool = False) -> Iterator[Dataset]:
-    """The dataset, with a word in the log on how it was understood."""
+    """Yields the dataset, and logs how it was understood."""
     with step(inputs.spark, "read and check the data"), inputs.dataset(settings) as dataset:
-        log.info((describe if in_full or log.isEnabledFor(logging.DEBUG) else in_brief)(inputs, dataset.summary))
+        if in_full or log.isEnabledFor(logging.DEBUG):
+            log.info(describe(inputs, dataset.summary, dataset.budgets))
+        else:
+            log.info(in_brief(inputs, dataset.summary))
         yield dataset

@@ -39,10 +39,17 @@ class Indexing:
 
     @property
     def arrays(self) -> list[str]:
-        """Every shard's history has the same ones."""
-        optional = {"times": self.clock.ordered, "kinds": self.goal.kinds, "amounts": self.goal.usual_amount}
-        optional["baskets"] = self.has_basket_ids
-        return ["ratings", *(name for name, present in optional.items() if present)]
+        """Returns the names of the arrays that every shard's history has."""
+        names = ["ratings"]
+        if self.clock.ordered:
+            names.append("times")
+        if self.goal.kinds:
+            names.append("kinds")
+        if self.goal.usual_amount:
+            names.append("amounts")
+        if self.has_basket_ids:
+            names.append("baskets")
+        return names
 
 
 class Totals(NamedTuple):
@@ -79,55 +86,85 @@ class Totals(NamedTuple):
 
 
 def index_shard(shard: CleanShard, how: Indexing) -> UserShard:
-    kernel, described = how.user_kernel, Vocabulary(shard.users.index.to_numpy())
-    in_kernel = kernel.ids[hash_ids(kernel.ids) % np.uint64(how.shards) == shard.index]
-    tables = shard.ratings, shard.events, shard.events.disliked
-    known = Vocabulary(np.unique(np.concatenate([*(rows.user_ids for rows in tables), described.ids, in_kernel])))
-    ratings, events, dislikes = (rows.renumbered(known, how.catalogue, how.goal) for rows in tables)
+    """Returns the shard's users as models see them, with their validation rows marked."""
+    known = _known_users(shard, how)
+    users = _indexed_users(shard, known, how)
+    held_out = how.task.held_out(users.history, known.hashes, how.catalogue.hashes, how.validation)
+    wanted = _wanted(users.history, known.hashes, how) if how.task is EVENTS else None
+    guests = shard.guests.renumbered(Vocabulary(shard.guests.user_ids), how.catalogue, how.goal)
+    keys = packed_keys(shard.users.reindex(index=known.ids, columns=how.key_columns))
+    return UserShard(shard.index, users, held_out, wanted, guests.having(how.arrays), keys)
+
+
+def _known_users(shard: CleanShard, how: Indexing) -> Vocabulary:
+    """Returns the users of this shard whom any table names."""
+    kernel_ids = how.user_kernel.ids
+    is_here = hash_ids(kernel_ids) % np.uint64(how.shards) == shard.index
+    named = [
+        shard.ratings.user_ids,
+        shard.events.user_ids,
+        shard.events.disliked.user_ids,
+        shard.users.index.to_numpy(),
+        kernel_ids[is_here],
+    ]
+    return Vocabulary(np.unique(np.concatenate(named)))
+
+
+def _indexed_users(shard: CleanShard, known: Vocabulary, how: Indexing) -> Users:
+    ratings = shard.ratings.renumbered(known, how.catalogue, how.goal)
+    events = shard.events.renumbered(known, how.catalogue, how.goal)
+    dislikes = shard.events.disliked.renumbered(known, how.catalogue, how.goal)
     history = ratings.beside(events).having(how.arrays)
     if history.times is not None:
         history = replace(history, times=how.clock.without_strays(history.times))
-    labels = rows_or_blank(how.user_encoding.encode(shard.users), described.numbers(known.ids))
-    users = how.task.with_dislikes(Users(known.ids, history, labels, kernel.rows(known.ids)), history, dislikes)
-    history = users.history
-    held = how.task.held_out(history, known.hashes, how.catalogue.hashes, how.validation)
-    wanted = _wanted(history, known.hashes, how) if how.task is EVENTS else None
-    guests = shard.guests.renumbered(Vocabulary(shard.guests.user_ids), how.catalogue, how.goal).having(how.arrays)
-    keys = packed_keys(shard.users.reindex(index=known.ids, columns=how.key_columns))
-    return UserShard(shard.index, users, held, wanted, guests, keys)
+    row_of_user = Vocabulary(shard.users.index.to_numpy()).numbers(known.ids)
+    labels = rows_or_blank(how.user_encoding.encode(shard.users), row_of_user)
+    users = Users(known.ids, history, labels, how.user_kernel.rows(known.ids))
+    return how.task.with_dislikes(users, history, dislikes)
 
 
 def shard_totals(shard: UserShard, item_hashes: Ints) -> Totals:
-    users, pairs, history = shard.users, shard.users.interactions, shard.users.history
-    ratings, counts = np.nan_to_num(pairs.ratings, nan=1), np.bincount(pairs.items, minlength=pairs.item_count)
+    users = shard.users
+    pairs = users.interactions
+    times = users.history.times
+    held = shard.held_out
+    ratings = np.nan_to_num(pairs.ratings, nan=1)
+    counts = np.bincount(pairs.items, minlength=pairs.item_count)
+    seen_counts = counts if users.events is None else np.bincount(users.seen.items, minlength=pairs.item_count)
     return Totals(
-        counts,
-        np.bincount(pairs.items, ratings, pairs.item_count),
-        np.bincount(pairs.items[shard.held_out], minlength=pairs.item_count),
-        np.bincount(pairs.items[shard.held_out], ratings[shard.held_out], pairs.item_count),
-        (counts if users.events is None else np.bincount(users.seen.items, minlength=pairs.item_count)) - counts,
-        float(np.square(users.counts, dtype=np.float64).sum()),
-        len(users),
-        int(np.count_nonzero(users.counts)),
-        [narrowest_type(users.ids)],
-        _count_sketch(users, item_hashes),
-        0 if history.times is None else int(np.isnan(history.times).sum()),
-        [] if history.times is None else [float(np.fmax.reduce(history.times, initial=-np.inf))],
+        counts=counts,
+        sums=np.bincount(pairs.items, ratings, pairs.item_count),
+        held_counts=np.bincount(pairs.items[held], minlength=pairs.item_count),
+        held_sums=np.bincount(pairs.items[held], ratings[held], pairs.item_count),
+        unrated_counts=seen_counts - counts,
+        squared_user_counts=float(np.square(users.counts, dtype=np.float64).sum()),
+        users=len(users),
+        raters=int(np.count_nonzero(users.counts)),
+        user_types=[narrowest_type(users.ids)],
+        sketch=_count_sketch(users, item_hashes),
+        untimed=0 if times is None else int(np.isnan(times).sum()),
+        latest=[] if times is None else [float(np.fmax.reduce(times, initial=-np.inf))],
     )
 
 
 def _wanted(history: Interactions, user_hashes: Ints, how: Indexing) -> Sparse:
-    """A model alone is judged on new items: whether people come back to one is the ranker's to learn."""
+    """Returns (users, items): the held-out items that a model should find for a sample of the users.
+
+    A model alone is judged on new items: whether people come back to one is the ranker's to learn.
+    """
     holdout = how.validation.holdout
-    future, reached = holdout.rows(history, user_hashes, how.catalogue.hashes), how.goal.reached(history)
+    future = holdout.rows(history, user_hashes, how.catalogue.hashes)
+    reached = how.goal.reached(history)
     draws = holdout.draws(user_hashes)
     candidates = np.unique(history.rows[future & reached])
+    by_draw = candidates[np.argsort(draws[candidates])]
     judging = np.zeros(len(history), bool)
-    judging[candidates[np.argsort(draws[candidates])[: _JUDGING_USERS // how.shards + 1]]] = True
+    judging[by_draw[: _JUDGING_USERS // how.shards + 1]] = True
     return to_find(history, future, reached & np.repeat(judging, history.counts), repeats=False)
 
 
 def _count_sketch(users: Users, item_hashes: Ints) -> Floats:
+    """Returns a count sketch of the (user, item, rating) triples: the sum of a random sign in each bucket."""
     pairs = users.interactions
     keys = np.repeat(hash_ids(users.ids), users.counts) + np.uint64(3) * item_hashes[pairs.items]
     hashes = pd.util.hash_array(keys + pairs.ratings.view(np.uint32) * np.uint64(0x9E3779B97F4A7C15)).view(np.int64)

@@ -4,12 +4,13 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from sparkcf.backends.backend import Backend
 from sparkcf.backends.session import backend_of
 from sparkcf.core.kinds import kind_name, known_weight
 from sparkcf.core.limits import MOST_KINDS, MOST_RATINGS_PER_SHARD
@@ -25,13 +26,21 @@ from sparkcf.dataset.columns.unrated import set_apart
 from sparkcf.dataset.dataset import Dataset, open_dataset
 from sparkcf.dataset.profile import Schemas
 from sparkcf.errors import InputError
-from sparkcf.features.kernels import NO_KERNEL, kernel_root
-from sparkcf.io.column_names import ColumnNames, squeeze
+from sparkcf.features.kernels import NO_KERNEL, KernelRoot, kernel_root
+from sparkcf.io.cells import TableSchema
+from sparkcf.io.column_names import ColumnNames
+from sparkcf.io.names import squeeze
+from sparkcf.io.option_types import RememberedOptions
 from sparkcf.io.reader import TableLike, TableReader
+from sparkcf.io.roles import ColumnRole
 from sparkcf.io.table import Table
 
 TRAINING_ROLES = ("ratings", "events", "users", "items", "user_kernel", "item_kernel")
 _RATINGS_PER_SHARD = 2_000_000
+_ID_COLUMNS = {"user": "user", "item": "item"}  # of ratings and events, each with its side
+_EVENTS_OWN_COLUMNS: tuple[ColumnRole, ...] = ("event", "amount", "label", "basket")
+
+Schema = TypeVar("Schema", bound=TableSchema)
 
 
 @dataclass(frozen=True)
@@ -47,27 +56,26 @@ class Inputs:
 
     @classmethod
     def read(cls, reader: TableReader, sources: Mapping[str, TableLike | None]) -> "Inputs":
-        """`sources` are by role."""
-        names, ratings, events = reader.names, None, None
-        if table := reader.optional(sources.get("ratings"), "ratings"):
-            ratings = as_ratings(table, names)
-        if table := replace(reader, names=beside(ratings, names)).optional(sources.get("events"), "events"):
-            events = as_events(table, beside(ratings, names))
-            for meaning in ("event", "amount", "label", "basket"):
-                if getattr(names, meaning) and not getattr(events.names, meaning):
-                    names.require(table, meaning)
+        """Opens the sources, which are given by role, and finds their columns."""
+        table = reader.optional(sources.get("ratings"), "ratings")
+        ratings = as_ratings(table, reader.names) if table else None
+        events = _read_events(reader, sources.get("events"), ratings)
         if ratings:
             ratings, events = set_apart(ratings, events)
-        inputs = cls(ratings=ratings, events=events)
-        reader = replace(reader, names=inputs.main.names)
-        users, items, user_kernel, item_kernel = (
-            reader.optional(sources.get(role), role) for role in TRAINING_ROLES[2:]
+        interactions = cls(ratings=ratings, events=events)
+        reader = replace(reader, names=interactions.resolved_names)
+        return replace(
+            interactions,
+            users=reader.optional(sources.get("users"), "users"),
+            items=reader.optional(sources.get("items"), "items"),
+            user_kernel=reader.optional(sources.get("user_kernel"), "user_kernel"),
+            item_kernel=reader.optional(sources.get("item_kernel"), "item_kernel"),
         )
-        return cls(ratings, users, items, user_kernel, item_kernel, events)
 
     @property
     def main(self) -> InteractionTable:
-        if not (table := self.ratings or self.events):
+        table = self.ratings or self.events
+        if not table:
             raise InputError("there is nothing to learn from. Give ratings, events or both.")
         return table
 
@@ -84,10 +92,10 @@ class Inputs:
         return self.main.names
 
     def columns(self) -> dict[str, tuple[str, str]]:
-        """Each meaning's column and its type."""
+        """Returns the name and the type of the column that holds each role."""
         return (self.events.stored_as if self.events else {}) | self.main.stored_as
 
-    def remembered_options(self) -> dict[str, dict[str, Any]]:
+    def remembered_options(self) -> dict[str, RememberedOptions]:
         return {
             table.role.value: table.options.remembered()
             for table in (self.events, self.ratings)
@@ -96,58 +104,118 @@ class Inputs:
 
     @contextmanager
     def dataset(self, settings: DataSettings) -> Iterator[Dataset]:
-        frames, schemas, names, rows = dict[str, DataFrame](), Schemas(), self.resolved_names, 0
-        ids = list[IdSpelling]()
-        if self.ratings:
-            frames["ratings"], rated = rating_rows(self.ratings, settings.duplicates)
-            found = survey(self.ratings, self.ratings.frame, {"user": "user", "item": "item"})
-            schemas.ratings = replace(rated, excused=found.excused, placeholders=found.placeholders)
-            rows, ids = found.rows, found.columns
-        if self.events:
-            frames["events"], schema = event_rows(self.events, settings.kinds)
-            found = survey(self.events, self.events.frame, {"user": "user", "item": "item"})
-            schema = replace(schema, excused=found.excused, placeholders=found.placeholders)
-            schemas.events = replace(schema, guests=found.guests, passed_over=found.passed_over)
-            rows, ids = rows + found.rows - found.guests, ids + found.columns
-            if found.guests and self.events.names.basket:
-                guests = _taken(self.events).where("user is null and item is not null and basket is not null")
-                frames["guests"], rows = guests.withColumn("user", F.col("basket")), rows + found.guests
-            if found.unnamed and self.events.names.time:
-                frames["unnamed"] = _taken(self.events).where("user is null or item is null").select("time")
-        if self.users:
-            frames["users"], schemas.users = attribute_rows(self.users, names)
-        if self.items:
-            frames["items"], schemas.items = attribute_rows(self.items, names)
-        others = filter(None, (self.users, self.items, self.user_kernel, self.item_kernel))
-        require_one_spelling([*ids, *(each for table in others for each in table_ids(table, names))])
-        backend, count = backend_of(self.spark), shard_count(rows, settings.shards)
-        kernels = (
-            kernel_root(backend.shard({"kernel": kernel_rows(table, names)}, count), table.name, settings.seed)
-            if table
-            else NO_KERNEL
-            for table in (self.user_kernel, self.item_kernel)
-        )
-        with open_dataset(backend.shard(frames, count), schemas, settings, *kernels) as dataset:
+        """Yields the dataset of these tables, which Spark surveys and then sorts into shards."""
+        tables = self._surveyed(settings)
+        require_one_spelling([*tables.id_columns, *self._other_id_columns()])
+        backend = backend_of(self.spark)
+        count = shard_count(tables.rows, settings.shards)
+        user_kernel = self._kernel_root(self.user_kernel, backend, count, settings.seed)
+        item_kernel = self._kernel_root(self.item_kernel, backend, count, settings.seed)
+        shards = backend.shard(tables.frames, count)
+        with open_dataset(shards, tables.schemas, settings, user_kernel, item_kernel) as dataset:
             yield replace(dataset, columns=self.columns(), options=self.remembered_options())
+
+    def _surveyed(self, settings: DataSettings) -> "_SurveyedTables":
+        tables = _SurveyedTables()
+        if self.ratings:
+            tables.add_ratings(self.ratings, settings.duplicates)
+        if self.events:
+            tables.add_events(self.events, settings.kinds)
+        if self.users:
+            tables.frames["users"], tables.schemas.users = attribute_rows(self.users, self.resolved_names)
+        if self.items:
+            tables.frames["items"], tables.schemas.items = attribute_rows(self.items, self.resolved_names)
+        return tables
+
+    def _other_id_columns(self) -> list[IdSpelling]:
+        columns = []
+        for table in (self.users, self.items, self.user_kernel, self.item_kernel):
+            if table:
+                columns += table_ids(table, self.resolved_names)
+        return columns
+
+    def _kernel_root(self, table: Table | None, backend: Backend[DataFrame], shards: int, seed: int) -> KernelRoot:
+        if table is None:
+            return NO_KERNEL
+        rows = kernel_rows(table, self.resolved_names)
+        return kernel_root(backend.shard({"kernel": rows}, shards), table.name, seed)
+
+
+@dataclass
+class _SurveyedTables:
+    """The frames that go to the shards, how to read each, and what one pass over the ratings and events found."""
+
+    frames: dict[str, DataFrame] = field(default_factory=dict)  # by the names that `clean_shard` reads
+    schemas: Schemas = field(default_factory=Schemas)
+    rows: int = 0
+    id_columns: list[IdSpelling] = field(default_factory=list)
+
+    def add_ratings(self, ratings: InteractionTable, duplicates: str | None) -> None:
+        self.frames["ratings"], schema = rating_rows(ratings, duplicates)
+        found = survey(ratings, ratings.frame, _ID_COLUMNS)
+        self.schemas.ratings = replace(schema, excused=found.excused, placeholders=found.placeholders)
+        self.rows += found.rows
+        self.id_columns += found.columns
+
+    def add_events(self, events: InteractionTable, weights: Mapping[str, float | None]) -> None:
+        self.frames["events"], schema = event_rows(events, weights)
+        found = survey(events, events.frame, _ID_COLUMNS)
+        self.schemas.events = replace(
+            schema,
+            excused=found.excused,
+            placeholders=found.placeholders,
+            guests=found.guests,
+            passed_over=found.passed_over,
+        )
+        self.rows += found.rows - found.guests
+        self.id_columns += found.columns
+        if found.guests and events.names.basket:  # each guest's basket stands for a user
+            guests = _taken(events).where("user is null and item is not null and basket is not null")
+            self.frames["guests"] = guests.withColumn("user", F.col("basket"))
+            self.rows += found.guests
+        if found.unnamed and events.names.time:
+            self.frames["unnamed"] = _taken(events).where("user is null or item is null").select("time")
+
+
+def _read_events(
+    reader: TableReader, source: TableLike | None, ratings: InteractionTable | None
+) -> InteractionTable | None:
+    if source is None:
+        return None
+    given = reader.names
+    names = beside(ratings, given)
+    table = replace(reader, names=names).read(source, "events")
+    events = as_events(table, names)
+    for meaning in _EVENTS_OWN_COLUMNS:
+        if getattr(given, meaning) and not getattr(events.names, meaning):
+            given.require(table, meaning)
+    return events
 
 
 def shard_count(ratings: int, given: int | None) -> int:
-    """From the data and never the cluster, so that a run gives the same model anywhere."""
+    """Returns the number of shards. It follows the data and never the cluster, so any cluster gives one model."""
     if given and ratings > given * MOST_RATINGS_PER_SHARD:
         raise InputError(f"--shards {given} puts over {MOST_RATINGS_PER_SHARD:,} rows in a shard. Use more.")
     return given or 2 ** math.ceil(math.log2(max(2, ratings / _RATINGS_PER_SHARD)))
 
 
 def beside(ratings: InteractionTable | None, given: ColumnNames) -> ColumnNames:
-    """Beside ratings, events may use those columns' names or the usual ones."""
-    own = {meaning: getattr(given, meaning) for meaning in ("event", "amount", "label", "basket")}
-    return replace(ratings.names, **own, binding=False) if ratings else given
+    """Returns the names to look for in the events. Beside ratings, they may be the ratings' or the usual ones."""
+    if ratings is None:
+        return given
+    own = {meaning: getattr(given, meaning) for meaning in _EVENTS_OWN_COLUMNS}
+    return replace(ratings.names, **own, binding=False)
 
 
 def rating_rows(table: InteractionTable, duplicates: str | None) -> tuple[DataFrame, RatingSchema]:
     if duplicates == "latest" and not table.names.time:
         raise InputError(f'duplicates is "latest", but {table.name} has no time column. Name it with --time-col.')
-    schema = RatingSchema(*_reading(table), str(table.names.rating), RepeatPolicy(duplicates), table.options.unrated)
+    schema = replace(
+        _schema_of(table, RatingSchema),
+        rating_column=str(table.names.rating),
+        repeats=RepeatPolicy(duplicates),
+        unrated=table.options.unrated,
+    )
     if table.names.time:
         option = table.options.ignoring(schema.role, [table.names.time])
         schema = replace(schema, without_time=f"To do without the times: {option}")
@@ -155,17 +223,24 @@ def rating_rows(table: InteractionTable, duplicates: str | None) -> tuple[DataFr
 
 
 def event_rows(table: InteractionTable, weights: Mapping[str, float | None]) -> tuple[DataFrame, EventSchema]:
-    """Without the guests, and the items that were passed over."""
+    """Returns the events and their schema, without the guests and the items that were passed over."""
     names = table.names
     # A view has a quantity of 0. But 0 plays, or a count of 0, say that nothing happened.
     zero_is_event = bool(names.event or (names.time and re.search("quantity|qty", squeeze(names.amount or ""))))
-    schema = EventSchema(*_reading(table), names.event, names.amount, table.thousands, zero_is_event, weights)
-    schema = replace(schema, has_baskets=bool(names.basket))
+    schema = replace(
+        _schema_of(table, EventSchema),
+        kind_column=names.event,
+        amount_column=names.amount,
+        thousands=table.thousands,
+        zero_is_event=zero_is_event,
+        weights=weights,
+        has_baskets=bool(names.basket),
+    )
     return _taken(table).where(F.col("user").isNotNull()), schema
 
 
 def later_event_rows(table: InteractionTable, manifest: Mapping[str, Any]) -> tuple[DataFrame, EventSchema]:
-    """The rows of late or test events. A kind that the model has met is read as it was in training."""
+    """Returns late or test events and their schema. A kind that the model has met is read as in training."""
     frame, schema = event_rows(table, manifest["settings"].get("kinds", {}))
     if table.names.event:
         trained = manifest["data"].get("events") or {}
@@ -181,14 +256,21 @@ def _taken(events: InteractionTable) -> DataFrame:
     return frame.drop(*NOTES)
 
 
-def _reading(table: InteractionTable) -> tuple[str, str, bool | None, list[str] | None, bool]:
-    options, role = table.options, table.options_role or table.role
-    return table.name, role, options.day_first, options.missing_ids, options.item_separator is None
+def _schema_of(table: InteractionTable, schema: type[Schema]) -> Schema:
+    """Returns a schema with the fields that ratings and events have in common."""
+    return schema(
+        table=table.name,
+        role=table.options_role or table.role,
+        day_first=table.options.day_first,
+        missing_ids=table.options.missing_ids,
+        may_list_items=table.options.item_separator is None,
+    )
 
 
 def table_ids(table: Table, names: ColumnNames) -> list[IdSpelling]:
+    """Returns how each of the table's id columns is spelt."""
     if isinstance(table, InteractionTable):
-        return id_spellings(table, table.frame, {"user": "user", "item": "item"})
+        return id_spellings(table, table.frame, _ID_COLUMNS)
     if table.role.is_kernel:
         return id_spellings(table, kernel_rows(table, names), dict.fromkeys(("first", "second"), table.role.sides[0]))
     sides = [side for side in table.role.sides if names.find(table, side)]

@@ -7,8 +7,13 @@ import pandas as pd
 from sparkcf.core.clock import Clock
 from sparkcf.core.goal import Goal
 from sparkcf.core.holdout import Holdout
+from sparkcf.core.scale import Scale
+from sparkcf.core.vocabulary import Vocabulary, widest_type
+from sparkcf.dataset.attribute_encoding import EncodedTable
 from sparkcf.dataset.cleaning.events import EventSchema
 from sparkcf.dataset.column_counts import ColumnCounts, column_counts
+from sparkcf.dataset.evidence import Catalogue
+from sparkcf.dataset.indexing import Indexing, Totals
 from sparkcf.dataset.profile import EventCounts, Profile, Schemas
 from sparkcf.features.attributes import AttributeSchema, sample
 from sparkcf.io.times import date_in_words
@@ -70,6 +75,53 @@ class DataSummary(_OfLaterReleases):
     item_arrays: list[str]  # columns of the items' table
 
 
+def summarise(
+    profile: Profile,
+    schemas: Schemas,
+    scale: Scale,
+    catalogue: Catalogue,
+    indexing: Indexing,
+    totals: Totals,
+    users: EncodedTable,
+    items: EncodedTable,
+) -> DataSummary:
+    """Returns the record of what both passes over the data found."""
+    counts = profile.counts
+    described_items = Vocabulary(profile.items.index.to_numpy())
+    return DataSummary(
+        ratings=counts.ratings,
+        dropped=counts.dropped,
+        repeats=counts.repeats,
+        raters=counts.raters,
+        raters_described=counts.raters_described,
+        users=totals.users,
+        items=len(catalogue.vocabulary),
+        rated_items=len(profile.rated.ids),
+        rated_items_described=described_items.count_known(profile.rated.ids),
+        head_items=catalogue.head,
+        min_evidence=catalogue.least_evidence,
+        example_user=profile.example_raters[0],
+        narrowest_user_type=widest_type(*totals.user_types),
+        scale=str(scale),
+        stray_ratings=scale.strays,
+        shards=indexing.shards,
+        validation_share=indexing.validation.share,
+        validation_ratings=totals.held_out,
+        user_attributes=users.notes,
+        item_attributes=items.notes,
+        attribute_kinds={"user": users.kinds, "item": items.kinds},
+        column_counts=counted_columns(profile, schemas),
+        events=event_summary(profile.events, schemas.events, indexing.goal) if schemas.events else None,
+        time=clock_in_words(indexing.clock),
+        untimed=totals.untimed,
+        holdout=holdout_in_words(indexing.validation.holdout),
+        unrated=schemas.ratings.unrated if schemas.ratings else None,
+        key_columns=indexing.key_columns,
+        item_arrays=sorted(schemas.items.arrays) if schemas.items else [],
+        id_columns={each.role: each.id_column for each in (schemas.users, schemas.items) if each and each.id_was_named},
+    )
+
+
 def event_summary(counts: EventCounts, schema: EventSchema, goal: Goal) -> EventSummary:
     return EventSummary(
         events=counts.events,
@@ -77,8 +129,8 @@ def event_summary(counts: EventCounts, schema: EventSchema, goal: Goal) -> Event
         guests=schema.guests,
         returns=counts.returns,
         dropped=counts.dropped,
-        capped_users=counts.capped[0],
-        capped_events=counts.capped[1],
+        capped_users=counts.capped_users,
+        capped_events=counts.capped_events,
         kinds=dict(zip(goal.kinds, goal.counts)),
         goal=goal.chosen,
         copies=counts.copies,
@@ -102,8 +154,9 @@ def counted_columns(profile: Profile, schemas: Schemas) -> dict[str, dict[str, C
 
 
 def _attribute_counts(rows: pd.DataFrame, total: int, schema: AttributeSchema) -> dict[str, ColumnCounts]:
-    """`rows` is a sample of a table that has `total` rows."""
-    counts, scale = {}, total / max(len(rows), 1)
+    """Returns each column's counts in a table of `total` rows, of which `rows` is a sample."""
+    scale = total / max(len(rows), 1)
+    counts = {}
     for name in rows.columns:
         text = tidy(rows[name])
         counts[schema.shown.get(name, name)] = column_counts(text[text != ""].value_counts(), len(rows), scale)
@@ -120,6 +173,8 @@ def holdout_in_words(holdout: Holdout) -> str:
     users = f", of about {holdout.users:,} users"
     if holdout.rule == "period":
         return f"period: the rows after {date_in_words(holdout.since)}{users}"
-    return {"last": f"last: the last basket{users}", "random": f"random: a tenth of the rows{users}"}.get(
-        holdout.rule, "none"
-    )
+    if holdout.rule == "last":
+        return f"last: the last basket{users}"
+    if holdout.rule == "random":
+        return f"random: a tenth of the rows{users}"
+    return "none"

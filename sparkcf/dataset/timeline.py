@@ -28,15 +28,26 @@ class Timeline(NamedTuple):
     @classmethod
     def of(cls, rows: CleanRows, goal: list[str]) -> "Timeline":
         history = rows.interactions
-        counts, returning = history.counts, int((history.counts > 1).sum())
+        counts = history.counts
+        returning = int((counts > 1).sum())
         if history.times is None or not len(counts):
             nothing = TimeSketch.of(np.zeros(0), np.zeros(0))
             return cls(nothing, nothing, nothing, returning)
-        times, starts = history.times, history.indptr[:-1]
-        reached = np.where(Goal(list(rows.kinds), chosen=goal).reached(history), times, np.nan) if goal else times
-        last = np.fmax.reduceat(reached, starts)
-        ends = (TimeSketch.of(each, np.isfinite(last) * 1.0) for each in (np.fmin.reduceat(times, starts), last))
-        return cls(TimeSketch.of(times, np.repeat(damping(counts), counts)), next(ends), next(ends), returning)
+        times = history.times
+        goal_times = times
+        if goal:
+            reached = Goal(list(rows.kinds), chosen=goal).reached(history)
+            goal_times = np.where(reached, times, np.nan)
+        starts = history.indptr[:-1]
+        first = np.fmin.reduceat(times, starts)
+        last = np.fmax.reduceat(goal_times, starts)
+        reaches_goal = np.isfinite(last).astype(float)
+        return cls(
+            rows=TimeSketch.of(times, np.repeat(damping(counts), counts)),
+            arrivals=TimeSketch.of(first, reaches_goal),
+            departures=TimeSketch.of(last, reaches_goal),
+            returning_users=returning,
+        )
 
     def merged(self, other: "Timeline") -> "Timeline":
         return Timeline(
@@ -48,7 +59,9 @@ class Timeline(NamedTuple):
 
 
 def choose_holdout(timeline: Timeline, clock: Clock, settings: DataSettings, table: str) -> Holdout:
-    rule, seed = settings.holdout, settings.seed
+    """Returns the rule that picks the rows which stand for the future."""
+    rule = settings.holdout
+    seed = settings.seed
     if rule in ("period", "last") and not clock.ordered:
         raise InputError(
             f'holdout is "{rule}", but {table} has no usable time column. Use --time-col, or holdout=random.'
@@ -61,14 +74,17 @@ def choose_holdout(timeline: Timeline, clock: Clock, settings: DataSettings, tab
             return Holdout("period", seed, since, 1.0, settings.repeats, users)
     # A power of two, so that the same users are held out from night to night.
     share = min(1.0, 2.0 ** math.ceil(math.log2(_SAMPLED_USERS / max(timeline.returning_users, 1))))
-    rule = rule or ("last" if clock.ordered and not clock.dated else "random")
+    if rule is None:
+        rule = "last" if clock.ordered and not clock.dated else "random"
     return Holdout(rule, seed, math.inf, share, settings.repeats, int(share * timeline.returning_users))
 
 
 def _period(timeline: Timeline, clock: Clock) -> tuple[float, int]:
+    """Returns the start of the shortest period that has enough users with rows before and in it, and their number."""
     rows = timeline.rows.between(clock.earliest, clock.latest)
     for share in _PERIOD_SHARES:
         since = min(rows.quantile(1 - share), float(rows.times[-2]))
-        if (users := int(timeline.arrivals.up_to(since) - timeline.departures.up_to(since))) >= _ENOUGH_USERS:
+        users = int(timeline.arrivals.up_to(since) - timeline.departures.up_to(since))
+        if users >= _ENOUGH_USERS:
             break
     return since, users

@@ -95,22 +95,26 @@ def labels_of(models: str | Iterable[str], task: Task) -> list[str]:
 
 
 def candidates_for(inputs: Inputs, labels: list[str], settings: Mapping[str, Any], baselines: bool) -> list[Candidate]:
-    """A setting goes to each model that has it, and `MODEL.NAME` to that model alone."""
+    """Returns the models to compare. A setting goes to each that has it, and `MODEL.NAME` to that one alone."""
     if baselines:  # the task's own, and the simple lists that only such data allows
         simple = inputs.task.baseline(shared_settings(settings).data.repeats)
-        labels = [*labels, *inputs.task.compared_with, *["trending"] * bool(inputs.resolved_names.time), simple]
+        labels = [*labels, *inputs.task.compared_with]
+        if inputs.resolved_names.time:
+            labels.append("trending")
+        labels.append(simple)
     names = {label: label.partition(":")[0] for label in labels}
     if not names:
         raise InputError("there is no model to compare. Name some with --models.")
     known = {setting for name in names.values() for setting in all_declared(entry(name).settings)}
     for setting, value in settings.items():
-        if setting not in (
-            choices := set(names.values()) if isinstance(value, dict) and setting not in known else known
-        ):
+        is_section = isinstance(value, dict) and setting not in known
+        choices = set(names.values()) if is_section else known
+        if setting not in choices:
             raise unknown_name("setting or model of this comparison", setting, choices)
     candidates = []
     for label, name in names.items():
-        kind, side = entry(name).settings, label.partition(":")[2]
+        kind = entry(name).settings
+        side = label.partition(":")[2]
         mine = set(all_declared()) - {"epochs"} if entry(name).tunes_itself else all_declared(kind)
         values = {setting: value for setting, value in settings.items() if setting in mine}
         values |= settings.get(name, {}) | ({"side": side} if side else {})
@@ -125,9 +129,10 @@ def shared_settings(settings: Mapping[str, Any]) -> Settings[Any]:
 def compare(
     whole: Inputs, candidates: list[Candidate], shared: Settings[Any], how: str | None, test_share: float, folds: int
 ) -> Comparison:
-    """A model that fails is reported, and the others go on."""
-    with step(whole.spark, f"split the {whole.task.name}"):
-        task, split = whole.task, splits.split(whole, how, test_share, folds, shared.data.seed)
+    """Trains and measures each candidate on each fold. A model that fails is reported, and the others go on."""
+    task = whole.task
+    with step(whole.spark, f"split the {task.name}"):
+        split = splits.split(whole, how, test_share, folds, shared.data.seed)
     for number, (inputs, test) in enumerate(split.folds, 1):
         with opened(inputs, shared.data) as dataset:
             dataset.task.good_from(dataset.scale, shared.lists.good_rating)
@@ -164,8 +169,8 @@ def _best(metric: Metric, candidates: list[Candidate]) -> Candidate | None:
 
 
 def _result(candidate: Candidate, reference: Candidate, simple: Candidate | None, split: Split) -> Result:
-    """Errors are over all the folds' rows; list metrics are the folds' mean; breakdowns are the first fold's."""
-    folds = [fold.figures for fold in candidate.folds]
+    """Returns a model's result. Errors are over all folds, list metrics are their mean, and breakdowns the first's."""
+    folds = [fold.figures.record() for fold in candidate.folds]
     result = dict(folds[0])
     for name, value in result.items():
         if isinstance(value, float):

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,7 @@ from sparkcf.dataset.columns.interactions import InteractionTable
 from sparkcf.dataset.inputs import later_event_rows, rating_rows
 from sparkcf.errors import InputError
 from sparkcf.evaluation.event_metrics import event_figures, event_outcomes
+from sparkcf.evaluation.figures import Figures
 from sparkcf.evaluation.given_lists import given_lister
 from sparkcf.evaluation.held_out_table import shaped_test
 from sparkcf.evaluation.metrics import Lister, figures, outcomes
@@ -44,14 +45,14 @@ _Measure: TypeAlias = Callable[[Lister, Users, CleanRows, Request, list[int]], T
 @dataclass(frozen=True)
 class Evaluation:
     by_group: dict[str, Floats]  # for each metric's key, its sums per group of users
-    figures: dict[str, Any]  # what metrics.json holds
+    figures: Figures
     shown: Shown
 
 
 def evaluate(
     job: Job, test: Table, request: Request, lists: DataFrame | None = None, among: DataFrame | None = None
 ) -> Evaluation:
-    """Every test row counts, repeats too. The lists are measured at the request's k, and always at 10.
+    """Measures a model on every test row, repeats too. The lists are measured at the request's k, and at 10.
 
     They are the model's own, unless `lists` gives user, item and rank. `among` has the only users whose lists count.
     """
@@ -64,7 +65,7 @@ def evaluate(
         schema = replace(schema, day_first=job.scorer.clock.day_first)
     sums, shown = _summed(job, test, frame, partial(clean_ratings, schema=schema), outcomes, request, given)
     metrics = figures(sums, shown.counts, job.scorer)
-    rows = metrics["rows"]
+    rows = metrics.rows
     _require_same_scale(test, job.scorer.scale, rows, sums.outside_scale, sums.far_from_scale)
     if sums.in_training:
         _warn(f"{sums.in_training:,} of the {rows:,} test rows were in the training data, which flatters the errors.")
@@ -107,7 +108,7 @@ def _summed(
 
 
 def _require_same_scale(test: Table, scale: Scale, rows: int, outside: int, far: int) -> None:
-    """Only a scale with no levels can have a long tail, so on any other one far rating is a stray."""
+    """Refuses ratings on another scale. Only one with no levels can have a long tail of far ratings."""
     finding = f"{outside:,} of the {rows:,} ratings in {test.name} lie outside the model's scale, {scale}"
     if far > (0 if scale.discrete else _ANOTHER_SCALE_SHARE * rows):
         raise InputError(f"{finding}. Put the test ratings on that scale, or drop those rows.")
@@ -118,8 +119,9 @@ def _require_same_scale(test: Table, scale: Scale, rows: int, outside: int, far:
 def _sums(
     job: ExecutorJob, clean: _Clean, measure: _Measure[T], given: set[str], shard: ShardTables, request: Request
 ) -> tuple[T | None, Shown]:
-    """`given` names the frames that came beside the test. A shard that has no row of one lacks its table."""
-    test, pipeline = clean(shard.tables.get("test")), job.pipeline
+    """Returns one shard's sums, and what its lists show. `given` names the frames that came beside the test."""
+    test = clean(shard.tables.get("test"))
+    pipeline = job.pipeline
     if test.time_fault and pipeline.scorer.clock.ordered:
         raise InputError(test.time_fault)
     if "lists" in given:
@@ -133,7 +135,8 @@ def _sums(
     shown = Shown.of(lister.top_items(everyone, request), pipeline)
     if not len(test.user_ids):
         return None, shown
-    users, cutoffs = job.users(shard.tables, test.user_ids), list(dict.fromkeys([request.top_k, 10]))
+    users = job.users(shard.tables, test.user_ids)
+    cutoffs = list(dict.fromkeys([request.top_k, 10]))
     return measure(lister, users, test, replace(request, top_k=max(cutoffs)), cutoffs), shown
 
 
@@ -142,6 +145,6 @@ def _user_ids(rows: pa.Table | None) -> Strings:
 
 
 def _warn(message: str) -> None:
-    """Once, when several sets of lists meet the same test."""
+    """Warns only once, when several sets of lists meet the same test."""
     if not is_quiet():
         log.warning(message)

@@ -16,8 +16,8 @@ from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
 from sparkcf.evaluation.metrics import Lister
 from sparkcf.io.cells import parse_numbers
-from sparkcf.io.column_names import squeeze
 from sparkcf.io.expressions import column, number_column
+from sparkcf.io.names import squeeze
 from sparkcf.io.roles import SIDES, Side
 from sparkcf.io.table import Table
 from sparkcf.models.scorer import Scorer
@@ -32,8 +32,9 @@ _ESCAPED = r"^'(?=\s*[=+\-@]|[\t\r])"
 
 
 def list_rows(job: Job, table: Table) -> DataFrame:
-    """User, item and rank."""
-    if not (rank := next((name for name in table.frame.columns if squeeze(name) in ("rank", "position")), None)):
+    """Returns the columns user, item and rank."""
+    rank = next((name for name in table.frame.columns if squeeze(name) in ("rank", "position")), None)
+    if not rank:
         raise InputError(
             f'{table.name} (--lists) has no column "rank". Its columns are: {", ".join(table.frame.columns)}. '
             "Give a row for each user and item, with the best item at rank 1."
@@ -43,14 +44,15 @@ def list_rows(job: Job, table: Table) -> DataFrame:
     job.require_like_ids(table)
     sides = [id_values(table, job.names, side).alias(side) for side in SIDES]
     rows = table.frame.select(*sides, number_column(table, rank).alias("rank")).dropna(subset=list(SIDES))
-    if not (items := collect(rows.select("item").distinct().limit(_COMPARED_ITEMS))):
+    items = collect(rows.select("item").distinct().limit(_COMPARED_ITEMS))
+    if not items:
         raise InputError(f"{table.name} (--lists) is empty. Check the job that writes it.")
     warn_of_unknown_items(table.name, factorize(items["item"])[1], job.scorer.catalogue)
     return rows
 
 
 def _without_apostrophes(job: Job, table: Table, side: Side) -> Table:
-    """An id loses the apostrophe that our CSV puts before a formula's sign, unless the history has it too."""
+    """Removes the apostrophe that our CSV puts before a formula's sign, unless the history's id has it too."""
     name = job.names.require(table, side)
     ids = column(name)
     if dict(table.frame.dtypes)[name] != "string" or table.frame.where(ids.rlike(_ESCAPED)).isEmpty():
@@ -62,12 +64,14 @@ def _without_apostrophes(job: Job, table: Table, side: Side) -> Table:
 
 
 def given_lister(scorer: Scorer, rows: pa.Table | None) -> Lister:
-    """A list loses an item's later places, and the items that the user had unless repeats count. Then it closes up."""
+    """Returns a lister of the given rows, without an item's later places, or seen items unless repeats count."""
     if rows is None:
         return Lister(scorer, lambda users, request: NO_LISTS, scorer.item_ids)
-    (owners, user_ids), (codes, named) = factorize(rows["user"]), factorize(rows["item"])
+    owners, user_ids = factorize(rows["user"])
+    codes, named = factorize(rows["item"])
     item_ids = np.r_[scorer.item_ids, np.sort(named[scorer.catalogue.numbers(named) == UNKNOWN])]
-    items, ranks = Vocabulary(item_ids).numbers(named)[codes], parse_numbers(rows["rank"], 'column "rank" of --lists')
+    items = Vocabulary(item_ids).numbers(named)[codes]
+    ranks = parse_numbers(rows["rank"], 'column "rank" of --lists')
     if np.isnan(ranks).any():
         raise InputError(
             f'a row of --lists for user "{user_ids[owners[np.isnan(ranks)][0]]}" has no rank. Give it one.'
@@ -80,6 +84,7 @@ def given_lister(scorer: Scorer, rows: pa.Table | None) -> Lister:
         is_first = ~pd.Index(lists.rows * len(item_ids) + lists.items).duplicated()
         is_seen = ItemSets.per_query(users.history.pattern()).values(lists.rows, lists.items) != 0
         lists = lists.take(is_first & (request.include_seen | ~is_seen))
-        return (lists := lists._replace(ranks=ranks_within(lists.rows))).take(lists.ranks <= request.top_k)
+        lists = lists._replace(ranks=ranks_within(lists.rows))
+        return lists.take(lists.ranks <= request.top_k)
 
     return Lister(scorer, top_items, item_ids)

@@ -1,6 +1,6 @@
 """Training and predicting on pandas tables in one process: the same code as on Spark, for small experiments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -23,15 +23,20 @@ from sparkcf.dataset.profile import Schemas
 from sparkcf.dataset.summary import DataSummary
 from sparkcf.features.attributes import AttributeSchema
 from sparkcf.features.kernels import NO_KERNEL, KernelRoot, kernel_root
+from sparkcf.io.option_types import AttributeKind
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.registry import entry
 from sparkcf.training.steps import PipelineFit, fit_pipeline
 
+# The optional columns of ratings and events, and what the shards call them.
+_OPTIONAL_COLUMNS = {"timestamp": "time", "event": "kind", "quantity": "amount", "basket_id": "basket"}
+
 
 @dataclass(frozen=True)
 class Frames:
-    """Columns go by position: user, item and rating; the id and then attributes; id, id and similarity.
+    """pandas tables, put in the shape in which Spark hands tables to the shards, which parse and check them.
 
+    Columns go by position: user, item and rating; the id and then attributes; id, id and similarity.
     After their ids, ratings may have a `timestamp`, and events that, an `event`, a `quantity` and a `basket_id`.
     """
 
@@ -40,32 +45,29 @@ class Frames:
     items: pd.DataFrame | None = None
     user_kernel: pd.DataFrame | None = None
     item_kernel: pd.DataFrame | None = None
-    user_kinds: dict[str, Any] | None = None
+    user_kinds: Mapping[str, AttributeKind] | None = None
     events: pd.DataFrame | None = None
 
     @contextmanager
     def dataset(self, settings: DataSettings) -> Iterator[Dataset]:
         tables: dict[str, pa.Table] = {}
-        schemas: dict[str, Any] = {}
+        schemas = Schemas()
         if len(self.ratings.columns):
-            tables["ratings"], schemas["ratings"] = _rows(self.ratings, "user", "item", "rating"), RatingSchema()
+            tables["ratings"] = _rows(self.ratings, "user", "item", "rating")
+            schemas.ratings = RatingSchema()
         if self.events is not None:
-            events, has_user = _rows(self.events, "user", "item"), self.events.iloc[:, 0].notna().to_numpy()
-            tables["events"], column = events.filter(has_user), "event" if "event" in self.events else None
-            schemas["events"] = EventSchema(kind_column=column, weights=settings.kinds, guests=int((~has_user).sum()))
-            if "basket" in events.column_names:
-                schemas["events"] = replace(schemas["events"], has_baskets=True)
-                tables["guests"] = events.set_column(0, "user", events["basket"]).filter(~has_user)
-            if "time" in events.column_names and not has_user.all():
-                tables["unnamed"] = events.filter(~has_user).select(["time"])
-        for role, frame, kinds in (("users", self.users, self.user_kinds), ("items", self.items, None)):
-            if frame is not None:
-                text = frame.apply(lambda column: column.astype(object).map(_as_text))
-                tables[role] = _named(text, "id", *frame.columns[1:])
-                schemas[role] = AttributeSchema(f"the {role} table", role, overrides=kinds or {})
-        kernels = (_root(kernel, settings) for kernel in (self.user_kernel, self.item_kernel))
-        shards = LocalBackend().shard(tables, settings.shards or 2)
-        with open_dataset(shards, Schemas(**schemas), settings, *kernels) as dataset:
+            of_events, schemas.events = _event_tables(self.events, settings)
+            tables |= of_events
+        if self.users is not None:
+            tables["users"] = _attributes(self.users)
+            schemas.users = AttributeSchema("the users table", "users", overrides=self.user_kinds or {})
+        if self.items is not None:
+            tables["items"] = _attributes(self.items)
+            schemas.items = AttributeSchema("the items table", "items")
+        count = settings.shards or 2
+        user_kernel = _root(self.user_kernel, count, settings.seed)
+        item_kernel = _root(self.item_kernel, count, settings.seed)
+        with open_dataset(LocalBackend().shard(tables, count), schemas, settings, user_kernel, item_kernel) as dataset:
             yield dataset
 
 
@@ -76,10 +78,9 @@ class LocalModel(PipelineFit):
     users: Users  # everyone, and then one blank user
 
     def predict(self, pairs: pd.DataFrame) -> Floats:
-        scorer, (users, items) = (
-            self.pipeline.scorer,
-            (pairs.iloc[:, each].astype(str).to_numpy() for each in (0, 1)),
-        )
+        scorer = self.pipeline.scorer
+        users = pairs.iloc[:, 0].astype(str).to_numpy()
+        items = pairs.iloc[:, 1].astype(str).to_numpy()
         rows = Vocabulary(self.users.ids).numbers(users) % len(self.users)
         times = pairs["timestamp"].to_numpy(np.float64) if "timestamp" in pairs else None
         return scorer.reported(scorer.predict(self.users, rows, scorer.catalogue.numbers(items), times))
@@ -92,12 +93,14 @@ class LocalModel(PipelineFit):
 def fit_locally(
     name: str, frames: Frames, warm: WarmStart | None = None, budgets: Budgets | None = None, **values: Any
 ) -> LocalModel:
-    """Experiments on ratings measure predictions, so they learn no ranker unless asked."""
-    settings = Settings.of(entry(name).settings, {"ranker": "learnt" if frames.ratings.empty else "exposure"} | values)
+    """Trains a model with no Spark. Experiments on ratings measure predictions, and learn no ranker unless asked."""
+    defaults = {"ranker": "learnt" if frames.ratings.empty else "exposure"}
+    settings = Settings.of(entry(name).settings, defaults | values)
     with frames.dataset(settings.data) as dataset:
         dataset = replace(dataset, budgets=budgets or dataset.budgets)
         trained = fit_pipeline(name, dataset, settings, warm)
-        shards, scorer = dataset.with_states(trained.fit.states).shards.collect(), trained.pipeline.scorer
+        shards = dataset.with_states(trained.fit.states).shards.collect()
+    scorer = trained.pipeline.scorer
     blocks = [stacked([shard.users for shard in shards]), scorer.blank_user()]
     return LocalModel(
         **vars(trained),
@@ -107,6 +110,30 @@ def fit_locally(
     )
 
 
+def _event_tables(frame: pd.DataFrame, settings: DataSettings) -> tuple[dict[str, pa.Table], EventSchema]:
+    """Returns the events with the guests' rows set apart, as `Inputs` has Spark do before it shards them by user."""
+    events = _rows(frame, "user", "item")
+    is_guest = frame.iloc[:, 0].isna().to_numpy()
+    has_baskets = "basket" in events.column_names
+    tables = {"events": events.filter(~is_guest)}
+    if has_baskets:
+        tables["guests"] = events.set_column(0, "user", events["basket"]).filter(is_guest)
+    if "time" in events.column_names and is_guest.any():
+        tables["unnamed"] = events.filter(is_guest).select(["time"])
+    schema = EventSchema(
+        kind_column="event" if "event" in frame else None,
+        weights=settings.kinds,
+        has_baskets=has_baskets,
+        guests=int(is_guest.sum()),
+    )
+    return tables, schema
+
+
+def _attributes(frame: pd.DataFrame) -> pa.Table:
+    text = frame.apply(lambda column: column.astype(object).map(_as_text))
+    return _named(text, "id", *frame.columns[1:])
+
+
 def _as_text(value: Any) -> str:
     if isinstance(value, list | np.ndarray):
         return "|".join(map(str, value))
@@ -114,24 +141,25 @@ def _as_text(value: Any) -> str:
 
 
 def _named(frame: pd.DataFrame, *names: str) -> pa.Table:
-    return pa.table(
-        {
-            name: pa.array(frame.iloc[:, place].to_numpy(), from_pandas=frame.dtypes.iloc[place].kind == "O")
-            for place, name in enumerate(names)
-        }
-    )
+    """Returns the frame's first columns under these names."""
+    columns = {}
+    for place, name in enumerate(names):
+        column = frame.iloc[:, place]
+        columns[name] = pa.array(column.to_numpy(), from_pandas=column.dtype.kind == "O")
+    return pa.table(columns)
 
 
 def _rows(frame: pd.DataFrame, *names: str) -> pa.Table:
-    optional = {"timestamp": "time", "event": "kind", "quantity": "amount", "basket_id": "basket"}
-    present = [name for name in optional if name in frame]
+    """Returns the frame's first columns under these names, and any optional ones under the shards' names."""
+    present = [name for name in _OPTIONAL_COLUMNS if name in frame]
     if "basket_id" in frame:
         frame = frame.assign(basket_id=frame["basket_id"].factorize()[0] + 1)  # 0 stands for none
-    return _named(frame[[*frame.columns[: len(names)], *present]], *names, *(optional[name] for name in present))
+    chosen = frame[[*frame.columns[: len(names)], *present]]
+    return _named(chosen, *names, *(_OPTIONAL_COLUMNS[name] for name in present))
 
 
-def _root(kernel: pd.DataFrame | None, settings: DataSettings) -> KernelRoot:
+def _root(kernel: pd.DataFrame | None, shards: int, seed: int) -> KernelRoot:
     if kernel is None:
         return NO_KERNEL
-    shards = LocalBackend().shard({"kernel": _named(kernel, "first", "second", "similarity")}, settings.shards or 2)
-    return kernel_root(shards, "the kernel", settings.seed)
+    rows = _named(kernel, "first", "second", "similarity")
+    return kernel_root(LocalBackend().shard({"kernel": rows}, shards), "the kernel", seed)

@@ -19,7 +19,7 @@ class Interval(TypedDict):
 
 
 def interval(metric: Metric, mine: Floats, theirs: Floats) -> Interval | None:
-    """A 95% paired bootstrap over groups of users."""
+    """Returns a 95% interval, from a paired bootstrap over groups of users."""
     if not mine[0].any():
         return None
     weights = np.random.default_rng(0).multinomial(USER_GROUPS, np.full(USER_GROUPS, 1 / USER_GROUPS), _RESAMPLES).T
@@ -30,7 +30,7 @@ def interval(metric: Metric, mine: Floats, theirs: Floats) -> Interval | None:
 
 
 def unpaired_interval(mine: Floats, theirs: Floats) -> Interval | None:
-    """A t interval on the difference of two means over different users.
+    """Returns a t interval on the difference of two means over different users.
 
     A small arm with no hit shows no variance, so each arm is given at least the pooled one.
     """

@@ -20,8 +20,6 @@ from sparkcf.io.table import Table
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.job import Job
 
-_OF_PREDICTIONS: dict[str, object] = {"rmse": None, "mae": None, "by_basis": {}, "calibration": []}
-
 
 @dataclass(frozen=True)
 class _Judged:
@@ -32,7 +30,7 @@ class _Judged:
 
 
 def compare_lists(job: Job, tables: list[Table], test: Table, request: Request) -> dict[str, Any]:
-    """What metrics.json holds. The first table's figures stand at the top, under the keys that a model's have."""
+    """Returns what metrics.json holds. The first table's figures stand at the top, under a model's keys."""
     names = [table.name for table in tables]
     if len(set(names)) < len(names):
         names = [f"lists {number + 1}" for number in range(len(names))]
@@ -41,7 +39,8 @@ def compare_lists(job: Job, tables: list[Table], test: Table, request: Request) 
     with quietly():
         given |= {name: _judged(job, table, test, request) for name, table in zip(names[1:], tables[1:])}
         everyone = reduce(lambda left, right: left.union(right), (each.users for each in given.values())).distinct()
-        simple, user_count = _baselines(job, test, request, everyone), everyone.count()
+        simple = _baselines(job, test, request, everyone)
+        user_count = everyone.count()
         differences, notes = _between_tables(job, test, request, given)
         for name, each in given.items():
             on_its_users = simple if each.user_count == user_count else _baselines(job, test, request, each.users)
@@ -65,7 +64,7 @@ def _judged(job: Job, table: Table, test: Table, request: Request) -> _Judged:
     rows = list_rows(job, table)
     users = rows.select(F.col("user").cast("string")).distinct()
     evaluation = evaluate(job, test, request, rows, users)
-    if not evaluation.figures["ranked_users"]:
+    if not evaluation.figures.lists.ranked_users:
         raise InputError(
             f"no user of {table.name} (--lists) has anything to find in {test.name}, so nobody can be judged. Check "
             "that the two have the same users, and that the test comes after the history. If items that a user has "
@@ -86,7 +85,7 @@ def _baselines(job: Job, test: Table, request: Request, users: DataFrame) -> dic
 def _between_tables(
     job: Job, test: Table, request: Request, given: dict[str, _Judged]
 ) -> tuple[dict[str, dict[str, Interval | None]], list[str]]:
-    """Each table's lead over each other one, and a sentence on each pair whose users differ."""
+    """Returns each table's lead over each other one, and a sentence on each pair whose users differ."""
     differences: dict[str, dict[str, Interval | None]] = {name: {} for name in given}
     notes = []
     for (name, mine), (other, theirs) in combinations(given.items(), 2):
@@ -103,8 +102,12 @@ def _between_tables(
             gap = unpaired_interval(mine.evaluation.by_group[NDCG.key], theirs.evaluation.by_group[NDCG.key])
             notes.append(f"{sizes}. They are taken for the arms of an experiment, whose users were drawn at random.")
         differences[name][other] = gap
-        differences[other][name] = gap and Interval(difference=-gap["difference"], low=-gap["high"], high=-gap["low"])
+        differences[other][name] = _reversed(gap) if gap else None
     return differences, notes
+
+
+def _reversed(gap: Interval) -> Interval:
+    return Interval(difference=-gap["difference"], low=-gap["high"], high=-gap["low"])
 
 
 def _paired(mine: Evaluation, theirs: Evaluation) -> Interval | None:
@@ -112,11 +115,12 @@ def _paired(mine: Evaluation, theirs: Evaluation) -> Interval | None:
 
 
 def _figures(job: Job, evaluation: Evaluation, differences: dict[str, Interval | None]) -> dict[str, Any]:
-    figures = {key: value for key, value in evaluation.figures.items() if key not in ("auc", "aupr")}
-    if figures["rmse"] is not None:
-        figures["by_history"] = {}
+    """Returns one set of lists' entry in metrics.json, which has nothing that measures predictions."""
+    figures = evaluation.figures
+    if figures.rmse is not None:
+        figures = replace(figures, rmse=None, mae=None, areas={}, by_basis={}, by_history={}, calibration=[])
     shown = evaluation.shown.figures(job.scorer.item_counts, job.manifest["data"]["raters"])
-    return figures | _OF_PREDICTIONS | shown | {"ndcg_differences": differences}
+    return figures.record() | shown | {"ndcg_differences": differences}
 
 
 def _in_words(name: str, other: str, gap: Interval | None) -> str:

@@ -1,7 +1,7 @@
 """A test table's metrics as sums that each shard computes and the driver adds, and the figures made from those sums."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +11,7 @@ from sparkcf.core.metrics import NDCG, RMSE, curve_areas, list_metrics
 from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary, hash_ids
 from sparkcf.dataset.cleaning.rows import CleanRows
+from sparkcf.evaluation.figures import CalibrationBin, ErrorFigures, Figures, ListFigures
 from sparkcf.models.scorer import BASES, Scorer
 from sparkcf.ranking.request import Lists, Request
 
@@ -47,13 +48,20 @@ class Outcomes(NamedTuple):
 
 
 def outcomes(lister: Lister, users: Users, test: CleanRows, request: Request, cutoffs: list[int]) -> Outcomes:
-    """`users` are the test rows' users, in their order."""
-    scorer, pairs, scale = lister.scorer, test.interactions, lister.scorer.scale
-    rows, items, ratings = pairs.rows, scorer.catalogue.numbers(test.item_ids)[pairs.items], pairs.ratings
-    predictions, width = scorer.predict(users, rows, items, pairs.times), np.int64(len(scorer.catalogue) + 1)
-    miss, groups = predictions - ratings, user_groups(users)
+    """Returns one shard's sums. `users` are the test rows' users, in their order."""
+    scorer = lister.scorer
+    scale = scorer.scale
+    pairs = test.interactions
+    rows = pairs.rows
+    items = scorer.catalogue.numbers(test.item_ids)[pairs.items]
+    ratings = pairs.ratings
+    predictions = scorer.predict(users, rows, items, pairs.times)
+    miss = predictions - ratings
+    groups = user_groups(users)
+    width = np.int64(len(scorer.catalogue) + 1)
     seen = users.interactions.rows.astype(np.int64) * width + users.interactions.items
-    good, chance = ratings > request.good_from, scorer.chance_above(users, rows, items, request.good_from)
+    good = ratings > request.good_from
+    chance = scorer.chance_above(users, rows, items, request.good_from)
     judged, per_user = list_metrics_of(lister, users, test, good, request, cutoffs)
     score_counts = None
     if scale.two_valued:
@@ -77,30 +85,37 @@ def outcomes(lister: Lister, users: Users, test: CleanRows, request: Request, cu
     )
 
 
-def figures(sums: Outcomes, shown: Ints, scorer: Scorer) -> dict[str, Any]:
-    """What metrics.json holds. `shown` is how many lists hold each item."""
-    metrics = error_figures(sums.by_group[RMSE.key].sum(1))
-    metrics |= list_figures(sums.lists, sums.by_group[NDCG.key][0].sum(), shown, scorer.item_counts)
+def figures(sums: Outcomes, shown: Ints, scorer: Scorer) -> Figures:
+    """Returns the figures of a test of ratings. `shown` is how many lists hold each item."""
+    errors = error_figures(sums.by_group[RMSE.key].sum(1))
+    areas = {}
     if sums.score_counts is not None:
-        metrics |= curve_areas(*sums.score_counts[:, np.unique(sums.score_counts.indices)].toarray())
-    return metrics | {
-        "rows_in_training": sums.in_training,
-        "rows_dropped": sums.dropped,
-        "by_basis": _labelled(BASES, sums.by_basis),
-        "by_history": _labelled(HISTORY_LABELS, sums.by_history),
-        "calibration": [
-            {"rows": int(count), "predicted": float(chance / count), "observed": float(good / count)}
+        negatives, positives = sums.score_counts[:, np.unique(sums.score_counts.indices)].toarray()
+        areas = curve_areas(negatives, positives)
+    return Figures(
+        rows=errors["rows"],
+        rmse=errors["rmse"],
+        mae=errors["mae"],
+        lists=list_figures(sums.lists, sums.by_group[NDCG.key][0].sum(), shown, scorer.item_counts),
+        areas=areas,
+        rows_in_training=sums.in_training,
+        rows_dropped=sums.dropped,
+        by_basis=_labelled(BASES, sums.by_basis),
+        by_history=_labelled(HISTORY_LABELS, sums.by_history),
+        calibration=[
+            CalibrationBin(rows=int(count), predicted=float(chance / count), observed=float(good / count))
             for count, chance, good in sums.calibration.T
             if count
         ],
-    }
+    )
 
 
 def list_metrics_of(
     lister: Lister, users: Users, test: CleanRows, good: Bools, request: Request, cutoffs: list[int]
 ) -> tuple[Ints, dict[str, Floats]]:
-    """The users who have something to find, and each metric for each of them."""
-    pairs, width = test.interactions, len(test.item_ids) + 1
+    """Returns the users who have something to find, and each metric for each of them."""
+    pairs = test.interactions
+    width = len(test.item_ids) + 1
     if lister.judged_ids is not None:
         good = good & (Vocabulary(lister.judged_ids).numbers(users.ids) != UNKNOWN)[pairs.rows]
     relevant = np.unique(pairs.rows[good].astype(np.int64) * width + pairs.items[good])
@@ -115,12 +130,15 @@ def list_metrics_of(
     }
 
 
-def list_figures(sums: dict[str, float], judged: float, shown: Ints, counts: Floats) -> dict[str, Any]:
-    return {name: float(summed / judged) if judged else None for name, summed in sorted(sums.items())} | {
-        "coverage": float(np.mean(shown > 0)),
-        "popularity_bias": float(shown @ counts / max(shown.sum(), 1) / (counts @ counts / counts.sum())),
-        "ranked_users": int(judged),
-    }
+def list_figures(sums: dict[str, float], judged: float, shown: Ints, counts: Floats) -> ListFigures:
+    listed_popularity = shown @ counts / max(shown.sum(), 1)
+    seen_popularity = counts @ counts / counts.sum()
+    return ListFigures(
+        accuracy={name: float(summed / judged) if judged else None for name, summed in sorted(sums.items())},
+        coverage=float(np.mean(shown > 0)),
+        popularity_bias=float(listed_popularity / seen_popularity),
+        ranked_users=int(judged),
+    )
 
 
 def user_groups(users: Users) -> Ints:
@@ -128,7 +146,7 @@ def user_groups(users: Users) -> Ints:
 
 
 def sums_by(groups: Ints, count: int, *values: Floats) -> Floats:
-    """A row of counts, then a row of sums for each of the values."""
+    """Returns a row of counts by group, and then a row of sums for each of the values."""
     return np.array([np.bincount(groups, each, count) for each in (None, *values)], np.float64)
 
 
@@ -136,9 +154,10 @@ def _errors(groups: Ints, miss: Floats, count: int) -> Floats:
     return sums_by(groups, count, miss**2, np.abs(miss))
 
 
-def error_figures(sums: Floats) -> dict[str, Any]:
-    return {"rows": int(sums[0]), "rmse": float(np.sqrt(sums[1] / sums[0])), "mae": float(sums[2] / sums[0])}
+def error_figures(sums: Floats) -> ErrorFigures:
+    rows, squares, misses = sums
+    return ErrorFigures(rows=int(rows), rmse=float(np.sqrt(squares / rows)), mae=float(misses / rows))
 
 
-def _labelled(labels: Sequence[str], sums: Floats) -> dict[str, Any]:
+def _labelled(labels: Sequence[str], sums: Floats) -> dict[str, ErrorFigures]:
     return {label: error_figures(column) for label, column in zip(labels, sums.T) if column[0]}

@@ -42,15 +42,18 @@ def usual_split(inputs: Inputs) -> str:
 
 
 def split(inputs: Inputs, how: str | None, share: float, folds: int, seed: int) -> Split:
-    """Events beside ratings are cut alike, to give no test row away."""
-    if (how := how or usual_split(inputs)) not in SPLITS:
+    """Returns the training and test parts. Events beside ratings are cut alike, to give no test row away."""
+    how = how or usual_split(inputs)
+    if how not in SPLITS:
         raise unknown_name("split", how, SPLITS)
     if not 0 < share < 1 or not 2 <= folds <= 20:
         raise InputError("--test-share must lie between 0 and 1, and --folds from 2 to 20.")
-    tables, cut = [table for table in (inputs.ratings, inputs.events) if table], None
+    tables = [table for table in (inputs.ratings, inputs.events) if table]
+    cut = None
     if how == "time":
         tables = list(map(_timed, tables))
-        masks = [F.coalesce(F.col("time") > (cut := _cut(tables[0], share)), F.lit(False))]
+        cut = _cut(tables[0], share)
+        masks = [F.coalesce(F.col("time") > cut, F.lit(False))]
     else:
         masks = _by_hash(how, share, folds, seed)
     main = tables[0]

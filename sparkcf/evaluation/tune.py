@@ -1,7 +1,8 @@
 """Searching the settings that matter, one at a time, on validation rows."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 # Choosing between settings takes a larger slice than stopping does.
 VALIDATION = {"validation": 0.15, "validation_rows": 200_000}
+# Data this small fits in one task, so trials can run side by side. Each gives the same figure either way.
 MOST_RATINGS_IN_A_TASK = 2_000_000
 # A change must improve the validation figure by this share, or it is more likely luck than gain.
 LEAST_GAIN = {RMSE: 3e-4, NDCG: 0.02}
@@ -38,7 +40,7 @@ class Trial:
     failure: str | None = None
 
     def record(self, metric: Metric) -> dict[str, Any]:
-        """As results.json holds it."""
+        """Returns the trial as results.json holds it."""
         settings = {name: None if value == "auto" else value for name, value in self.settings.items()}  # as a manifest
         if self.failure:
             return {"settings": settings, "failed": self.failure}
@@ -51,34 +53,40 @@ def require_trials(trials: int) -> None:
 
 
 def tune(name: str, dataset: Dataset, fixed: Mapping[str, Any], budget: int) -> tuple[Trial, list[Trial], float | None]:
-    """The best trial; all of them, the defaults first; and the baseline's figure. What is `fixed` is not searched."""
-    settings, backend = Settings.of(entry(name).settings, fixed), dataset.shards.backend
-    start, steps = _starting_point(name, dataset, settings, fixed), ladders(name)
+    """Returns the best trial; all of them, the defaults first; and the baseline's figure. `fixed` is not searched."""
+    settings = Settings.of(entry(name).settings, fixed)
+    start = _starting_point(name, dataset, settings, fixed)
     dataset.task.good_from(dataset.scale, settings.lists.good_rating)
     if not dataset.totals.held_out:
         raise InputError("tune needs validation rows, and none were held out. Raise the validation setting.")
-    statistics, metric = fit_statistics(dataset, settings.ranker), dataset.task.metric
+    statistics = fit_statistics(dataset, settings.ranker)
     simple = dataset.task.baseline(settings.data.repeats)
-    baseline = _trial(simple, dataset, statistics, {name: fixed[name] for name in fixed.keys() & all_declared()}, {})
+    shared_settings = {setting: fixed[setting] for setting in fixed.keys() & all_declared()}
+    baseline = _trial(simple, dataset, statistics, shared_settings, {})
+    with _trial_runner(name, dataset, statistics, fixed) as run:
+        best, trials = search(start, ladders(name), dataset.task.metric, budget, run)
+    return best, trials, baseline.validation
 
-    def in_turn(wave: list[Values]) -> list[Trial]:
-        return [_trial(name, dataset, statistics, fixed, each) for each in wave]
 
+@contextmanager
+def _trial_runner(
+    name: str, dataset: Dataset, statistics: Statistics, fixed: Mapping[str, Any]
+) -> Iterator[Callable[[list[Values]], list[Trial]]]:
+    """Yields a function that runs a wave of trials: one in each task if the data fits there, and otherwise in turn."""
     if dataset.all_rows > MOST_RATINGS_IN_A_TASK or entry(name).needs_spark:
-        return *search(start, steps, metric, budget, in_turn), baseline.validation
-    shared = backend.share((replace(dataset, shards=LocalShards(dataset.shards.collect())), statistics))
-
-    def one_per_task(wave: list[Values]) -> list[Trial]:
-        return backend.run_tasks(lambda values: _trial(name, *shared.value, fixed, values), wave)
-
+        yield lambda wave: [_trial(name, dataset, statistics, fixed, values) for values in wave]
+        return
+    backend = dataset.shards.backend
+    in_one_process = replace(dataset, shards=LocalShards(dataset.shards.collect()))
+    shared = backend.share((in_one_process, statistics))
     try:
-        return *search(start, steps, metric, budget, one_per_task), baseline.validation
+        yield lambda wave: backend.run_tasks(lambda values: _trial(name, *shared.value, fixed, values), wave)
     finally:
         shared.destroy()
 
 
 def ladders(name: str) -> dict[str, Ladder]:
-    """Of the model's settings that have one, in the order in which they are searched."""
+    """Returns the ladders of the model's settings that have one, in the order in which they are searched."""
     steps = {each: declaration(setting).search for each, setting in declared(entry(name).settings).items()}
     return dict(sorted(((each, ladder) for each, ladder in steps.items() if ladder), key=lambda pair: pair[1].turn))
 
@@ -86,12 +94,13 @@ def ladders(name: str) -> dict[str, Ladder]:
 def search(
     start: Values, steps: Mapping[str, Ladder], metric: Metric, budget: int, run: Callable[[list[Values]], list[Trial]]
 ) -> tuple[Trial, list[Trial]]:
-    """Try each setting's neighbours on its ladder, keep what is clearly better, and go round until nothing is."""
+    """Tries each setting's neighbours on its ladder, keeps what is clearly better, and goes round until nothing is."""
     trials: list[Trial] = []
 
     def attempt(wave: list[Values]) -> list[Trial]:
         fresh = [values for values in wave if all(values != trial.settings for trial in trials)][: budget - len(trials)]
-        for trial in (results := run(fresh) if fresh else []):
+        results = run(fresh) if fresh else []
+        for trial in results:
             trials.append(trial)
             outcome = (
                 f"failed: {trial.failure}" if trial.failure else f"validation {metric.label} {trial.validation:.4f}"
@@ -99,17 +108,13 @@ def search(
             log.info(f"trial {len(trials)}/{budget}: {trial.settings}: {outcome}")
         return results
 
-    best, tried = attempt([start])[0], 0
+    best = attempt([start])[0]
+    tried = 0
     while tried < len(trials) < budget:
         tried = len(trials)
         for name in start:
-            now, ladder = best.settings[name], steps[name]
-            now = ladder.auto_near if isinstance(now, str) else now
-            below, above = (
-                [each for each in ladder.values if each < now],
-                [each for each in ladder.values if each > now],
-            )
-            values = dict.fromkeys([*below[:1] * ladder.may_drop, *below[-1:], *above[:1]])
+            ladder = steps[name]
+            values = _neighbours(ladder, best.settings[name])
             for trial in attempt([{**best.settings, name: value} for value in values]):
                 margin = LEAST_GAIN[metric] * (1 / 3 if ladder.may_drop and not trial.settings[name] else -1)
                 if metric.cost(trial.validation) < metric.cost(best.validation) * (1 + margin):
@@ -119,6 +124,17 @@ def search(
     if best.failure:
         raise InputError(f"every trial failed: {best.failure}.")
     return best, trials
+
+
+def _neighbours(ladder: Ladder, value: float | str) -> list[float]:
+    """Returns the steps on either side of the value, after the lowest if the setting may be dropped."""
+    now = ladder.auto_near if isinstance(value, str) else value
+    below = [each for each in ladder.values if each < now]
+    above = [each for each in ladder.values if each > now]
+    neighbours = below[-1:] + above[:1]
+    if ladder.may_drop and len(below) > 1:
+        neighbours.insert(0, below[0])
+    return neighbours
 
 
 def _starting_point(name: str, dataset: Dataset, settings: Settings[Any], fixed: Mapping[str, Any]) -> Values:
@@ -141,7 +157,8 @@ def _trial(name: str, dataset: Dataset, statistics: Statistics, fixed: Mapping[s
             trained = fit_pipeline(name, dataset, settings, statistics=statistics)
             fit, figure = trained.fit, trained.validation
         else:
-            figure = (fit := fit_model(name, dataset, statistics, settings.model)).validation
+            fit = fit_model(name, dataset, statistics, settings.model)
+            figure = fit.validation
     except Exception as error:
         return Trial(values, failure=root_cause(error))
     if figure is None:

@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from sparkcf.errors import InputError
 from sparkcf.features.separators import BAR
 from sparkcf.features.variants import are_product_rows
 from sparkcf.io import values
+from sparkcf.io.option_types import AttributeKind
 
 SAMPLE_ROWS = 20_000
 
@@ -24,7 +24,7 @@ class AttributeSchema:
     role: str
     id_column: str = "id"
     shown: dict[str, str] = field(default_factory=dict)  # each column's name as the user spells it
-    overrides: Mapping[str, Any] = field(default_factory=dict)
+    overrides: Mapping[str, AttributeKind] = field(default_factory=dict)
     day_first: bool | None = None
     arrays: frozenset[str] = frozenset()  # columns whose members came apart already
     id_was_named: bool = False
@@ -50,16 +50,19 @@ def clean_attributes(table: pa.Table | None, schema: AttributeSchema | None) -> 
 
 
 def _merged(rows: pd.DataFrame, schema: AttributeSchema) -> pd.DataFrame:
-    """A blank does not disagree with a value, and nor does a variant's row with its product's."""
+    """Returns one row for each repeated id. A blank disagrees with nothing, nor a variant's row with its product's."""
     tidied = rows.apply(values.tidy)
     is_product = pd.Series(are_product_rows(tidied, schema.id_column), rows.index)
     is_variant = (is_product.groupby(level=0).transform("any") & ~is_product).to_numpy()
     ids = rows.index.unique()
-    merged, unlike = pd.DataFrame(index=ids), {}
+    merged = pd.DataFrame(index=ids)
+    unlike = {}
     for name in rows.columns:
-        kind, is_filled = schema.overrides.get(name), (tidied[name] != "").to_numpy()
+        kind = schema.overrides.get(name)
+        is_filled = (tidied[name] != "").to_numpy()
         counts = is_filled if kind == "set" else is_filled & ~is_variant
-        cells, varies = rows[name][counts], tidied[name][counts].groupby(level=0).nunique() > 1
+        cells = rows[name][counts]
+        varies = tidied[name][counts].groupby(level=0).nunique() > 1
         differing = cells[cells.index.isin(varies.index[varies])]
         merged[name] = cells.drop(differing.index.unique()).groupby(level=0).first()
         if kind == "set" and len(differing):
@@ -72,7 +75,7 @@ def _merged(rows: pd.DataFrame, schema: AttributeSchema) -> pd.DataFrame:
 
 
 def _listed_twice(unlike: dict[str, str], schema: AttributeSchema) -> InputError:
-    """`unlike` has an example of an id for each column."""
+    """Returns the error for ids whose rows disagree. `unlike` has an example of an id for each column."""
     name, id_ = next(iter(unlike.items()))
     as_sets = " ".join(f"--set {schema.role}.attributes.{each}=set" for each in unlike)
     only_some = shlex.quote(f"{schema.role}.where=CONDITION")
@@ -84,5 +87,5 @@ def _listed_twice(unlike: dict[str, str], schema: AttributeSchema) -> InputError
 
 
 def sample(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows that decide the encoding: the same ones however the table is ordered or split."""
+    """Returns the rows that decide the encoding, which are the same however the table is ordered or split."""
     return rows.iloc[np.argsort(hash_ids(rows.index.to_numpy()))[:SAMPLE_ROWS]]

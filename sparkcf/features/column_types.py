@@ -18,7 +18,8 @@ _JUDGED_CELLS = 200  # where a look at each cell is slow
 
 
 def declared_kind(name: str, schema: AttributeSchema) -> str | None:
-    declared, option = schema.overrides.get(name), f"{schema.role}.attributes.{name}"
+    declared = schema.overrides.get(name)
+    option = f"{schema.role}.attributes.{name}"
     if isinstance(declared, list):
         if not (declared and all(isinstance(edge, int | float) for edge in declared)):
             raise InputError(f"{option} is {declared!r}, but bin edges must be a list of numbers.")
@@ -29,7 +30,7 @@ def declared_kind(name: str, schema: AttributeSchema) -> str | None:
 
 
 def guess_kind(text: pd.Series, is_array: bool = False) -> str:
-    """`text` is tidied, and has no blanks."""
+    """Returns the kind that a column's values show. `text` is tidied, and has no blanks."""
     text = text[~text.isin(values.SPREADSHEET_ERRORS)].reset_index(drop=True)
     if text.empty:
         return "category"
@@ -67,7 +68,7 @@ def column_type(
 
 
 def _holds_numbers(text: pd.Series) -> bool:
-    """Codes such as 007, bands such as 1, 2, 3-4 and 5+, and prices in several currencies do not count."""
+    """Says whether the cells are numbers. Codes such as 007, bands such as 3-4 and mixed currencies are not."""
     is_number = np.isfinite(values.amounts(text))
     if is_number.mean() < _MOST:
         return False
@@ -77,7 +78,8 @@ def _holds_numbers(text: pd.Series) -> bool:
 
 def _holds_vectors(text: pd.Series, least_length: int) -> bool:
     parts = components(text)
-    lengths, numbers = parts.groupby(level=0).size(), values.numbers(parts)
+    lengths = parts.groupby(level=0).size()
+    numbers = values.numbers(parts)
     is_even = lengths.nunique() == 1 and lengths.iloc[0] >= least_length
     return bool(is_even and np.isfinite(numbers).all() and (numbers % 1).any())
 

@@ -16,7 +16,8 @@ from sparkcf.io.values import canonical
 # What a unit is: whether the attribute has a value at all, one of exclusive choices, on or off, or a real number.
 PRESENT, CHOICE, SWITCH, REAL = range(4)
 # About the years 1700 and 2200, in seconds. A date outside them, such as 9999-12-31, stands for "none".
-_EARLIEST_DATE, _LATEST_DATE = -8.5e9, 7.2e9
+_EARLIEST_DATE = -8.5e9
+_LATEST_DATE = 7.2e9
 
 
 @stored("attribute", "name kind choices edges centre spread day_first separator thousands")
@@ -37,14 +38,14 @@ class Attribute:
         return self.kind in ("category", "set", "path", "text")
 
     def units(self) -> list[tuple[str, int]]:
-        """Each unit's name and sort."""
+        """Returns each unit's name and sort."""
         reals = [(f"#{number}", REAL) for number in range(len(self.centre))]
         bins = [(f"bin {number}", CHOICE) for number in range(len(self.edges) + 1)] if self.edges else []
         named = [(choice, CHOICE if self.kind == "category" else SWITCH) for choice in self.choices]
         return [(f"{self.name}={unit}", sort) for unit, sort in [("", PRESENT), *named, *bins, *reals]]
 
     def parts(self, text: pd.Series) -> pd.Series:
-        """Each cell's value, members or words, indexed by its row."""
+        """Returns each cell's value, members or words, indexed by its row."""
         if self.kind == "text":
             return terms(text)
         if self.kind == "path":
@@ -52,26 +53,12 @@ class Attribute:
         return canonical(members(text, self.separator) if self.kind == "set" else text[text != ""])
 
     def encode(self, text: pd.Series) -> Sparse:
-        """(rows, units) from tidied text with a plain index. A value never seen in training counts as missing."""
+        """Returns (rows, units) from tidied text with a plain index. A value that training never saw is missing."""
         if self.has_choices:
-            parts = self.parts(text)
-            # Stored choices may have markup and no-break spaces.
-            spelt = without_markup(pd.Series(self.choices, dtype=object).str.replace(values.NO_BREAK_SPACE, " "))
-            known = {choice: place for place, choice in enumerate(spelt)}
-            places = np.array([*known.values(), -1])[pd.Index(list(known)).get_indexer(parts)]
-            rows, units = parts.index.to_numpy()[places >= 0], places[places >= 0] + 1
-            return self._matrix(len(text), np.unique(rows), rows, units)
+            return self._encode_choices(text)
         if self.kind == "flag":
-            flags = canonical(text).map(values.FLAGS).to_numpy(float)
-            rows = np.flatnonzero(flags == 1)
-            return self._matrix(len(text), np.flatnonzero(~np.isnan(flags)), rows, np.ones_like(rows))
-        reals = self.reals(text)
-        rows = np.flatnonzero(np.isfinite(reals).all(1))
-        standard = np.zeros_like(reals)
-        standard[rows] = np.clip((reals[rows] - self.centre) / self.spread, -1.5, 1.5)
-        binned = rows if self.edges else rows[:0]
-        labels = self._matrix(len(text), rows, binned, np.digitize(reals[binned, 0], self.edges or [0]) + 1)
-        return sp.hstack([labels[:, : labels.shape[1] - len(self.centre)], sp.csr_matrix(standard)], "csr")
+            return self._encode_flags(text)
+        return self._encode_reals(text)
 
     def parsed(self, text: pd.Series) -> Floats:
         """Returns each cell's number, or its date in seconds, and NaN if it has none."""
@@ -86,13 +73,41 @@ class Attribute:
         if self.kind == "date":
             seconds = self.parsed(text)
             return np.where((seconds > _EARLIEST_DATE) & (seconds < _LATEST_DATE), seconds, np.nan)[:, None]
-        parts, vectors = components(text), np.full((len(text), len(self.centre)), np.nan)
+        parts = components(text)
+        vectors = np.full((len(text), len(self.centre)), np.nan)
         whole = np.bincount(parts.index.to_numpy(int), minlength=len(text)) == len(self.centre)
         vectors[whole] = values.numbers(parts[whole[parts.index]]).reshape(-1, len(self.centre))
         return vectors
 
+    def _encode_choices(self, text: pd.Series) -> Sparse:
+        parts = self.parts(text)
+        # Stored choices may have markup and no-break spaces.
+        spelt = without_markup(pd.Series(self.choices, dtype=object).str.replace(values.NO_BREAK_SPACE, " "))
+        known = {choice: place for place, choice in enumerate(spelt)}
+        places = np.array([*known.values(), -1])[pd.Index(list(known)).get_indexer(parts)]
+        is_known = places >= 0
+        rows = parts.index.to_numpy()[is_known]
+        return self._matrix(len(text), np.unique(rows), rows, places[is_known] + 1)
+
+    def _encode_flags(self, text: pd.Series) -> Sparse:
+        flags = canonical(text).map(values.FLAGS).to_numpy(float)
+        rows = np.flatnonzero(flags == 1)
+        return self._matrix(len(text), np.flatnonzero(~np.isnan(flags)), rows, np.ones_like(rows))
+
+    def _encode_reals(self, text: pd.Series) -> Sparse:
+        reals = self.reals(text)
+        rows = np.flatnonzero(np.isfinite(reals).all(1))
+        standard = np.zeros_like(reals)
+        standard[rows] = np.clip((reals[rows] - self.centre) / self.spread, -1.5, 1.5)
+        binned = rows if self.edges else rows[:0]
+        bins = np.digitize(reals[binned, 0], self.edges or [0])
+        labels = self._matrix(len(text), rows, binned, bins + 1)
+        return sp.hstack([labels[:, : labels.shape[1] - len(self.centre)], sp.csr_matrix(standard)], "csr")
+
     def _matrix(self, count: int, present: Ints, rows: Ints, units: Ints) -> Sparse:
-        rows, units = np.r_[present, rows].astype(int), np.r_[np.zeros_like(present), units].astype(int)
+        """Returns (count, units), with a 1 at each (row, unit), and in unit 0 of the rows that are `present`."""
+        rows = np.r_[present, rows].astype(int)
+        units = np.r_[np.zeros_like(present), units].astype(int)
         return sp.csr_matrix((np.ones(len(rows)), (rows, units)), (count, len(self.units()))).minimum(1)
 
 
@@ -111,16 +126,17 @@ class Encoding:
 
     @property
     def is_word(self) -> Bools:
-        """Per unit."""
+        """Says whether each unit is a word of some text."""
         return np.array([attribute.kind == "text" for attribute in self.attributes for _ in attribute.units()], bool)
 
     def encode(self, table: pd.DataFrame) -> Sparse:
-        """(rows, units), float32. Each distinct value is parsed once."""
+        """Returns (rows, units) in float32. Each distinct value is parsed once."""
         blocks = [sp.csr_matrix((len(table), 0))]
         for attribute in self.attributes:
             given = table.get(attribute.name, pd.Series([""] * len(table), dtype=object))
             codes, distinct = pd.factorize(given.fillna(""))
-            blocks.append(attribute.encode(plain_text(pd.Series([*distinct, ""], dtype=object)))[codes])
+            text = plain_text(pd.Series([*distinct, ""], dtype=object))
+            blocks.append(attribute.encode(text)[codes])
         return sp.hstack(blocks, "csr", np.float32)
 
 

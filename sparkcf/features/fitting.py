@@ -31,18 +31,23 @@ _PROSE = Reading("prose", "text for the ranker alone, which keeps it if it helps
 
 
 def fit_encoding(rows: pd.DataFrame, schema: AttributeSchema, most_choices: int) -> tuple[Encoding, dict[str, Reading]]:
-    """The encoding, and how each column was read."""
+    """Returns the encoding, and how each column was read."""
     for name in schema.overrides:
         if name not in rows.columns:
             raise unknown_name(f"column of {schema.table}", name, rows.columns)
-    attributes, readings = [], {}
+    attributes = []
+    readings = {}
     for name in sorted(rows.columns):
         text = plain_text(rows[name])
         attribute, note = _read_column(name, text[text != ""].reset_index(drop=True), schema, most_choices)
-        unread = _PROSE if not attribute and _is_prose(name, text, schema) else Reading("skip", note)
-        readings[schema.shown.get(name, name)] = Reading(attribute.kind, note) if attribute else unread
+        shown = schema.shown.get(name, name)
         if attribute:
             attributes.append(attribute)
+            readings[shown] = Reading(attribute.kind, note)
+        elif _is_prose(name, text, schema):
+            readings[shown] = _PROSE
+        else:
+            readings[shown] = Reading("skip", note)
     encoding = Encoding(attributes)
     if len(encoding.names) > MOST_LABEL_UNITS:
         raise InputError(
@@ -53,14 +58,15 @@ def fit_encoding(rows: pd.DataFrame, schema: AttributeSchema, most_choices: int)
 
 
 def tag_encoding(encoding: Encoding, rows: pd.DataFrame, schema: AttributeSchema | None) -> Encoding:
-    """With every value and word that two rows share, within limits. A rare brand says more than a common one."""
+    """Returns the encoding with every value and word that two rows share, within limits, since rare ones say most."""
     known = {attribute.name for attribute in encoding.attributes}
     prose = [
         Attribute(name, "text")
         for name in sorted(set(rows.columns) - known)
         if schema and _is_prose(name, plain_text(rows[name]), schema)
     ]
-    attributes, texts = [], len(prose) + sum(each.kind == "text" for each in encoding.attributes)
+    texts = len(prose) + sum(each.kind == "text" for each in encoding.attributes)
+    attributes = []
     for attribute in (*encoding.attributes, *prose):
         if attribute.has_choices:
             counts = _value_counts(attribute, plain_text(rows[attribute.name]))
@@ -71,7 +77,7 @@ def tag_encoding(encoding: Encoding, rows: pd.DataFrame, schema: AttributeSchema
 
 
 def _is_prose(name: str, text: pd.Series, schema: AttributeSchema) -> bool:
-    """Of a column that is no other kind: most of its cells have several words, and they share some."""
+    """Says whether a column of no other kind is prose: most of its cells have several words, and they share some."""
     text = text[text != ""][:2000]
     if schema.role != "items" or name in schema.overrides or text.nunique() < 2:
         return False
@@ -109,7 +115,7 @@ def _counts_rows(numbers: Floats) -> bool:
 
 
 def _value_counts(attribute: Attribute, text: pd.Series) -> pd.Series:
-    """The most frequent first."""
+    """Returns how often each value occurs, with the most frequent first."""
     parts = attribute.parts(text)
     if attribute.kind == "text":  # a cell counts once for a word
         parts = parts[~pd.MultiIndex.from_arrays([parts.index, parts]).duplicated()]

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 
 from sparkcf.backends.backend import Shards
@@ -99,16 +100,23 @@ def _block(shard: ShardTables, ids: Strings, name: str) -> Sparse:
     if np.isnan(similarity).any():
         raise InputError(f"{name} has a similarity that is missing or not finite. Mend or drop the row.")
     vocabulary = Vocabulary(ids)
-    first, second = (vocabulary.numbers(distinct)[codes] for codes, distinct in map(factorize, table.columns[:2]))
+    first = _numbers(table.column(0), vocabulary)
+    second = _numbers(table.column(1), vocabulary)
     _, once, pair = np.unique(first * len(ids) + second, return_index=True, return_inverse=True)
-    if (differs := similarity != similarity[once][pair]).any():
+    differs = similarity != similarity[once][pair]
+    if differs.any():
         example = f'"{ids[first[differs][0]]}", "{ids[second[differs][0]]}"'
         raise InputError(f"{name} lists the pair {example} twice, with different values. Keep one.")
     return sp.csr_matrix((similarity[once], (first[once], second[once])), (len(ids), len(ids)))
 
 
+def _numbers(ids: pa.ChunkedArray, vocabulary: Vocabulary) -> Ints:
+    codes, distinct = factorize(ids)
+    return vocabulary.numbers(distinct)[codes]
+
+
 def _some_pairs(block: Sparse) -> Sparse:
-    """A sample of the entries off the diagonal."""
+    """Returns a sample of the entries off the diagonal."""
     entries = block.tocoo()
     chosen = np.flatnonzero((entries.row != entries.col) & (entries.data != 0))
     chosen = chosen[:: len(chosen) // _SAMPLED_PAIRS + 1]
@@ -120,7 +128,7 @@ def _reverses_listed(block: Sparse, pairs: Sparse) -> int:
 
 
 def _both_ways(block: Sparse) -> Sparse:
-    """A table that lists each pair once means it both ways. Averaging with its transpose would halve it."""
+    """Returns the block of a table that lists each pair once, and so means it both ways. Averaging would halve it."""
     return (block + block.T - sp.diags(block.diagonal())).tocsr()
 
 

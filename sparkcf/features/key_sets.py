@@ -14,7 +14,7 @@ HASH_BYTES = 8
 
 
 def member_texts(cells: pd.Series) -> pd.Series:
-    """The members of the cells that list some, each indexed by its cell's position."""
+    """Returns the members of the cells that list some, each indexed by its cell's position."""
     texts = pd.Series(key_texts(cells), dtype=object)
     listing = texts[texts.str.contains(_LISTING)]
     parts = members(listing.str.replace("[;/]", ",", regex=True), ",")
@@ -23,13 +23,14 @@ def member_texts(cells: pd.Series) -> pd.Series:
 
 
 def value_hashes(cells: pd.Series) -> pd.Series:
-    """The hash of each whole cell, and then those of their members, each indexed by its cell's position."""
+    """Returns the hash of each whole cell, and then those of their members, each indexed by its cell's position."""
     return pd.concat([pd.Series(key_hashes(cells.to_frame())[:, 0]), _member_hashes(cells)])
 
 
 def packed_keys(rows: pd.DataFrame) -> np.ndarray:
-    """For each row, the bytes of a hash for each column, and then a column's number and a hash for each member."""
-    owners, words = [np.repeat(np.arange(len(rows)), rows.shape[1])], [key_hashes(rows).ravel()]
+    """Returns each row as bytes: a hash for each column, and then a column's number and a hash for each member."""
+    owners = [np.repeat(np.arange(len(rows)), rows.shape[1])]
+    words = [key_hashes(rows).ravel()]
     for number, name in enumerate(rows.columns):
         hashes = _member_hashes(rows[name])
         owners.append(np.repeat(hashes.index.to_numpy(int), 2))
@@ -42,7 +43,7 @@ def packed_keys(rows: pd.DataFrame) -> np.ndarray:
 
 
 def unpacked_values(packed: pa.ChunkedArray, column: int, columns: int) -> pd.Series:
-    """What `value_hashes` gave for one column of `packed_keys`."""
+    """Returns what `value_hashes` gave for one column of `packed_keys`."""
     cells = packed.to_pylist()
     words: Ints = np.frombuffer(b"".join(cells), "<u8")
     indptr = np.r_[0, np.cumsum([len(cell) // HASH_BYTES for cell in cells], dtype=int)]

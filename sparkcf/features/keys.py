@@ -11,18 +11,18 @@ _SAMPLE_FOR_UNIQUENESS = 1000
 
 
 def key_columns(users: pd.DataFrame) -> list[str]:
-    """Of a sample. A column that tells nearly every user apart, as a name does, groups no one and is not kept."""
+    """Returns the columns that group a sample's users. One that tells nearly all apart, as a name does, is left out."""
     is_telling = len(users) > _SAMPLE_FOR_UNIQUENESS
     return sorted(name for name in users.columns if not (is_telling and users[name].nunique() > 0.9 * len(users)))
 
 
 def key_texts(values: pd.Series) -> Strings:
-    """In one spelling, whatever the letter case or the type. A missing value is the empty text."""
+    """Returns the values in one spelling, whatever their letter case or type. A missing one is the empty text."""
     codes, distinct = pd.factorize(values)
     return canonical(tidy(pd.Series([*distinct, ""], dtype=object))).to_numpy(object)[codes]
 
 
 def key_hashes(rows: pd.DataFrame) -> Ints:
-    """(rows, columns)."""
+    """Returns (rows, columns): the hash of each cell."""
     hashes = [pd.util.hash_array(key_texts(rows[name])) for name in rows.columns]
     return np.array(hashes, np.uint64).reshape(rows.shape[::-1]).T

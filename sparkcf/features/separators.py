@@ -13,15 +13,16 @@ _LONGEST_STEP = 60  # characters
 
 
 def members(text: pd.Series, separator: str = BAR) -> pd.Series:
-    """One row per member of `a|b`, `['a', 'b']` or `{a,b}`, indexed by its cell's row. A bar always splits."""
-    if (listed := text.str.match(BRACKETED).astype(bool)).any():
+    """Returns a row per member of `a|b`, `['a', 'b']` or `{a,b}`, indexed by its cell's row. A bar always splits."""
+    listed = text.str.match(BRACKETED).astype(bool)
+    if listed.any():
         inner = text.str[1:-1].str.replace(r"""['"]\s+['"]|,""", BAR, regex=True)  # numpy prints no commas
         text = text.mask(listed, inner.str.replace(r"""['"]""", "", regex=True))
     return _split(text.str.replace(separator, BAR, regex=False))
 
 
 def components(text: pd.Series) -> pd.Series:
-    """One row per number of a vector, as any language prints one, indexed by its cell's row."""
+    """Returns a row per number of a vector, as any language prints one, indexed by its cell's row."""
     is_printed = ~text.str.contains(BAR, regex=False).astype(bool)
     inner = text[is_printed].str.replace(r"^[a-z_]*[\[({\s]+|[\])}].*$|['\"]", "", regex=True)
     has_decimal_commas = inner.str.contains(";", regex=False).astype(bool)
@@ -30,7 +31,7 @@ def components(text: pd.Series) -> pd.Series:
 
 
 def ancestors(text: pd.Series, sign: str) -> pd.Series:
-    """One row for each path of each cell and for each of its parents, indexed by the cell's row."""
+    """Returns a row for each path of each cell and for each of its parents, indexed by the cell's row."""
     paths = members(text.str.replace(";", BAR, regex=False), ",")
     found = {}
     for path in paths.unique():
@@ -61,7 +62,7 @@ def _split(text: pd.Series) -> pd.Series:
 
 
 def separator_of(text: pd.Series) -> str:
-    """Of a column that is a set. Where there are bars or brackets, a comma is part of a member."""
+    """Returns the sign between a set's members. Where there are bars or brackets, a comma is part of a member."""
     if text.str.contains(BAR, regex=False).any() or text.str.match(BRACKETED).all():
         return BAR
     cells = {sign: text.str.contains(sign, regex=False).sum() for sign in _SIGNS}
@@ -71,8 +72,9 @@ def separator_of(text: pd.Series) -> str:
 
 
 def lists_members(text: pd.Series) -> bool:
-    """Whether members recur in varying positions. In `Paris, France` each keeps its place from one end."""
-    if (sign := separator_of(text)) == BAR:
+    """Says whether members recur in varying positions. In `Paris, France` each keeps its place from one end."""
+    sign = separator_of(text)
+    if sign == BAR:
         return False
     parts = text[text.str.contains(sign, regex=False)].str.split(sign, regex=False).explode().str.strip()
     parts = parts[parts != ""]

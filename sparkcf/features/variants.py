@@ -22,18 +22,19 @@ def product_columns(names: Iterable[str]) -> list[str]:
 
 
 def _least_fields(parent: str) -> int:
-    """One note or badge in a group can be chance, unless the column's name says that it groups variants."""
+    """Returns how many fields mark a product's row. One can be chance, unless the name says that it groups variants."""
     return 1 if names_a_product(parent) else 2
 
 
 def are_product_rows(tidied: pd.DataFrame, id_column: str) -> Bools:
-    """Per row, of rows that are indexed by their product: whether it alone has words in some columns.
+    """Says whether each row alone, among those of its product, has words in some columns. The index is the product.
 
     A row that alone has a date does not count, since that is how an old row is closed.
     """
     is_filled = tidied != ""
     is_alone = is_filled & (is_filled.groupby(level=0).transform("sum") == 1)
-    fields, has_date = np.zeros(len(tidied), int), np.zeros(len(tidied), bool)
+    fields = np.zeros(len(tidied), int)
+    has_date = np.zeros(len(tidied), bool)
     for name in tidied.columns[is_alone.any()]:
         own = is_alone[name].to_numpy()
         text = tidied[name][own].reset_index(drop=True)
@@ -48,7 +49,9 @@ def are_product_rows(tidied: pd.DataFrame, id_column: str) -> Bools:
 def with_products_fields(rows: pd.DataFrame, shown: Mapping[str, str]) -> pd.DataFrame:
     """Returns the items, in which each variant also has the fields that only its product's row gave."""
     blank = [name for name in rows.columns if (rows[name] == "").mean() > 1 - _MOST]
-    for parent in product_columns(rows.columns) if blank else ():
+    if not blank:
+        return rows
+    for parent in product_columns(rows.columns):
         products = rows[parent].where(rows[parent] != "", rows.index.to_series())
         if products.is_unique:
             continue
@@ -57,7 +60,8 @@ def with_products_fields(rows: pd.DataFrame, shown: Mapping[str, str]) -> pd.Dat
             fields = rows.loc[products.unique(), others]
         else:
             fields = _products_fields(rows[others].set_axis(products), _least_fields(parent))
-        if names := list(fields.columns):
+        names = list(fields.columns)
+        if names:
             spelt = ", ".join(shown.get(name, name) for name in names)
             log.info(f'Variants with the same "{shown.get(parent, parent)}" share the fields that one row has: {spelt}')
             return rows.assign(
@@ -68,7 +72,8 @@ def with_products_fields(rows: pd.DataFrame, shown: Mapping[str, str]) -> pd.Dat
 
 def _products_fields(rows: pd.DataFrame, least: int) -> pd.DataFrame:
     """Returns, by product, the columns that are filled on its own row and never on a variant's."""
-    products, is_filled = rows.index.nunique(), rows != ""
+    products = rows.index.nunique()
+    is_filled = rows != ""
     once = [name for name in rows.columns if rows.index[is_filled[name]].is_unique]
     usual = [name for name in once if is_filled[name].sum() >= _MOST * products]
     titles = [name for name in usual if _holds_words(values.tidy(rows[name][is_filled[name]]))]

@@ -1,12 +1,14 @@
 """The words of titles and descriptions."""
 
 import html
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkcf.core.arrays import Ints
 from sparkcf.core.limits import MOST_CHARACTERS_OF_TEXT
 from sparkcf.io.values import tidy
 
@@ -24,7 +26,8 @@ def plain_text(cells: pd.Series) -> pd.Series:
 
 def without_markup(text: pd.Series) -> pd.Series:
     """Returns lower-case text without its HTML tags, and with the characters that its entities stand for."""
-    if not (is_marked := text.str.contains(r"<[a-z/!]|&#?\w+;").to_numpy(bool)).any():
+    is_marked = text.str.contains(r"<[a-z/!]|&#?\w+;").to_numpy(bool)
+    if not is_marked.any():
         return text
     cells = pa.array([html.unescape(cell) for cell in text[is_marked]], pa.large_string())
     cells = pc.replace_substring_regex(pc.replace_substring_regex(cells, _TAG, " "), r"[\s\p{Z}]+", " ")
@@ -34,30 +37,46 @@ def without_markup(text: pd.Series) -> pd.Series:
 
 
 def terms(text: pd.Series) -> pd.Series:
-    """Each cell's words, and each pair among its first few, indexed by its row. The text is in lower case.
+    """Returns each cell's words, and each pair among its first few, indexed by its row. The text is in lower case.
 
     With the pairs, two cells that share most words are far nearer than two that share one.
     """
+    words, rows = _words(text)
+    found = [(words, rows), *_word_pairs(words, rows), *_ngrams(words, rows)]
+    all_terms = pa.concat_arrays([each for each, _ in found])
+    all_rows = np.concatenate([each for _, each in found])
+    return all_terms.to_pandas().set_axis(text.index[all_rows])
+
+
+def _words(text: pd.Series) -> tuple[pa.Array, Ints]:
+    """Returns the words of all the cells, and the position of each one's cell."""
     cells = pc.utf8_slice_codeunits(pa.array(text, pa.large_string()), 0, MOST_CHARACTERS_OF_TEXT)
     cells = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKD"), r"[\x{300}-\x{36f}]", "")  # accents
     cells = pc.replace_substring_regex(cells, r"([\p{Han}\p{Hiragana}\p{Katakana}])", r" \1 ")  # they use no spaces
     split = pc.split_pattern_regex(cells, r"[^\pL\pM\pN]+")
-    is_word = pc.not_equal(words := pc.list_flatten(split), "")
-    words, rows = words.filter(is_word), pc.list_parent_indices(split).filter(is_word).to_numpy()
-    places, found, owners = np.arange(len(rows)) - np.searchsorted(rows, rows), [words], [rows]
+    words = pc.list_flatten(split)
+    is_word = pc.not_equal(words, "")
+    return words.filter(is_word), pc.list_parent_indices(split).filter(is_word).to_numpy()
+
+
+def _word_pairs(words: pa.Array, rows: Ints) -> Iterator[tuple[pa.Array, Ints]]:
+    """Yields the pairs among each cell's first words, in alphabetical order, and their cells."""
+    places = np.arange(len(rows)) - np.searchsorted(rows, rows)
     for gap in range(1, _PAIRED_WORDS):
         later = np.flatnonzero((places >= gap) & (places < _PAIRED_WORDS))
         pair = words.take(later - gap), words.take(later)
         in_order = pc.min_element_wise(*pair), pc.max_element_wise(*pair)
-        found.append(pc.binary_join_element_wise(*in_order, pa.scalar(" ", pa.large_string())))
-        owners.append(rows[later])
+        yield pc.binary_join_element_wise(*in_order, pa.scalar(" ", pa.large_string())), rows[later]
+
+
+def _ngrams(words: pa.Array, rows: Ints) -> Iterator[tuple[pa.Array, Ints]]:
+    """Yields the n-grams of the words in scripts that use no spaces, and their cells."""
     is_unspaced = pc.match_substring_regex(words, _UNSPACED)
-    runs, run_rows = words.filter(is_unspaced), rows[is_unspaced.to_numpy(zero_copy_only=False)]
+    words = words.filter(is_unspaced)
+    rows = rows[is_unspaced.to_numpy(zero_copy_only=False)]
     for start in range(MOST_CHARACTERS_OF_TEXT):
-        is_long = pc.utf8_length(runs).to_numpy() >= start + _NGRAM
+        is_long = pc.utf8_length(words).to_numpy() >= start + _NGRAM
         if not is_long.any():
-            break
-        runs, run_rows = runs.filter(is_long), run_rows[is_long]
-        found.append(pc.utf8_slice_codeunits(runs, start, start + _NGRAM))
-        owners.append(run_rows)
-    return pa.concat_arrays(found).to_pandas().set_axis(text.index[np.concatenate(owners)])
+            return
+        words, rows = words.filter(is_long), rows[is_long]
+        yield pc.utf8_slice_codeunits(words, start, start + _NGRAM), rows

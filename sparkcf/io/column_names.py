@@ -1,6 +1,5 @@
 """Finding a table's columns by the names that the user gave, or by their usual ones."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -11,6 +10,7 @@ import pandas as pd
 from sparkcf.errors import InputError
 from sparkcf.io import values
 from sparkcf.io.expressions import as_text
+from sparkcf.io.names import spellings, squeeze
 from sparkcf.io.roles import ColumnRole, Side, TableRole
 from sparkcf.io.table import Table
 
@@ -19,34 +19,35 @@ USUAL_NAMES: dict[ColumnRole, tuple[str, ...]] = {
     "item": ("itemid", "movieid", "item", "productid", "movie"),
     "rating": ("rating", "ratings", "stars"),
     "time": (
-        *("timestamp", "time", "ratedat", "date", "datetime", "ts"),
-        *("eventtime", "eventtimestamp", "eventdate", "createdat"),
+        "timestamp",
+        "time",
+        "ratedat",
+        "date",
+        "datetime",
+        "ts",
+        "eventtime",
+        "eventtimestamp",
+        "eventdate",
+        "createdat",
     ),
     "event": ("event", "eventtype", "action"),
     "amount": ("quantity", "count", "plays", "hours", "amount", "qty", "playcount"),
     "label": (),  # only its values tell
     "basket": (
-        *("basketid", "orderid", "invoiceno", "invoiceid", "invoice", "receiptid", "cartid", "transactionid", "basket"),
-        *("sessionid", "visitid"),
+        "basketid",
+        "orderid",
+        "invoiceno",
+        "invoiceid",
+        "invoice",
+        "receiptid",
+        "cartid",
+        "transactionid",
+        "basket",
+        "sessionid",
+        "visitid",
     ),
 }
 SIMILARITY = "similarity"
-
-
-def squeeze(name: str) -> str:
-    """`User ID`, `user_id` and `userId` are one name."""
-    return re.sub(r"[\W_]+", "", name).lower()
-
-
-def is_row_number(name: str) -> bool:
-    """What pandas adds to a parquet file of some of a table's rows."""
-    return bool(re.fullmatch(r"__index_level_\d+__", name))
-
-
-def spellings(name: str) -> tuple[str, str, str]:
-    """Squeezed: as it is, without the type of a header such as `timestamp:float`, and without a path before it."""
-    untyped = re.sub(r":\w+$", "", name)
-    return squeeze(name), squeeze(untyped), squeeze(re.sub(r"^(\w+\.)+(?=\w+$)", "", untyped))
 
 
 @dataclass(frozen=True)
@@ -69,19 +70,22 @@ class ColumnNames:
         return {meaning: getattr(self, meaning) for meaning in USUAL_NAMES if getattr(self, meaning)}
 
     def candidates(self, meaning: ColumnRole, role: TableRole, own_id: str | None = None) -> list[str]:
-        """Names to look for, best first."""
+        """Returns the names to look for, best first."""
         given = getattr(self, meaning)
         if role.is_rule and meaning != "item":  # a rule's option `id` names its items
             own_id = None
         if own_id or (given and role in (TableRole.RATINGS, TableRole.EVENTS) and self.binding):
             return [own_id or given]
-        bare_id = ["id"] if len(role.sides) == 1 else []
-        known = filter(None, (dict(self.own_ids).get(role), given))
-        # In a table of users, a visitor_id beside the id is only a cookie.
-        return [*known, *sorted([*USUAL_NAMES[meaning], *bare_id], key="visitorid".__eq__)]
+        known = [name for name in (dict(self.own_ids).get(role), given) if name]
+        usual = list(USUAL_NAMES[meaning])
+        if len(role.sides) == 1:
+            usual.append("id")
+        usual.sort(key=lambda name: name == "visitorid")  # last, since beside a user's id it is only a cookie
+        return known + usual
 
     def find(self, table: Table, meaning: ColumnRole) -> str | None:
-        ignored = set(map(squeeze, table.options.ignore or ()))
+        """Returns the table's column that has this meaning, if there is one."""
+        ignored = table.options.ignored
         names = [name for name in table.frame.columns if squeeze(name) not in ignored]
         for spelling, wanted in product(range(3), self.candidates(meaning, table.role, table.options.id)):
             matches = [name for name in names if spellings(name)[spelling] == squeeze(wanted)]
@@ -101,9 +105,8 @@ class ColumnNames:
             refuse_matrix(table.name, _first_rows(table))
         given = table.options.id or getattr(self, meaning)
         remedy = f"--set {table.role}.id=NAME" if table.role.has_attributes else f"--{meaning}-col"
-        remedy += ", or give a table with no ratings as --events" * (
-            meaning == "rating" and table.role is TableRole.RATINGS
-        )
+        if meaning == "rating" and table.role is TableRole.RATINGS:
+            remedy += ", or give a table with no ratings as --events"
         raise InputError(
             f"{table.name} has no {meaning} column{f' named {given!r}' if given else ''}. "
             f"Its columns are: {', '.join(table.frame.columns)}. Name the right one with {remedy}."
@@ -116,7 +119,7 @@ def _first_rows(table: Table) -> list[list[str]]:
 
 
 def refuse_matrix(name: str, rows: Sequence[Sequence[str]]) -> None:
-    """Of the first rows of a table whose columns were not found: at most one key, and many columns of small numbers."""
+    """Refuses a table whose first rows have at most one key, and many columns of small numbers."""
     cells = pd.DataFrame(rows).apply(values.tidy)
     if len(cells) < 2 or cells.shape[1] < 5:
         return

@@ -73,7 +73,8 @@ def with_condition(table: Table, condition: str, named: list[str]) -> DataFrame:
 
 def chosen_rows(table: Table) -> DataFrame:
     """Returns the rows that the table's option `where` is true of, or all if it has none."""
-    if not (condition := condition_of(table, [table])):
+    condition = condition_of(table, [table])
+    if not condition:
         return table.frame
     return with_condition(table, condition, named_columns(table, condition)).where(HOLDS).drop(HOLDS)
 
@@ -83,7 +84,7 @@ def _is_filled(table: Table, name: str) -> Column:
 
 
 def _require_iso_dates(table: Table, condition: str, name: str) -> None:
-    """Any other spelling of a date would be ordered as text."""
+    """Refuses to compare a date with one of any other spelling, which would be ordered as text."""
     if not re.search(rf"""{re.escape(name)}`?\s*([<>]=?|between)\s*['"]{ISO_DATE}""", condition, re.IGNORECASE):
         return
     if other := table.frame.where(_is_filled(table, name) & ~column(name).rlike(f"^{ISO_DATE}")).head():
@@ -94,7 +95,7 @@ def _require_iso_dates(table: Table, condition: str, name: str) -> None:
 
 
 def _require_value_on_each_variant(table: Table, condition: str, name: str) -> None:
-    """A feed may give a product's status on its first row alone, and the condition sees one row at a time."""
+    """Refuses a column that only some of a product's rows fill, since a condition sees one row at a time."""
     parent = next(filter(names_a_product, table.frame.columns), None)
     if not parent or re.search(r"null|coalesce|is\s+(not\s+)?true", condition, re.IGNORECASE):
         return

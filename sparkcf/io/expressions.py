@@ -17,19 +17,19 @@ def quoted_name(name: str) -> str:
 
 
 def column(name: str) -> Column:
-    """A column whose name may hold dots and backticks."""
+    """Returns the column of this name, which may hold dots and backticks."""
     return F.col(quoted_name(name))
 
 
 def refuse(message: str, example: Column) -> Column:
-    """An expression that fails the job with an InputError. `{}` in the message stands for the example."""
+    """Returns an expression that fails the job with an InputError. `{}` in the message stands for the example."""
     before, _, after = message.rpartition("{}")
     shown = F.regexp_replace(F.substring(example.cast("string"), 1, 80), r"\s", " ")
     return F.raise_error(F.concat(F.lit(INPUT_ERROR_MARK + before), shown, F.lit(after)))
 
 
 def number_column(table: Table, name: str) -> Column:
-    """Text stays text, to be parsed where a bad value can be shown."""
+    """Returns a column of numbers as doubles. Text stays text, to be parsed where a bad value can be shown."""
     kind = table.frame.schema[name].dataType
     if isinstance(kind, T.NumericType | T.BooleanType | T.NullType):
         return column(name).cast("double")
@@ -39,8 +39,9 @@ def number_column(table: Table, name: str) -> Column:
 
 
 def time_column(table: Table, name: str) -> Column:
-    """Seconds since 1970, for a date or a timestamp. A cast would bring Spark's time zone into those that have none."""
-    kind, times = table.frame.schema[name].dataType, column(name)
+    """Returns a date or a timestamp as seconds since 1970, without the time zone that a cast would bring in."""
+    kind = table.frame.schema[name].dataType
+    times = column(name)
     if isinstance(kind, T.DateType | T.TimestampNTZType):
         return (times.cast("timestamp_ntz") - F.expr(_EPOCH)).cast("decimal(20, 6)").cast("double")
     return times.cast("double") if isinstance(kind, T.TimestampType) else number_column(table, name)
@@ -58,10 +59,12 @@ def _text(values: Column, kind: T.DataType) -> Column:
     if type(kind).__name__ == "VectorUDT":
         from pyspark.ml.functions import vector_to_array  # slow to import, and rarely needed
 
-        values, kind = vector_to_array(values), T.ArrayType(T.DoubleType())
+        values = vector_to_array(values)
+        kind = T.ArrayType(T.DoubleType())
     if isinstance(kind, T.MapType):
         pair = T.StructType([T.StructField("key", kind.keyType), T.StructField("value", kind.valueType)])
-        values, kind = F.map_entries(values), T.ArrayType(pair)
+        values = F.map_entries(values)
+        kind = T.ArrayType(pair)
     if isinstance(kind, T.ArrayType):
         member = kind.elementType
         if isinstance(member, T.NumericType | T.StringType):  # a cast is far quicker than a function of each

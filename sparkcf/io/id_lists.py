@@ -32,7 +32,8 @@ def holds_tables(spark: SparkSession, values: Collection[object], role: str, kno
     others = [each for each in values if not _is_table(each)]
     if not paths and len(others) == len(values):
         return False
-    if ids := [each for each in others if each not in paths]:
+    ids = [each for each in others if each not in paths]
+    if ids:
         raise InputError(
             f'{role} mixes tables with "{ids[0]}", which is an id or a path that does not exist. '
             "Give a list of tables, with any ids in a DataFrame of their own."

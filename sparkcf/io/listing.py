@@ -22,12 +22,12 @@ class Listing:
 
 
 def list_files(source: Location, role: str, options: TableOptions) -> Listing:
+    """Returns the files of a path or a pattern, and refuses a folder of which Spark would read only a part."""
     if source.exists() and not source.is_folder():
         if is_hidden(source.name):
             raise InputError(f"Spark reads no file whose name starts with _ or a dot. Rename {source}.")
-        return Listing(
-            [source.uri], {source.uri: _partitions(source.uri, _base(source, options))}, _base(source, options)
-        )
+        base = _base(source, options)
+        return Listing([source.uri], {source.uri: _partitions(source.uri, base)}, base)
     roots = [match.uri for match in source.matches() if not _hidden_by_wildcard(source.uri, match.uri)]
     base = _base(source, options)
     everything = _listed(source, roots, options, recursive=True) if roots else []
@@ -36,6 +36,13 @@ def list_files(source: Location, role: str, options: TableOptions) -> Listing:
     tops = set(roots)
     if all(file in tops or file.rpartition("/")[0] in tops for file in everything):
         return Listing(roots, {file: _partitions(file, base) for file in everything}, base)
+    return _with_subfolders(source, roots, base, everything, role, options)
+
+
+def _with_subfolders(
+    source: Location, roots: list[str], base: str, everything: list[str], role: str, options: TableOptions
+) -> Listing:
+    """Returns the listing of a source that has folders in it, which may or may not be partitions."""
     everywhere = f"--set {role}.options.recursiveFileLookup=true"
     try:
         files = {file: _partitions(file, base or _root_of(file, roots)) for file in _listed(source, roots, options)}
@@ -61,19 +68,21 @@ def list_files(source: Location, role: str, options: TableOptions) -> Listing:
 
 
 def _base(source: Location, options: TableOptions) -> str:
-    given = options.of_spark("basePath")
-    return location(source.spark, given).uri if given else source.uri if source.is_folder() else ""
+    if given := options.of_spark("basePath"):
+        return location(source.spark, given).uri
+    return source.uri if source.is_folder() else ""
 
 
 def _listed(source: Location, roots: list[str], options: TableOptions, recursive: bool = False) -> list[str]:
     names = _FILTERS if recursive else (*_FILTERS, "basePath")
-    given = {name: value for name in names if (value := options.of_spark(name))}
+    given = {name: options.of_spark(name) for name in names if options.of_spark(name)}
     reader = source.spark.read.format("binaryFile").options(recursiveFileLookup=recursive, **given)
-    return sorted(re.sub(r"^(\w+):///", r"\1:/", unquote(file)) for file in load_literally(reader, roots).inputFiles())
+    files = load_literally(reader, roots).inputFiles()
+    return sorted(re.sub(r"^(\w+):///", r"\1:/", unquote(file)) for file in files)
 
 
 def _hidden_by_wildcard(pattern: str, match: str) -> bool:
-    """`log/*` does not mean `log/_temporary`, but a name that was spelt out is meant."""
+    """Says whether a wildcard met a hidden name: `log/*` does not mean `log/_temporary`."""
     parts = zip(pattern.split("/"), match.split("/"))
     return any(is_hidden(name) and not wanted.startswith(("_", ".")) for wanted, name in parts)
 

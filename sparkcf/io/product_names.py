@@ -2,6 +2,8 @@
 
 import re
 
+from sparkcf.io.names import squeeze
+
 # These match squeezed names. A parent may have a row of its own, which the other rows name by its id.
 _CODE = "(id|sku|code|no|nr|num|number|key|ref|asin|handle)"
 PARENT = re.compile(
@@ -15,5 +17,5 @@ _PRODUCT = re.compile(
 
 
 def names_a_product(name: str) -> bool:
-    letters = re.sub(r"[\W_]+", "", name.rpartition(".")[2]).lower()  # of a nested field, the last name counts
+    letters = squeeze(name.rpartition(".")[2])  # of a nested field, the last name counts
     return bool(PARENT.fullmatch(letters) or _PRODUCT.fullmatch(letters))

@@ -32,7 +32,9 @@ class TableReader:
     options: Mapping[str, TableOptions] = field(default_factory=dict)  # by role
 
     def read(self, source: TableLike, role: str) -> Table:
-        table = self._with_text_for_bytes(self._opened(source, TableRole(role)))
+        """Returns the source as a table whose bytes are text, and whose columns have one name in all its files."""
+        table = self._opened(source, TableRole(role))
+        table = self._with_text_for_bytes(table)
         table = with_one_name_each(table)
         if table.file_columns and not (table.role.has_interactions or table.role.is_kernel):
             require_one_name(table, self._id_columns(table))
@@ -56,7 +58,7 @@ class TableReader:
         return None if source is None else self.read(source, role)
 
     def several(self, sources: TableLike, role: str, known_ids: Collection[str] = ()) -> list[Table]:
-        """The tables of a list of tables, or else one table, which may be a list of ids."""
+        """Returns the tables of a list of tables, or else one table, which may be a list of ids."""
         if not is_list(sources):
             return [self.read(sources, role)]
         values = list(cast(Collection[Any], sources))
@@ -68,12 +70,12 @@ class TableReader:
         names = byte_columns(table.frame)
         if names and table.role is TableRole.PAIRS:  # whose other columns are passed through as they are
             names = [name for name in names if name in self._id_columns(table).values()]
-        return replace(
-            table, frame=with_bytes_as_text(table.frame, names, table.name, table.role, table.options.encoding)
-        )
+        frame = with_bytes_as_text(table.frame, names, table.name, table.role, table.options.encoding)
+        return replace(table, frame=frame)
 
     def _id_columns(self, table: Table) -> dict[str, str]:
-        return {side: name for side in table.role.sides if (name := self.names.find(table, side))}
+        found = {side: self.names.find(table, side) for side in table.role.sides}
+        return {side: name for side, name in found.items() if name}
 
     def _of_ids(self, ids: list[Any], role: TableRole) -> pd.DataFrame:
         side = role.sides[-1]
@@ -83,7 +85,7 @@ class TableReader:
 
 
 def _on_spark(spark: SparkSession, frame: pd.DataFrame, role: TableRole) -> DataFrame:
-    """Through Arrow: Spark's own conversion makes NaN a value, and reads times in the session's zone."""
+    """Converts the frame through Arrow. Spark's own way makes NaN a value, and reads times in the session's zone."""
     frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
     try:
         table = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)

@@ -9,7 +9,7 @@ SIDES: tuple[Side, Side] = ("user", "item")
 
 
 class TableRole(str, Enum):
-    """Its value is the Python keyword, and the first part of the table's options."""
+    """What a table is for. The value is its Python keyword, and the first part of its options' names."""
 
     RATINGS = "ratings"
     EVENTS = "events"
@@ -37,7 +37,7 @@ class TableRole(str, Enum):
 
     @property
     def sides(self) -> tuple[Side, ...]:
-        """Whose ids it can hold."""
+        """Returns the sides whose ids the table can hold."""
         return tuple(side for side in SIDES if side in self.value) or SIDES
 
     @property

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial, reduce
@@ -15,13 +15,14 @@ from sparkcf.backends.failures import JAVA_ERRORS, explained
 from sparkcf.backends.files import Location
 from sparkcf.backends.session import location
 from sparkcf.errors import InputError
-from sparkcf.io.column_names import USUAL_NAMES, ColumnNames, spellings, squeeze
+from sparkcf.io.column_names import USUAL_NAMES, ColumnNames
 from sparkcf.io.delimited import text
 from sparkcf.io.delimited.text import TextLayout
 from sparkcf.io.delimited.text_checks import require_whole_rows
 from sparkcf.io.delimited.text_rows import TextTable, read_text
 from sparkcf.io.expressions import column
 from sparkcf.io.listing import Listing, list_files
+from sparkcf.io.names import spellings, squeeze
 from sparkcf.io.roles import ColumnRole, TableRole
 from sparkcf.io.table import FileColumns, Table, TableOptions
 from sparkcf.io.table_formats import refuse_table_format
@@ -61,40 +62,43 @@ def read_table(spark: SparkSession, source: str, role: TableRole, options: Table
 
 
 def places_read(spark: SparkSession, source: str, options: TableOptions) -> list[Location]:
-    """The files, folders or patterns that hold a table, as far as it has any."""
-    if is_table := source.startswith(CATALOG_PREFIX):
+    """Returns the files, folders or patterns that hold a table, as far as it has any."""
+    is_table = source.startswith(CATALOG_PREFIX)
+    if is_table:
         paths = _folders_of_table(spark, source, options)
     else:
         paths = {str(value) for name, value in options.options.items() if name.lower() in ("path", "basepath")}
-        paths |= set() if options.format == "jdbc" else {source}
+        if options.format != "jdbc":
+            paths.add(source)
     places = []
     for path in sorted(paths):
         # Another data source's address; a fault that reading the table reports; or files that only its catalog may see.
         with suppress(InputError, OSError if is_table else PermissionError):
-            if (place := location(spark, path)) and (not is_table or place.exists()):
+            place = location(spark, path)
+            if not is_table or place.exists():
                 places.append(place)
     return places
 
 
 def described(spark: SparkSession, table: str) -> dict[str, str]:
-    """What the catalog says of a table, such as its Location and Provider."""
+    """Returns what the catalog says of a table, such as its Location and Provider."""
     rows = [(row[0], row[1]) for row in spark.sql(f"DESCRIBE TABLE EXTENDED {table}").collect()]
     return dict(dropwhile(lambda row: "Detailed" not in row[0], rows))
 
 
 def _folders_of_table(spark: SparkSession, source: str, options: TableOptions) -> set[str]:
-    """Its own, and those of any files elsewhere, as a view's are. A Hive table's one file is its folder."""
-    frame, name = (
-        read_table(spark, source, TableRole.PAIRS, options, ColumnNames()).frame,
-        source.removeprefix(CATALOG_PREFIX),
-    )
-    folders, files = set(), []
+    """Returns the table's own folder, and those of any files elsewhere, as a view's are."""
+    frame = read_table(spark, source, TableRole.PAIRS, options, ColumnNames()).frame
+    name = source.removeprefix(CATALOG_PREFIX)
+    folders = set()
+    files = []
     with suppress(*JAVA_ERRORS):  # a platform may keep either to itself
-        folders = set(filter(None, [unquote(described(spark, name).get("Location", ""))]))
+        if own := described(spark, name).get("Location"):
+            folders.add(unquote(own))
     with suppress(*JAVA_ERRORS):
         files = list(map(unquote, frame.inputFiles()))
     for file in files:
-        is_folder = False
+        is_folder = False  # a Hive table gives its folder as its one file
         with suppress(InputError, OSError):
             is_folder = len(files) <= _MOST_TABLES_IN_A_VIEW and location(spark, file).is_folder()
         folders.add(file if is_folder else re.sub(r"(/[^/=]+=[^/]*)*/[^/]*$", "", file))
@@ -105,10 +109,20 @@ def _open(spark: SparkSession, source: str, role: TableRole, options: TableOptio
     reader = spark.read.options(**options.options)
     if source.startswith(CATALOG_PREFIX):
         return _Opened(reader.table(source.removeprefix(CATALOG_PREFIX)), "a catalog table")
-    if options.format and options.format not in ("parquet", "orc"):
-        if options.format in _SPARKS_FILE_FORMATS and (folder := location(spark, source)).is_folder():
-            reader = reader.option("recursiveFileLookup", list_files(folder, role, options).recursive)
-        return _Opened(reader.format(options.format).load(None if options.format == "jdbc" else source), options.format)
+    if not options.format or options.format in ("parquet", "orc"):
+        return _open_files(spark, source, role, options, names)
+    if options.format in _SPARKS_FILE_FORMATS:
+        place = location(spark, source)
+        if place.is_folder():
+            reader = reader.option("recursiveFileLookup", list_files(place, role, options).recursive)
+    path = None if options.format == "jdbc" else source
+    return _Opened(reader.format(options.format).load(path), options.format)
+
+
+def _open_files(
+    spark: SparkSession, source: str, role: TableRole, options: TableOptions, names: ColumnNames
+) -> _Opened:
+    """Opens a file, a folder or a pattern, in the format that the first bytes show."""
     place = location(spark, source)
     if not place.matches():
         raise InputError(f"{source} ({role.flag}) does not exist. Check the path.")
@@ -116,14 +130,15 @@ def _open(spark: SparkSession, source: str, role: TableRole, options: TableOptio
     if not options.format and (place.is_folder() or (first_file and first_file.head(4) == b"PAR1")):
         refuse_table_format(place, first_file, role)
     listing = list_files(place, role, options)
-    heads = ((file, place.beside(file).head(text.HEAD_BYTES)) for file in listing.files)
-    heads = ((file, head) for file, head in heads if head.lstrip(_BLANKS))  # a blank file shows no format
+    heads = _heads(place, listing)
     first = next(heads, None)
-    start = first[1].lstrip(_BLANKS) if first else b""
-    if first and (options.format == "orc" or _ORC.match(start)):
+    if first is None:
+        return _empty(place, role)
+    start = first[1].lstrip(_BLANKS)
+    if options.format == "orc" or _ORC.match(start):
         frame = read_orc(spark, listing, role, options)
         return _Opened(frame, "ORC", file_columns=columns_by_file(frame, listing, partial(orc_columns, spark)))
-    if first and (start.startswith(b"PAR1") or options.format):
+    if options.format == "parquet" or start.startswith(b"PAR1"):
         frame = read_parquet(spark, listing, role, options)
         return _Opened(frame, "parquet", file_columns=columns_by_file(frame, listing, partial(parquet_columns, spark)))
     for mark, what in _UNREAD_FORMATS.items():
@@ -133,15 +148,33 @@ def _open(spark: SparkSession, source: str, role: TableRole, options: TableOptio
         frame = read_json(place, listing, start, role, options)
         columns_of = partial(json_columns, spark, frame.columns, options.encoding)
         return _Opened(frame, "JSON Lines", file_columns=columns_by_file(frame, listing, columns_of))
-    heads_again = chain([first] if first else [], heads)
-    return _read_delimited(place, listing, heads_again, _text_table(source, role, options, names))
+    return _read_delimited(place, listing, chain([first], heads), _text_table(source, role, options, names))
+
+
+def _heads(place: Location, listing: Listing) -> Iterator[tuple[str, bytes]]:
+    """Yields each file with its first bytes. A blank file shows no format, and is passed over."""
+    for file in listing.files:
+        head = place.beside(file).head(text.HEAD_BYTES)
+        if head.lstrip(_BLANKS):
+            yield file, head
+
+
+def _empty(source: Location, role: TableRole) -> _Opened:
+    """Returns a table with no rows, for the roles in which that is no fault."""
+    if role.is_rule and role is not TableRole.ALLOW:
+        columns = "item string"
+    elif role is TableRole.FOR_BASKETS:
+        columns = "basket_id string, item_id string"
+    else:
+        raise InputError(f"{source} is empty. Check the job that writes it.")
+    return _Opened(source.spark.createDataFrame([], columns), "empty", is_text=True)
 
 
 def _text_table(source: str, role: TableRole, options: TableOptions, names: ColumnNames) -> TextTable:
     def candidates(meanings: Iterable[ColumnRole]) -> list[str]:
-        return [
-            name for meaning in meanings if not role.is_kernel for name in names.candidates(meaning, role, options.id)
-        ]
+        if role.is_kernel:
+            return []
+        return [name for meaning in meanings for name in names.candidates(meaning, role, options.id)]
 
     keys = role.sides[-1:] if role.is_rule or role is TableRole.FOR_BASKETS else role.sides
     used = USUAL_NAMES if role.has_interactions else role.sides
@@ -151,22 +184,16 @@ def _text_table(source: str, role: TableRole, options: TableOptions, names: Colu
 def _read_delimited(
     source: Location, listing: Listing, heads: Iterable[tuple[str, bytes]], table: TextTable
 ) -> _Opened:
-    """Each file has its own header, so the files of one folder may order their columns differently, or gain some."""
-    spark, role, groups = (
-        source.spark,
-        table.role,
-        defaultdict[tuple[TextLayout, tuple[str, ...]], dict[str, bytes]](dict),
-    )
+    """Reads each file by its own header, so that files may order their columns differently, or gain some."""
+    groups: dict[tuple[TextLayout, tuple[str, ...]], dict[str, bytes]] = defaultdict(dict)
     for file, head in heads:
         name = table.name if file == source.uri else file
-        if layout := text.find_layout(head, name, role, table.options, table.id_names):
-            groups[layout, listing.files[file]][file] = head
+        if layout := text.find_layout(head, name, table.role, table.options, table.id_names):
+            partitions = listing.files[file]
+            groups[layout, partitions][file] = head
     if not groups:
-        if role.is_rule and role is not TableRole.ALLOW:
-            return _Opened(spark.createDataFrame([], "item string"), "empty", is_text=True)
-        if role is TableRole.FOR_BASKETS:
-            return _Opened(spark.createDataFrame([], "basket_id string, item_id string"), "empty", is_text=True)
-        raise InputError(f"{source} is empty. Check the job that writes it.")
+        return _empty(source, table.role)
+    spark = source.spark
     frames = {}
     for (layout, partitions), files in groups.items():
         require_whole_rows(spark, files, layout, table)
@@ -177,7 +204,7 @@ def _read_delimited(
 
 
 def _united(frames: dict[str, DataFrame], table: TextTable) -> DataFrame:
-    """Of frames by their first file. A column that some lack is blank there, unless it holds the ids."""
+    """Unites frames, given by their first file. A column that some lack is blank there, unless it holds the ids."""
     if len(frames) == 1:
         return next(iter(frames.values()))
     spelt = {squeeze(name): name for frame in reversed(frames.values()) for name in frame.columns}
@@ -189,7 +216,8 @@ def _united(frames: dict[str, DataFrame], table: TextTable) -> DataFrame:
         # A column that is not in every file may be the ids under another name, which is asked once they are found.
         if table.id_names and own - everywhere:
             continue
-        if ids := [name for name in lacking if keys & set(spellings(name)) or not table.id_names]:
+        ids = [name for name in lacking if keys & set(spellings(name)) or not table.id_names]
+        if ids:
             raise InputError(
                 f'{file} lacks the column "{ids[0]}", which other files of {table.name} have. Name them alike.'
             )

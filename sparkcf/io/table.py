@@ -3,18 +3,18 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from pyspark.sql import DataFrame
 
 from sparkcf.errors import InputError, unknown_name
+from sparkcf.io.names import squeeze
+from sparkcf.io.option_types import AttributeKind, RememberedOptions
 from sparkcf.io.roles import ROLES, TableRole
 
 FileColumns: TypeAlias = Mapping[str, tuple[str, ...]]
 
 _LISTS = ("columns", "unrated", "missing_ids", "ignore", "keys")
-# Tables at scoring time have the training table's, unless they give their own.
-_REMEMBERED = ("unrated", "missing_ids", "ignore", "item_separator", "decimal", "trim_ids")
 _DICTS = ("options", "attributes", "renamed")
 _FLAGS = ("day_first", "whole_ids", "trim_ids", "exact_ids", "short_rows")
 
@@ -30,7 +30,7 @@ class TableOptions:
     columns: list[str] | None = None  # names, for a file with no header
     id: str | None = None  # the id column of a users or items table
     day_first: bool | None = None
-    attributes: dict[str, Any] = field(default_factory=dict)  # column: kind, or bin edges
+    attributes: dict[str, AttributeKind] = field(default_factory=dict)  # by column
     unrated: list[str] | None = None  # ratings that mean "seen, but not rated"
     missing_ids: list[str] | None = None  # more spellings of no id, such as 0; if empty, not even the usual ones
     ignore: list[str] | None = None  # columns that hold no role, whatever they look like
@@ -50,16 +50,13 @@ class TableOptions:
             raise unknown_name("table", role, ROLES)
         if not isinstance(values, Mapping):
             raise InputError(f"the options of table {role} must be a section: [tables.{role}].")
-        values = dict(values)
-        for name in values.keys() & _LISTS:
-            if not isinstance(given := values[name], Mapping):
-                listed = given if isinstance(given, list | tuple) else str(given).split(",")
-                values[name] = [str(each).strip() for each in listed]
-        kinds = {**dict.fromkeys(_DICTS, dict), **dict.fromkeys(_LISTS, list), **dict.fromkeys(_FLAGS, bool)}
+        values = {name: _as_list(value) if name in _LISTS else value for name, value in values.items()}
+        known = [each.name for each in fields(cls)]
         for name, value in values.items():
-            if name not in (known := [each.name for each in fields(cls)]):
+            if name not in known:
                 raise unknown_name(f"option of table {role}", name, known)
-            if not isinstance(value, kind := kinds.get(name, str)):
+            kind = _type_of(name)
+            if not isinstance(value, kind):
                 raise InputError(f"option {role}.{name} is {value!r}, but must be a {kind.__name__}.")
         if "unrated" in values and role not in ("ratings", "test"):
             raise InputError(f"{role}.unrated cannot apply, since that table has no ratings. Set ratings.unrated.")
@@ -69,15 +66,21 @@ class TableOptions:
             raise unknown_name(f"{role}.decimal", values["decimal"], ("point", "comma"))
         return cls(**values)
 
-    def remembered(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _REMEMBERED if getattr(self, name) is not None}
+    @property
+    def ignored(self) -> set[str]:
+        """Returns the squeezed names of the ignored columns."""
+        return {squeeze(name) for name in self.ignore or ()}
+
+    def remembered(self) -> RememberedOptions:
+        values = {name: getattr(self, name) for name in RememberedOptions.__annotations__}
+        return cast(RememberedOptions, {name: value for name, value in values.items() if value is not None})
 
     def ignoring(self, role: str, names: Sequence[str]) -> str:
-        """The flag that ignores these columns too."""
+        """Returns the flag that ignores these columns too."""
         return "--set " + shlex.quote(f"{role}.ignore={','.join([*(self.ignore or ()), *names])}")
 
     def of_spark(self, name: str, default: Any = None) -> Any:
-        """One of `options`, whose names have no letter case."""
+        """Returns one of Spark's `options`, whose names have no letter case."""
         return next((value for key, value in self.options.items() if key.lower() == name.lower()), default)
 
     def is_on(self, name: str, default: bool = False) -> bool:
@@ -94,9 +97,27 @@ class Table:
     is_text: bool = False  # it has no null of its own
     file_columns: FileColumns = field(default_factory=dict)  # of enough files to show where they differ
 
-    def as_trained(self, remembered: Mapping[str, Any]) -> "Table":
-        return replace(self, options=replace(self.options, **{**remembered, **self.options.remembered()}))
+    def as_trained(self, remembered: RememberedOptions) -> "Table":
+        """Returns the table with the training table's options, where it has none of its own."""
+        options = remembered | self.options.remembered()
+        return replace(self, options=replace(self.options, **options))
 
 
 def table_options(sections: Mapping[str, Mapping[str, Any]] | None) -> dict[str, TableOptions]:
     return {role: TableOptions.build(role, values) for role, values in (sections or {}).items()}
+
+
+def _as_list(value: object) -> object:
+    """Returns a list, or text with commas, as a list of text. A section stays as it is, to be refused."""
+    if isinstance(value, Mapping):
+        return value
+    members = value if isinstance(value, list | tuple) else str(value).split(",")
+    return [str(each).strip() for each in members]
+
+
+def _type_of(option: str) -> type:
+    if option in _LISTS:
+        return list
+    if option in _DICTS:
+        return dict
+    return bool if option in _FLAGS else str

@@ -7,11 +7,12 @@ from sparkcf.errors import InputError
 
 
 def refuse_table_format(source: Location, first_file: Location | None, role: str) -> None:
-    """Read as plain parquet, such a table would bring its removed and replaced rows back."""
+    """Refuses a Delta, Hudi or Iceberg table. Read as plain parquet, it would bring removed rows back."""
     for folder in _possible_roots(source, first_file):
         if name := _format_of(folder):
+            part_of = "" if folder.uri == source.uri else f"part of {folder}, which is "
             raise InputError(
-                f"{source} is {'' if folder.uri == source.uri else f'part of {folder}, which is '}a table in "
+                f"{source} is {part_of}a table in "
                 f"{name.title()} format, whose files also hold removed rows. Read the whole table with "
                 f"--set {role}.format={name}, which needs that format's Spark package, or as table:DB.NAME."
             )
@@ -26,7 +27,7 @@ def _format_of(folder: Location) -> str | None:
 
 
 def _possible_roots(source: Location, first_file: Location | None) -> Iterator[Location]:
-    """Up from the first file to the source, and on for as long as the folder is a part of a table."""
+    """Yields the folders from the first file up to the source, and on while each is a part of a table."""
     folder = first_file.parent if first_file else source
     while True:
         yield folder

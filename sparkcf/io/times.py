@@ -40,7 +40,7 @@ class AmbiguousDates(ValueError):
 
 
 def day_comes_first(text: pd.Series) -> bool | None:
-    """None if no date here needs to know. Raises AmbiguousDates if one does, and none tells."""
+    """Says whether the day is first, or None if no date needs it. Raises AmbiguousDates if none tells."""
     parts = text.str.extract(_DAY_AND_MONTH).dropna()
     first, second = parts[0].astype(int), parts[2].astype(int)
     if (first == second).all():
@@ -53,21 +53,24 @@ def day_comes_first(text: pd.Series) -> bool | None:
 
 
 def dates(text: pd.Series, day_first: bool | None) -> Floats:
-    """Seconds since 1970 of tidied text, and NaN where it is no date."""
+    """Returns tidied text as seconds since 1970, and NaN where it is no date."""
     text = text.where(text.str.match(_LOOKS_LIKE_A_DATE), "")
     if day_first:
         text = text.str.replace(_DAY_AND_MONTH, r"\3/\1/\4\5", regex=True)
     unusual = ~text.str.fullmatch(_PLAIN)
     text[unusual] = text[unusual].map(_with_plain_offset)
     text, cycles = _in_usual_years(text)
-    return _seconds(pd.to_datetime(text.str.upper(), errors="coerce", utc=True, **_ANY_SPELLING)) + cycles * _CYCLE
+    parsed = pd.to_datetime(text.str.upper(), errors="coerce", utc=True, **_ANY_SPELLING)
+    return _seconds(parsed) + cycles * _CYCLE
 
 
 def _in_usual_years(text: pd.Series) -> tuple[pd.Series, Floats]:
     """Returns the dates moved into years that pandas can hold, and by how many cycles of the calendar."""
-    cycles, is_far = np.zeros(len(text)), text.str.match(_FAR_YEAR).to_numpy(bool)
+    cycles = np.zeros(len(text))
+    is_far = text.str.match(_FAR_YEAR).to_numpy(bool)
     if is_far.any():
-        before, years, after = (each for _, each in text[is_far].str.extract(r"^(.*?)(\d{4})(.*)$").items())
+        parts = text[is_far].str.extract(r"^(.*?)(\d{4})(.*)$")
+        before, years, after = parts[0], parts[1], parts[2]
         cycles[is_far], within = np.divmod(years.astype(int).to_numpy() - 1800, 400)
         text = text.copy()
         text[is_far] = [f"{start}{year + 1800}{end}" for start, year, end in zip(before, within, after)]
@@ -75,7 +78,7 @@ def _in_usual_years(text: pd.Series) -> tuple[pd.Series, Floats]:
 
 
 def _with_plain_offset(text: str) -> str:
-    """pandas would look a zone's name up on this machine, and read GMT+1 as an hour behind."""
+    """Spells the zone as an offset. pandas would look a name up on this machine, and read GMT+1 as -1."""
     text = re.sub(r"(?<=/\d{4}):", " ", text)  # as a web server writes it
     if found := _OFFSET_AND_NAME.search(text):
         clock, sign, hours, minutes, year = found.groups("")
@@ -87,19 +90,22 @@ def _with_plain_offset(text: str) -> str:
 
 
 def epoch_seconds(numbers: Floats) -> Floats:
-    """Of a column of numbers: dates such as 20240301051500, or else seconds to nanoseconds since 1970."""
-    if (spelt := _compact_dates(numbers)) is not None:
+    """Returns numbers as seconds since 1970. They are dates such as 20240301051500, or seconds to nanoseconds."""
+    spelt = _compact_dates(numbers)
+    if spelt is not None:
         return spelt
     for _ in range(3):  # past the year 5000, a count is of the next smaller unit
-        if (late := np.abs(numbers) > 1e11).any():
+        late = np.abs(numbers) > 1e11
+        if late.any():
             numbers = np.where(late, numbers / 1000, numbers)
     return numbers
 
 
 def _compact_dates(numbers: Floats) -> Floats | None:
-    """If nearly all spell a year, month and day, and perhaps a time of day. The others are then no time."""
+    """Returns seconds if nearly all the numbers spell a date, perhaps with a time. The others become NaN."""
     some = numbers[:: len(numbers) // 1000 + 1]
-    if not len(some := some[(some > 0) & np.isfinite(some)]) or np.isfinite(_from_digits(some)).mean() < 0.9:
+    some = some[(some > 0) & np.isfinite(some)]
+    if not len(some) or np.isfinite(_from_digits(some)).mean() < 0.9:
         return None
     distinct, places = np.unique(numbers, return_inverse=True)
     return _from_digits(distinct)[places]
@@ -112,7 +118,8 @@ def _from_digits(numbers: Floats) -> Floats:
     hours, minutes, seconds = clock // 10**4, clock // 100 % 100, clock % 100
     fits = np.isin(digits, (8, 10, 12, 14, 17)) & (day > 19700000) & (day < 21000000)
     fits &= (hours < 24) & (minutes < 60) & (seconds < 60)
-    midnights = _seconds(pd.to_datetime(pd.Series(day * fits).astype(str), format="%Y%m%d", errors="coerce", utc=True))
+    days = pd.Series(np.where(fits, day, 0)).astype(str)
+    midnights = _seconds(pd.to_datetime(days, format="%Y%m%d", errors="coerce", utc=True))
     return midnights + 3600 * hours + 60 * minutes + seconds
 
 
@@ -121,7 +128,7 @@ def _seconds(times: pd.Series) -> Floats:
 
 
 def seconds_of(text: pd.Series) -> Floats:
-    """Of tidied text, and NaN where a value is no date."""
+    """Returns tidied text as seconds since 1970, and NaN where a value is neither a date nor a likely epoch."""
     numbers = epoch_seconds(values.numbers(text))
     numbers = np.where((numbers > _EARLIEST_EPOCH) & (numbers < time.time() + 365 * DAY), numbers, np.nan)
     return np.fmax(numbers, dates(text.where(text.str.len() < 60, ""), None))

@@ -52,16 +52,17 @@ class AmbiguousNumbers(ValueError):
 
 
 def tidy(text: pd.Series) -> pd.Series:
-    """Lower case and trimmed, with every spelling of a missing value as the empty text."""
+    """Returns the text in lower case and trimmed, with every spelling of a missing value as the empty text."""
     text = text.fillna("").astype(str).str.strip().str.lower().str.replace(NO_BREAK_SPACE, " ", regex=False)
     return text.mask(text.isin(MISSING), "")
 
 
 def numbers(text: pd.Series) -> Floats:
-    """NaN where the text is no number. A lone comma is a decimal comma."""
+    """Returns the numbers, and NaN where the text is none. A lone comma is a decimal comma."""
     text = text.str.replace("\u2212", "-", regex=False)
     parsed = _plain_numbers(text)
-    if (failed := np.isnan(parsed)).any():
+    failed = np.isnan(parsed)
+    if failed.any():
         narrow = text[failed].str.translate(_FULL_WIDTH)
         ungrouped = narrow.str.replace(_THOUSANDS, lambda match: match[0].replace(match[1], ""), regex=True)
         parsed[failed] = _plain_numbers(ungrouped)
@@ -69,17 +70,17 @@ def numbers(text: pd.Series) -> Floats:
 
 
 def bounds(text: pd.Series) -> Floats:
-    """As `numbers`, but an open band such as 65+ or <18 counts as its bound."""
+    """Returns the numbers, where an open band such as 65+ or <18 counts as its bound."""
     return numbers(text.str.replace(r"^(?:[<>\u2264\u2265]=?|over|under) ?| ?(?:\+|(?:or|and) \w+)$", "", regex=True))
 
 
 def amounts(text: pd.Series) -> Floats:
-    """As `numbers`, but a currency may stand before or after each."""
+    """Returns the numbers, where a currency may stand before or after each."""
     return numbers(without_currency(text))
 
 
 def without_currency(text: pd.Series) -> pd.Series:
-    """Letters that touch the digits, as in CAD100, make a code and stay."""
+    """Returns the text without currencies. Letters that touch the digits, as in CAD100, make a code and stay."""
     is_code = text.str.fullmatch(r"[a-z]+-?\d+").astype(bool)
     bare = text.str.replace(rf"^([-+]?)(?:{_CURRENCY})\s*([-+.]?\d)", r"\1\2", regex=True)
     return bare.str.replace(rf"(\d)(?:[.,]-)?\s*(?:{_CURRENCY})$", r"\1", regex=True).mask(is_code, text)
@@ -95,10 +96,12 @@ def _plain_numbers(text: pd.Series) -> Floats:
 
 
 def thousands_signs(text: pd.Series) -> str:
-    """Which of the comma and the point group digits in a column. Raises AmbiguousNumbers if it does not show."""
-    plain, signs = text.str.fullmatch(r"[-+]?\d+"), ""
-    for sign, other in (",.", ".,"):
-        marked, mark = text[text.str.contains(sign, regex=False)], re.escape(sign)
+    """Returns which of the comma and the point group digits. Raises AmbiguousNumbers if it does not show."""
+    plain = text.str.fullmatch(r"[-+]?\d+")
+    signs = ""
+    for sign, other in ((",", "."), (".", ",")):
+        marked = text[text.str.contains(sign, regex=False)]
+        mark = re.escape(sign)
         grouped = marked.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+(?:\{other}\d+)?")
         is_settled = (marked.str.count(r"[.,]") > 1).any() or text.str.fullmatch(rf"[-+]?\d+\{other}\d\d?").any()
         # What writes 90 without decimals would not write 2.000 for two.
@@ -111,16 +114,21 @@ def thousands_signs(text: pd.Series) -> str:
 
 
 def ungrouped(text: pd.Series, signs: str) -> pd.Series:
-    """Without these signs, in the values whose digits they group."""
-    return text.str.replace(_THOUSANDS, lambda found: found[0].replace(found[1] * (found[1] in signs), ""), regex=True)
+    """Returns the text without these signs, in the values whose digits they group."""
+
+    def without_sign(found: re.Match[str]) -> str:
+        number, sign = found[0], found[1]
+        return number.replace(sign, "") if sign in signs else number
+
+    return text.str.replace(_THOUSANDS, without_sign, regex=True)
 
 
 def canonical(text: pd.Series) -> pd.Series:
-    """3.0 and 3 are one category."""
+    """Returns the text without a whole number's decimals, so that 3.0 and 3 are one category."""
     return text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
 def holds_kinds(text: pd.Series) -> bool:
-    """Most values are usual names of kinds, such as view and purchase."""
+    """Says whether most values are usual names of kinds, such as view and purchase."""
     shares = text.value_counts(normalize=True)[:50]
     return sum(share for name, share in shares.items() if len(name.split()) <= 4 and is_usual_kind(name)) > 0.5

@@ -1,7 +1,6 @@
 """MovieLens downloads as tables with rightly typed attributes. Small enough for pandas to read."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -65,8 +64,8 @@ def _read_csv_layout(folder: Path) -> dict[str, pd.DataFrame]:
 
 
 def _read(file: Path, separator: str, names: list[str]) -> pd.DataFrame:
-    options: dict[str, Any] = {"engine": "python"} if len(separator) > 1 else {}
-    return pd.read_csv(file, sep=separator, names=names, encoding="latin-1", dtype={"zip": str}, **options)
+    engine = "python" if len(separator) > 1 else "c"
+    return pd.read_csv(file, sep=separator, names=names, encoding="latin-1", dtype={"zip": str}, engine=engine)
 
 
 def _ratings(file: Path, separator: str) -> pd.DataFrame:

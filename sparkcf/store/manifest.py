@@ -7,6 +7,7 @@ from sparkcf.core.progress import History
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.task import EVENTS, TASKS
 from sparkcf.dataset.summary import DataSummary
+from sparkcf.io.option_types import RememberedOptions
 from sparkcf.models.registry import entry
 from sparkcf.ranking.baskets.fitting import BasketFindings
 from sparkcf.ranking.training.choice import RankerFindings
@@ -53,7 +54,7 @@ class Manifest(_OnceStored):
     settings: dict[str, Any]
     columns: dict[str, ColumnType]
     data: DataSummary
-    options: dict[str, dict[str, Any]]  # by role, those that tables have again at scoring time
+    options: dict[str, RememberedOptions]  # by role, those that tables have again at scoring time
     seconds: float
     warm_start: bool
     history: History

@@ -2,20 +2,21 @@
 
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from sparkcf.backends.shard_tables import factorize
-from sparkcf.core.arrays import Bools, Floats, Ints, Strings
+from sparkcf.core.arrays import Bools, Ints
 from sparkcf.core.clock import SMALLEST_DATE
 from sparkcf.core.interactions import Interactions, PairArrays
 from sparkcf.core.kinds import is_look, is_plain, kind_name, known_weight
 from sparkcf.core.limits import MOST_EVENTS_PER_USER, MOST_KINDS
 from sparkcf.dataset.cleaning.placeholders import busiest_users
-from sparkcf.dataset.cleaning.rows import NO_ROWS, CleanRows, sorted_ids
+from sparkcf.dataset.cleaning.rows import NO_ROWS, CleanRows, CodedIds
 from sparkcf.errors import InputError
 from sparkcf.io.cells import TableSchema, parse_numbers, parse_times
 from sparkcf.io.values import canonical
@@ -36,46 +37,65 @@ class EventSchema(TableSchema):
     passed_over: int = 0
 
 
+class _Kinds(NamedTuple):
+    """A table's column of kinds. Each array has a value per row."""
+
+    names: tuple[str, ...]
+    numbers: Ints | None  # None if there is no such column
+    signs: Ints  # 1 for interest, 0 for none, and -1 for a dislike
+    is_look: Bools  # such as a view, of which there can be no return
+
+
 def clean_events(table: pa.Table | None, schema: EventSchema | None) -> CleanRows:
+    """Returns the events that show interest, with the dislikes apart and a count of all that was left out."""
     if table is None or schema is None:
         return NO_ROWS
-    users, items = factorize(table["user"]), factorize(table["item"])
-    named, returned = (users[1] != "")[users[0]] & (items[1] != "")[items[0]], np.zeros(len(table), bool)
-    arrays, time_fault, day_first = {"ratings": np.full(len(table), np.nan, np.float32)}, None, None
-    kinds, weights, looks = _kinds(table, arrays, schema)
+    users = CodedIds.of(table["user"])
+    items = CodedIds.of(table["item"])
+    is_named = users.is_filled & items.is_filled
+    kinds = _kinds(table, schema)
+
+    arrays: PairArrays = {"ratings": np.full(len(table), np.nan, np.float32)}
+    if kinds.numbers is not None:
+        arrays["kinds"] = kinds.numbers
+    is_return = np.zeros(len(table), bool)
     if "amount" in table.column_names:
         where = f'column "{schema.amount_column}" of {schema.table}'
         amounts = parse_numbers(table["amount"], where, schema.thousands)
-        returned = named & ~looks & (weights >= 0) & (amounts < 0 if schema.zero_is_event else amounts <= 0)
+        is_too_low = amounts < 0 if schema.zero_is_event else amounts <= 0
+        is_return = is_named & is_too_low & ~kinds.is_look & (kinds.signs >= 0)
         arrays["amounts"] = np.where(amounts > 0, np.maximum(amounts, 1e-30), np.nan).astype(np.float32)
     if "basket" in table.column_names:
         arrays["baskets"] = table["basket"].fill_null(0).to_numpy().astype(np.uint32)
+    time_fault = None
+    day_first = None
     if "time" in table.column_names:
         try:
             arrays["times"], day_first = parse_times(table["time"], schema)
         except InputError as error:  # another shard may show which part of a date is the day
             time_fault = str(error)
-    counted = named & ~returned
-    user_ids, item_ids, every = _among(counted & (weights > 0), users, items, arrays)
+
+    is_counted = is_named & ~is_return
+    of_interest = _among(is_counted & (kinds.signs > 0), users, items, arrays)
+    every = of_interest.interactions
     once = _without_copies(every)
-    events, capped = _capped(once)
-    no_interest = np.bincount(arrays["kinds"][counted & (weights <= 0)]) if kinds else np.zeros(0)
-    return CleanRows(
-        user_ids,
-        item_ids,
-        events,
-        dropped=int((~named).sum()),
+    events, capped_users = _capped(once)
+    return replace(
+        of_interest,
+        interactions=events,
+        dropped=int((~is_named).sum()),
         repeats=int((~events.opens_pair).sum()),
         time_fault=time_fault,
         day_first=day_first,
-        kinds=kinds,
-        returns=int(returned.sum()),
-        capped=capped,
+        kinds=kinds.names,
+        returns=int(is_return.sum()),
+        capped_users=capped_users,
+        capped_events=len(once.items) - len(events.items),
         copies=len(every.items) - len(once.items),
-        no_interest={name: int(count) for name, count in zip(kinds, no_interest) if count},
-        dislikes=CleanRows(*_among(named & (weights < 0), users, items, {"ratings": arrays["ratings"]})),
-        busiest=busiest_users(every.rows, user_ids, every.items),
-        item_rows=np.bincount(every.items, minlength=len(item_ids)),
+        no_interest=_count_by_kind(kinds, is_counted & (kinds.signs <= 0)),
+        dislikes=_among(is_named & (kinds.signs < 0), users, items, {"ratings": arrays["ratings"]}),
+        busiest=busiest_users(every.rows, of_interest.user_ids, every.items),
+        item_rows=np.bincount(every.items, minlength=every.item_count),
     )
 
 
@@ -89,13 +109,14 @@ def require_few_kinds(count: int, schema: EventSchema) -> None:
 
 
 def require_plain_kinds(names: Iterable[str], schema: EventSchema, remedy: str = "Say which") -> None:
-    """`names` are the kinds that would be left out, or taken for dislikes."""
+    """Refuses to leave out these kinds, or to take them for dislikes, unless their names are plain."""
     unclear = sorted(name for name in names if name not in schema.weights and not is_plain(name))
     if not unclear:
         return
     listed = ", ".join(f'"{name}"' for name in unclear)
     learnt = " ".join(f"--set {shlex.quote(f'kinds.{name}=auto')}" for name in unclear)
-    ignored, disliked = (shlex.quote(f"kinds.{unclear[0]}={weight}") for weight in (0, -1))
+    ignored = shlex.quote(f"kinds.{unclear[0]}=0")
+    disliked = shlex.quote(f"kinds.{unclear[0]}=-1")
     raise InputError(
         f'column "{schema.kind_column}" of {schema.table} holds {listed}, which may or may not show interest. '
         f"{remedy}: {learnt} for interest, whose weight is then learnt (or --set {ignored} to leave a kind's rows out, "
@@ -103,41 +124,55 @@ def require_plain_kinds(names: Iterable[str], schema: EventSchema, remedy: str =
     )
 
 
-def _kinds(table: pa.Table, arrays: PairArrays, schema: EventSchema) -> tuple[tuple[str, ...], Floats, Bools]:
-    """It adds the rows' kinds to `arrays`. Returns their names, each row's sign, and whether it is a look."""
+def _kinds(table: pa.Table, schema: EventSchema) -> _Kinds:
     if "kind" not in table.column_names:
-        return (), np.ones(len(table), np.int8), np.zeros(len(table), bool)
-    codes, distinct = factorize(table["kind"])
-    names, numbers = np.unique(canonical(pd.Series(distinct).map(kind_name)), return_inverse=True)
+        return _Kinds((), None, np.ones(len(table), np.int8), np.zeros(len(table), bool))
+    codes, spellings = factorize(table["kind"])
+    names, numbers = np.unique(canonical(pd.Series(spellings).map(kind_name)), return_inverse=True)
     require_few_kinds(len(names), schema)
-    arrays["kinds"] = numbers.astype(np.uint8)[codes]
-    known = [schema.weights.get(name, known_weight(spelt)) for name, spelt in zip(names[numbers], distinct)]
-    signs = np.sign([1 if weight is None else weight for weight in known]).astype(np.int8)
-    return tuple(names), signs[codes], np.array(list(map(is_look, distinct)))[codes]
+    weights = [schema.weights.get(name, known_weight(spelt)) for name, spelt in zip(names[numbers], spellings)]
+    signs = np.sign([1 if weight is None else weight for weight in weights]).astype(np.int8)
+    looks = np.array([is_look(spelt) for spelt in spellings])
+    return _Kinds(tuple(names), numbers.astype(np.uint8)[codes], signs[codes], looks[codes])
 
 
-def _among(
-    keep: Bools, users: tuple[Ints, Strings], items: tuple[Ints, Strings], arrays: PairArrays
-) -> tuple[Strings, Strings, Interactions]:
+def _count_by_kind(kinds: _Kinds, chosen: Bools) -> dict[str, int]:
+    if kinds.numbers is None:
+        return {}
+    counts = np.bincount(kinds.numbers[chosen])
+    return {name: int(count) for name, count in zip(kinds.names, counts) if count}
+
+
+def _among(keep: Bools, users: CodedIds, items: CodedIds, arrays: PairArrays) -> CleanRows:
+    """Returns the kept rows, numbered among only their own users and items."""
     kept = np.flatnonzero(keep)
-    (rows, user_ids), (columns, item_ids) = (sorted_ids(codes[kept], ids) for codes, ids in (users, items))
+    rows, user_ids = users.among(kept)
+    columns, item_ids = items.among(kept)
     arrays = {name: values[kept] for name, values in arrays.items()}
-    return user_ids, item_ids, Interactions.ordered(rows, columns, (len(user_ids), len(item_ids)), arrays)
+    interactions = Interactions.ordered(rows, columns, (len(user_ids), len(item_ids)), arrays)
+    return CleanRows(user_ids, item_ids, interactions)
 
 
 def _without_copies(events: Interactions) -> Interactions:
-    """Equal rows are one event that arrived twice, unless the times are too coarse to tell two events apart."""
+    """Drops each row that equals another, unless the times are too coarse to tell two events apart."""
     if events.times is None or not ((events.times >= SMALLEST_DATE) & (events.times % 3600 > 0)).any():
         return events
     return events.kept(~events.is_copy)
 
 
-def _capped(events: Interactions) -> tuple[Interactions, tuple[int, int]]:
-    """Each pair keeps an event, so that what a user has seen stays known."""
-    if not len(heavy := np.flatnonzero(events.counts > MOST_EVENTS_PER_USER)):
-        return events, (0, 0)
-    kept = np.r_[events.opens_pair[1:], True] | np.repeat(events.counts <= MOST_EVENTS_PER_USER, events.counts)
+def _capped(events: Interactions) -> tuple[Interactions, int]:
+    """Returns the events without the older ones of users who have too many, and the number of those users.
+
+    Each pair keeps its last event, so that what a user has seen stays known.
+    """
+    is_heavy = events.counts > MOST_EVENTS_PER_USER
+    heavy = np.flatnonzero(is_heavy)
+    if not len(heavy):
+        return events, 0
+    closes_pair = np.r_[events.opens_pair[1:], True]
+    kept = closes_pair | np.repeat(~is_heavy, events.counts)
     times = np.zeros(len(kept)) if events.times is None else np.nan_to_num(events.times, nan=-np.inf)
     for start, stop in zip(events.indptr[heavy], events.indptr[heavy + 1]):
-        kept[start + np.argsort(times[start:stop], kind="stable")[-MOST_EVENTS_PER_USER:]] = True
-    return events.kept(kept), (len(heavy), int((~kept).sum()))
+        latest = np.argsort(times[start:stop], kind="stable")[-MOST_EVENTS_PER_USER:]
+        kept[start + latest] = True
+    return events.kept(kept), len(heavy)

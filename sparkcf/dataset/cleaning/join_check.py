@@ -18,16 +18,22 @@ CountKnown = Callable[[list[Strings]], Floats]  # how many ids of each list are 
 def require_best_id_column(
     rows: pd.DataFrame, schema: AttributeSchema | None, described: int, known: int, count: CountKnown, share: float = 1
 ) -> None:
-    """`described` of the `known` ids have a row. `rows` is this `share` of the table."""
+    """Refuses the id column if another one matches far more of the data's ids.
+
+    `described` of the `known` ids have a row. `rows` is this `share` of the table.
+    """
     if schema is None or schema.id_was_named or described >= 0.75 * known:
         return
     names = [name for name in rows.columns if rows[name].nunique() > 0.9 * len(rows)]
     if not names:
         return
-    matched = np.minimum(np.asarray(count([canonical(rows[name]).unique() for name in names])) / share, known)
-    name, best = schema.shown.get(names[matched.argmax()], ""), matched.max()
+    matched_in_sample = np.asarray(count([canonical(rows[name]).unique() for name in names]))
+    matched = np.minimum(matched_in_sample / share, known)
+    name = schema.shown.get(names[matched.argmax()], "")
+    best = matched.max()
     if (best >= 0.9 * known and described < 0.75 * best) or (best >= 0.5 * known and described < 0.25 * best):
-        other, same = (shlex.quote(f"{schema.role}.id={each}") for each in (name, schema.id_column))
+        other = shlex.quote(f"{schema.role}.id={name}")
+        same = shlex.quote(f"{schema.role}.id={schema.id_column}")
         raise InputError(
             f'column "{schema.id_column}" of {schema.table} matches {described:,} of the {known:,} {schema.role}, but '
             f'"{name}" would match {best:,.0f}. Say which holds the ids: --set {other} (or --set {same}).'

@@ -15,7 +15,10 @@ _HIGH_MARKERS = (99, 255, 999, 9999)
 
 
 def require_one_scale(ends: pd.Series, ratings: int, unmerged: Collection[float], schema: RatingSchema) -> None:
-    """From the counts of the lowest and highest ratings, and the first few distinct ones that the table holds."""
+    """Refuses ratings that stand apart from the scale of the others.
+
+    `ends` counts the lowest and highest ratings, and `unmerged` has the first few distinct ones that the table holds.
+    """
     if schema.unrated == []:
         return
     odd = stray_ratings(ends, ratings)
@@ -39,11 +42,12 @@ def require_one_scale(ends: pd.Series, ratings: int, unmerged: Collection[float]
 
 
 def _markers(ends: pd.Series, ratings: int, is_declared: bool) -> list[float]:
-    """Frequent ratings at either end that stand apart. Once a marker is declared, a near 0 or -1 is a rating."""
+    """Returns the frequent ratings that stand apart at either end. Once one is declared, a near 0 or -1 is real."""
     levels, counts = ends.index.to_numpy(float), ends.to_numpy()
     if len(levels) <= FEWEST_LEVELS:
         return []
-    gaps, is_frequent = np.diff(levels), counts >= max(_FREQUENT * ratings, 3)
+    gaps = np.diff(levels)
+    is_frequent = counts >= max(_FREQUENT * ratings, 3)
     low, high = levels[0], levels[-1]
     is_apart = gaps[0] > 1.5 * np.median(gaps[1:]) and gaps[0] >= 1
     is_negative = low < 0 <= levels[1] and (is_apart or low == -1)

@@ -1,10 +1,13 @@
 """One shard's ratings or events, once cleaned."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from sparkcf.core.arrays import Ints, Strings
+from sparkcf.backends.shard_tables import factorize
+from sparkcf.core.arrays import Bools, Ints, Strings
 from sparkcf.core.goal import Goal
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
@@ -25,7 +28,8 @@ class CleanRows:
     day_first: bool | None = None
     kinds: tuple[str, ...] = ()
     returns: int = 0
-    capped: tuple[int, int] = (0, 0)  # users, and their events that were left out
+    capped_users: int = 0  # who have too many events
+    capped_events: int = 0  # of theirs, which were left out
     copies: int = 0
     no_interest: dict[str, int] = field(default_factory=dict)  # rows of the kinds that are ignored, or are dislikes
     dislikes: "CleanRows | None" = None
@@ -37,14 +41,16 @@ class CleanRows:
         return self.dislikes or NO_ROWS
 
     def renumbered(self, users: Vocabulary, catalogue: Vocabulary, goal: Goal) -> Interactions:
-        """For those of its users who are among these. The catalogue holds all its items."""
+        """Returns the rows of these users, numbered as the arguments are. The catalogue must hold every item."""
         numbers = users.numbers(self.user_ids)
-        mine = (
-            self.interactions if (numbers != UNKNOWN).all() else self.interactions[np.flatnonzero(numbers != UNKNOWN)]
-        )
+        is_known = numbers != UNKNOWN
+        mine = self.interactions
+        if not is_known.all():
+            mine = mine[np.flatnonzero(is_known)]
+            numbers = numbers[is_known]
         if mine.kinds is not None:
             mine = replace(mine, kinds=goal.numbers(np.array(self.kinds, object))[mine.kinds])
-        numbers, items = numbers[numbers != UNKNOWN], catalogue.numbers(self.item_ids).astype(np.int32)
+        items = catalogue.numbers(self.item_ids).astype(np.int32)
         in_order = (np.diff(numbers) > 0).all() and (np.diff(items) > 0).all()
         build = Interactions.of if in_order else Interactions.ordered
         return build(np.repeat(numbers, mine.counts), items[mine.items], (len(users), len(catalogue)), mine.arrays)
@@ -53,8 +59,26 @@ class CleanRows:
 NO_ROWS = CleanRows(np.array([], object), np.array([], object), Interactions.none(0, 0))
 
 
+class CodedIds(NamedTuple):
+    """A column of ids, as a code for each row and the text of each code."""
+
+    codes: Ints
+    ids: Strings
+
+    @classmethod
+    def of(cls, column: pa.ChunkedArray) -> "CodedIds":
+        return cls(*factorize(column))
+
+    @property
+    def is_filled(self) -> Bools:
+        return (self.ids != "")[self.codes]
+
+    def among(self, rows: Ints) -> "CodedIds":
+        return CodedIds(*sorted_ids(self.codes[rows], self.ids))
+
+
 def sorted_ids(codes: Ints, ids: Strings) -> tuple[Ints, Strings]:
-    """Without the ids that no code names."""
+    """Returns new codes, and the ids that they name in sorted order. An id that no code names is dropped."""
     used = np.flatnonzero(np.bincount(codes, minlength=len(ids)))
     order = used[np.argsort(ids[used])]
     place = np.zeros(len(ids), np.int32)

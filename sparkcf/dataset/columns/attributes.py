@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import types as T
@@ -11,24 +10,29 @@ from sparkcf.dataset.columns.history import current_rows
 from sparkcf.dataset.columns.ids import IdColumn
 from sparkcf.errors import InputError
 from sparkcf.features.attributes import AttributeSchema
-from sparkcf.io.column_names import SIMILARITY, ColumnNames, is_row_number, squeeze
+from sparkcf.io.column_names import SIMILARITY, ColumnNames
 from sparkcf.io.conditions import chosen_rows
 from sparkcf.io.expressions import as_text, column, number_column
+from sparkcf.io.names import is_row_number, squeeze
+from sparkcf.io.option_types import AttributeKind
 from sparkcf.io.table import Table
 
 
 def attribute_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, AttributeSchema]:
-    """The id, then every other column as text, so that a value means the same in every file format."""
+    """Returns the id and then every other column as text, so that a value is the same in every file format."""
     table = _flat(replace(table, frame=chosen_rows(table)))
     key = IdColumn.of(table, names, table.role.sides[0])
-    chosen, seen = [key.ids.cast("string").alias("id")], {"": key.name}
-    for each in (each for each in table.frame.schema if each.name != key.name and squeeze(each.name)):
-        if is_row_number(each.name):
+    chosen = [key.ids.cast("string").alias("id")]
+    spelt: dict[str, str] = {}
+    for each in table.frame.schema:
+        name = squeeze(each.name)
+        if each.name == key.name or not name or is_row_number(each.name):
             continue
-        if (other := seen.setdefault(squeeze(each.name), each.name)) != each.name:
-            raise InputError(f'{table.name} has both "{other}" and "{each.name}". Rename or remove one.')
-        chosen.append(as_text(each).alias(f"attribute_{squeeze(each.name)}"))
-    return current_rows(table.frame.select(chosen)), AttributeSchema(
+        first = spelt.setdefault(name, each.name)
+        if first != each.name:
+            raise InputError(f'{table.name} has both "{first}" and "{each.name}". Rename or remove one.')
+        chosen.append(as_text(each).alias(f"attribute_{name}"))
+    schema = AttributeSchema(
         table.name,
         table.role,
         key.name,
@@ -39,10 +43,11 @@ def attribute_rows(table: Table, names: ColumnNames) -> tuple[DataFrame, Attribu
         id_was_named=bool(table.options.id) or key.name == dict(names.own_ids).get(table.role),
         decimal=table.options.decimal,
     )
+    return current_rows(table.frame.select(chosen)), schema
 
 
 def _flat(table: Table) -> Table:
-    """Each field of an object becomes a column, such as `labels.topic`."""
+    """Returns the table with a column for each field of an object, such as `labels.topic`."""
     columns = [leaf for each in table.frame.schema for leaf in _leaves(column(each.name), each.name, each.dataType)]
     return replace(table, frame=table.frame.select(columns))
 
@@ -55,9 +60,9 @@ def _leaves(values: Column, name: str, kind: T.DataType) -> Iterator[Column]:
         yield from _leaves(values.getField(each.name), f"{name}.{each.name}", each.dataType)
 
 
-def _declared(table: Table) -> dict[str, Any]:
-    """By squeezed name. A kind that is declared for an object holds for each of its fields."""
-    declared: dict[str, Any] = {}
+def _declared(table: Table) -> dict[str, AttributeKind]:
+    """Returns the declared kinds by squeezed name. An object's kind holds for each of its fields."""
+    declared: dict[str, AttributeKind] = {}
     for name, kind in sorted(table.options.attributes.items(), key=lambda each: len(each[0])):
         fields = [each for each in table.frame.columns if "." in each and squeeze(each.split(".")[0]) == squeeze(name)]
         is_column = squeeze(name) in map(squeeze, table.frame.columns)
@@ -66,13 +71,16 @@ def _declared(table: Table) -> dict[str, Any]:
 
 
 def kernel_rows(table: Table, names: ColumnNames) -> DataFrame:
+    """Returns the columns first, second and similarity."""
     if len(table.frame.columns) != 3:
         raise InputError(
             f"{table.name} has {len(table.frame.columns)} columns, but a kernel has three: id, id, similarity. "
             "Write a square matrix as one row per pair."
         )
-    given, columns, side = list(map(squeeze, table.frame.columns)), ["first", "second"], table.role.sides[0]
+    given = [squeeze(name) for name in table.frame.columns]
+    columns = ["first", "second"]
     columns.insert(given.index(SIMILARITY) if SIMILARITY in given else 2, SIMILARITY)
     table = replace(table, frame=table.frame.toDF(*columns))
-    ids = (IdColumn(table, name, side, side in names.decimal).ids.alias(name) for name in ("first", "second"))
+    side = table.role.sides[0]
+    ids = [IdColumn(table, name, side, side in names.decimal).ids.alias(name) for name in ("first", "second")]
     return table.frame.select(*ids, number_column(table, SIMILARITY).alias(SIMILARITY))

@@ -39,13 +39,13 @@ class DateParts:
         return DateParts(self.columns[:3])
 
     def confirmed(self, sample: ColumnSample) -> "DateParts | None":
-        """The leading parts whose values fit their names, if the year and the month are among them."""
+        """Returns the leading parts whose values fit their names, if the year and the month are among them."""
         fitting = takewhile(lambda pair: _holds(sample, *pair), zip(_WORDS, self.columns))
         columns = tuple(name for _, name in fitting)
         return DateParts(columns) if len(columns) >= 2 else None
 
     def joined(self) -> Column:
-        """Text such as 2024-01-15 or 2024-01-15 08:30, which is null where a part of the date is blank."""
+        """Returns text such as 2024-01-15 or 2024-01-15 08:30, which is null where a part of the date is blank."""
         year, month, *finer = (F.lower(F.trim(column(name).cast("string"))) for name in self.columns)
         named_month = F.find_in_set(F.substring(month, 1, 3), F.lit(",".join(MONTHS)))
         month = F.when(named_month > 0, named_month.cast("string")).otherwise(month)
@@ -53,12 +53,13 @@ class DateParts:
         date = F.concat(F.lpad(_digits(year), 4, "20"), F.lit("-"), _digits(month), F.lit("-"), day)
         if len(finer) < 2:
             return date
-        hour, minute, *_ = (F.coalesce(_digits(each), F.lit("00")) for each in (*finer[1:], F.lit("0")))
+        hour = F.coalesce(_digits(finer[1]), F.lit("00"))
+        minute = F.coalesce(_digits(finer[2]), F.lit("00")) if len(finer) > 2 else F.lit("00")
         return F.concat(date, F.lit(" "), hour, F.lit(":"), minute)
 
 
 def named_date_parts(names: Iterable[str]) -> list[DateParts]:
-    """The groups of names that differ only in their part, such as event_year, event_month and event_day."""
+    """Returns the groups of names that differ only in their part, such as event_year and event_month."""
     groups = defaultdict[str, dict[str, str]](dict)
     for name in names:
         words = words_of(re.sub(r":\w+$", "", name))
@@ -83,6 +84,6 @@ def _holds(sample: ColumnSample, part: str, name: str) -> bool:
 
 
 def _digits(text: Column) -> Column:
-    """At least two, without the .0 that pandas adds to a column with a gap. Null for anything but a whole number."""
+    """Returns a whole number as two digits or more, without any .0 that pandas added, and null for other text."""
     digits = F.regexp_extract(text, r"^(\d+)(?:\.0+)?$", 1)
     return F.when(F.length(digits) == 1, F.concat(F.lit("0"), digits)).when(digits != "", digits)

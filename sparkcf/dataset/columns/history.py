@@ -41,7 +41,7 @@ def _has_begun(name: str) -> Column:
 
 
 def _end(name: str) -> Column:
-    """Rows that have not ended all get the same time, so that none of them is preferred."""
+    """Returns when each row ended. Rows that have not ended all get the same time, so that none is preferred."""
     end = F.greatest(*_readings(name))
     is_open = _tidied(name).isin(*MISSING, "infinity") | _tidied(name).rlike(_NO_DATE) | (end > F.current_timestamp())
     return F.when(is_open, F.current_timestamp()).otherwise(end)

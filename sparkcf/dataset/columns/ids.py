@@ -29,17 +29,20 @@ class IdColumn:
 
     @property
     def ids(self) -> Column:
-        """Null where a row has no id. Integers stay as they are, which is faster to ship. Other ids become text."""
-        ids, missing = self._spelt, self._declared_missing
+        """Returns the ids, and null where a row has none. Integers stay so, being faster to ship; others are text."""
+        ids = self._spelt
+        missing = self._declared_missing
         if not isinstance(self.type, T.StringType | T.DecimalType | T.NullType):
             numbers = [int(each) for each in missing if re.fullmatch(r"-?\d{1,18}", each)]
             return F.when(~ids.isin(numbers), ids) if numbers else ids
         is_id = ~ids.isin("", *self._placeholders)
-        return F.when(is_id & ~F.lower(ids).isin(missing) if missing else is_id, ids)
+        if missing:
+            is_id &= ~F.lower(ids).isin(missing)
+        return F.when(is_id, ids)
 
     @property
     def placeholder(self) -> Column | None:
-        """The ids that are taken for none although nobody said so. None if the column can hold no such id."""
+        """Returns the ids that are taken for none though nobody said so, or None if there can be none such."""
         usual = [each for each in self._placeholders if each.lower() not in self._declared_missing]
         return F.when(self._text.isin(usual), self._text) if usual and self.type == T.StringType() else None
 
@@ -53,16 +56,20 @@ class IdColumn:
 
     @property
     def _declared_missing(self) -> list[str]:
-        """`user:0` is missing among the users alone."""
+        """Returns the ids that were declared none for this side. `user:0` is none among the users alone."""
         declared = (each.lower().removeprefix(f"{self.side}:") for each in self.table.options.missing_ids or ())
         return [each for each in declared if not each.startswith(("user:", "item:"))]
 
     @property
     def _placeholders(self) -> list[str]:
-        """A rule's items and a request's ids are taken as they are: a model may hold any id."""
-        table, role = self.table, self.table.role
+        """Returns the usual spellings of no id. A rule's items and a request's ids have none: any may be real."""
+        role = self.table.role
         has_them = role.has_interactions or role.has_attributes or (role.is_rule and self.side == "user")
-        usual = (*NEVER_IDS, *NULLS_IN_TEXT * table.is_text) if has_them and table.options.missing_ids != [] else ()
+        if not has_them or self.table.options.missing_ids == []:
+            return []
+        usual = list(NEVER_IDS)
+        if self.table.is_text:
+            usual += NULLS_IN_TEXT
         return sorted({spelt for each in usual for spelt in (each, each.lower(), each.upper(), each.title())})
 
     @property
@@ -72,7 +79,9 @@ class IdColumn:
 
     @property
     def _spelt(self) -> Column:
-        kind, ids, where = self.type, column(self.name), f'column "{self.name}" of {self.table.name}'
+        kind = self.type
+        ids = column(self.name)
+        where = f'column "{self.name}" of {self.table.name}'
         if isinstance(kind, T.IntegralType):
             return ids
         if isinstance(kind, T.FloatType | T.DoubleType):

@@ -16,7 +16,8 @@ from sparkcf.dataset.columns.date_parts import DateParts, named_date_parts
 from sparkcf.dataset.columns.sample import ColumnSample
 from sparkcf.errors import InputError
 from sparkcf.io import values
-from sparkcf.io.column_names import USUAL_NAMES, ColumnNames, spellings, squeeze
+from sparkcf.io.column_names import USUAL_NAMES, ColumnNames
+from sparkcf.io.names import spellings, squeeze
 from sparkcf.io.roles import ColumnRole
 from sparkcf.io.table import Table
 from sparkcf.io.values import holds_kinds
@@ -49,9 +50,14 @@ class Roles:
 
 class RoleFinder:
     def __init__(self, table: Table, given: ColumnNames, required: ColumnNames, sample: ColumnSample) -> None:
-        """`required` has the columns that were found already: the ids, and any rating."""
-        self._table, self._given, self._sample = table, given, sample
-        self._user, self._item, self._required = str(required.user), str(required.item), required
+        """Starts from the `required` columns, which were found already: the ids, and any rating."""
+        self._table = table
+        self._given = given
+        self._required = required
+        self._sample = sample
+        self._user = str(required.user)
+        self._item = str(required.item)
+        # The columns that hold no role yet.
         self._free = [name for name in sample.names if name not in required.named().values()]
         self._date_parts: DateParts | None = None
 
@@ -61,55 +67,76 @@ class RoleFinder:
         return Roles(replace(self._required, time=time), time_of_day, unused=self._free, date_parts=self._date_parts)
 
     def of_events(self) -> Roles:
-        kind, amount, label = self._named("event"), self._named("amount"), self._named("label")
+        # The columns that were named are taken first, so that no other role is guessed for them.
+        kind = self._named("event")
+        amount = self._named("amount")
+        label = self._named("label")
         basket = self._named("basket")
-        (time, time_of_day), kind = self._time(), kind or self._kind()
-        label, money = label or self._label(kind), None
-        if not amount and (amount := self._amount()) and self._is_money(amount):
-            self._free.append(money := amount)
-            amount = None
+
+        time, time_of_day = self._time()
+        kind = kind or self._kind()
+        label = label or self._label(kind)
+        money = None
+        if not amount:
+            amount = self._amount()
+            if amount and self._is_money(amount):
+                money = amount
+                amount = None
+                self._free.append(money)
         self._require_fullest_user()
-        basket = basket or self._take(next(iter(self._called(USUAL_NAMES["basket"])), None))
+        basket = basket or self._take_first(self._called(USUAL_NAMES["basket"]))
         names = replace(self._required, time=time, event=kind, amount=amount, label=label, basket=basket)
         return Roles(names, time_of_day, money, self._free, self._date_parts)
 
     def _named(self, meaning: ColumnRole) -> str | None:
-        """By the user, now or when the model was trained."""
-        if not (wanted := getattr(self._given, meaning)):
+        """Returns the column that the user named for this role, now or when the model was trained."""
+        wanted = getattr(self._given, meaning)
+        if not wanted:
             return None
         if self._given.binding:
             return self._take(self._given.require(self._table, meaning))
-        return self._take(next(iter(self._called([wanted])), None))
+        return self._take_first(self._called([wanted]))
 
     def _time(self) -> tuple[str | None, str | None]:
+        """Returns the column of times and, if that holds only dates, any column with the time of day."""
         split_dates = named_date_parts(self._free)
-        sample, named = self._sample, self._named("time")
+        named = self._named("time")
         if parts := self._confirmed([each for each in split_dates if named in each.columns]):
             return self._joined(parts[0], None)
-        if named and not (self._free and sample.is_time_of_day(named)):
+        if named and not (self._free and self._sample.is_time_of_day(named)):
             return named, self._time_of_day(named)
         usual = self._called(USUAL_NAMES["time"])
         speak_of_time = self._where(f"{_TIME}|{_TIME_OF_DAY}") if usual else self._free
         # Beside a year and a month, `date` may be the day of the month, and `time` the time of day.
         is_doubtful = bool(named or (split_dates and self._called(["date", "time"])))
         if len(usual) <= 1 and set(speak_of_time) <= set(usual) and not is_doubtful:  # so the rows need not be read
-            return self._take(next(iter(usual), None)), None
+            return self._take_first(usual), None
+        return self._time_by_values(usual, split_dates, named)
+
+    def _time_by_values(
+        self, usual: list[str], split_dates: list[DateParts], named_clock: str | None
+    ) -> tuple[str | None, str | None]:
+        """Tries in turn the usual columns' dates, other dates, a date in parts, and numbers that give an order."""
+        sample = self._sample
         dated = [name for name in usual if sample.is_date(name)]
         dated.sort(key=lambda name: (sample.distinct(name) == 1, sample.is_whole_days(name)))
         if not dated or sample.distinct(dated[0]) == 1:
             dated = self._only("time", self._other_dates(usual)) or dated
-        if (not dated or sample.distinct(dated[0]) == 1) and (own := self._own_split_date(split_dates)):
-            return self._joined(own, named)
+        if not dated or sample.distinct(dated[0]) == 1:
+            own = self._own_split_date(split_dates)
+            if own:
+                return self._joined(own, named_clock)
         if dated:
-            return self._take(dated[0]), named or self._time_of_day(dated[0])
+            return self._take(dated[0]), named_clock or self._time_of_day(dated[0])
         orders = usual or self._only("time", self._where(_ORDER, self._is_order))
-        return named or self._take(next(iter(orders), None)), None
+        return named_clock or self._take_first(orders), None
 
     def _other_dates(self, usual: list[str]) -> list[str]:
-        """Beside a usual column that gives an order, only a name that speaks of time competes with it."""
+        """Returns the other columns that may date the event. Beside a usual one, they must speak of time."""
 
         def is_time(name: str) -> bool:
-            sample, is_numeric = self._sample, self._sample.numbers(name) is not None
+            sample = self._sample
+            is_numeric = sample.numbers(name) is not None
             if _says(_ANOTHER_DATE, name) or (is_numeric and (_says(_IDENTIFIER, name) and not _says(_TIME, name))):
                 return False
             is_attribute = self._is_attribute(name) and not _says(_OF_THE_EVENT, name)
@@ -120,8 +147,8 @@ class RoleFinder:
         return [name for name in dated if _says(_TIME, name)] or dated
 
     def _own_split_date(self, split_dates: list[DateParts]) -> DateParts | None:
-        """The event's date, and not one that describes the user or the item, such as a film's year and month."""
-        ignored = set(map(squeeze, self._table.options.ignore or ()))
+        """Returns the event's date in parts, and not the user's or the item's, such as a film's year and month."""
+        ignored = self._table.options.ignored
         own = {}
         for parts in self._confirmed(split_dates):
             varied = [name for name in parts.columns if self._sample.distinct(name) > 1]
@@ -132,10 +159,11 @@ class RoleFinder:
         return own[self._only("time", list(own))[0]] if own else None
 
     def _confirmed(self, split_dates: list[DateParts]) -> list[DateParts]:
-        return [parts for each in split_dates if (parts := each.confirmed(self._sample))]
+        confirmed = [each.confirmed(self._sample) for each in split_dates]
+        return [parts for parts in confirmed if parts]
 
     def _joined(self, parts: DateParts, clock: str | None) -> tuple[str, str | None]:
-        """The name of the joined date, and any column that has its time of day."""
+        """Takes the parts, and returns the name of the joined date and any column that has its time of day."""
         clocks = self._where(
             _TIME_OF_DAY, lambda name: not _says(_DURATION, name) and self._sample.is_time_of_day(name)
         )
@@ -147,14 +175,15 @@ class RoleFinder:
         return self._date_parts.name, clock
 
     def _time_of_day(self, date: str) -> str | None:
-        if not (spoken := self._where(_TIME_OF_DAY, lambda name: not _says(_DURATION, name))):
+        spoken = self._where(_TIME_OF_DAY, lambda name: not _says(_DURATION, name))
+        if not spoken:
             return None
         clocks = [name for name in spoken if self._sample.is_time_of_day(name)]
         is_date = self._sample.is_date(date) and self._sample.is_whole_days(date)
         return self._take(clocks[0]) if len(clocks) == 1 and is_date else None
 
     def _is_order(self, name: str) -> bool:
-        """A day of the week or of the month is none."""
+        """Says whether the column's numbers order the rows. A day of the week or of the month does not."""
         numbers = self._sample.numbers(name)
         return numbers is not None and (numbers.max() > 53 or _says(r"\b(timestamp|ts)$", name))
 
@@ -167,15 +196,17 @@ class RoleFinder:
         by_name = [name for name in few if _says(_KIND, name)]
         by_values = [name for name in few if holds_kinds(sample.values(name))]
         varied = [name for name in by_values if sample.distinct(name) > 1]
-        if found := self._only("event", [name for name in by_name if name in by_values] or varied or by_name):
+        by_both = [name for name in by_name if name in by_values]
+        if found := self._only("event", by_both or varied or by_name):
             return self._take(found[0])
         doubtful = [name for name in few if _says(_MAY_BE_KIND, name) and sample.distinct(name) > 1]
-        if doubtful := [name for name in doubtful if not self._is_attribute(name)]:
+        doubtful = [name for name in doubtful if not self._is_attribute(name)]
+        if doubtful:
             raise self._doubt("event", doubtful)
         return None
 
     def _label(self, kind: str | None) -> str | None:
-        """A 0 under `click` is an item that was passed over. Under `purchased` it may still be a view."""
+        """Returns the column whose 0 means passed over, as under `click`. Under `purchased` it may be a view."""
         sample = self._sample
         sure = self._where(_LABEL, sample.is_label)
         others = [name for name in self._free if _says(_MAY_BE_LABEL, name) or is_usual_kind(name)]
@@ -183,7 +214,8 @@ class RoleFinder:
         if len(sure) == 1 and not has_kinds:
             return self._take(sure[0])
         doubtful = sure or [name for name in others if not has_kinds and sample.is_label(name)]
-        if doubtful := [name for name in doubtful if sample.distinct(name) > 1 and not self._is_attribute(name)]:
+        doubtful = [name for name in doubtful if sample.distinct(name) > 1 and not self._is_attribute(name)]
+        if doubtful:
             raise self._doubt("label", doubtful)
         return None
 
@@ -194,7 +226,7 @@ class RoleFinder:
         others = self._where(_AMOUNT, lambda name: self._sample.numbers(name) is not None)
         # In kilograms, a weight is the item's own.
         counts = [name for name in others if not (_says("weight", name) and self._is_measure_of_item(name))]
-        return self._take(next(iter([*usual[1:], *self._only("amount", counts), *usual]), None))
+        return self._take_first([*usual[1:], *self._only("amount", counts), *usual])
 
     def _is_measure_of_item(self, name: str) -> bool:
         return self._sample.describes(name, self._item) and bool(np.any(np.asarray(self._sample.numbers(name)) % 1))
@@ -207,9 +239,12 @@ class RoleFinder:
         return bool(has_cents or self._where(_CURRENCY) or self._sample.describes(name, self._item))
 
     def _require_fullest_user(self) -> None:
-        if self._given.user or not (people := self._where(_PERSON)):
+        """Refuses a column of users that is mostly blank, where another column of people is not."""
+        people = self._where(_PERSON)
+        if self._given.user or not people:
             return
-        fullest, filled = max(people, key=self._sample.filled), self._sample.filled(self._user)
+        fullest = max(people, key=self._sample.filled)
+        filled = self._sample.filled(self._user)
         if filled < 0.5 * self._sample.filled(fullest) and self._sample.distinct(fullest) > 1:
             raise InputError(
                 f'column "{self._user}" of {self._table.name} is blank in {1 - filled:.0%} of the rows, where '
@@ -221,7 +256,7 @@ class RoleFinder:
         return any(self._sample.describes(name, key) for key in (self._user, self._item))
 
     def _called(self, wanted: tuple[str, ...] | list[str]) -> list[str]:
-        """Best first."""
+        """Returns the free columns that have one of these names, best first."""
         found = (
             name
             for spelling in range(3)
@@ -232,21 +267,28 @@ class RoleFinder:
         return list(dict.fromkeys(found))
 
     def _where(self, pattern: str, test: Callable[[str], bool] = bool) -> list[str]:
+        """Returns the free columns whose names match the pattern, and which pass the test."""
         return [name for name in self._free if _says(pattern, name) and test(name)]
 
     def _take(self, name: str | None) -> str | None:
         self._free = [each for each in self._free if each != name]
         return name
 
+    def _take_first(self, names: list[str]) -> str | None:
+        return self._take(names[0]) if names else None
+
     def _only(self, meaning: ColumnRole, names: list[str]) -> list[str]:
+        """Returns the names, and refuses more than one."""
         if len(names) > 1:
             raise self._doubt(meaning, names)
         return names
 
     def _doubt(self, meaning: ColumnRole, names: list[str]) -> InputError:
-        table, first = self._table, shlex.quote(names[0])
+        table = self._table
+        first = shlex.quote(names[0])
         what = {"event": "the kind of event", "label": "whether the user took the item"}.get(meaning, f"the {meaning}")
-        listed, example = " or ".join(f'"{name}"' for name in names), self._sample.values(names[0])[0]
+        listed = " or ".join(f'"{name}"' for name in names)
+        example = self._sample.values(names[0])[0]
         use = f"--{meaning}-col {first}"
         if meaning == "label":
             use += f" to leave out the rows with 0, or --event-col {first} to keep them as another kind"
@@ -257,4 +299,5 @@ class RoleFinder:
 
 
 def _says(pattern: str, name: str) -> bool:
+    """Says whether the pattern is among the words of a column's name, without its type and its path."""
     return bool(re.search(pattern, words_of(re.sub(r":\w+$|^(\w+\.)+(?=\w{3})", "", name))))

@@ -21,8 +21,11 @@ def rated_only(ratings: InteractionTable) -> InteractionTable:
 def set_apart(
     ratings: InteractionTable, events: InteractionTable | None
 ) -> tuple[InteractionTable, InteractionTable | None]:
-    """The ratings without their marked rows, and the events with them."""
-    if not ratings.options.unrated or (seen := ratings.frame.where(_is_marked(ratings)).drop("rating")).isEmpty():
+    """Returns the ratings without their marked rows, and the events with them."""
+    if not ratings.options.unrated:
+        return ratings, events
+    seen = ratings.frame.where(_is_marked(ratings)).drop("rating")
+    if seen.isEmpty():
         return ratings, events
     if events is None:
         options = TableOptions(day_first=ratings.options.day_first, missing_ids=[], whole_ids=False, item_separator="")
@@ -35,8 +38,9 @@ def set_apart(
 
 
 def _united(frames: list[DataFrame]) -> DataFrame:
-    """As text where the two tables' types differ."""
-    left, right = (dict(frame.dtypes) for frame in frames)
+    """Returns the rows of both frames, as text in the columns where their types differ."""
+    left = dict(frames[0].dtypes)
+    right = dict(frames[1].dtypes)
     for name in left:
         if right.get(name, left[name]) != left[name]:
             frames = [each.withColumn(name, F.col(name).cast("string")) for each in frames]

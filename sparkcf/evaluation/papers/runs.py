@@ -62,7 +62,8 @@ def mean_over_folds(
     means = []
     for number, case in enumerate(cases):
         mine = results[number * len(folds) : (number + 1) * len(folds)]
-        if failure := next((result for result in mine if isinstance(result, str)), None):
+        failure = next((result for result in mine if isinstance(result, str)), None)
+        if failure:
             log.warning(f"{case} failed: {failure}.")
         means.append({} if failure else pd.DataFrame(mine).mean().to_dict())
     return means

@@ -117,7 +117,7 @@ def _grid_error(fold: Fold, case: tuple[float, float]) -> dict[str, float]:
     return {"mse": model.errors(fold[1])["rmse"] ** 2}
 
 
-def _areas(fold: Fold, weight: float | None) -> dict[str, Any]:
+def _areas(fold: Fold, weight: float | None) -> dict[str, float | None]:
     frames, test = fold
     predictions = fit_locally("spectral", frames, penalty="trace", loss="logistic", eta=weight, zeta=weight).predict(
         test

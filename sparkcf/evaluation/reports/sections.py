@@ -142,7 +142,7 @@ def tuning_sections(metric: Metric, best: Trial, trials: list[Trial], data: str)
     rows = [
         [
             f"{number}{' (best)' if trial is best else ''}",
-            *(value if isinstance(value := trial.settings[name], str) else f"{value:g}" for name in names),
+            *(_in_words(trial.settings[name]) for name in names),
             f"failed: {trial.failure}" if trial.failure else trial.validation,
         ]
         for number, trial in enumerate(trials, 1)
@@ -161,3 +161,7 @@ def tuning_sections(metric: Metric, best: Trial, trials: list[Trial], data: str)
 
 def _interval(gap: Interval | None, with_itself: bool) -> str | None:
     return None if with_itself or not gap else f"{gap['difference']:+.4f} [{gap['low']:+.4f}, {gap['high']:+.4f}]"
+
+
+def _in_words(setting: float | str) -> str:
+    return setting if isinstance(setting, str) else f"{setting:g}"

@@ -14,27 +14,31 @@ _FLATTERS = (
 def verdict(metric: Metric, finished: list[Result]) -> str:
     if not finished:
         return "Every model failed."
-    sentences = [
-        _of_lists(best_lists_first(finished)),
-        _against_als(best_lists_first(finished)),
-        _of_predictions(finished[0]) if metric is not NDCG else "",
-    ]
-    return " ".join(filter(None, [*sentences, _FLATTERS * finished[0]["split"]["flatters"]]))
+    by_lists = best_lists_first(finished)
+    sentences = [_of_lists(by_lists), _against_als(by_lists)]
+    if metric is not NDCG:
+        sentences.append(_of_predictions(finished[0]))
+    if finished[0]["split"]["flatters"]:
+        sentences.append(_FLATTERS)
+    return " ".join(filter(None, sentences))
 
 
 def best_lists_first(finished: list[Result]) -> list[Result]:
-    """A tie goes to the simple baseline."""
+    """Returns the results by their nDCG. A tie goes to the simple baseline."""
     return sorted(finished, key=lambda each: (-(each["ndcg_at_10"] or 0), each["model"] != each["simple_baseline"]))
 
 
 def _of_lists(results: list[Result]) -> str:
-    best, simple = results[0], results[0]["simple_baseline"]
-    if (ndcg := best["ndcg_at_10"]) is None:
+    best = results[0]
+    simple = best["simple_baseline"]
+    ndcg = best["ndcg_at_10"]
+    if ndcg is None:
         return "No test user has anything left to find, so the lists cannot be told apart."
     lead = f"{best['model']} makes the best lists, with {NDCG.label} {ndcg:.4f}"
     if simple is None:
         return f"{lead}. No simple baseline was run to set beside it."
-    if best["model"] == simple or not (gap := best["ndcg_over_simple"]):
+    gap = best["ndcg_over_simple"]
+    if best["model"] == simple or not gap:
         return f"{lead}. It is a simple baseline, and no model beat it."
     theirs = next(each["ndcg_at_10"] for each in results if each["model"] == simple)
     share = f"{ndcg / theirs - 1:.0%} above" if theirs else "above"
@@ -42,8 +46,10 @@ def _of_lists(results: list[Result]) -> str:
 
 
 def _against_als(results: list[Result]) -> str:
-    best, name = results[0], results[0]["against"]
-    gap, theirs = best["ndcg_difference"], next(each["ndcg_at_10"] for each in results if each["model"] == name)
+    best = results[0]
+    name = best["against"]
+    gap = best["ndcg_difference"]
+    theirs = next(each["ndcg_at_10"] for each in results if each["model"] == name)
     if not (gap and entry(name.partition(":")[0]).needs_spark) or best["model"] == name:
         return ""
     return f"Spark's ALS ({name}) reaches {theirs:.4f}, which is {gap['difference']:.4f} lower {_doubt(gap, 1)}."
@@ -51,7 +57,8 @@ def _against_als(results: list[Result]) -> str:
 
 def _of_predictions(best: Result) -> str:
     lead = f"{best['model']} is the most accurate, with RMSE {best['rmse']:.4f}"
-    if best["model"] == best["against"] or not (gap := best["rmse_difference"]):
+    gap = best["rmse_difference"]
+    if best["model"] == best["against"] or not gap:
         return f"{lead}."
     return f"{lead}: {-gap['difference']:.4f} below {best['against']} {_doubt(gap, -1)}."
 

@@ -8,7 +8,8 @@ import pandas as pd
 
 from sparkcf.errors import InputError
 from sparkcf.io import values
-from sparkcf.io.column_names import USUAL_NAMES, refuse_matrix, squeeze
+from sparkcf.io.column_names import USUAL_NAMES, refuse_matrix
+from sparkcf.io.names import squeeze
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import TableOptions
 from sparkcf.io.times import holds_dates
@@ -20,18 +21,21 @@ Rows = list[list[str]]
 def no_header(
     rows: Rows, unusual_separator: str | None, name: str, role: TableRole, id_names: Sequence[str]
 ) -> InputError:
-    """No line names an id column. Only a first line that holds no number can be a header all the same."""
-    first, start = rows[0], " ".join(rows[0])[:60]
+    """Returns the error for a file in which no line names an id column. A first line with no number may be a header."""
+    first = rows[0]
+    start = " ".join(first)[:60]
     separator = f"--set {shlex.quote(f'{role}.separator={unusual_separator}')}" if unusual_separator else ""
     if separator and set(map(squeeze, first)) & set(map(squeeze, id_names)) and len(rows[-1]) == len(first):
         return InputError(f"the cells of {name} are separated by {unusual_separator!r}. Say so: {separator}")
     if role.has_interactions:
         refuse_matrix(name, rows[1:])
     if not id_names:
-        usual: Sequence[str] = ("a", "b", "similarity")
+        usual = ["a", "b", "similarity"]
     else:
         sides = role.sides[-1:] if role.is_rule and len(first) == 1 else role.sides
-        usual = [*(f"{side}_id" for side in sides), *["rating"] * (role in (TableRole.RATINGS, TableRole.TEST))]
+        usual = [f"{side}_id" for side in sides]
+        if role in (TableRole.RATINGS, TableRole.TEST):
+            usual.append("rating")
     example = _likely_columns(rows, usual, role.has_interactions)
     if len(example) < (3 if role is TableRole.RATINGS or not id_names else 1):
         return InputError(
@@ -58,8 +62,9 @@ def no_header(
 
 
 def opens_with_header(rows: Rows, name: str, role: TableRole, options: TableOptions) -> bool:
-    """Of a file whose columns were named in the options. Refuses names that do not fit it."""
-    columns, first = options.columns or [], rows[0]
+    """Says whether a file whose columns were named in the options has a header too. Refuses names that do not fit."""
+    columns = options.columns or []
+    first = rows[0]
     if any(first[len(columns) :]) or (len(first) == 1 < len(columns) and len(rows[-1]) == 1):
         remedy = f"Name all {len(first)}, in the file's order" if len(first) > 1 else f"Set {role}.separator"
         raise InputError(
@@ -78,8 +83,10 @@ def opens_with_header(rows: Rows, name: str, role: TableRole, options: TableOpti
 
 
 def _likely_columns(rows: Rows, usual: Sequence[str], may_have_times: bool) -> list[str]:
-    """The usual names in order, around the columns whose values show them to be a time or a kind."""
-    cells, known = pd.DataFrame(rows[:-1] or rows).iloc[:, : len(rows[0])].apply(values.tidy), dict[int, str]()
+    """Returns the usual names in order, around the columns whose values show them to be a time or a kind."""
+    whole_rows = rows[:-1] or rows  # the last may be cut off
+    cells = pd.DataFrame(whole_rows).iloc[:, : len(rows[0])].apply(values.tidy)
+    known: dict[int, str] = {}
     for name, looks_so in (("timestamp", holds_dates), ("event", holds_kinds)):
         places = [place for place in cells if place not in known and may_have_times and looks_so(cells[place])]
         if places and len(rows[0]) - len(known) > len(usual):
@@ -93,6 +100,6 @@ def _is_number(cell: str) -> bool:
 
 
 def _unlike_the_rest(rows: Rows) -> bool:
-    """Every other line has a digit in a column where the first has none."""
+    """Says whether every other line has a digit in a column where the first has none."""
     has_digit = [{place for place, cell in enumerate(row) if re.search(r"\d", cell)} for row in rows]
     return len(rows) > 3 and bool(set.intersection(*has_digit[1:]) - has_digit[0])

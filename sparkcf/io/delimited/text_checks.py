@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -14,24 +13,29 @@ from pyspark.sql import functions as F
 
 from sparkcf.backends.files import load_literally
 from sparkcf.errors import InputError
-from sparkcf.io.column_names import spellings, squeeze
 from sparkcf.io.delimited.text import HEAD_BYTES, TextLayout, run_together
 from sparkcf.io.delimited.text_rows import TextTable, csv_reader
 from sparkcf.io.delimited.undecodable import java_name, require_utf8
+from sparkcf.io.names import spellings, squeeze
 
 _SEPARATOR = "\x1f"  # stands for one of several characters, which `csv` does not take
 _LAST_LINE = "\x1e"  # an open quote swallows it
 
 
 def require_whole_rows(spark: SparkSession, heads: Mapping[str, bytes], layout: TextLayout, table: TextTable) -> None:
-    """`heads` are the first bytes of each file, which for a small one are all of it."""
-    check, options, paths = _RowCheck(layout, table), table.options, []
+    """Refuses a broken row. `heads` are the first bytes of each file, which for a small one are all of it."""
+    check = _RowCheck(layout, table)
+    options = table.options
+    paths = []
     for path, head in heads.items():
         if len(head) == HEAD_BYTES or options.options:
             paths.append(path)
         elif fault := check.first_fault(io.StringIO(head.decode(options.encoding), newline="")):
             raise InputError(fault)
-    if not paths or (doubtful := _doubtful_rows(spark, paths, layout, table)).isEmpty():
+    if not paths:
+        return
+    doubtful = _doubtful_rows(spark, paths, layout, table)
+    if doubtful.isEmpty():
         return
     if java_name(options.encoding, table.role) == "UTF-8":
         require_utf8(spark, paths, table.name, table.role)
@@ -40,19 +44,20 @@ def require_whole_rows(spark: SparkSession, heads: Mapping[str, bytes], layout: 
 
 
 def _doubtful_rows(spark: SparkSession, paths: list[str], layout: TextLayout, table: TextTable) -> DataFrame:
-    """Those with a quote, a byte that did not decode, or too few or too many separators."""
-    options, width = table.options, len(layout.names)
+    """Returns the rows with a quote, a byte that did not decode, or too few or too many separators."""
+    options = table.options
+    width = len(layout.names)
     if table.multi_line or options.options or java_name(options.encoding, table.role) != "UTF-8":
         # With a spare column every row counts as malformed, so Spark hands it over. That is several times slower.
         cells = [f"_cell{number}" for number in range(width + 1)]
         rows = load_literally(csv_reader(spark, layout, table, [*cells, "_corrupt_record"]), paths)
         row = F.coalesce("_corrupt_record", F.concat_ws(layout.separator, *cells))
     else:
-        rows, row = load_literally(spark.read.format("text"), paths), F.col("value")
+        rows = load_literally(spark.read.format("text"), paths)
+        row = F.col("value")
     signs = re.escape(str(options.of_spark("quote", '"')) + "\ufffd")
-    return rows.where(row.rlike(f"[{signs}]") | (F.size(F.split(row, re.escape(layout.separator))) != width)).select(
-        row
-    )
+    cell_count = F.size(F.split(row, re.escape(layout.separator)))
+    return rows.where(row.rlike(f"[{signs}]") | (cell_count != width)).select(row)
 
 
 def _faults(check: "_RowCheck", batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -63,16 +68,17 @@ def _faults(check: "_RowCheck", batches: Iterable[pa.RecordBatch]) -> Iterator[p
 
 class _RowCheck:
     def __init__(self, layout: TextLayout, table: TextTable) -> None:
-        self._layout, self._table, self._width = layout, table, len(layout.names)
-        quote, escape = (str(table.options.of_spark(name, '"')).strip("\0") for name in ("quote", "escape"))
+        self._layout = layout
+        self._table = table
+        self._width = len(layout.names)
         self._sign = layout.separator if len(layout.separator) == 1 else _SEPARATOR
-        self._dialect: dict[str, Any] = {"delimiter": self._sign, "skipinitialspace": self._sign != " "}
-        self._dialect |= {"quotechar": quote} if quote else {"quoting": csv.QUOTE_NONE}
-        self._dialect |= {"escapechar": escape} if quote and escape not in ("", quote, '"') else {}
-        self._guesses_backslash = quote == '"' and table.options.of_spark("escape") is None
-        ids, used = (self._positions(names) for names in (table.id_names, table.used_names))
-        self._ids = ids or [0, 1][: self._width]  # as in a kernel
-        self._needed = max(used, default=0) + 1 if table.id_names else self._width
+        self._quote = str(table.options.of_spark("quote", '"')).strip("\0")
+        escape = str(table.options.of_spark("escape", '"')).strip("\0")
+        self._escape = escape if self._quote and escape not in ("", self._quote, '"') else None
+        self._guesses_backslash = self._quote == '"' and table.options.of_spark("escape") is None
+        self._ids = self._positions(table.id_names) or [0, 1][: self._width]  # a kernel's go by position
+        last_used = max(self._positions(table.used_names), default=0)
+        self._needed = last_used + 1 if table.id_names else self._width
 
     def first_fault(self, lines: Iterable[str]) -> str | None:
         taken: list[str] = []
@@ -83,25 +89,43 @@ class _RowCheck:
                 yield self._plain(line)
 
         try:
-            for cells in csv.reader(noted(), **self._dialect):
+            for cells in self._rows(noted()):
                 is_plain = (
                     len(cells) == self._width and len(taken) == 1 and "\\" not in taken[0] and "\n" not in taken[0]
                 )
-                if not is_plain and (fault := self._fault([cell.strip() for cell in cells], taken)):
-                    return fault
+                if not is_plain:
+                    fault = self._fault([cell.strip() for cell in cells], taken)
+                    if fault:
+                        return fault
                 taken.clear()
         except csv.Error:  # Spark and `csv` disagree on where a quoted value ends
             return self._fault([], [*taken, _LAST_LINE])
         return None
 
+    def _rows(self, lines: Iterable[str], strict: bool = False) -> Iterator[list[str]]:
+        return csv.reader(
+            lines,
+            delimiter=self._sign,
+            skipinitialspace=self._sign != " ",
+            quotechar=self._quote or '"',
+            quoting=csv.QUOTE_MINIMAL if self._quote else csv.QUOTE_NONE,
+            escapechar=self._escape,
+            strict=strict,
+        )
+
     def _fault(self, cells: list[str], lines: list[str]) -> str | None:
-        table, width, row = self._table, self._width, "".join(lines).removesuffix(_LAST_LINE).strip()
-        name, role, shown = table.name, table.role, row[:80].replace("\n", " ")
+        """Returns the message for a row with these cells and lines, if it is broken."""
+        table = self._table
+        name, role = table.name, table.role
+        width = self._width
+        row = "".join(lines).removesuffix(_LAST_LINE).strip()
+        shown = row[:80].replace("\n", " ")
         runs_on = len(lines) > 1 and (lines[-1] == _LAST_LINE or not table.multi_line)
         is_open = runs_on or ("\n" in row and not self._ends_with_its_quotes(row))
         if not is_open and (not row or run_together(cells[: width + 1]) in ("", *self._layout.skipped)):
             return None
-        ids, is_long = [cells[at] for at in self._ids if at < len(cells)], any(cells[width:])
+        ids = [cells[at] for at in self._ids if at < len(cells)]
+        is_long = any(cells[width:])
         # Spreadsheets leave out a row's last empty cells, but a piece of a broken line starts with no id.
         lacks_much = len(cells) < self._needed or not re.fullmatch(r"\S*\d\S*", "".join(ids[:1]))
         is_note = len(cells) == 1 and not role.has_attributes  # such as a footer; it is dropped and counted
@@ -132,15 +156,16 @@ class _RowCheck:
         return line.lstrip("\ufeff").replace("\0", "").replace(self._layout.separator, self._sign)
 
     def _ends_with_its_quotes(self, row: str) -> bool:
-        """A value over several lines must, or the quote that closed it belongs to another row."""
+        """Says whether each quoted value ends at its quote. If not, that quote belongs to another row."""
         try:
-            return bool(list(csv.reader([re.sub('" +', '"', self._plain(row))], strict=True, **self._dialect)))
+            return bool(list(self._rows([re.sub('" +', '"', self._plain(row))], strict=True)))
         except csv.Error:
             return False
 
     def _holds_whole_rows(self, values: str) -> bool:
-        """Between two stray quotes in one column lies a value with a row's separators for each of its line breaks."""
-        sign, breaks = re.escape(self._sign), values.count("\n")
+        """Says whether a value has a row's separators for each line break, as between two stray quotes."""
+        sign = re.escape(self._sign)
+        breaks = values.count("\n")
         next_id = f"\n(?:[^{sign}\n]*{sign}){{{self._ids[0]}}}[^\\s{sign}]+(?:{sign}(?! )|\r?\n)"
         return 0 < values.count(self._sign) == breaks * (self._width - 1) and bool(re.search(next_id, values))
 

@@ -16,17 +16,21 @@ def encoding_remedy(role: str) -> str:
     return f"Save it as UTF-8, or name its encoding: --set {role}.encoding=ISO-8859-1 (or windows-1252, UTF-16)."
 
 
+def unknown_encoding(encoding: str, role: str) -> InputError:
+    return InputError(f'{role}.encoding is "{encoding}", which is unknown. {encoding_remedy(role)}')
+
+
 def java_name(encoding: str, role: str) -> str:
     try:
         name = codecs.lookup(encoding).name
     except LookupError:
-        raise InputError(f'{role}.encoding is "{encoding}", which is unknown. {encoding_remedy(role)}') from None
+        raise unknown_encoding(encoding, role) from None
     spelt_otherwise = {"iso8859-1": "ISO-8859-1", "utf-8": "UTF-8", "utf-8-sig": "UTF-8", "ascii": "US-ASCII"}
     return spelt_otherwise.get(name, name.replace("-le", "le").replace("-be", "be"))
 
 
 def require_utf8(spark: SparkSession, paths: list[str], name: str, role: str) -> None:
-    """Spark's plain text reader keeps a line's bytes, and only those that are valid survive being decoded."""
+    """Refuses invalid bytes. Spark's plain text reader keeps a line's bytes, and only valid ones survive decoding."""
     lines = load_literally(spark.read.format("text"), paths)
     decoded = F.regexp_replace("value", REPLACEMENT, REPLACEMENT)
     broken = lines.where(F.col("value").rlike(REPLACEMENT) & (decoded.cast("binary") != F.col("value").cast("binary")))
@@ -36,7 +40,7 @@ def require_utf8(spark: SparkSession, paths: list[str], name: str, role: str) ->
 
 
 def refusing_replacements(frame: DataFrame, texts: list[str], name: str, role: str, encoding: str) -> DataFrame:
-    """In an encoding that cannot spell U+FFFD, every one stands for a bad byte."""
+    """Returns a frame that fails on U+FFFD, if the encoding cannot spell it and so it marks a bad byte."""
     if REPLACEMENT.encode(encoding, "ignore"):
         return frame
     line = F.concat_ws(" ", F.lit(""), *map(column, texts))

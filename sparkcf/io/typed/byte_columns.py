@@ -11,7 +11,8 @@ from sparkcf.backends.failures import step
 from sparkcf.io.delimited.undecodable import REPLACEMENT, encoding_remedy, java_name
 from sparkcf.io.expressions import column, refuse
 
-_SAMPLED_VALUES, _SAMPLED_BYTES = 1000, 200
+_SAMPLED_VALUES = 1000
+_SAMPLED_BYTES = 200  # of a value
 _UUID_BYTES = 16
 _CONTROL_SIGN = re.compile(r"[\x00-\x08\x0e-\x1f]")
 
@@ -21,7 +22,7 @@ def byte_columns(frame: DataFrame) -> list[str]:
 
 
 def with_bytes_as_text(frame: DataFrame, names: Sequence[str], table: str, role: str, encoding: str) -> DataFrame:
-    """The frame with these columns as text. One that holds neither text nor keys of one length stays as it is."""
+    """Returns the frame with these columns as text. One that is neither text nor keys of one length stays."""
     for name in names:
         with step(frame.sparkSession, f"look at the columns of {table}"):
             values = frame.select(F.substring(column(name), 1, _SAMPLED_BYTES).alias("value"))
@@ -42,7 +43,7 @@ def with_bytes_as_text(frame: DataFrame, names: Sequence[str], table: str, role:
 
 
 def uuid_text(values: Column) -> Column:
-    """Sixteen bytes as xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx."""
+    """Returns sixteen bytes as xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx."""
     return F.regexp_replace(F.lower(F.hex(values)), "^(.{8})(.{4})(.{4})(.{4})(.{12})$", "$1-$2-$3-$4-$5")
 
 
@@ -55,7 +56,7 @@ def _is_text(value: bytes, encoding: str) -> bool:
 
 
 def _are_keys(sample: set[bytes]) -> bool:
-    """Whether the values have one length, and are not text in some other encoding."""
+    """Says whether the values have one length, and are not text in some other encoding."""
     lengths = set(map(len, sample))
     return len(lengths) == 1 and max(lengths) < _SAMPLED_BYTES and not all(_is_text(each, "latin-1") for each in sample)
 

@@ -9,14 +9,14 @@ from pyspark.sql import types as T
 
 from sparkcf.backends.failures import JAVA_ERRORS
 from sparkcf.errors import InputError
-from sparkcf.io.column_names import squeeze
 from sparkcf.io.expressions import as_text, column
+from sparkcf.io.names import squeeze
 from sparkcf.io.table import TableOptions
 from sparkcf.io.typed.byte_columns import byte_columns, with_bytes_as_text
 
 
 def united(frames: dict[str, DataFrame], role: str, options: TableOptions) -> DataFrame:
-    """The rows of all the frames, which are given by their first file. A type counts only where it has a value."""
+    """Returns the rows of all the frames, given by their first file. A type counts only where it has a value."""
     if len(frames) > 1:
         filled = {file: frame for file, frame in frames.items() if not frame.isEmpty()}
         frames = filled or dict([next(iter(frames.items()))])
@@ -35,7 +35,7 @@ def _disputed(frames: dict[str, DataFrame]) -> list[str]:
 
 def _with_one_type(frames: dict[str, DataFrame], name: str, role: str, options: TableOptions) -> dict[str, DataFrame]:
     frames = dict(frames)
-    is_ignored = squeeze(name) in map(squeeze, options.ignore or ())
+    is_ignored = squeeze(name) in options.ignored
     fields = {}
     for file, field in _fields(frames, name).items():
         frame = frames[file]

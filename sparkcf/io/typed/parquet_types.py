@@ -35,7 +35,7 @@ class _Reading:
 
 
 def leaf_types(schema: pq.ParquetSchema) -> tuple[tuple[str, str], ...]:
-    """The path of each column or nested field, and its type as parquet spells it."""
+    """Returns the path of each column or nested field, and its type as parquet spells it."""
     return tuple((leaf.path, f"{leaf.physical_type} {leaf.logical_type.to_json()}") for leaf in _leaves(schema))
 
 
@@ -44,7 +44,7 @@ def has_foreign_types(schema: pq.ParquetSchema) -> bool:
 
 
 def read_foreign_types(schema: pq.ParquetSchema, load: Callable[[T.StructType], DataFrame]) -> DataFrame:
-    """UUIDs and times of day become text, and half floats become floats, however deeply they are nested."""
+    """Loads the file with UUIDs and times of day as text, and half floats as floats, at any depth."""
     leaves = _leaves(schema)
     readings = {field.name: _reading(field.type, leaves) for field in schema.to_arrow_schema()}
     frame = load(_struct_type(readings))
@@ -63,7 +63,7 @@ def _leaves(schema: pq.ParquetSchema) -> Iterator[pq.ColumnSchema]:
 
 
 def _reading(kind: pa.DataType, leaves: Iterator[pq.ColumnSchema]) -> _Reading:
-    """Arrow's type gives the nesting, and parquet lists its own leaves in the same order."""
+    """Returns how to read a field. Arrow's type gives the nesting, and parquet lists its leaves in the same order."""
     if isinstance(kind, pa.BaseExtensionType):
         return _reading(kind.storage_type, leaves)
     if pa.types.is_struct(kind):
@@ -132,7 +132,7 @@ def _time_of_day(units_per_second: int, values: Column) -> Column:
 
 
 def _half_float(values: Column) -> Column:
-    """IEEE 754's binary16, with the low byte first. Infinity and NaN become null."""
+    """Returns the value of IEEE 754's binary16, with the low byte first. Infinity and NaN become null."""
     high_first = F.concat(F.substring(values, 2, 1), F.substring(values, 1, 1))
     bits = F.conv(F.hex(high_first), 16, 10).cast("int")
     sign = 1 - 2 * F.shiftright(bits, 15)

@@ -11,9 +11,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkcf.errors import InputError, unknown_name
-from sparkcf.io.column_names import USUAL_NAMES, is_row_number, spellings, squeeze
+from sparkcf.io.column_names import USUAL_NAMES
 from sparkcf.io.expressions import as_text, column
 from sparkcf.io.listing import Listing
+from sparkcf.io.names import is_row_number, spellings, squeeze
 from sparkcf.io.roles import ColumnRole
 from sparkcf.io.table import FileColumns, Table
 
@@ -22,7 +23,7 @@ _OF_SOME_EVENTS = ("amount", "label", "basket")
 
 
 def columns_by_file(frame: DataFrame, listing: Listing, columns_of: Callable[[str], Iterable[str]]) -> FileColumns:
-    """The columns of the first file, of the last, and of as many others as it takes to meet every column."""
+    """Returns the columns of the first file, the last, and as many others as it takes to meet every column."""
     if len(listing.files) < 2:
         return {}
     partitions = {name for names in listing.files.values() for name in names}
@@ -38,11 +39,13 @@ def columns_by_file(frame: DataFrame, listing: Listing, columns_of: Callable[[st
 
 
 def with_one_name_each(table: Table) -> Table:
-    """Unite the columns that are declared `renamed`, and those that files only spell differently, as userId."""
+    """Unites the columns that are declared `renamed`, and those that files only spell differently, as userId."""
     for other, name in table.options.renamed.items():
         table = _united(table, _spelt(table, str(name)), _spelt(table, other))
+    if not table.file_columns:
+        return table
     spelt: dict[str, str] = {}
-    for name in table.frame.columns if table.file_columns else ():
+    for name in table.frame.columns:
         first = spelt.setdefault(squeeze(name), name)
         if first != name and not any({first, name} <= set(each) for each in table.file_columns.values()):
             table = _united(table, first, name)
@@ -50,8 +53,8 @@ def with_one_name_each(table: Table) -> Table:
 
 
 def require_one_name(table: Table, used: Mapping[str, str]) -> None:
-    """Refuse a table in which a file lacks a column that is used, and has another in its place."""
-    taken = {*map(squeeze, used.values()), *map(squeeze, table.options.ignore or ())}
+    """Refuses a table in which a file lacks a column that is used, and has another in its place."""
+    taken = {*map(squeeze, used.values()), *table.options.ignored}
     for meaning, name in used.items():
         having = [each for each in table.file_columns.values() if squeeze(name) in map(squeeze, each)]
         for file, own in table.file_columns.items():
@@ -60,7 +63,8 @@ def require_one_name(table: Table, used: Mapping[str, str]) -> None:
             others = [each for each in _absent_from_any(own, having) if squeeze(each) not in taken]
             usual_names = set(USUAL_NAMES.get(cast(ColumnRole, meaning), ()))
             usual = [each for each in others if usual_names.intersection(spellings(each))]
-            if suspects := usual if meaning in _OF_SOME_EVENTS else usual or others:
+            suspects = usual if usual or meaning in _OF_SOME_EVENTS else others
+            if suspects:
                 raise _renamed_error(table, file, name, _nearest(suspects, own, name, having[0]), suspects)
 
 
@@ -70,7 +74,7 @@ def _absent_from_any(names: Iterable[str], files: Collection[tuple[str, ...]]) -
 
 
 def _nearest(suspects: list[str], own: tuple[str, ...], name: str, theirs: tuple[str, ...]) -> str:
-    """A column usually keeps its place when it is renamed."""
+    """Returns the suspect that is nearest to the column's place, which it usually keeps when it is renamed."""
     place = list(map(squeeze, theirs)).index(squeeze(name))
     return min(suspects, key=lambda each: abs(own.index(each) - place))
 
@@ -85,7 +89,7 @@ def _renamed_error(table: Table, file: str, name: str, other: str, suspects: lis
 
 
 def _spelt(table: Table, wanted: str) -> str:
-    """The table's own spelling of a column's name."""
+    """Returns the table's own spelling of a column's name."""
     for name in table.frame.columns:
         if squeeze(name) == squeeze(wanted):
             return name
@@ -93,7 +97,7 @@ def _spelt(table: Table, wanted: str) -> str:
 
 
 def _united(table: Table, name: str, other: str) -> Table:
-    """The table without `other`, whose values fill the blanks of `name`."""
+    """Returns the table without `other`, whose values fill the blanks of `name`."""
     if name == other:
         return table
     fields = table.frame.schema[name], table.frame.schema[other]

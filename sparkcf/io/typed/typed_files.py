@@ -32,7 +32,7 @@ _Fields: TypeAlias = tuple[tuple[str, str], ...]  # each column's name and type
 
 
 def read_parquet(spark: SparkSession, listing: Listing, role: str, options: TableOptions) -> DataFrame:
-    """With every file's columns, and not only the first one's."""
+    """Returns the rows with every file's columns, and not only the first one's."""
     try:
         with setting_for_now(spark, _NANOS_AS_LONG, "false"):
             frame = _load_merged(spark, "parquet", listing, options)
@@ -42,8 +42,14 @@ def read_parquet(spark: SparkSession, listing: Listing, role: str, options: Tabl
         # The index is out of bounds in a file that has no columns.
         if not re.search(f"NANOS|PARQUET_TYPE_|Index 0 out of bounds|{_CANNOT_MERGE}", str(error)):
             raise
-    # Spark merges no two types, reads pandas' nanoseconds only as numbers, and refuses some types, such as UUID.
-    # So files go by their own schemas.
+    return _read_parquet_by_schema(spark, listing, role, options)
+
+
+def _read_parquet_by_schema(spark: SparkSession, listing: Listing, role: str, options: TableOptions) -> DataFrame:
+    """Reads each group of like files by its own schema, and unites them.
+
+    Spark merges no two types, reads pandas' nanoseconds only as numbers, and refuses some types, such as UUID.
+    """
     reads_nanoseconds = set_if_allowed(spark, _NANOS_AS_LONG, "true")
     frames = {}
     for fields, files in _by_schema(spark, listing, lambda file: leaf_types(file.parquet_schema())):
@@ -70,7 +76,7 @@ def parquet_columns(spark: SparkSession, file: str) -> list[str]:
 
 
 def read_orc(spark: SparkSession, listing: Listing, role: str, options: TableOptions) -> DataFrame:
-    """With every file's columns, and not only the first one's."""
+    """Returns the rows with every file's columns, and not only the first one's."""
     try:
         frame = _load_merged(spark, "orc", listing, options)
         frame.schema  # noqa: B018 (Spark Connect would find a fault only later)
@@ -99,11 +105,13 @@ def _orc_fields(spark: SparkSession, file: str) -> _Fields:
 def _by_schema(
     spark: SparkSession, listing: Listing, fields_of: Callable[[Location], _Fields]
 ) -> list[tuple[_Fields, list[str]]]:
-    """The groups of files that have the same fields and partitions. A file with no column is in none."""
+    """Returns the groups of files that have the same fields and partitions. A file with no column is in none."""
     groups = defaultdict(list)
     for file, partitions in listing.files.items():
         place = location(spark, file)
-        if place.stamp()[0] and (fields := fields_of(place)):
+        size = place.stamp()[0]
+        fields = fields_of(place) if size else ()
+        if fields:
             groups[fields, partitions].append(file)
     if not groups:
         raise InputError(f"{listing.roots[0]} has no columns. Check the job that writes it.")
@@ -123,7 +131,7 @@ def _load_alike(
     options: TableOptions,
     schema: T.StructType | None = None,
 ) -> DataFrame:
-    """Some of the listed files, which have the same fields and partitions."""
+    """Loads some of the listed files, which have the same fields and partitions."""
     base = {"basePath": listing.base} if listing.files[files[0]] else {}
     reading = {**options.options, "mergeSchema": False, "recursiveFileLookup": False, **base}
     reader = spark.read.format(form).options(**reading)
@@ -131,7 +139,8 @@ def _load_alike(
 
 
 def read_json(source: Location, listing: Listing, head: bytes, role: str, options: TableOptions) -> DataFrame:
-    spark, encoding = source.spark, java_name(options.encoding, role)
+    spark = source.spark
+    encoding = java_name(options.encoding, role)
     first, _, rest = head.decode(options.encoding, "replace").lstrip("\ufeff \t\r\n").partition("\n")
     has_lines = False
     with suppress(ValueError):
@@ -150,16 +159,21 @@ def read_json(source: Location, listing: Listing, head: bytes, role: str, option
         whole = f" If the file is one JSON array: --set {role}.options.multiLine=true"
         remedy = whole if first.startswith("[") and not options.is_on("multiLine") else " Mend or export it again."
         raise explained(error, f"{source} is not JSON Lines, one whole object per line", remedy) from None
-    for name in schema.names:
-        if others := [other for other in schema.names if other != name and other.lower() == name.lower()]:
-            raise InputError(f'{source} has both the keys "{name}" and "{others[0]}". Spell them alike.')
+    _require_one_case(schema.names, source)
     frame = load_literally(reader.schema(_one_spelling(schema)), listing.roots)
     texts = [name for name, kind in frame.dtypes if kind == "string"]
     return refusing_replacements(frame, texts, str(source), role, options.encoding)
 
 
+def _require_one_case(keys: list[str], source: Location) -> None:
+    for key in keys:
+        others = [other for other in keys if other != key and other.lower() == key.lower()]
+        if others:
+            raise InputError(f'{source} has both the keys "{key}" and "{others[0]}". Spell them alike.')
+
+
 def json_columns(spark: SparkSession, names: list[str], encoding: str, file: str) -> list[str]:
-    """Those of the names that are keys in the first rows of the file, in its order."""
+    """Returns those of the names that are keys in the first rows of the file, in its order."""
     head = location(spark, file).head(HEAD_BYTES).decode(encoding, "replace")
     spelt = {json.dumps(name, ensure_ascii=escaped): name for name in names for escaped in (True, False)}
     keys = dict.fromkeys(re.findall(r'("[^"]*")\s*:', head))
@@ -167,7 +181,7 @@ def json_columns(spark: SparkSession, names: list[str], encoding: str, file: str
 
 
 def _one_spelling(kind: Any) -> Any:
-    """Spark refuses nested keys that differ only in letter case."""
+    """Returns the type with one of any nested keys that differ only in letter case, since Spark refuses two."""
     if isinstance(kind, T.ArrayType):
         return T.ArrayType(_one_spelling(kind.elementType))
     if not isinstance(kind, T.StructType):
@@ -177,8 +191,9 @@ def _one_spelling(kind: Any) -> Any:
 
 
 def _load(reader: DataFrameReader, paths: list[str], listing: Listing) -> DataFrame:
-    """Partitions keep their text: Spark would read the folder `user=007` as the number 7."""
-    frame, names = load_literally(reader, paths), {name for each in listing.files.values() for name in each}
+    """Loads the paths with partitions that keep their text: Spark would read the folder `user=007` as the number 7."""
+    frame = load_literally(reader, paths)
+    names = {name for each in listing.files.values() for name in each}
     pairs = {pair for file in listing.files for pair in re.findall(r"/([^/=]+)=([^/]*)(?=/)", file)}
     texts = {
         unquote(name)
@@ -192,5 +207,5 @@ def _load(reader: DataFrameReader, paths: list[str], listing: Listing) -> DataFr
 
 
 def restoring_settings(spark: SparkSession) -> AbstractContextManager[None]:
-    """A table with times in nanoseconds needs a setting for as long as it is read, so only the job can undo it."""
+    """Returns a context that undoes the setting which times in nanoseconds need while they are read."""
     return setting_for_now(spark, _NANOS_AS_LONG, spark_setting(spark, _NANOS_AS_LONG))

@@ -10,9 +10,9 @@ from pyspark.sql import types as T
 
 from sparkcf.core.kinds import words_of
 from sparkcf.errors import InputError
-from sparkcf.io.column_names import is_row_number, squeeze
 from sparkcf.io.decimal_ids import plain_decimal
 from sparkcf.io.expressions import column
+from sparkcf.io.names import is_row_number, squeeze
 from sparkcf.io.table import Table
 
 log = logging.getLogger(__name__)

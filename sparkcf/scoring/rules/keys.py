@@ -9,7 +9,7 @@ from sparkcf.core.limits import MOST_KEY_COMBINATIONS
 from sparkcf.dataset.columns.attributes import attribute_rows
 from sparkcf.errors import InputError
 from sparkcf.features.keys import key_texts
-from sparkcf.io.column_names import is_row_number, squeeze
+from sparkcf.io.names import is_row_number, squeeze
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
 from sparkcf.scoring.job import Job

@@ -13,8 +13,8 @@ from pyspark.sql import functions as F
 from sparkcf.errors import InputError
 from sparkcf.io import conditions
 from sparkcf.io.cell_readings import NEGATIVE, POSITIVE, Profile, profiles, reading
-from sparkcf.io.column_names import is_row_number, squeeze
 from sparkcf.io.expressions import column
+from sparkcf.io.names import is_row_number, squeeze
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
 from sparkcf.scoring.job import Job
