@@ -176,10 +176,11 @@ def _result(candidate: Candidate, reference: Candidate, simple: Candidate | None
         if isinstance(value, float):
             result[name] = float(np.mean([fold[name] for fold in folds if fold.get(name) is not None]))
     measured = candidate.folds[0].by_group
+    if RMSE.key in measured:
+        result |= error_figures(candidate.by_group(RMSE).sum(1))
     entries = {
         "model": candidate.label,
         **result,
-        **(error_figures(candidate.by_group(RMSE).sum(1)) if RMSE.key in measured else {}),
         "seconds": candidate.seconds,
         "against": reference.label,
         **{

@@ -18,8 +18,8 @@ from sparkcf.io.cells import parse_numbers
 log = logging.getLogger(__name__)
 
 MOST_IDS_HELD_WHOLE = 2000
-ROOT_WIDTH = 100
-_POWER_ROUNDS = 12
+ROOT_WIDTH = 100  # the least, which the largest kernels get
+_POWER_ROUNDS = 12  # at that width
 _SAMPLED_PAIRS = 1000  # of each shard
 
 
@@ -45,7 +45,7 @@ NO_KERNEL = KernelRoot(Vocabulary(np.array([], object)), np.zeros((0, 0), np.flo
 
 
 def kernel_root(tables: Shards[ShardTables], name: str, seed: int) -> KernelRoot:
-    """Exact for a small kernel; for a large one, its leading directions by block power iteration on the shards."""
+    """Returns the root of the kernel's leading directions, of which a small kernel keeps all."""
     ids = tables.reduce(np.union1d, _ids, name)
     if not len(ids):
         raise InputError(f"{name} is empty. Check the job that writes it.")
@@ -55,12 +55,13 @@ def kernel_root(tables: Shards[ShardTables], name: str, seed: int) -> KernelRoot
         is_one_way = not listed.aggregate(_reverses_listed, listed.aggregate(_some_pairs))
         blocks = listed.map(_both_ways) if is_one_way else listed
         unlisted = 1.0 - listed.aggregate(_listed_diagonal)
-        if len(ids) <= MOST_IDS_HELD_WHOLE:
+        width = root_width(len(ids))
+        if width == len(ids):  # power iteration would only find the same, less exactly
             whole = blocks.aggregate(lambda block: block).toarray() + np.diag(unlisted)
             asymmetry = np.linalg.norm(whole - whole.T) / 2 / max(np.linalg.norm(whole), 1e-30)
             spectrum, vectors = np.linalg.eigh((whole + whole.T) / 2)
         else:
-            spectrum, vectors, asymmetry = _leading_directions(blocks, unlisted, seed)
+            spectrum, vectors, asymmetry = _leading_directions(blocks, unlisted, width, seed)
     negative = -spectrum[spectrum < 0].sum() / max(np.abs(spectrum).sum(), 1e-30)
     if asymmetry > 1e-6:
         log.warning(f"{name} is asymmetric: averaging it with its transpose changed it by {asymmetry:.2%}.")
@@ -72,9 +73,19 @@ def kernel_root(tables: Shards[ShardTables], name: str, seed: int) -> KernelRoot
     return KernelRoot(Vocabulary(ids), (vectors[:, kept] * np.sqrt(spectrum[kept])).astype(np.float32))
 
 
-def _leading_directions(blocks: Shards[Sparse], unlisted: Floats, seed: int) -> tuple[Floats, Floats, float]:
-    product = np.random.default_rng(seed).standard_normal((len(unlisted), ROOT_WIDTH))
-    for _ in range(_POWER_ROUNDS):
+def root_width(ids: int) -> int:
+    """Returns how many directions to keep. They fall off smoothly, so that a dense kernel's round costs no more."""
+    affordable = MOST_IDS_HELD_WHOLE**3 // ids**2
+    return min(ids, max(ROOT_WIDTH, affordable))
+
+
+def _leading_directions(
+    blocks: Shards[Sparse], unlisted: Floats, width: int, seed: int
+) -> tuple[Floats, Floats, float]:
+    """Returns the leading eigenvalues, their vectors and the asymmetry, by block power iteration on the shards."""
+    rounds = max(2, _POWER_ROUNDS * ROOT_WIDTH // width)  # a wider basis misses less, and so needs fewer
+    product = np.random.default_rng(seed).standard_normal((len(unlisted), width))
+    for _ in range(rounds):
         basis = np.linalg.qr(product)[0]
         forward, backward = blocks.aggregate(_products, basis.astype(np.float32))
         product = (forward + backward) / 2 + unlisted[:, None] * basis

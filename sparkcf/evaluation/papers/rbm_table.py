@@ -33,7 +33,7 @@ RECIPE = {
     "weight_decay": 0.0,
     "label_decay": 0.0,
 }
-AGE_EDGES = [14, 22, 29, 37, 49, 56, 66]
+AGE_EDGES: list[float] = [14, 22, 29, 37, 49, 56, 66]
 
 
 def table_one(spark: SparkSession, size: str, folds: list[Fold]) -> Outcome:

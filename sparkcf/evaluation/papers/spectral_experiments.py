@@ -117,9 +117,9 @@ def _grid_error(fold: Fold, case: tuple[float, float]) -> dict[str, float]:
     return {"mse": model.errors(fold[1])["rmse"] ** 2}
 
 
-def _areas(fold: Fold, weight: float | None) -> dict[str, float | None]:
+def _areas(fold: Fold, weight: float | None) -> dict[str, float]:
     frames, test = fold
-    predictions = fit_locally("spectral", frames, penalty="trace", loss="logistic", eta=weight, zeta=weight).predict(
-        test
-    )
-    return curve_areas(*pd.crosstab(test.iloc[:, 2].to_numpy(), predictions).to_numpy())
+    model = fit_locally("spectral", frames, penalty="trace", loss="logistic", eta=weight, zeta=weight)
+    negatives, positives = pd.crosstab(test.iloc[:, 2].to_numpy(), model.predict(test)).to_numpy()
+    areas = curve_areas(negatives, positives)
+    return {name: area for name, area in areas.items() if area is not None}
