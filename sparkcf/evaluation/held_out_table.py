@@ -17,7 +17,7 @@ _RESPELT_SHARE = 0.01
 
 
 def shaped_test(job: Job, test: Table) -> InteractionTable:
-    """The table with its columns found, and its ids checked against the model's."""
+    """Returns the table with its columns found, and its ids checked against the model's."""
     if isinstance(test, InteractionTable):  # it was split from the training data, or has been here before
         return test
     has_events = job.manifest["data"].get("events") is not None

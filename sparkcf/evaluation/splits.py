@@ -37,7 +37,7 @@ class Split(NamedTuple):
 
 
 def usual_split(inputs: Inputs) -> str:
-    """Lists are made for the future, so a log is judged on it."""
+    """Returns the split to use when none is named. Lists are made for the future, so a log is judged on it."""
     return "time" if not inputs.ratings and inputs.resolved_names.time else "random"
 
 
@@ -73,7 +73,7 @@ def split(inputs: Inputs, how: str | None, share: float, folds: int, seed: int) 
 
 
 def _by_hash(how: str, share: float, folds: int, seed: int) -> list[Column]:
-    """Hashing keeps a pair's repeats on one side."""
+    """Returns a mask of the test rows for each fold. Hashing keeps a pair's repeats on one side."""
     keys = {"new-users": ["user"], "new-items": ["item"]}.get(how, ["user", "item"])
     hashed = F.xxhash64(*(F.col(key).cast("string") for key in keys), F.lit(str(seed)))
     draw = F.pmod(hashed, F.lit(2**40)) / 2**40
@@ -81,7 +81,7 @@ def _by_hash(how: str, share: float, folds: int, seed: int) -> list[Column]:
 
 
 def _timed(table: InteractionTable) -> InteractionTable:
-    """With its times as seconds."""
+    """Returns the table with its times as seconds."""
     if not table.names.time:
         raise InputError(f"--split time needs a time column, and {table.name} has none. Name it with --time-col.")
     schema = ", ".join(f"{name} {'double' if name == 'time' else kind}" for name, kind in table.frame.dtypes)

@@ -14,7 +14,8 @@ from sparkcf.core.arrays import Floats, Ints
 _GENRES = np.array(["action", "comedy", "drama", "horror", "music", "nature", "romance", "science", "sport", "travel"])
 _REGIONS = np.array(["north", "south", "east", "west", "centre", "islands"])
 _PLANS = np.array(["free", "family", "student", "premium"])
-_USUAL_RANK, _NICHES = 12, 40
+_USUAL_RANK = 12
+_NICHES = 40
 USERS_PER_BLOCK = 5000
 
 

@@ -9,11 +9,15 @@ import pandas as pd
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.samples.ratings import World
 
-DAY, DAYS = 86_400, 364
+DAY = 86_400
+DAYS = 364
 START = 1_704_067_200  # 2024-01-01
 SCHEMA = "user_id int, item_id int, timestamp long, event string, quantity int"
-_WEEKS, _VIEWS_PER_VISIT, _EVENTS_PER_VISIT = DAYS // 7, 4, 4.7
-_FOLLOWS_LAST, _RETURNS_TO_ONE = 0.2, 0.15
+_WEEKS = DAYS // 7
+_VIEWS_PER_VISIT = 4
+_EVENTS_PER_VISIT = 4.7
+_FOLLOWS_LAST = 0.2
+_RETURNS_TO_ONE = 0.15
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,8 @@ AGE_EDGES: list[float] = [14, 22, 29, 37, 49, 56, 66]
 def table_one(spark: SparkSession, size: str, folds: list[Fold]) -> Outcome:
     cases = [(row, False) for row in ROWS] + [(row, True) for row, (name, *_) in ROWS.items() if name.endswith("rbm")]
     means = dict(zip(cases, mean_over_folds(spark, folds, _errors, cases)))
-    rows, met = [], 0
+    rows = []
+    met = 0
     for row, (_, _, paper) in ROWS.items():
         ours, recipe = ([means.get((row, plain), {}).get(name) for name in ("rmse", "mae")] for plain in (False, True))
         met += all(mine is not None and mine <= theirs for mine, theirs in zip(ours, paper[size]))

@@ -28,12 +28,13 @@ class Outcome:
 
 
 def random_folds(frames: Frames) -> list[Fold]:
-    ratings, fold = frames.ratings, np.random.default_rng(0).permutation(len(frames.ratings)) % FOLDS
+    ratings = frames.ratings
+    fold = np.random.default_rng(0).permutation(len(ratings)) % FOLDS
     return [(replace(frames, ratings=ratings[fold != each]), ratings[fold == each]) for each in range(FOLDS)]
 
 
 def movielens_folds(tables: dict[str, pd.DataFrame]) -> list[Fold]:
-    """The standard folds, where the download has them. They have no times, since the papers use none."""
+    """Returns the standard folds, where the download has them. They have no times, since the papers use none."""
     frames = Frames(tables["ratings"].iloc[:, :3], tables.get("users"), tables["items"])
     if f"folds/u{FOLDS}/test" not in tables:
         return random_folds(frames)
@@ -44,7 +45,7 @@ def movielens_folds(tables: dict[str, pd.DataFrame]) -> list[Fold]:
 def mean_over_folds(
     spark: SparkSession, folds: Sequence[Fold], measure: Callable[[Fold, Any], dict[str, float]], cases: Sequence[Any]
 ) -> list[dict[str, float]]:
-    """The mean figures of each case. One that fails in any fold is reported, and has none."""
+    """Returns the mean figures of each case. One that fails in any fold is reported, and has none."""
     backend = backend_of(spark)
     shared = list(map(backend.share, folds))
 

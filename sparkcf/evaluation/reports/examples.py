@@ -12,7 +12,9 @@ from sparkcf.dataset.columns.interactions import InteractionTable
 from sparkcf.scoring.job import Job
 from sparkcf.store.readback import users_of
 
-_USERS, _ITEMS, _LONGEST_TITLE = 3, 10, 70
+_USERS = 3
+_ITEMS = 10
+_LONGEST_TITLE = 70  # characters
 _TITLES = ("title", "name", "productname", "itemname", "description")
 
 
@@ -23,10 +25,12 @@ class Example(NamedTuple):
 
 
 def examples(job: Job, test: InteractionTable) -> list[Example]:
-    """Of test users who are drawn by a hash of the id, whatever their lists are like."""
+    """Returns the examples of test users who are drawn by a hash of the id, whatever their lists are like."""
     pairs = test.frame.select([F.col(each).cast("string") for each in ("user", "item")])
     drawn = job.stored.where(F.length("items") > 0).join(pairs, "user", "left_semi").orderBy(F.xxhash64("user"))
-    users, item_ids, titles = users_of(drawn.limit(_USERS).collect(), job.scorer), job.scorer.item_ids, _titles(job)
+    users = users_of(drawn.limit(_USERS).collect(), job.scorer)
+    item_ids = job.scorer.item_ids
+    titles = _titles(job)
     if not len(users):
         return []
     seen = set(map(tuple, pairs.where(F.col("user").isin(list(users.ids))).distinct().collect()))
@@ -40,22 +44,23 @@ def examples(job: Job, test: InteractionTable) -> list[Example]:
     for row, user in enumerate(users.ids):
         history = users[row : row + 1].history
         had = [shown(history.items[each]) + _rated(history.ratings[each]) for each in _latest(users[row : row + 1])]
-        listed = [shown(item) + " \u2713" * ((user, item_ids[item]) in seen) for item in lists.items[lists.rows == row]]
+        listed = []
+        for item in lists.items[lists.rows == row]:
+            is_hit = (user, item_ids[item]) in seen
+            listed.append(f"{shown(item)} \u2713" if is_hit else shown(item))
         found.append(Example(user, had, listed))
     return found
 
 
 def _titles(job: Job) -> pd.Series:
-    rows, texts = (
-        job.model.item_rows(),
-        [each.name for each in job.scorer.tag_encoding.attributes if each.kind == "text"],
-    )
+    rows = job.model.item_rows()
+    texts = [each.name for each in job.scorer.tag_encoding.attributes if each.kind == "text"]
     columns = (rows[name] for name in (*_TITLES, *texts) if rows is not None and name in rows)
     return next(columns, pd.Series(dtype=object))
 
 
 def _latest(user: Users) -> Ints:
-    """An entry for each of the latest items, or with no times, of the best rated."""
+    """Returns an entry for each of the latest items or, with no times, for each of the best rated."""
     history = user.history
     order = np.argsort(-np.nan_to_num(history.ratings if history.times is None else history.times), kind="stable")
     return order[np.sort(np.unique(history.items[order], return_index=True)[1])][:_ITEMS]

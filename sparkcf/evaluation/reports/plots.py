@@ -57,7 +57,8 @@ def weight_map(title: str, errors: Mapping[tuple[float, float], float], metric: 
 
 
 def learning_curves(metric: Metric, histories: Mapping[str, History]) -> Plot:
-    series, key = {}, metric.validation_key
+    key = metric.validation_key
+    series = {}
     for label, history in histories.items():
         if points := [(record["epoch"], record[key]) for record in history if key in record]:
             series[label] = ([epoch for epoch, _ in points], [error for _, error in points])

@@ -77,10 +77,12 @@ def _lists(results: list[Result]) -> Section:
     simple = results[0]["simple_baseline"]
     rows = [
         [
-            each["model"] + " (simple)" * entry(each["model"].partition(":")[0]).is_simple,
+            _label(each["model"]),
             each["ndcg_at_10"],
             _interval(each["ndcg_over_simple"], each["model"] == simple),
-            *(each["precision_at_10"], each["recall_at_10"], f"{each['coverage']:.0%}"),
+            each["precision_at_10"],
+            each["recall_at_10"],
+            f"{each['coverage']:.0%}",
         ]
         for each in results
     ]
@@ -94,19 +96,23 @@ def _lists(results: list[Result]) -> Section:
     return Section("Quality of the lists", note, header, rows)
 
 
+def _label(model: str) -> str:
+    is_simple = entry(model.partition(":")[0]).is_simple
+    return f"{model} (simple)" if is_simple else model
+
+
 def _details(metric: Metric, finished: list[Result]) -> Section:
     against = finished[0]["against"]
     header = ["model", "RMSE", f"against {against}", "MAE", "nDCG@10", f"against {against}", "seconds"]
     rows = [
         [
-            *(
-                each["model"],
-                each["rmse"],
-                _interval(each["rmse_difference"], each["model"] == against),
-                each["mae"],
-                each["ndcg_at_10"],
-            ),
-            *(_interval(each["ndcg_difference"], each["model"] == against), f"{each['seconds']:.1f}"),
+            each["model"],
+            each["rmse"],
+            _interval(each["rmse_difference"], each["model"] == against),
+            each["mae"],
+            each["ndcg_at_10"],
+            _interval(each["ndcg_difference"], each["model"] == against),
+            f"{each['seconds']:.1f}",
         ]
         for each in finished
     ]
