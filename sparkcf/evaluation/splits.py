@@ -37,20 +37,23 @@ class Split(NamedTuple):
 
 
 def usual_split(inputs: Inputs) -> str:
-    """Lists are made for the future, so a log is judged on it."""
+    """Returns the split to use when none is named. Lists are made for the future, so a log is judged on it."""
     return "time" if not inputs.ratings and inputs.resolved_names.time else "random"
 
 
 def split(inputs: Inputs, how: str | None, share: float, folds: int, seed: int) -> Split:
-    """Events beside ratings are cut alike, to give no test row away."""
-    if (how := how or usual_split(inputs)) not in SPLITS:
+    """Returns the training and test parts. Events beside ratings are cut alike, to give no test row away."""
+    how = how or usual_split(inputs)
+    if how not in SPLITS:
         raise unknown_name("split", how, SPLITS)
     if not 0 < share < 1 or not 2 <= folds <= 20:
         raise InputError("--test-share must lie between 0 and 1, and --folds from 2 to 20.")
-    tables, cut = [table for table in (inputs.ratings, inputs.events) if table], None
+    tables = [table for table in (inputs.ratings, inputs.events) if table]
+    cut = None
     if how == "time":
         tables = list(map(_timed, tables))
-        masks = [F.coalesce(F.col("time") > (cut := _cut(tables[0], share)), F.lit(False))]
+        cut = _cut(tables[0], share)
+        masks = [F.coalesce(F.col("time") > cut, F.lit(False))]
     else:
         masks = _by_hash(how, share, folds, seed)
     main = tables[0]
@@ -70,7 +73,7 @@ def split(inputs: Inputs, how: str | None, share: float, folds: int, seed: int) 
 
 
 def _by_hash(how: str, share: float, folds: int, seed: int) -> list[Column]:
-    """Hashing keeps a pair's repeats on one side."""
+    """Returns a mask of the test rows for each fold. Hashing keeps a pair's repeats on one side."""
     keys = {"new-users": ["user"], "new-items": ["item"]}.get(how, ["user", "item"])
     hashed = F.xxhash64(*(F.col(key).cast("string") for key in keys), F.lit(str(seed)))
     draw = F.pmod(hashed, F.lit(2**40)) / 2**40
@@ -78,7 +81,7 @@ def _by_hash(how: str, share: float, folds: int, seed: int) -> list[Column]:
 
 
 def _timed(table: InteractionTable) -> InteractionTable:
-    """With its times as seconds."""
+    """Returns the table with its times as seconds."""
     if not table.names.time:
         raise InputError(f"--split time needs a time column, and {table.name} has none. Name it with --time-col.")
     schema = ", ".join(f"{name} {'double' if name == 'time' else kind}" for name, kind in table.frame.dtypes)

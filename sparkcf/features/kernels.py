@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 
 from sparkcf.backends.backend import Shards
@@ -17,8 +18,8 @@ from sparkcf.io.cells import parse_numbers
 log = logging.getLogger(__name__)
 
 MOST_IDS_HELD_WHOLE = 2000
-ROOT_WIDTH = 100
-_POWER_ROUNDS = 12
+ROOT_WIDTH = 100  # the least, which the largest kernels get
+_POWER_ROUNDS = 12  # at that width
 _SAMPLED_PAIRS = 1000  # of each shard
 
 
@@ -44,7 +45,7 @@ NO_KERNEL = KernelRoot(Vocabulary(np.array([], object)), np.zeros((0, 0), np.flo
 
 
 def kernel_root(tables: Shards[ShardTables], name: str, seed: int) -> KernelRoot:
-    """Exact for a small kernel; for a large one, its leading directions by block power iteration on the shards."""
+    """Returns the root of the kernel's leading directions, of which a small kernel keeps all."""
     ids = tables.reduce(np.union1d, _ids, name)
     if not len(ids):
         raise InputError(f"{name} is empty. Check the job that writes it.")
@@ -54,12 +55,13 @@ def kernel_root(tables: Shards[ShardTables], name: str, seed: int) -> KernelRoot
         is_one_way = not listed.aggregate(_reverses_listed, listed.aggregate(_some_pairs))
         blocks = listed.map(_both_ways) if is_one_way else listed
         unlisted = 1.0 - listed.aggregate(_listed_diagonal)
-        if len(ids) <= MOST_IDS_HELD_WHOLE:
+        width = root_width(len(ids))
+        if width == len(ids):  # power iteration would only find the same, less exactly
             whole = blocks.aggregate(lambda block: block).toarray() + np.diag(unlisted)
             asymmetry = np.linalg.norm(whole - whole.T) / 2 / max(np.linalg.norm(whole), 1e-30)
             spectrum, vectors = np.linalg.eigh((whole + whole.T) / 2)
         else:
-            spectrum, vectors, asymmetry = _leading_directions(blocks, unlisted, seed)
+            spectrum, vectors, asymmetry = _leading_directions(blocks, unlisted, width, seed)
     negative = -spectrum[spectrum < 0].sum() / max(np.abs(spectrum).sum(), 1e-30)
     if asymmetry > 1e-6:
         log.warning(f"{name} is asymmetric: averaging it with its transpose changed it by {asymmetry:.2%}.")
@@ -71,9 +73,19 @@ def kernel_root(tables: Shards[ShardTables], name: str, seed: int) -> KernelRoot
     return KernelRoot(Vocabulary(ids), (vectors[:, kept] * np.sqrt(spectrum[kept])).astype(np.float32))
 
 
-def _leading_directions(blocks: Shards[Sparse], unlisted: Floats, seed: int) -> tuple[Floats, Floats, float]:
-    product = np.random.default_rng(seed).standard_normal((len(unlisted), ROOT_WIDTH))
-    for _ in range(_POWER_ROUNDS):
+def root_width(ids: int) -> int:
+    """Returns how many directions to keep. They fall off smoothly, so that a dense kernel's round costs no more."""
+    affordable = MOST_IDS_HELD_WHOLE**3 // ids**2
+    return min(ids, max(ROOT_WIDTH, affordable))
+
+
+def _leading_directions(
+    blocks: Shards[Sparse], unlisted: Floats, width: int, seed: int
+) -> tuple[Floats, Floats, float]:
+    """Returns the leading eigenvalues, their vectors and the asymmetry, by block power iteration on the shards."""
+    rounds = max(2, _POWER_ROUNDS * ROOT_WIDTH // width)  # a wider basis misses less, and so needs fewer
+    product = np.random.default_rng(seed).standard_normal((len(unlisted), width))
+    for _ in range(rounds):
         basis = np.linalg.qr(product)[0]
         forward, backward = blocks.aggregate(_products, basis.astype(np.float32))
         product = (forward + backward) / 2 + unlisted[:, None] * basis
@@ -99,16 +111,23 @@ def _block(shard: ShardTables, ids: Strings, name: str) -> Sparse:
     if np.isnan(similarity).any():
         raise InputError(f"{name} has a similarity that is missing or not finite. Mend or drop the row.")
     vocabulary = Vocabulary(ids)
-    first, second = (vocabulary.numbers(distinct)[codes] for codes, distinct in map(factorize, table.columns[:2]))
+    first = _numbers(table.column(0), vocabulary)
+    second = _numbers(table.column(1), vocabulary)
     _, once, pair = np.unique(first * len(ids) + second, return_index=True, return_inverse=True)
-    if (differs := similarity != similarity[once][pair]).any():
+    differs = similarity != similarity[once][pair]
+    if differs.any():
         example = f'"{ids[first[differs][0]]}", "{ids[second[differs][0]]}"'
         raise InputError(f"{name} lists the pair {example} twice, with different values. Keep one.")
     return sp.csr_matrix((similarity[once], (first[once], second[once])), (len(ids), len(ids)))
 
 
+def _numbers(ids: pa.ChunkedArray, vocabulary: Vocabulary) -> Ints:
+    codes, distinct = factorize(ids)
+    return vocabulary.numbers(distinct)[codes]
+
+
 def _some_pairs(block: Sparse) -> Sparse:
-    """A sample of the entries off the diagonal."""
+    """Returns a sample of the entries off the diagonal."""
     entries = block.tocoo()
     chosen = np.flatnonzero((entries.row != entries.col) & (entries.data != 0))
     chosen = chosen[:: len(chosen) // _SAMPLED_PAIRS + 1]
@@ -120,7 +139,7 @@ def _reverses_listed(block: Sparse, pairs: Sparse) -> int:
 
 
 def _both_ways(block: Sparse) -> Sparse:
-    """A table that lists each pair once means it both ways. Averaging with its transpose would halve it."""
+    """Returns the block of a table that lists each pair once, and so means it both ways. Averaging would halve it."""
     return (block + block.T - sp.diags(block.diagonal())).tocsr()
 
 

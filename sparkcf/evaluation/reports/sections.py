@@ -77,10 +77,12 @@ def _lists(results: list[Result]) -> Section:
     simple = results[0]["simple_baseline"]
     rows = [
         [
-            each["model"] + " (simple)" * entry(each["model"].partition(":")[0]).is_simple,
+            _label(each["model"]),
             each["ndcg_at_10"],
             _interval(each["ndcg_over_simple"], each["model"] == simple),
-            *(each["precision_at_10"], each["recall_at_10"], f"{each['coverage']:.0%}"),
+            each["precision_at_10"],
+            each["recall_at_10"],
+            f"{each['coverage']:.0%}",
         ]
         for each in results
     ]
@@ -94,19 +96,23 @@ def _lists(results: list[Result]) -> Section:
     return Section("Quality of the lists", note, header, rows)
 
 
+def _label(model: str) -> str:
+    is_simple = entry(model.partition(":")[0]).is_simple
+    return f"{model} (simple)" if is_simple else model
+
+
 def _details(metric: Metric, finished: list[Result]) -> Section:
     against = finished[0]["against"]
     header = ["model", "RMSE", f"against {against}", "MAE", "nDCG@10", f"against {against}", "seconds"]
     rows = [
         [
-            *(
-                each["model"],
-                each["rmse"],
-                _interval(each["rmse_difference"], each["model"] == against),
-                each["mae"],
-                each["ndcg_at_10"],
-            ),
-            *(_interval(each["ndcg_difference"], each["model"] == against), f"{each['seconds']:.1f}"),
+            each["model"],
+            each["rmse"],
+            _interval(each["rmse_difference"], each["model"] == against),
+            each["mae"],
+            each["ndcg_at_10"],
+            _interval(each["ndcg_difference"], each["model"] == against),
+            f"{each['seconds']:.1f}",
         ]
         for each in finished
     ]
@@ -142,7 +148,7 @@ def tuning_sections(metric: Metric, best: Trial, trials: list[Trial], data: str)
     rows = [
         [
             f"{number}{' (best)' if trial is best else ''}",
-            *(value if isinstance(value := trial.settings[name], str) else f"{value:g}" for name in names),
+            *(_in_words(trial.settings[name]) for name in names),
             f"failed: {trial.failure}" if trial.failure else trial.validation,
         ]
         for number, trial in enumerate(trials, 1)
@@ -161,3 +167,7 @@ def tuning_sections(metric: Metric, best: Trial, trials: list[Trial], data: str)
 
 def _interval(gap: Interval | None, with_itself: bool) -> str | None:
     return None if with_itself or not gap else f"{gap['difference']:+.4f} [{gap['low']:+.4f}, {gap['high']:+.4f}]"
+
+
+def _in_words(setting: float | str) -> str:
+    return setting if isinstance(setting, str) else f"{setting:g}"
