@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from sparkcf.core.budgets import Budgets, Sizes
 from sparkcf.evaluation.in_process import Frames
 from sparkcf.ranking.audiences import best_users as audience
 from sparkcf.ranking.request import Lists, Request
@@ -16,6 +17,7 @@ from sparkcf.samples.shop import DAY, DAYS, START, Shop
 
 ROOT = Path(__file__).resolve().parents[1]
 QUICK = ("--set", "epochs=1", "--set", "exposure_rounds=1", "--set", "ranker=exposure")
+OF_A_BILLION_ROWS = Budgets.of(Sizes(rows=10**9, pairs=10**9, users=10**7, items=2 * 10**6, head_items=300_000))
 
 
 def quick_settings(name):

@@ -29,7 +29,6 @@ from sparkcf.models.rbm.conditional.training import merged
 from sparkcf.models.rbm.conditional.worker import RoundSums
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.retrieval import search
 from sparkcf.ranking.vectors import vectors_of
 from sparkcf.scoring.core.late_items import new_items
 from tests.support import best_users, hits, local_lists
@@ -226,15 +225,14 @@ def test_labels_give_weights_to_a_new_item_and_to_a_new_user(min_evidence):
     assert new_items[0] > 2 * new_items[1:].max() and for_camp_a[0] > 2 * for_camp_a[1:].max()
 
 
-@pytest.mark.parametrize(("name", "min_evidence", "pooled_from"), [("lcrbm", 0, 99), ("lcrbm", 55, 0), ("rbm", 0, 99)])
-def test_every_kind_of_list_takes_a_product_that_came_after_training(name, min_evidence, pooled_from, monkeypatch):
-    monkeypatch.setattr(search, "EXACT_UP_TO_ITEMS", pooled_from)
-    monkeypatch.setattr(search, "COMMON_ITEMS", 30)
+@pytest.mark.parametrize(("name", "min_evidence", "searched"), [("lcrbm", 0, 99), ("lcrbm", 55, 30), ("rbm", 0, 99)])
+def test_every_kind_of_list_takes_a_product_that_came_after_training(name, min_evidence, searched):
     frames = Frames(items=pd.DataFrame({"id": range(60), "aisle": list("abcd") * 15}), events=WALKS)
     model = fit_locally(name, frames, hidden=8, row_width=24, min_evidence=min_evidence)
     assert model.pipeline.signals.uses_model and (len(model.fit.predictor.table) < 60) == bool(min_evidence)
     new = new_items(model.pipeline.scorer, pd.DataFrame({"aisle": ["b"]}, ["new"]), np.zeros(0, object))
-    pipeline, users, cart = model.pipeline.with_items(new), model.users[:3], Interactions.one_each(np.full(3, 60), 61)
+    pipeline = replace(model.pipeline.with_items(new), searched_items=searched)
+    users, cart = model.users[:3], Interactions.one_each(np.full(3, 60), 61)
     users = pipeline.scorer.with_states(EVENTS.with_history(users, replace(users.history, item_count=61)))
     for request in (Request(61, order, 0.5) for order in (RankBy.RELEVANCE, RankBy.RATING)):
         lists = pipeline.top_items(users, request)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cache
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from sparkcf.dataset.evidence import ordered_catalogue
 from sparkcf.errors import InputError
 from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.retrieval import search
 from sparkcf.ranking.rules.rules import ItemSets, Rules
 from sparkcf.ranking.signals.neighbours import TAIL
 from sparkcf.store.formats import codec
@@ -96,17 +94,12 @@ def test_tail_items_are_listed_and_have_neighbours():
     assert (lists.items >= head).any() and model.pipeline.signals.personal[TAIL].first == head
 
 
-def few_candidates(common):
-    return patch.object(search, "EXACT_UP_TO_ITEMS", 0), patch.object(search, "COMMON_ITEMS", common)
-
-
 @pytest.mark.parametrize("case", ["spectral:events", "lcrbm:events"])
 def test_candidates_keep_the_exact_lists_whoever_shares_the_block(case):
     model, request = fitted(case), Request(10, "relevance", 0.5, include_seen=case.startswith("lcrbm"))
-    users, (always, few) = model.users[:200], few_candidates(500)
-    with always, few:
-        exact, found = (model.pipeline.top_items(users, replace(request, exact=each)) for each in (True, False))
-        alone = model.pipeline.top_items(users[150:151], request)
+    users, pipeline = model.users[:200], replace(model.pipeline, searched_items=500)
+    exact, found = (pipeline.top_items(users, replace(request, exact=each)) for each in (True, False))
+    alone = pipeline.top_items(users[150:151], request)
     assert model.pipeline.signals
     assert np.isin(exact.rows * 10_000 + exact.items, found.rows * 10_000 + found.items).mean() >= 0.95
     assert not np.array_equal(exact.scores, found.scores)
@@ -122,13 +115,12 @@ def test_candidates_keep_the_exact_lists_whoever_shares_the_block(case):
     per_user=st.booleans(),
 )
 def test_with_candidates_everyone_still_gets_every_eligible_item_up_to_k(seed, top_k, share, denied_share, per_user):
-    model, rng, (always, few) = fitted("spectral:events"), np.random.default_rng(seed), few_candidates(300)
+    model, rng = fitted("spectral:events"), np.random.default_rng(seed)
     users = model.users[seed : seed + 12]
     shape = users.interactions.shape
     for_all, denied, allowed = rng.random(shape[1]) < share, rng.random(shape) < denied_share, rng.random(shape) < 0.5
     rules = Rules(for_all, (ItemSets.per_query(allowed),) * per_user).denying(denied)
-    with always, few:
-        lists = model.pipeline.top_items(users, Request(top_k, "relevance", 0.5), rules)
+    lists = replace(model.pipeline, searched_items=300).top_items(users, Request(top_k, "relevance", 0.5), rules)
     eligible = for_all & ~denied & (allowed | (not per_user)) & (users.seen.pattern().toarray() == 0)
     assert eligible[lists.rows, lists.items].all() and len(set(zip(lists.rows, lists.items))) == len(lists.rows)
     assert np.bincount(lists.rows, minlength=12).tolist() == np.minimum(eligible.sum(1), top_k).tolist()

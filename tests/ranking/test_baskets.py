@@ -1,5 +1,6 @@
 """Bought together, the cart and alternatives, in one process."""
 
+from dataclasses import replace
 from functools import cache
 from unittest.mock import patch
 
@@ -14,11 +15,10 @@ from sparkcf.backends.local import LocalBackend, LocalShards
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.ranking.baskets.counting import Counted, Piece, Weighted, count_links
+from sparkcf.ranking.baskets.counting import Cutoff, DatedBaskets, count_baskets
 from sparkcf.ranking.baskets.grouping import basket_kinds, baskets_of
 from sparkcf.ranking.baskets.ranker import LINK_HALVINGS
 from sparkcf.ranking.request import Request
-from sparkcf.ranking.retrieval import search
 from sparkcf.samples.shop import START
 from sparkcf.scoring.core.late_items import new_items
 from sparkcf.store.formats import codec
@@ -92,23 +92,22 @@ def test_links_are_the_weighted_share_of_an_items_baskets_that_hold_the_other(se
     matrix = sp.csr_matrix(dense)
     baskets = Interactions.events(matrix.indptr, matrix.indices, 12)
     pieces = [
-        Piece(number, Weighted(baskets[rows], ages[rows]), -ages[rows])
+        DatedBaskets(number, baskets[rows], ages[rows], -ages[rows])
         for number, rows in enumerate(np.array_split(np.arange(30), shards))
     ]
     with patch.object(LocalBackend, "task_count", lambda _, count: count):
-        (ranker,) = count_links(LocalShards(pieces), [Counted(np.ones((4, 12)), -0.2, 0.2)], 12)
+        (ranker,) = count_baskets(LocalShards(pieces), [Cutoff(-0.2, 0.2)], [np.ones(12, bool)], 9)
     for halvings, chances in zip(LINK_HALVINGS, ranker.chances, strict=True):
         weights = (ages > 0.2) * 2 ** (-halvings * (ages - 0.2)) / dense.sum(1) ** 0.6
         expected = (dense.T * weights) @ dense / (dense.T @ weights + 0.3)[:, None] * (1 - np.eye(12))
         np.testing.assert_allclose(chances.toarray(), expected, rtol=1e-4, atol=1e-9)
 
 
-@pytest.mark.parametrize("exact_up_to", [0, ITEMS * 2])
-def test_alternatives_share_the_aisle_and_not_the_basket_for_new_items_too(exact_up_to):
+@pytest.mark.parametrize("searched_items", [30, ITEMS * 2])
+def test_alternatives_share_the_aisle_and_not_the_basket_for_new_items_too(searched_items):
     scorer, new = fitted().pipeline.scorer, pd.DataFrame({"aisle": ["aisle 3"]}, ["1003"])
     pipeline = codec.loads(codec.dumps(fitted().pipeline)).with_items(new_items(scorer, new, np.zeros(0, object)))
-    with patch.multiple(search, EXACT_UP_TO_ITEMS=exact_up_to, COMMON_ITEMS=30):
-        lists = pipeline.alternatives_to(np.arange(ITEMS + 1), TEN)
+    lists = replace(pipeline, searched_items=searched_items).alternatives_to(np.arange(ITEMS + 1), TEN)
     ids = pipeline.scorer.item_ids.astype(int)
     assert len(lists.rows) == 10 * (ITEMS + 1) and (ids[lists.rows] % 10 == ids[lists.items] % 10).all()
     assert (lists.rows != lists.items).all() and (lists.scores > 0).all() and (lists.scores <= 1).all()

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,7 @@ from sparkcf.core.rank_by import RankBy
 from sparkcf.dataset.cleaning.events import EventSchema
 from sparkcf.dataset.profile import Schemas
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.ranking.training import choice
-from sparkcf.ranking.training.validation import Trial
+from sparkcf.ranking.training import choice, steps
 from sparkcf.scoring.core.late_items import new_items
 from sparkcf.scoring.core.late_users import current_users
 from sparkcf.store.formats import codec
@@ -27,6 +27,18 @@ PAIRS = FRAMES.events[["user_id", "item_id"]].astype(str).drop_duplicates()
 @cache
 def learnt(**settings):
     return fit_locally("spectral", FRAMES, **settings)
+
+
+def validations(monkeypatch):
+    """A list that gets the holdout and the pipeline of each validation of a ranker."""
+    seen, validate = [], steps.validate
+
+    def recorded(dataset, pipeline, *others):
+        seen.append(SimpleNamespace(holdout=dataset.holdout, pipeline=pipeline))
+        return validate(dataset, pipeline, *others)
+
+    monkeypatch.setattr(steps, "validate", recorded)
+    return seen
 
 
 def with_events(model, **columns):
@@ -62,8 +74,7 @@ def test_row_order_the_block_of_users_and_storing_change_no_list():
 @pytest.mark.parametrize("task", ["events", "ratings"])
 def test_no_signal_that_the_reranker_learns_from_has_seen_a_held_out_row(task, monkeypatch):
     """Other items and ratings in the held-out rows leave the model and every signal as they were."""
-    trials, make_trial = [], Trial.of
-    monkeypatch.setattr(Trial, "of", lambda *given: trials.append(make_trial(*given)) or trials[-1])
+    validated = validations(monkeypatch)
     monkeypatch.setattr(choice, "FEWEST_USERS", 10**9)
     frames = shop_log(300, 140)[0]
     rows = frames.events.drop_duplicates(["user_id", "item_id"])[["user_id", "item_id", "timestamp"]]
@@ -71,7 +82,7 @@ def test_no_signal_that_the_reranker_learns_from_has_seen_a_held_out_row(task, m
 
     def learnt_from(rows):
         fit_locally("lcrbm", replace(frames, **{"events": None, task: rows}), epochs=2, patience=0, ranker="learnt")
-        past, signals = trials[-1].pipeline, trials[-1].pipeline.signals
+        past, signals = validated[-1].pipeline, validated[-1].pipeline.signals
         weights = codec.dumps(past.scorer.predictor) if task == "events" else past.scorer.predictor.weights.hidden
         return [
             weights,
@@ -83,7 +94,7 @@ def test_no_signal_that_the_reranker_learns_from_has_seen_a_held_out_row(task, m
         ]
 
     before = learnt_from(rows)
-    held = rows["timestamp"] > trials[0].holdout.since
+    held = rows["timestamp"] > validated[0].holdout.since
     changed = rows.assign(item_id=rows["item_id"].mask(held, rows["item_id"].max() - rows["item_id"]))
     if task == "ratings":  # the scale is a fact of the whole table, so the held-out ratings only change slots
         changed = rows.assign(

@@ -24,7 +24,7 @@ from sparkcf.ranking.top_k import best_per_row
 from tests.ranking.test_signal_contract import ITEMS, fitted, some_candidates
 from tests.support import local_lists, shop_log
 
-POOLS = Pool.whole(ITEMS), Pool(np.arange(3, ITEMS, 7), ITEMS), Pool(np.arange(3, ITEMS, 7), ITEMS, is_closed=True)
+POOL = Pool(np.arange(3, ITEMS, 7), ITEMS)
 
 
 def both(compute):
@@ -44,12 +44,12 @@ def test_the_polynomial_is_the_exponential():
     np.testing.assert_allclose(exponential(values.copy()), np.exp(values), rtol=2e-5)
 
 
-@given(seed=st.integers(0, 99), first=st.sampled_from([0, ITEMS // 2]), pool=st.sampled_from(POOLS))
-def test_links_vote_alike(seed, first, pool):
+@given(seed=st.integers(0, 99), first=st.sampled_from([0, ITEMS // 2]))
+def test_links_vote_alike(seed, first):
     links, queries = random_links(seed, first), fitted()[1]
-    pool, candidates = Pool(pool.items, ITEMS, pool.is_closed), some_candidates(queries)
+    candidates = some_candidates(queries)
     candidates = replace(candidates, filled=candidates.items % 5 > 0)
-    fast, plain = (each if pool.is_closed else each.toarray() for each in both(lambda: links.retrieve(queries, pool)))
+    fast, plain = (each.toarray() for each in both(lambda: links.retrieve(queries, POOL)))
     assert plain.any()
     np.testing.assert_allclose(fast, plain, atol=1e-5)
     np.testing.assert_allclose(*both(lambda: links.score(queries, candidates)), atol=1e-5)
@@ -57,7 +57,7 @@ def test_links_vote_alike(seed, first, pool):
 
 @given(seed=st.integers(0, 99), rows=st.sampled_from([1, 20]))
 def test_the_first_stage_adds_up_to_the_same_bits(seed, rows):
-    rng, queries, pool = np.random.default_rng(seed), fitted()[1], POOLS[1]
+    rng, queries, pool = np.random.default_rng(seed), fitted()[1], POOL
     scores, start = (rng.normal(size=(each, len(pool))).astype(np.float32) for each in (20, rows))
     scores[0] = -np.abs(scores[0])
     votes = random_links(seed, 0).retrieve(queries, pool)

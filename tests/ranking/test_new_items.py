@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 from sparkcf.core.interactions import Interactions
 from sparkcf.dataset.profile import Schemas
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.ranking.features.columns import Features
+from sparkcf.ranking.features.matrix import Features
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.retrieval import search
 from sparkcf.ranking.rules.rules import Rules
 from sparkcf.scoring.core.late_items import new_items
 from sparkcf.scoring.core.late_users import current_users
 from sparkcf.store.formats.user_rows import to_rows
-from tests.ranking.test_carrying import keeps_reranker, start_from
+from tests.ranking.test_warm_start import keeps_reranker, start_from
 from tests.support import hits, local_lists, shop_log
 
 FRAMES, TEST = shop_log(700, 100)
@@ -102,9 +102,9 @@ def test_a_large_catalogue_searches_every_new_item_that_a_rule_asks_for(monkeypa
     items = pd.DataFrame({"item_id": ids, "theme": [f"theme {each}" for each in themes]})
     model = fit_locally("spectral", Frames(items=items, events=events.assign(item_id=np.take(ids, events["item_id"]))))
     numbers, users = model.pipeline.scorer.item_ids.astype(int), model.users[:20]
-    monkeypatch.setattr(search, "EXACT_UP_TO_ITEMS", 0)
-    monkeypatch.setattr(search, "COMMON_ITEMS", 100)
-    monkeypatch.setattr(search, "_SEARCHED", 20)
-    lists = model.pipeline.top_items(users, Request(10, "relevance", 0.5), Rules(numbers >= 300))
+    monkeypatch.setattr(search, "_FEWEST_ADMITTED", 20)
+    lists = replace(model.pipeline, searched_items=100).top_items(
+        users, Request(10, "relevance", 0.5), Rules(numbers >= 300)
+    )
     wanted = liked[::6][users.ids.astype(int)][lists.rows]
     assert len(lists.rows) == 200 and (themes[numbers[lists.items]] == wanted).all()

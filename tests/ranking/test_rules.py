@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from sparkcf.core.interactions import Interactions
 from sparkcf.evaluation.in_process import fit_locally
-from sparkcf.ranking.alternatives import NEAREST_IN_HEAD
+from sparkcf.ranking.alternatives.content import NEAREST_IN_HEAD
 from sparkcf.ranking.audiences.allotment import UserLimits, allot
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.retrieval import search
@@ -31,9 +31,9 @@ def fitted():
     return fit_locally("spectral", LOG, repeats=True)
 
 
-def lister(kind, users, include_seen):
+def lister(kind, users, include_seen, searched_items=ITEMS):
     """From a length and rules to lists."""
-    pipeline, items = replace(fitted().pipeline), np.arange(USERS) * 40  # a copy chooses its pools afresh
+    pipeline, items = replace(fitted().pipeline, searched_items=searched_items), np.arange(USERS) * 40
 
     def lists(top_k, rules=NO_RULES):
         request = Request(top_k, kind if kind in ("exposure", "rating") else "relevance", 0.5, 0, include_seen)
@@ -138,8 +138,8 @@ def test_a_list_is_the_whole_order_filtered_and_sorted(kind, seed, top_k, includ
 def test_on_a_large_catalogue_a_list_is_short_only_if_nothing_else_fits(kind, seed):
     users, (rules, dense) = fitted().users[-USERS:], drawn_rules(np.random.default_rng(seed))
     had, order = (users.history.pattern().toarray() > 0) & (kind != "alike"), lister(kind, users, True)(ITEMS)
-    with patch.multiple(search, EXACT_UP_TO_ITEMS=0, COMMON_ITEMS=30, _SEARCHED=12):
-        found = lister(kind, users, True)(10, rules)
+    with patch.object(search, "_FEWEST_ADMITTED", 12):
+        found = lister(kind, users, True, 30)(10, rules)
     for row in range(USERS):
         listed, admitted = found.items[found.rows == row].tolist(), by_hand(order, row, rules, dense, had[row], 1)[1]
 
@@ -155,8 +155,8 @@ def test_on_a_large_catalogue_a_list_is_short_only_if_nothing_else_fits(kind, se
 def test_on_a_large_catalogue_a_call_does_not_depend_on_the_rules_of_the_one_before(kind):
     users = fitted().users[-USERS:]
     first, second = (Rules(eligible=np.arange(ITEMS) % 20 == remainder) for remainder in (0, 1))
-    with patch.multiple(search, EXACT_UP_TO_ITEMS=0, COMMON_ITEMS=30, _SEARCHED=12):
-        used, fresh = lister(kind, users, True), lister(kind, users, True)
+    with patch.object(search, "_FEWEST_ADMITTED", 12):
+        used, fresh = lister(kind, users, True, 30), lister(kind, users, True, 30)
         used(10, first)
         found, expected = used(10, second), fresh(10, second)
     assert found.items.tolist() == expected.items.tolist() and len(found.items) == 10 * USERS
@@ -200,10 +200,10 @@ def test_a_narrow_rule_on_a_large_catalogue_scores_few_items_for_each_user():
         return retrieve(signal, queries, pool)
 
     with (
-        patch.multiple(search, EXACT_UP_TO_ITEMS=0, COMMON_ITEMS=30, _SEARCHED=12),
+        patch.object(search, "_FEWEST_ADMITTED", 12),
         patch.object(LowRank, "retrieve", counted),
     ):
-        lists = fitted().pipeline.top_items(
+        lists = replace(fitted().pipeline, searched_items=30).top_items(
             users, Request(10, "relevance", 0.5, 0, True), Rules(allowed=(stock,), caps=caps)
         )
     assert np.bincount(lists.rows).tolist() == [8] * 50 and max(scored) < ITEMS / 3

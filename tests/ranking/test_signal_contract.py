@@ -27,7 +27,7 @@ def fitted():
     titles = [f"theme{item % 9} mug size{item % 4} no{item}" for item in range(ITEMS)]
     frames = replace(frames, items=frames.items.assign(title=titles))
     with frames.dataset(DataSettings(repeats=True, validation=0, min_evidence=25)) as dataset:
-        signals = fit_signals(dataset, SIGNALS, Holdout(), dataset.totals.seen_counts, {})[0]
+        signals = fit_signals(dataset, SIGNALS, Holdout(), dataset.totals.seen_counts, {})
         users = dataset.shards.collect()[0].users[:20]
     weighting = Weighting.of(dataset.clock, dataset.goal, True, True)
     return signals, weighting.queries(users.history, hash_ids(users.ids), dataset.clock, dataset.goal), dataset.items
@@ -38,6 +38,11 @@ def some_candidates(queries, count=ITEMS):
     return Candidates(items, items >= 0, count)
 
 
+def retrieved(signal, queries, pool):
+    scores = signal.retrieve(queries, pool)
+    return scores[:, pool.items].toarray() if sp.issparse(scores) else scores
+
+
 @pytest.fixture(params=SIGNALS)
 def signal(request):
     return fitted()[0][request.param]
@@ -45,9 +50,9 @@ def signal(request):
 
 def test_a_pool_gets_the_whole_catalogues_scores(signal):
     queries, items = fitted()[1], np.arange(3, ITEMS, 7)
-    whole, some = (signal.retrieve(queries, pool) for pool in (Pool.whole(ITEMS), Pool(items, ITEMS)))
+    whole, some = (retrieved(signal, queries, pool) for pool in (Pool.whole(ITEMS), Pool(items, ITEMS)))
     assert whole.shape == (len(queries), ITEMS) and whole.any()
-    np.testing.assert_allclose(some[:, items].toarray() if sp.issparse(some) else some, whole[:, items], atol=1e-4)
+    np.testing.assert_allclose(some, whole[:, items], atol=1e-4)
 
 
 def test_a_querys_scores_survive_storing_and_do_not_depend_on_the_block(signal):
@@ -72,6 +77,6 @@ def test_new_items_change_no_other_score(signal):
     _, queries, items = fitted()
     wider, count = signal.with_items(items[:3]), ITEMS + 3
     longer = replace(queries, pairs=replace(queries.pairs, item_count=count))
-    scores = wider.retrieve(longer, Pool.whole(count))
-    np.testing.assert_allclose(scores[:, :ITEMS], signal.retrieve(queries, Pool.whole(ITEMS)), atol=1e-5)
+    scores = retrieved(wider, longer, Pool.whole(count))
+    np.testing.assert_allclose(scores[:, :ITEMS], retrieved(signal, queries, Pool.whole(ITEMS)), atol=1e-5)
     assert scores.shape[1] == count and np.isfinite(wider.score(longer, some_candidates(longer, count))).all()

@@ -15,9 +15,9 @@ from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.compiled import compiling
 from sparkcf.features.encoding import SWITCH
 from sparkcf.ranking.candidates import Candidates
-from sparkcf.ranking.features.columns import Features, Owners
+from sparkcf.ranking.features.matrix import ColumnSources, Features, design, packed
 from sparkcf.ranking.queries import Sequences, Weighting
-from sparkcf.ranking.reranking.reranker import Reranker, design, log_softmax
+from sparkcf.ranking.reranking.reranker import Reranker, log_softmax
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.signals import cooccurrence, neighbours, regression
 from sparkcf.ranking.signals.attributes import Attributes
@@ -25,7 +25,10 @@ from sparkcf.ranking.signals.data import SequenceShard
 from sparkcf.ranking.signals.neighbours import TAIL, TAIL_LINKS, fit_links
 from sparkcf.ranking.signals.svd import LowRank
 from sparkcf.ranking.top_k import best_per_row
-from sparkcf.ranking.training.reranker_fitting import Examples, fit_reranker, linear_sums, reranker_gradient
+from sparkcf.ranking.training.examples import Examples
+from sparkcf.ranking.training.hidden_units import reranker_gradient
+from sparkcf.ranking.training.linear_term import linear_sums
+from sparkcf.ranking.training.reranker import fit_reranker
 
 RNG = np.random.default_rng(0)
 USERS, ITEMS = 60, 25
@@ -95,7 +98,7 @@ def test_the_compiled_links_have_the_plain_ones_bits(times, monkeypatch):
 def test_the_regression_converges_to_each_items_ridge_fit(monkeypatch):
     monkeypatch.setattr(regression, "_STEPS", 12)
     links = fit_links(shards(), COUNTS, ITEMS, False)["neighbours"]
-    weights = dense(regression.fit_regression(shards(), links, COUNTS.sum()))
+    weights = dense(regression.fit_regression(shards(), links, user_share=1))
     gram = SEEN.T @ (SEEN / np.sqrt(SEEN.sum(1, keepdims=True)))
     ridge = 2 * np.sqrt(gram.diagonal().mean() * gram.diagonal())
     for item in range(ITEMS):
@@ -120,7 +123,9 @@ def test_a_signals_scores_are_the_history_times_its_matrix(kind):
     expected = np.stack([np.take_along_axis(view @ matrix, items, 1) for view in (SEEN, SEEN * (1 + later) ** -1.5)], 1)
     np.testing.assert_allclose(signal.score(queries, Candidates(items, items >= 0, ITEMS)), expected, atol=1e-4)
     np.testing.assert_allclose(
-        signal.retrieve(queries, Pool.whole(ITEMS)), queries.pairs.matrix(queries.overall) @ matrix, atol=1e-4
+        sp.csr_matrix(signal.retrieve(queries, Pool.whole(ITEMS))).toarray(),
+        queries.pairs.matrix(queries.overall) @ matrix,
+        atol=1e-4,
     )
 
 
@@ -151,8 +156,21 @@ def test_the_rerankers_gradients_are_those_of_finite_differences():
 
 
 def test_the_reranker_keeps_a_signal_that_helps_and_drops_one_that_is_noise():
-    learnt = fit_reranker(examples(3000), Owners(["neighbours", "svd"], ["trend"]), 0)
+    learnt = fit_reranker(examples(3000), ColumnSources(["neighbours", "svd"], ["trend"]), 0, least_gain=0.001)
     assert learnt.dropped == ["svd"] and learnt.gains["neighbours"] > 0.2
+
+
+def test_an_item_a_little_hotter_than_every_example_is_read_as_it_is():
+    some = examples(300)
+    reranker = fit_reranker(some, ColumnSources(["svd", "svd"], ["trend"]), 0, always_kept=["svd"]).reranker
+    hotter = some.features._replace(plain=some.features.plain * 1.03)
+    np.testing.assert_array_equal(reranker.within_ranges(hotter)[0], design(hotter))
+
+
+def test_packing_keeps_the_product_of_two_logs_of_a_huge_catalogues_counts():
+    features = examples(4).features
+    features = features._replace(plain=features.plain * 100)
+    np.testing.assert_allclose(design(packed(features)), design(features), atol=0.002)
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from([-2.5, -1e-9, -0.0, 0.0, 1e-9, 3.0])), min_size=1))

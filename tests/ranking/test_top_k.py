@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sparkcf.core.scale import Scale
 from sparkcf.evaluation.in_process import fit_locally
-from sparkcf.ranking import top_k as tiles
+from sparkcf.ranking.rankers import ranker as tiles
 from sparkcf.ranking.rankers.exposure import ExposureRanker
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules.rules import ItemSets, Rules

@@ -9,14 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkcf.dataset import dataset
 from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.ranking.signals.links import Links
-from sparkcf.ranking.training.validation import Trial
 from sparkcf.ranking.training.warm_start import PipelineStart
 from sparkcf.store.formats import codec
-from tests.ranking.test_learnt import FRAMES, TEST
-from tests.support import generated, hits, local_lists
+from tests.ranking.test_learnt import FRAMES, TEST, validations
+from tests.support import OF_A_BILLION_ROWS, generated, hits, local_lists
 
 EVENTS = FRAMES.events.sort_values("timestamp")
 QUICK = {"spectral": {}, "lcrbm": {"hidden": 8, "row_width": 24, "epochs": 1}}
@@ -39,11 +37,10 @@ def keeps_reranker(model, earlier):
     return codec.dumps(model.pipeline.reranker) == codec.dumps(earlier.pipeline.reranker)
 
 
-@pytest.mark.parametrize(("name", "many_rows"), [("spectral", 10**9), ("lcrbm", 0)])
-def test_the_lists_are_as_good_as_a_cold_starts(name, many_rows, monkeypatch):
+@pytest.mark.parametrize(("name", "budgets"), [("spectral", None), ("lcrbm", OF_A_BILLION_ROWS)])
+def test_the_lists_are_as_good_as_a_cold_starts(name, budgets):
     earlier, wanted = cold(name, 0.92), hits(local_lists(cold(name, 1)), TEST)
-    monkeypatch.setattr(dataset, "MANY_ROWS", many_rows)
-    model = night(name, 1, earlier)
+    model = night(name, 1, earlier, budgets=budgets)
     assert model.fit.resumed and keeps_reranker(model, earlier) and model.validation > model.baseline
     found, yesterdays = (hits(local_lists(each), TEST) for each in (model, earlier))
     assert found > 0.93 * wanted and found > 1.05 * yesterdays
@@ -51,8 +48,8 @@ def test_the_lists_are_as_good_as_a_cold_starts(name, many_rows, monkeypatch):
 
 @pytest.mark.parametrize("share", [0.92, 0.995])
 def test_it_is_judged_with_links_that_never_saw_the_rows_to_find(share, monkeypatch):
-    trials, make_trial, earlier = [], Trial.of, cold("spectral", share)
-    monkeypatch.setattr(Trial, "of", lambda *given: trials.append(make_trial(*given)) or trials[-1])
+    earlier = cold("spectral", share)
+    trials = validations(monkeypatch)
     assert keeps_reranker(night("spectral", 1, earlier), earlier)
     ((name, links), *_), (trial,) = (
         [each for each in trials[0].pipeline.signals.personal.items() if isinstance(each[1], Links)],
@@ -66,8 +63,8 @@ def test_it_is_judged_with_links_that_never_saw_the_rows_to_find(share, monkeypa
 
 @pytest.mark.parametrize("share", [0.92, 0.995])
 def test_a_launch_is_judged_as_it_is_served(share, monkeypatch):
-    trials, make_trial, earlier = [], Trial.of, cold("spectral", share)
-    monkeypatch.setattr(Trial, "of", lambda *given: trials.append(make_trial(*given)) or trials[-1])
+    earlier = cold("spectral", share)
+    trials = validations(monkeypatch)
     unsold = FRAMES.items[:5].assign(item_id=range(1000, 1005))
     frames = replace(FRAMES, items=pd.concat([FRAMES.items, unsold]))
     model = fit_locally("spectral", frames, start_from(earlier))

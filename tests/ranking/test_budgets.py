@@ -1,0 +1,109 @@
+"""Tiny data with the budgets of large data."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparkcf.core.budgets import Budgets, Sizes
+from sparkcf.evaluation.in_process import Frames, fit_locally
+from sparkcf.ranking.audiences import best_users as audience
+from sparkcf.ranking.rankers.rating import best_rated_items
+from sparkcf.ranking.request import Request
+from sparkcf.ranking.retrieval import search
+from sparkcf.ranking.rules.rules import Rules
+from sparkcf.ranking.training import holdout_model
+from sparkcf.training import models
+from tests.ranking.test_learnt import FRAMES, TEST, learnt
+from tests.ranking.test_warm_start import QUICK
+from tests.support import OF_A_BILLION_ROWS, best_users, generated, hits, local_lists, sittings
+
+
+@given(st.floats(2, 9.5), st.floats(0.3, 3), st.floats(0, 3))
+def test_a_few_more_rows_move_no_budget_by_more_than_a_step(log_rows, log_rows_per_user, log_rows_per_item):
+    def budgets(growth):
+        rows = growth * 10**log_rows
+        users, items = (int(rows / 10**each) + 100 for each in (log_rows_per_user, log_rows_per_item))
+        return asdict(Budgets.of(Sizes(int(rows), int(rows), users, items, min(items, 300_000))))
+
+    before, after = budgets(1), budgets(1.01)
+    for name, value in before.items():
+        step = 1 if isinstance(value, int) else 0
+        assert abs(after[name] - value) <= 0.05 * value + step, name
+
+
+@pytest.mark.parametrize("name", ["spectral", "lcrbm"])
+def test_the_lists_are_about_as_good_with_the_budgets_of_a_billion_rows(name):
+    narrow = replace(OF_A_BILLION_ROWS, searched_items=130)  # half of this catalogue
+    own, tight = (fit_locally(name, FRAMES, budgets=budgets, **QUICK[name]) for budgets in (None, narrow))
+    assert tight.pipeline.searched_items == 130 and tight.ranker["serves"] == "reranker"
+    assert hits(local_lists(tight), TEST) > 0.93 * hits(local_lists(own), TEST)
+
+
+@pytest.mark.parametrize(
+    ("is_dated", "negligible", "starts"), [(False, 1, [False]), (False, 0, [False, True]), (True, 1, [False, True])]
+)
+def test_ratings_are_fitted_from_cold_once(is_dated, negligible, starts, monkeypatch):
+    """The latest period is always taken in afterwards, and other held-out rows if they are many."""
+    seen, fit_model = [], models.fit_model
+    monkeypatch.setattr(holdout_model, "_NEGLIGIBLE_SHARE", negligible)
+    monkeypatch.setattr(models, "fit_model", lambda *given: seen.append(fit_model(*given)) or seen[-1])
+    frames = Frames(sittings()[0]) if is_dated else generated(500, 120)[0]
+    model = fit_locally("lcrbm", frames, ranker="learnt", hidden=8, epochs=2, holdout="period" if is_dated else None)
+    assert [fit.resumed for fit in seen] == starts and not model.fit.resumed
+    np.testing.assert_array_equal(model.fit.warm.weights.weights.rating, seen[-1].predictor.weights.rating)
+
+
+def test_a_narrower_search_still_orders_every_item():
+    pipeline, users = learnt().pipeline, learnt().users[:40]
+    few = replace(learnt(), pipeline=replace(pipeline, signals=replace(pipeline.signals, common_items=30)))
+    short, long = (local_lists(few, top_k, users) for top_k in (3, 1000))
+    assert not short.equals(local_lists(learnt(), 3, users))
+    assert long[long["rank"] <= 3].reset_index(drop=True).equals(short)
+    assert long.groupby("user_id", sort=False).size().tolist() == (260 - users.counts).tolist()
+    steps = long.groupby("user_id")["score"].diff().dropna()
+    assert steps.max() <= 0 and (steps == 0).sum() < 3  # of 10,000 in single precision, a pair may tie
+    for request in ({"exact": True}, {"long_tail": 0.5}):
+        assert local_lists(few, 3, users, **request).equals(local_lists(learnt(), 3, users, **request))
+
+
+def test_the_common_items_are_enough_for_nearly_the_same_lists():
+    frames = Frames(events=generated(700, 4000, 25, long_tailed=True)[0].ratings.iloc[:, :2])
+    model = fit_locally("spectral", frames, budgets=replace(OF_A_BILLION_ROWS, fewest_searched_items=100))
+    found, exact = (local_lists(model, exact=each)[["user_id", "item_id"]] for each in (False, True))
+    assert model.pipeline.signals.common_items <= len(model.pipeline.scorer.catalogue) / 2
+    assert len(found.merge(exact)) > 0.97 * len(exact)
+
+
+@pytest.mark.parametrize("name", ["spectral", "lcrbm"])
+def test_by_rating_few_items_are_searched_unless_the_rules_leave_too_few(name, monkeypatch):
+    monkeypatch.setattr(search, "_FEWEST_ADMITTED", 40)
+    model = fit_locally(name, generated(300, 600, 40, long_tailed=True)[0], min_evidence=5, epochs=4)
+    pipeline, users, exact = model.pipeline, model.users[64:200], Request(10, "rating", 4)
+    request = replace(exact, searched=best_rated_items(pipeline.scorer, model.users[:64], 150))
+    found, wanted = (pipeline.top_items(users, each) for each in (request, exact))
+    assert np.isin(found.items, request.searched).all() and np.mean(found.scores == wanted.scores) > 0.9
+    rules = Rules(np.arange(len(pipeline.scorer.catalogue)) % 10 == 0)
+    np.testing.assert_equal(*(tuple(pipeline.top_items(users, each, rules)) for each in (request, exact)))
+
+
+@pytest.mark.parametrize(("has_ratings", "least_kept"), [(False, 0.9), (True, 0.4)])
+def test_a_rare_items_audience_comes_from_the_active_users_and_those_who_link_to_it(has_ratings, least_kept):
+    model = fit_locally("spectral", generated(users=700)[0], epochs=3) if has_ratings else learnt()
+    pipeline, users = replace(model.pipeline, searched_items=20), model.users
+    request = Request(5, "relevance", 3.5 if has_ratings else 0.5)
+    items = np.arange(3, len(pipeline.scorer.catalogue))
+    activity = audience.activities(users, pipeline.scorer)
+    least = np.quantile(activity, 0.95)
+
+    def pairs(*arguments, **options):
+        lists = best_users(pipeline, users, items, *arguments, **options)
+        return pd.Series(lists.scores, [lists.rows, lists.items])
+
+    every, exact, found = pairs(replace(request, top_k=len(users))), pairs(request), pairs(request, active_from=least)
+    np.testing.assert_allclose(found, every.loc[found.index], rtol=1e-3)
+    by_active_alone = np.mean(activity[exact.index.get_level_values(1)] >= least)
+    assert len(found) == len(exact) and found.index.isin(exact.index).mean() > max(by_active_alone, least_kept)
