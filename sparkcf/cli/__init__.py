@@ -11,7 +11,7 @@ __all__ = ["main"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command. Returns 0, or raises SystemExit: 2 for bad input, 3 for the quality gate, 1 for anything else.
+    """Runs one command. Returns 0, or raises SystemExit: 2 for bad input, 3 for the quality gate, and else 1.
 
     It never exits on success, which some platforms would count as a failure.
     """
@@ -24,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         print(f"error: on the driver ({sys.executable}), {error.name} is missing. Install it there.", file=sys.stderr)
         raise SystemExit(2) from None
-    if status := run_command(sys.argv[1:] if argv is None else list(argv)):
+    status = run_command(sys.argv[1:] if argv is None else list(argv))
+    if status:
         raise SystemExit(status)
     return 0

@@ -15,14 +15,15 @@ from sparkcf.backends.connect.launch import CONNECT_MODE
 from sparkcf.backends.jvm_loss import end_on_out_of_memory, is_alive
 from sparkcf.backends.scratch import Scratch
 from sparkcf.backends.session import backend_of, location
-from sparkcf.cli.config import merged
+from sparkcf.cli.config import TomlValue, merged
 from sparkcf.cli.flags import FLAGS, spelt
 from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
 from sparkcf.errors import InputError
 from sparkcf.io.column_names import USUAL_NAMES, ColumnNames
 from sparkcf.io.outputs.database_output import JDBC_PREFIX, DatabaseOutput
-from sparkcf.io.outputs.folder_output import Output
+from sparkcf.io.outputs.folder_output import FolderOutput
 from sparkcf.io.outputs.overlap import Source, require_not_inside, require_not_replaced
+from sparkcf.io.outputs.replacement import Destination
 from sparkcf.io.outputs.table_output import TableOutput
 from sparkcf.io.reader import TableReader
 from sparkcf.io.roles import ROLES
@@ -41,33 +42,34 @@ _WITHOUT_WORKERS = ("inspect", "rollback")
 @dataclass
 class Call:
     command: str
-    given: dict[str, Any]  # on the command line
-    configured: dict[str, Any]  # in the config file
-    assigned: dict[str, Any]  # settings from --set
-    file_settings: dict[str, Any]
+    given: dict[str, Any]  # flags on the command line
+    configured: dict[str, Any]  # flags in the config file
+    assigned: dict[str, TomlValue]  # settings from --set
+    file_settings: dict[str, TomlValue]
     tables: dict[str, TableOptions]
     version: str | None = None  # of the model that was trained or used, for --status-file
     _on_close: ExitStack = field(default_factory=ExitStack)
 
     def get(self, name: str) -> Any:
-        """A flag beats the config file, which beats the default. But a rule is never dropped: the two add up."""
+        """Returns a flag's value from the command line, or else the config file or the default. Rules add up."""
         if name == "lists":
             return as_paths([self.given.get(name) or self.configured.get(name, [])])
         if name in RULES:
             texts = [flags[name] for flags in (self.configured, self.given) if flags.get(name)]
             return RULES[name].parse(texts) if texts else None
-        return self.given.get(name, self.configured.get(name, FLAGS[name].default if name in FLAGS else None))
+        default = FLAGS[name].default if name in FLAGS else None
+        return self.given.get(name, self.configured.get(name, default))
 
     def require(self, *names: str) -> None:
         if missing := [spelt(name) for name in names if not self.get(name)]:
             raise InputError(f"{self.command} needs {' and '.join(missing)}. See `sparkcf {self.command} --help`.")
 
     @property
-    def settings(self) -> dict[str, Any]:
-        configured, given = (
-            {name: flags[name] for name in _SETTING_FLAGS if name in flags} for flags in (self.configured, self.given)
-        )
-        return merged({**self.file_settings, **configured}, {**self.assigned, **given})
+    def settings(self) -> dict[str, TomlValue]:
+        """Returns the config file's settings, overridden by the command line's. A few flags are settings too."""
+        configured = {name: self.configured[name] for name in _SETTING_FLAGS if name in self.configured}
+        given = {name: self.given[name] for name in _SETTING_FLAGS if name in self.given}
+        return merged(self.file_settings | configured, self.assigned | given)
 
     @property
     def names(self) -> ColumnNames:
@@ -75,11 +77,13 @@ class Call:
 
     @property
     def output_folder(self) -> str | None:
-        """--output, unless it is a table."""
-        return None if str(output := self.get("output")).startswith(_NO_FOLDERS) else output
+        """Returns --output, unless it is a table."""
+        output = self.get("output")
+        return None if str(output).startswith(_NO_FOLDERS) else output
 
     @cached_property
     def spark(self) -> SparkSession:
+        """Returns the session, which is started on first use and stopped by `close` unless it was running."""
         if CONNECT_MODE not in os.environ:  # the caller may go on with a classic session
             self._on_close.callback(os.environ.pop, CONNECT_MODE, None)
         was_running = not self.get("remote") and session.running() is not None
@@ -92,21 +96,22 @@ class Call:
             end_on_out_of_memory()
             if self.command not in _WITHOUT_WORKERS:
                 session.start_workers(spark)
-        if output := self.output_folder:
-            self._on_close.enter_context(self._scratch_beside(backend_of(spark), output))
+        if self.output_folder:
+            self._on_close.enter_context(self._scratch_beside(backend_of(spark), self.output_folder))
         return spark
 
     @contextmanager
     def _scratch_beside(self, backend: SparkBackend, output: str) -> Iterator[None]:
-        """The driver and the executors must share the output's file system anyway."""
+        """Puts the scratch folder on the output's file system, which the driver and executors must share anyway."""
 
         def root() -> str:
             folder = backend.location(output)
-            return (
-                folder / SCRATCH if self.command == "train" else folder.parent / f".{folder.name}.sparkcf-scratch"
-            ).uri
+            if self.command == "train":
+                return (folder / SCRATCH).uri
+            return (folder.parent / f".{folder.name}.sparkcf-scratch").uri
 
-        before, backend.scratch = backend.scratch, Scratch(backend.location, root)
+        before = backend.scratch
+        backend.scratch = Scratch(backend.location, root)
         try:
             yield
         finally:
@@ -127,17 +132,19 @@ class Call:
     def inputs(self) -> Inputs:
         return Inputs.read(self.reader, self.flags(*TRAINING_ROLES))
 
-    def output(self, default: str = "") -> Output:
-        """A folder that is replaced as a whole."""
+    def output(self, default: str = "") -> FolderOutput:
+        """Returns --output as a folder that is replaced as a whole, once it is known to be apart from the inputs."""
         target = location(self.spark, self._folder_path() or default)
         for source in self.sources:
             require_not_replaced("--output", target, source)
             require_not_inside("--output", target, source)
         require_outside_versions("--output", target)
-        return Output(target, self.get("overwrite"))
+        return FolderOutput(target, self.get("overwrite"), self.get("format"))
 
-    def scores_output(self) -> Output | TableOutput | DatabaseOutput:
-        if (target := self.get("output")).startswith(_NO_FOLDERS) and self.get("format") != "parquet":
+    def scores_output(self) -> Destination:
+        """Returns --output as a folder, a catalog table or a database table."""
+        target = self.get("output")
+        if target.startswith(_NO_FOLDERS) and self.get("format") != "parquet":
             raise InputError("--format is for an --output that is a folder. Leave it out.")
         if target.startswith(JDBC_PREFIX):
             return DatabaseOutput(self.spark, target, self.get("table"), self.get("overwrite"))
@@ -146,18 +153,20 @@ class Call:
         if not target.startswith(CATALOG_PREFIX):
             return self.output()
         output = TableOutput(self.spark, target, self.get("overwrite"))
-        for place in places_read(self.spark, target, TableOptions()) if output.exists() else []:
-            for source in self.sources:
-                require_not_replaced("--output", place, source)
+        if output.exists():
+            for place in places_read(self.spark, target, TableOptions()):
+                for source in self.sources:
+                    require_not_replaced("--output", place, source)
         return output
 
     def _folder_path(self) -> str:
-        if str(path := self.get("output")).startswith(_NO_FOLDERS):
+        path = self.get("output")
+        if str(path).startswith(_NO_FOLDERS):
             raise InputError(f"{self.command} writes a folder, so --output cannot be {path}. Give a path.")
         return path
 
     def model_folder(self) -> ModelFolder:
-        """The --output of a training, which gains a version and loses old ones."""
+        """Returns the --output of a training, which gains a version and loses old ones."""
         folder = ModelFolder(self.spark, self._folder_path())
         for source in self.sources:
             require_not_inside("--output", folder.root, source)
@@ -169,7 +178,7 @@ class Call:
 
     @cached_property
     def sources(self) -> list[Source]:
-        """Every place that this call reads."""
+        """Returns every place that this call reads."""
         return [
             Source(path, place, is_table=name in ROLES)
             for name in (*ROLES, "model", "folder", "data")

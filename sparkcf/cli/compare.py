@@ -13,13 +13,15 @@ from sparkcf.evaluation.reports.verdict import verdict
 
 def compare(call: Call) -> int:
     """Train several models on one split of your ratings or events, and report which is best."""
-    task, shared = task_of(call.flags(*TRAINING_ROLES)), comparing.shared_settings(call.settings)
+    task = task_of(call.flags(*TRAINING_ROLES))
+    shared = comparing.shared_settings(call.settings)
     labels = comparing.labels_of(call.get("models"), task)
-    output, inputs = None if call.get("dry_run") else call.output("comparison"), call.inputs()
+    output = None if call.get("dry_run") else call.output("comparison")
+    inputs = call.inputs()
     candidates = comparing.candidates_for(inputs, labels, call.settings, not call.get("no_baselines"))
     if output is None:
         return dry_run(inputs, {each.name: each.settings for each in candidates}, shared)
-    found = comparing.compare(inputs, candidates, shared, *map(call.get, ("split", "test_share", "folds")))
+    found = comparing.compare(inputs, candidates, shared, call.get("split"), call.get("test_share"), call.get("folds"))
     names = inputs.resolved_names
     rows = f'"{names.rating}"' if names.rating else "events"
     sections = comparison_sections(

@@ -22,6 +22,14 @@ from sparkcf.samples.shop import DAY, DAYS, START, Shop
 _MARK = ".sparkcf-demo"
 _TEST_DAYS = 14
 _CUT = START + (DAYS - _TEST_DAYS) * DAY
+_COMMANDS = (
+    f"train {MAIN_MODELS[1]} --events events.parquet --users users.parquet --items items.parquet --output model",
+    "recommend --model model --top-k 5 --output scores --overwrite",
+    "similar --model model --top-k 3 --output alike --overwrite",
+    "similar --model model --top-k 3 --relation together --output together --overwrite",
+    "recommend --model model --top-k 3 --for-baskets cart.parquet --output additions --overwrite",
+    "evaluate --model model --test test.parquet --output evaluation --overwrite",
+)
 
 
 def demo(call: Call) -> int:
@@ -32,47 +40,15 @@ def demo(call: Call) -> int:
     remote = call.get("remote") or os.environ.get("SPARK_REMOTE")
     run = partial(_run_remotely, remote) if remote else _submitter()
     items = _generate(folder)
-    tables = [part for name in ("events", "users", "items") for part in (f"--{name}", f"{name}.parquet")]
-    for arguments in (
-        ["train", MAIN_MODELS[1], *tables, "--output", "model"],
-        ["recommend", "--model", "model", "--top-k", "5", "--output", "scores", "--overwrite"],
-        ["similar", "--model", "model", "--top-k", "3", "--output", "alike", "--overwrite"],
-        [
-            "similar",
-            "--model",
-            "model",
-            "--top-k",
-            "3",
-            "--relation",
-            "together",
-            "--output",
-            "together",
-            "--overwrite",
-        ],
-        [
-            "recommend",
-            "--model",
-            "model",
-            "--top-k",
-            "3",
-            "--for-baskets",
-            "cart.parquet",
-            "--output",
-            "additions",
-            "--overwrite",
-        ],
-        ["evaluate", "--model", "model", "--test", "test.parquet", "--output", "evaluation", "--overwrite"],
-    ):
-        if status := run(arguments, folder):
+    for command in _COMMANDS:
+        if status := run(command.split(), folder):
             return status
     scores = pd.read_parquet(folder / "scores").merge(items, on="item_id").sort_values(["user_id", "rank"])
     shown = scores[scores["user_id"] < 3][["user_id", "rank", "item_id", "genres", "score", "prediction", "basis"]]
     print("\nThree users' home pages:", shown.round(3).to_string(index=False), sep="\n")
     _show_product_page_and_cart(folder, items)
-    found, baseline = (
-        json.loads((folder / "evaluation" / "metrics.json").read_text())["ndcg_at_10"],
-        _bestsellers(folder),
-    )
+    found = json.loads((folder / "evaluation" / "metrics.json").read_text())["ndcg_at_10"]
+    baseline = _bestsellers(folder)
     print(
         f"\nnDCG@10 on the next {_TEST_DAYS} days: {found:.3f}, against {baseline:.3f} for the baseline of the last "
         f"{_TEST_DAYS} days' most popular items. Files: {folder}"
@@ -96,7 +72,8 @@ def _generate(folder: Path) -> pd.DataFrame:
 
 
 def _show_product_page_and_cart(folder: Path, items: pd.DataFrame) -> None:
-    genres, cart = items.set_index("item_id")["genres"], pd.read_parquet(folder / "cart.parquet")["item_id"]
+    genres = items.set_index("item_id")["genres"]
+    cart = pd.read_parquet(folder / "cart.parquet")["item_id"]
     page = f"The page of item {cart[0]} ({genres[cart[0]]})"
     titles = {"alike": f"{page}: alternatives", "together": f"{page}: bought together"}
     for name, title in (titles | {"additions": f"A cart with items {cart[0]} and {cart[1]}: what to add"}).items():
@@ -108,10 +85,12 @@ def _show_product_page_and_cart(folder: Path, items: pd.DataFrame) -> None:
 
 
 def _bestsellers(folder: Path) -> float:
-    """Their nDCG@10, with each user's seen items left out of the list and of the test."""
-    events, test = (pd.read_parquet(folder / f"{name}.parquet") for name in ("events", "test"))
+    """Returns the bestsellers' nDCG@10, with each user's seen items left out of the list and of the test."""
+    events = pd.read_parquet(folder / "events.parquet")
+    test = pd.read_parquet(folder / "test.parquet")
     popular = events[events["timestamp"] > _CUT - _TEST_DAYS * DAY]["item_id"].value_counts().index
-    seen, future = (table.groupby("user_id")["item_id"].agg(set) for table in (events, test))
+    seen = events.groupby("user_id")["item_id"].agg(set)
+    future = test.groupby("user_id")["item_id"].agg(set)
     wanted = {user: items - seen[user] for user, items in future.items() if user in seen and items - seen[user]}
     hits = [popular[~popular.isin(seen[user])][:10].isin(items) for user, items in wanted.items()]
     return float(ndcg_of_hits(np.array(hits), np.array([len(items) for items in wanted.values()])).mean())

@@ -26,7 +26,7 @@ def evaluate(call: Call) -> None:
 
 
 def _of_lists(call: Call) -> None:
-    """A config file that also serves training may hold a model's settings, which no baseline takes."""
+    """Measures tables of lists. A config file may hold a model's settings too, which are passed over."""
     call.require("test")
     if "model" in call.given:
         raise InputError("--lists does not go with --model. Write that model's lists with `recommend`, and give both.")

@@ -12,7 +12,8 @@ from sparkcf.models.registry import MAIN_MODELS, names_of
 from sparkcf.scoring.rules import RULES
 from sparkcf.scoring.similar import RELATIONS
 
-_MAIN, _WITH_KERNELS = ",".join(MAIN_MODELS), " or ".join(names_of(lambda model: model.takes_kernels))
+_MAIN = ",".join(MAIN_MODELS)
+_WITH_KERNELS = " or ".join(names_of(lambda model: model.takes_kernels))
 
 
 @dataclass(frozen=True)

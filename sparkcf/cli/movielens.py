@@ -11,7 +11,8 @@ from sparkcf.samples.movielens import read_movielens
 def movielens(call: Call) -> None:
     """Turn a MovieLens download into parquet."""
     call.require("output")
-    tables, output = read_movielens(Path(call.get("folder"))), call.output()
+    tables = read_movielens(Path(call.get("folder")))
+    output = call.output()
     with output.staged() as place:
         for name, table in tables.items():
             (place / name / "part-0.parquet").write(table.to_parquet(index=False))

@@ -56,18 +56,22 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _Once(argparse.Action):
+    """The action of a flag that takes one value. A second table is refused, and any other value wins."""
+
     def __call__(self, parser: argparse.ArgumentParser, given: Any, value: Any, flag: str | None = None) -> None:
-        if (earlier := getattr(given, self.dest, value)) != value:
+        earlier = getattr(given, self.dest, value)
+        if earlier != value:
             twice = f"{flag} is given twice, as {earlier} and as {value}"
-            if self.metavar in ("TABLE", "FILE.toml"):
-                raise InputError(
-                    f"{twice}, but it takes one.{' Give their folder, or a pattern.' * (self.metavar == 'TABLE')}"
-                )
+            if self.metavar == "TABLE":
+                raise InputError(f"{twice}, but it takes one. Give their folder, or a pattern.")
+            if self.metavar == "FILE.toml":
+                raise InputError(f"{twice}, but it takes one.")
             log.warning(f"{twice}. The later counts.")
         setattr(given, self.dest, value)
 
 
 def parse(argv: list[str]) -> tuple[Run, Call]:
+    """Returns the command's function, and the call to give it."""
     namespace, unknown = _parser(argv).parse_known_args(argv or ["--help"])
     given = vars(namespace)
     name = given.pop("command")
@@ -75,25 +79,26 @@ def parse(argv: list[str]) -> tuple[Run, Call]:
     if unknown:
         known = [*map(spelt, (*command.flags, *COMMON)), "--config", "--set"]
         raise unknown_name(f"option of {name},", unknown[0].split("=")[0], known)
-    configured, file_settings, tables = read_config(given.pop("config", None))
-    assigned = apply_assignments(given.pop("set", []), tables)
+    config = read_config(given.pop("config", None))
+    assigned = apply_assignments(given.pop("set", []), config.tables)
     # One file may serve several commands, each of which reads its own flags.
-    configured = {flag: value for flag, value in configured.items() if flag in (*command.flags, *COMMON)}
+    configured = {flag: value for flag, value in config.flags.items() if flag in (*command.flags, *COMMON)}
     if name == "forget":  # a training's file names everyone
         configured.pop("users", None)
-    return command.run, Call(name, given, configured, assigned, file_settings, table_options(tables))
+    return command.run, Call(name, given, configured, assigned, config.settings, table_options(config.tables))
 
 
 def _parser(argv: list[str]) -> argparse.ArgumentParser:
     parser = _Parser(prog="sparkcf", description="Collaborative filtering on Spark, with user and item attributes.")
     parser.add_argument("--version", action="version", version=f"sparkcf {__version__}")
+    model = next((word for word in argv if word in MODELS), None)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         sub = commands.add_parser(
             name,
             help=command.run.__doc__,
             description=command.run.__doc__,
-            epilog=reference.help_text(name, next((word for word in argv if word in MODELS), None)),
+            epilog=reference.help_text(name, model),
             formatter_class=argparse.RawDescriptionHelpFormatter,
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
@@ -101,13 +106,23 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
         if command.argument:
             sub.add_argument(command.argument, metavar=command.argument.upper(), help=_ARGUMENTS[command.argument])
         for flag_name in (*command.flags, *COMMON):
-            flag = FLAGS[flag_name]
-            value: dict[str, Any] = {"type": flag.kind, "metavar": flag.shape, "choices": flag.choices or None}
-            value |= {"type": str, "action": "append"} if flag.kind is list else {"action": _Once}
-            meaning = flag.meaning.replace("%", "%%")  # argparse formats it
-            sub.add_argument(spelt(flag_name), help=meaning, **(value if flag.shape else {"action": "store_true"}))
+            _add_flag(sub, flag_name)
         sub.add_argument(
             "--config", metavar="FILE.toml", action=_Once, help="flags by name, [settings] and [tables.ROLE]"
         )
         sub.add_argument("--set", action="append", metavar="NAME=VALUE", help="one setting, or ROLE.OPTION for a table")
     return parser
+
+
+def _add_flag(parser: argparse.ArgumentParser, name: str) -> None:
+    flag = FLAGS[name]
+    meaning = flag.meaning.replace("%", "%%")  # argparse formats it
+    choices = flag.choices or None
+    if not flag.shape:
+        parser.add_argument(spelt(name), help=meaning, action="store_true")
+    elif flag.kind is list:
+        parser.add_argument(spelt(name), help=meaning, metavar=flag.shape, choices=choices, action="append")
+    else:
+        parser.add_argument(
+            spelt(name), help=meaning, metavar=flag.shape, choices=choices, action=_Once, type=flag.kind
+        )

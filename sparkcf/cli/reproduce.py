@@ -29,7 +29,8 @@ _EXPERIMENTS: dict[str, tuple[str, Callable[[SparkSession, Path], Outcome]]] = {
 
 def reproduce(call: Call) -> None:
     """Run the two papers' experiments, and report our figures beside theirs."""
-    data, only = call.get("data"), call.get("only")
+    data = call.get("data")
+    only = call.get("only")
     if data and not Path(data).is_dir():
         raise InputError(f"--data {data} is not a local folder. Give the one that holds ml-100k, ml-1m or yamanishi.")
     chosen = []
@@ -43,7 +44,8 @@ def reproduce(call: Call) -> None:
             raise InputError(f"{name} needs --data FOLDER, with {folder} inside it.")
         else:
             log.warning(f"skipping {name}, which needs --data FOLDER with {folder} inside it.")
-    output, outcomes = call.output("reproduction"), {}
+    output = call.output("reproduction")
+    outcomes = {}
     for name in chosen:
         log.info(f"Running {name}")
         folder, run = _EXPERIMENTS[name]

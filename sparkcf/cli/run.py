@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from warnings import catch_warnings, filterwarnings
 
 from sparkcf.backends.failures import redacted, root_cause
-from sparkcf.backends.jvm_loss import watching_the_jvm
+from sparkcf.backends.jvm_loss import JvmWatch, watching_the_jvm
 from sparkcf.cli.call import Call
 from sparkcf.cli.parser import parse
 from sparkcf.cli.status import Failure, StatusFile, unparsed_call
@@ -17,6 +17,7 @@ from sparkcf.errors import InputError
 
 
 def run_command(words: list[str]) -> int:
+    """Runs the command that the words spell, reports how it ended, and returns its exit status."""
     call = unparsed_call(words)
     status_file = StatusFile(call)
     with _logging_to_console(), watching_the_jvm() as watch, catch_warnings():
@@ -30,12 +31,7 @@ def run_command(words: list[str]) -> int:
                 status = run(call) or 0
                 message = "failed" if status else "done"
             except (Exception, KeyboardInterrupt) as error:
-                if cause := not isinstance(error, InputError | Failure | KeyboardInterrupt) and watch.cause(error):
-                    status, message = 1, f"{cause} Earlier models and scores are whole."
-                    watch.say(f"error: {message}")
-                else:
-                    status, message = _ending(error, call)
-                    print(f"error: {message}", file=sys.stderr)
+                status, message = _report(error, call, watch)
             try:
                 status_file.end(status, message)
             except Exception as error:
@@ -46,11 +42,26 @@ def run_command(words: list[str]) -> int:
     return status
 
 
+def _report(error: Exception | KeyboardInterrupt, call: Call, watch: JvmWatch) -> tuple[int, str]:
+    """Prints what went wrong, and returns the exit status and the message."""
+    is_foreseen = isinstance(error, InputError | Failure | KeyboardInterrupt)
+    cause_in_jvm = None if is_foreseen else watch.cause(error)
+    if cause_in_jvm:
+        message = f"{cause_in_jvm} Earlier models and scores are whole."
+        watch.say(f"error: {message}")
+        return 1, message
+    status, message = _ending(error, call)
+    print(f"error: {message}", file=sys.stderr)
+    return status, message
+
+
 def _ending(error: Exception | KeyboardInterrupt, call: Call) -> tuple[int, str]:
     if isinstance(error, KeyboardInterrupt):
         return 130, "interrupted."
-    if isinstance(error, InputError | PermissionError | Failure):
-        return error.status if isinstance(error, Failure) else 2, redacted(str(error))
+    if isinstance(error, Failure):
+        return error.status, redacted(str(error))
+    if isinstance(error, InputError | PermissionError):
+        return 2, redacted(str(error))
     if call.get("verbose"):
         print(redacted("".join(traceback.format_exception(error))), file=sys.stderr)
     return 1, f"{redacted(root_cause(error))}. Earlier models and scores are whole; --verbose shows more."
@@ -60,23 +71,23 @@ def _ending(error: Exception | KeyboardInterrupt, call: Call) -> tuple[int, str]
 def _logging_to_console() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a scheduler's locale may be ASCII, and names in the data are not
         sys.stdout.reconfigure(errors="backslashreplace")
-    log, news, warnings = (
-        logging.getLogger("sparkcf"),
-        logging.StreamHandler(sys.stdout),
-        logging.StreamHandler(sys.stderr),
-    )
+    news = logging.StreamHandler(sys.stdout)
     news.addFilter(lambda record: record.levelno < logging.WARNING)
-    warnings.setLevel(logging.WARNING)
     news.setFormatter(_Redacting())
+    warnings = logging.StreamHandler(sys.stderr)
+    warnings.setLevel(logging.WARNING)
     warnings.setFormatter(_Redacting("warning: %(message)s"))
-    before = log.level, log.propagate, log.handlers
+    log = logging.getLogger("sparkcf")
+    level, propagate, handlers = log.level, log.propagate, log.handlers
     log.setLevel(logging.INFO)
-    log.propagate, log.handlers = False, [news, warnings]
+    log.propagate = False
+    log.handlers = [news, warnings]
     try:
         yield
     finally:
-        log.setLevel(before[0])
-        log.propagate, log.handlers = before[1:]
+        log.setLevel(level)
+        log.propagate = propagate
+        log.handlers = handlers
 
 
 class _Redacting(logging.Formatter):

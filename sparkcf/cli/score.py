@@ -24,34 +24,40 @@ def recommend(call: Call) -> None:
     options = call.flags(*LISTS, *LATE_ROWS) | ranking_settings(call)
     scores = _open(call)
     rows = scores.model.recommend(**options)
-    if kind := next(filter(call.get, ("for_baskets", "anonymous")), None):
-        return scores.write_counted(rows, f"recommend {spelt(kind)}")
-    scores.write_summarised(rows, "recommend")
+    if call.get("for_baskets"):
+        scores.write_counted(rows, "recommend --for-baskets")
+    elif call.get("anonymous"):
+        scores.write_counted(rows, "recommend --anonymous")
+    else:
+        scores.write_summarised(rows, "recommend")
 
 
 def predict(call: Call) -> None:
     """Write a prediction for each pair in a table."""
     call.require("pairs")
     scores = _open(call)
-    scores.write_summarised(scores.model.predict(**call.flags("pairs", "probabilities", *LATE_ROWS)), "predict")
+    rows = scores.model.predict(**call.flags("pairs", "probabilities", *LATE_ROWS))
+    scores.write_summarised(rows, "predict")
 
 
 def score(call: Call) -> None:
     """`predict` when given --pairs, and otherwise `recommend`."""
-    misplaced = (
-        ("for_users", *RULES, "explain", "for_baskets", "anonymous", "nested")
-        if call.get("pairs")
-        else ("probabilities",)
-    )
-    if name := next(filter(call.get, misplaced), None):
-        raise InputError(f"{spelt(name)} {'does not go with' if call.get('pairs') else 'needs'} --pairs.")
-    (predict if call.get("pairs") else recommend)(call)
+    if call.get("pairs"):
+        for name in ("for_users", *RULES, "explain", "for_baskets", "anonymous", "nested"):
+            if call.get(name):
+                raise InputError(f"{spelt(name)} does not go with --pairs.")
+        predict(call)
+    elif call.get("probabilities"):
+        raise InputError("--probabilities needs --pairs.")
+    else:
+        recommend(call)
 
 
 def similar(call: Call) -> None:
     """Write each item's alternatives, or what is bought with it."""
     scores = _open(call)
-    scores.write_counted(scores.model.similar(**call.flags(*SIMILAR), **ranking_settings(call)), "similar")
+    rows = scores.model.similar(**call.flags(*SIMILAR), **ranking_settings(call))
+    scores.write_counted(rows, "similar")
 
 
 def audience(call: Call) -> None:
@@ -65,21 +71,21 @@ def audience(call: Call) -> None:
 def export(call: Call) -> None:
     """Write a vector for each user and item, for a vector index or another model."""
     scores = _open(call, as_table=False)
-    scores.write(scores.model.export(**call.flags(*LATE_ROWS), **ranking_settings(call))._asdict(), "export")
-    users, items = map(scores.counter.rows, ("users", "items"))
+    vectors = scores.model.export(**call.flags(*LATE_ROWS), **ranking_settings(call))
+    scores.write(vectors._asdict(), "export")
+    users = scores.counter.rows("users")
+    items = scores.counter.rows("items")
     print(f"Wrote vectors for {users:,} users and {items:,} items to {scores.output.target}")
 
 
 def ranking_settings(call: Call) -> dict[str, Any]:
-    """A config file that also serves training may hold any model's settings, which scoring passes over."""
-    for_training = {name for each in MODELS.values() for name in all_declared(each.settings)} - set(
-        declared(ListSettings)
-    )
-    values = {
-        **{name: value for name, value in call.file_settings.items() if name not in for_training},
-        **call.assigned,
-    }
-    return {name: value for name, value in as_plain(build(ListSettings, values)).items() if name in values}
+    """Returns the checked settings for lists. A config file may hold any model's too, which are passed over."""
+    of_models = {name for model in MODELS.values() for name in all_declared(model.settings)}
+    only_for_training = of_models - set(declared(ListSettings))
+    values = {name: value for name, value in call.file_settings.items() if name not in only_for_training}
+    values |= call.assigned
+    checked = as_plain(build(ListSettings, values))
+    return {name: value for name, value in checked.items() if name in values}
 
 
 def open_model(call: Call) -> ModelVersion:
@@ -89,7 +95,7 @@ def open_model(call: Call) -> ModelVersion:
 
 
 def _open(call: Call, as_table: bool = True) -> ScoresWriter:
-    """What is wrong with the flags is refused before Spark starts."""
+    """Returns a writer of the model's scores. What is wrong with the flags is refused before Spark starts."""
     require_top_k(call.get("top_k"))
     ranking_settings(call)
     call.require("model", "output")

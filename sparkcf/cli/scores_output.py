@@ -1,9 +1,8 @@
 """Writing what a scoring command makes, to a folder, the catalog or a database."""
 
-import json
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import cast
 
 from pyspark.sql import DataFrame
 
@@ -12,64 +11,67 @@ from sparkcf.backends.failures import step
 from sparkcf.backends.session import backend_of
 from sparkcf.cli.call import Call
 from sparkcf.cli.status import GATE_STATUS, Failure
-from sparkcf.io.outputs.database_output import DatabaseOutput
-from sparkcf.io.outputs.delivery import nested, write_rows
-from sparkcf.io.outputs.folder_output import Output
-from sparkcf.io.outputs.ownership import SUMMARY
-from sparkcf.io.outputs.table_output import TableOutput
+from sparkcf.io.outputs.delivery import nested
+from sparkcf.io.outputs.replacement import Destination, OutputSummary, replace_scores
 from sparkcf.scoring.losses import loss_in_words
-from sparkcf.scoring.summary import ScoreCounter, describe
-from sparkcf.store.version import ModelVersion, require_arrived
+from sparkcf.scoring.summary import ScoreCounter, ScoringSummary, describe
+from sparkcf.store.version import ModelVersion
+
+_Details = Callable[[], OutputSummary | ScoringSummary]  # gives the rest of the summary, once the rows are counted
 
 
 class ScoresWriter:
-    """For the rows of one call of its `model`, which counts them as they are written."""
+    """A writer for the rows of one call of its `model`, which counts them as they are written."""
 
-    def __init__(self, output: Output | TableOutput | DatabaseOutput, version: ModelVersion, call: Call) -> None:
-        reader, self._format, self._nested = call.reader, call.get("format"), call.get("nested")
-        self.output, self.counter = output, ScoreCounter(backend_of(reader.spark))
-        self.model = Model(version, reader, self.counter)
-        self._version, self._spark, self._force = version, reader.spark, call.get("force")
-        self._top_k = call.get("top_k")
+    def __init__(self, output: Destination, version: ModelVersion, call: Call) -> None:
+        self.output = output
+        self.counter = ScoreCounter(backend_of(call.spark))
+        self.model = Model(version, call.reader, self.counter)
+        self._version = version
+        self._call = call
 
     def write_summarised(self, rows: DataFrame, command: str) -> None:
+        """Writes users' scores, and prints their summary."""
+        self.write({"": rows}, command, self._summary_of_users)
         manifest = self._version.manifest
-        summarise = partial(self.counter.summary, manifest["data"]["example_user"], self._version.scorer.item_ids[0])
-        self.write({"": rows}, command, summarise)
-        print(describe(summarise(), manifest["model"], manifest["version"]), f"Wrote {self.output.target}", sep="\n")
+        print(describe(self._summary_of_users(), manifest["model"], manifest["version"]))
+        print(f"Wrote {self.output.target}")
 
     def write_counted(self, rows: DataFrame, command: str) -> None:
-        self.write({"": rows}, command, lambda: {"lists_asked": self.counter.lists_asked})
+        """Writes the lists of items, baskets or a visitor, and prints how many rows they have."""
+        self.write({"": rows}, command, lambda: OutputSummary(lists_asked=self.counter.lists_asked))
         print(f"Wrote {self.counter.rows():,} rows to {self.output.target}")
 
-    def write(self, tables: Mapping[str, DataFrame], command: str, summarise: Callable[[], Any] = dict) -> None:
-        """`tables` are by subfolder, or under "" for the output itself."""
-        output, name, version = self.output, self._version.manifest["model"], self._version.manifest["version"]
-        members = ("users" if command == "audience" else "items") if self._nested else None
-        tables = {folder: nested(rows, members) if members else rows for folder, rows in tables.items()}
-
-        def checked_summary() -> dict[str, Any]:
-            rows = sum(map(self.counter.rows, tables))
-            summary = {"model": name, "version": version, "command": command, "rows": rows} | summarise()
-            if not self._force and (loss := loss_in_words(output.summary(), summary, self._top_k)):
-                raise Failure(
-                    GATE_STATUS,
-                    f"the new scores were held back, and {output.target} is as it was: {loss}. Check the rules and "
-                    "--for-users. To replace it anyway, add --force.",
-                )
-            return summary
-
+    def write(self, tables: Mapping[str, DataFrame], command: str, details: _Details = OutputSummary) -> None:
+        """Replaces the output by the tables, which are keyed by subfolder, or by "" for the output itself."""
+        members = None
+        if self._call.get("nested"):
+            members = "users" if command == "audience" else "items"
+            tables = {subfolder: nested(rows, members) for subfolder, rows in tables.items()}
+        spark = self._call.spark
+        manifest = self._version.manifest
+        summarise = partial(self._checked_summary, list(tables), command, details)
         with (
-            step(self._spark, "score and write"),
-            backend_of(self._spark).showing_tasks(f"Scoring with {name} version {version}"),
+            step(spark, "score and write"),
+            backend_of(spark).showing_tasks(f"Scoring with {manifest['model']} version {manifest['version']}"),
         ):
-            if not isinstance(output, Output):
-                output.replace(tables[""], checked_summary, members)
-                return
-            with output.staged() as place:
-                arrived = {
-                    folder: write_rows(rows, place / folder, self._format, members) for folder, rows in tables.items()
-                }
-                for folder, count in arrived.items():
-                    require_arrived(count, self.counter.rows(folder), output.target)
-                (place / SUMMARY).write(json.dumps(checked_summary(), indent=1).encode())
+            replace_scores(self.output, tables, self.counter.rows, summarise, members)
+
+    def _checked_summary(self, subfolders: list[str], command: str, details: _Details) -> OutputSummary:
+        """Returns the summary of the staged scores, or holds them back if they are much smaller than the old ones."""
+        manifest = self._version.manifest
+        rows = sum(self.counter.rows(subfolder) for subfolder in subfolders)
+        summary = OutputSummary(model=manifest["model"], version=manifest["version"], command=command, rows=rows)
+        summary.update(cast(OutputSummary, details()))
+        if self._call.get("force"):
+            return summary
+        if loss := loss_in_words(self.output.summary(), summary, self._call.get("top_k")):
+            raise Failure(
+                GATE_STATUS,
+                f"the new scores were held back, and {self.output.target} is as it was: {loss}. Check the rules and "
+                "--for-users. To replace it anyway, add --force.",
+            )
+        return summary
+
+    def _summary_of_users(self) -> ScoringSummary:
+        return self.counter.summary(self._version.manifest["data"]["example_user"], self._version.scorer.item_ids[0])

@@ -28,14 +28,16 @@ class Failure(Exception):
 
 class StatusFile:
     def __init__(self, call: Call) -> None:
-        self._call, self._path = call, call.get("status_file")
+        self._call = call
+        self._path = call.get("status_file")
         self._write_without_spark: Callable[[bytes], None] | None = None
 
     def begin(self) -> None:
-        """A run that is killed must not leave an earlier run's success standing."""
+        """Writes "running", so that a run which is killed does not leave an earlier run's success standing."""
         if not self._path:
             return
-        file, sources = location(self._call.spark, self._path), self._call.sources
+        file = location(self._call.spark, self._path)
+        sources = self._call.sources
         try:
             self._require_free(file, sources)
         except InputError:
@@ -49,7 +51,7 @@ class StatusFile:
         require_outside_versions(_FLAG, file)
         for source in sources:
             require_not_inside(_FLAG, file, source)
-        output = self._call.command != "train" and self._call.output_folder
+        output = None if self._call.command == "train" else self._call.output_folder
         if output and is_within(file.resolved(), location(file.spark, output).resolved()):
             raise InputError(f"{_FLAG} {file} lies inside --output, which is replaced. Choose another {_FLAG}.")
         file.parent.require_writable(_FLAG)
@@ -59,7 +61,8 @@ class StatusFile:
             return
         content = self._content(status, message)
         if self._write_without_spark and not is_alive():
-            return self._write_without_spark(content)
+            self._write_without_spark(content)
+            return
         try:
             file = location(self._call.spark, self._path)
         except Exception:
@@ -77,7 +80,7 @@ class StatusFile:
 
 
 def unparsed_call(argv: list[str]) -> Call:
-    """All that reporting needs, of a command line that may not parse."""
+    """Returns a call with all that reporting needs, of a command line that may not parse."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for flag in (_FLAG, "--remote"):
         parser.add_argument(flag, nargs="?")

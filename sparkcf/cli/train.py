@@ -10,29 +10,30 @@ from sparkcf.core.setting_groups import Settings
 from sparkcf.dataset.description import opened
 from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
 from sparkcf.models.memory import jvm_heaps, memory_needed, require_memory
-from sparkcf.store.manifest import baseline_of, baseline_served, metric_of, validation_figures
+from sparkcf.store.manifest import Manifest, baseline_of, baseline_served, metric_of, validation_figures
 from sparkcf.store.publish import publish
 
 
 def train(call: Call) -> int:
     """Train a model, and add it to a model folder."""
-    name, path = call.get("name"), call.get("output")
-    settings = checked_settings(name, sources := call.flags(*TRAINING_ROLES), call.settings)
-    call.require(*([] if call.get("dry_run") else ["output"]))
-    if path:
-        folder = call.model_folder()
+    name = call.get("name")
+    path = call.get("output")
+    sources = call.flags(*TRAINING_ROLES)
+    settings = checked_settings(name, sources, call.settings)
     if call.get("dry_run"):
+        if path:
+            call.model_folder()  # to refuse one that a real training would
         return dry_run(call.inputs(), {name: settings}, settings)
-    with trained(name, call.reader, sources, settings, folder if call.get("warm_start") else None, folder) as version:
-        manifest, (figure, baseline) = version.manifest, validation_figures(version.manifest)
-        if figure is not None:
-            label, simple = metric_of(manifest).label, baseline_of(manifest)
-            print(f"Validation {label} {figure:.4f}; the {simple} baseline's is {baseline:.4f}.")
+    call.require("output")
+    folder = call.model_folder()
+    warm_from = folder if call.get("warm_start") else None
+    with trained(name, call.reader, sources, settings, warm_from, resume_in=folder) as version:
+        _print_validation(version.manifest)
         published = publish(folder, version, settings.gate)
     call.version = published.version
     if published.objection:
         raise Failure(GATE_STATUS, published.objection)
-    if order := baseline_served(manifest):
+    if order := baseline_served(version.manifest):
         print(f"{path} now serves version {published.version}, whose lists are ranked by {order} and not by {name}.")
     else:
         print(f"{path} now serves {name} version {published.version}.")
@@ -40,7 +41,15 @@ def train(call: Call) -> int:
     return 0
 
 
+def _print_validation(manifest: Manifest) -> None:
+    figure, baseline = validation_figures(manifest)
+    if figure is not None:
+        label = metric_of(manifest).label
+        print(f"Validation {label} {figure:.4f}; the {baseline_of(manifest)} baseline's is {baseline:.4f}.")
+
+
 def dry_run(inputs: Inputs, models: dict[str, Settings[Any]], shared: Settings[Any]) -> int:
+    """Reads and checks the data, and prints the memory that each model would need."""
     with opened(inputs, shared.data, in_full=True) as dataset:
         dataset.task.good_from(dataset.scale, shared.lists.good_rating)
         for name, settings in models.items():

@@ -2,11 +2,13 @@
 
 import json
 import shlex
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 from sparkcf.api.training import checked_settings
 from sparkcf.cli.call import Call
+from sparkcf.cli.config import TomlValue
 from sparkcf.cli.results import report
 from sparkcf.cli.train import dry_run
 from sparkcf.dataset.description import opened
@@ -18,15 +20,18 @@ from sparkcf.io.table import TableOptions
 
 def tune(call: Call) -> int:
     """Search a model's settings on held-out rows, and write best.toml."""
-    name, fixed = call.get("name"), {**tuning.VALIDATION, **call.settings}
+    name = call.get("name")
+    fixed = {**tuning.VALIDATION, **call.settings}
     settings = checked_settings(name, call.flags(*TRAINING_ROLES), fixed)
     tuning.require_trials(call.get("trials"))
     if call.get("dry_run"):
         return dry_run(call.inputs(), {name: settings}, settings)
-    output, inputs = call.output("tuning"), call.inputs()
+    output = call.output("tuning")
+    inputs = call.inputs()
     with opened(inputs, settings.data) as dataset:
         best, trials, baseline = tuning.tune(name, dataset, fixed, call.get("trials"))
-    metric, first = dataset.task.metric, trials[0]
+    metric = dataset.task.metric
+    first = trials[0]
     changed = ", ".join(f"{key} = {value:g}" for key, value in best.settings.items() if value != first.settings[key])
     before = "a failure" if first.failure else f"{first.validation:.4f}"
     figure = f"validation {metric.label}"
@@ -49,9 +54,10 @@ def tune(call: Call) -> int:
     return 0
 
 
-def _config(call: Call, settings: dict[str, Any]) -> str:
+def _config(call: Call, settings: dict[str, TomlValue]) -> str:
+    """Returns the text of a config file with these settings, and the call's columns and tables."""
     columns = {f"{meaning}-col": name for meaning, name in call.names.named().items()}
-    sections = {"": columns, "[settings]": settings}
+    sections: dict[str, Mapping[str, TomlValue]] = {"": columns, "[settings]": settings}
     for role, options in call.tables.items():
         # A source's options may hold a password, so they stay in the user's own file.
         given = {name: value for name, value in asdict(options).items() if value != getattr(TableOptions(), name)}

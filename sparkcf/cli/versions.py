@@ -19,7 +19,8 @@ def inspect(call: Call) -> None:
     names = folder.version_names()
     served = folder.served() if names else folder.require_served()
     rows: list[list[Any]] = []
-    notes, labels = [], set()
+    notes = []
+    labels = set()
     for name in names:
         try:
             manifest = verified_manifest(folder, name)

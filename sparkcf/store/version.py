@@ -19,6 +19,7 @@ from sparkcf.core.users import Users
 from sparkcf.dataset.days import DayProfile, profile_days
 from sparkcf.errors import InputError
 from sparkcf.io.decimal_ids import is_decimal, plain_decimal
+from sparkcf.io.outputs.replacement import require_arrived
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.pipeline import Pipeline
@@ -76,15 +77,6 @@ def write_files(place: Location, model: ModelVersion) -> ModelVersion:
 def write_manifest(place: Location, manifest: Manifest) -> None:
     """It goes last, so a version that has one is whole."""
     (place / MANIFEST).write(json.dumps(manifest, indent=1).encode())
-
-
-def require_arrived(arrived: int, rows: int, output: Location) -> None:
-    """Spark reports success even when each executor wrote to a disk of its own."""
-    if arrived < rows:
-        raise InputError(
-            f"only {arrived:,} of the {rows:,} rows that the executors wrote arrived in {output}, so nothing was "
-            "replaced. Use a path that the driver and every executor share, such as hdfs://, s3a:// or a network mount."
-        )
 
 
 def verified_manifest(folder: ModelFolder, version: str) -> Manifest:

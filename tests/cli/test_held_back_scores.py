@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from sparkcf.errors import InputError
+from sparkcf.io.outputs.replacement import replace_scores
 from sparkcf.io.outputs.table_output import TableOutput
 from sparkcf.scoring.losses import loss_in_words
 from tests.support import read, saved
@@ -85,7 +86,8 @@ def test_of_two_runs_with_one_table_the_earlier_gives_way(spark):
             meanwhile()
             return {"rows": count, "model": "bias", "version": "1"}
 
-        TableOutput(spark, "table:default.raced", True).replace(spark.range(count), summarise)
+        output = TableOutput(spark, "table:default.raced", True)
+        replace_scores(output, {"": spark.range(count)}, lambda _: count, summarise)
 
     with pytest.raises(InputError, match="gives way"):
         write(2, lambda: write(3))

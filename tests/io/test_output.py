@@ -12,7 +12,7 @@ import pytest
 from sparkcf.backends.classic.hadoop import HadoopLocation
 from sparkcf.backends.session import location
 from sparkcf.errors import InputError
-from sparkcf.io.outputs.folder_output import Output
+from sparkcf.io.outputs.folder_output import FolderOutput
 from tests.support import saved, snapshot
 
 JOB = "0f8fad5b-d9cb-469f-a165-70867728950e"
@@ -45,7 +45,7 @@ def relative(folder):
 @pytest.fixture
 def replace(spark):
     def run(target, files):
-        with Output(location(spark, str(target)), overwrite=True).staged() as place:
+        with FolderOutput(location(spark, str(target)), overwrite=True).staged() as place:
             lay(Path(place.local_path), files)
 
     return run
@@ -73,7 +73,7 @@ def test_a_file_added_to_our_output_protects_it_even_while_the_job_runs(replace,
     replace(tmp_path / "out", scores())
     with (
         pytest.raises(InputError, match="such as notes"),
-        Output(location(spark, tmp_path / "out"), True).staged() as new,
+        FolderOutput(location(spark, tmp_path / "out"), True).staged() as new,
     ):
         (new / "a").write(b"")
         before = snapshot(lay(tmp_path / "out", {"notes": "mine"}))
@@ -83,7 +83,7 @@ def test_a_file_added_to_our_output_protects_it_even_while_the_job_runs(replace,
 def test_of_two_runs_with_one_output_the_earlier_gives_way(replace, spark, tmp_path):
     with (
         pytest.raises(InputError, match="gives way"),
-        Output(location(spark, str(tmp_path / "out")), True).staged() as place,
+        FolderOutput(location(spark, str(tmp_path / "out")), True).staged() as place,
     ):
         replace(tmp_path / "out", scores())
         later = snapshot(tmp_path / "out")
@@ -94,7 +94,7 @@ def test_of_two_runs_with_one_output_the_earlier_gives_way(replace, spark, tmp_p
 def test_a_run_that_fails_because_a_later_one_took_its_files_says_that_it_gives_way(replace, spark, tmp_path):
     with (
         pytest.raises(InputError, match="gives way"),
-        Output(location(spark, str(tmp_path / "out")), True).staged() as place,
+        FolderOutput(location(spark, str(tmp_path / "out")), True).staged() as place,
     ):
         (place / "part").write(b"rows")
         replace(tmp_path / "out", scores())
@@ -104,7 +104,7 @@ def test_a_run_that_fails_because_a_later_one_took_its_files_says_that_it_gives_
 
 def test_a_reader_of_the_parent_folder_never_meets_the_staged_files(replace, spark, tmp_path):
     replace(tmp_path / "day=1", scores())
-    with Output(location(spark, tmp_path / "day=2"), True).staged() as place:
+    with FolderOutput(location(spark, tmp_path / "day=2"), True).staged() as place:
         lay(Path(place.local_path), scores())
         assert spark.read.parquet(str(tmp_path)).count() == len(pd.read_parquet(tmp_path)) == 3
 
@@ -150,7 +150,7 @@ def test_on_an_object_store_a_kill_after_any_file_leaves_a_whole_output(earlier,
             replace(target, new)
         flagged = set(relative(target)) - {"_sparkcf.json"}
         assert "_SUCCESS" not in flagged or flagged in (set(old), set(new)), limit
-        Output(location(spark, target), True)
+        FolderOutput(location(spark, target), True)
         left = set(relative(target)) - {"_sparkcf.json"}
         assert left in (set() if earlier == "none" else set(old), set(new)), limit
         replace(target, old)
@@ -163,7 +163,7 @@ def test_what_a_kill_left_half_swapped_is_put_back(copied, replace, spark, tmp_p
     before = relative((tmp_path / "out").rename(tmp_path / ".out.sparkcf-previous"))
     lay(tmp_path / "out", {name: scores()[name] for name in copied})
     lay(tmp_path / ".out.sparkcf-staging-1", {"_claim": None})
-    with pytest.raises(RuntimeError), Output(location(spark, tmp_path / "out"), overwrite=True).staged():
+    with pytest.raises(RuntimeError), FolderOutput(location(spark, tmp_path / "out"), overwrite=True).staged():
         raise RuntimeError
     assert os.listdir(tmp_path) == ["out"] and relative(tmp_path / "out") == before
 

@@ -17,9 +17,10 @@ _PLURALS = {"score": "scores", "prediction": "predictions", "basis": "bases", "b
 
 
 def nested(rows: DataFrame, members: str) -> DataFrame:
-    """A row per list. The column before `rank` becomes the array `members`, and each one after it an array too."""
+    """Returns a row for each list. The column before `rank` becomes the array `members`, and later ones arrays too."""
     place = rows.columns.index("rank")
-    keys, names = rows.columns[: place - 1], {rows.columns[place - 1]: members}
+    keys = rows.columns[: place - 1]
+    names = {rows.columns[place - 1]: members}
     names |= {name: _PLURALS[name] for name in rows.columns[place + 1 :]}
     entry = F.struct("rank", *(column(name).alias(plural) for name, plural in names.items()))
     lists = rows.groupBy(list(map(column, keys))).agg(F.sort_array(F.collect_list(entry)).alias("_list"))
@@ -29,15 +30,16 @@ def nested(rows: DataFrame, members: str) -> DataFrame:
 
 
 def entries(rows: DataFrame, members: str | None) -> int:
-    """How many rows these were before they were nested."""
+    """Returns how many rows these were before they were nested."""
     if not members:
         return rows.count()
     is_text = dict(rows.dtypes)[members] == "string"
-    return rows.agg(F.sum(F.expr(f"{'json_array_length' if is_text else 'size'}({members})"))).collect()[0][0] or 0
+    length = "json_array_length" if is_text else "size"
+    return rows.agg(F.sum(F.expr(f"{length}({members})"))).collect()[0][0] or 0
 
 
 def with_json_text(rows: DataFrame, kinds: tuple[type, ...]) -> DataFrame:
-    """For a format that has no such types."""
+    """Returns the rows with the columns of these types as JSON text, for a format that lacks the types."""
     return rows.select(
         [
             F.to_json(column(each.name)).alias(each.name) if isinstance(each.dataType, kinds) else column(each.name)
@@ -47,7 +49,7 @@ def with_json_text(rows: DataFrame, kinds: tuple[type, ...]) -> DataFrame:
 
 
 def write_rows(rows: DataFrame, place: Location, kind: str, members: str | None) -> int:
-    """Returns how many entries arrived there."""
+    """Writes the rows in the format `kind`, and returns how many entries arrived there."""
     reader = place.spark.read.format(kind)
     if kind == "parquet":
         rows.write.parquet(place.uri)
@@ -56,18 +58,20 @@ def write_rows(rows: DataFrame, place: Location, kind: str, members: str | None)
     elif kind == "json":
         rows.write.option("ignoreNullFields", "false").json(place.uri)
     else:
-        rows, reader = _for_a_spreadsheet(rows), reader.options(multiLine="true", **_CSV)
+        rows = _for_a_spreadsheet(rows)
+        reader = reader.options(multiLine="true", **_CSV)
         rows.write.options(emptyValue="", **_CSV).csv(place.uri)
     return entries(load_literally(reader.schema(rows.schema), [place.uri]), members)
 
 
 def _for_a_spreadsheet(rows: DataFrame) -> DataFrame:
-    """An apostrophe before a text that would be a formula keeps it text."""
+    """Returns the rows with an apostrophe before each text or column name that would be a formula."""
     rows = with_json_text(rows, (T.ArrayType, T.MapType, T.StructType))
-    cells = (
-        F.regexp_replace(column(each.name), _FORMULA, "'") if each.dataType == T.StringType() else column(each.name)
-        for each in rows.schema
-    )
-    return rows.select(
-        [each.alias(re.sub(_FORMULA.replace(r"\z", r"\Z"), "'", name)) for each, name in zip(cells, rows.columns)]
-    )
+    python_formula = _FORMULA.replace(r"\z", r"\Z")
+    columns = []
+    for field in rows.schema:
+        cells = column(field.name)
+        if field.dataType == T.StringType():
+            cells = F.regexp_replace(cells, _FORMULA, "'")
+        columns.append(cells.alias(re.sub(python_formula, "'", field.name)))
+    return rows.select(columns)

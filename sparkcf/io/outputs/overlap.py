@@ -23,7 +23,7 @@ def require_not_replaced(flag: str, target: Location, source: Source) -> None:
 
 
 def require_not_inside(flag: str, target: Location, source: Source) -> None:
-    """What is written into a table is read as its rows the next time, unless Spark passes over its name."""
+    """Refuses a target inside an input table, which would next time be read as its rows unless Spark hides it."""
     if not source.is_table:
         return
     real = target.resolved()
@@ -33,7 +33,7 @@ def require_not_inside(flag: str, target: Location, source: Source) -> None:
 
 
 def is_within(inner: Location, outer: Location) -> bool:
-    """Of two resolved places."""
+    """Returns whether one resolved place is the other, or lies inside it."""
     return f"{inner.uri}/".startswith(f"{outer.uri.rstrip('/')}/")
 
 
@@ -43,9 +43,13 @@ def _is_hidden(inner: Location, outer: Location) -> bool:
 
 
 def _places(source: Location) -> Iterator[Location]:
-    """Wherever its rows really lie: a pattern's matches, and the far ends of the links inside them."""
+    """Yields wherever its rows really lie: a pattern's matches, and the far ends of the links inside them."""
     for match in source.matches() or [source]:
         yield match.resolved()
-        for folder, folders, files in os.walk(local) if (local := match.local_path) else ():
-            links = filter(os.path.islink, (os.path.join(folder, name) for name in (*folders, *files)))
-            yield from (location(source.spark, f"file:{link}").resolved() for link in links)
+        if not match.local_path:
+            continue
+        for folder, folders, files in os.walk(match.local_path):
+            for name in (*folders, *files):
+                path = os.path.join(folder, name)
+                if os.path.islink(path):
+                    yield location(source.spark, f"file:{path}").resolved()
