@@ -1,10 +1,8 @@
 """Training a model from tables, and publishing it to a model folder."""
 
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any, cast
 
 from pyspark.sql import DataFrame
@@ -12,9 +10,10 @@ from pyspark.sql import DataFrame
 from sparkcf import __version__
 from sparkcf.api.model import Model
 from sparkcf.backends import session
-from sparkcf.backends.resume import forget_trainings, resuming
+from sparkcf.backends.resume import Checkpoints, forget_trainings, resuming
 from sparkcf.core.setting_groups import Settings
 from sparkcf.core.task import EVENTS, RATINGS, Task
+from sparkcf.dataset.dataset import Dataset
 from sparkcf.dataset.description import opened
 from sparkcf.dataset.fingerprint import fingerprint
 from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
@@ -26,7 +25,6 @@ from sparkcf.models.registry import entry, fit_function, names_of
 from sparkcf.store import warm_start as warm_starts
 from sparkcf.store.folder import RESUME, ModelFolder, stamp_now
 from sparkcf.store.new_version import fit_version
-from sparkcf.store.saved_dataset import opened_or_resumed
 from sparkcf.store.version import ModelVersion
 
 
@@ -66,7 +64,7 @@ def train(
 
 
 def checked_settings(name: str, sources: Mapping[str, TableLike | None], settings: Mapping[str, Any]) -> Settings[Any]:
-    """All that can be refused before any data is read."""
+    """Returns the settings in their groups, after refusing all that can be refused before any data is read."""
     grouped = Settings.of(entry(name).settings, settings)
     fit_function(name, task_of(sources))
     if not entry(name).takes_kernels and any(sources[role] is not None for role in ("user_kernel", "item_kernel")):
@@ -84,7 +82,7 @@ def task_of(sources: Mapping[str, TableLike | None]) -> Task:
 def reader_for(
     sources: Mapping[str, TableLike | None], names: ColumnNames, tables: Mapping[str, Mapping[str, Any]] | None
 ) -> TableReader:
-    """In the session of the first Spark DataFrame, or else in the running one or a new one."""
+    """Returns a reader in the session of the first Spark DataFrame, or else in the running one or a new one."""
     frame = next((each for each in sources.values() if hasattr(each, "sparkSession")), None)
     spark = session.start() if frame is None else session.prepare(cast(DataFrame, frame).sparkSession)
     return TableReader(spark, names, table_options(tables))
@@ -99,29 +97,43 @@ def trained(
     warm_from: ModelFolder | None = None,
     resume_in: ModelFolder | None = None,
 ) -> Iterator[ModelVersion]:
-    """Inside the block the data is still cached, so the users' rows are quick to write."""
-    started = stamp_now()
+    """Yields a newly trained version. Inside the block the data is still cached, so its users are quick to write.
+
+    With `resume_in`, each finished phase is saved there until the block ends well, and a killed run's are read back.
+    """
+    began = stamp_now()
     warm = None
     if warm_from:
         settings, warm = warm_starts.warm_start(name, settings, warm_from)
-    if not resume_in:
-        with opened(Inputs.read(reader, sources), settings.data) as dataset:
-            yield replace(fit_version(name, reader.spark, dataset, settings, warm), began=started)
-        return
-    folder, start = resume_in.root / RESUME, warm and warm_from and warm_from.served()
-    if served := resume_in.served():  # it will hold users' histories too
-        folder.make_folder()
-        folder.take_permissions(resume_in.versions / served)
-    identity = __version__, name, settings.model, settings.data, settings.ranker, settings.lists, start
-    began = time.monotonic()
+    warm_version = warm_from.served() if warm_from and warm else None
+    with (
+        _clearing_checkpoints(resume_in, began) if resume_in else nullcontext(),
+        opened(Inputs.read(reader, sources), settings.data) as dataset,
+    ):
+        checkpoints = _checkpoints(resume_in, name, dataset, settings, warm_version) if resume_in else None
+        with resuming(checkpoints):
+            version = fit_version(name, reader.spark, dataset, settings, warm)
+        yield replace(version, began=began)
+
+
+def _checkpoints(
+    folder: ModelFolder, name: str, dataset: Dataset, settings: Settings[Any], warm_version: str | None
+) -> Checkpoints:
+    """Returns the checkpoints of the training that has just these data, settings and start."""
+    identity = (__version__, name, settings.model, settings.data, settings.ranker, settings.lists, warm_version)
+    served = folder.served()
+    guarded_like = folder.versions / served if served else None
+    return Checkpoints(folder.root / RESUME, fingerprint(dataset, *identity), guarded_like)
+
+
+@contextmanager
+def _clearing_checkpoints(folder: ModelFolder, began: str) -> Iterator[None]:
+    """Deletes the folder's checkpoints if the block ends well, or if `forget` has erased users since `began`."""
     is_finished = False
     try:
-        with opened_or_resumed(reader, sources, settings.data, folder) as dataset:
-            with resuming(folder, partial(fingerprint, dataset, *identity), began):
-                version = fit_version(name, reader.spark, dataset, settings, warm)
-            yield replace(version, began=started)
+        yield
         is_finished = True
     finally:
         with suppress(Exception):  # Spark may have gone, and the next training tries again
-            if is_finished or resume_in.has_erased_since(started):
-                forget_trainings(folder)
+            if is_finished or folder.has_erased_since(began):
+                forget_trainings(folder.root / RESUME)

@@ -5,14 +5,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
 
 import pyarrow as pa
 
 from sparkcf.backends.heap import Capacity
-from sparkcf.backends.resume import remembered_round
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.backends.sums import add
 from sparkcf.core.arrays import Floats, Ints
@@ -28,7 +26,10 @@ log = logging.getLogger(__name__)
 
 # More would save little, and make a retry long.
 _MOST_SHARDS_PER_TASK = 16
-_ROUNDS_PER_SNAPSHOT, _MOST_ASKED_WORKERS = 8, 64
+# So many rounds are repeated at most when an executor is lost.
+_ROUNDS_PER_SNAPSHOT = 8
+# Executors are alike, so a sample of the workers shows what they can import or read.
+MOST_ASKED_WORKERS = 64
 
 P = ParamSpec("P")
 S = TypeVar("S")
@@ -36,6 +37,7 @@ R = TypeVar("R")
 T = TypeVar("T")
 Frame = TypeVar("Frame")
 Batches: TypeAlias = Callable[[Any], Iterable[pa.RecordBatch]]
+Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]  # positional, and by keyword
 MakeTable: TypeAlias = Callable[[Any, str], "DataFrame"]  # such as `mapInArrow`
 
 
@@ -47,7 +49,7 @@ class Shared(ABC, Generic[T]):
     def value(self) -> T: ...
 
     def destroy(self) -> None:
-        """Otherwise it is freed once nothing refers to it, or at the latest with the scratch folder."""
+        """Frees it now. Otherwise it goes once nothing refers to it, or at the latest with the scratch folder."""
 
 
 class Accumulator(ABC, Generic[T]):
@@ -55,14 +57,14 @@ class Accumulator(ABC, Generic[T]):
 
     @abstractmethod
     def add(self, key: Hashable, value: T) -> None:
-        """A key counts once, even if its task runs twice."""
+        """Reports a value. A key counts once, even if its task runs twice."""
 
     @abstractmethod
     def values(self) -> list[T]:
-        """Ask only once every one of its tables has been computed."""
+        """Returns the reported values. Ask only once every one of its tables has been computed."""
 
     def table(self, make: "MakeTable", function: Batches, schema: str) -> "DataFrame":
-        """`make(function, schema)`, for a function that adds to this. It must yield a batch after each `add`."""
+        """Returns `make(function, schema)`. The function adds to this, and must yield a batch after each `add`."""
         return make(function, schema)
 
 
@@ -77,22 +79,23 @@ class Backend(ABC, Generic[Frame]):
     def location(self, path: str) -> "Location": ...
 
     def capacity(self) -> Capacity | None:
-        """None if there is no JVM."""
+        """Returns the JVMs' memory and cores, or None if there is no JVM."""
         return None
 
     def task_count(self, shards: int) -> int:
-        """A task costs time and sends a result of its own, so each core takes a run of shards."""
+        """Returns how many tasks a round has. Each costs time and sends a result, so a core takes a run of shards."""
         cores = self.parallelism
         return min(shards, cores * math.ceil(shards / cores / _MOST_SHARDS_PER_TASK))
 
     def showing_tasks(self, what: str) -> AbstractContextManager[None]:
-        """Log how far the jobs inside have come."""
+        """Logs how far the jobs inside have come."""
         log.info(what)
         return nullcontext()
 
     def warn_of_plain_loops(self) -> None:
-        """For a job that would use compiled ones. Its workers import numba here, and not in their first task."""
-        if not all(self.run_tasks(_has_compiler, range(min(self.parallelism, _MOST_ASKED_WORKERS)))):
+        """Warns if executors cannot compile loops. The workers import numba here, and not in their first task."""
+        workers = min(self.parallelism, MOST_ASKED_WORKERS)
+        if not all(self.run_tasks(_has_compiler, range(workers))):
             log.warning(
                 "some executors lack numba, or it fails to import there. They run the plain loops, which give the "
                 "same results more slowly. Install numba on every node, or --set compiled=false."
@@ -106,26 +109,26 @@ class Backend(ABC, Generic[Frame]):
 
     @abstractmethod
     def run_tasks(self, function: Callable[[T], R], values: Sequence[T]) -> list[R]:
-        """One task for each value."""
+        """Returns the function's result for each value, each from a task of its own."""
 
     @abstractmethod
     def shard(self, frames: Mapping[str, Frame], count: int) -> "Shards[ShardTables]":
-        """All rows with the same first column come together, whichever table they were in."""
+        """Returns shards in which rows with the same first column are together, whichever table they were in."""
 
 
 class SparkBackend(Backend["DataFrame"]):
-    """One that has executors."""
+    """A backend that has executors."""
 
     @abstractmethod
     def ship(self, archive: Path) -> None:
-        """Make a zip of this package importable there."""
+        """Makes a zip of this package importable on the executors."""
 
     @abstractmethod
     def check(self) -> None:
-        """Refuse versions that do not work together."""
+        """Refuses versions that do not work together."""
 
     def warm_up(self) -> None:
-        """Start what the first job would wait for."""
+        """Starts what the first job would wait for."""
 
 
 class Shards(ABC, Generic[S]):
@@ -135,11 +138,12 @@ class Shards(ABC, Generic[S]):
     count: int
 
     def aggregate(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """One round: the sum of the function's results over the shards. It compiles loops if its caller does."""
-        return remembered_round(function, partial(self.sum, compiling_as_here(function), *args, **kwargs))
+        """Returns the sum of the function's results over the shards. It compiles loops if its caller does."""
+        return self._sum(compiling_as_here(function), (args, kwargs))
 
-    def sum(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """The same, but always computed, even in a training that is being resumed."""
+    def _sum(self, function: Callable[..., R], arguments: Arguments) -> R:
+        """Adds up one round. A backend may move the sums its own way, if it adds them in the order of `reduce`."""
+        args, kwargs = arguments
         return self.reduce(add, function, *args, **kwargs)
 
     @abstractmethod
@@ -151,47 +155,50 @@ class Shards(ABC, Generic[S]):
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> R:
-        """One round, whose results are combined in an order that depends on the shards alone."""
+        """Returns the function's results over the shards, combined in an order that depends on the shards alone."""
 
     @abstractmethod
     def map(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> "Shards[R]":
-        """New shards, which are computed in every round that reads them unless they are `cached`."""
+        """Returns new shards, which are computed in every round that reads them unless they are `cached`."""
 
     @abstractmethod
     def shuffle(
         self: "Shards[Iterable[tuple[int, T]]]", build: Callable[[int, list[T]], R], count: int | None = None
     ) -> "Shards[R]":
-        """Of shards that yield (destination, piece), into as many or `count`. `build` gets the pieces in any order."""
+        """Returns new shards, built from the (destination, piece) pairs that these hold.
+
+        There are `count` of them, or else as many as now. `build` gets a shard's index, and its pieces in any order.
+        """
 
     @abstractmethod
     def to_table(self, function: Callable[[S], Iterable[pa.RecordBatch]], schema: str) -> "DataFrame":
-        """The batches that the function yields for each shard, as a lazy DataFrame. Large values go as `Shared`."""
+        """Returns a lazy DataFrame of the batches that the function yields. Give it large values as `Shared`."""
 
     @abstractmethod
     def beside(self, other: "Shards[T]") -> "Shards[tuple[S, T]]":
-        """Of shards that were made from the same ones."""
+        """Returns each shard paired with the other's. Both must have been made from the same shards."""
 
     def touching(self, rows: Callable[[S], Ints]) -> "Shards[S]":
-        """Says which rows of an item-sized table each shard reads, here and in all that are mapped from these."""
+        """Returns these shards."""
         return self
 
     def sending(self, *tables: Floats) -> "Shards[S]":
-        """For one `aggregate`, whose arguments hold these tables. Rows that a shard never reads may arrive as 0."""
+        """Returns these shards."""
         return self
 
     def evolving(self) -> "ShardStates[S]":
         return ShardStates(self)
 
     def cached(self) -> "Shards[S]":
-        """Kept until they are released. Use them in a `with` block."""
+        """Returns these shards, which are now kept until they are released. Use them in a `with` block."""
         return self
 
     def saved(self) -> "Shards[S]":
-        """A copy in the scratch folder, made now. It outlives any executor, but not its `release`."""
+        """Returns a copy in the scratch folder, made now. It outlives any executor, but not its `release`."""
         return self
 
     def release(self) -> None:
-        """Free whatever is cached. The shards stay usable, at the price of computing them again."""
+        """Frees whatever is cached. The shards stay usable, at the price of computing them again."""
 
     def collect(self) -> list[S]:
         return self.aggregate(_as_list)
@@ -213,24 +220,25 @@ class ShardStates(Generic[S]):
     """
 
     def __init__(self, shards: Shards[S]) -> None:
-        self.shards, self._rounds = shards, 0
+        self.shards = shards
+        self._rounds = 0
         self._snapshot: Shards[S] | None = None
         self._messages: list[Shared[Any]] = []  # since the snapshot
 
     def advance(self, step: Callable[[S, T], S], sums: Callable[[S, T], R], message: T) -> R:
-        """One round: each shard becomes what `step` makes of it, and the new shards' sums come back.
+        """Replaces each shard by what `step` makes of it, and returns the new shards' sums.
 
         `step` may reuse the old shard's memory.
         """
-        before, shared, self._rounds = self.shards, self.shards.backend.share(message), self._rounds + 1
-        after, is_snapshot = (
-            before.map(lambda shard: step(shard, shared.value)),
-            not self._rounds % _ROUNDS_PER_SNAPSHOT,
-        )
+        self._rounds += 1
+        is_snapshot = self._rounds % _ROUNDS_PER_SNAPSHOT == 0
+        before = self.shards
+        shared = before.backend.share(message)
+        after = before.map(lambda shard: step(shard, shared.value))
         self.shards = after.saved() if is_snapshot else after.cached()
         self._messages.append(shared)
         try:
-            result = self.shards.sum(lambda shard: sums(shard, shared.value))
+            result = self.shards.aggregate(lambda shard: sums(shard, shared.value))
         finally:
             if before is not self._snapshot and self._rounds > 1:
                 before.release()
@@ -240,7 +248,7 @@ class ShardStates(Generic[S]):
         return result
 
     def result(self, function: Callable[[S], R]) -> Shards[R]:
-        """What outlives the states, for as long as the scratch folder does."""
+        """Returns shards that are made from the states, and that last for as long as the scratch folder does."""
         return self.shards.map(function).saved()
 
     def close(self) -> None:

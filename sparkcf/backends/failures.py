@@ -33,6 +33,7 @@ _LASTING = re.compile(
     r"|invalid (block|distance|code|stored)|UnknownStore"
 )
 _DENIED = re.compile(r"AccessControlException|AccessDeniedException|UnknownStoreException|\(Permission denied\)")
+_JOB_DESCRIPTION = "spark.job.description"
 _UNSUPPORTED = re.compile(r"NOT_SUPPORTED_WITH_SERVERLESS|UNSUPPORTED_DATA_SOURCE_WRITE")
 _OVERSIZED_REQUEST = re.compile(r"Sent message larger than max|gRPC message exceeds maximum size")
 _SECRET = re.compile(
@@ -41,17 +42,17 @@ _SECRET = re.compile(
 
 
 def is_connect(spark: SparkSession) -> bool:
-    """A platform's own subclass, such as Dataproc's, counts too. Importing the class would need gRPC."""
+    """Returns whether it is a Connect session, or a platform's subclass of one. The class would import gRPC."""
     return any(kind.__module__.startswith("pyspark.sql.connect.") for kind in type(spark).__mro__)
 
 
 @contextmanager
 def step(spark: SparkSession, description: str) -> Iterator[None]:
-    """Name the jobs inside in Spark's UI, and let an executor's InputError out as itself."""
+    """Names the jobs inside in Spark's UI, and lets an executor's InputError out as itself."""
     context: Any = None if is_connect(spark) else spark.sparkContext
     if context:
-        outer = context.getLocalProperty(key := "spark.job.description")
-        context.setLocalProperty(key, f"sparkcf: {description}")
+        outer = context.getLocalProperty(_JOB_DESCRIPTION)
+        context.setLocalProperty(_JOB_DESCRIPTION, f"sparkcf: {description}")
     try:
         yield
     except InputError:
@@ -71,12 +72,12 @@ def step(spark: SparkSession, description: str) -> Iterator[None]:
         raise
     finally:
         if context and context._jsc is not None:
-            context.setLocalProperty(key, outer)
+            context.setLocalProperty(_JOB_DESCRIPTION, outer)
 
 
 @contextmanager
 def without_query_traces() -> Iterator[None]:
-    """PySpark 4 prints the trace of every SQL error, even one that is caught and explained."""
+    """Stops PySpark 4 from printing the trace of every SQL error, even of one that is caught and explained."""
     with ExitStack() as restoring:
         with suppress(ImportError):
             from pyspark.logger import PySparkLogger
@@ -88,20 +89,19 @@ def without_query_traces() -> Iterator[None]:
 
 
 def is_outage(error: Exception) -> bool:
-    """Whether a file system or a server failed, so that the same run may succeed later."""
+    """Returns whether a file system or a server failed, so that the same run may succeed later."""
     messages = "\n".join(line for line in full_text(error).splitlines() if not line.lstrip().startswith("at "))
-    return bool(
-        _FAILED_IO.search(messages) or "UNAVAILABLE" in messages or "RETRIES_EXCEEDED" in messages
-    ) and not _LASTING.search(messages)
+    has_failed = _FAILED_IO.search(messages) or "UNAVAILABLE" in messages or "RETRIES_EXCEEDED" in messages
+    return bool(has_failed) and not _LASTING.search(messages)
 
 
 def is_unsupported(error: Exception) -> bool:
-    """Whether a serverless platform refused the operation as such, whatever its data."""
+    """Returns whether a serverless platform refused the operation as such, whatever its data."""
     return bool(_UNSUPPORTED.search(str(error)))
 
 
 def explained(error: Exception, what: str, remedy: str = "") -> Exception:
-    """An OSError for an outage, which is worth a retry; a PermissionError for a refusal; or else an InputError."""
+    """Returns an OSError for an outage, which is worth a retry; a PermissionError for a refusal; or an InputError."""
     message = f"{what}: {root_cause(error)}"
     if _DENIED.search(full_text(error)):
         return PermissionError(f"{message}. Check the path, and this job's keys and permissions.")
@@ -109,14 +109,14 @@ def explained(error: Exception, what: str, remedy: str = "") -> Exception:
 
 
 def root_cause(error: Exception) -> str:
-    """The one line of a Java or Python trace that says what happened."""
+    """Returns the one line of a Java or Python trace that says what happened."""
     lines = re.findall(r"^(?:Caused by: |: )?[\w.$]*(?:Error|Exception)\w*: (.+)$", full_text(error), re.MULTILINE)
     cause = lines[-1] if lines else next(iter(str(error).strip().splitlines()), type(error).__name__)
     return re.sub(r" SQLSTATE: \w+", "", cause)[:400].rstrip(". ")
 
 
 def redacted(text: str) -> str:
-    """Without the passwords and tokens that a URL can hold."""
+    """Returns the text without the passwords and tokens that a URL can hold."""
     return _SECRET.sub("***", text)
 
 

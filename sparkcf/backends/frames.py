@@ -12,13 +12,13 @@ from sparkcf.backends.shard_tables import joined, pack, split, unpack
 
 
 def partition_number() -> int:
-    """Of the task that calls this."""
+    """Returns the partition of the task that calls this."""
     context: Any = TaskContext.get()
     return context.partitionId()
 
 
 def collect(frame: DataFrame) -> pa.Table | None:
-    """A small DataFrame at the driver, or None if it is empty."""
+    """Returns a small DataFrame's rows at the driver, or None if it is empty."""
     rows = frame.mapInArrow(_packed, "piece binary").collect()
     return pa.concat_tables(unpack(row[0]) for row in rows) if rows else None
 
@@ -29,7 +29,7 @@ def _packed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def pieces_by_shard(frames: Mapping[str, DataFrame], count: int) -> DataFrame:
-    """The tables' rows in packed blocks, each for one shard."""
+    """Returns the tables' rows in packed blocks, each for one shard."""
     schema = "destination int, name string, piece binary"
     parts = (frame.mapInArrow(partial(_pieces, name, count), schema) for name, frame in frames.items())
     return reduce(lambda left, right: left.union(right), parts)

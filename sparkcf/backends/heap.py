@@ -10,13 +10,17 @@ log = logging.getLogger(__name__)
 
 _SPARK_ITSELF = 0.3e9
 # Copies that stand on a heap at once.
-_OF_A_RESULT_SENT, _OF_A_RESULT_RECEIVED, _OF_A_BROADCAST, _OF_A_SHARD = 2.0, 3.0, 1.5, 3.0
+_OF_A_RESULT_SENT = 2.0
+_OF_A_RESULT_RECEIVED = 3.0
+_OF_A_BROADCAST = 1.5
+_OF_A_SHARD = 3.0
 # The estimate is rough, so a job is refused only if it is well past the heap, and the remedy leaves room.
-_REFUSED_FROM, _ROOM = 1.25, 1.5
+_REFUSED_FROM = 1.25
+_ROOM = 1.5
 
 
 class Capacity(NamedTuple):
-    """In bytes."""
+    """What the JVMs have. Memory is in bytes."""
 
     driver_heap: float
     executor_heap: float | None  # None in local mode, where the driver's JVM runs the tasks
@@ -40,7 +44,8 @@ class Heaps(NamedTuple):
 
 def heaps_needed(load: Load, capacity: Capacity) -> Heaps:
     per_task = _OF_A_SHARD * load.shard + _OF_A_RESULT_SENT * load.task_result
-    tasks, broadcast = capacity.executor_cores * per_task, _OF_A_BROADCAST * load.broadcast
+    tasks = capacity.executor_cores * per_task
+    broadcast = _OF_A_BROADCAST * load.broadcast
     driver = max(broadcast, _OF_A_RESULT_RECEIVED * load.results)
     if capacity.executor_heap is None:
         return Heaps(_SPARK_ITSELF + max(driver, tasks), None)
@@ -50,7 +55,10 @@ def heaps_needed(load: Load, capacity: Capacity) -> Heaps:
 def require_room(job: str, load: Load, capacity: Capacity | None) -> None:
     if capacity is None:
         return
-    needed, shortfalls, remedies, refused = heaps_needed(load, capacity), [], [], False
+    needed = heaps_needed(load, capacity)
+    shortfalls = []
+    remedies = []
+    refused = False
     for what, flag, need, has, margin in (
         ("the driver's heap", "--driver-memory ", needed.driver, capacity.driver_heap, _REFUSED_FROM),
         ("each executor's heap", "--executor-memory ", needed.executor, capacity.executor_heap, _REFUSED_FROM),

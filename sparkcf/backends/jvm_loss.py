@@ -23,18 +23,23 @@ _MORE_MEMORY = "Give spark-submit twice the --driver-memory, or on a cluster twi
 
 
 def is_alive() -> bool:
+    """Returns False if this process has a JVM that no longer answers."""
     try:
-        return _jvm() is None or bool(getattr(_jvm(), "java.lang.System").nanoTime() + 1)
+        if _jvm() is not None:
+            getattr(_jvm(), "java.lang.System").nanoTime()
     except JVM_LOSS:
         return False
+    return True
 
 
 def end_on_out_of_memory() -> None:
-    """A job waits for ever if the thread that fetches a result runs out of memory. An executor would end, so end."""
-    if (jvm := _jvm()) is None:
+    """Makes the JVM end if a thread runs out of memory, as an executor does. The job would otherwise wait for ever."""
+    jvm = _jvm()
+    if jvm is None:
         return
     with suppress(*JVM_LOSS, TypeError):  # the class is Spark's own, and may move
-        if (threads := getattr(jvm, "java.lang.Thread")).getDefaultUncaughtExceptionHandler() is None:
+        threads = getattr(jvm, "java.lang.Thread")
+        if threads.getDefaultUncaughtExceptionHandler() is None:
             handler = getattr(jvm, "org.apache.spark.util.SparkUncaughtExceptionHandler")
             threads.setDefaultUncaughtExceptionHandler(handler(False))  # any other error is only logged
 
@@ -46,7 +51,7 @@ class JvmWatch:
         self._direct = direct
 
     def cause(self, error: BaseException) -> str | None:
-        """What happened and what to do, if the error came from the JVM's end."""
+        """Returns what happened and what to do, if the error came from the JVM's end."""
         text = "\n".join(map(_text, _chain(error)))
         if _OUT_OF_HEAP.search(text):
             return f"a JVM of Spark's ran out of memory. {_MORE_MEMORY} On YARN or Kubernetes, also {_MORE_OVERHEAD}"
@@ -93,5 +98,5 @@ def _text(error: BaseException) -> str:
 
 
 def _jvm() -> Any:
-    """None for a client of Spark Connect."""
+    """Returns the JVM, or None for a client of Spark Connect."""
     return getattr(getattr(pyspark, "SparkContext", None), "_jvm", None)

@@ -27,8 +27,8 @@ def numbers(version: str) -> tuple[int, ...]:
 
 
 def examine() -> tuple[str, str, list[str]]:
-    """This process's Python, its numpy's version, and what is wrong with its libraries."""
-    faults = [fault for name in OLDEST if (fault := _fault(name))]
+    """Returns this process's Python, its numpy's version, and what is wrong with its libraries."""
+    faults = list(filter(None, map(_fault, OLDEST)))
     if numbers(pyspark.__version__) < (4,) and not find_spec("distutils"):
         version = ".".join(map(str, sys.version_info[:2]))
         faults.append(f"setuptools is missing, and Spark {pyspark.__version__} needs its distutils on Python {version}")
@@ -37,7 +37,8 @@ def examine() -> tuple[str, str, list[str]]:
 
 def _fault(name: str) -> str | None:
     needer, least = "sparkcf", OLDEST[name]
-    if (sparks := _unmet_minimum_of_spark(name)) and numbers(sparks) > numbers(least):
+    sparks = _unmet_minimum_of_spark(name)
+    if sparks and numbers(sparks) > numbers(least):
         needer, least = f"Spark {pyspark.__version__}", sparks
     try:
         version = import_module(name).__version__
@@ -52,7 +53,7 @@ def _fault(name: str) -> str | None:
 
 
 def _unmet_minimum_of_spark(name: str) -> str | None:
-    """Spark tells its minimums only in the error for missing one."""
+    """Returns the version that Spark needs, if this one is older. Spark tells that only in its error."""
     try:
         getattr(spark_requirements, f"require_minimum_{name}_version", lambda: None)()
     except Exception as error:
@@ -62,7 +63,7 @@ def _unmet_minimum_of_spark(name: str) -> str | None:
 
 
 def require_on_driver() -> str:
-    """Returns its numpy's version."""
+    """Refuses the driver's libraries if they cannot work, and returns its numpy's version."""
     python, numpy, faults = examine()
     if faults:
         raise InputError(f"on the driver ({python}), {'; '.join(faults)}. Install what is needed there with pip.")

@@ -39,7 +39,8 @@ class LocalBackend(Backend[pa.Table]):
 class LocalShards(Shards[S]):
     def __init__(self, blocks: Iterable[S]) -> None:
         self._blocks = list(blocks)
-        self.backend, self.count = LocalBackend(), len(self._blocks)
+        self.backend = LocalBackend()
+        self.count = len(self._blocks)
 
     def reduce(
         self,

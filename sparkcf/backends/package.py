@@ -12,11 +12,12 @@ from typing import Any
 
 
 def importable() -> Path:
-    """A folder or zip that holds this package alone. From its own files, Python and numba keep what they compile."""
+    """Returns a folder or zip with this package alone. From its own files, Python and numba keep what they compile."""
     package = Path(__file__).resolve().parents[1]
     if not package.is_dir() or os.name == "nt":
         return archive()
-    (folder := _temporary_folder()).joinpath(package.name).symlink_to(package)
+    folder = _temporary_folder()
+    (folder / package.name).symlink_to(package)
     return folder
 
 

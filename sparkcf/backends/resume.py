@@ -1,25 +1,23 @@
-"""Resuming a killed training. A run is a function of its data and settings, so what it computed once can be read back.
+"""Resuming a killed training. A run is a function of its data and settings, so a finished phase can be read back.
 
-The results of phases, and of the rounds of an unfinished phase, are kept in a journal. Any of them may be missing.
+Each phase's result is one file. A phase whose file is missing or torn is computed again.
 """
 
 import dataclasses
-import hashlib
 import io
 import logging
 import pickle
 import re
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from enum import Enum
-from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sparkcf.core.stored import STORED_FORMS
 from sparkcf.core.task import Task
+from sparkcf.errors import InputError
 
 if TYPE_CHECKING:
     from sparkcf.backends.files import Location
@@ -27,90 +25,105 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 R = TypeVar("R")
-# Writing may take this share of the training's time. Nothing is written before it has run for so many seconds.
-_BUDGET, _SHORTEST_TRAINING = 0.04, 15.0
-_ENTRY = re.compile(r"[0-9a-f]{32}\.([0-9a-f]{16}|dataset|shards)$")
+_FILE_OF_A_TRAINING = re.compile(r"[0-9a-f]{32}\.[\w.-]+")  # its fingerprint, and the phase
 _LIBRARIES = re.compile(
     r"numpy\.(dtype|ndarray|_?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer))"
     r"|scipy\.sparse\._csr\.csr_matrix|builtins\.(slice|set|frozenset)|collections\.Counter"
 )
-_JOURNAL: ContextVar["Journal | None"] = ContextVar("journal", default=None)
+_OUR_MODULES = re.compile(r"sparkcf\.(core|features|dataset|models|ranking|training)\.")
+_CHECKPOINTS: ContextVar["Checkpoints | None"] = ContextVar("checkpoints", default=None)
 
 
 def remembered_phase(name: str, compute: Callable[[], R]) -> R:
-    """`compute` must change nothing but through its result."""
-    return journal.remembered(name, compute) if (journal := _JOURNAL.get()) else compute()
-
-
-def remembered_round(function: Callable[..., Any], compute: Callable[[], R]) -> R:
-    while isinstance(function, partial):
-        function = function.func
-    return remembered_phase(f"{function.__module__}.{function.__qualname__}", compute)
+    """Returns `compute()`, or what it returned in a killed run. It must change nothing but through its result."""
+    checkpoints = _CHECKPOINTS.get()
+    if checkpoints is None:
+        return compute()
+    return checkpoints.remembered(name, compute)
 
 
 @contextmanager
-def resuming(folder: "Location", fingerprint: Callable[[], str], began: float) -> Iterator[None]:
-    """`fingerprint` gives 32 hex digits that change with anything that the results depend on."""
-    token = _JOURNAL.set(Journal(folder, fingerprint, began))
+def resuming(checkpoints: "Checkpoints | None") -> Iterator[None]:
+    """Makes `remembered_phase` use these checkpoints, if any, inside the block."""
+    token = _CHECKPOINTS.set(checkpoints)
     try:
         yield
+    except InputError:
+        if checkpoints:
+            with suppress(Exception):  # the refusal is the failure to report
+                checkpoints.undo()  # a training that is refused leaves the model folder as it was
+        raise
     finally:
-        _JOURNAL.reset(token)
+        _CHECKPOINTS.reset(token)
 
 
 def forget_trainings(folder: "Location") -> None:
-    ours = list(filter(_ENTRY.match, names := folder.names()))
-    for place in [folder] if ours == names else [folder / name for name in ours]:
-        place.delete()
+    """Deletes the checkpoints of all trainings, and the folder too if it holds nothing else."""
+    names = folder.names()
+    ours = [name for name in names if _FILE_OF_A_TRAINING.fullmatch(name)]
+    if ours == names:
+        folder.delete()
+        return
+    for name in ours:
+        (folder / name).delete()
 
 
-class Journal:
-    def __init__(self, folder: "Location", fingerprint: Callable[[], str], began: float) -> None:
-        self._folder, self._find_fingerprint = folder, fingerprint
-        self._began, self._writing = began, 0.0
-        self._scope, self._calls = "", Counter[str]()
-        self._kept: list[str] = []  # by this run or an earlier one, and not yet superseded
-        self._found = {name for name in folder.names() if _ENTRY.match(name) and name.startswith(self._fingerprint)}
+class Checkpoints:
+    """The saved results of one training's phases.
+
+    `fingerprint` is 32 hex digits that change with anything that the results depend on. They can hold users'
+    histories, so the folder gets the permissions of `guarded_like`.
+    """
+
+    def __init__(self, folder: "Location", fingerprint: str, guarded_like: "Location | None" = None) -> None:
+        self._folder = folder
+        self._guarded_like = guarded_like
+        self._outer = fingerprint  # or the file of the phase that is being computed
+        self._calls: Counter[str] = Counter()
+        self._written: list[str] = []
+        self._found = {name for name in folder.names() if name.startswith(fingerprint)}
         if self._found:
             log.info("Resuming a training of the same data and settings that did not finish")
 
     def remembered(self, name: str, compute: Callable[[], R]) -> R:
-        """An entry is known by its name, the phases around it, and how often that name has come up there."""
-        outer, first = self._scope, len(self._kept)
-        self._calls[call := f"{outer}/{name}"] += 1
-        key = hashlib.sha256((scope := f"{call}#{self._calls[call]}").encode()).hexdigest()[:16]
-        if self._found and (file := f"{self._fingerprint}.{key}") in self._found:
+        file = self._next_file(name)
+        if file in self._found:
             try:
-                result = load_data((self._folder / file).read())
+                return load_data((self._folder / file).read())
             except Exception as error:  # such as a torn file
-                log.debug(f"Computing {name} again, since its entry cannot be read: {error}")
-            else:
-                self._kept.append(file)
-                return result
-        self._scope = scope
+                log.debug(f"Computing {name} again, since its checkpoint cannot be read: {error}")
+        outer = self._outer
+        self._outer = file
         try:
             result = compute()
         finally:
-            self._scope = outer
-        self._write(key, result, first, is_phase=any(each.startswith(f"{scope}/") for each in self._calls))
+            self._outer = outer
+        try:
+            self._write(file, result)
+        except Exception as error:  # a result may hold shards; and the training does not depend on its checkpoints
+            log.debug(f"No checkpoint of {name} was written: {error}")
         return result
 
-    def _write(self, key: str, result: object, first_inside: int, is_phase: bool) -> None:
-        began = time.monotonic()
-        if (elapsed := began - self._began) < _SHORTEST_TRAINING or (
-            not is_phase and self._writing > _BUDGET * elapsed
-        ):
-            return
-        with suppress(Exception):  # a result may hold shards; and the training does not depend on its journal
-            (self._folder / (file := f"{self._fingerprint}.{key}")).write(pickle.dumps(result, 5), replace=True)
-            for superseded in self._kept[first_inside:]:
-                (self._folder / superseded).delete()
-            self._kept[first_inside:] = [file]
-        self._writing += time.monotonic() - began
+    def undo(self) -> None:
+        """Deletes the checkpoints that this run wrote, and the folder if it is then empty."""
+        for file in self._written:
+            (self._folder / file).delete()
+        if not self._folder.names():
+            self._folder.delete()
 
-    @cached_property
-    def _fingerprint(self) -> str:
-        return self._find_fingerprint()
+    def _next_file(self, name: str) -> str:
+        """Returns a file name made of the phases around this one, its name, and how often it has come up there."""
+        phase = self._outer + "." + re.sub(r"\W", "_", name)
+        self._calls[phase] += 1
+        return f"{phase}-{self._calls[phase]}"
+
+    def _write(self, file: str, result: object) -> None:
+        content = pickle.dumps(result, 5)
+        if self._guarded_like:  # each time, since another training that finishes deletes the folder
+            self._folder.make_folder()
+            self._folder.take_permissions(self._guarded_like)
+        (self._folder / file).write(content, replace=True)
+        self._written.append(file)
 
 
 def load_data(content: bytes) -> Any:
@@ -118,15 +131,20 @@ def load_data(content: bytes) -> Any:
 
 
 class _OnlyData(pickle.Unpickler):
-    """A model folder runs no code, so an entry may name only arrays and our own records."""
+    """An unpickler of arrays and our own records alone, since a model folder must run no code."""
 
     def find_class(self, module: str, name: str) -> Any:
         if _LIBRARIES.fullmatch(f"{module}.{name}"):
             return super().find_class(module, name)
-        if re.match(r"sparkcf\.(core|features|dataset|models|ranking|training)\.", module) and "." not in name:
+        if _OUR_MODULES.match(module) and "." not in name:
             found = super().find_class(module, name)
-            is_record = isinstance(found, type) and (dataclasses.is_dataclass(found) or issubclass(found, tuple | Enum))
-            is_record |= any(form.cls is found for form in STORED_FORMS.values())
-            if isinstance(found, Task) or (is_record and found.__module__.startswith("sparkcf.")):
+            if isinstance(found, Task) or _is_our_record(found):
                 return found
         raise pickle.UnpicklingError(f"{module}.{name} is not data")
+
+
+def _is_our_record(found: object) -> bool:
+    if not isinstance(found, type) or not found.__module__.startswith("sparkcf."):
+        return False
+    is_stored = any(form.cls is found for form in STORED_FORMS.values())
+    return is_stored or dataclasses.is_dataclass(found) or issubclass(found, tuple | Enum)

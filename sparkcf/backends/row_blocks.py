@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 from pyspark import cloudpickle
 
-from sparkcf.backends.sums import Partial, add, finish
+from sparkcf.backends.sums import Partial, add, finish, tuple_like
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.numerics.quantising import Packed
 
+# A smaller array travels as it is, since packing it would cost more than it saves. Either way it arrives exactly.
 SMALLEST_TABLE_BYTES = 1 << 18
 
 Path = tuple[Hashable, ...]  # where a table stands among a result's tuples and dicts
@@ -27,8 +28,8 @@ class Rows(NamedTuple):
     values: Floats | Packed
 
     @classmethod
-    def of(cls, block: Floats, present: Ints | None = None) -> "Rows":
-        kept = np.asarray(block.any(tuple(range(1, block.ndim))) if present is None else present)
+    def of(cls, block: Floats) -> "Rows":
+        kept = np.asarray(block.any(axis=tuple(range(1, block.ndim))))
         values = block if kept.all() else block[kept]
         return cls(block.shape, np.packbits(kept), Packed.of(values) or values)
 
@@ -42,24 +43,27 @@ class Rows(NamedTuple):
 
 
 def pickled(value: Any) -> bytes:
-    """By cloudpickle, with its rounded tables packed."""
-
-    class Pickler(cloudpickle.CloudPickler):
-        def reducer_override(self, member: Any) -> Any:
-            is_table = type(member) is np.ndarray and member.nbytes >= SMALLEST_TABLE_BYTES
-            if is_table and (packed := Packed.of(member)):
-                return Packed.unpacked, (packed,)
-            return super().reducer_override(member)
-
-    Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+    """Returns the value as cloudpickle writes it, with its rounded tables packed."""
+    buffer = io.BytesIO()
+    _PackingPickler(buffer, pickle.HIGHEST_PROTOCOL).dump(value)
     return buffer.getvalue()
+
+
+class _PackingPickler(cloudpickle.CloudPickler):
+    def reducer_override(self, member: Any) -> Any:
+        if type(member) is np.ndarray and member.nbytes >= SMALLEST_TABLE_BYTES:
+            packed = Packed.of(member)
+            if packed:
+                return Packed.unpacked, (packed,)
+        return super().reducer_override(member)
 
 
 class Parcel:
     """A value on its way, which arrives as the value itself. Rounded tables compress well, unlike in Spark's lz4."""
 
     def __init__(self, value: object, crosses_network: bool = True) -> None:
-        self._value, self._crosses_network = value, crosses_network
+        self._value = value
+        self._crosses_network = crosses_network
 
     def __reduce__(self) -> tuple[Any, ...]:
         data = pickled(self._value)
@@ -73,13 +77,16 @@ def _decompressed(data: bytes, size: int) -> Any:
 
 
 class Piece(NamedTuple):
-    node: tuple[int, int]
+    """A part of one task's sums."""
+
+    node: tuple[int, int]  # in the tree of `sums`
     path: Path | None  # None for all that is not a table
     block: int
     value: Any
 
 
 def cut(partials: Iterable[Partial], blocks: int) -> Iterator[Piece]:
+    """Yields each table of the sums in so many blocks of rows, and one piece with all the rest."""
     for node, value in partials:
         tables: dict[Path, Floats] = {}
         yield Piece(node, None, 0, _without_tables(value, tables))
@@ -89,21 +96,24 @@ def cut(partials: Iterable[Partial], blocks: int) -> Iterator[Piece]:
 
 
 def summed(pieces: Iterable[Piece], to_send: bool = True) -> Iterator[Piece]:
-    """Each block's sum, in the order that `finish` adds whole results in."""
+    """Yields each block's sum, added in the order that `finish` adds whole results in."""
     by_block: dict[tuple[Path | None, int], list[Piece]] = defaultdict(list)
     for piece in pieces:
         by_block[piece.path, piece.block].append(piece)
     while by_block:
         (path, block), mine = by_block.popitem()
         mine.sort(key=lambda piece: piece.node[1] << piece.node[0])  # so that few are dense at once
-        total = finish(((each.node, each.value if path is None else each.value.dense()) for each in mine), add)
-        yield Piece((0, 0), path, block, total if path is None or not to_send else Rows.of(total))
+        total = finish(((each.node, _dense(each.value)) for each in mine), add)
+        if path is not None and to_send:
+            total = Rows.of(total)
+        yield Piece((0, 0), path, block, total)
 
 
 def whole(sums: Iterable[Piece]) -> Any:
+    """Returns the result that the blocks' sums are the parts of."""
     blocks: dict[Path | None, list[Any]] = defaultdict(list)
     for piece in sorted(sums, key=lambda piece: piece.block):
-        blocks[piece.path].append(piece.value.dense() if isinstance(piece.value, Rows) else piece.value)
+        blocks[piece.path].append(_dense(piece.value))
 
     def restored(path: Path, leaf: Any) -> Any:
         if path not in blocks:
@@ -113,7 +123,13 @@ def whole(sums: Iterable[Piece]) -> Any:
     return _mapped(blocks[None][0], restored)
 
 
+def _dense(value: Any) -> Any:
+    return value.dense() if isinstance(value, Rows) else value
+
+
 def _without_tables(value: Any, tables: dict[Path, Floats]) -> Any:
+    """Returns the value with None in place of each table, and puts the tables in `tables`."""
+
     def taken(path: Path, leaf: Any) -> Any:
         if not isinstance(leaf, np.ndarray) or leaf.dtype == object or leaf.nbytes < SMALLEST_TABLE_BYTES:
             return leaf
@@ -124,9 +140,10 @@ def _without_tables(value: Any, tables: dict[Path, Floats]) -> Any:
 
 
 def _mapped(value: Any, change: Callable[[Path, Any], Any], path: Path = ()) -> Any:
+    """Returns the value with each leaf of its tuples and dicts changed."""
     if isinstance(value, dict):
         return {key: _mapped(member, change, (*path, key)) for key, member in value.items()}
     if isinstance(value, tuple):
         members = (_mapped(member, change, (*path, place)) for place, member in enumerate(value))
-        return getattr(value, "_make", tuple)(members)
+        return tuple_like(value, members)
     return change(path, value)

@@ -20,7 +20,8 @@ class Scratch:
     """Nothing is written until a place is asked for. Each run has its own subfolder."""
 
     def __init__(self, locate: Callable[[str], Location], usual_root: Callable[[], str]) -> None:
-        self._locate, self._usual_root = locate, usual_root
+        self._locate = locate
+        self._usual_root = usual_root
         self._run: Location | None = None
 
     def new_place(self) -> Location:
@@ -32,10 +33,13 @@ class Scratch:
         return self._run / uuid.uuid4().hex[:12]
 
     def close(self) -> None:
-        """Delete this run's files, and those that killed runs left long ago."""
-        if (run := self._run) is None:
+        """Deletes this run's files, and those that killed runs left long ago."""
+        run = self._run
+        if run is None:
             return
-        self._run, root, old = None, run.parent, f"{datetime.now(timezone.utc) - _ABANDONED_AFTER:%Y%m%dT%H%M%S}"
+        self._run = None
+        root = run.parent
+        old = f"{datetime.now(timezone.utc) - _ABANDONED_AFTER:%Y%m%dT%H%M%S}"
         with suppress(Exception):  # Spark may have gone first
             for name in root.names():
                 if name == run.name or (_RUN.match(name) and name < old):

@@ -42,15 +42,17 @@ def location(spark: SparkSession, path: str) -> Location:
 def start(
     name: str | None = None, verbose: bool = False, catalog: bool = False, remote: str | None = None
 ) -> SparkSession:
-    """The running session, untouched, or else a new one.
+    """Returns the running session, untouched, or else a new one.
 
     A command names its new session, and leaves the check of versions to `start_workers`: a rollback must need neither.
     """
-    if not remote and (spark := running()):
+    spark = None if remote else running()
+    if spark:
         return prepare(spark)
     for noisy in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         logging.getLogger(noisy).disabled = True
-    if remote := remote or os.environ.get("SPARK_REMOTE"):
+    remote = remote or os.environ.get("SPARK_REMOTE")
+    if remote:
         from sparkcf.backends.connect.launch import connect
 
         spark = connect(remote)
@@ -64,6 +66,7 @@ def start(
 
 
 def running() -> SparkSession | None:
+    """Returns the session that this process already has, of Spark Connect or classic Spark."""
     if client := sys.modules.get("pyspark.sql.connect.session"):
         spark = client.SparkSession.getActiveSession() or client.SparkSession._default_session
         if spark and not spark.is_stopped:
@@ -76,15 +79,16 @@ def running() -> SparkSession | None:
 
 
 def prepare(spark: SparkSession) -> SparkSession:
-    """Send this package to the executors and check that they can run it, once."""
-    if _owner(_ship(spark)) not in _checked:
+    """Sends this package to the executors and checks that they can run it, once."""
+    _ship(spark)
+    if _owner(spark) not in _checked:
         backend_of(spark).check()
         _checked.add(_owner(spark))
     return spark
 
 
 def start_workers(spark: SparkSession) -> None:
-    """Check the versions, while the side that the check leaves idle warms up in the background."""
+    """Checks the versions, while the side that the check leaves idle warms up in the background."""
 
     def warm_up() -> None:
         with suppress(Exception), step(spark, "start the Python workers"):  # a real job will report a failure
@@ -106,5 +110,5 @@ def _ship(spark: SparkSession) -> SparkSession:
 
 
 def _owner(spark: SparkSession) -> object:
-    """Of the executors' Python."""
+    """Returns the object that the executors' Python lives as long as."""
     return spark if is_connect(spark) else spark.sparkContext

@@ -16,9 +16,12 @@ def spark_setting(spark: SparkSession, name: str, with_default: bool = False) ->
 
 
 def set_if_allowed(spark: SparkSession, name: str, value: str | None) -> bool:
-    """None unsets it."""
+    """Sets a setting, or unsets it for None, and returns whether the platform allowed that."""
     with suppress(PySparkException):
-        spark.conf.unset(name) if value is None else spark.conf.set(name, value)
+        if value is None:
+            spark.conf.unset(name)
+        else:
+            spark.conf.set(name, value)
         return True
     return False
 

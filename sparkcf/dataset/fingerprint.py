@@ -11,21 +11,24 @@ from sparkcf.dataset.dataset import Dataset
 
 
 def fingerprint(dataset: Dataset, *others: object) -> str:
-    """`others` count by their `repr`."""
-    items, shards = dataset.items, dataset.shards.sum(_of_shard)
-    described = others, dataset.summary, dataset.user_encoding, dataset.item_encoding, sorted(shards)
+    """Returns 32 hex digits that change with the dataset, and with the `repr` of any of the others."""
+    items = dataset.items
+    of_shards = sorted(dataset.shards.aggregate(_of_shard))
+    described = (others, dataset.summary, dataset.user_encoding, dataset.item_encoding, of_shards)
     return digest(repr(described), items.ids, items.labels, items.tags, items.kernel)[:32]
 
 
 def _of_shard(shard: UserShard) -> list[str]:
-    users, history, dislikes = shard.users, shard.users.history, shard.users.disliked
-    pairs = history.indptr, history.items, *history.arrays.values(), dislikes.indptr, dislikes.items
+    users = shard.users
+    arrays = [users.history.indptr, users.history.items, *users.history.arrays.values()]
+    arrays += [users.disliked.indptr, users.disliked.items]
     if guests := shard.guests:
-        pairs += (guests.indptr, guests.items, *guests.arrays.values())
-    return [digest(users.ids, users.labels, users.kernel, *pairs)]
+        arrays += [guests.indptr, guests.items, *guests.arrays.values()]
+    return [digest(users.ids, users.labels, users.kernel, *arrays)]
 
 
 def digest(*parts: Any) -> str:
+    """Returns the SHA-256 of some texts, arrays and sparse matrices."""
     running = hashlib.sha256()
     for part in parts:
         if sp.issparse(part):

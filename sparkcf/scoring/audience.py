@@ -139,7 +139,7 @@ def _allotted(shards: Shards[ShardTables], task: _Task, limits: UserLimits, user
                     f"sharing the users among these audiences takes over {MOST_AUDIENCE_ROWS:,} candidates, which is "
                     "the limit. Give fewer items, a lower --top-k, or a higher --max-per-user."
                 )
-            deeper = _best(kept, replace(task, request=replace(task.request, top_k=depth))).sum(_as_list)
+            deeper = _best(kept, replace(task, request=replace(task.request, top_k=depth))).aggregate(_as_list)
             parts = [each for each in (found[~found["item"].isin(task.items)], *deeper) if len(each)]
             found = _ranked(pd.concat(parts, ignore_index=True)) if parts else found
             taken = found[allot(found, limits, top_k)]

@@ -1,5 +1,6 @@
-"""Sending and returning only the rows that a task touches, and state that stays in the shards."""
+"""Returning only the rows that a task touches, and state that stays in the shards."""
 
+import pickle
 from contextlib import closing
 
 import numpy as np
@@ -8,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkcf.backends import row_blocks
-from sparkcf.backends.classic import shards as spark_shards
 from sparkcf.backends.classic.backend import ClassicBackend
 from sparkcf.backends.classic.shards import SparkShards
 from sparkcf.backends.local import LocalShards
@@ -49,16 +49,13 @@ def test_on_spark_they_meet_by_block(ten_shards):
     np.testing.assert_equal(ten_shards.aggregate(sums_of), LocalShards(range(10)).aggregate(sums_of))
 
 
-@pytest.mark.parametrize(("executors", "routed"), [(4, True), (1, False)])
-def test_a_task_gets_only_its_rows_where_that_beats_a_broadcast(ten_shards, executors, routed, monkeypatch):
-    def read(index, nested):
-        return nested["table"][touched_rows(index)].sum(), [int(nested["table"].any(1).sum())]
-
-    monkeypatch.setattr(spark_shards, "executor_count", lambda _: executors)
-    table = 1 + np.arange(ROWS * 4.0).reshape(ROWS, 4)
-    total, received = ten_shards.touching(touched_rows).map(int).sending(table).aggregate(read, {"table": table})
-    assert total == sum(table[touched_rows(index)].sum() for index in range(10))
-    assert max(received) <= 900 if routed else min(received) == ROWS
+@pytest.mark.parametrize("smallest", [1, 1 << 40], ids=["every array is a table", "none is"])
+def test_the_size_from_which_arrays_are_packed_changes_no_value(smallest, monkeypatch):
+    monkeypatch.setattr(row_blocks, "SMALLEST_TABLE_BYTES", smallest)
+    leaves = [((0, index), (sums_of(index), np.round(8 * sums_of(index)[0]) / 8)) for index in range(5)]
+    sent = pickle.loads(row_blocks.pickled(leaves))
+    np.testing.assert_equal(sent, leaves)
+    np.testing.assert_equal(row_blocks.whole(row_blocks.summed(row_blocks.cut(sent, 3))), finish(leaves, add))
 
 
 def test_states_evolve_in_the_shards_with_a_short_lineage_and_leave_nothing_cached(spark):

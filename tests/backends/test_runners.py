@@ -63,7 +63,7 @@ def test_only_the_backends_touch_sparks_context():
     used = {
         (file.name, word)
         for file in (ROOT / "sparkcf").rglob("*.py")
-        if "backends" not in file.parts
+        if "backends" not in file.relative_to(ROOT).parts
         for node in ast.walk(ast.parse(file.read_text()))
         for field in ("attr", "id", "name", "module")
         for word in str(getattr(node, field, "")).split(".")

@@ -72,14 +72,14 @@ def messages_that_fit_only_singly():
 def mapped_and_shuffled_sums():
     table, backend.parallelism = noise(40 * MB), 5  # with so many tasks, the sums meet in a shuffle
     for _ in range(2):
-        total = zeros(5).map(lambda _, rows: rows[:MB], table).sum(lambda shard, rows: shard + rows[-1], table)
+        total = zeros(5).map(lambda _, rows: rows[:MB], table).aggregate(lambda shard, rows: shard + rows[-1], table)
     return float(total[0] / (table[0] + table[-1]))
 
 
 def without_a_scratch_folder():
     backend.scratch = Scratch(backend.location, lambda: f"{__file__}/scratch")
     table = noise(40 * MB)
-    return float(zeros(2).sum(lambda _, rows: rows[-1], table) / table[-1])
+    return float(zeros(2).aggregate(lambda _, rows: rows[-1], table) / table[-1])
 
 
 jobs = (training, messages_that_fit_only_singly, mapped_and_shuffled_sums, without_a_scratch_folder)

@@ -28,7 +28,8 @@ _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 
 class ClassicBackend(SparkBackend):
     def __init__(self, spark: SparkSession) -> None:
-        self._spark, self._context = spark, spark.sparkContext
+        self._spark = spark
+        self._context = spark.sparkContext
         self.scratch = Scratch(self.location, self._usual_scratch)
 
     def ship(self, archive: Path) -> None:

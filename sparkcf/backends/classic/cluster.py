@@ -10,6 +10,7 @@ from pyspark import SparkContext
 from sparkcf.backends.heap import Capacity
 
 _MOST_ASKED_FOR = 16384  # executors, where dynamic allocation has no limit
+_FEWEST_CORES_EXPECTED = 2
 
 
 def is_local(master: str | None) -> bool:
@@ -27,8 +28,9 @@ def executor_count(context: SparkContext) -> int:
 
 
 def cores_per_executor(context: SparkContext) -> int:
-    """The tasks that one JVM runs at once."""
-    conf, jvm = context.getConf(), cast(Any, context._jvm)
+    """Returns how many tasks one JVM runs at once."""
+    conf = context.getConf()
+    jvm: Any = context._jvm
     if is_local(context.master):
         cores = local_threads(context.master, jvm.Runtime.getRuntime().availableProcessors())
     elif conf.contains("spark.executor.cores") or not str(context.master).startswith(("spark:", "local-cluster")):
@@ -40,12 +42,12 @@ def cores_per_executor(context: SparkContext) -> int:
 
 
 def _tasks_on(cores: int, context: SparkContext) -> int:
-    """A task may take a fraction of a core. Spark divides exactly, so one core runs ten tasks of 0.1."""
+    """Returns how many tasks these cores run. Spark divides exactly, so one core runs ten tasks of 0.1 cores."""
     return cores // Fraction(context.getConf().get("spark.task.cpus", "1"))
 
 
 def total_cores(context: SparkContext) -> int:
-    """With those of executors that are still on their way."""
+    """Returns how many tasks run at once, counting the executors that are still on their way."""
     if is_local(context.master):
         return cores_per_executor(context)
     conf = context.getConf()
@@ -54,11 +56,14 @@ def total_cores(context: SparkContext) -> int:
         asked = int(conf.get("spark.dynamicAllocation.maxExecutors", str(_MOST_ASKED_FOR)))
     cores = max(asked, executor_count(context)) * cores_per_executor(context)
     allowed = _tasks_on(int(conf.get("spark.cores.max", "0")), context)
-    return max(cores, allowed, 2 * (not cores))
+    if not cores:  # no executor has come yet
+        cores = _FEWEST_CORES_EXPECTED
+    return max(cores, allowed)
 
 
 def capacity(context: SparkContext) -> Capacity:
-    jvm, spark = cast(Any, context._jvm), cast(Any, context._jsc).sc()
+    jvm: Any = context._jvm
+    spark = cast(Any, context._jsc).sc()
     most_results = spark.conf().getSizeAsBytes("spark.driver.maxResultSize", "1g") or math.inf
     executor_heap = None if is_local(context.master) else spark.executorMemory() * 2**20
     return Capacity(jvm.Runtime.getRuntime().maxMemory(), executor_heap, cores_per_executor(context), most_results)

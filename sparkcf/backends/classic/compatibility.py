@@ -18,7 +18,7 @@ from sparkcf.errors import InputError
 
 
 def check(spark: SparkSession, local: bool) -> None:
-    """In local mode with the driver's own Python, this runs no job."""
+    """Refuses versions that do not work together. In local mode with the driver's own Python, this runs no job."""
     numpy = require_on_driver()
     with step(spark, "check the executors' versions"):
         _check_java(spark, local)
@@ -27,20 +27,23 @@ def check(spark: SparkSession, local: bool) -> None:
 
 
 def _check_java(spark: SparkSession, local: bool) -> None:
-    """Java's Arrow fails on Java 21 until its version 13. Spark 3.5 comes with 12, unless a platform replaced it."""
+    """Refuses Java 21 with a Java Arrow older than 13. Spark 3.5 comes with 12, unless a platform replaced it."""
     if numbers(spark.version) >= (4,):
         return
     jvm: Any = spark.sparkContext._jvm
-    arrow, key = None, "java.specification.version"
+    key = "java.specification.version"
+    arrow = None
     with suppress(Py4JError):  # a platform may keep its Arrow under another name
         arrow = jvm.Class.forName("org.apache.arrow.memory.ArrowBuf").getPackage().getImplementationVersion()
     if not arrow or numbers(arrow) >= (13,):
         return
     if local:
-        java, place, setting = jvm.System.getProperty(key), "the driver", "JAVA_HOME"
+        java = jvm.System.getProperty(key)
+        place, setting = "the driver", "JAVA_HOME"
     else:
         asked = spark.range(1, numPartitions=1).selectExpr(f"reflect('java.lang.System', 'getProperty', '{key}')")
-        java, place, setting = asked.collect()[0][0], "the executors", "their JAVA_HOME"
+        java = asked.collect()[0][0]
+        place, setting = "the executors", "their JAVA_HOME"
     if numbers(java) >= (21,):
         raise InputError(
             f"on {place}, Java {java} is too new for the Arrow {arrow} in Spark {spark.version}. "
@@ -57,7 +60,7 @@ def _is_this_python(command: str) -> bool:
 
 
 def _check_executors(context: SparkContext, driver_numpy: str) -> None:
-    """A task for each core: the workers are reused, so the first real job finds these imports done."""
+    """Examines the libraries in a task for each core. Workers are reused, so the first job finds them imported."""
     try:
         reports = (
             context.parallelize([], max(executor_count(context), 1) * cores_per_executor(context))

@@ -22,7 +22,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _explaining(method: Method) -> Method:
-    """Its errors name the path, and tell a refusal from an outage."""
+    """Returns the method with errors that name the path, and that tell a refusal from an outage."""
 
     @wraps(method)
     def explaining(self: "HadoopLocation", *args: Any, **kwargs: Any) -> Any:
@@ -36,7 +36,8 @@ def _explaining(method: Method) -> Method:
 
 class HadoopLocation(Location):
     def __init__(self, spark: SparkSession, path: str, _beside: "HadoopLocation | None" = None) -> None:
-        self.spark, self._text = spark, str(path)
+        self.spark = spark
+        self._text = str(path)
         self._java = cast(Any, spark.sparkContext._jvm)
         self._conf: Any = _beside._conf if _beside else spark._jsparkSession.sessionState().newHadoopConf()
         self._new_path: Any = _beside._new_path if _beside else self._class("hadoop.fs.Path")
@@ -48,17 +49,15 @@ class HadoopLocation(Location):
             raise explained(error, f'cannot use the path "{path}"', remedy) from None
 
     def _class(self, name: str) -> Any:
-        """In one call to the JVM, where each dot would be another."""
+        """Returns a Java class in one call to the JVM, where each dot would otherwise be another."""
         return getattr(self._java, f"org.apache.{name}")
 
     def _file_system(self) -> Any:
         system = self._path.getFileSystem(self._conf)
         # Hadoop's local .crc files would only hide our own checksums' clearer messages.
-        return (
-            system.getRawFileSystem()
-            if system.getClass().getSimpleName().endswith("LocalFileSystem") and system.getScheme() == "file"
-            else system
-        )
+        if system.getClass().getSimpleName().endswith("LocalFileSystem") and system.getScheme() == "file":
+            return system.getRawFileSystem()
+        return system
 
     def beside(self, path: str) -> "HadoopLocation":
         return HadoopLocation(self.spark, path, self)
@@ -78,12 +77,12 @@ class HadoopLocation(Location):
         return uri.getPath() if uri.getScheme() == "file" else None
 
     def resolved(self) -> Location:
-        if local := self.local_path:
-            return HadoopLocation(self.spark, f"file:{os.path.realpath(local)}", self)
+        if self.local_path:
+            return HadoopLocation(self.spark, f"file:{os.path.realpath(self.local_path)}", self)
         if self.is_object_store:
             return self.beside(self.uri)
         if not self.exists():
-            return self if (parent := self.parent) is self else parent.resolved() / self.name
+            return self if self.parent is self else self.parent.resolved() / self.name
         real = HadoopLocation(self.spark, self._system.resolvePath(self._path).toString())
         return real.resolved() if real.local_path else real
 
@@ -102,7 +101,9 @@ class HadoopLocation(Location):
         return sorted(status.getPath().getName() for status in self._system.listStatus(self._path))
 
     def contents(self) -> Iterator[tuple[str, int]]:
-        for status in self._system.listStatus(self._path) if self.is_folder() else []:
+        if not self.is_folder():
+            return
+        for status in self._system.listStatus(self._path):
             name = status.getPath().getName()
             if not status.isDirectory():
                 yield name, status.getLen()
@@ -191,16 +192,16 @@ class HadoopLocation(Location):
         self._system.copyFromLocalFile(False, replace, self._new_path(f"file:{local}"), self._path)
 
     def writer_without_spark(self) -> Callable[[bytes], None]:
-        """Through Hadoop's shell in a new JVM, with this one's class path and settings."""
-        if local := self.local_path:
-            return partial(_write_locally, local)
-        context, system = self.spark.sparkContext, self._java.System
-        jars = (context.getConf().get(name, "") for name in ("spark.jars", "spark.repl.local.jars"))
-        added = [
-            urlparse(jar).path for each in jars for jar in each.split(",") if jar.startswith(("file:", "local:", "/"))
-        ]
+        """Returns a writer that uses Hadoop's shell in a new JVM, with this one's class path and settings."""
+        if self.local_path:
+            return partial(_write_locally, self.local_path)
+        system = self._java.System
+        conf = self.spark.sparkContext.getConf()
+        jars = [jar for name in ("spark.jars", "spark.repl.local.jars") for jar in conf.get(name, "").split(",")]
+        added = [urlparse(jar).path for jar in jars if jar.startswith(("file:", "local:", "/"))]
         class_path = os.pathsep.join([system.getProperty("java.class.path"), *added])
-        self._conf.writeXml(text := self._java.java.io.StringWriter())
+        text = self._java.java.io.StringWriter()
+        self._conf.writeXml(text)
         java = os.path.join(system.getProperty("java.home"), "bin", "java")
         return partial(_write_by_shell, [java, "-cp", class_path], text.toString(), self.uri)
 
@@ -250,7 +251,8 @@ def _write_locally(path: str, content: bytes) -> None:
 def _write_by_shell(java: list[str], settings: str, uri: str, content: bytes) -> None:
     # The settings may hold keys, so they go in a folder that only this user can read, and not on the command line.
     with tempfile.TemporaryDirectory(prefix="sparkcf-") as folder:
-        (file := Path(folder, "site.xml")).write_text(settings)
+        file = Path(folder, "site.xml")
+        file.write_text(settings)
         command = [*java, "org.apache.hadoop.fs.FsShell", "-conf", str(file), "-put", "-f", "-", uri]
         if subprocess.run(command, input=content, capture_output=True).returncode:
             raise OSError(f"could not write {uri} once Spark had ended")

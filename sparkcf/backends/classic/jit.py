@@ -34,8 +34,9 @@ _RARELY_HOT = (
 
 
 def spare_the_compiler(gateway: Any) -> str | None:
-    """By HotSpot's directives, since spark-submit has started the JVM already. Returns its reply, if it has them."""
-    java, text = gateway.jvm.java, gateway.jvm.java.lang.String
+    """Sends HotSpot a directive, since spark-submit has started the JVM already. Returns its reply, if any."""
+    java = gateway.jvm.java
+    text = java.lang.String
 
     def array(*values: Any, kind: Any = java.lang.Object) -> Any:
         made = gateway.new_array(kind, len(values))
@@ -49,7 +50,8 @@ def spare_the_compiler(gateway: Any) -> str | None:
         methods = java.lang.Class.forName("javax.management.MBeanServerConnection").getMethods()
         invoke = next(method for method in methods if method.getName() == "invoke")
         commands = gateway.jvm.javax.management.ObjectName("com.sun.management:type=DiagnosticCommand")
-        arguments, types = array(array(file.name, kind=text)), array("[Ljava.lang.String;", kind=text)
+        arguments = array(array(file.name, kind=text))
+        types = array("[Ljava.lang.String;", kind=text)
         server = java.lang.management.ManagementFactory.getPlatformMBeanServer()
         return invoke.invoke(server, array(commands, "compilerDirectivesAdd", arguments, types))
     return None

@@ -16,7 +16,9 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def showing_tasks(spark: SparkSession, what: str) -> Iterator[None]:
-    tracker, ended, began = spark.sparkContext.statusTracker(), threading.Event(), time.monotonic()
+    tracker = spark.sparkContext.statusTracker()
+    ended = threading.Event()
+    began = time.monotonic()
 
     def show() -> None:
         with suppress(Py4JError, OSError):  # the job itself reports a lost JVM
@@ -24,12 +26,14 @@ def showing_tasks(spark: SparkSession, what: str) -> Iterator[None]:
                 if ended.wait(pause):
                     return
                 stages = list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())))
-                done, tasks = sum(each.numCompletedTasks for each in stages), sum(each.numTasks for each in stages)
+                done = sum(each.numCompletedTasks for each in stages)
+                tasks = sum(each.numTasks for each in stages)
                 if tasks:
                     log.info(f"  {done:,} of {tasks:,} tasks done, after {time.monotonic() - began:.0f} s")
 
     log.info(what)
-    (watcher := threading.Thread(target=show, daemon=True)).start()
+    watcher = threading.Thread(target=show, daemon=True)
+    watcher.start()
     try:
         yield
     finally:

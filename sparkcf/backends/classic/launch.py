@@ -35,7 +35,7 @@ _SHORT_PATH = "/tmp"  # a socket's path has room for about 100 characters
 
 
 def launch(name: str | None, verbose: bool, catalog: bool) -> SparkSession:
-    """Local, unless the job was submitted to a cluster."""
+    """Returns a new session, which is local unless the job was submitted to a cluster."""
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     if not submitted:
         require_java()
@@ -48,20 +48,10 @@ def launch(name: str | None, verbose: bool, catalog: bool) -> SparkSession:
     defaults = dict(_COMMAND_LINE_DEFAULTS)
     if catalog:
         defaults["spark.sql.catalogImplementation"] = "hive"
-    if is_local(master := conf.get("spark.master", "local[*]")):
+    master = conf.get("spark.master", "local[*]")
+    if is_local(master):
         threading.Thread(target=spare_the_compiler, args=[SparkContext._gateway], daemon=True).start()
-        defaults |= loopback_defaults(conf)
-        defaults["spark.log.level"] = "WARN" if verbose else "OFF"  # on a cluster, its operators choose
-        defaults |= {"spark.broadcast.compress": "false", "spark.broadcast.checksum": "false"}  # nothing travels
-        # A stage that passes through Python twice starts two workers for each core, and idle ones keep their memory.
-        defaults["spark.python.factory.idleWorkerMaxPoolSize"] = str(local_threads(master, os.cpu_count() or 1))
-        defaults["spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL"] = "system"  # so that numpy reuses what Arrow frees
-        if not conf.contains(_WORKER_PATH):
-            defaults |= {
-                _WORKER_PATH: str(importable()),
-                "spark.python.daemon.module": "sparkcf.backends.classic.daemon",
-                **_unix_sockets(),
-            }
+        defaults |= _local_defaults(conf, master, verbose)
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
     if conf.get("spark.app.name", "").endswith(("pyspark-shell", ".py")):
@@ -69,8 +59,29 @@ def launch(name: str | None, verbose: bool, catalog: bool) -> SparkSession:
     return SparkSession.builder.config(conf=conf).getOrCreate()
 
 
+def _local_defaults(conf: SparkConf, master: str, verbose: bool) -> dict[str, str]:
+    """Returns the settings that suit local mode. On a cluster, its operators choose."""
+    defaults = loopback_defaults(conf) | {
+        "spark.log.level": "WARN" if verbose else "OFF",
+        # Nothing travels.
+        "spark.broadcast.compress": "false",
+        "spark.broadcast.checksum": "false",
+        # A stage that passes through Python twice starts two workers for each core, and idle ones keep their memory.
+        "spark.python.factory.idleWorkerMaxPoolSize": str(local_threads(master, os.cpu_count() or 1)),
+        "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",  # so that numpy reuses what Arrow frees
+    }
+    if not conf.contains(_WORKER_PATH):
+        defaults[_WORKER_PATH] = str(importable())
+        defaults["spark.python.daemon.module"] = "sparkcf.backends.classic.daemon"
+        defaults |= _unix_sockets()
+    return defaults
+
+
 def _unix_sockets() -> dict[str, str]:
-    """From Spark 4.1. Linux can deadlock a TCP connection that is full both ways, as one to a Python worker may be."""
+    """Returns the settings under which Spark 4.1 and later reach Python workers through Unix sockets.
+
+    Linux can deadlock a TCP connection that is full both ways, as one to a Python worker may be.
+    """
     if not os.access(_SHORT_PATH, os.W_OK):
         return {}
     folder = tempfile.mkdtemp(prefix="sparkcf-", dir=_SHORT_PATH)  # private, since these sockets ask for no secret
@@ -79,18 +90,19 @@ def _unix_sockets() -> dict[str, str]:
 
 
 def running_session() -> SparkSession | None:
-    """Whichever thread started it: Spark's own "active" session is per thread."""
+    """Returns the running session, whichever thread started it. Spark's own "active" session is per thread."""
     if not SparkContext._active_spark_context:
         return None
     return SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
 
 
 def require_java() -> None:
-    """Before Spark starts, which it would not with no Java or too old a one."""
+    """Refuses a missing or old Java, on which Spark would fail to start."""
     home = os.environ.get("JAVA_HOME")
     place = f"in JAVA_HOME ({home})" if home else "on the PATH"
     remedy = "Install Java 17 (`apt install openjdk-17-jre-headless`, `brew install openjdk@17`) or set JAVA_HOME."
-    if not (java := shutil.which(os.path.join(home, "bin", "java") if home else "java")):
+    java = shutil.which(os.path.join(home, "bin", "java") if home else "java")
+    if not java:
         raise InputError(f"Spark needs Java, and the driver has none {place}. {remedy}")
     version = _java_version(java)
     if version and numbers(version) < (17,) and numbers(pyspark.__version__) >= (4,):

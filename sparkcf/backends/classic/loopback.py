@@ -10,7 +10,7 @@ _VARIABLE = "SPARK_LOCAL_IP"
 
 
 def loopback_defaults(conf: SparkConf) -> dict[str, str]:
-    """The settings under which the driver, its block manager and its pages listen on loopback, or where `conf` says."""
+    """Returns settings that keep the driver, its block manager and its pages on loopback, or where `conf` says."""
     jvm: Any = SparkContext._jvm
     if jvm.System.getenv(_VARIABLE):  # the JVM's own, which spark-env.sh may have set
         return {}
@@ -24,8 +24,9 @@ def loopback_defaults(conf: SparkConf) -> dict[str, str]:
 
 
 def _set_variable(jvm: Any, name: str, value: str) -> None:
-    """The pages take their address from the environment alone, and the JVM runs before we can know its master.
+    """Sets a variable of the running JVM, whose pages take their address from the environment alone.
 
+    The JVM starts before we can know its master.
     Java shows its environment as a read-only view of a map, which Spark's launcher opens to reflection.
     """
     view = jvm.System.getenv()

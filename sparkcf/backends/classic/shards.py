@@ -7,31 +7,29 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import chain, groupby
+from itertools import groupby
 from operator import itemgetter
 from typing import Any, Concatenate, cast
 
-import numpy as np
 import pyarrow as pa
 from pyspark import RDD, StorageLevel
 from pyspark.serializers import CPickleSerializer
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcf.backends import row_blocks
-from sparkcf.backends.backend import Backend, P, R, S, Shards, Shared, T
-from sparkcf.backends.classic import routing
-from sparkcf.backends.classic.cluster import executor_count, is_local
+from sparkcf.backends.backend import Arguments, Backend, P, R, S, Shards, Shared, T
+from sparkcf.backends.classic.cluster import is_local
 from sparkcf.backends.files import Location
 from sparkcf.backends.scratch import require_all_parts
 from sparkcf.backends.shard_tables import pack, unpack
 from sparkcf.backends.sums import Combine, Partial, add, finish, merge_siblings
-from sparkcf.core.arrays import Bools, Floats, Ints
 
-_MOST_RESULTS_AT_DRIVER, _FAN_IN = 4, 8
+# The results of more tasks than this are first combined on the executors, in a tree.
+_MOST_RESULTS_AT_DRIVER = 4
+_FAN_IN = 8
 # Two tasks' sums go straight to the driver: a shuffle and then the result would carry more.
-_MOST_DIRECT_SUMS, _MOST_BLOCKS = 2, 128
-
-_Arguments = Shared[tuple[tuple[Any, ...], dict[str, Any]]]
+_MOST_DIRECT_SUMS = 2
+_MOST_BLOCKS = 128
 
 
 @dataclass(eq=False)
@@ -40,24 +38,22 @@ class SparkShards(Shards[S]):
     _spark: SparkSession
     _rdd: RDD  # of (index, shard); each task has a run of neighbouring shards
     count: int
-    _touched: Callable[[], Bools] | None = None  # (tasks, rows)
-    _tables: tuple[Floats, ...] = ()
-    _files: Location | None = None  # that hold them
+    _files: Location | None = None  # that hold them, if they were saved
 
     @staticmethod
     def gather(
         backend: Backend[DataFrame], spark: SparkSession, pieces: RDD, build: Callable[[int, list[T]], R], count: int
     ) -> Shards[R]:
-        """Shuffle (destination, piece) pairs, and build one shard from each destination's pieces."""
+        """Shuffles (destination, piece) pairs, and builds one shard from each destination's pieces."""
         tasks = backend.task_count(count)
         by_task = pieces.repartitionAndSortWithinPartitions(tasks, partial(_task_of, tasks, count))
         return SparkShards(backend, spark, by_task.mapPartitionsWithIndex(partial(_built, build, tasks, count)), count)
 
-    def sum(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def _sum(self, function: Callable[..., R], arguments: Arguments) -> R:
         tasks = self._rdd.getNumPartitions()
         blocks = 1 if tasks <= _MOST_DIRECT_SUMS else min(tasks, _MOST_BLOCKS)
-        partials, arguments = self._partials(function, (args, kwargs))
-        pieces = partials.mapPartitions(partial(row_blocks.cut, blocks=blocks))
+        shared = self.backend.share(arguments)
+        pieces = self._partials(add, function, shared).mapPartitions(partial(row_blocks.cut, blocks=blocks))
         send: Any = (lambda piece: piece) if is_local(self._spark.sparkContext.master) else row_blocks.Parcel
         try:
             if blocks == 1:
@@ -65,8 +61,8 @@ class SparkShards(Shards[S]):
             pieces = pieces.map(lambda piece: (piece.block, send(piece))).partitionBy(blocks, int).values()
             return row_blocks.whole(pieces.mapPartitions(row_blocks.summed).map(send).collect())
         finally:
-            arguments.destroy()
-            if self._rdd.is_cached and (blocks > 1 or self._tables):
+            shared.destroy()
+            if self._rdd.is_cached and blocks > 1:
                 pieces.cleanShuffleDependencies()
 
     def reduce(
@@ -77,14 +73,16 @@ class SparkShards(Shards[S]):
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> R:
-        arguments: _Arguments = self.backend.share((args, kwargs))
-        partials = self._rdd.mapPartitions(partial(_sum_of_task, partial(_apply, function, arguments), combine))
-        tasks, span = self._rdd.getNumPartitions(), 1
+        arguments: Shared[Arguments] = self.backend.share((args, kwargs))
+        partials = self._partials(combine, function, arguments)
+        tasks = self._rdd.getNumPartitions()
+        span = 1
         while tasks > _MOST_RESULTS_AT_DRIVER:
             span *= _FAN_IN
             groups = math.ceil(self.count / span)
             if groups < tasks:
-                tasks, partials = groups, _merged(partials, groups, span, combine)
+                partials = _merged(partials, groups, span, combine)
+                tasks = groups
         try:
             return finish(partials.collect(), combine)
         finally:
@@ -93,18 +91,14 @@ class SparkShards(Shards[S]):
                 partials.cleanShuffleDependencies()
 
     def map(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> Shards[R]:
-        call: Any = partial(_apply, function, self.backend.share((args, kwargs))) if args or kwargs else function
+        call: Callable[..., R] = function
+        if args or kwargs:
+            call = partial(_apply, function, self.backend.share((args, kwargs)))
         return self._with(self._rdd.mapValues(call))
 
     def beside(self, other: Shards[T]) -> Shards[tuple[S, T]]:
         pairs = _singly(self._rdd).zip(_singly(cast(SparkShards[T], other)._rdd))
         return self._with(pairs.map(lambda pair: (pair[0][0], (pair[0][1], pair[1][1]))))
-
-    def touching(self, rows: Callable[[S], Ints]) -> Shards[S]:
-        return replace(self, _touched=cache(partial(_touched_by_task, self._rdd, rows)))
-
-    def sending(self, *tables: Floats) -> Shards[S]:
-        return replace(self, _tables=tuple(each for each in tables if each.nbytes >= row_blocks.SMALLEST_TABLE_BYTES))
 
     def shuffle(
         self: Shards[Iterable[tuple[int, T]]], build: Callable[[int, list[T]], R], count: int | None = None
@@ -129,7 +123,8 @@ class SparkShards(Shards[S]):
             self._files.delete()
 
     def saved(self) -> Shards[S]:
-        place, context = self.backend.scratch.new_place(), self._spark.sparkContext
+        place = self.backend.scratch.new_place()
+        context = self._spark.sparkContext
         self._rdd.saveAsPickleFile(place.uri, batchSize=1)
         # File by file, so that each task has the shards that it had.
         parts = [context.pickleFile(_escaped(file.uri), 1).coalesce(1) for file in sorted(place.data_files(), key=str)]
@@ -137,40 +132,20 @@ class SparkShards(Shards[S]):
         return replace(self._with(context.union(parts)), _files=place)
 
     def _with(self, rdd: RDD) -> "SparkShards[Any]":
-        return SparkShards(self.backend, self._spark, rdd, self.count, self._touched)
+        return SparkShards(self.backend, self._spark, rdd, self.count)
 
-    def _partials(self, function: Callable[..., Any], given: tuple[Any, Any]) -> tuple[RDD, Shared[Any]]:
-        """Each task's sums, and what to destroy once they have arrived."""
-        if (wanted := self._routes()) is None:
-            arguments: Shared[Any] = self.backend.share(given)
-            return self._rdd.mapPartitions(partial(_sum_of_task, partial(_apply, function, arguments), add)), arguments
-        arguments, blocks = (
-            self.backend.share(routing.without_tables(given, self._tables)),
-            routing.blocks_of(self._tables, wanted),
-        )
-        sent = self._spark.sparkContext.parallelize(blocks, len(blocks)).flatMap(routing.deliveries)
-        by_shard = sent.partitionBy(len(wanted), int).mapPartitionsWithIndex(
-            partial(_with_first_shard, len(wanted), self.count)
-        )
-        pairs = _singly(self._rdd).zip(_singly(by_shard))
-        return pairs.mapPartitions(partial(_sum_of_routed_task, function, arguments)), arguments
-
-    def _routes(self) -> Bools | None:
-        """(tasks, rows), if sending each task its own rows moves fewer bytes than a broadcast."""
-        if not (self._tables and self._touched) or (executors := executor_count(self._spark.sparkContext)) <= 2:
-            return None
-        touched, rows = self._touched(), max(map(len, self._tables))
-        wanted = np.pad(touched[:, :rows], ((0, 0), (0, max(rows - touched.shape[1], 0))))
-        return wanted if routing.is_cheaper_than_broadcast(wanted, executors) else None
+    def _partials(self, combine: Combine, function: Callable[..., Any], arguments: Shared[Arguments]) -> RDD:
+        """Returns the function's results, combined as far as each task can on its own."""
+        return self._rdd.mapPartitions(partial(_sum_of_task, partial(_apply, function, arguments), combine))
 
 
 def _singly(rdd: Any) -> RDD:
-    """With each element pickled alone, since `zip` would otherwise batch a hundred shards together."""
+    """Returns the RDD with each element pickled alone, since `zip` would otherwise batch a hundred shards."""
     return rdd if type(rdd._jrdd_deserializer) is CPickleSerializer else rdd._reserialize(CPickleSerializer())
 
 
 def _escaped(path: str) -> str:
-    """Hadoop reads an input's path as a pattern."""
+    """Returns the path with its signs escaped, since Hadoop reads an input's path as a pattern."""
     return re.sub(r"[*?\[\]{}\\,]", r"\\\g<0>", path)
 
 
@@ -185,35 +160,13 @@ def _shards_of(tasks: int, count: int, task: int) -> list[int]:
 def _built(
     build: Callable[[int, list[T]], R], tasks: int, count: int, task: int, pieces: Iterable[tuple[int, T]]
 ) -> Iterator[tuple[int, R]]:
-    """From pieces that are sorted by shard. A shard may have none."""
+    """Yields the task's shards, built from pieces that are sorted by shard. A shard may have no piece."""
     marks: Any = ((index, None) for index in _shards_of(tasks, count, task))
     for index, mine in groupby(heapq.merge(marks, pieces, key=itemgetter(0)), itemgetter(0)):
         yield index, build(index, [piece for _, piece in mine][1:])
 
 
-def _touched_by_task(rdd: RDD, rows: Callable[[Any], Ints]) -> Bools:
-    def bits(shards: Iterable[tuple[int, Any]]) -> list[Ints]:
-        return [np.packbits(np.bincount(np.concatenate([np.unique(rows(shard)) for _, shard in shards])) > 0)]
-
-    by_task = rdd.mapPartitions(bits).collect()
-    width = 8 * max(map(len, by_task))
-    return np.array([np.unpackbits(each, count=width) for each in by_task]).view(bool)
-
-
-def _with_first_shard(tasks: int, count: int, task: int, sent: Iterable[tuple[int, T]]) -> list[list[T]]:
-    return [[each for _, each in sent], *([] for _ in _shards_of(tasks, count, task)[1:])]
-
-
-def _sum_of_routed_task(
-    function: Callable[..., Any], pickled: Shared[bytes], pairs: Iterable[tuple[tuple[int, Any], list[Any]]]
-) -> list[Partial]:
-    first, delivered = next(others := iter(pairs))
-    args, kwargs = routing.with_tables(pickled.value, delivered)
-    shards = chain([first], (shard for shard, _ in others))
-    return _sum_of_task(lambda shard: function(shard, *args, **kwargs), add, shards)
-
-
-def _apply(function: Callable[..., R], arguments: _Arguments, shard: Any) -> R:
+def _apply(function: Callable[..., R], arguments: Shared[Arguments], shard: Any) -> R:
     args, kwargs = arguments.value
     return function(shard, *args, **kwargs)
 
@@ -225,12 +178,12 @@ def _sum_of_task(function: Callable[[Any], Any], combine: Combine, shards: Itera
 
 @cache
 def _freeze_imports() -> None:
-    """Spark collects garbage after every task, and would walk all of pandas and scipy each time."""
+    """Hides the imported modules from the garbage collector, which Spark runs after every task."""
     gc.freeze()
 
 
 def _merged(partials: RDD, groups: int, span: int, combine: Combine) -> RDD:
-    """One level of the tree: each run of `span` neighbouring shards meets in one task."""
+    """Returns the next level of the tree, where each run of `span` neighbouring shards meets in one task."""
     by_run = partials.partitionBy(groups, lambda node: (node[1] << node[0]) // span)
     return by_run.mapPartitions(lambda nodes: merge_siblings(nodes, combine))
 

@@ -18,15 +18,16 @@ def as_rows(values: Iterable[tuple[int, Any]]) -> Iterator[pa.RecordBatch]:
 
 
 def from_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
-    """A null stands for None."""
+    """Yields each row's key and value. A null stands for None."""
     for batch in batches:
         for key, blob in zip(batch.column(0).to_pylist(), batch.column(1)):
             yield key, pickle.loads(blob.as_buffer()) if blob.is_valid else None
 
 
 def collected(frame: DataFrame, function: Callable[[Iterable[pa.RecordBatch]], Iterable[Any]]) -> list[Any]:
-    """What the function yields for each partition, at the driver."""
-    values, chunks = [], []
+    """Returns what the function yields for each partition, at the driver."""
+    values = []
+    chunks = []
     for is_last, chunk in frame.mapInArrow(partial(_chunks, function), SCHEMA).collect():
         chunks.append(chunk)
         if is_last:

@@ -6,58 +6,62 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Concatenate, TypeAlias, cast
+from typing import Any, Concatenate, TypeAlias, cast
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.backends import row_blocks
-from sparkcf.backends.backend import P, R, S, Shards, Shared, T
+from sparkcf.backends.backend import Arguments, Backend, P, R, S, Shards, Shared, T
+from sparkcf.backends.connect.placement import Placement
 from sparkcf.backends.connect.rows import SCHEMA, as_rows, collected, from_rows
 from sparkcf.backends.files import Location, load_literally
 from sparkcf.backends.scratch import require_all_parts
 from sparkcf.backends.sums import Combine, Partial, add, finish, merge_siblings
 
-if TYPE_CHECKING:
-    from sparkcf.backends.connect.backend import ConnectBackend
-
-_MOST_DIRECT_SUMS, _MOST_BLOCKS = 4, 128
+_MOST_DIRECT_SUMS = 4  # more tasks' sums meet in a shuffle first, so that the driver gets only their total
+_MOST_BLOCKS = 128
 
 Read: TypeAlias = Callable[[Iterable[pa.RecordBatch]], Iterable[tuple[int, Any]]]  # gives (index, shard)
 
 
 class ConnectShards(Shards[S]):
-    backend: "ConnectBackend"
-
     def __init__(
         self,
-        backend: "ConnectBackend",
+        backend: Backend[DataFrame],
+        placement: Placement,
         count: int,
         plan: Callable[[], tuple[DataFrame, Read]],
         *parents: "ConnectShards[Any]",
     ) -> None:
         """`plan` is called anew for each job, since a parent may have been cached or released meanwhile."""
-        self.backend, self.count, self._plan, self._parents = backend, count, plan, parents
+        self.backend = backend
+        self.count = count
+        self._placement = placement
+        self._plan = plan
+        self._parents = parents
         self._kept: DataFrame | None = None
         self._files: Location | None = None
         self._is_read_later = False
         self._free_arguments: weakref.finalize | None = None
 
-    def sum(self, function: Callable[Concatenate[S, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-        with self._for_one_round((args, kwargs)) as arguments:
-            return self._sum(*self._partials(add, function, arguments))
+    def _sum(self, function: Callable[..., R], arguments: Arguments) -> R:
+        with self._for_one_round(arguments) as shared:
+            frame, partials = self._partials(add, function, shared)
+            return self._sum_by_block(frame, partials)
 
-    def _sum(self, frame: DataFrame, partials: Callable[[Iterable[pa.RecordBatch]], list[Partial]]) -> Any:
-        if (tasks := self.backend.task_count(self.count)) <= _MOST_DIRECT_SUMS:
+    def _sum_by_block(self, frame: DataFrame, partials: Callable[[Iterable[pa.RecordBatch]], list[Partial]]) -> Any:
+        tasks = self.backend.task_count(self.count)
+        if tasks <= _MOST_DIRECT_SUMS:
             pieces = collected(frame, lambda batches: row_blocks.cut(partials(batches), 1))
             return row_blocks.whole(row_blocks.summed(pieces, to_send=False))
         blocks = min(tasks, _MOST_BLOCKS)
         frame = frame.mapInArrow(
             lambda batches: as_rows((each.block, each) for each in row_blocks.cut(partials(batches), blocks)), SCHEMA
         )
-        by_block = self.backend.spread(frame, blocks, blocks)
-        with self.backend.removing_shuffles():
+        by_block = self._placement.spread(frame, blocks, blocks)
+        with self._placement.removing_shuffles():
             sums = collected(by_block, lambda rows: row_blocks.summed(each for _, each in from_rows(rows)))
         return row_blocks.whole(sums)
 
@@ -80,7 +84,7 @@ class ConnectShards(Shards[S]):
             frame, read = self._source()
             return frame, lambda batches: ((index, apply(shard)) for index, shard in read(batches))
 
-        mapped: ConnectShards[R] = ConnectShards(self.backend, self.count, plan, self)
+        mapped: ConnectShards[R] = ConnectShards(self.backend, self._placement, self.count, plan, self)
         # Released shards may be computed again, so their arguments last for as long as anything refers to them.
         mapped._free_arguments = weakref.finalize(mapped, arguments.destroy)
         return mapped
@@ -89,7 +93,7 @@ class ConnectShards(Shards[S]):
         self: Shards[Iterable[tuple[int, T]]], build: Callable[[int, list[T]], R], count: int | None = None
     ) -> Shards[R]:
         mine = cast(ConnectShards[Any], self)
-        return gathered(mine.backend, mine._pieces, build, count or mine.count, mine)
+        return gathered(mine.backend, mine._placement, mine._pieces, build, count or mine.count, mine)
 
     def beside(self, other: Shards[T]) -> Shards[tuple[S, T]]:
         theirs = cast(ConnectShards[T], other)
@@ -97,7 +101,7 @@ class ConnectShards(Shards[S]):
         def pieces() -> DataFrame:
             return self._rows(lambda shard: (0, shard)).union(theirs._rows(lambda shard: (1, shard)))
 
-        return gathered(self.backend, pieces, _pair, self.count, self, theirs)
+        return gathered(self.backend, self._placement, pieces, _pair, self.count, self, theirs)
 
     def to_table(self, function: Callable[[S], Iterable[pa.RecordBatch]], schema: str) -> DataFrame:
         self._keep_files()
@@ -107,7 +111,8 @@ class ConnectShards(Shards[S]):
         )
 
     def cached(self) -> Shards[S]:
-        if (kept := self.backend.persisted(self._rows())) is None:
+        kept = self._placement.persisted(self._rows())
+        if kept is None:
             self._save()
         else:
             self._kept = kept
@@ -116,16 +121,19 @@ class ConnectShards(Shards[S]):
     def saved(self) -> Shards[S]:
         self._save()
         kept = cast(DataFrame, self._kept)
-        self._plan, self._parents = lambda: (kept, from_rows), ()
+        self._plan = lambda: (kept, from_rows)
+        self._parents = ()
         return self
 
     def release(self) -> None:
-        if self._files and not self._is_read_later:
+        if self._files and self._is_read_later:
+            return
+        if self._files:
             self._files.delete()
-        elif not self._files and self._kept is not None:
+        elif self._kept is not None:
             self._kept.unpersist()
-        if not (self._files and self._is_read_later):
-            self._kept = self._files = None
+        self._kept = None
+        self._files = None
 
     def _source(self) -> tuple[DataFrame, Read]:
         return self._plan() if self._kept is None else (self._kept, from_rows)
@@ -158,30 +166,33 @@ class ConnectShards(Shards[S]):
         )
 
     def _save(self) -> None:
-        """A file for each shard, since parquet's reader would hold thousands of rows at once."""
+        """Writes a file for each shard, since parquet's reader would hold thousands of rows at once."""
         place = self.backend.scratch.new_place()
         self._rows().write.options(maxRecordsPerFile=1, compression="none").parquet(place.uri)
         require_all_parts(place.parquet_rows(), self.count, place)
-        self._kept, self._files = load_literally(place.spark.read.format("parquet").schema(SCHEMA), [place.uri]), place
+        self._kept = load_literally(place.spark.read.format("parquet").schema(SCHEMA), [place.uri])
+        self._files = place
 
     def _keep_files(self) -> None:
-        """A table is lazy, so the files that it reads stay until the scratch folder goes."""
+        """Keeps the files that a lazy table will read, until the scratch folder goes."""
         self._is_read_later = True
         if self._free_arguments:
             self._free_arguments.detach()
-        for parent in () if self._files else self._parents:
-            parent._keep_files()
+        if not self._files:
+            for parent in self._parents:
+                parent._keep_files()
 
 
 def gathered(
-    backend: "ConnectBackend",
+    backend: Backend[DataFrame],
+    placement: Placement,
     pieces: Callable[[], DataFrame],
     build: Callable[[int, list[Any]], R],
     count: int,
     *parents: ConnectShards[Any],
     read: Read = from_rows,
 ) -> ConnectShards[R]:
-    """Shuffle pieces by their first column, and build one shard from each destination's."""
+    """Shuffles pieces by their first column, and builds one shard from each destination's."""
 
     def built(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, R]]:
         for index, mine in groupby(read(batches), itemgetter(0)):
@@ -194,9 +205,10 @@ def gathered(
         empty = frame.sparkSession.range(count, numPartitions=1).select(
             F.col("id").cast("int"), *(F.lit(None).cast(kind) for _, kind in others)
         )
-        return backend.spread(frame.union(empty), count, backend.task_count(count)).sortWithinPartitions(key[0]), built
+        by_task = placement.spread(frame.union(empty), count, backend.task_count(count))
+        return by_task.sortWithinPartitions(key[0]), built
 
-    return ConnectShards(backend, count, plan, *parents)
+    return ConnectShards(backend, placement, count, plan, *parents)
 
 
 def _applied(function: Callable[..., R], arguments: Shared[Any], shard: Any) -> R:

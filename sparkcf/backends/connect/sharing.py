@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary, WeakSet
 from pyspark.sql import SparkSession
 
 from sparkcf.backends.arrow_files import ArrowLocation
-from sparkcf.backends.backend import Backend, Shared, T
+from sparkcf.backends.backend import MOST_ASKED_WORKERS, Backend, Shared, T
 from sparkcf.backends.failures import root_cause
 from sparkcf.backends.files import Location
 from sparkcf.backends.row_blocks import pickled
@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 # A request may hold 128 MB. A plan holds the values of every step that led to it, and some of them twice.
 _ROOM_IN_PLANS = 32 << 20
 _NEGLIGIBLE_SIZE = 1 << 20
-_MOST_ASKED_WORKERS = 64
 
 
 class Sharing:
@@ -73,7 +72,7 @@ class Sharing:
         return _Pickled(partial(_read_artifact, file.name))
 
     def _executors_read_scratch(self) -> bool:
-        """Their Python may lack the mount, or the keys that their JVM has. Each scratch folder is tried once."""
+        """Tries each scratch folder once. The executors' Python may lack the mount, or the keys that their JVM has."""
         scratch = self._backend.scratch
         if scratch not in self._is_readable:
             fault = self._fault_of(scratch)
@@ -92,7 +91,7 @@ class Sharing:
             probe.write(b"1")
         except (InputError, OSError) as error:
             return root_cause(error)
-        workers = min(self._backend.parallelism, _MOST_ASKED_WORKERS)
+        workers = min(self._backend.parallelism, MOST_ASKED_WORKERS)
         faults = self._backend.run_tasks(_fault_in_reading, [_reader_of(probe, 1)] * workers)
         probe.delete()
         return next(filter(None, faults), None)
