@@ -12,8 +12,8 @@ from pyspark.sql import functions as F
 from sparkcf.backends.shard_tables import ShardTables, joined
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
-from sparkcf.io.column_names import squeeze
 from sparkcf.io.expressions import as_text
+from sparkcf.io.names import squeeze
 from sparkcf.io.table import Table
 from sparkcf.ranking.request import Request
 from sparkcf.scoring import ids

@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sparkcf.backends.files import Location
-from sparkcf.io.column_names import USUAL_NAMES, squeeze
+from sparkcf.io.column_names import USUAL_NAMES
+from sparkcf.io.names import squeeze
 
 # Beside the usual names: the lists of a nested audience, and the example in a manifest.
 _USER_COLUMNS = (*USUAL_NAMES["user"], "users", "exampleuser")

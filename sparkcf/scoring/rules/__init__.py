@@ -5,7 +5,7 @@ from typing import Any
 
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
-from sparkcf.io.column_names import squeeze
+from sparkcf.io.names import squeeze
 from sparkcf.io.reader import TableLike
 from sparkcf.scoring.core.block import FOR_USERS, LATE_KEYS
 from sparkcf.scoring.job import Job

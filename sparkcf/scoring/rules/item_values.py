@@ -12,7 +12,7 @@ from sparkcf.errors import InputError, unknown_name
 from sparkcf.features.attributes import AttributeSchema, sample
 from sparkcf.features.column_types import column_type, declared_kind, guess_kind
 from sparkcf.features.words import plain_text
-from sparkcf.io.column_names import squeeze
+from sparkcf.io.names import squeeze
 from sparkcf.io.table import TableOptions
 from sparkcf.scoring.core.schemas import with_trained_sets
 from sparkcf.scoring.job import Job

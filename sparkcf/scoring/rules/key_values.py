@@ -16,8 +16,8 @@ from sparkcf.core.arrays import Bools, Ints
 from sparkcf.errors import InputError
 from sparkcf.features.key_sets import HASH_BYTES, member_texts, unpacked_values, value_hashes
 from sparkcf.features.keys import NO_VALUE, key_hashes, key_texts
-from sparkcf.io.column_names import squeeze
 from sparkcf.io.expressions import as_text
+from sparkcf.io.names import squeeze
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
 from sparkcf.scoring.core.keyed_table import KeyedTable

@@ -16,9 +16,9 @@ from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
 from sparkcf.features.keys import NO_VALUE, key_hashes
-from sparkcf.io.column_names import squeeze
 from sparkcf.io.conditions import condition_of
 from sparkcf.io.expressions import as_text, column, number_column
+from sparkcf.io.names import squeeze
 from sparkcf.io.reader import TableLike
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table

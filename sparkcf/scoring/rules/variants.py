@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Sparse, Strings
 from sparkcf.features.keys import key_texts
-from sparkcf.io.column_names import squeeze
+from sparkcf.io.names import squeeze
 from sparkcf.io.product_names import PARENT, names_a_product
 from sparkcf.io.table import TableOptions
 from sparkcf.scoring.core.item_lists import Variants

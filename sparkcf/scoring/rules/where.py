@@ -12,9 +12,9 @@ from pyspark.sql import functions as F
 from sparkcf.backends.failures import is_outage, root_cause, without_query_traces
 from sparkcf.backends.frames import collect
 from sparkcf.errors import InputError
-from sparkcf.io.column_names import squeeze
 from sparkcf.io.conditions import ISO_DATE, QUOTED
 from sparkcf.io.expressions import column, quoted_name
+from sparkcf.io.names import squeeze
 from sparkcf.io.reader import TableReader
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.item_values import ItemValues

@@ -7,7 +7,7 @@ from sparkcf.core.goal import Goal
 from sparkcf.core.kinds import known_weight
 from sparkcf.core.setting_groups import GateSettings
 from sparkcf.dataset.column_counts import ColumnCounts
-from sparkcf.io.column_names import squeeze
+from sparkcf.io.names import squeeze
 from sparkcf.store.gate.checks import Check, is_off
 from sparkcf.store.manifest import Manifest
 
