@@ -11,6 +11,7 @@ from sparkcf.backends import resume
 from sparkcf.backends.arrow_files import ArrowLocation
 from sparkcf.io.outputs.folder_output import FolderOutput
 from sparkcf.ranking.training import steps as learning
+from sparkcf.training import models
 from sparkcf.training import steps as fitting
 from tests.support import log_flags, read, table_flags
 
@@ -58,10 +59,10 @@ def test_a_model_that_was_cut_short_starts_again_and_other_data_reads_nothing_ba
     ratings = shutil.copy(shop / "ratings", tmp_path)
     command = ["train", "lcrbm", "--ratings", ratings, "--set", "epochs=4", "--set", "ranker=exposure", "--output"]
     cli(*command, tmp_path / "plain")
-    interrupted(cli, monkeypatch, fitting, "fit_model", *command, tmp_path / "model")
+    interrupted(cli, monkeypatch, models, "fit_model", *command, tmp_path / "model")
     shutil.copytree(tmp_path / "model", tmp_path / "other")
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "fit_statistics", lambda *_: 1 / 0)
+        patch.setattr(models, "fit_statistics", lambda *_: 1 / 0)
         cli(*command, tmp_path / "model")
     pd.testing.assert_frame_equal(*(lists_of(cli, tmp_path / each, tmp_path / "lists") for each in ("model", "plain")))
     pd.read_parquet(ratings).assign(rating=lambda table: 6 - table["rating"]).to_parquet(ratings, index=False)
