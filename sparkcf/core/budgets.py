@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparkcf.core.numerics.quantising import FLOAT32_BITS
+
 
 class Sizes(NamedTuple):
     """The counts that all the budgets follow from."""
@@ -26,6 +28,18 @@ class Budgets:
     """Kept in the manifest as `budgets`, and shown by `--verbose`."""
 
     # The models.
+    spare_bits: int  # the precision that tables and sums travel in, above the least that a training can bear
+    rating_spectrum_rounds: int  # which fit the biases too
+    warm_rating_spectrum_rounds: int
+    event_spectrum_rounds: int
+    spectral_patience: int  # `spectral` stops after this many epochs with no gain in validation
+    merges: int  # the driver's steps in each epoch of an RBM of ratings
+    # These are the conditional RBM's.
+    row_width: int
+    drawn_items: int  # which stand for the catalogue in a mini-batch's softmax
+    rbm_cases: int  # a training may always have this many cases, however much each one costs
+    rbm_workers: int
+    rbm_trial_share: float  # the share of a cold training that runs before the RBM must show a lead
 
     # The ranker.
     svd_rank: int
@@ -37,7 +51,21 @@ class Budgets:
 
     @classmethod
     def of(cls, sizes: Sizes) -> "Budgets":
+        rbm_cases = max(20 * sizes.head_items, sizes.pairs // 8)
         return cls(
+            spare_bits=round(_ramp(sizes.rows, (1_000_000, FLOAT32_BITS), (1_500_000, 0))),
+            rating_spectrum_rounds=round(_ramp(sizes.pairs, (1_000_000, 7), (5_000_000, 3))),
+            warm_rating_spectrum_rounds=round(_ramp(sizes.pairs, (1_000_000, 7), (5_000_000, 2))),
+            event_spectrum_rounds=round(_ramp(sizes.pairs, (1_000_000, 5), (5_000_000, 3))),
+            spectral_patience=round(_ramp(sizes.rows, (1_000_000, 30), (3_000_000, 3))),
+            merges=int(np.clip(sizes.pairs // 1_500_000, 1, 12)),
+            # Matrix products are quickest on multiples of 8.
+            row_width=8 * round(_ramp(sizes.head_items, (15_000, 96), (30_000, 64)) / 8),
+            drawn_items=int(np.clip(sizes.head_items // 10, 512, 1024)),
+            rbm_cases=rbm_cases,
+            # A worker needs about a million cases to be worth its copy of the weights.
+            rbm_workers=max(2, rbm_cases // 1_000_000),
+            rbm_trial_share=_ramp(sizes.rows, (1_000_000, 1), (3_000_000, 0.3)),
             # The SVD costs the driver and the network its rank times the catalogue.
             svd_rank=min(272, 16_000_000 // max(sizes.head_items, 1)),
             svd_rounds=round(_ramp(sizes.rows, (1_000_000, 4), (3_000_000, 2))),

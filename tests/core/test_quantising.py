@@ -16,9 +16,9 @@ def table(seed, shape=(2000, 2, 20)):
     return (rng.normal(size=shape) * np.exp(rng.normal(0, 2, (shape[0], 1, 1)))).astype(np.float32)
 
 
-@pytest.mark.parametrize(("width", "error", "share"), [(np.int8, 2**-7, 0.3), (np.int16, 2**-15, 0.55)])
-def test_a_rounded_table_is_near_and_small(width, error, share):
-    near = rounded(exact := table(0), width)
+@pytest.mark.parametrize(("bits", "error", "share"), [(8, 2**-7, 0.3), (16, 2**-15, 0.55)])
+def test_a_rounded_table_is_near_and_small(bits, error, share):
+    near = rounded(exact := table(0), bits)
     assert (np.abs(near - exact).max((1, 2)) <= 1.01 * error * np.abs(exact).max((1, 2))).all()
     for content in (pickled({"table": near}), pickle.dumps({"table": Rows.of(near)})):
         assert len(content) < share * exact.nbytes

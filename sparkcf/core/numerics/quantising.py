@@ -7,29 +7,33 @@ import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints
 
-_WIDTHS = np.int8, np.int16
-_LEAST_EXPONENT, _ROWS_TRIED = -100, 8
+FLOAT32_BITS = 24  # of its significand
+_WIDTHS = (np.int8, np.int16)
+_LEAST_EXPONENT = -100  # of a row's step, so that dividing by it cannot overflow
+_ROWS_TRIED = 8
 
 
-def rounded(table: Floats, width: type = np.int8) -> Floats:
-    """To integers of this width, times a power of two for each row."""
+def rounded(table: Floats, bits: int) -> Floats:
+    """Returns the table with each row as signed integers of this many bits, times a power of two."""
     rows = table.reshape(len(table), math.prod(table.shape[1:]))
-    steps = _steps(np.abs(rows).max(1, initial=0) * np.float32(1.01), width)  # so that none rounds up past the width
-    return _in_steps(rows / steps, steps).reshape(table.shape)
+    largest = np.abs(rows).max(1, initial=0) * np.float32(1.01)  # so that none rounds up past the bits
+    return _nearest_multiples(rows, _steps(largest, bits)).reshape(table.shape)
 
 
 def in_steps(table: Floats, step: float) -> Floats:
-    """In place, to multiples of the power of two at or below `step`. Sums of these are exact in any order."""
-    power = np.float32(2 ** np.floor(np.log2(step)))
-    return _in_steps(np.multiply(table, 1 / power, out=table), power)
+    """Returns the table in multiples of the power of two at or below `step`. Sums of these are exact in any order."""
+    return _nearest_multiples(table, np.float32(2 ** np.floor(np.log2(step))))
 
 
-def _in_steps(counts: Floats, steps: Floats | np.float32) -> Floats:
-    return np.multiply(np.rint(counts, out=counts), steps, out=counts)
+def _nearest_multiples(table: Floats, steps: Floats | np.float32) -> Floats:
+    multiples = table / steps
+    np.rint(multiples, out=multiples)
+    multiples *= steps
+    return multiples
 
 
-def _steps(largest: Floats, width: type) -> Floats:
-    exponents = np.frexp(largest)[1] - (np.iinfo(width).bits - 1)
+def _steps(largest: Floats, bits: int) -> Floats:
+    exponents = np.frexp(largest)[1] - (bits - 1)
     return np.ldexp(np.float32(1), np.maximum(exponents, _LEAST_EXPONENT))[:, None]
 
 
@@ -42,12 +46,14 @@ class Packed(NamedTuple):
 
     @classmethod
     def of(cls, table: Floats) -> "Packed | None":
-        """None for a table that was not rounded, going by a few of its rows."""
+        """Returns the packed table, or None if a few of its rows show that it was not rounded."""
         if table.dtype != np.float32 or table.ndim < 2 or table[:1].size < 4:
             return None
-        rest, narrow = table.reshape(len(table), -1), []
-        if not (tried := rest[:: len(rest) // _ROWS_TRIED + 1]).any() or _coded(tried, _WIDTHS[-1])[0].mean() <= 0.5:
+        rest = table.reshape(len(table), -1)
+        tried = rest[:: len(rest) // _ROWS_TRIED + 1]
+        if not tried.any() or _coded(tried, _WIDTHS[-1])[0].mean() <= 0.5:
             return None
+        narrow = []
         for width in _WIDTHS:
             fits, steps, codes = _coded(rest, width)
             narrow.append((fits, steps[fits], codes if fits.all() else codes[fits]))
@@ -61,13 +67,16 @@ class Packed(NamedTuple):
                 rest = codes * steps
                 continue
             rows = np.empty((len(fits), rest.shape[1]), np.float32)
-            rows[fits], rows[~fits] = codes * steps, rest
+            rows[fits] = codes * steps
+            rows[~fits] = rest
             rest = rows
         return rest.reshape(self.shape)
 
 
 def _coded(rows: Floats, width: type) -> tuple[Bools, Floats, Ints]:
+    """Returns which rows these integers hold exactly, and each row's step and integers."""
     with np.errstate(all="ignore"):  # what is not finite fits no width
-        steps = _steps(np.abs(rows).max(1), width)
-        codes: Ints = (counts := rows / steps).astype(width)
+        steps = _steps(np.abs(rows).max(1), np.iinfo(width).bits)
+        counts = rows / steps
+        codes: Ints = counts.astype(width)
     return (codes == counts).all(1), steps, codes

@@ -11,7 +11,6 @@ from sparkcf.core.holdout import RatedPairs, judged_pairs
 from sparkcf.core.metrics import squared_error
 from sparkcf.core.numerics.batches import Layout, fill, lay_out
 from sparkcf.core.numerics.compiled import compiled
-from sparkcf.core.numerics.quantising import in_steps
 from sparkcf.core.numerics.sparse import dense_rows, scatter_add
 from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.rbm import loops
@@ -20,8 +19,6 @@ from sparkcf.models.rbm.machine import Architecture, Weights, hidden_drive, rati
 from sparkcf.models.rbm.offsets import OffsetSolver
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.units import softmax_columns
-
-_DELTA_STEP = 1 / 8  # of the learning rate. One rating's sampling noise is several times as much.
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,6 @@ class Step:
     part: int
     parts: int
     to_validate: Weights | None
-    rounds_deltas: bool = False
 
 
 class StepSums(NamedTuple):
@@ -101,8 +97,6 @@ def train_on_shard(batches: Batches, architecture: Architecture, step: Step, set
             activity, count = activity + hidden.sum(0), count + len(hidden)
         for moved, start in zip(local, step.weights):
             moved -= start
-        if step.rounds_deltas:
-            in_steps(local.rating, _DELTA_STEP * settings.learning_rate)
         error = np.zeros(2) if step.to_validate is None else validation_error(batches, architecture, step.to_validate)
     return StepSums(local, activity, count, error)
 

@@ -37,7 +37,7 @@ class RbmSettings(ModelSettings):
     hidden: int = setting(100, "Hidden units.", low=1, high=10_000, search=Ladder(9, (25, 50, 100, 200)))
     row_width: int | None = setting(
         None,
-        "On events with an order, the length of each item's row of weights. Auto: 96, or 64 past 30,000 items.",
+        "On events with an order, the length of each item's row of weights. Auto: 96, falling to 64 by 30,000 items.",
         int,
         low=2,
         high=2000,
@@ -96,9 +96,6 @@ class RbmSettings(ModelSettings):
 
     def patience_for(self, merges: int = 1) -> int:
         return math.ceil(_USUAL_PATIENCE / merges) if self.patience is None else self.patience
-
-    def row_width_for(self, items: int) -> int:
-        return self.row_width or (96 if items <= 30_000 else 64)
 
     def require_user_side(self) -> None:
         if self.side == "item":

@@ -128,9 +128,9 @@ class _Items:
 
 def _architecture(dataset: Dataset, encoding: Encoding, settings: RbmSettings) -> Architecture:
     """The visible biases are a sum over a user and an item, so the user side's fit serves."""
-    data = TrainingSet(
-        dataset.shards.map(CaseShard.of), dataset.items.vocabulary, Encoding(), dataset.scale, dataset.task.metric
-    )
+    shards = dataset.shards.map(CaseShard.of)
+    columns = dataset.items.vocabulary
+    data = TrainingSet(shards, columns, Encoding(), dataset.scale, dataset.task.metric, dataset.budgets)
     architecture = fit_architecture(data, replace(settings, offsets=True))[0]
     logits = (
         architecture.column_logits if settings.offsets else np.tile(architecture.level_logits, (len(data.columns), 1))

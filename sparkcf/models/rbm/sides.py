@@ -37,7 +37,7 @@ def fit_rbm(
     if weights_stay_in_shards(dataset, settings):
         return fit_in_shards(dataset, encoding, settings, sparse)
     shards, columns = (dataset.shards.map(CaseShard.of), dataset.items.vocabulary) if by_user else item_cases(dataset)
-    data = TrainingSet(shards, columns, encoding, dataset.scale, dataset.task.metric, dataset.is_large)
+    data = TrainingSet(shards, columns, encoding, dataset.scale, dataset.task.metric, dataset.budgets)
     if by_user:
         return train_machine(data, settings, warm, sparse)
     with shards.cached():
@@ -53,11 +53,17 @@ def weights_stay_in_shards(dataset: Dataset, settings: RbmSettings) -> bool:
 
 
 def table_sizes(dataset: Dataset, settings: RbmSettings) -> TableSizes:
-    directions = min(settings.directions if settings.ordinal else np.inf, len(dataset.scale.levels))
-    by_item, by_user = (4.0 * settings.hidden * count for count in (dataset.head, dataset.totals.users * directions))
     if dataset.task is EVENTS:
-        by_item = 4.0 * settings.row_width_for(dataset.head) * dataset.head if dataset.clock.ordered else by_item
-        return TableSizes(by_item, by_item, by_item)
+        width = settings.hidden
+        if dataset.clock.ordered:
+            width = settings.row_width or dataset.budgets.row_width
+        size = 4.0 * width * dataset.head
+        return TableSizes(size, size, size)
+    directions = len(dataset.scale.levels)
+    if settings.ordinal:
+        directions = min(directions, settings.directions)
+    by_item = 4.0 * settings.hidden * dataset.head
+    by_user = 4.0 * settings.hidden * dataset.totals.users * directions
     if weights_stay_in_shards(dataset, settings):
         return TableSizes(3 * by_item, 2 * by_item, by_item, 3 * by_user)
     weights = by_item * directions if settings.side == "user" else by_user

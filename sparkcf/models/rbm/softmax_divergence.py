@@ -71,7 +71,7 @@ def train_on_shard(shard: EventCases, machine: SoftmaxRbm, step: Round, settings
 
 def sampled_columns(seen: Sparse, item_share: Floats, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """The items of the batch's softmax, and the chance that each had of being there for a user who lacks it."""
-    by_draw = 1.0 if len(item_share) <= 2 * _DRAWN_ITEMS else _DRAWN_ITEMS / len(item_share)
+    by_draw = min(1.0, _DRAWN_ITEMS / len(item_share))
     present = rng.random(len(item_share), np.float32) < by_draw
     present[seen.indices] = True
     columns = np.flatnonzero(present)

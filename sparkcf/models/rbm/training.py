@@ -8,8 +8,8 @@ from scipy.special import logit
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats
+from sparkcf.core.budgets import Budgets
 from sparkcf.core.metrics import Metric
-from sparkcf.core.numerics.quantising import rounded
 from sparkcf.core.progress import Progress
 from sparkcf.core.scale import Scale
 from sparkcf.core.stored import stored
@@ -17,7 +17,7 @@ from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.features.encoding import Encoding
 from sparkcf.models.predictor import Fit, carried_over
 from sparkcf.models.rbm.cases import CaseShard
-from sparkcf.models.rbm.divergence import Step, batch_cases, train_on_shard, validation_error
+from sparkcf.models.rbm.divergence import Batches, Step, StepSums, batch_cases, train_on_shard, validation_error
 from sparkcf.models.rbm.epochs import Epoch, run_epochs
 from sparkcf.models.rbm.machine import Architecture, Weights
 from sparkcf.models.rbm.newcomers import Newcomers
@@ -27,11 +27,14 @@ from sparkcf.models.rbm.predictors import UserSideRbm
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.rbm.units import LabelUnits, level_basis, ordinal_gains
 from sparkcf.models.stopping import EarlyStopping
+from sparkcf.models.transport import Transport
 
 _OFFSET_ROUNDS = 2
-_RATINGS_PER_MERGE, _MOST_MERGES = 1_500_000, 12
 # A smaller fall in validation RMSE, as a share, does not renew the patience. A warm start is at its plateau already.
-_LEAST_GAIN, _LEAST_WARM_GAIN = 3e-4, 3e-3
+_LEAST_GAIN = 3e-4
+_LEAST_WARM_GAIN = 3e-3
+_SENT_BITS = 8
+_DELTA_STEP = 1 / 8  # of the learning rate. One rating's sampling noise is several times as much.
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class TrainingSet:
     encoding: Encoding  # of the cases' attributes; empty for the plain RBM
     scale: Scale
     metric: Metric
-    is_large: bool = False
+    budgets: Budgets
 
 
 @stored("rbm.warm_start", "weights columns labels side")
@@ -61,31 +64,26 @@ class RbmFindings(TypedDict):
 def train_machine(
     data: TrainingSet, settings: RbmSettings, warm: RbmWarmStart | None, sparse: bool
 ) -> Fit[RbmWarmStart]:
-    """Its predictor takes the cases for users, whichever they are."""
+    """Returns the trained machine. Its predictor takes the cases for users, whichever they are."""
     architecture, observed = fit_architecture(data, settings)
-    units, directions = architecture.labels, architecture.basis.shape[1]
+    units = architecture.labels
     labels = Vocabulary(np.array(data.encoding.names, object)[units.columns])
-    gains = ordinal_gains(directions, settings.ordinal)
+    gains = ordinal_gains(architecture.basis.shape[1], settings.ordinal)
     weights = initial_weights(len(data.columns), len(units), gains, settings, sparse, [settings.seed])
     carried = carried_weights(warm, weights, data.columns, labels, settings.side) if warm else None
-    parts = settings.merges or int(np.clip(observed.sum() // _RATINGS_PER_MERGE, 1, _MOST_MERGES))
+    parts = settings.merges or data.budgets.merges
     server = ParameterServer(carried or weights, settings, data.shards.count, parts, len(data.scale.levels))
     stopping = stopping_rule(data.metric, settings.patience_for(parts), resumed=carried is not None)
     progress = Progress(f"{settings.side}-side RBM", settings.epochs, data.metric)
     activity = np.full(settings.hidden, settings.sparsity if sparse else 0.5, np.float32)
 
-    def to_send(weights: Weights) -> Weights:
-        return weights._replace(rating=rounded(weights.rating)) if data.is_large else weights
-
     def epoch(number: int) -> Epoch[Weights]:
         errors = np.zeros(2)
         for part in range(parts):
             served = server.served
-            to_validate = to_send(served) if part == parts - 1 else None
-            step = Step(to_send(server.weights), gains, number, part, parts, to_validate, data.is_large)
-            sums = batches.sending(*_by_column(architecture, step)).aggregate(
-                train_on_shard, architecture, step, settings
-            )
+            to_validate = served if part == parts - 1 else None
+            step = Step(server.weights, gains, number, part, parts, to_validate)
+            sums = _one_round(batches, architecture, step, settings, data.budgets)
             errors += sums.validation
             if sums.cases:
                 activity[:] = sums.activity / sums.cases
@@ -106,8 +104,14 @@ def train_machine(
     return Fit(machine, machine, best.validation, progress.finish(), findings, to_keep, carried is not None)
 
 
-def _by_column(architecture: Architecture, step: Step) -> list[Floats]:
-    return [architecture.column_logits, *(each.rating for each in (step.weights, step.to_validate) if each)]
+def _one_round(
+    batches: Shards[Batches], architecture: Architecture, step: Step, settings: RbmSettings, budgets: Budgets
+) -> StepSums:
+    transport = Transport(_SENT_BITS, _DELTA_STEP * settings.learning_rate, ("delta.rating",), budgets.spare_bits)
+    tables = [each.rating for each in (step.weights, step.to_validate) if each]
+    return transport.aggregate(
+        batches, train_on_shard, architecture, step, settings, tables=tables, exact_tables=[architecture.column_logits]
+    )
 
 
 def stopping_rule(metric: Metric, patience: int, resumed: bool) -> EarlyStopping[Weights]:

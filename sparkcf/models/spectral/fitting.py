@@ -95,15 +95,15 @@ def _fit(
         run, error, validated, raised = train(solver, dataset, statistics.biases, settings, usual, warm_ratio)
         history, measures = run.progress.finish(), solver.measure(settings.penalty in ("auto", "trace"))
 
-    bend = solver.bend if isinstance(solver, FactoredSolver) else None
+    concave = solver.concave if isinstance(solver, FactoredSolver) else None
     findings = _findings(run, measures, exact, settings)
-    findings["concavity"] = bend.concavity if bend else 0.0
+    findings["concavity"] = concave.concavity if concave else 0.0
     if not is_quiet():
         _report(findings, settings)
     ratio = run.strength / usual
     maps = validated.user_map, validated.history_map
     to_keep = SpectralWarmStart(
-        dataset.items.vocabulary, validated.items, Vocabulary(names), *maps, ratio, raised and not bend, bend
+        dataset.items.vocabulary, validated.items, Vocabulary(names), *maps, ratio, raised and not concave, concave
     )
     final, before = (
         _predictor(dataset, problem, features, average, each, settings) for each in (solver.solution(), validated)

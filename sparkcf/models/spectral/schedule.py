@@ -13,30 +13,38 @@ from sparkcf.models.stopping import EarlyStopping
 _PATH_LENGTH = 10
 # Validation error this far above its lowest is overfitting, and not the jitter of one step.
 _CLEAR_LOSS = 0.003
-_PATIENCE, _LEAST_GAIN = 3, 2e-4
-_FEW_EPOCHS, _MOST_TRIES = 3, 10
+_LEAST_GAIN = 2e-4  # a smaller one, as a share, does not renew the patience
+_FEW_EPOCHS = 3
+_MOST_TRIES = 10
 
 
 class Run:
     """One budget of iterations, shared by every lambda that is tried."""
 
     def __init__(self, solver: Solver, progress: Progress, tolerance: float) -> None:
-        self.solver, self.progress, self._tolerance = solver, progress, tolerance
-        self.strength, self.last = 0.0, Iteration(math.inf, math.inf, None, math.inf)
+        self.solver = solver
+        self.progress = progress
+        self.strength = 0.0
+        self.last = Iteration(math.inf, math.inf, None, math.inf)
         self.overfits = False
+        self._tolerance = tolerance
+        self._refunded = 0
         self._stopping: EarlyStopping[Callable[[], None]] | None = None
 
-    def stop_on_overfitting(self, metric: Metric, baseline: float, or_level: bool = False) -> None:
-        """Once ahead of the baseline, go back to the best iterate and stop if the validation figure clearly worsens."""
-        patience = _PATIENCE if or_level else 0
+    def stop_on_overfitting(self, metric: Metric, baseline: float, patience: int) -> None:
+        """Makes the run go back to its best iterate and stop, if validation clearly worsens or stays level.
+
+        Only figures that have beaten the baseline count.
+        """
         self._stopping = EarlyStopping(metric, patience, _LEAST_GAIN, clear_loss=_CLEAR_LOSS, baseline=baseline)
 
     def watch_nothing(self) -> None:
         self._stopping = None
 
     def bookmark(self) -> Callable[[], None]:
-        """A function that returns to the present iterate and lambda."""
-        state, go_back = (self.last, self.strength, self.overfits), self.solver.bookmark()
+        """Returns a function that goes back to the present iterate and lambda."""
+        state = (self.last, self.strength, self.overfits)
+        go_back = self.solver.bookmark()
         assert go_back, "this solver cannot go back"
 
         def restore() -> None:
@@ -47,13 +55,19 @@ class Run:
 
     @property
     def spent(self) -> int:
-        return len(self.progress.history)
+        return len(self.progress.history) - self._refunded
+
+    def refund(self, epochs: int) -> None:
+        """Leaves these epochs, which were undone, out of the count of those spent."""
+        self._refunded += epochs
+        self.progress.most_epochs += epochs
 
     def aim(self, strength: float) -> None:
         self.strength = strength
         self.solver.aim(strength)
 
     def until(self, epoch: int) -> Iteration:
+        """Iterates until this many epochs are spent, or until it converges or overfits. Returns the last iteration."""
         # So short a stretch could end before its first step, so only iterations that move count towards it.
         tries = _MOST_TRIES if epoch <= _FEW_EPOCHS or epoch == self.spent + 1 else 1
         stalled = 0
@@ -79,8 +93,9 @@ class Run:
 
 
 def search_path(run: Run, usual: float, epochs: int) -> float:
-    """Down a warm-started path, until the validation loss turns up."""
-    each, losses = max(epochs // (_PATH_LENGTH + 2), 1), {}
+    """Returns the best lambda on a falling, warm-started path, which ends when the validation loss turns up."""
+    each = max(epochs // (_PATH_LENGTH + 2), 1)
+    losses = {}
     for strength in usual * 4 * 0.6 ** np.arange(_PATH_LENGTH):
         if run.spent + 2 * each > epochs:
             break
@@ -92,7 +107,10 @@ def search_path(run: Run, usual: float, epochs: int) -> float:
 
 
 def raise_until_ahead(run: Run, metric: Metric, baseline: float | None, epochs: int) -> None:
-    """On tiny or very sparse data the usual lambda fits noise, which shows as a model no better than the biases."""
+    """Doubles lambda while the model is no better than the biases.
+
+    On tiny or very sparse data the usual lambda fits noise.
+    """
     for check in range(12, epochs - 3, 4):
         error = run.until(check).validation
         if error is None or baseline is None or metric.cost(error) < metric.cost(baseline):

@@ -2,22 +2,23 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats
 from sparkcf.core.scale import Scale
 from sparkcf.core.setting_groups import RankerSettings
-from sparkcf.core.task import EVENTS, RATINGS
+from sparkcf.core.task import EVENTS
 from sparkcf.core.users import UserShard
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.lineage import Directions
 from sparkcf.models.predictor import carried_over
 from sparkcf.models.statistics.biases import Biases, BiasSums, bias_sums
-from sparkcf.models.statistics.spectrum import Probe, Spectrum, SpectrumSums, spectrum_sums
+from sparkcf.models.statistics.spectrum import Spectrum, SpectrumSums, probe_transport, spectrum_sums
 from sparkcf.models.validation import judged_ratings
 
-_CHEAP_ROUNDS_BELOW = 5_000_000  # ratings
+_WARM_EVENT_ROUNDS = 1
 
 
 @dataclass
@@ -27,25 +28,27 @@ class Statistics:
 
     @property
     def baseline(self) -> float | None:
-        """The validation figure that a model's predictions must beat."""
+        """Returns the validation figure that a model's predictions must beat, if there is one."""
         return None
 
     def served_spectrum(self, dataset: Dataset) -> Spectrum:
-        """Brought up to date with the validation rows, in one round that is not repeated."""
+        """Returns the spectrum with the validation rows taken in. That takes one round, whose result is kept."""
         if self._served is None:
-            self._served = replace(self.spectrum, counts=dataset.totals.seen_counts[: dataset.head])
+            spectrum = replace(self.spectrum, counts=dataset.totals.seen_counts[: dataset.head])
             if dataset.holds_out_much:
-                self._served = self._served.after_round(dataset.shards, _sums_of_all_rows)
+                spectrum = spectrum.after_round(dataset.shards, _sums_of_all_rows, dataset.budgets)
+            self._served = spectrum
         return self._served
 
     def of_head(self, head: Dataset) -> "Statistics":
+        """Returns the statistics of the same data without the catalogue's tail."""
         return self
 
     def tail_biases(self, head: int) -> Floats | None:
         return None
 
     def noise(self, validation: float | None, scale: Scale) -> float:
-        """Of a model with this validation figure."""
+        """Returns the standard deviation of the errors of a model with this validation figure."""
         return 1.0
 
 
@@ -69,37 +72,67 @@ class RatingStatistics(Statistics):
         return max(validation or self.biases.noise, 0.1 * scale.deviation)
 
 
+class _RatingSums(NamedTuple):
+    biases: BiasSums
+    spectrum: SpectrumSums
+
+
 def fit_statistics(dataset: Dataset, settings: RankerSettings, warm: Directions | None = None) -> Statistics:
-    return {RATINGS: rating_statistics, EVENTS: _of_events}[dataset.task](dataset, settings, warm)
+    if dataset.task is EVENTS:
+        return _event_statistics(dataset, settings, warm)
+    return rating_statistics(dataset, settings, warm)
 
 
 def rating_statistics(dataset: Dataset, settings: RankerSettings, warm: Directions | None = None) -> RatingStatistics:
+    """Returns the biases and the spectrum, which are fitted in the same rounds."""
+    budgets = dataset.budgets
     counts = dataset.totals.training_counts
     seen_counts = (counts + dataset.totals.unrated_counts)[: dataset.head]
-    biases, is_cheap = Biases.of_items(dataset), counts.sum() < _CHEAP_ROUNDS_BELOW
-    spectrum, is_warm = _start(dataset, seen_counts, settings, None if is_cheap else warm)
-    for _ in range(settings.exposure_rounds or (7 if is_cheap else 2 if is_warm else 3)):
-        shards = dataset.shards.sending((probe := spectrum.probe_to_send()).block, biases.by_item)
-        for_biases, for_spectrum = shards.aggregate(_round, biases, probe, counts > 0, dataset.scale)
-        biases, spectrum = biases.refined(for_biases, dataset), spectrum.refined(probe, for_spectrum)
+    biases = Biases.of_items(dataset)
+    spectrum, is_warm = _start(dataset, seen_counts, settings, warm)
+    rounds = budgets.warm_rating_spectrum_rounds if is_warm else budgets.rating_spectrum_rounds
+    for _ in range(settings.exposure_rounds or rounds):
+        probe = spectrum.probe()
+        transport = probe_transport(probe, "spectrum.product", budgets)
+        sums = transport.aggregate(
+            dataset.shards,
+            _rating_sums,
+            biases,
+            probe,
+            counts > 0,
+            dataset.scale,
+            tables=[probe],
+            exact_tables=[biases.by_item],
+        )
+        biases = biases.refined(sums.biases, dataset)
+        spectrum = spectrum.refined(transport.as_sent(probe), sums.spectrum)
     return RatingStatistics(spectrum, biases)
 
 
+def _event_statistics(dataset: Dataset, settings: RankerSettings, warm: Directions | None) -> Statistics:
+    spectrum, is_warm = _start(dataset, dataset.totals.training_counts[: dataset.head], settings, warm)
+    rounds = _WARM_EVENT_ROUNDS if is_warm else dataset.budgets.event_spectrum_rounds
+    for _ in range(settings.exposure_rounds or rounds):
+        spectrum = spectrum.after_round(dataset.shards, _sums_of_training_rows, dataset.budgets)
+    return Statistics(spectrum)
+
+
 def noise_singular_value(dataset: Dataset) -> float:
-    """About the largest singular value of unit noise on these pairs, which is the scale of a good nuclear penalty."""
+    """Returns about the largest singular value of unit noise on these pairs. A good nuclear penalty is of this size."""
     counts = dataset.totals.counts
     return math.sqrt(dataset.totals.squared_user_counts / counts.sum()) + math.sqrt(counts @ counts / counts.sum())
 
 
-def _round(
-    shard: UserShard, biases: Biases, probe: Probe, trained_items: Bools, scale: Scale
-) -> tuple[BiasSums, SpectrumSums]:
-    users = seen = shard.training()
-    if (history := shard.users.events) is not None:
-        kept = np.isnan(history.ratings)
-        kept[~kept] = ~shard.held_out
-        seen = replace(users, events=history.kept(kept))
-    return bias_sums(users, judged_ratings(shard, trained_items), biases, scale), spectrum_sums(seen.seen, probe)
+def _rating_sums(shard: UserShard, biases: Biases, probe: Floats, trained_items: Bools, scale: Scale) -> _RatingSums:
+    users = shard.training()
+    for_biases = bias_sums(users, judged_ratings(shard, trained_items), biases, scale)
+    history = shard.users.events
+    if history is not None:  # the spectrum reads the events beside the ratings too
+        is_rating = ~np.isnan(history.ratings)
+        is_held_out = np.zeros(len(is_rating), bool)
+        is_held_out[is_rating] = shard.held_out
+        users = replace(users, events=history.kept(~is_held_out))
+    return _RatingSums(for_biases, spectrum_sums(users.seen, probe))
 
 
 def _bias_round(shard: UserShard, biases: Biases, trained_items: Bools, scale: Scale) -> BiasSums:
@@ -109,25 +142,20 @@ def _bias_round(shard: UserShard, biases: Biases, trained_items: Bools, scale: S
 def _start(
     dataset: Dataset, counts: Floats, settings: RankerSettings, warm: Directions | None
 ) -> tuple[Spectrum, bool]:
-    """And whether it is the warm one."""
+    """Returns the spectrum to start from, and whether it is the served version's."""
     spectrum = Spectrum.random(counts, settings.exposure_rank, settings.seed)
-    if not warm or not warm.vectors.shape[1] == len(spectrum.squares) < len(counts):
+    width = len(spectrum.squares)
+    is_exact = width == len(counts)
+    if warm is None or is_exact or warm.vectors.shape[1] != width:
         return spectrum, False
     numbers = warm.items.numbers(dataset.items.ids[: dataset.head])
-    return replace(spectrum, vectors=carried_over(warm.vectors, numbers, np.zeros_like(spectrum.vectors))), True
+    vectors = carried_over(warm.vectors, numbers, np.zeros_like(spectrum.vectors))
+    return replace(spectrum, vectors=vectors), True
 
 
-def _of_events(dataset: Dataset, settings: RankerSettings, warm: Directions | None = None) -> Statistics:
-    counts = dataset.totals.training_counts
-    spectrum, is_warm = _start(dataset, counts[: dataset.head], settings, warm)
-    for _ in range(settings.exposure_rounds or (1 if is_warm else 5 if counts.sum() < _CHEAP_ROUNDS_BELOW else 3)):
-        spectrum = spectrum.after_round(dataset.shards, _sums_of_training_rows)
-    return Statistics(spectrum)
-
-
-def _sums_of_training_rows(shard: UserShard, probe: Probe) -> SpectrumSums:
+def _sums_of_training_rows(shard: UserShard, probe: Floats) -> SpectrumSums:
     return spectrum_sums(shard.training().interactions, probe)
 
 
-def _sums_of_all_rows(shard: UserShard, probe: Probe) -> SpectrumSums:
+def _sums_of_all_rows(shard: UserShard, probe: Floats) -> SpectrumSums:
     return spectrum_sums(shard.users.seen, probe)

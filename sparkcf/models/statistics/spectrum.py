@@ -8,17 +8,15 @@ import numpy as np
 
 from sparkcf.backends.backend import S, Shards
 from sparkcf.core.arrays import Floats
+from sparkcf.core.budgets import Budgets
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics import sparse
-from sparkcf.core.numerics.quantising import in_steps, rounded
+from sparkcf.models.transport import Transport
 
 _HALF_SHRUNK_DIRECTION = 25
-_ROUNDED_FROM_PAIRS, _SUM_STEP = 1_500_000, 1 / 64  # of the probe's typical entry
-
-
-class Probe(NamedTuple):
-    block: Floats
-    step: float | None  # that the sums are rounded to
+# Any probe near the vectors serves as well as they do, so it can travel in few bits.
+_PROBE_BITS = 8
+_SUM_STEP = 1 / 64  # of the probe's typical entry
 
 
 class SpectrumSums(NamedTuple):
@@ -28,7 +26,10 @@ class SpectrumSums(NamedTuple):
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Of N = rows^-power S columns^-power, where S is 1 for each pair. N'N is close to V diag(squares) V'."""
+    """The spectrum of N = rows^-power S columns^-power, where S is 1 for each pair.
+
+    N'N is close to V diag(squares) V'.
+    """
 
     vectors: Floats  # V: (items, directions)
     squares: Floats
@@ -50,44 +51,52 @@ class Spectrum:
         return np.maximum(self.counts, 1).astype(np.float32)[:, None] ** self.power
 
     def list_factors(self) -> tuple[Floats, Floats]:
-        """To sum over a history, and to multiply that sum by. The weaker directions count for less."""
-        half = self.squares[min(_HALF_SHRUNK_DIRECTION, len(self.squares), (self.counts > 0).sum() // 4 + 1) - 1]
+        """Returns the rows to sum over a history, and those to multiply that sum by.
+
+        The weaker directions count for less.
+        """
+        place = min(_HALF_SHRUNK_DIRECTION, len(self.squares), (self.counts > 0).sum() // 4 + 1)
+        half = self.squares[place - 1]
         shrunk = self.vectors * (self.squares / np.hypot(self.squares, half))
         return shrunk / self.column_scale, shrunk * self.column_scale
 
     def probe(self) -> Floats:
+        """Returns the block that the next round multiplies by the pairs."""
         return self.vectors / self.column_scale
 
-    def probe_to_send(self) -> Probe:
-        """Any probe near the vectors serves as well, so on large data it is rounded, and so are the sums."""
-        if self.counts.sum() < _ROUNDED_FROM_PAIRS:
-            return Probe(self.probe(), None)
-        block = rounded(self.probe())
-        return Probe(block, _SUM_STEP * float(np.sqrt(np.mean(np.square(block)))))
+    def after_round(self, shards: Shards[S], sums: Callable[[S, Floats], SpectrumSums], budgets: Budgets) -> "Spectrum":
+        """Returns the spectrum after one power step. `sums` gives a shard's `spectrum_sums` of a probe."""
+        probe = self.probe()
+        transport = probe_transport(probe, "product", budgets)
+        total = transport.aggregate(shards, sums, probe, tables=[probe])
+        return self.refined(transport.as_sent(probe), total)
 
-    def after_round(self, shards: Shards[S], sums: Callable[[S, Probe], SpectrumSums]) -> "Spectrum":
-        probe = self.probe_to_send()
-        return self.refined(probe, shards.sending(probe.block).aggregate(sums, probe))
-
-    def refined(self, probe: Probe, sums: SpectrumSums) -> "Spectrum":
-        """The Nystrom approximation from the probe's `spectrum_sums`, which is worth half a power step more."""
+    def refined(self, probe: Floats, sums: SpectrumSums) -> "Spectrum":
+        """Returns the Nystrom approximation from the probe's sums, which is worth half a power step more."""
         product = (sums.product / self.column_scale).astype(np.float64)
-        inner, rotation = np.linalg.eigh(
-            (self.vectors if probe.step is None else probe.block * self.column_scale).T @ product
-        )
+        inner, rotation = np.linalg.eigh((probe * self.column_scale).T @ product)
         kept = inner > 1e-5 * inner.max()
         whiten = rotation[:, kept] / np.sqrt(inner[kept])
         squares, rotation = np.linalg.eigh(whiten.T @ (product.T @ product) @ whiten)
-        vectors = (product @ (whiten @ rotation / np.sqrt(squares))[:, ::-1]).astype(np.float32)
+        vectors = product @ (whiten @ rotation / np.sqrt(squares))[:, ::-1]
         return replace(
-            self, vectors=vectors, squares=squares[::-1].astype(np.float32), rater_weights=sums.rater_weights
+            self,
+            vectors=vectors.astype(np.float32),
+            squares=squares[::-1].astype(np.float32),
+            rater_weights=sums.rater_weights,
         )
 
 
-def spectrum_sums(pairs: Interactions, probe: Probe, power: float = 0.25) -> SpectrumSums:
-    """S' rows^-2power S block, and S' rows^-1/2, for one shard's rows. S has a column for each row of the block."""
-    pairs = pairs.leading(len(block := probe.block))
-    seen, counts = pairs.pattern(), np.maximum(pairs.counts, 1)
-    image = counts.astype(np.float32)[:, None] ** (-2 * power) * sparse.product(seen, block)
-    product = sparse.product(seen.T, image)
-    return SpectrumSums(in_steps(product, probe.step) if probe.step else product, seen.T @ counts**-0.5)
+def probe_transport(probe: Floats, product_name: str, budgets: Budgets) -> Transport:
+    """Returns how a probe travels, and its product, which a shard's result holds under this name."""
+    typical_entry = float(np.sqrt(np.mean(np.square(probe))))
+    return Transport(_PROBE_BITS, _SUM_STEP * typical_entry, (product_name,), budgets.spare_bits)
+
+
+def spectrum_sums(pairs: Interactions, probe: Floats, power: float = 0.25) -> SpectrumSums:
+    """Returns S' rows^-2power S probe and S' rows^-1/2 for one shard. S has a column for each row of the probe."""
+    pairs = pairs.leading(len(probe))
+    seen = pairs.pattern()
+    counts = np.maximum(pairs.counts, 1)
+    image = counts.astype(np.float32)[:, None] ** (-2 * power) * sparse.product(seen, probe)
+    return SpectrumSums(sparse.product(seen.T, image), seen.T @ counts**-0.5)

@@ -12,7 +12,7 @@ from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.models import loops
 from sparkcf.models.predictor import carried_over
-from sparkcf.models.statistics.spectrum import Probe, Spectrum, SpectrumSums, spectrum_sums
+from sparkcf.models.statistics.spectrum import Spectrum, SpectrumSums, spectrum_sums
 from sparkcf.ranking.candidates import Candidates
 from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.retrieval.pool import Pool
@@ -120,10 +120,10 @@ def fit(data: SignalData) -> Signal | None:
     if start:
         spectrum = replace(spectrum, vectors=start.vectors.astype(np.float32))
     for _ in range(2 if start or dataset.is_large else _ROUNDS):
-        spectrum = spectrum.after_round(data.shards, _sums)
+        spectrum = spectrum.after_round(data.shards, _sums, dataset.budgets)
     data.warm_starts[SVD] = NormalisedSvd(spectrum.vectors.astype(np.float16), spectrum.column_scale)
     return NormalisedSvd(spectrum.vectors[:, :RANK].astype(np.float16), spectrum.column_scale)
 
 
-def _sums(shard: SequenceShard, probe: Probe) -> SpectrumSums:
+def _sums(shard: SequenceShard, probe: Floats) -> SpectrumSums:
     return spectrum_sums(shard.sequences.pairs, probe, _POWER)

@@ -13,13 +13,14 @@ from sparkcf.models.rbm.conditional.machine import Weights
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.statistics.spectrum import Spectrum
 
-_ROW_LENGTH, _NOISE = 0.5, 0.03
+_ROW_LENGTH = 0.5
+_NOISE = 0.03
 
 
 @stored("rbm.conditional.names", "items item_labels user_labels")
 @dataclass(frozen=True)
 class Names:
-    """Of the weights' rows."""
+    """The names of the weights' rows."""
 
     items: Vocabulary
     item_labels: Vocabulary
@@ -27,9 +28,12 @@ class Names:
 
     @classmethod
     def of(cls, dataset: Dataset, labelled: bool) -> "Names":
-        labels = (each.names if labelled else [] for each in (dataset.tag_encoding, dataset.user_encoding))
+        item_labels = dataset.tag_encoding.names if labelled else []
+        user_labels = dataset.user_encoding.names if labelled else []
         return cls(
-            Vocabulary(dataset.items.ids[: dataset.head]), *(Vocabulary(np.array(each, object)) for each in labels)
+            items=Vocabulary(dataset.items.ids[: dataset.head]),
+            item_labels=Vocabulary(np.array(item_labels, object)),
+            user_labels=Vocabulary(np.array(user_labels, object)),
         )
 
 
@@ -42,22 +46,29 @@ class ConditionalWarmStart:
     since: float | None = None  # where the period starts that they have not seen
 
     def carried(self, fresh: Weights, names: Names, context: Context) -> Weights | None:
+        """Returns these weights in the rows that today's names have, or None if their shapes no longer fit."""
         old = self.weights
         if old.by_context.shape != fresh.by_context.shape or self.context.kinds != context.kinds:
             return None
-        items, tags = self.names.items.numbers(names.items.ids), self.names.item_labels.numbers(names.item_labels.ids)
+        items = self.names.items.numbers(names.items.ids)
+        item_labels = self.names.item_labels.numbers(names.item_labels.ids)
+        user_labels = self.names.user_labels.numbers(names.user_labels.ids)
         return old._replace(
             own=carried_over(old.own, items, np.zeros_like(fresh.own)),  # today's spectrum has another basis
             bias=carried_over(old.bias, items, fresh.bias),
-            shared=carried_over(old.shared, tags, fresh.shared),
-            by_user=carried_over(old.by_user, self.names.user_labels.numbers(names.user_labels.ids), fresh.by_user),
+            shared=carried_over(old.shared, item_labels, fresh.shared),
+            by_user=carried_over(old.by_user, user_labels, fresh.by_user),
         )
 
 
-def initial_weights(spectrum: Spectrum, names: Names, context: Context, settings: RbmSettings) -> Weights:
-    """The direct term starts as the sum of the contexts, so that from the first step a history points to its like."""
-    rng, head, hidden = np.random.default_rng(settings.seed), len(names.items), settings.hidden
-    rank = settings.row_width_for(head)
+def initial_weights(spectrum: Spectrum, names: Names, context: Context, rank: int, settings: RbmSettings) -> Weights:
+    """Returns weights whose items' rows are the spectrum's directions.
+
+    The direct term starts as the sum of the contexts, so that from the first step a history points to its like.
+    """
+    rng = np.random.default_rng(settings.seed)
+    head = len(names.items)
+    hidden = settings.hidden
 
     def noise(rows: int, columns: int, size: float = _NOISE) -> np.ndarray:
         return rng.standard_normal((rows, columns), np.float32) * np.float32(size)

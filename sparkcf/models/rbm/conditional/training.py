@@ -2,111 +2,204 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats
-from sparkcf.core.numerics.quantising import rounded
-from sparkcf.core.progress import Progress
+from sparkcf.core.budgets import Budgets
+from sparkcf.core.progress import History, Progress
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit
+from sparkcf.models.rbm.conditional import schedule
 from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.machine import ConditionalRbm, Weights, item_labels
 from sparkcf.models.rbm.conditional.replicas import Replica, Source, replicas_of
-from sparkcf.models.rbm.conditional.schedule import budget, first_round, stages, taking_in
 from sparkcf.models.rbm.conditional.start import ConditionalWarmStart, Names, initial_weights
 from sparkcf.models.rbm.conditional.worker import Learner, Round, RoundSums, train_on_replica
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.statistics.fitting import Statistics
+from sparkcf.models.transport import Transport
 from sparkcf.models.validation import SpectrumLists, validate_lists
 
 log = logging.getLogger(__name__)
 
-_MOMENTUM, _ROUNDS_PER_VALIDATION = 0.3, 8
-_LEAD_WORTH_MORE = 1.3
+_MOMENTUM = 0.3
+_ROUNDS_PER_VALIDATION = 8
+_LEAST_LEAD = 1.3  # over the spectrum's lists, for a training to go on after its trial
+_SENT_BITS = 8
+_DELTA_STEP = 1 / 2  # of the learning rate
+
+
+class _Trained(NamedTuple):
+    learner: Learner
+    predictor: ConditionalRbm
+    validation: float | None
+    history: History
 
 
 def fit_conditional_rbm(
     dataset: Dataset, statistics: Statistics, settings: RbmSettings, warm: object, labelled: bool = True
 ) -> Fit[ConditionalWarmStart]:
+    """Trains without the held-out rows, and then catches up with them for the model that is served."""
     settings.require_user_side()
-    names, holdout = Names.of(dataset, labelled), dataset.holdout
-    context, labels = Context.of(dataset.goal) if labelled else Context(), item_labels(dataset.items.tags)
-    labels, clock = labels[:, : len(names.item_labels)], holdout.clock_before(dataset.clock)
-    hashes = dataset.items.vocabulary.hashes
-    source = Source(holdout, hashes, context, clock, dataset.head, len(names.user_labels), dataset.follows_time)
-    weights = initial_weights(statistics.spectrum, names, context, settings)
-    carried = warm.carried(weights, names, context) if isinstance(warm, ConditionalWarmStart) else None
-    (most, count), since = budget(dataset, weights, settings), holdout.since if holdout.rule == "period" else None
-    emphasis = min(dataset.totals.held_out / dataset.totals.training_counts.sum(), 1)
-    if carried and isinstance(warm, ConditionalWarmStart) and warm.since and since and dataset.is_large:
-        source = source._replace(emphasis=emphasis, since=warm.since)  # it only catches up with the rows since then
+    budgets = dataset.budgets
+    totals = dataset.totals
+    names = Names.of(dataset, labelled)
+    context = Context.of(dataset.goal) if labelled else Context()
+    labels = item_labels(dataset.items.tags)[:, : len(names.item_labels)]
+    workers = min(dataset.shards.count, settings.workers or budgets.rbm_workers)
 
-    with replicas_of(dataset, source, count, labels, dataset.totals.training_counts) as (replicas, popularity, counts):
-        step = first_round(counts, most, count, context, settings, dataset.head, bool(carried) and not source.since)
-        step = step._replace(is_rounded=dataset.is_large)
-        log.debug(f"The conditional RBM has {count} workers, and the settings give {step}")
-        planned = [taking_in(step, counts, most, 2)] if source.since else stages(step, dataset.is_large and not carried)
-        average = (counts.label_sums / max(counts.users, 1)).astype(np.float32)
-        progress = Progress("RBM", sum(each.rounds for each in planned), dataset.task.metric)
-        learner = Learner.starting(carried or weights)
-        for stage in planned:
-            rounds = _rounds(replicas, learner, stage, settings)
-            for number, learner in enumerate(rounds, 1):
-                figure = None
-                if number == stage.rounds or not number % _ROUNDS_PER_VALIDATION:
-                    validated = ConditionalRbm.of(learner.weights, labels, popularity.latest, context, average)
-                    figure = validate_lists(dataset, [validated])[0]
-                progress.epoch(figure)
-            if stage is not planned[-1] and not _leads(figure, dataset, statistics):
-                log.debug("The order of the events says little more than who saw what, so the RBM stops here.")
-                break
-    final, to_keep = validated, ConditionalWarmStart(learner.weights, names, context, since)
+    served = warm if isinstance(warm, ConditionalWarmStart) else None
+    weights = initial_weights(statistics.spectrum, names, context, _row_width(settings, served, budgets), settings)
+    carried = served.carried(weights, names, context) if served else None
+    resumed = carried is not None
+    most_cases = schedule.most_cases(weights, budgets)
+
+    source = _training_rows(dataset, context, names)
+    held_out_since = dataset.holdout.since if dataset.holdout.rule == "period" else None
+    earlier_rows_weight = min(totals.held_out / totals.training_counts.sum(), 1)
+    if served and resumed and served.since and held_out_since:
+        source = source._replace(emphasis=earlier_rows_weight, since=served.since)
+    catches_up = source.since is not None
+
+    with replicas_of(dataset, source, workers, labels, totals.training_counts) as (replicas, popularity, counts):
+        starts_warm = resumed and not catches_up
+        whole = schedule.whole_training(dataset, counts, most_cases, workers, context, settings, starts_warm)
+        log.debug(f"The conditional RBM has {workers} workers, and the settings give {whole}")
+        if catches_up:
+            stages = [schedule.catching_up(whole, counts, most_cases, stream=2)]
+        elif resumed:
+            stages = [whole]
+        else:
+            stages = schedule.stages(whole, budgets.rbm_trial_share)
+        average_labels = (counts.label_sums / max(counts.users, 1)).astype(np.float32)
+        predictor_of = partial(ConditionalRbm.of, labels=labels, context=context, average_labels=average_labels)
+        start = Learner.starting(carried or weights)
+        of_past = partial(predictor_of, priors=popularity.latest)
+        trained = _train(dataset, statistics, settings, replicas, start, stages, of_past)
+
+    final = trained.predictor
     if dataset.holds_out_much:
-        source = source._replace(clock=dataset.clock, emphasis=emphasis, since=None)
-        with replicas_of(dataset, source, count, labels, dataset.totals.counts) as (replicas, popularity, late):
-            *_, learner = _rounds(replicas, learner, taking_in(step, late, most, 1), settings)
-        final = ConditionalRbm.of(learner.weights, labels, popularity.latest, context, average)
-    findings = {"best_epoch": len(progress.history), "workers": count}
-    return Fit(final, validated, figure, progress.finish(), findings, to_keep, carried is not None)
+        source = source._replace(clock=dataset.clock, emphasis=earlier_rows_weight, since=None)
+        with replicas_of(dataset, source, workers, labels, totals.counts) as (replicas, popularity, counts):
+            stage = schedule.catching_up(whole, counts, most_cases, stream=1)
+            *_, learner = _rounds(replicas, trained.learner, stage, settings, budgets)
+        final = predictor_of(learner.weights, priors=popularity.latest)
+    return Fit(
+        predictor=final,
+        validated=trained.predictor,
+        validation=trained.validation,
+        history=trained.history,
+        findings={"best_epoch": len(trained.history), "workers": workers},
+        warm=ConditionalWarmStart(trained.learner.weights, names, context, held_out_since),
+        resumed=resumed,
+    )
 
 
-def _leads(figure: float | None, dataset: Dataset, statistics: Statistics) -> bool:
+def _row_width(settings: RbmSettings, served: ConditionalWarmStart | None, budgets: Budgets) -> int:
+    if settings.row_width:
+        return settings.row_width
+    if served:  # a catalogue that has grown is no reason to start cold
+        return served.weights.own.shape[1]
+    return budgets.row_width
+
+
+def _training_rows(dataset: Dataset, context: Context, names: Names) -> Source:
+    return Source(
+        holdout=dataset.holdout,
+        item_hashes=dataset.items.vocabulary.hashes,
+        context=context,
+        clock=dataset.holdout.clock_before(dataset.clock),
+        head=dataset.head,
+        user_labels=len(names.user_labels),
+        follows_time=dataset.follows_time,
+    )
+
+
+def _train(
+    dataset: Dataset,
+    statistics: Statistics,
+    settings: RbmSettings,
+    replicas: Shards[Replica],
+    start: Learner,
+    stages: list[Round],
+    predictor_of: Callable[[Weights], ConditionalRbm],
+) -> _Trained:
+    """Runs the stages in turn, for as long as the RBM leads the spectrum after each."""
+    progress = Progress("RBM", sum(stage.rounds for stage in stages), dataset.task.metric)
+    for stage in stages:
+        for number, learner in enumerate(_rounds(replicas, start, stage, settings, dataset.budgets), 1):
+            validation = None
+            if number == stage.rounds or number % _ROUNDS_PER_VALIDATION == 0:
+                predictor = predictor_of(learner.weights)
+                validation = validate_lists(dataset, [predictor])[0]
+            progress.epoch(validation)
+        if stage is not stages[-1] and not _leads_spectrum(validation, dataset, statistics):
+            log.debug("The order of the events says little more than who saw what, so the RBM stops here.")
+            break
+        start = learner
+    return _Trained(learner, predictor, validation, progress.finish())
+
+
+def _leads_spectrum(validation: float | None, dataset: Dataset, statistics: Statistics) -> bool:
     plain = validate_lists(dataset, [SpectrumLists(*statistics.spectrum.list_factors())])[0]
-    return figure is None or plain is None or figure > _LEAD_WORTH_MORE * plain
+    return validation is None or plain is None or validation > _LEAST_LEAD * plain
 
 
-def _rounds(replicas: Shards[Replica], learner: Learner, first: Round, settings: RbmSettings) -> Iterator[Learner]:
-    """The rate falls to 0 over the last two thirds. The driver moves by the merged delta, with Nesterov's momentum."""
+def _rounds(
+    replicas: Shards[Replica], learner: Learner, stage: Round, settings: RbmSettings, budgets: Budgets
+) -> Iterator[Learner]:
+    """Yields the learner after each round of a stage.
+
+    The driver moves by the merged delta, with Nesterov's momentum. The rate falls to 0 over the last two thirds.
+    """
+    workers = replicas.count
+    is_adaptive = settings.merge == "adaptive"
+    momentum = _MOMENTUM if is_adaptive and workers > 1 else 0.0
     velocities: list[Floats | float] = [0.0] * len(learner.weights)
-    count, momentum = replicas.count, _MOMENTUM * (replicas.count > 1 and settings.merge == "adaptive")
-    for number in range(first.rounds):
-        step = first._replace(number=number, rate=first.rate * min(1, 1.5 * (1 - (number + 0.5) / first.rounds)))
-        sent = learner.weights._replace(own=rounded(learner.weights.own)) if step.is_rounded else learner.weights
-        sums = replicas.aggregate(train_on_replica, learner._replace(weights=sent), step)
-        deltas = merged(sums, count, settings.merge == "adaptive")
+    for number in range(stage.rounds):
+        share_left = 1 - (number + 0.5) / stage.rounds
+        step = stage._replace(number=number, rate=stage.rate * min(1, 1.5 * share_left))
+        sums = _one_round(replicas, learner, step, budgets)
+        deltas = merged(sums, workers, is_adaptive)
         velocities = [momentum * velocity + delta for velocity, delta in zip(velocities, deltas)]
-        weights = Weights(*(old + delta + momentum * v for old, delta, v in zip(learner.weights, deltas, velocities)))
-        if not all(np.isfinite(each).all() for each in weights):
+        moved = [old + delta + momentum * velocity for old, delta, velocity in zip(learner.weights, deltas, velocities)]
+        if not all(np.isfinite(each).all() for each in moved):
             raise InputError(f"the weights stopped being finite. Lower learning_rate ({settings.learning_rate:g}).")
-        squares = Weights(*(each / np.float32(count) for each in sums.squares))
-        yield (learner := Learner(weights, squares, learner.steps + math.ceil(sums.steps / count)))
+        steps = learner.steps + math.ceil(sums.steps / workers)
+        learner = Learner(Weights(*moved), _means(sums.squares, workers), steps)
+        yield learner
+
+
+def _one_round(replicas: Shards[Replica], learner: Learner, step: Round, budgets: Budgets) -> RoundSums:
+    transport = Transport(_SENT_BITS, _DELTA_STEP * step.rate, ("deltas.own",), budgets.spare_bits)
+    return transport.aggregate(replicas, train_on_replica, learner, step, tables=[learner.weights.own])
 
 
 def merged(sums: RoundSums, count: int, adaptive: bool) -> Weights:
-    """The mean of the deltas. An item's or a label's row is averaged over only as many workers as agree on it.
+    """Returns the mean of the deltas. An item's or a label's row is averaged over only as many workers as agree on it.
 
     So a row that one worker moved keeps its whole step. See Maleki et al., Scaling Distributed Training with Adaptive
     Summation.
     """
 
     def by_agreement(total: Floats, squared: Floats) -> Floats:
-        return total * np.clip(squared / (np.einsum("ij,ij->i", total, total)[:, None] + 1e-12), 1 / count, 1)
+        squared_total = np.einsum("ij,ij->i", total, total)[:, None]
+        return total * np.clip(squared / (squared_total + 1e-12), 1 / count, 1)
 
-    means, deltas, squared = Weights(*(each / np.float32(count) for each in sums.deltas)), *sums[:2]
+    means = _means(sums.deltas, count)
     if not adaptive:
         return means
-    return means._replace(own=by_agreement(deltas.own, squared.own), shared=by_agreement(deltas.shared, squared.shared))
+    return means._replace(
+        own=by_agreement(sums.deltas.own, sums.squared_deltas.own),
+        shared=by_agreement(sums.deltas.shared, sums.squared_deltas.shared),
+    )
+
+
+def _means(sums: Weights, count: int) -> Weights:
+    return Weights(*(each / np.float32(count) for each in sums))

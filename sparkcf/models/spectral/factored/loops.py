@@ -59,18 +59,18 @@ def solve_squared(
                 for slot in range(length):
                     total += along[slot] * design[k, slot]
                 gathered[k] = total
-            bend = zero
+            quadratic = zero
             for k in range(width):
                 total = zero
                 for other in range(width):
                     total += to_factors[k, other] * gathered[other]
                 if steps:
                     image[k] = total + direction[k]
-                    bend += image[k] * direction[k]
+                    quadratic += image[k] * direction[k]
                 else:
                     image[k], residual[k], direction[k] = total, zero, zero
                     inverse[k] = one / (one + np.float32(count) * curvature[k])
-            step = size / (bend + np.float32(1e-30)) if steps else one
+            step = size / (quadratic + np.float32(1e-30)) if steps else one
             previous, size = size, zero
             for slot in range(count):
                 mine[slot] += step * along[slot]

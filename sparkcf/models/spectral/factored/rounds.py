@@ -8,14 +8,11 @@ import numpy as np
 from sparkcf.core.arrays import Bools, Floats
 from sparkcf.core.holdout import RatedPairs
 from sparkcf.core.metrics import squared_error
-from sparkcf.core.numerics.quantising import in_steps
 from sparkcf.core.users import UserShard
 from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.spectral.factored.elimination import Block, Coordinates, Solved, design_table, solve_users
 from sparkcf.models.spectral.problem import Problem, Solution
 from sparkcf.models.validation import judged_ratings
-
-_GRADIENT_STEP = 1 / 128  # for ratings in units of their noise, each of which adds about 0.2
 
 
 @dataclass(frozen=True)
@@ -53,12 +50,7 @@ def solve(block: Block, problem: Problem, solution: Solution, coordinates: Coord
 
 
 def loss_and_gradient(
-    shard: SolverShard,
-    problem: Problem,
-    solution: Solution,
-    coordinates: Coordinates,
-    tolerance: float,
-    is_rounded: bool,
+    shard: SolverShard, problem: Problem, solution: Solution, coordinates: Coordinates, tolerance: float
 ) -> GradientSums:
     """Each user's own row is at its optimum, so the gradient needs no term for how that row moves."""
     block, count = shard.block, len(solution.items)
@@ -67,8 +59,6 @@ def loss_and_gradient(
     if problem.users.history:
         to_history = (block.history(problem.users.history, count).T @ solved.pull)[:-1]
     to_items = (block.matrix(solved.slopes, count).T @ design_table(solved.factors)[:-1])[:-1]
-    if is_rounded:
-        to_items, to_history = (in_steps(each.copy(), _GRADIENT_STEP) for each in (to_items, to_history))
     rows, items, ratings = shard.held_out
     biases = solved.factors[rows, -1] + solution.items[items, -1] + problem.units.offset
     by_rank = np.cumsum(solved.factors[rows, :-1] * solution.items[items, :-1], 1) + biases[:, None]

@@ -5,14 +5,14 @@ The trace norm is the least (|A|^2 + |B|^2) / 2 over such factors, and |alpha|^2
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Strings
 from sparkcf.core.metrics import RMSE
-from sparkcf.core.numerics.quantising import rounded
+from sparkcf.core.numerics.quantising import FLOAT32_BITS
 from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.dataset.dataset import Dataset
@@ -28,15 +28,19 @@ from sparkcf.models.spectral.problem import Problem, Solution
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.spectral.solver import Iteration, Measures, Solver
 from sparkcf.models.statistics.fitting import RatingStatistics, noise_singular_value
+from sparkcf.models.transport import Transport
 
 _LEAST_SPREAD = 0.03
-# Of the first step. A whole one would overshoot in these cases, and each retreat costs a round.
-_BENT_STEP, _LARGE_STEP = 0.6, 0.3
+# L-BFGS's first step is this share of a whole one, which would overshoot. Each retreat costs a round.
+_FIRST_STEP = 0.3
+_FIRST_CONCAVE_STEP = 0.6
+_SENT_BITS = 16
+_GRADIENT_STEP = 1 / 128  # for ratings in units of their noise, each of which adds about 0.2
 
 
 @stored("spectral.bend", "concavity slopes spreads")
 @dataclass(frozen=True)
-class Bend:
+class ConcavePenalty:
     """A concave penalty, as the weighted trace norm that touches it at one point."""
 
     concavity: float
@@ -44,7 +48,11 @@ class Bend:
     spreads: Floats  # the factors' mean squares, for the preconditioner
 
 
-@stored("spectral.warm_start", "catalogue items user_features user_map history_map strength_ratio raised bend")
+@stored(
+    "spectral.warm_start",
+    "catalogue items user_features user_map history_map strength_ratio raised bend",
+    bend="concave",
+)
 @dataclass(frozen=True)
 class SpectralWarmStart:
     catalogue: Vocabulary
@@ -54,7 +62,7 @@ class SpectralWarmStart:
     history_map: Floats
     strength_ratio: float  # lambda, over the usual one for its data
     raised: bool = False
-    bend: Bend | None = None
+    concave: ConcavePenalty | None = None
 
 
 class _Grams(NamedTuple):
@@ -91,14 +99,14 @@ class FactoredSolver(Solver):
         self._shards = dataset.shards.map(rounds.prepare, problem, self._counts > 0, False).cached()
         self._point, self._history = self._random_start(), history_curvature(self._shards, problem, statistics.spectrum)
         self._strength, self._grams = 0.0, _Grams(np.zeros(0), np.zeros(0), np.zeros(0))
-        self.bend: Bend | None = None
+        self.concave: ConcavePenalty | None = None
         self.squares_by_rank: Floats = np.zeros(0)
         self._last = Iteration(math.inf, math.inf, None, math.inf)
 
     def resume(self, warm: SpectralWarmStart, feature_names: Strings) -> bool:
         """Start from yesterday's item factors, split afresh between today's features and the items' own rows."""
         if warm.items.shape[1] != self._rank + 1:
-            if not warm.bend or warm.items.shape[1] > self._rank:
+            if not warm.concave or warm.items.shape[1] > self._rank:
                 return False
             self._keep_factors(warm.items.shape[1] - 1)
         own, item_map, user_map, history_map = self._blocks(self._point)
@@ -112,7 +120,7 @@ class FactoredSolver(Solver):
         user_map[:] = carried_over(warm.user_map, warm.user_features.numbers(feature_names), user_map)
         if len(history_map) and len(warm.history_map):
             history_map[:] = carried_over(warm.history_map, numbers, history_map)
-        self.bend = warm.bend
+        self.concave = warm.concave
         return True
 
     def aim(self, strength: float) -> None:
@@ -120,7 +128,7 @@ class FactoredSolver(Solver):
         ridge = strength * (self._penalty.linear + self._penalty.quadratic * typical_singular_value(self._dataset))
         # The weaker the ridge, the larger the factors grow.
         spread = float(np.clip(0.0165 * noise_singular_value(self._dataset) / ridge, 0.03, 0.1))
-        spreads = self.bend.spreads if self.bend else np.full(self._rank, spread)
+        spreads = self.concave.spreads if self.concave else np.full(self._rank, spread)
         inverse = Preconditioner(
             self._shards,
             self._problem,
@@ -130,7 +138,7 @@ class FactoredSolver(Solver):
             ridge * self._slopes,
             spreads,
         )
-        first_step = _BENT_STEP if self.bend else _LARGE_STEP if self._dataset.is_large else 1
+        first_step = _FIRST_CONCAVE_STEP if self.concave else _FIRST_STEP
         self._optimiser = Lbfgs(self._point, lambda gradient: self._flat(inverse(*self._blocks(gradient))), first_step)
 
     def reweight(self, strength: float, concavity: float) -> None:
@@ -143,15 +151,15 @@ class FactoredSolver(Solver):
         self._point = rows.ravel()
         by_item = counts @ self.solution().items[:, :-1] ** 2
         slopes = concave_slopes(by_item * by_user / np.sqrt(items * users), strength, concavity)
-        self.bend = Bend(concavity, slopes, np.maximum(by_user / self._counts.sum(), _LEAST_SPREAD))
+        self.concave = ConcavePenalty(concavity, slopes, np.maximum(by_user / self._counts.sum(), _LEAST_SPREAD))
         self.aim(strength)
 
     def truncate(self, rank: int) -> None:
         """Keep the first factors, which after `reweight` are the strongest."""
-        assert self.bend
+        assert self.concave
         self._keep_factors(rank)
         self._grams = _Grams(*(each[:rank, :rank] for each in self._grams))
-        self.bend = Bend(self.bend.concavity, self.bend.slopes[:rank], self.bend.spreads[:rank])
+        self.concave = ConcavePenalty(self.concave.concavity, self.concave.slopes[:rank], self.concave.spreads[:rank])
 
     def include_validation(self) -> None:
         self.close()
@@ -159,12 +167,14 @@ class FactoredSolver(Solver):
         self._optimiser.restart()
 
     def bookmark(self) -> Callable[[], None]:
-        state = self._point, self._grams, self._last, self._strength, self.bend, self._optimiser
+        state = self._point, self._grams, self._last, self._strength, self.concave, self._optimiser
+        trial = self._optimiser.trial
 
         def go_back() -> None:
-            self._point, self._grams, self._last, self._strength, self.bend, self._optimiser = state
-            self._optimiser.point = self._point
-            self._optimiser.restart()
+            self._point, self._grams, self._last, self._strength, self.concave, self._optimiser = state
+            if self._optimiser.trial is not trial:  # it has gone on since
+                self._optimiser.point = self._point
+                self._optimiser.restart()
 
         return go_back
 
@@ -182,14 +192,9 @@ class FactoredSolver(Solver):
 
     def evaluate(self, point: Floats) -> tuple[float, Floats, rounds.GradientSums, _Grams]:
         """The objective, its gradient, the round's sums, and the Gram matrices."""
-        blocks, solution = self._blocks(point), self._solution(point)
-        if is_rounded := self._dataset.is_large and self._settings.standardize:
-            items, history_map = (rounded(each, np.int16) for each in (solution.items, solution.history_map))
-            solution = replace(solution, items=items, history_map=history_map)
-        coordinates = Coordinates.of(self._problem, solution, self._counts)
-        sums = self._shards.sending(solution.items, solution.history_map).aggregate(
-            rounds.loss_and_gradient, self._problem, solution, coordinates, self.inner_tolerance, is_rounded
-        )
+        blocks = self._blocks(point)
+        solution = self._solution(point)
+        sums = self._one_round(solution)
         item_gram, user_gram = _gram(blocks[:2]), _gram(blocks[2:]) + sums.own_gram
         value = sums.loss + 0.5 * (np.sum(solution.prior * user_gram) + np.sum(self._prior(0 * user_gram) * item_gram))
         to_items = sums.to_items
@@ -215,7 +220,7 @@ class FactoredSolver(Solver):
         solution = self.solution()
         coordinates = Coordinates.of(self._problem, solution, self._counts)
         norms = residual_norm(self._shards, self._problem, self._features, solution, coordinates, self._settings)
-        return Measures(singular, *norms, None if self.bend is None else np.sort(self.bend.slopes))
+        return Measures(singular, *norms, None if self.concave is None else np.sort(self.concave.slopes))
 
     def close(self) -> None:
         self._shards.release()
@@ -226,7 +231,21 @@ class FactoredSolver(Solver):
 
     @property
     def _slopes(self) -> Floats:
-        return self.bend.slopes if self.bend else np.ones(self._rank)
+        return self.concave.slopes if self.concave else np.ones(self._rank)
+
+    def _one_round(self, solution: Solution) -> rounds.GradientSums:
+        # Ratings in their own units may be of any size, so no step is known to be fine enough for them.
+        spare_bits = self._dataset.budgets.spare_bits if self._settings.standardize else FLOAT32_BITS
+        transport = Transport(_SENT_BITS, _GRADIENT_STEP, ("to_items", "to_history_map"), spare_bits)
+        return transport.aggregate(
+            self._shards,
+            rounds.loss_and_gradient,
+            self._problem,
+            solution,
+            Coordinates.of(self._problem, solution, self._counts),
+            self.inner_tolerance,
+            tables=[solution.items, solution.history_map],
+        )
 
     def _keep_factors(self, rank: int) -> None:
         self._point, self._rank = self._point.reshape(-1, self._rank + 1)[:, np.r_[:rank, -1]].ravel(), rank
