@@ -40,6 +40,7 @@ class Budgets:
     rbm_cases: int  # a training may always have this many cases, however much each one costs
     rbm_workers: int
     rbm_trial_share: float  # the share of a cold training that runs before the RBM must show a lead
+    rbm_replay: float  # a warm night goes over all the earlier rows again at 1, and only catches up at 0
 
     # The ranker.
     svd_rank: int
@@ -66,6 +67,7 @@ class Budgets:
             # A worker needs about a million cases to be worth its copy of the weights.
             rbm_workers=max(2, rbm_cases // 1_000_000),
             rbm_trial_share=_ramp(sizes.rows, (1_000_000, 1), (3_000_000, 0.3)),
+            rbm_replay=_ramp(sizes.rows, (1_000_000, 1), (3_000_000, 0)),
             # The SVD costs the driver and the network its rank times the catalogue.
             svd_rank=min(272, 16_000_000 // max(sizes.head_items, 1)),
             svd_rounds=round(_ramp(sizes.rows, (1_000_000, 4), (3_000_000, 2))),

@@ -23,7 +23,8 @@ from sparkcf.models.statistics.fitting import RatingStatistics
 from sparkcf.models.table_sizes import TableSizes
 from sparkcf.models.validation import predict_held_out
 
-_USUAL_WEIGHT, _PRIOR_RATINGS = 0.65, 2000
+_USUAL_WEIGHT = 0.65  # of the spectral model
+_PRIOR_RATINGS = 2000  # the usual weight counts as much as this many validation ratings
 
 
 @dataclass(frozen=True)
@@ -64,19 +65,20 @@ class Blend(Predictor):
         first, second = np.split(users.states, [self.first_width], axis=1)
         return replace(users, states=first), replace(users, states=second)
 
+    def _mixed(self, first: Floats, second: Floats) -> Floats:
+        return self.weight * first + (1 - self.weight) * second
+
     def states(self, users: Users) -> Floats:
         first, second = self._halves(users)
         return np.hstack([self.first.states(first), self.second.states(second)])
 
     def pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
         first, second = self._halves(users)
-        return self.weight * self.first.pairs(first, rows, items) + (1 - self.weight) * self.second.pairs(
-            second, rows, items
-        )
+        return self._mixed(self.first.pairs(first, rows, items), self.second.pairs(second, rows, items))
 
     def matrix(self, users: Users, items: slice | Ints) -> Floats:
         first, second = self._halves(users)
-        return self.weight * self.first.matrix(first, items) + (1 - self.weight) * self.second.matrix(second, items)
+        return self._mixed(self.first.matrix(first, items), self.second.matrix(second, items))
 
     def matrix_error(self) -> float:
         return self.weight * self.first.matrix_error() + (1 - self.weight) * self.second.matrix_error()
@@ -110,23 +112,28 @@ def fit_blend(
     spectral = fitting.fit_spectral(dataset, statistics, settings, warm.spectral)
     rbm = sides.fit_rbm(dataset, statistics, _rbm_settings(dataset, settings), warm.rbm)
     trained = dataset.totals.training_counts > 0
-    moments, count, (nobody, *_) = dataset.shards.aggregate(_error_moments, spectral.validated, rbm.validated, trained)
+    moments, count, empty_tables = dataset.shards.aggregate(_error_moments, spectral.validated, rbm.validated, trained)
     weight = settings.weight
     if weight is None:
         # Least squares, drawn towards the usual weight when there are few validation ratings.
         best = (moments[1, 1] - moments[0, 1]) / max(moments[0, 0] + moments[1, 1] - 2 * moments[0, 1], 1e-30)
         weight = float((count * np.clip(best, 0, 1) + _PRIOR_RATINGS * _USUAL_WEIGHT) / (count + _PRIOR_RATINGS))
     shares = np.array([weight, 1 - weight])
-    # The exact solver's rank can change in the finishing epochs, so each blend has widths of its own.
-    pairs = [(spectral.predictor, rbm.predictor), (spectral.validated, rbm.validated)]
-    final, validated = (Blend(*pair, weight, *(half.states(nobody).shape[1] for half in pair)) for pair in pairs)
+    final = _blend_of(spectral.predictor, rbm.predictor, weight, empty_tables[0])
+    validated = _blend_of(spectral.validated, rbm.validated, weight, empty_tables[0])
     findings = BlendFindings(
         weight=weight,
         spectral={**spectral.findings, "warm_start": spectral.resumed},
         rbm={**rbm.findings, "warm_start": rbm.resumed, "history": rbm.history},
     )
-    error, to_keep = RMSE.value(np.array([count, shares @ moments @ shares])), BlendWarmStart(spectral.warm, rbm.warm)
+    error = RMSE.value(np.array([count, shares @ moments @ shares]))
+    to_keep = BlendWarmStart(spectral.warm, rbm.warm)
     return Fit(final, validated, error, spectral.history, findings, to_keep, spectral.resumed or rbm.resumed)
+
+
+def _blend_of(first: Predictor, second: Predictor, weight: float, nobody: Users) -> Blend:
+    # The exact solver's rank can change in the finishing epochs, so each blend has widths of its own.
+    return Blend(first, second, weight, first.states(nobody).shape[1], second.states(nobody).shape[1])
 
 
 def driver_bytes(dataset: Dataset, settings: BlendSettings) -> float:
@@ -149,6 +156,9 @@ def _rbm_settings(dataset: Dataset, settings: BlendSettings) -> RbmSettings:
 def _error_moments(
     shard: UserShard, first: Predictor, second: Predictor, trained: Bools
 ) -> tuple[Floats, int, list[Users]]:
-    """The last is a table with no users, whose states show a model's width."""
+    """Returns the Gram matrix of the two models' errors, their number, and a table with no users.
+
+    The states of that table show a model's width.
+    """
     errors = np.array([np.subtract(*predict_held_out(shard, each, trained)) for each in (first, second)], np.float64)
     return errors @ errors.T, errors.shape[1], [shard.users[:0]]

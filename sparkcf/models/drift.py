@@ -19,10 +19,13 @@ from sparkcf.models.predictor import Fit, Predictor, tilted
 _AROUND = np.outer([-1, 1], [20, 100, 400, 2400, DAY // 2, 14 * DAY, 120 * DAY])
 # For now, of which only the past is known. A mood will have passed by the time that a night's scores are read.
 _BEFORE = np.array([[-14 * DAY, -120 * DAY], [-DAY // 2] * 2])
-_PERIODS, _USER_RIDGE, _ITEM_RIDGE = 8, 10, 50
-_TIME_BITS, _STEPS_PER_DEVIATION = 36, 2**20
-# The weights' prior precision; and by how many variances the validation's sum of squares must fall, per weight.
-_PRECISION, _LEAST_FALL = 1.0, 3.0
+_PERIODS = 8
+_USER_RIDGE = 10
+_ITEM_RIDGE = 50
+_TIME_BITS = 36
+_STEPS_PER_DEVIATION = 2**20
+_PRECISION = 1.0  # of the weights' prior
+_LEAST_FALL = 3.0  # of the validation's sum of squares, in variances for each weight
 
 
 class _Errors(NamedTuple):
@@ -36,13 +39,16 @@ class _Errors(NamedTuple):
     def of(cls, model: Predictor, users: Users, deviation: float) -> "_Errors":
         rows, _, times, errors = _timed_errors(model, users)
         errors -= (np.bincount(rows, errors) / np.maximum(np.bincount(rows), 1))[rows]
-        order, step = np.argsort(moments := _moments(rows, times)), deviation / _STEPS_PER_DEVIATION
+        moments = _moments(rows, times)
+        order = np.argsort(moments)
+        step = deviation / _STEPS_PER_DEVIATION
         return cls(moments[order], np.r_[0, np.cumsum(np.rint(errors[order] / step).astype(np.int64))], step)
 
     def means(self, rows: Ints, times: Floats, windows: Ints) -> Floats:
-        """(pairs, windows): the user's mean error in each, drawn towards 0."""
+        """Returns the user's mean error in each window, drawn towards 0, as (pairs, windows)."""
         moments = _moments(rows, times)[:, None]
-        first, last = (np.searchsorted(self.moments, moments + each) for each in windows)
+        first = np.searchsorted(self.moments, moments + windows[0])
+        last = np.searchsorted(self.moments, moments + windows[1])
         return (self.summed[last] - self.summed[first]) * self.step / (last - first + _USER_RIDGE)
 
 
@@ -51,7 +57,7 @@ def _moments(rows: Ints, times: Floats) -> Ints:
 
 
 def _timed_errors(model: Predictor, users: Users) -> tuple[Ints, Ints, Floats, Floats]:
-    """The rows, items, times and errors of the ratings that have a time."""
+    """Returns the rows, items, times and errors of the ratings that have a time."""
     pairs = users.interactions.having(["ratings", "times"])
     pairs = pairs.kept(pairs.arrays["times"] < 2 ** (_TIME_BITS - 1))
     errors = pairs.ratings - model.pairs(users, pairs.rows, pairs.items).astype(np.float64)
@@ -59,7 +65,7 @@ def _timed_errors(model: Predictor, users: Users) -> tuple[Ints, Ints, Floats, F
 
 
 def _periods(clock: Clock, times: Floats) -> Ints:
-    """The first is the latest."""
+    """Returns the period of each time. The first period is the latest."""
     return np.minimum(clock.ages(times) * _PERIODS, _PERIODS - 1).astype(int)
 
 
@@ -81,7 +87,8 @@ class Drift(Predictor):
         inner = replace(users, states=self.model.states(self._inner(users)))
         drifts = np.zeros(len(users))
         if self.before.any():
-            errors, tomorrow = _Errors.of(self.model, inner, self.deviation), np.full(len(users), self.clock.now + DAY)
+            errors = _Errors.of(self.model, inner, self.deviation)
+            tomorrow = np.full(len(users), self.clock.now + DAY)
             drifts = errors.means(np.arange(len(users)), tomorrow, _BEFORE) @ self.before
         return np.column_stack([inner.state, drifts]).astype(np.float32)
 
@@ -89,9 +96,12 @@ class Drift(Predictor):
         return self.model.pairs(self._inner(users), rows, items) + self._now(users, rows, items)
 
     def shifts(self, users: Users, rows: Ints, items: Ints, times: Floats) -> Floats:
-        shifts, timed = np.zeros(len(rows)), np.isfinite(times)
+        shifts = np.zeros(len(rows))
+        timed = np.isfinite(times)
         chosen, rows = np.unique(rows[timed], return_inverse=True)
-        users, items, times = users[chosen], items[timed], times[timed]
+        users = users[chosen]
+        items = items[timed]
+        times = times[timed]
         errors = _Errors.of(self.model, self._inner(users), self.deviation)
         then = errors.means(rows, times, _AROUND) @ self.around + self._of_items(_periods(self.clock, times), items)
         shifts[timed] = then - self._now(users, rows, items)
@@ -103,7 +113,8 @@ class Drift(Predictor):
         return matrix + users.state[:, -1:] + self._of_items(0, numbers)
 
     def distribution(self, users: Users, rows: Ints, items: Ints) -> Floats | None:
-        if (plain := self.model.distribution(self._inner(users), rows, items)) is None:
+        plain = self.model.distribution(self._inner(users), rows, items)
+        if plain is None:
             return None
         return tilted(plain, self.levels, plain @ self.levels + self._now(users, rows, items))
 
@@ -117,7 +128,8 @@ class Drift(Predictor):
         return self.model.matrix_error()
 
     def average_state(self) -> Floats | None:
-        return None if (state := self.model.average_state()) is None else np.r_[state, 0]
+        state = self.model.average_state()
+        return None if state is None else np.r_[state, 0]
 
     def reads_item_attributes(self) -> bool:
         return self.model.reads_item_attributes()
@@ -136,30 +148,46 @@ class Drift(Predictor):
 
 
 def with_drift(dataset: Dataset, fit: Fit[Any], settings: ModelSettings) -> Fit[Any]:
-    """Weighted by least squares on the validation ratings. The model is left as it is unless those clearly gain."""
+    """Returns the fit with biases that follow time, if the validation ratings clearly gain by them.
+
+    Their weights come from least squares on those ratings.
+    """
     is_mean = fit.predictor.link() == "identity" and getattr(settings, "estimate", "mean") == "mean"
     if not (is_mean and dataset.totals.held_out):
         return fit
-    shards, clock, deviation = dataset.with_states(fit.states).shards, dataset.clock, dataset.scale.deviation
+    shards = dataset.with_states(fit.states).shards
+    clock = dataset.clock
+    deviation = dataset.scale.deviation
     sums, counts = shards.aggregate(_item_sums, fit.validated, clock, dataset.head)
     by_item = (sums - counts * sums.sum(0) / np.maximum(counts.sum(0), 1)) / (counts + _ITEM_RIDGE)
-    by_item, trained = np.pad(by_item, ((0, 0), (0, 1))).astype(np.float32), dataset.totals.training_counts > 0
-    moments, count, (nobody, *_) = shards.aggregate(_validation_sums, fit.validated, by_item, clock, deviation, trained)
+    by_item = np.pad(by_item, ((0, 0), (0, 1))).astype(np.float32)
+    trained = dataset.totals.training_counts > 0
+    moments, count, empty_tables = shards.aggregate(_validation_sums, fit.validated, by_item, clock, deviation, trained)
     split = _BEFORE.shape[1]
     weights, fall = _regressed(moments, count, slice(split, -1))
     if not fall:
         return fit
     before = _regressed(moments, count, slice(split), least=0)[0]  # a negative weight only echoes the centring
-    arrays = weights[:-1], before, by_item * np.float32(weights[-1]), dataset.scale.levels
-    drift = Drift(fit.predictor, fit.predictor.states(nobody).shape[1], *arrays, clock, deviation)
+    drift = Drift(
+        model=fit.predictor,
+        width=fit.predictor.states(empty_tables[0]).shape[1],
+        around=weights[:-1],
+        before=before,
+        by_item=by_item * np.float32(weights[-1]),
+        levels=dataset.scale.levels,
+        clock=clock,
+        deviation=deviation,
+    )
     figures = {"at_their_times": moments[-1, -1] - fall, "without_time": moments[-1, -1]}
     found = {name: RMSE.value(np.array([count, squares])) for name, squares in figures.items()}
     return replace(fit, predictor=drift, findings={**fit.findings, "drift": found})
 
 
 def _regressed(moments: Floats, count: int, terms: slice, least: float = -np.inf) -> tuple[Floats, float]:
-    """Their weights, and by how much they lower the sum of squares. Both are 0 if chance could do as much."""
-    gram, products, variance = moments[terms, terms], moments[-1, terms], moments[-1, -1] / max(count, 1) + 1e-30
+    """Returns some terms' weights, and how far they lower the sum of squares. Both are 0 if chance could do that."""
+    gram = moments[terms, terms]
+    products = moments[-1, terms]
+    variance = moments[-1, -1] / max(count, 1) + 1e-30
     root = np.linalg.cholesky(gram + _PRECISION * variance * np.eye(len(gram)))
     weights = lsq_linear(root.T, np.linalg.solve(root, products), (least, np.inf), "bvls").x
     fall = float(weights @ (2 * products - gram @ weights))
@@ -167,7 +195,7 @@ def _regressed(moments: Floats, count: int, terms: slice, least: float = -np.inf
 
 
 def _item_sums(shard: UserShard, model: Predictor, clock: Clock, head: int) -> Floats:
-    """(2, periods, head): the errors, and their number."""
+    """Returns the sums of the errors and their numbers, as (2, periods, head)."""
     users = shard.training()
     _, items, times, errors = _timed_errors(model, replace(users, states=model.states(users)))
     cells = (_periods(clock, times) * head + items)[items < head]
@@ -178,10 +206,16 @@ def _item_sums(shard: UserShard, model: Predictor, clock: Clock, head: int) -> F
 def _validation_sums(
     shard: UserShard, model: Predictor, by_item: Floats, clock: Clock, deviation: float, trained: Bools
 ) -> tuple[Floats, int, list[Users]]:
-    """The Gram matrix of the terms and the error, and its rows. The last has no users, and shows a state's width."""
-    past, pairs = shard.training(), shard.users.interactions
+    """Returns the Gram matrix of the terms and the error, its number of rows, and a table with no users.
+
+    The states of that table show the model's width.
+    """
+    past = shard.training()
+    pairs = shard.users.interactions
     held = pairs.kept(shard.held_out & trained[pairs.items] & (past.counts > 0)[pairs.rows])
-    past, held = past[chosen := np.flatnonzero(held.counts)], held[chosen]
+    chosen = np.flatnonzero(held.counts)
+    past = past[chosen]
+    held = held[chosen]
     past = replace(past, states=model.states(past))
     rows, items, times, errors = _timed_errors(model, replace(past, interactions=held))
     of_items = by_item[_periods(clock, times), np.minimum(items, by_item.shape[1] - 1)]

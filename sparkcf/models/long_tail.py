@@ -27,7 +27,7 @@ class LongTail(Predictor):
     scale: Scale
 
     def states(self, users: Users) -> Floats:
-        """A rating in the tail still shows how harsh the user is."""
+        """Returns the model's states. A rating in the tail still shows how harsh the user is."""
         pairs = users.interactions
         in_tail = pairs.items >= self.head
         if self.biases is None or not in_tail.any():
@@ -39,7 +39,8 @@ class LongTail(Predictor):
         return self.model.with_items(self._items(chosen)).states(replace(users, interactions=pairs))
 
     def pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
-        predictions, in_tail = np.empty(len(rows)), items >= self.head
+        predictions = np.empty(len(rows))
+        in_tail = items >= self.head
         predictions[~in_tail] = self.model.pairs(users, rows[~in_tail], items[~in_tail])
         if in_tail.any():
             model, places = self._model_of(items[in_tail])
@@ -49,7 +50,8 @@ class LongTail(Predictor):
     def matrix(self, users: Users, items: slice | Ints) -> Floats:
         numbers = numbered(items, self.head + len(self.kernel))
         matrix = self.model.matrix(users, numbers[numbers < self.head])
-        if not len(tail := numbers[numbers >= self.head]):
+        tail = numbers[numbers >= self.head]
+        if not len(tail):
             return matrix
         model, places = self._model_of(tail)
         return np.hstack([matrix, model.matrix(users, slice(None))[:, places] + self._biases(tail)])
@@ -59,7 +61,8 @@ class LongTail(Predictor):
         of_head = self.model.distribution(users, rows[~in_tail], items[~in_tail])
         if of_head is None or not in_tail.any():
             return of_head
-        (model, places), levels = self._model_of(items[in_tail]), self.scale.levels
+        model, places = self._model_of(items[in_tail])
+        levels = self.scale.levels
         plain = np.asarray(model.distribution(users, rows[in_tail], places))
         probabilities = np.empty((len(rows), len(levels)), of_head.dtype)
         probabilities[~in_tail] = of_head
@@ -68,7 +71,8 @@ class LongTail(Predictor):
 
     def with_items(self, items: Items) -> Predictor:
         biases = None if self.biases is None else extended(self.biases, len(items))
-        labels, kernel = sp.vstack([self.labels, items.labels], "csr"), np.vstack([self.kernel, items.kernel])
+        labels = sp.vstack([self.labels, items.labels], "csr")
+        kernel = np.vstack([self.kernel, items.kernel])
         return replace(self, labels=labels, kernel=kernel, biases=biases)
 
     def average_item(self) -> Predictor:
@@ -84,7 +88,7 @@ class LongTail(Predictor):
         return self.model.reads_item_attributes()
 
     def item_vectors(self) -> Floats | None:
-        """Of the head."""
+        """Returns the vectors of the head's items."""
         return self.model.item_vectors()
 
     def link(self) -> str:
@@ -95,7 +99,7 @@ class LongTail(Predictor):
         return self.model.average_item()
 
     def _model_of(self, items: Ints) -> tuple[Predictor, Ints]:
-        """A model of these tail items, and their numbers in it."""
+        """Returns a model of these tail items, and their numbers in it."""
         if not self.model.reads_item_attributes():
             return self._average_item, np.zeros(len(items), int)
         chosen, places = np.unique(items, return_inverse=True)

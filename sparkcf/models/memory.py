@@ -13,9 +13,11 @@ from sparkcf.models.registry import entry
 _BYTES_PER_RATING = 200  # a worker's peak, while it sorts a shard
 _CACHED_BYTES_PER_RATING = 25
 _LARGEST_SHARD = 1.5e9  # by the estimate, which is of the mean shard
-_BYTES_PER_ITEM, _SENT_BYTES_PER_ITEM = 500, 120  # its id, its counts and its attributes
-_RERANKER_BYTES, _SVD_RANK, _MOST_SVD_BYTES = 0.1e9, 272, 64e6
-_LINK_BYTES, _TAIL_LINK_BYTES = 800, 80  # per item and table
+_BYTES_PER_ITEM = 500  # its id, its counts and its attributes
+_SENT_BYTES_PER_ITEM = 120
+_RERANKER_BYTES = 0.1e9
+_LINK_BYTES = 800  # for each item of the head, in each table of links
+_TAIL_LINK_BYTES = 80
 
 
 class Memory(NamedTuple):
@@ -28,31 +30,40 @@ class Memory(NamedTuple):
 
 
 def memory_needed(name: str, dataset: Dataset, settings: Settings[Any]) -> Memory:
-    model, rows, items, shards = entry(name), dataset.all_rows, len(dataset.items), dataset.shards.count
-    spectrum, tables = 4.0 * dataset.head * settings.ranker.exposure_rank, model.tables(dataset, settings.model)
-    fit, stored = (
-        model.driver_bytes(dataset, settings.model),
-        2 * spectrum + _SENT_BYTES_PER_ITEM * items + tables.stored,
-    )
-    task_result, links = max(spectrum, tables.returned), 0.0
-    if settings.ranker.ranker == "learnt" and model.rank_by is RankBy.RELEVANCE:  # it is learnt once the fit is over
-        svd, table = min(4.0 * _SVD_RANK * dataset.head, _MOST_SVD_BYTES), _LINK_BYTES * dataset.head
-        links = (1 + dataset.clock.ordered) * table + _TAIL_LINK_BYTES * (items - dataset.head)
-        stored, task_result = stored + links + table + svd / 2, max(task_result, svd, table)
-        fit = max(fit, _RERANKER_BYTES + 3 * stored)
+    """Returns an estimate of what training the named model needs, with its ranker."""
+    model = entry(name)
+    rows = dataset.all_rows
+    items = len(dataset.items)
+    shards = dataset.shards.count
+    tables = model.tables(dataset, settings.model)
+
+    # These are all in bytes.
+    spectrum = 4.0 * dataset.head * settings.ranker.exposure_rank
+    fit = model.driver_bytes(dataset, settings.model)
+    stored = 2 * spectrum + _SENT_BYTES_PER_ITEM * items + tables.stored
+    task_result = max(spectrum, tables.returned)
+    links = 0.0
+    if settings.ranker.ranker == "learnt" and model.rank_by is RankBy.RELEVANCE:
+        svd = 4.0 * dataset.budgets.svd_rank * dataset.head
+        link_table = _LINK_BYTES * dataset.head
+        link_tables = 2 if dataset.clock.ordered else 1
+        links = link_tables * link_table + _TAIL_LINK_BYTES * (items - dataset.head)
+        stored += links + link_table + svd / 2
+        task_result = max(task_result, svd, link_table)
+        fit = max(fit, _RERANKER_BYTES + 3 * stored)  # the ranker is learnt once the fit is over
+
     tasks = dataset.shards.backend.task_count(shards)
+    results_at_driver = tasks if tasks <= 2 else 1
     load = Load(
         max(stored, tables.sent),
         max(task_result, links / tasks),
-        max(task_result * (tasks if tasks <= 2 else 1), links),
+        max(task_result * results_at_driver, links),
         (_CACHED_BYTES_PER_RATING * rows + tables.in_shards) / shards,
     )
-    driver, shard = (
-        fit + 10 * spectrum + _BYTES_PER_ITEM * items,
-        (_BYTES_PER_RATING * rows + 3 * tables.in_shards) / shards,
-    )
+    driver = fit + 10 * spectrum + _BYTES_PER_ITEM * items
+    shard = (_BYTES_PER_RATING * rows + 3 * tables.in_shards) / shards
     cache = _CACHED_BYTES_PER_RATING * rows + 3 * tables.in_shards
-    return Memory(0.2 + driver / 1e9, 0.2 + (driver / 3 + shard) / 1e9, cache / 1e9, load)
+    return Memory(driver=0.2 + driver / 1e9, worker=0.2 + (driver / 3 + shard) / 1e9, cache=cache / 1e9, load=load)
 
 
 def jvm_heaps(needed: Memory, dataset: Dataset) -> Heaps | None:
@@ -61,7 +72,9 @@ def jvm_heaps(needed: Memory, dataset: Dataset) -> Heaps | None:
 
 
 def require_memory(name: str, dataset: Dataset, settings: Settings[Any]) -> None:
-    needed, most = memory_needed(name, dataset, settings), settings.model.max_driver_gb
+    """Refuses a training that would not fit the driver, a shard or the JVMs, and says what to change."""
+    needed = memory_needed(name, dataset, settings)
+    most = settings.model.max_driver_gb
     size = f"{dataset.totals.users:,} users and {len(dataset.items):,} items"
     if needed.driver > most:
         raise InputError(

@@ -21,30 +21,37 @@ class Lbfgs:
     def __init__(self, start: Floats, precondition: Callable[[Floats], Floats], first_step: float = 1.0) -> None:
         self.point = self.trial = start
         self.value = np.inf
-        self._precondition, self._gradient, self._scale = precondition, start, first_step
+        self._precondition = precondition
+        self._gradient = start
+        self._scale = first_step
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
 
     def restart(self) -> None:
-        """The objective has changed a little: evaluate it afresh, but keep what is known of its curvature."""
-        self.trial, self.value = self.point, np.inf
+        """Makes the next trial the present point, after the objective has changed a little. The curvature is kept."""
+        self.trial = self.point
+        self.value = np.inf
 
     def tell(self, value: float, gradient: Floats) -> bool:
-        """Whether the trial was accepted."""
+        """Takes the trial's value and gradient, and returns whether the trial was accepted."""
         step = self.trial - self.point
         if not value <= self.value + _ROUNDING * abs(self.value):
             self.trial = self.point + step * np.float32(0.3)
             return False
         if np.isfinite(self.value):
             change = gradient - self._gradient
-            if (curvature := float(step @ change)) > 0:
+            curvature = float(step @ change)
+            if curvature > 0:
                 self._pairs.append((step, change, curvature))
                 self._scale = curvature / float(change @ self._precondition(change))
-        self.point, self.value, self._gradient = self.trial, value, gradient
+        self.point = self.trial
+        self.value = value
+        self._gradient = gradient
         self.trial = self.point - self._direction(gradient)
         return True
 
     def _direction(self, gradient: Floats) -> Floats:
-        direction, weights = gradient.copy(), []
+        direction = gradient.copy()
+        weights = []
         for step, change, curvature in reversed(self._pairs):
             weights.append(float(step @ direction) / curvature)
             direction -= weights[-1] * change
@@ -56,16 +63,18 @@ class Lbfgs:
 
 
 class Adam:
-    """For one array. The first moment is not corrected for its start at 0, so the first steps are short."""
+    """Adam for one array. The first moment is not corrected for its start at 0, so the first steps are short."""
 
     def __init__(self, momentum: float, memory: float, smallest_scale: float) -> None:
-        self._momentum, self._memory, self._smallest_scale = momentum, memory, smallest_scale
+        self._momentum = momentum
+        self._memory = memory
+        self._smallest_scale = smallest_scale
         self._first: Floats | None = None
         self.second: Floats = np.zeros((), np.float32)
         self._steps = 0
 
     def step(self, pull: Floats, rate: float, square: Floats | None = None) -> Floats:
-        """The move along `pull`, which it overwrites. `square` stands for pull**2 where entries share a scale."""
+        """Returns the move along `pull`, which it overwrites. `square` replaces pull**2 where entries share a scale."""
         self._steps += 1
         self.second = self._memory * self.second + (1 - self._memory) * (pull**2 if square is None else square)
         first = self._first = np.zeros_like(pull) if self._first is None else self._first

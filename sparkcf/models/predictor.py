@@ -18,6 +18,8 @@ from sparkcf.models import loops
 
 W = TypeVar("W")
 
+_MOST_TILT = 200
+
 
 class Predictor(ABC):
     """A model's parameters, as a frozen dataclass of arrays.
@@ -27,48 +29,51 @@ class Predictor(ABC):
 
     @abstractmethod
     def states(self, users: Users) -> Floats:
-        """(users, width): all that `pairs` needs of each user. `users.states` holds the earlier ones, if any."""
+        """Returns all that `pairs` needs of each user, as (users, width). `users.states` holds any earlier states."""
 
     @abstractmethod
     def pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
-        """The prediction for each (rows[n], items[n])."""
+        """Returns the prediction for each (rows[n], items[n])."""
 
     @abstractmethod
     def matrix(self, users: Users, items: slice | Ints) -> Floats:
-        """(users, items) for a range or some rising items, to within `matrix_error` deviations of the ratings."""
+        """Returns (users, items) of predictions, for a range of items or for some in rising order.
+
+        They may differ from `pairs` by `matrix_error` standard deviations of the ratings.
+        """
 
     @abstractmethod
     def with_items(self, items: Items) -> "Predictor":
-        """The same model, with these unrated items added to the end of the catalogue."""
+        """Returns the same model, with these unrated items added to the end of the catalogue."""
 
     @abstractmethod
     def average_item(self) -> "Predictor":
-        """A model that predicts from the same states, whose one item has average attributes and no ratings."""
+        """Returns a model for the same states, whose one item has average attributes and no ratings."""
 
     def matrix_error(self) -> float:
         return 1e-4
 
     def average_state(self) -> Floats | None:
-        """The state of a user with average attributes and no ratings. None if the model ignores user attributes."""
+        """Returns the state of a user with average attributes and no ratings, or None if attributes are ignored."""
         return None
 
     def reads_item_attributes(self) -> bool:
         return False
 
     def item_vectors(self) -> Floats | None:
-        """Rows that point the same way for items that are rated alike. Those past the head may have none."""
+        """Returns rows that point the same way for items that are rated alike. Those past the head may have none."""
         return None
 
     def distribution(self, users: Users, rows: Ints, items: Ints) -> Floats | None:
-        """(pairs, levels): the probability of each rating, if the model has one."""
+        """Returns the probability of each rating, as (pairs, levels), if the model has one."""
         return None
 
     def shifts(self, users: Users, rows: Ints, items: Ints, times: Floats) -> Floats:
-        """How far each pair's prediction at its time is from `pairs`, which are for now. A time may be NaN."""
+        """Returns how far each pair's prediction at its time is from `pairs`, which are for now. A time may be NaN."""
         return np.zeros(len(rows))
 
     def link(self) -> str:
-        """Either "identity" or "logit", for a model whose predictions are probabilities between the two ratings."""
+        """Returns "logit" if the predictions are probabilities between the two ratings, and otherwise "identity"."""
         return "identity"
 
 
@@ -86,25 +91,27 @@ class Fit(Generic[W]):
 
 
 def extended(rows: Floats, added: Floats | int) -> Floats:
-    """A per-item array with more rows, or with that many rows of zeros."""
+    """Returns a per-item array with these rows added, or with this many rows of zeros."""
     new = np.zeros((added, *rows.shape[1:])) if isinstance(added, int) else added
     return np.concatenate([rows, new.astype(rows.dtype)])
 
 
 def numbered(items: slice | Ints, count: int) -> Ints:
+    """Returns the numbers of the items that a slice or an array chooses."""
     return np.arange(*items.indices(count)) if isinstance(items, slice) else items
 
 
 def with_zero_row(rows: Floats) -> Floats:
-    """For a kernel to gather from, where padding points one past the last row."""
+    """Returns a table for a kernel to gather from, where padding points one past the last row."""
     return extended(rows, 1)
 
 
 def paired_dots(left: Floats, rows: Ints, right: Floats, columns: Ints) -> Floats:
-    """Of as many of the columns of `right` as `left` has."""
+    """Returns each left[rows[n]] . right[columns[n]]. Any columns that only `right` has are left out."""
     dots = np.empty(len(rows), np.float32)
     if loop := compiled(loops.paired_dots):
-        (left, right), (rows, columns) = laid_out(np.float32, left, right), laid_out(np.int32, rows, columns)
+        left, right = laid_out(np.float32, left, right)
+        rows, columns = laid_out(np.int32, rows, columns)
         loop(left[:, None], rows, right, columns, dots[None])
         return dots
     for part in chunks(len(rows), 8192):
@@ -113,27 +120,44 @@ def paired_dots(left: Floats, rows: Ints, right: Floats, columns: Ints) -> Float
 
 
 def carried_over(old: Floats, numbers: Ints, fresh: Floats) -> Floats:
-    """`fresh`, with the old row wherever `numbers` names one."""
-    merged, known = fresh.copy(), numbers != UNKNOWN
+    """Returns a copy of `fresh`, with the old row wherever `numbers` names one."""
+    merged = fresh.copy()
+    known = numbers != UNKNOWN
     merged[: len(numbers)][known] = old[numbers[known]]
     return merged
 
 
 def tilted(probabilities: Floats, levels: Floats, means: Floats) -> Floats:
-    """The distributions with these means that are nearest in relative entropy, by Newton's method in a bracket."""
-    width, result = np.ptp(levels), np.maximum(probabilities, 1e-12).astype(np.float64)
-    steps, wanted = (levels - levels.mean()) / width, (np.asarray(means, np.float64) - levels.mean()) / width
-    rows, start = np.arange(len(result)), result.T.copy()
-    tilt, low, high = (np.full(len(rows), each, np.float64) for each in (0, -200, 200))
+    """Returns the distributions with these means that are nearest in relative entropy.
+
+    Each row is multiplied by exp(tilt * level), and Newton's method finds the tilt within a bracket.
+    """
+    width = np.ptp(levels)
+    steps = (levels - levels.mean()) / width
+    wanted = (np.asarray(means, np.float64) - levels.mean()) / width
+    result = np.maximum(probabilities, 1e-12).astype(np.float64)
+    start = result.T.copy()
+    rows = np.arange(len(result))
+    tilt = np.zeros(len(rows))
+    low = tilt - _MOST_TILT
+    high = tilt + _MOST_TILT
     for _ in range(60):
         moved = start[:, rows] * np.exp(steps[:, None] * tilt)
         moved /= moved.sum(0)
-        result[rows], mean = moved.T, steps @ moved
-        miss, variance = wanted[rows] - mean, steps**2 @ moved - mean**2
-        low, high = np.where(miss > 0, tilt, low), np.where(miss > 0, high, tilt)
+        result[rows] = moved.T
+        mean = steps @ moved
+        variance = steps**2 @ moved - mean**2
+        miss = wanted[rows] - mean
+        low = np.where(miss > 0, tilt, low)
+        high = np.where(miss > 0, high, tilt)
         tilt += miss / np.maximum(variance, 1e-12)
         tilt = np.where((tilt > low) & (tilt < high), tilt, (low + high) / 2)
-        if not (unsettled := (np.abs(miss) > 1e-7) & (np.abs(tilt) < 199)).any():  # or it is out of reach
+        is_within_reach = np.abs(tilt) < _MOST_TILT - 1
+        unsettled = (np.abs(miss) > 1e-7) & is_within_reach
+        if not unsettled.any():
             break
-        rows, tilt, low, high = (each[unsettled] for each in (rows, tilt, low, high))
+        rows = rows[unsettled]
+        tilt = tilt[unsettled]
+        low = low[unsettled]
+        high = high[unsettled]
     return result

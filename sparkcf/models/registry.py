@@ -21,40 +21,42 @@ from sparkcf.models.spectral import events, fitting
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.table_sizes import TableSizes
 
-# Of the dataset, its statistics, the model's settings and any weights to start from.
+# It takes the dataset, its statistics, the model's settings and any weights to start from.
 FitFunction: TypeAlias = Callable[[Dataset, Any, Any, Any], Fit[Any]]
 
 
-def _small(dataset: Dataset, settings: ModelSettings) -> float:
-    return 60 * _factors(dataset, settings).stored
-
-
-def _factors(dataset: Dataset, settings: ModelSettings) -> TableSizes:
+def _factor_tables(dataset: Dataset, settings: ModelSettings) -> TableSizes:
     size = 4.0 * dataset.head * (getattr(settings, "rank", 0) + 1)
     return TableSizes(size, size, size)
 
 
+def _factor_driver_bytes(dataset: Dataset, settings: ModelSettings) -> float:
+    return 60 * _factor_tables(dataset, settings).stored
+
+
 @dataclass(frozen=True)
 class Entry:
+    """One model: its settings, its trainer for each task, and what it needs and can do."""
+
     settings: type[ModelSettings]
     fits: Mapping[Task, FitFunction]
-    driver_bytes: Callable[[Dataset, Any], float] = _small
+    driver_bytes: Callable[[Dataset, Any], float] = _factor_driver_bytes
     memory_remedy: Callable[[Any], str] = lambda _: "Lower rank or hidden"
     # Where `tune` starts. A setting whose value is None is left out.
     auto_values: Callable[[Dataset], Mapping[str, float | str | None]] = lambda _: {}
     rank_by: RankBy = RankBy.RELEVANCE
-    tables: Callable[[Dataset, Any], TableSizes] = _factors
+    tables: Callable[[Dataset, Any], TableSizes] = _factor_tables
     needs_evidence: bool = True  # it is trained on the catalogue's head
     takes_kernels: bool = False
     has_distribution: bool = False
     needs_spark: bool = False  # it cannot train inside one task
-    in_order: FitFunction | None = None  # for events that have one. It answers for the catalogue's tail too.
+    fit_ordered_events: FitFunction | None = None  # it answers for the catalogue's tail too
     drifts: bool = False  # ratings with dates get biases that follow them
     tunes_itself: bool = False  # in `compare`, settings that are meant for every model do not reach it
 
     @property
     def is_simple(self) -> bool:
-        """Whether its lists need nothing but counts."""
+        """Returns whether its lists need nothing but counts."""
         return self.rank_by in (RankBy.POPULARITY, RankBy.TRENDING, RankBy.BUY_AGAIN)
 
 
@@ -72,20 +74,20 @@ _of_counts = partial(Entry, ModelSettings, needs_evidence=False)
 _of_spark = partial(Entry, rank_by=RankBy.RATING, needs_evidence=False, needs_spark=True, tunes_itself=True)
 
 MODELS: dict[str, Entry] = {
-    "lcrbm": _rbm({RATINGS: sides.fit_rbm, EVENTS: fit_softmax_rbm}, in_order=fit_conditional_rbm),
+    "lcrbm": _rbm({RATINGS: sides.fit_rbm, EVENTS: fit_softmax_rbm}, fit_ordered_events=fit_conditional_rbm),
     "sparse-lcrbm": _rbm({RATINGS: partial(sides.fit_rbm, sparse=True)}),
     "rbm": _rbm(
         {RATINGS: partial(sides.fit_rbm, labelled=False), EVENTS: partial(fit_softmax_rbm, labelled=False)},
-        in_order=partial(fit_conditional_rbm, labelled=False),
+        fit_ordered_events=partial(fit_conditional_rbm, labelled=False),
     ),
     "spectral": _with_kernels(
         SpectralSettings,
         {RATINGS: fitting.fit_spectral, EVENTS: events.fit_on_events},
-        fitting.driver_bytes,
+        driver_bytes=fitting.driver_bytes,
         tables=fitting.table_sizes,
     ),
     "blend": _with_kernels(
-        blend.BlendSettings, {RATINGS: blend.fit_blend}, blend.driver_bytes, tables=blend.table_sizes
+        blend.BlendSettings, {RATINGS: blend.fit_blend}, driver_bytes=blend.driver_bytes, tables=blend.table_sizes
     ),
     "pmf": Entry(dirac.PmfSettings, {RATINGS: dirac.fit_dirac}),
     "matrix-completion": Entry(dirac.CompletionSettings, {RATINGS: dirac.fit_dirac}),
@@ -110,7 +112,10 @@ def entry(name: str) -> Entry:
 
 
 def fit_function(name: str, task: Task) -> FitFunction:
-    """Ask before reading any data, so that a model that cannot take it says so at once."""
+    """Returns the trainer for a task.
+
+    Ask before reading any data, so that a model that cannot take it says so at once.
+    """
     if function := entry(name).fits.get(task):
         return function
     if task is not EVENTS:

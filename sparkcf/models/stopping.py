@@ -32,14 +32,15 @@ class EarlyStopping(Generic[T]):
     _to_beat: float = math.inf
 
     def offer(self, state: T, validation: float | None, epoch: int) -> None:
-        cost, least = (
-            self.metric.cost(validation),
-            self.metric.cost(self.best.validation if self.best else self.baseline),
-        )
-        if cost <= least or validation is None or not (self.patience or math.isfinite(self.clear_loss)):
+        """Takes an epoch's state and figure, and updates `best` and `should_stop`."""
+        cost = self.metric.cost(validation)
+        least = self.metric.cost(self.best.validation if self.best else self.baseline)
+        can_stop = validation is not None and (self.patience > 0 or math.isfinite(self.clear_loss))
+        if cost <= least or not can_stop:
             self.best = Checkpoint(state, validation, epoch)
         if validation is None or cost < self._to_beat:
-            self._renewed, self._to_beat = epoch, cost * (1 - self.least_gain)
+            self._renewed = epoch
+            self._to_beat = cost * (1 - self.least_gain)
         out_of_patience = self.patience > 0 and epoch >= max(self._renewed + self.patience, self.earliest)
         overfits = validation is not None and cost > (1 + self.clear_loss) * least
         self.should_stop = self.best is not None and (out_of_patience or overfits)

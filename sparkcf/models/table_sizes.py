@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class TableSizes(NamedTuple):
-    """In bytes."""
+    """The bytes of a model's item-sized and user-sized tables."""
 
     sent: float  # to a task, in a round
     returned: float

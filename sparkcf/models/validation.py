@@ -18,6 +18,7 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.predictor import Predictor
 
 _CELLS_PER_BLOCK = 4_000_000
+_LIST_LENGTH = 10
 
 
 def judged_ratings(shard: UserShard, trained_items: Bools) -> RatedPairs:
@@ -25,7 +26,7 @@ def judged_ratings(shard: UserShard, trained_items: Bools) -> RatedPairs:
 
 
 def predict_held_out(shard: UserShard, predictor: Predictor, trained_items: Bools) -> tuple[Floats, Floats]:
-    """The predictions, and the ratings."""
+    """Returns the predictions of a shard's validation ratings, and those ratings."""
     rows, items, ratings = judged_ratings(shard, trained_items)
     if not len(rows):
         return ratings, ratings
@@ -35,6 +36,7 @@ def predict_held_out(shard: UserShard, predictor: Predictor, trained_items: Bool
 
 
 def validate(dataset: Dataset, predictor: Predictor) -> float | None:
+    """Returns the RMSE on the validation ratings, or None if there are none."""
     trained = dataset.totals.training_counts > 0
     return RMSE.value(dataset.shards.aggregate(_shard_error, predictor, trained, dataset.scale))
 
@@ -44,13 +46,13 @@ def _shard_error(shard: UserShard, predictor: Predictor, trained_items: Bools, s
 
 
 def judging_users(shard: UserShard) -> tuple[Users, Sparse]:
-    """Of a shard of events: those users' pasts, and what they went on to choose."""
+    """Returns the pasts of the users who have held-out events, and what those users went on to choose."""
     rows = np.flatnonzero(shard.wanted.getnnz(1))
     return shard.training()[rows], shard.wanted[rows]
 
 
 class SpectrumLists(NamedTuple):
-    """By who saw what alone, as a yardstick. It has as much of a `Predictor` as `list_sums` asks for."""
+    """Lists by who saw what alone, as a yardstick. It has as much of a `Predictor` as `list_sums` asks for."""
 
     projection: Floats
     item_factors: Floats
@@ -63,35 +65,39 @@ class SpectrumLists(NamedTuple):
 
 
 def list_sums(predictor: Predictor | SpectrumLists, users: Users, wanted: Sparse) -> Floats:
-    """The sums of `NDCG`, for lists of as many of the catalogue's first items as `wanted` has."""
-    total, count = 0.0, min(10, wanted.shape[1])
-    for part in chunks(len(users), _CELLS_PER_BLOCK // wanted.shape[1] + 1):
+    """Returns the sums of `NDCG`, for lists from as many of the catalogue's first items as `wanted` has."""
+    item_count = wanted.shape[1]
+    length = min(_LIST_LENGTH, item_count)
+    total = 0.0
+    for part in chunks(len(users), _CELLS_PER_BLOCK // item_count + 1):
         some = users[part]
-        scores = predictor.matrix(replace(some, states=predictor.states(some)), slice(wanted.shape[1]))
-        seen = some.interactions.leading(wanted.shape[1])
+        scores = predictor.matrix(replace(some, states=predictor.states(some)), slice(item_count))
+        seen = some.interactions.leading(item_count)
         scores[seen.rows, seen.items] = -np.inf
-        best = np.argpartition(scores, -count)[:, -count:]
-        best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), kind="stable"), 1)
-        hits = wanted[part][np.arange(len(some))[:, None], best].toarray() > 0
+        best = np.argpartition(scores, -length)[:, -length:]
+        order = np.argsort(-np.take_along_axis(scores, best, 1), kind="stable")
+        lists = np.take_along_axis(best, order, 1)
+        hits = wanted[part][np.arange(len(some))[:, None], lists].toarray() > 0
         total += ndcg_of_hits(hits, wanted[part].getnnz(1)).sum()
     return np.array([len(users), total])
 
 
 def validate_lists(dataset: Dataset, predictors: Sequence[Predictor | SpectrumLists]) -> list[float | None]:
-    """On the catalogue's head."""
-    arguments = predictors, dataset.holdout, dataset.items.vocabulary.hashes, dataset.head
-    return [NDCG.value(sums) for sums in dataset.shards.aggregate(_shard_lists, *arguments)]
+    """Returns the nDCG of each predictor's own lists, on the catalogue's head."""
+    hashes = dataset.items.vocabulary.hashes
+    by_predictor = dataset.shards.aggregate(_shard_lists, predictors, dataset.holdout, hashes, dataset.head)
+    return [NDCG.value(sums) for sums in by_predictor]
 
 
 def _shard_lists(
     shard: UserShard, predictors: Sequence[Predictor | SpectrumLists], holdout: Holdout, item_hashes: Ints, head: int
 ) -> Floats:
-    rows = np.flatnonzero((wanted := shard.wanted[:, :head]).getnnz(1))
-    users, wanted = shard.users[rows], wanted[rows]
+    wanted = shard.wanted[:, :head]
+    rows = np.flatnonzero(wanted.getnnz(1))
+    users = shard.users[rows]
     if users.events is None:  # without its tail, a shard has only the pairs
-        users = shard.training()[rows]
+        past = shard.training()[rows]
     else:
-        users = EVENTS.with_history(
-            users, users.events.kept(~holdout.rows(users.events, hash_ids(users.ids), item_hashes))
-        )
-    return np.array([list_sums(each, users, wanted) for each in predictors])
+        held_out = holdout.rows(users.events, hash_ids(users.ids), item_hashes)
+        past = EVENTS.with_history(users, users.events.kept(~held_out))
+    return np.array([list_sums(each, past, wanted[rows]) for each in predictors])

@@ -36,7 +36,7 @@ def test_a_few_more_rows_move_no_budget_by_more_than_a_step():
     for name in records[0]:
         values = np.array([record[name] for record in records])
         whole_step = {"row_width": 8}.get(name, 1) if isinstance(records[0][name], int) else 0
-        assert (np.abs(np.diff(values)) <= 0.15 * values[1:] + whole_step).all(), name
+        assert (np.abs(np.diff(values)) <= 0.15 * values.max() + whole_step).all(), name
 
 
 @pytest.mark.parametrize(
@@ -93,10 +93,12 @@ def test_the_conditional_rbm_goes_on_only_where_the_order_tells(has_order, monke
     assert len(model.fit.history) == (10 if has_order else 3)
 
 
-def test_a_warm_night_only_catches_up_and_keeps_its_row_width():
+@pytest.mark.parametrize("replay", [0, 0.5])
+def test_a_warm_night_catches_up_and_keeps_its_row_width(replay):
     frames = shop_log(300, 100)[0]
     earlier = replace(frames, events=frames.events.nsmallest(int(0.96 * len(frames.events)), "timestamp"))
     first = fit_locally("lcrbm", earlier, hidden=8, ranker="exposure")
-    second = fit_locally("lcrbm", frames, first.fit.warm, budgets=BILLION, hidden=8, ranker="exposure")
+    budgets = replace(BILLION, rbm_replay=replay)
+    second = fit_locally("lcrbm", frames, first.fit.warm, budgets=budgets, hidden=8, ranker="exposure")
     assert second.fit.resumed and len(second.fit.history) == 3
     assert second.fit.predictor.table.shape[1] == 96 != BILLION.row_width

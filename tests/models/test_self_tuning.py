@@ -35,10 +35,17 @@ def test_on_clean_ratings_it_nears_the_noise_and_says_what_it_certifies():
 
 
 def test_a_concave_penalty_that_overfits_ends_at_its_best_iterate():
-    fit = fit_locally("spectral", low_rank(0.7)[0], **QUICK | {"rank": 24}).fit
+    fit = fit_locally("spectral", low_rank(0.7)[0], epochs=40, **QUICK | {"rank": 24}).fit
     errors = [epoch["validation_rmse"] for epoch in fit.history if epoch.get("validation_rmse")]
     assert fit.validation == min(errors) < errors[-1] / 1.005
     np.testing.assert_array_equal(fit.predictor.item_vectors(), fit.validated.item_vectors())
+
+
+def test_a_low_rank_that_was_found_early_and_overfits_ends_at_its_best_iterate_since():
+    fit = fit_locally("spectral", low_rank(0.7)[0], **QUICK | {"rank": 24}).fit
+    errors = [epoch["validation_rmse"] for epoch in fit.history]
+    assert fit.predictor.item_vectors().shape[1] < 12
+    assert fit.validation == min(errors[9:]) < errors[-1] / 1.005
 
 
 @pytest.mark.parametrize("named", [{"strength": 0.55}, {"lambda": 15}, {"penalty": "trace"}])

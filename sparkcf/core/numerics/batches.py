@@ -23,9 +23,11 @@ class Layout:
         return len(self.bounds) - 1
 
     def batch(self, number: int) -> tuple[slice, slice, tuple[int, int]]:
-        """Its part of `rows`, its slots, and the shape of its rectangle."""
-        first, last = int(self.bounds[number]), int(self.bounds[number + 1])
-        start, stop = int(self.indptr[first]), int(self.indptr[last])
+        """Returns a batch's part of `rows`, its slots, and the shape of its rectangle."""
+        first = int(self.bounds[number])
+        last = int(self.bounds[number + 1])
+        start = int(self.indptr[first])
+        stop = int(self.indptr[last])
         return slice(first, last), slice(start, stop), (last - first, (stop - start) // (last - first))
 
     def __iter__(self) -> Iterator[tuple[slice, slice, tuple[int, int]]]:
@@ -33,12 +35,13 @@ class Layout:
 
 
 def lay_out(indptr: Ints, most_rows: int = SLOTS_PER_BATCH, most_slots: int = SLOTS_PER_BATCH) -> tuple[Layout, Ints]:
-    """The layout of a CSR matrix, and for each slot the entry that it holds, or -1 for padding."""
+    """Returns the layout of a CSR matrix, and for each slot the entry that it holds, or -1 for padding."""
     lengths = np.diff(indptr)
     rows = np.argsort(lengths, kind="stable")[np.count_nonzero(lengths == 0) :]
     lengths = lengths[rows]
     bounds = [0]
-    while (first := bounds[-1]) < len(rows):
+    while bounds[-1] < len(rows):
+        first = bounds[-1]
         alike = int(np.searchsorted(lengths, lengths[first] * 1.25 + 2, side="right"))
         bounds.append(min(alike, first + most_rows, first + max(1, most_slots // int(lengths[first]))))
     edges = np.array(bounds)
@@ -50,7 +53,7 @@ def lay_out(indptr: Ints, most_rows: int = SLOTS_PER_BATCH, most_slots: int = SL
 
 
 def fill(values: Floats, source: Ints, padding: float) -> Floats:
-    """The entries' values in slot order."""
+    """Returns the entries' values in the order of the slots."""
     return np.append(values, np.array(padding, values.dtype))[source]
 
 

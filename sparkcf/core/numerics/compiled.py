@@ -26,7 +26,7 @@ def compiling(is_worth_it: bool) -> Iterator[None]:
 
 
 def compiling_as_here(function: Callable[..., R]) -> Callable[..., R]:
-    """For another process to call."""
+    """Returns the function for another process to call, where it compiles loops if they are compiled here."""
     return partial(_while_compiling, function) if _IS_COMPILING.get() else function
 
 
@@ -36,17 +36,17 @@ def _while_compiling(function: Callable[..., R], /, *args: Any, **kwargs: Any) -
 
 
 def compiled(loop: Callable[..., None], exact: bool = False) -> Callable[..., None] | None:
-    """None where the plain version is to run. An `exact` loop rounds as it is written."""
+    """Returns the compiled loop, or None where the plain version is to run. An `exact` loop rounds as written."""
     return _compiled(loop, exact) if _IS_COMPILING.get() else None
 
 
 def laid_out(dtype: type, *arrays: np.ndarray) -> list[np.ndarray]:
-    """For a loop's arguments: any other type or order would be compiled anew."""
+    """Returns the arrays as a loop takes them. For any other type or order it would be compiled anew."""
     return [np.ascontiguousarray(each, dtype) for each in arrays]
 
 
 def exponential(x: np.float32) -> np.float32:
-    """For loops, which a call of the library's would keep from being vectorised. Within 1e-5 from -20 to 20."""
+    """Returns exp(x), within 1e-5 from -20 to 20. A call of the library's would keep a loop from being vectorised."""
     x *= np.float32(1 / 64)
     y = np.float32(1 / 120) + x * np.float32(1 / 720)
     y = np.float32(1 / 6) + x * (np.float32(1 / 24) + x * y)
@@ -71,9 +71,10 @@ def imported_numba() -> Any:
 
 @cache
 def _compiled(loop: Callable[..., None], exact: bool) -> Callable[..., None] | None:
-    if not (numba := imported_numba()):
+    numba = imported_numba()
+    if not numba:
         return None
-    options: dict[str, Any] = {"fastmath": False if exact else _REORDERING, "error_model": "numpy"}
+    options = {"fastmath": False if exact else _REORDERING, "error_model": "numpy"}
     uncached = numba.njit(loop, **options)
     if os.path.isfile(loop.__code__.co_filename):  # and not in the zip that is shipped afresh for each run
         with suppress(RuntimeError, OSError):  # there may be nowhere to write

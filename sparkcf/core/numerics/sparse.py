@@ -11,12 +11,12 @@ from sparkcf.core.numerics.compiled import compiled, laid_out
 
 
 def row_numbers(indptr: Ints) -> Ints:
-    """The row of each entry."""
+    """Returns the row of each entry."""
     return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
 
 
 def row_pointers(rows: Ints, count: int) -> Ints:
-    """`indptr`, from the rows of entries that are sorted by row."""
+    """Returns `indptr`, from the rows of entries that are sorted by row."""
     return np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=count))]).astype(np.int32)
 
 
@@ -25,18 +25,22 @@ def kept_pointers(indptr: Ints, keep: Bools) -> Ints:
 
 
 def product(matrix: Sparse, table: Floats) -> Floats:
-    """`matrix @ table`, which the loop adds up in the same order."""
-    if matrix.dtype == table.dtype == np.float32 and (loop := compiled(_add_rows, exact=True)):
-        matrix, sums = matrix.tocsr(), np.zeros((matrix.shape[0], table.shape[1]), np.float32)
+    """Returns `matrix @ table`. The compiled loop adds it up in the same order."""
+    loop = compiled(_add_rows, exact=True) if matrix.dtype == table.dtype == np.float32 else None
+    if loop:
+        matrix = matrix.tocsr()
+        sums = np.zeros((matrix.shape[0], table.shape[1]), np.float32)
         loop(*laid_out(np.int32, matrix.indptr, matrix.indices), *laid_out(np.float32, matrix.data, table), sums)
         return sums
     return matrix @ table
 
 
 def _add_rows(indptr: Ints, indices: Ints, values: Floats, table: Floats, sums: Floats) -> None:
-    """Four at a time, so that their waits for memory overlap."""
+    """Adds the rows four at a time, so that their waits for memory overlap."""
     for row in range(len(sums)):
-        total, start, stop = sums[row], indptr[row], indptr[row + 1]
+        total = sums[row]
+        start = indptr[row]
+        stop = indptr[row + 1]
         rest = stop - (stop - start) % 4
         for at in range(start, rest, 4):
             a, b, c, d = table[indices[at]], table[indices[at + 1]], table[indices[at + 2]], table[indices[at + 3]]
@@ -44,7 +48,8 @@ def _add_rows(indptr: Ints, indices: Ints, values: Floats, table: Floats, sums: 
             for place in range(len(total)):
                 total[place] = total[place] + p * a[place] + q * b[place] + r * c[place] + s * d[place]
         for at in range(rest, stop):
-            a, p = table[indices[at]], values[at]
+            a = table[indices[at]]
+            p = values[at]
             for place in range(len(total)):
                 total[place] += p * a[place]
 
@@ -62,24 +67,27 @@ def kept_entries(matrix: Sparse, keep: Bools) -> Sparse:
 
 
 def rows_or_blank(matrix: Sparse, rows: Ints) -> Sparse:
-    """The chosen rows, and an empty one for each -1."""
+    """Returns the chosen rows, and an empty one for each -1."""
     indptr = np.append(matrix.indptr, matrix.indptr[-1])
     return sp.csr_matrix((matrix.data, matrix.indices, indptr), (matrix.shape[0] + 1, matrix.shape[1]))[rows]
 
 
 def dense_rows(matrix: Sparse, rows: slice) -> Floats:
-    """For a few rows, SciPy's slicing costs many times the copy."""
+    """Returns some rows as a dense array. For a few rows, SciPy's slicing costs many times the copy."""
     indptr = matrix.indptr[rows.start : rows.stop + 1]
-    dense, entries = np.zeros((len(indptr) - 1, matrix.shape[1]), matrix.dtype), slice(indptr[0], indptr[-1])
+    dense = np.zeros((len(indptr) - 1, matrix.shape[1]), matrix.dtype)
+    entries = slice(indptr[0], indptr[-1])
     dense[row_numbers(indptr), matrix.indices[entries]] = matrix.data[entries]
     return dense
 
 
 def scatter_add(target: Floats, indices: Ints, weights: Floats, vectors: Floats) -> None:
-    """target[indices[r, s]] += weights[r, s] * vectors[r], for all r and s."""
+    """Does target[indices[r, s]] += weights[r, s] * vectors[r], for all r and s."""
     count, width = indices.shape
-    indptr, flat = np.arange(count + 1, dtype=np.int32) * width, np.ascontiguousarray(indices, np.int32).ravel()
-    weights, vectors = (np.ascontiguousarray(each, target.dtype) for each in (weights, vectors))
+    indptr = np.arange(count + 1, dtype=np.int32) * width
+    flat = np.ascontiguousarray(indices, np.int32).ravel()
+    weights = np.ascontiguousarray(weights, target.dtype)
+    vectors = np.ascontiguousarray(vectors, target.dtype)
     if product := _product_in_place():
         product(len(target), count, target.shape[1], indptr, flat, weights.ravel(), vectors.ravel(), target.ravel())
     else:
@@ -88,11 +96,13 @@ def scatter_add(target: Floats, indices: Ints, weights: Floats, vectors: Floats)
 
 @cache
 def _product_in_place() -> Callable[..., None] | None:
-    """SciPy's private kernel, if it still does what it did. The public product allocates all of the target per call."""
+    """Returns SciPy's private kernel, if it still does what it did. The public product allocates a whole target."""
     try:
         from scipy.sparse._sparsetools import csc_matvecs
 
-        target, indptr, rows = np.ones(2), np.array([0, 1], np.int32), np.array([1], np.int32)
+        target = np.ones(2)
+        indptr = np.array([0, 1], np.int32)
+        rows = np.array([1], np.int32)
         csc_matvecs(2, 1, 1, indptr, rows, np.array([2.0]), np.array([3.0]), target)
     except (ImportError, TypeError, ValueError):
         return None

@@ -44,11 +44,13 @@ def fit_als(dataset: Dataset, statistics: RatingStatistics, settings: AlsSetting
     stopping = EarlyStopping[FactorPredictor](dataset.task.metric, patience=1)
     for trial, ridge in enumerate(ridges if dataset.totals.held_out else ridges[len(ridges) // 2 :][:1]):
         predictor = _fit_once(dataset, settings, ridge, everything=False)
-        progress.epoch(error := validate(dataset, predictor), ridge=ridge)
+        error = validate(dataset, predictor)
+        progress.epoch(error, ridge=ridge)
         stopping.offer(predictor, error, trial)
         if stopping.should_stop or error is None:
             break
-    validated, ridge = stopping.kept.state, stopping.kept.state.ridge_per_rating
+    validated = stopping.kept.state
+    ridge = stopping.kept.state.ridge_per_rating
     final = _fit_once(dataset, settings, ridge, everything=True) if dataset.holds_out_much else validated
     progress.finish()
     return Fit(final, validated, stopping.kept.validation, findings=AlsFindings({"lambda": ridge}))
@@ -60,7 +62,7 @@ def _fit_once(dataset: Dataset, settings: AlsSettings, ridge: float, everything:
 
 
 def item_factors(dataset: Dataset, settings: AlsSettings, everything: bool, **params: Any) -> Floats:
-    """ALS ends by solving for the users, so their factors follow from the items' and need no storing."""
+    """Returns the items' factors. ALS ends by solving for the users, so theirs follow and need no storing."""
     from pyspark.errors import PySparkException
     from pyspark.ml.recommendation import ALS  # slow to import
 

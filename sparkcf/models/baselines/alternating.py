@@ -70,7 +70,8 @@ class _Sums(NamedTuple):
 
 def fit_alternating(dataset: Dataset, statistics: RatingStatistics, settings: FactorSettings, _: None) -> Fit[None]:
     strength = settings.lambda_ or settings.strength * noise_singular_value(dataset)
-    delta, labels = getattr(settings, "delta", 0.0), dataset.items.labels
+    delta = getattr(settings, "delta", 0.0)
+    labels = dataset.items.labels
     factors = np.random.default_rng(settings.seed).normal(0, 0.1, (len(dataset.items), settings.rank))
     items = np.column_stack(
         [factors * (dataset.totals.counts > 0)[:, None], statistics.biases.by_item / statistics.biases.noise]
@@ -84,12 +85,15 @@ def fit_alternating(dataset: Dataset, statistics: RatingStatistics, settings: Fa
         item_labels=_label_fit(dataset.item_encoding, _sums(labels), settings.rank, delta),
     )
     finishing = settings.epochs // 6 if dataset.holds_out_much else 0
-    progress, validated, error = Progress("factorisation", settings.epochs, dataset.task.metric), model, None
+    progress = Progress("factorisation", settings.epochs, dataset.task.metric)
+    validated = model
+    error = None
     for epoch in range(settings.epochs):
         everything = epoch >= settings.epochs - finishing
         sums = dataset.shards.aggregate(_round, model, everything, dataset.totals.training_counts > 0, dataset.scale)
         if not everything:
-            validated, error = model, RMSE.value(sums.validation)
+            validated = model
+            error = RMSE.value(sums.validation)
         model = _with_new_items(model, sums, labels, settings, strength, epoch)
         progress.epoch(None if everything else error)
     zeros = float(np.mean(model.items[dataset.totals.counts > 0, :-1] == 0))
@@ -118,20 +122,21 @@ def _with_new_items(
     grams, rights = sums.items
     if isinstance(settings, SparseSettings):
         # The L1 norm takes the ridge's place; a trace of ridge keeps unrated items defined.
-        ridge, weights = np.r_[np.full(settings.rank, 0.25 * strength), BIAS_RIDGE], np.r_[np.ones(settings.rank), 0]
+        ridge = np.r_[np.full(settings.rank, 0.25 * strength), BIAS_RIDGE]
+        weights = np.r_[np.ones(settings.rank), 0]
         weights *= settings.lasso * strength * min(epoch / _LASSO_RAMP, 1)
         items = lasso(grams + np.diag(ridge), rights, model.items, weights)
         return replace(model, items=items)
     if model.item_labels:
         grams, rights = map(np.add, (grams, rights), model.item_labels.terms(labels))
     items = solve_each(grams + np.diag(model.ridge), rights)
-    return replace(
-        model,
-        items=items,
-        user_labels=_refitted(model.user_labels, sums.labels, strength) if model.user_labels and sums.labels else None,
-        item_labels=model.item_labels
-        and _refitted(model.item_labels, _moments(model.item_labels, labels, items), strength),
-    )
+    user_labels = None
+    if model.user_labels and sums.labels:
+        user_labels = _refitted(model.user_labels, sums.labels, strength)
+    item_labels = None
+    if model.item_labels:
+        item_labels = _refitted(model.item_labels, _moments(model.item_labels, labels, items), strength)
+    return replace(model, items=items, user_labels=user_labels, item_labels=item_labels)
 
 
 def _round(shard: UserShard, model: FactorPredictor, everything: bool, trained: Bools, scale: Scale) -> _Sums:

@@ -13,11 +13,12 @@ from sparkcf.models.predictor import Predictor, extended, paired_dots, with_zero
 
 
 def normal_equations(targets: Sparse, design: Floats) -> tuple[Floats, Floats]:
-    """For each row of `targets`: D'D and D't, where D is the design's rows at that row's entries."""
+    """Returns D'D and D't for each row of `targets`, where D is the design's rows at that row's entries."""
     width = design.shape[1]
     grams = np.zeros((targets.shape[0], width, width), np.float32)
     layout, source = lay_out(targets.indptr)
-    columns, table = fill(targets.indices, source, len(design)), with_zero_row(design.astype(np.float32))
+    columns = fill(targets.indices, source, len(design))
+    table = with_zero_row(design.astype(np.float32))
     for rows, slots, shape in layout:
         gathered = table.take(columns[slots], 0).reshape(*shape, width)
         grams[layout.rows[rows]] = gathered.transpose(0, 2, 1) @ gathered
@@ -43,7 +44,7 @@ class LabelFit:
         return (chosen.toarray() - self.rates) * has_labels(labels)[:, None]
 
     def terms(self, labels: Sparse) -> tuple[Floats, Floats]:
-        """What the labels add to each row's normal equations."""
+        """Returns what the labels add to each row's normal equations."""
         gram = self.weight * self.loadings @ self.loadings.T
         return has_labels(labels)[:, None, None] * gram, self.weight * self.centred(labels) @ self.loadings.T
 
@@ -66,7 +67,9 @@ class FactorPredictor(Predictor):
 
     def states(self, users: Users) -> Floats:
         width = self.items.shape[1]
-        states, design, size = np.empty((len(users), width), np.float32), self.design(), max(1, 4_000_000 // width**2)
+        states = np.empty((len(users), width), np.float32)
+        design = self.design()
+        size = max(1, 4_000_000 // width**2)
         for start in range(0, len(users), size):
             some = users[start : start + size]
             targets = some.ratings.copy()

@@ -20,7 +20,8 @@ from sparkcf.models.statistics.fitting import Statistics
 from sparkcf.models.validation import validate_lists
 
 # The search starts in the middle of each.
-_ALPHAS, _RIDGES = (3.0, 10.0, 40.0), (0.02, 0.1, 0.5)
+_ALPHAS = (3.0, 10.0, 40.0)
+_RIDGES = (0.02, 0.1, 0.5)
 
 ImplicitAlsFindings = TypedDict("ImplicitAlsFindings", {"alpha": float, "lambda": float})
 
@@ -73,7 +74,8 @@ def fit_implicit_als(dataset: Dataset, _: Statistics, settings: ImplicitAlsSetti
 
     def tried(alpha: float, ridge: float) -> tuple[float | None, ImplicitFactors]:
         predictor = _fit_once(dataset, settings, alpha, ridge, everything=False)
-        progress.epoch(figure := validate_lists(dataset, [predictor])[0], alpha=alpha, ridge=ridge)
+        figure = validate_lists(dataset, [predictor])[0]
+        progress.epoch(figure, alpha=alpha, ridge=ridge)
         return figure, predictor
 
     def better(*trials: tuple[float | None, ImplicitFactors]) -> tuple[float | None, ImplicitFactors]:

@@ -67,10 +67,13 @@ class KnnPredictor(Predictor):
             similarity = _cosines(mine, self.table)
             similarity[similarity > 0.9999] = 0  # the user's own row
             weights = _nearest(similarity, self.neighbours)
-            sums, mass = weights @ self.table, weights @ pattern(self.table)
+            sums = weights @ self.table
+            mass = weights @ pattern(self.table)
         else:
-            sums, mass = mine @ self.table.T, pattern(mine) @ self.table.T
-        matrix, trained = self.mean + users.state + self.item_bias[items], numbered(items, len(self.item_bias))
+            sums = mine @ self.table.T
+            mass = pattern(mine) @ self.table.T
+        matrix = self.mean + users.state + self.item_bias[items]
+        trained = numbered(items, len(self.item_bias))
         trained = trained[trained < sums.shape[1]]
         matrix[:, : len(trained)] += sums[:, trained].toarray() / (mass[:, trained].toarray() + self.damping)
         return matrix
@@ -85,7 +88,8 @@ class KnnPredictor(Predictor):
 def fit_knn(dataset: Dataset, statistics: RatingStatistics, settings: KnnSettings, _: None) -> Fit[None]:
     if dataset.summary["ratings"] > MOST_RATINGS:
         raise InputError(f"knn holds every rating in one place, and is limited to {MOST_RATINGS:,}. Use spectral.")
-    item_bias, by_user = statistics.biases.by_item.astype(np.float32), settings.side == "user"
+    item_bias = statistics.biases.by_item.astype(np.float32)
+    by_user = settings.side == "user"
 
     def predictor(everything: bool) -> KnnPredictor:
         table = sp.vstack(dataset.shards.aggregate(_deviations, everything, statistics.biases.mean, item_bias), "csr")
@@ -98,7 +102,8 @@ def fit_knn(dataset: Dataset, statistics: RatingStatistics, settings: KnnSetting
 
 
 def deviations(users: Users, mean: float, item_bias: Floats) -> Sparse:
-    ratings, user_bias = users.ratings, user_biases(users, mean, item_bias)
+    ratings = users.ratings
+    user_bias = user_biases(users, mean, item_bias)
     rest = ratings.data - mean - item_bias[ratings.indices] - np.repeat(user_bias, users.counts)
     return with_values(ratings, rest.astype(np.float32))
 

@@ -29,20 +29,21 @@ def fit_bias(dataset: Dataset, statistics: RatingStatistics, settings: BiasSetti
         item_bias = dataset.shards.aggregate(_item_sums, statistics.biases.mean, item_bias) / (
             dataset.totals.counts + BIAS_RIDGE
         )
-    final, validated = (
-        _biases(statistics.biases.mean, each, BIAS_RIDGE) for each in (item_bias, statistics.biases.by_item)
-    )
+    final = _biases(statistics.biases.mean, item_bias, BIAS_RIDGE)
+    validated = _biases(statistics.biases.mean, statistics.biases.by_item, BIAS_RIDGE)
     return Fit(final, validated, statistics.biases.validation)
 
 
 def fit_popularity(dataset: Dataset, statistics: RatingStatistics, *_: object) -> Fit[None]:
-    """It ranks by count. Its prediction is the item's mean."""
+    """Returns a model that predicts each item's mean. Its lists go by count."""
     totals = dataset.totals
-    final, validated = (
-        _biases(statistics.biases.mean, (sums - statistics.biases.mean * counts) / (counts + BIAS_RIDGE), NEVER)
-        for sums, counts in ((totals.sums, totals.counts), (totals.training_sums, totals.training_counts))
-    )
+    final = _item_means(statistics.biases.mean, totals.sums, totals.counts)
+    validated = _item_means(statistics.biases.mean, totals.training_sums, totals.training_counts)
     return Fit(final, validated, validate(dataset, validated))
+
+
+def _item_means(mean: float, sums: Floats, counts: Floats) -> FactorPredictor:
+    return _biases(mean, (sums - mean * counts) / (counts + BIAS_RIDGE), NEVER)
 
 
 def _biases(mean: float, item_bias: Floats, user_ridge: float) -> FactorPredictor:

@@ -44,5 +44,6 @@ def fit_trending(dataset: Dataset, *_: object) -> Fit[None]:
 
 
 def _fit(dataset: Dataset, served: Floats, past: Floats) -> Fit[None]:
-    final, validated = (ItemShares((counts / counts.max()).astype(np.float32)) for counts in (served, past))
+    final = ItemShares((served / served.max()).astype(np.float32))
+    validated = ItemShares((past / past.max()).astype(np.float32))
     return Fit(final, validated, validate_lists(dataset, [validated])[0])

@@ -59,8 +59,9 @@ class _Piece(NamedTuple):
 
 
 def item_cases(dataset: Dataset) -> tuple[Shards[CaseShard], Vocabulary]:
-    """The shards, in which item i is case i // count of shard i % count; and their columns."""
-    count, by_shard = dataset.shards.count, dataset.shards.aggregate(_user_ids)
+    """Returns the shards and their columns. Item i is case i // count of shard i % count."""
+    count = dataset.shards.count
+    by_shard = dataset.shards.aggregate(_user_ids)
     users = Vocabulary(np.concatenate([by_shard[index] for index in range(count)]))
     firsts = np.cumsum([0] + [len(by_shard[index]) for index in range(count)])
     return dataset.shards.map(_pieces, firsts, dataset.items.labels).shuffle(partial(_item_shard, len(users))), users
@@ -71,8 +72,9 @@ def _user_ids(shard: UserShard) -> dict[int, Strings]:
 
 
 def _pieces(shard: UserShard, firsts: Ints, labels: Sparse) -> Iterable[tuple[int, _Piece]]:
-    """Shard 0 also sends each shard its items' labels."""
-    pairs, count = shard.users.interactions, len(firsts) - 1
+    """Yields a shard's ratings for each shard of items. Shard 0 also sends each one its items' labels."""
+    pairs = shard.users.interactions
+    count = len(firsts) - 1
     columns = (pairs.rows + firsts[shard.index]).astype(np.int32)
     destination = (pairs.items % count).astype(np.uint16)
     runs = np.split(np.argsort(destination, kind="stable"), np.cumsum(np.bincount(destination, minlength=count))[:-1])
@@ -85,6 +87,7 @@ def _item_shard(users: int, index: int, pieces: list[_Piece]) -> CaseShard:
     pieces = sorted(pieces, key=lambda piece: piece.source)
     labels: Sparse = pieces[0].labels
     rows, columns, values, held = map(np.concatenate, zip(*(piece.entries for piece in pieces)))
-    order, count = np.argsort(rows, kind="stable"), labels.shape[0]
+    order = np.argsort(rows, kind="stable")
+    count = labels.shape[0]
     ratings = sp.csr_matrix((values[order], columns[order], row_pointers(rows, count)), (count, users))
     return CaseShard(index, Cases(ratings, labels), held[order])

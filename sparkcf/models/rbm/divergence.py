@@ -45,7 +45,8 @@ class Batches:
 
     def batch(self, number: int) -> Batch:
         rows, slots, shape = self.layout.batch(number)
-        columns, levels = self.columns[slots].reshape(shape), self.levels[slots].reshape(shape)
+        columns = self.columns[slots].reshape(shape)
+        levels = self.levels[slots].reshape(shape)
         return Batch(columns, levels, self.offsets[rows], dense_rows(self.labels, rows))
 
 
@@ -69,13 +70,15 @@ class StepSums(NamedTuple):
 
 
 def batch_cases(shard: CaseShard, architecture: Architecture, trained: Bools, settings: RbmSettings) -> Batches:
-    cases, scale = shard.training(), architecture.scale
+    cases = shard.training()
+    scale = architecture.scale
     ratings = cases.ratings
     offsets = np.zeros((len(cases), len(scale.levels)), np.float32)
     if settings.offsets:
         offsets = OffsetSolver.of(scale).for_rows(ratings, architecture.column_logits)
     layout, source = lay_out(ratings.indptr, settings.batch_size)
-    columns, levels = fill(ratings.indices, source, 0), fill(scale.level_of(ratings.data), source, len(scale.levels))
+    columns = fill(ratings.indices, source, 0)
+    levels = fill(scale.level_of(ratings.data), source, len(scale.levels))
     held = judged_pairs(shard.cases.ratings, shard.held_out, trained)
     judged, rows = np.unique(held.rows, return_inverse=True)
     training = offsets[layout.rows], cases.labels[layout.rows]
@@ -89,12 +92,14 @@ def train_on_shard(batches: Batches, architecture: Architecture, step: Step, set
     order = np.random.default_rng([settings.seed, step.epoch, batches.index]).permutation(len(batches.layout))
     rng = np.random.default_rng([settings.seed, step.epoch, batches.index, step.part + 1])
     local = Weights(*(each.copy() for each in step.weights))
-    activity, count = np.zeros(len(local.hidden)), 0
+    activity = np.zeros(len(local.hidden))
+    count = 0
     with np.errstate(all="ignore"):  # the driver reports weights that stop being finite
         move = compiled_update if settings.cd_steps == 1 and compiled(loops.gibbs_step) else update
         for number in order[step.part :: step.parts]:
             hidden = move(local, architecture, batches.batch(number), step, settings, rng)
-            activity, count = activity + hidden.sum(0), count + len(hidden)
+            activity = activity + hidden.sum(0)
+            count = count + len(hidden)
         for moved, start in zip(local, step.weights):
             moved -= start
         error = np.zeros(2) if step.to_validate is None else validation_error(batches, architecture, step.to_validate)
@@ -109,9 +114,11 @@ def update(
     settings: RbmSettings,
     rng: np.random.Generator,
 ) -> Floats:
-    """One CD-k update in place (equations 12, 21 and 28). Returns the cases' hidden probabilities."""
-    basis, units = architecture.basis, architecture.labels
-    (count, length), (_, directions, hidden) = batch.columns.shape, weights.rating.shape
+    """Makes one CD-k update in place (equations 12, 21 and 28), and returns the cases' hidden probabilities."""
+    basis = architecture.basis
+    units = architecture.labels
+    count, length = batch.columns.shape
+    _, directions, hidden = weights.rating.shape
     gathered = weights.rating.take(batch.columns, 0).reshape(count, -1, hidden)
     real = (batch.levels < len(basis))[:, :, None]
     logits = architecture.column_logits.take(batch.columns, 0).transpose(2, 0, 1) + batch.offsets.T[:, :, None]
@@ -152,17 +159,18 @@ def compiled_update(
     settings: RbmSettings,
     rng: np.random.Generator,
 ) -> Floats:
-    """`update` for one Gibbs step, with the same draws."""
-    gibbs_step, move_weights = compiled(loops.gibbs_step), compiled(loops.move_weights)
+    """Does what `update` does for one Gibbs step, with the same draws."""
+    gibbs_step = compiled(loops.gibbs_step)
+    move_weights = compiled(loops.move_weights)
     assert gibbs_step and move_weights
-    basis, units = architecture.basis, architecture.labels
-    ratings, (labels, observed) = with_zero_row(basis).take(batch.levels, 0), units.centred(batch.labels)
+    basis = architecture.basis
+    units = architecture.labels
+    ratings = with_zero_row(basis).take(batch.levels, 0)
+    labels, observed = units.centred(batch.labels)
     active = weights.hidden + labels @ weights.label
-    draws, reconstructed_ratings, drive = (
-        rng.random(active.shape, np.float32),
-        np.zeros_like(ratings),
-        np.zeros_like(active),
-    )
+    draws = rng.random(active.shape, np.float32)
+    reconstructed_ratings = np.zeros_like(ratings)
+    drive = np.zeros_like(active)
     given = weights.rating, basis, architecture.column_logits, batch.columns, batch.levels, batch.offsets, draws
     gibbs_step(*given, active, reconstructed_ratings, drive)
     state = (draws < active) - np.float32(0.5)
@@ -179,8 +187,9 @@ def compiled_update(
 def _move_others(
     weights: Weights, seen: tuple[Floats, Floats], reconstructed: tuple[Floats, Floats], rate: float
 ) -> tuple[Floats, Floats]:
-    """All but the rating weights, from each phase's labels and hidden units. Returns what those are moved by."""
-    positive, negative = rate * (seen[1] - 0.5), rate * (reconstructed[1] - 0.5)
+    """Moves all but the rating weights by each phase's labels and hidden units. Returns each phase's step."""
+    positive = rate * (seen[1] - 0.5)
+    negative = rate * (reconstructed[1] - 0.5)
     weights.label[:] += seen[0].T @ positive - reconstructed[0].T @ negative
     weights.hidden[:] += (positive - negative).sum(0)
     return positive, negative

@@ -22,7 +22,7 @@ class Epoch(Generic[T]):
 def run_epochs(
     epoch: Callable[[int], Epoch[T]], stopping: EarlyStopping[T], progress: Progress, first_kept: int = 0
 ) -> int:
-    """Returns how many ran. Weights from before the epoch `first_kept` are never the best."""
+    """Runs epochs until `stopping` says, and returns how many ran. None before `first_kept` is ever the best."""
     for number in range(progress.most_epochs):
         result = epoch(number)
         progress.epoch(result.validation, **result.figures)

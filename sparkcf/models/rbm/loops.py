@@ -18,10 +18,10 @@ def gibbs_step(
     reconstructed_ratings: Floats,
     reconstructed_drive: Floats,
 ) -> None:
-    """Case by case, while its weights are in the cache.
+    """Takes one Gibbs step, case by case, while the weights of each are in the cache.
 
-    `active` comes as the drive of the biases and labels, and leaves as the hidden probabilities.
-    The last two come as zeros.
+    `active` comes as the drive of the biases and labels, and leaves as the hidden probabilities. The last two come as
+    zeros.
     """
     (level_count, directions), hidden, half = basis.shape, weights.shape[2], np.float32(0.5)
     rows, most = weights.reshape(len(weights), -1), columns.shape[1] * directions
@@ -77,9 +77,9 @@ def move_weights(
 def level_energies(
     chances: Floats, cases: Ints, weights: Floats, columns: Ints, basis: Floats, energies: Floats, products: Floats
 ) -> None:
-    """Up to a constant for each pair, they are `energies` plus the log of `products`, which come as ones.
+    """Fills `energies` and `products`. Up to a constant, a level's energy is the first plus the log of the second.
 
-    `chances` are the hidden units'. All the pairs of a column share its exponentials.
+    `products` come as ones, and `chances` are the hidden units'. All the pairs of a column share its exponentials.
     """
     hidden, one, limit = weights.shape[2], np.float32(1), np.float32(80)
     last, previous = np.full(len(weights), -1, np.int32), np.empty(len(cases), np.int32)

@@ -40,7 +40,7 @@ class Architecture:
 
 
 def hidden_drive(weights: Weights, architecture: Architecture, cases: Cases) -> Floats:
-    """The logit of p(h = 1 | ratings, labels), equations 19 (items) and 24 (users). Returns (cases, hidden)."""
+    """Returns the logit of p(h = 1 | ratings, labels) as (cases, hidden): equations 19 (items) and 24 (users)."""
     drive = weights.hidden + _rating_drive(weights.rating, architecture, cases.ratings)
     for part in chunks(len(cases), 4096):
         drive[part] += architecture.labels.centred(dense_rows(cases.labels, part))[0] @ weights.label
@@ -48,7 +48,7 @@ def hidden_drive(weights: Weights, architecture: Architecture, cases: Cases) -> 
 
 
 def case_states(weights: Weights, architecture: Architecture, cases: Cases, with_offsets: bool) -> Floats:
-    """Each case's offsets, then its hidden drive."""
+    """Returns each case's offsets, and then its hidden drive."""
     offsets = np.zeros((len(cases), len(architecture.basis)), np.float32)
     if with_offsets:
         offsets = OffsetSolver.of(architecture.scale).for_rows(cases.ratings, architecture.column_logits)
@@ -67,16 +67,20 @@ def _rating_drive(weights: Floats, architecture: Architecture, ratings: Sparse) 
 def rating_distribution(
     drive: Floats, cases: Ints, weights: Floats, columns: Ints, basis: Floats, logits: Floats
 ) -> Floats:
-    """p(rating = k | the case's ratings and labels), equation 13, for each (cases[n], columns[n]).
+    """Returns p(rating = k | the case's ratings and labels), equation 13, for each (cases[n], columns[n]).
 
     drive: (cases, hidden). weights: (columns, directions, hidden). logits and the result: (pairs, levels).
     """
-    levels, hidden = len(basis), drive.shape[1]
-    energy, ones = np.empty((levels, len(cases)), np.float32), np.ones(hidden, np.float32)
-    if len(drive) < len(cases) and (loop := compiled(loops.level_energies)):
+    levels = len(basis)
+    hidden = drive.shape[1]
+    energy = np.empty((levels, len(cases)), np.float32)
+    ones = np.ones(hidden, np.float32)
+    loop = compiled(loops.level_energies) if len(drive) < len(cases) else None
+    if loop:
         chances, table, shapes = laid_out(np.float32, expit(drive), weights, basis)
         rows, places = laid_out(np.int32, cases, columns)
-        loop(chances, rows, table, places, shapes, energy, products := np.ones_like(energy))
+        products = np.ones_like(energy)
+        loop(chances, rows, table, places, shapes, energy, products)
         return softmax_columns(energy + np.log(products) + logits.T).T
     for part in chunks(len(cases), max(1, 150_000 // (levels * hidden))):
         chosen = weights[columns[part]].transpose(1, 0, 2)

@@ -27,7 +27,7 @@ _RIDGES = 3.0 ** np.arange(14)
 @stored("rbm.newcomers", "average loadings label_means levels")
 @dataclass(frozen=True)
 class Newcomers:
-    """Both arrays give the offsets and then the hidden units' means."""
+    """A regression of states on labels. `average` and `loadings` give the offsets and then the hidden means."""
 
     average: Floats
     loadings: Floats  # (label units, levels + hidden)
@@ -42,11 +42,13 @@ class Newcomers:
 
     @classmethod
     def regressed(cls, moments: tuple[Floats, ...], levels: int) -> "Newcomers":
-        """From the sums of `state_moments`."""
+        """Returns the regression that the sums of `state_moments` give."""
         gram, products, squares = moments
         mass = gram[-1, -1]
-        label_means, average = gram[-1, :-1] / mass, products[-1] / mass
-        gram, squares = gram[:-1, :-1] - mass * np.outer(label_means, label_means), squares - mass * average**2
+        label_means = gram[-1, :-1] / mass
+        average = products[-1] / mass
+        gram = gram[:-1, :-1] - mass * np.outer(label_means, label_means)
+        squares = squares - mass * average**2
         products = products[:-1] - mass * np.outer(label_means, average)
         parts = slice(levels), slice(levels, None)
         loadings = np.hstack([_ridge(gram, products[:, part], squares[part].sum(), mass) for part in parts])
@@ -83,9 +85,10 @@ def _moments(shard: CaseShard, weights: Weights, architecture: Architecture, wit
 
 
 def _ridge(gram: Floats, products: Floats, squares: float, cases: float) -> Floats:
-    """With the ridge that generalised cross-validation picks, so labels that say nothing move nothing."""
+    """Returns the loadings under the ridge that generalised cross-validation picks, so idle labels move nothing."""
     spectrum, basis = np.linalg.eigh(gram)
-    spectrum, along = np.maximum(spectrum, 0), basis.T @ products
+    spectrum = np.maximum(spectrum, 0)
+    along = basis.T @ products
     inverse = 1 / (spectrum + _RIDGES[:, None])
     residual = squares - (2 * inverse - spectrum * inverse**2) @ (along**2).sum(1)
     score = residual / np.maximum(1 - 1.4 * (inverse @ spectrum) / cases, 1e-3) ** 2

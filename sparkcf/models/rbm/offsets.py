@@ -22,8 +22,9 @@ def level_counts(owners: Ints, levels: Ints, count: int, scale: Scale) -> Floats
 
 
 def expected_counts(ratings: Sparse, row_logits: Floats, column_logits: Floats, by_column: bool = False) -> Floats:
-    """Per row, or per column, the sum over its ratings of softmax(row logits + column logits)."""
-    rows, columns = np.exp(row_logits), np.exp(column_logits)
+    """Returns the sum of softmax(row logits + column logits) over each row's ratings, or over each column's."""
+    rows = np.exp(row_logits)
+    columns = np.exp(column_logits)
     share = with_values(ratings, 1 / paired_dots(rows, row_numbers(ratings.indptr), columns, ratings.indices))
     return columns * (share.T @ rows) if by_column else rows * (share @ columns)
 
@@ -47,13 +48,14 @@ class OffsetSolver:
         return cls(scale, level_basis(levels), ridge.astype(np.float32), curvature.astype(np.float32))
 
     def improved(self, offsets: Floats, observed: Floats, expected: Floats) -> Floats:
-        """Offsets that explain the observed counts, taking all of an owner's ratings to be like their mean.
+        """Returns offsets that explain the observed counts, taking all of an owner's ratings to be like their mean.
 
         That needs no pass over the ratings, and has the exact fit as its fixed point.
         """
         count = observed.sum(1)
         rest = (np.log(np.maximum(expected, 1e-20)) - offsets).T
-        shapes, ridge = self.basis.T @ offsets.T, self.ridge[:, None]
+        shapes = self.basis.T @ offsets.T
+        ridge = self.ridge[:, None]
         step = 1 / (self.curvature[:, None] * count + ridge)
         for _ in range(_STEPS_PER_PASS):
             miss = observed.T - count * softmax_columns(rest + self.basis @ shapes)
@@ -61,7 +63,7 @@ class OffsetSolver:
         return np.ascontiguousarray((self.basis @ shapes).T.clip(-_LARGEST, _LARGEST), np.float32)
 
     def for_rows(self, ratings: Sparse, column_logits: Floats) -> Floats:
-        """(rows, levels), given the columns' logits."""
+        """Returns the offsets as (rows, levels), given the columns' logits."""
         levels = self.scale.level_of(ratings.data)
         observed = level_counts(row_numbers(ratings.indptr), levels, ratings.shape[0], self.scale)
         offsets = np.zeros_like(observed)

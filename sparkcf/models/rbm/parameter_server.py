@@ -20,7 +20,10 @@ class ParameterServer:
 
     def __init__(self, weights: Weights, settings: RbmSettings, shards: int, parts: int, levels: int) -> None:
         self.weights = self.served = weights
-        self._settings, self._shards, self._parts, self._levels = settings, shards, parts, levels
+        self._settings = settings
+        self._shards = shards
+        self._parts = parts
+        self._levels = levels
         self._decays = settings.weight_decay, settings.label_decay, 0.0
         self._adams = [Adam(momentum=0.8, memory=0.95, smallest_scale=0.3) for _ in weights]
         self._steps = 0
@@ -43,7 +46,7 @@ class ParameterServer:
             )
 
     def steer_activity(self, activity: Floats) -> None:
-        """Towards the sparsity target, by the hidden biases alone: pushing the weights too costs 1% in error."""
+        """Moves the hidden biases towards the sparsity target. Pushing the weights too would cost 1% in error."""
         gap = logit(self._settings.sparsity) - logit(np.clip(activity, 1e-3, 1 - 1e-3))
         self.weights = self.weights._replace(hidden=self.weights.hidden + gap.astype(np.float32))
 

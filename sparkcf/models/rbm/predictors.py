@@ -1,4 +1,4 @@
-"""TrainedMachine RBMs. On either side a prediction pairs a case's hidden drive with a column's weights."""
+"""Trained RBMs. On either side a prediction pairs a case's hidden drive with a column's weights."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -29,10 +29,11 @@ class _Rbm(Predictor):
 
     @abstractmethod
     def _mean_field_logits(self, users: Users, items: slice | Ints) -> Floats:
-        """(levels, users, items)."""
+        """Returns the logits with the hidden units at their means, as (levels, users, items)."""
 
     def pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
-        probabilities, levels = self.distribution(users, rows, items), self.architecture.scale.levels
+        probabilities = self.distribution(users, rows, items)
+        levels = self.architecture.scale.levels
         return levels[probabilities.argmax(1)] if self.estimate == "mode" else probabilities @ levels
 
     def matrix(self, users: Users, items: slice | Ints) -> Floats:
@@ -47,7 +48,7 @@ class _Rbm(Predictor):
         return states[:, :levels], states[:, levels:]
 
     def _products(self, drive: Floats, weights: Floats) -> Floats:
-        """(levels, cases, columns): the weights times the hidden units' means."""
+        """Returns the weights times the hidden units' means, as (levels, cases, columns)."""
         means = expit(drive) - np.float32(0.5)
         shapes = np.stack([means @ weights[:, direction].T for direction in range(weights.shape[1])])
         return np.tensordot(self.architecture.basis, shapes, 1)
@@ -60,10 +61,8 @@ class UserSideRbm(_Rbm):
     with_offsets: bool
 
     def states(self, users: Users) -> Floats:
-        states, new = (
-            case_states(self.weights, self.architecture, Cases.of(users), self.with_offsets),
-            users.counts == 0,
-        )
+        states = case_states(self.weights, self.architecture, Cases.of(users), self.with_offsets)
+        new = users.counts == 0
         states[new] = self.newcomers.states(self.architecture.labels, users.labels[new])
         return states
 
@@ -84,7 +83,8 @@ class UserSideRbm(_Rbm):
         return self._with_unrated(slice(0), 1)
 
     def _with_unrated(self, kept: slice, count: int) -> Predictor:
-        architecture, weights = self.architecture, self.weights
+        architecture = self.architecture
+        weights = self.weights
         logits = extended(architecture.column_logits[kept], np.tile(architecture.level_logits, (count, 1)))
         weights = weights._replace(rating=extended(weights.rating[kept], count))
         return replace(self, architecture=replace(architecture, column_logits=logits), weights=weights)
@@ -110,24 +110,28 @@ class ItemSideRbm(_Rbm):
         return self.item_states.shape[1] - len(self.architecture.basis)
 
     def states(self, users: Users) -> Floats:
-        """New ratings move a user's offsets. Their weights wait for the next training."""
+        """Returns the users' offsets and weights. New ratings move the offsets, and the weights wait for a training."""
         item_logits = self._split(self.item_states)[0] + self.architecture.level_logits
         offsets = OffsetSolver.of(self.architecture.scale).for_rows(users.ratings, item_logits)
         weights = np.zeros((len(users), self.architecture.basis.shape[1] * self._hidden), np.float32)
         if users.states is not None:
             weights = self._split(users.states)[1]
         elif self.trained is not None:
-            known = (numbers := self.trained[0].numbers(users.ids)) != UNKNOWN
-            weights[known] = self.trained[1][numbers[known]].reshape(-1, weights.shape[1])
+            trained_users, trained_weights = self.trained
+            numbers = trained_users.numbers(users.ids)
+            known = numbers != UNKNOWN
+            weights[known] = trained_weights[numbers[known]].reshape(-1, weights.shape[1])
         return np.hstack([offsets, weights])
 
     def distribution(self, users: Users, rows: Ints, items: Ints) -> Floats:
-        (offsets, weights), (item_offsets, drive) = self._user_parts(users), self._split(self.item_states)
+        offsets, weights = self._user_parts(users)
+        item_offsets, drive = self._split(self.item_states)
         logits = offsets[rows] + item_offsets[items]
         return rating_distribution(drive, items, weights, rows, self.architecture.basis, logits)
 
     def _mean_field_logits(self, users: Users, items: slice | Ints) -> Floats:
-        (offsets, weights), (item_offsets, drive) = self._user_parts(users), self._split(self.item_states[items])
+        offsets, weights = self._user_parts(users)
+        item_offsets, drive = self._split(self.item_states[items])
         return self._products(drive, weights).transpose(0, 2, 1) + offsets.T[:, :, None] + item_offsets.T[:, None]
 
     def _user_parts(self, users: Users) -> tuple[Floats, Floats]:

@@ -102,7 +102,7 @@ class RbmSettings(ModelSettings):
             raise InputError("on events the RBM's cases are users. Leave out --side item.")
 
     def on_events(self) -> EventSteps:
-        """So that one set of defaults serves ratings and events."""
+        """Returns the settings in the units of the RBM of events, so that one set of defaults serves both."""
         return EventSteps(
             batch_size=2 * self.batch_size,
             learning_rate=2000 * self.learning_rate,

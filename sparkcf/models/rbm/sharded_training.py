@@ -43,12 +43,12 @@ _COLD_BECAUSE = "the users' weights stay in their shards"
 
 
 def fit_in_shards(dataset: Dataset, encoding: Encoding, settings: RbmSettings, sparse: bool) -> Fit[RbmWarmStart]:
-    architecture, metric, count = _architecture(dataset, encoding, settings), dataset.task.metric, dataset.shards.count
+    architecture = _architecture(dataset, encoding, settings)
+    metric = dataset.task.metric
+    count = dataset.shards.count
     items = _Items(dataset, architecture, settings, sparse)
-    stopping, progress = (
-        stopping_rule(metric, settings.patience_for(), False),
-        Progress("item-side RBM", settings.epochs, metric),
-    )
+    stopping = stopping_rule(metric, settings.patience_for(), False)
+    progress = Progress("item-side RBM", settings.epochs, metric)
     first = dataset.shards.map(user_weights.start, architecture, dataset.totals.training_counts > 0, settings, count)
     with closing(first.evolving()) as states:
 
@@ -75,26 +75,33 @@ class _Items:
     """The cases' side of the chain, with the label weights and hidden biases."""
 
     def __init__(self, dataset: Dataset, architecture: Architecture, settings: RbmSettings, sparse: bool) -> None:
-        units, gains = architecture.labels, np.ones(architecture.basis.shape[1], np.float32)
+        units = architecture.labels
+        gains = np.ones(architecture.basis.shape[1], np.float32)
         weights = initial_weights(0, len(units), gains, settings, sparse, [settings.seed])
         self.server = ParameterServer(weights, settings, dataset.shards.count, 1, len(architecture.basis))
         self.activity = expit(weights.hidden)
-        self._architecture, self._settings, self._sparse = architecture, settings, sparse
+        self._architecture = architecture
+        self._settings = settings
+        self._sparse = sparse
         self._labels, self._observed = units.centred(dataset.items.labels.toarray())
         self._rated = (dataset.totals.training_counts > 0).astype(np.float32)[:, None]
-        self._rng, self._rounds = np.random.default_rng(settings.seed), 0
+        self._rng = np.random.default_rng(settings.seed)
+        self._rounds = 0
         self._active = self._reconstructed = np.tile(self.activity, (len(self._labels), 1))
-        self._reconstructed_labels, self._served_drive = self._labels, np.zeros_like(self._active)
+        self._reconstructed_labels = self._labels
+        self._served_drive = np.zeros_like(self._active)
 
     def begin(self, one_round: Callable[[Message], Drives]) -> None:
         self._served_drive = self._gibbs_step(one_round, self._active, None, None).seen
 
     def step(self, one_round: Callable[[Message], Drives]) -> Floats:
-        """One update. Returns the validation sums of the weights that were served before it."""
+        """Makes one update, and returns the validation sums of the weights that were served before it."""
         for _ in range(self._settings.cd_steps - 1):
             self._gibbs_step(one_round, self._reconstructed, None, None)
-        to_validate, rate = self._served_drive + self.served_drive_of_labels(), self._settings.learning_rate
-        positive, negative = ((each - np.float32(0.5)) * self._rated for each in (self._active, self._reconstructed))
+        to_validate = self._served_drive + self.served_drive_of_labels()
+        rate = self._settings.learning_rate
+        positive = (self._active - np.float32(0.5)) * self._rated
+        negative = (self._reconstructed - np.float32(0.5)) * self._rated
         self.activity = positive.sum(0) / self._rated.sum() + np.float32(0.5)
         if self._sparse:
             self.server.steer_activity(self.activity)
@@ -116,8 +123,11 @@ class _Items:
         phases: tuple[Floats, Floats] | None,
         to_validate: Floats | None,
     ) -> Drives:
-        units, weights, rng = self._architecture.labels, self.server.weights, self._rng
-        on, self._rounds = rng.random(hidden.shape, np.float32) < hidden, self._rounds + 1
+        units = self._architecture.labels
+        weights = self.server.weights
+        rng = self._rng
+        on = rng.random(hidden.shape, np.float32) < hidden
+        self._rounds = self._rounds + 1
         drives = one_round(Message(self._architecture, self._settings, self._rounds, on, phases, to_validate))
         chances = units.probabilities((on - np.float32(0.5)) @ weights.label.T)
         self._reconstructed_labels = (units.sample(chances, rng) - units.rate) * self._observed
@@ -127,7 +137,7 @@ class _Items:
 
 
 def _architecture(dataset: Dataset, encoding: Encoding, settings: RbmSettings) -> Architecture:
-    """The visible biases are a sum over a user and an item, so the user side's fit serves."""
+    """Returns the item side's architecture. Its visible biases are a user's plus an item's, as on the user side."""
     shards = dataset.shards.map(CaseShard.of)
     columns = dataset.items.vocabulary
     data = TrainingSet(shards, columns, Encoding(), dataset.scale, dataset.task.metric, dataset.budgets)
@@ -142,14 +152,13 @@ def _architecture(dataset: Dataset, encoding: Encoding, settings: RbmSettings) -
 def _predictors(
     dataset: Dataset, architecture: Architecture, label_drive: Floats, settings: RbmSettings
 ) -> list[ItemSideRbm]:
-    """With every rating in the items' states, and without the validation ratings."""
-    offsets, labels, levels = (
-        architecture.column_logits - architecture.level_logits,
-        dataset.items.labels,
-        len(architecture.basis),
-    )
+    """Returns two predictors: with every rating in the items' states, and without the validation ratings."""
+    offsets = architecture.column_logits - architecture.level_logits
+    labels = dataset.items.labels
+    levels = len(architecture.basis)
     drives = dataset.shards.aggregate(user_weights.final_drives, architecture)
-    states, counts = [np.hstack([offsets, each + label_drive]) for each in drives], dataset.totals.counts
+    states = [np.hstack([offsets, each + label_drive]) for each in drives]
+    counts = dataset.totals.counts
     moments = (
         moments_of(states[0][part], counts[part], labels[part], architecture.labels, levels)
         for part in chunks(len(counts), 8192)

@@ -47,7 +47,7 @@ def fit_rbm(
 
 
 def weights_stay_in_shards(dataset: Dataset, settings: RbmSettings) -> bool:
-    """With few users, mini-batches of items and the driver's merge are several times faster."""
+    """Returns whether `user_weights` comes to "shards". With few users, the driver is several times faster."""
     usual = "shards" if dataset.totals.users > _MOST_USERS_ON_DRIVER else "driver"
     return settings.side == "item" and (settings.user_weights or usual) == "shards"
 
@@ -79,7 +79,7 @@ def memory_remedy(settings: RbmSettings) -> str:
 
 
 def _item_side(dataset: Dataset, data: TrainingSet, trained: UserSideRbm, settings: RbmSettings) -> list[Predictor]:
-    """With every rating in the items' states, and without the validation ratings."""
+    """Returns two predictors: with every rating in the items' states, and without the validation ratings."""
     by_shard = data.shards.aggregate(_item_states, trained.weights, trained.architecture, settings.offsets)
     architecture = replace(trained.architecture, column_logits=trained.architecture.column_logits[:0])
     predictors: list[Predictor] = []

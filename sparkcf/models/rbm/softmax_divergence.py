@@ -16,7 +16,7 @@ from sparkcf.models.rbm.settings import EventSteps
 from sparkcf.models.rbm.softmax_machine import SoftmaxRbm
 from sparkcf.models.validation import judging_users, list_sums
 
-# A batch's softmax runs over its users' items and about this many drawn ones, which is all of a small catalogue.
+# A batch's softmax runs over its users' items and about this many drawn ones.
 _DRAWN_ITEMS = 1500
 _MOST_ITEMS_PER_USER = 1000  # those who have more are left out, as long as they are very few
 _LABEL_RATE = 0.3  # of the items' step
@@ -52,10 +52,8 @@ class RoundSums(NamedTuple):
 
 def train_on_shard(shard: EventCases, machine: SoftmaxRbm, step: Round, settings: EventSteps) -> RoundSums:
     validation = list_sums(machine, *shard.judging) if step.validates else np.zeros(2)
-    local, size = (
-        Weights(*(each.copy() for each in machine.weights)),
-        min(settings.batch_size, len(shard.cases)),
-    )
+    local = Weights(*(each.copy() for each in machine.weights))
+    size = min(settings.batch_size, len(shard.cases))
     rng = np.random.default_rng([settings.seed, step.number, shard.index])  # so that a retried task repeats its draw
     # Each round goes on through one shuffled order from where the last one stopped.
     order = np.random.default_rng([settings.seed, shard.index]).permutation(len(shard.cases))
@@ -70,7 +68,7 @@ def train_on_shard(shard: EventCases, machine: SoftmaxRbm, step: Round, settings
 
 
 def sampled_columns(seen: Sparse, item_share: Floats, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """The items of the batch's softmax, and the chance that each had of being there for a user who lacks it."""
+    """Returns the items of the batch's softmax, and each one's chance of being there for a user who lacks it."""
     by_draw = min(1.0, _DRAWN_ITEMS / len(item_share))
     present = rng.random(len(item_share), np.float32) < by_draw
     present[seen.indices] = True
@@ -81,12 +79,17 @@ def sampled_columns(seen: Sparse, item_share: Floats, rng: np.random.Generator) 
 def gradient(
     machine: SoftmaxRbm, batch: Cases, columns: Ints, chances: Floats, cd_steps: int, rng: np.random.Generator
 ) -> tuple[Weights, Floats]:
-    """CD-k for the chosen columns' rows, and each row's mass in the two phases. A user with n items counts n^-1/2."""
-    weights, units, counts = machine.weights, machine.labels, batch.counts
-    rows, places = row_numbers(batch.ratings.indptr), np.searchsorted(columns, batch.ratings.indices)
-    table, root = weights.rating[columns], np.sqrt(counts, dtype=np.float32)[:, None]
+    """Returns CD-k for the chosen columns, and each one's mass in the two phases. A user with n items counts n^-1/2."""
+    weights = machine.weights
+    units = machine.labels
+    counts = batch.counts
+    rows = row_numbers(batch.ratings.indptr)
+    places = np.searchsorted(columns, batch.ratings.indices)
+    table = weights.rating[columns]
+    root = np.sqrt(counts, dtype=np.float32)[:, None]
     shares = machine.popularity[columns] / chances.astype(np.float32)
-    usual, biases = shares / shares.sum(), np.log(shares)
+    usual = shares / shares.sum()
+    biases = np.log(shares)
     labels, observed = units.centred(batch.labels.toarray())
 
     def hidden_given(mean_rows: Floats, labels: Floats) -> Floats:
@@ -107,7 +110,8 @@ def gradient(
         reconstructed_labels = (units.sample(units.probabilities(state @ weights.label.T), rng) - units.rate) * observed
         reconstructed = hidden_given(visible @ table, reconstructed_labels)
 
-    positive, negative = active - np.float32(0.5), reconstructed - np.float32(0.5)
+    positive = active - np.float32(0.5)
+    negative = reconstructed - np.float32(0.5)
     change = (root * (positive - negative)).sum(0)
     by_item = seen.T @ (root * positive) - visible.T @ (root * negative) - np.outer(usual, change)
     pull = Weights(by_item, labels.T @ positive - reconstructed_labels.T @ negative, (positive - negative).sum(0))
@@ -116,7 +120,8 @@ def gradient(
 
 def _update(machine: SoftmaxRbm, batch: Cases, step: Round, settings: EventSteps, rng: np.random.Generator) -> None:
     columns, chances = sampled_columns(batch.ratings, step.item_share, rng)
-    (pull, mass), weights = gradient(machine, batch, columns, chances, settings.cd_steps, rng), machine.weights
+    pull, mass = gradient(machine, batch, columns, chances, settings.cd_steps, rng)
+    weights = machine.weights
     rate = settings.learning_rate / (1 + step.number / 2)
     share = len(batch) / min(step.users, _MOST_USERS_PER_DECAY)
     rates = (rate / (0.5 + mass)).astype(np.float32)[:, None]  # the mass is about the curvature; a fixed rate diverges

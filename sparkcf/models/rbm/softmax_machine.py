@@ -49,7 +49,8 @@ class SoftmaxRbm(Predictor):
         return drive
 
     def states(self, users: Users) -> Floats:
-        drive, new = self.drive(Cases.of(users)), users.counts == 0
+        drive = self.drive(Cases.of(users))
+        new = users.counts == 0
         if self.newcomers:
             drive[new] = self.newcomers.states(self.labels, users.labels[new])
         return self._states(drive, np.maximum(users.counts, 1))
@@ -63,10 +64,10 @@ class SoftmaxRbm(Predictor):
         return -np.expm1(-self.popularity[items] * np.exp(np.minimum(logits, 60)))
 
     def with_items(self, items: Items) -> Predictor:
-        return self._with_unmet(slice(None), len(items))
+        return self._with_unseen(slice(None), len(items))
 
     def average_item(self) -> Predictor:
-        return self._with_unmet(slice(0), 1)
+        return self._with_unseen(slice(0), 1)
 
     def average_state(self) -> Floats | None:
         if not (self.newcomers and len(self.labels)):
@@ -76,14 +77,15 @@ class SoftmaxRbm(Predictor):
     def item_vectors(self) -> Floats:
         return self.weights.rating
 
-    def _with_unmet(self, kept: slice, count: int) -> Predictor:
-        """Their popularity is too small to move the softmax's sum."""
+    def _with_unseen(self, kept: slice, count: int) -> Predictor:
+        """Returns the machine with unseen items added, whose popularity is too small to move the softmax's sum."""
         weights = self.weights._replace(rating=extended(self.weights.rating[kept], count))
         popularity = extended(self.popularity[kept], np.full(count, 0.1 * self.popularity.min()))
         return replace(self, weights=weights, popularity=popularity)
 
     def _states(self, drive: Floats, draws: Floats) -> Floats:
-        means, (rows, shares) = expit(drive) - np.float32(0.5), self._normalisers
+        means = expit(drive) - np.float32(0.5)
+        rows, shares = self._normalisers
         sums = np.empty(len(means))
         for part in chunks(len(means), 512):
             sums[part] = np.exp(np.minimum(means[part] @ rows.T, 60)) @ shares
@@ -95,7 +97,7 @@ class SoftmaxRbm(Predictor):
 
     @cached_property
     def _normalisers(self) -> tuple[Floats, Floats]:
-        """The items in the softmax's sum: all of a small catalogue, or an even sample by popularity."""
+        """Returns the rows and shares in the softmax's sum: of all of a small catalogue, or of a sample."""
         if len(self.popularity) <= _NORMALISING_ITEMS:
             return self.weights.rating, self.popularity
         summed = np.cumsum(self.popularity, dtype=np.float64)

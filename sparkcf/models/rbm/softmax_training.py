@@ -1,4 +1,8 @@
-"""Training the machine on events: the workers' deltas are merged by the driver, round after round."""
+"""Training the machine on events with no order: the driver merges the workers' deltas, round after round.
+
+A case is a user's whole history. The conditional machine takes one item at a time, and on such logs it needs five to
+ten times as long for lists that are no better.
+"""
 
 import logging
 from dataclasses import replace
@@ -42,7 +46,8 @@ def fit_softmax_rbm(
     labelled: bool = True,
 ) -> Fit[RbmWarmStart]:
     settings.require_user_side()
-    encoding, catalogue = dataset.user_encoding if labelled else Encoding(), dataset.items.vocabulary
+    encoding = dataset.user_encoding if labelled else Encoding()
+    catalogue = dataset.items.vocabulary
     label_sums, users = dataset.shards.aggregate(_label_sums)
     units = LabelUnits.of(encoding.sorts, label_sums)
     labels = Vocabulary(np.array(encoding.names, object)[units.columns])
@@ -54,13 +59,15 @@ def fit_softmax_rbm(
     batches = int(np.clip(users / dataset.shards.count / steps.batch_size, *_BATCHES_PER_EPOCH))
     step = Round(0, batches, users, dataset.totals.training_counts / users, validates=True)
     first = _WARM_ROUNDS if carried else 0
-    metric, progress = dataset.task.metric, Progress("RBM", settings.epochs, dataset.task.metric)
+    metric = dataset.task.metric
+    progress = Progress("RBM", settings.epochs, dataset.task.metric)
     stopping = EarlyStopping[SoftmaxRbm](metric, steps.patience, _LEAST_GAIN)
 
     def epoch(number: int) -> Epoch[SoftmaxRbm]:
         nonlocal machine, step
         step = step._replace(number=first + number)
-        before, sums = machine, shards.aggregate(train_on_shard, machine, step, steps)
+        before = machine
+        sums = shards.aggregate(train_on_shard, machine, step, steps)
         machine = _merged(machine, sums.delta, shards.count, settings)
         return Epoch(before, metric.value(sums.validation))
 
@@ -93,12 +100,12 @@ def _merged(machine: SoftmaxRbm, delta: Weights, shards: int, settings: RbmSetti
 
 
 def _initial_weights(statistics: Statistics, units: int, settings: RbmSettings) -> Weights:
-    """From the spectrum, spread over the hidden units. From noise, the first ten rounds would only find that."""
-    spectrum, rng, hidden = statistics.spectrum, np.random.default_rng(settings.seed), settings.hidden
-    directions, popularity = (
-        (spectrum.vectors / spectrum.column_scale**2)[:, 1 : hidden + 1],
-        popularity_of(spectrum.counts),
-    )
+    """Returns the spectrum's directions, spread over the hidden units. From noise, ten rounds would only find those."""
+    spectrum = statistics.spectrum
+    rng = np.random.default_rng(settings.seed)
+    hidden = settings.hidden
+    directions = (spectrum.vectors / spectrum.column_scale**2)[:, 1 : hidden + 1]
+    popularity = popularity_of(spectrum.counts)
     directions -= popularity @ directions
     directions = np.clip(directions / (np.sqrt(popularity @ directions**2) + 1e-9), -4, 4)
     directions *= _START_SIZE * np.sqrt(spectrum.squares[1 : hidden + 1] / spectrum.squares[1:2])

@@ -122,9 +122,10 @@ def stopping_rule(metric: Metric, patience: int, resumed: bool) -> EarlyStopping
 
 
 def fit_architecture(data: TrainingSet, settings: RbmSettings) -> tuple[Architecture, Floats]:
-    """And how often each column has each level."""
+    """Returns the architecture with its visible biases fitted, and how often each column has each level."""
     observed, label_sums = data.shards.aggregate(_count, data.scale)
-    solver, counts = OffsetSolver.of(data.scale), observed.sum(0) + 0.5
+    solver = OffsetSolver.of(data.scale)
+    counts = observed.sum(0) + 0.5
     shares = (counts / counts.sum()).astype(np.float32)
     offsets = solver.improved(np.zeros_like(observed), observed, observed.sum(1, keepdims=True) * shares)
     for _ in range(_OFFSET_ROUNDS):
@@ -157,7 +158,8 @@ def carried_weights(
 
 def _count(shard: CaseShard, scale: Scale) -> tuple[Floats, Floats]:
     cases = shard.training()
-    ratings, active = cases.ratings, cases.counts > 0
+    ratings = cases.ratings
+    active = cases.counts > 0
     observed = level_counts(ratings.indices, scale.level_of(ratings.data), ratings.shape[1], scale)
     return observed, cases.labels.T @ active.astype(np.float64)
 

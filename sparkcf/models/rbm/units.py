@@ -15,7 +15,7 @@ _ORDINAL_GAINS = (3.0, 1.5, 0.2, 0.05)
 
 
 def level_basis(levels: Floats) -> Floats:
-    """(levels, levels): orthonormal columns that are constant, linear, quadratic, ... in the rating."""
+    """Returns (levels, levels) of orthonormal columns that are constant, linear, quadratic, ... in the rating."""
     standard = (levels - levels.mean()) / levels.std()
     basis, triangle = np.linalg.qr(np.vander(standard, increasing=True))
     return (basis * np.where(np.diag(triangle) < 0, -1, 1)).astype(np.float32)
@@ -28,7 +28,7 @@ def ordinal_gains(directions: int, ordinal: bool = True) -> Floats:
 
 
 def softmax_columns(logits: Floats) -> Floats:
-    """Levels run down the first axis, where numpy reduces fastest. Overwrites its argument."""
+    """Returns the softmax down the first axis, where numpy reduces fastest. It overwrites its argument."""
     logits -= logits.max(0)
     np.exp(logits, out=logits)
     logits /= logits.sum(0)
@@ -56,12 +56,12 @@ class LabelUnits:
         return len(self.columns)
 
     def centred(self, labels: Floats) -> tuple[Floats, Floats]:
-        """The units less their rates, and which are observed. A missing attribute's units are absent."""
+        """Returns the units less their rates, and which are observed. A missing attribute's units are absent."""
         observed = labels[:, self.present]
         return (labels[:, self.columns] - self.rate) * observed, observed
 
     def probabilities(self, drive: Floats) -> Floats:
-        """p(labels | hidden), equations 20 (items) and 25 to 27 (users). drive: (cases, units)."""
+        """Returns p(labels | hidden), equations 20 (items) and 25 to 27 (users). drive: (cases, units)."""
         if not len(self):
             return drive
         starts, group = self._groups

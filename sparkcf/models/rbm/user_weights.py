@@ -52,7 +52,8 @@ class Drives(NamedTuple):
 def start(
     shard: UserShard, architecture: Architecture, trained: Bools, settings: RbmSettings, count: int
 ) -> UserWeights:
-    ratings, scale = shard.training().ratings, architecture.scale
+    ratings = shard.training().ratings
+    scale = architecture.scale
     gains = ordinal_gains(architecture.basis.shape[1], settings.ordinal)
     weights = initial_weights(ratings.shape[0], 0, gains, settings, False, [settings.seed, shard.index])
     return UserWeights(
@@ -67,12 +68,14 @@ def start(
 
 
 def step(state: UserWeights, message: Message) -> UserWeights:
-    """Validate, move the weights by the last round's two phases (equation 21), and reconstruct afresh."""
-    architecture, server = message.architecture, state.server
+    """Validates, moves the weights by the last round's two phases (equation 21), and reconstructs afresh."""
+    architecture = message.architecture
+    server = state.server
     with np.errstate(all="ignore"):  # the server reports weights that stop being finite
         if message.served_drive is not None:
             users, items, ratings = state.held_out
-            logits, levels = state.offsets[users] + architecture.column_logits[items], architecture.scale.levels
+            logits = state.offsets[users] + architecture.column_logits[items]
+            levels = architecture.scale.levels
             chances = rating_distribution(
                 message.served_drive, items, server.served.rating, users, architecture.basis, logits
             )
@@ -86,36 +89,38 @@ def step(state: UserWeights, message: Message) -> UserWeights:
 
 
 def drives(state: UserWeights, message: Message) -> Drives:
-    ratings, weights = state.ratings, state.server.weights.rating
+    ratings = state.ratings
+    weights = state.server.weights.rating
     seen = item_drive(ratings, _seen(ratings, message.architecture), weights)
     return Drives(seen, item_drive(ratings, state.reconstructed, weights), state.validation)
 
 
 def served_weights(state: UserWeights) -> Floats:
-    """As an item-side model's states, whose offsets are worked out afresh."""
+    """Returns the served weights as an item-side model's states, whose offsets are worked out afresh."""
     weights = state.server.served.rating
     return np.hstack([state.offsets, weights.reshape(len(weights), weights.shape[1] * weights.shape[2])])
 
 
 def final_drives(shard: UserShard, architecture: Architecture) -> tuple[Floats, Floats]:
-    """With every rating, and without the validation ratings."""
+    """Returns the items' drives with every rating, and without the validation ratings."""
     levels, directions = architecture.basis.shape
     flat = shard.users.state[:, levels:]
     weights = flat.reshape(len(flat), directions, flat.shape[1] // directions)
-    every, training = shard.users.ratings, shard.training().ratings
+    every = shard.users.ratings
+    training = shard.training().ratings
     return item_drive(every, _seen(every, architecture), weights), item_drive(
         training, _seen(training, architecture), weights
     )
 
 
 def item_drive(ratings: Sparse, values: Floats, weights: Floats) -> Floats:
-    """(items, hidden): this shard's terms of equation 19, from a value per rating and direction."""
+    """Returns this shard's terms of equation 19 as (items, hidden), from a value per rating and direction."""
     terms = (with_values(ratings, each).T @ weights[:, direction] for direction, each in enumerate(values.T.copy()))
     return reduce(np.add, terms)
 
 
 def gradient(ratings: Sparse, seen: Floats, reconstructed: Floats, positive: Floats, negative: Floats) -> Floats:
-    """(users, directions, hidden)."""
+    """Returns the gradient of the users' weights, as (users, directions, hidden)."""
     phases = zip(seen.T.copy(), reconstructed.T.copy())
     return np.stack(
         [with_values(ratings, data) @ positive - with_values(ratings, model) @ negative for data, model in phases], 1
@@ -127,12 +132,14 @@ def _seen(ratings: Sparse, architecture: Architecture) -> Floats:
 
 
 def _reconstruction(state: UserWeights, message: Message) -> Floats:
-    architecture, settings, weights = message.architecture, message.settings, state.server.weights.rating
-    users, items, hidden = row_numbers(state.ratings.indptr), state.ratings.indices, message.hidden_on - np.float32(0.5)
-    rng, reconstructed = (
-        np.random.default_rng([settings.seed, message.number, state.index]),
-        np.empty_like(state.reconstructed),
-    )
+    architecture = message.architecture
+    settings = message.settings
+    weights = state.server.weights.rating
+    users = row_numbers(state.ratings.indptr)
+    items = state.ratings.indices
+    hidden = message.hidden_on - np.float32(0.5)
+    rng = np.random.default_rng([settings.seed, message.number, state.index])
+    reconstructed = np.empty_like(state.reconstructed)
     for part in chunks(len(users), 1024):
         energies = np.einsum("ndh,nh->dn", weights.take(users[part], 0), hidden.take(items[part], 0))
         logits = state.offsets.take(users[part], 0) + architecture.column_logits.take(items[part], 0)

@@ -37,10 +37,12 @@ def effective_rank(singular: Floats) -> int:
 
 
 def certificate(measures: Measures, strength: float, objective: float) -> Certificate | None:
+    """Returns how far the solution is from the optimum, or None if that was not measured."""
     if measures.dual_norm is None:
         return None
     slopes = 1 if measures.slopes is None else measures.slopes
-    norm, ratio = float((slopes * measures.singular_values).sum()), measures.dual_norm / strength
+    norm = float((slopes * measures.singular_values).sum())
+    ratio = measures.dual_norm / strength
     # The Frank-Wolfe gap, over the alphas whose penalty alone is no more than the present objective.
     gap = abs(strength * norm - measures.alignment) + max(ratio - 1, 0) * objective
     return Certificate(
@@ -67,8 +69,9 @@ def residual_norm(
     coordinates: Coordinates,
     settings: SpectralSettings,
 ) -> tuple[float, float]:
-    """The dual norm and the alignment, by block Lanczos from below. X is [sqrt(dirac) I, features]."""
-    own, items = math.sqrt(problem.items.dirac), len(features)
+    """Returns the dual norm, by block Lanczos from below, and the alignment. X is [sqrt(dirac) I, features]."""
+    own = math.sqrt(problem.items.dirac)
+    items = len(features)
     start = solution.items[:, :-1] @ np.random.default_rng(0).standard_normal(
         (solution.items.shape[1] - 1, _BLOCK_WIDTH)
     )
@@ -85,13 +88,15 @@ def residual_norm(
             by_features, by_history, alignment = residuals.aggregate(_forward, probe)
             back = residuals.aggregate(_backward, probe, by_features, by_history, problem.users.dirac)[:-1]
             bases.append(block)
-            images.append(block := np.vstack([own * back, features.T @ back]))
+            block = np.vstack([own * back, features.T @ back])
+            images.append(block)
     # |T T' v| for a unit v of the Krylov space is at most |T|^2, and closer to it than v' T T' v.
     return math.sqrt(np.linalg.norm(np.hstack(images), 2)), alignment
 
 
 def _residuals(shard: SolverShard, problem: Problem, solution: Solution, coordinates: Coordinates) -> _Residuals:
-    block, items = shard.block, len(solution.items)
+    block = shard.block
+    items = len(solution.items)
     solved = solve(block, problem, solution, coordinates, 1e-3)
     alignment = -float(np.sum(solved.pull[:, :-1] * solved.factors[:, :-1], dtype=np.float64))
     return _Residuals(

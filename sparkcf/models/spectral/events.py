@@ -44,9 +44,11 @@ class EventSpectral(Predictor):
     average_user: Floats
 
     def states(self, users: Users) -> Floats:
-        pairs, row_scale = users.interactions, np.maximum(users.counts, 1).astype(np.float32)[:, None] ** 0.25
+        pairs = users.interactions
+        row_scale = np.maximum(users.counts, 1).astype(np.float32)[:, None] ** 0.25
         features = self.users.kernel.features(users)
-        seen, prior = pairs.matrix(self.scale[pairs.items] ** -2) @ self.table, features @ self.user_map
+        seen = pairs.matrix(self.scale[pairs.items] ** -2) @ self.table
+        prior = features @ self.user_map
         states = seen @ self.fold[0] + row_scale * (prior @ self.fold[1])
         new = users.counts == 0
         states[new] = np.where(features[new].getnnz(1)[:, None] > 0, prior[new], self.average_user)
@@ -78,13 +80,16 @@ class EventSpectral(Predictor):
 def fit_on_events(
     dataset: Dataset, statistics: Statistics, settings: SpectralSettings, warm: float | None
 ) -> Fit[float]:
-    """A warm start keeps lambda's place. The rest follows from the spectrum, which it begins from too."""
+    """Shrinks the spectrum by the lambda that validates best. A warm start is that lambda's place in the spectrum."""
     if settings.loss != "squared":
         raise InputError("on events, spectral takes the squared loss only. Leave loss out.")
     if settings.history:
         log.warning("history is not used on events, where the history kernel would hold the very pairs to predict.")
-    sides, values = kernel_sides(dataset, settings, 0.0), np.sqrt(statistics.spectrum.squares)
-    places = (warm,) if warm else _PLACES if dataset.totals.held_out else _PLACES[:1]
+    sides = kernel_sides(dataset, settings, 0.0)
+    values = np.sqrt(statistics.spectrum.squares)
+    places: tuple[float, ...] = _PLACES if dataset.totals.held_out else _PLACES[:1]
+    if warm:
+        places = (warm,)
     at_places = [float(values[min(int(each * settings.rank), len(values) - 1)]) for each in places]
     strengths = [settings.lambda_] if settings.lambda_ else [min(each, 0.5 * values[0]) for each in at_places]
     place_of = dict(zip(map(float, strengths[::-1]), places[: len(strengths)][::-1]))
@@ -113,28 +118,41 @@ def _solved(
     everything: bool,
 ) -> list[EventSpectral]:
     gram, sums, count = dataset.shards.aggregate(_user_moments, spectrum.probe(), sides[0], everything)
-    features, seen = sides[1].kernel.features(dataset.items), spectrum.counts > 0
+    features = sides[1].kernel.features(dataset.items)
+    seen = spectrum.counts > 0
     observed = sp.diags(seen.astype(np.float32)) @ features  # a newcomer's zeros say nothing of it
-    width, vectors = len(spectrum.squares), spectrum.vectors
+    width = len(spectrum.squares)
+    vectors = spectrum.vectors
     users = Subspace.of(gram, width, sides[0].dirac)
     items = Subspace.of(_gram(vectors, observed), width, sides[1].dirac)
     solved = []
     for strength in strengths:
         factors = shrink(users, items, settings.penalty_function, strength, settings.rank)
-        fitted, item_map = factors.items * items.roots[:, None], items.feature_map(factors.items)
+        fitted = factors.items * items.roots[:, None]
+        item_map = items.feature_map(factors.items)
         table = vectors @ (items.basis @ fitted)[:width] + observed @ (items.basis @ fitted)[width:]
         table[~seen] = features[~seen] @ item_map
-        squares, ridge = fitted.T @ fitted, np.diag(factors.ridge / max(sides[0].dirac, 1e-9))
+        squares = fitted.T @ fitted
+        ridge = np.diag(factors.ridge / max(sides[0].dirac, 1e-9))
         inverse = np.linalg.inv(squares + ridge)
         average = sums @ users.basis @ (factors.users * users.roots[:, None]) / count
-        arrays = table * spectrum.column_scale, spectrum.column_scale[:, 0], users.feature_map(factors.users), item_map
-        arrays_32 = (np.asarray(each, np.float32) for each in (*arrays, [inverse, ridge @ inverse], average))
-        solved.append(EventSpectral(*sides, *arrays_32))
+        solved.append(
+            EventSpectral(
+                users=sides[0],
+                items=sides[1],
+                table=np.asarray(table * spectrum.column_scale, np.float32),
+                scale=spectrum.column_scale[:, 0],
+                user_map=users.feature_map(factors.users).astype(np.float32),
+                item_map=item_map.astype(np.float32),
+                fold=np.array([inverse, ridge @ inverse], np.float32),
+                average_user=average.astype(np.float32),
+            )
+        )
     return solved
 
 
 def _user_moments(shard: UserShard, probe: Floats, side: Side, everything: bool) -> tuple[Floats, Floats, int]:
-    """Of the columns N V and the features, over the users with events."""
+    """Returns the Gram matrix and sums of the columns N V and the features, and the number of users with events."""
     users = shard.visible(everything)
     users = replace(users, events=None)[np.flatnonzero(users.counts)]
     image = (users.interactions.pattern() @ probe) / users.counts.astype(np.float32)[:, None] ** 0.25
@@ -143,6 +161,7 @@ def _user_moments(shard: UserShard, probe: Floats, side: Side, everything: bool)
 
 
 def _gram(dense: Floats, features: sp.csr_matrix) -> Floats:
-    dense, features = dense.astype(np.float64), features.astype(np.float64)
+    dense = dense.astype(np.float64)
+    features = features.astype(np.float64)
     cross = features.T @ dense
     return np.block([[dense.T @ dense, cross.T], [cross, (features.T @ features).toarray()]])

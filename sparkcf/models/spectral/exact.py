@@ -40,9 +40,13 @@ class _Root:
 
 class ExactSolver(Solver):
     def __init__(self, dataset: Dataset, problem: Problem, features: Floats, penalty: Penalty) -> None:
-        shards, self._problem, self._penalty = dataset.shards.collect(), problem, penalty
-        self._everyone, training = stacked([s.users for s in shards]), stacked([s.training() for s in shards])
-        trained, firsts = dataset.totals.training_counts > 0, np.cumsum([0] + [len(shard.users) for shard in shards])
+        shards = dataset.shards.collect()
+        self._problem = problem
+        self._penalty = penalty
+        self._everyone = stacked([s.users for s in shards])
+        training = stacked([s.training() for s in shards])
+        trained = dataset.totals.training_counts > 0
+        firsts = np.cumsum([0] + [len(shard.users) for shard in shards])
         judged = [judged_ratings(shard, trained) for shard in shards]
         judged = [pairs._replace(rows=pairs.rows + first) for pairs, first in zip(judged, firsts)]
         self._held_out = tuple(map(np.concatenate, zip(*judged)))
@@ -51,18 +55,23 @@ class ExactSolver(Solver):
             :, : None if problem.users.history else 0
         ]
         self._user_width = by_attribute.shape[1]
-        items, users = sp.csr_matrix(features, dtype=float), sp.hstack([by_attribute, by_history], "csr", float)
-        self._items, self._users = _Root.of(items, problem.items.dirac), _Root.of(users, problem.users.dirac)
+        items = sp.csr_matrix(features, dtype=float)
+        users = sp.hstack([by_attribute, by_history], "csr", float)
+        self._items = _Root.of(items, problem.items.dirac)
+        self._users = _Root.of(users, problem.users.dirac)
         self._bias_roots = _Root.of(items, 1.0), _Root.of(users, 1.0)
         alpha = np.zeros((self._items.matrix.shape[1], self._users.matrix.shape[1]))
         self._point: Point = (alpha, np.zeros(len(features)), np.zeros(len(training)))
-        self._strength, self._caution = 0.0, 1.0
+        self._strength = 0.0
+        self._caution = 1.0
         self._factors = alpha[:, :0], np.zeros(0), alpha[:0], np.zeros(0)
         self._use(training.ratings)
 
     def aim(self, strength: float) -> None:
-        self._strength, self._value = strength, math.inf
-        self._ahead, self._momentum = self._point, 1.0
+        self._strength = strength
+        self._value = math.inf
+        self._ahead = self._point
+        self._momentum = 1.0
 
     def include_validation(self) -> None:
         self._use(self._everyone.ratings)
@@ -73,24 +82,25 @@ class ExactSolver(Solver):
         before = self._value
         for _ in range(STEPS_PER_ITERATION):
             self._step()
-        units, (rows, items, ratings) = self._problem.units, self._held_out
+        units = self._problem.units
+        rows, items, ratings = self._held_out
         fitted = self._fitted(self._point)[items, rows]
         error = RMSE.value(squared_error(units.ratings(fitted), ratings, units.scale))
         loss = float(self._problem.loss.value(fitted, units.targets(ratings)).sum())
         return Iteration(self._value, (before - self._value) / max(abs(self._value), 1e-30), error, loss)
 
     def solution(self) -> Solution:
-        """A = U sqrt(s) and B = V sqrt(s). The penalty's slope at each s is then the ridge on a user's own row."""
+        """Returns A = U sqrt(s) and B = V sqrt(s). The penalty's slope at each s is the ridge on a user's own row."""
         left, singular, right, slopes = self._factors
         if not len(singular):
-            left, singular, right, slopes = (
-                np.zeros((len(left), 1)),
-                np.zeros(1),
-                np.zeros((1, right.shape[1])),
-                np.ones(1),
-            )
-        left, right = left * np.sqrt(singular), right.T * np.sqrt(singular)
-        (_, item_bias, user_bias), (item_root, user_root) = self._point, self._bias_roots
+            left = np.zeros((len(left), 1))
+            singular = np.zeros(1)
+            right = np.zeros((1, right.shape[1]))
+            slopes = np.ones(1)
+        left = left * np.sqrt(singular)
+        right = right.T * np.sqrt(singular)
+        _, item_bias, user_bias = self._point
+        item_root, user_root = self._bias_roots
         user_map = np.column_stack([self._users.to_features @ right, user_root.to_features @ user_bias])
         arrays = (
             np.column_stack([self._items.matrix @ left, item_root.matrix @ item_bias]),
@@ -117,25 +127,29 @@ class ExactSolver(Solver):
             self._bias_metrics.append(np.linalg.eigh(root.matrix.T @ (counts[:, None] * root.matrix)))
 
     def _fitted(self, point: Point) -> Floats:
-        """(items, users)."""
-        item_bias, user_bias = (root.matrix @ bias for root, bias in zip(self._bias_roots, point[1:]))
+        """Returns the fitted values, as (items, users)."""
+        item_root, user_root = self._bias_roots
+        item_bias = item_root.matrix @ point[1]
+        user_bias = user_root.matrix @ point[2]
         interaction = self._items.matrix @ point[0] @ self._users.matrix.T
         return self._problem.units.offset + interaction + item_bias[:, None] + user_bias
 
     def _smooth(self, point: Point) -> tuple[float, Point]:
-        """The loss plus the biases' ridge, and its gradient."""
-        loss, ridge, whole = self._problem.loss, self._problem.bias_penalty, self._fitted(point)
-        fitted, slopes = whole[self._pairs], np.zeros_like(whole)
+        """Returns the loss plus the biases' ridge, and its gradient."""
+        loss = self._problem.loss
+        ridge = self._problem.bias_penalty
+        whole = self._fitted(point)
+        fitted = whole[self._pairs]
+        slopes = np.zeros_like(whole)
         slopes[self._pairs] = loss.slope(fitted, self._targets)
-        to_items, to_users = (
-            (root.matrix.T @ slopes.sum(axis) + ridge * bias) * self._problem.biases
-            for root, bias, axis in zip(self._bias_roots, point[1:], (1, 0))
-        )
+        item_root, user_root = self._bias_roots
+        to_items = (item_root.matrix.T @ slopes.sum(1) + ridge * point[1]) * self._problem.biases
+        to_users = (user_root.matrix.T @ slopes.sum(0) + ridge * point[2]) * self._problem.biases
         value = loss.value(fitted, self._targets).sum() + 0.5 * ridge * (point[1] @ point[1] + point[2] @ point[2])
         return float(value), (self._items.matrix.T @ slopes @ self._users.matrix, to_items, to_users)
 
     def _step(self) -> None:
-        """FISTA, with a step that lengthens until it fails, and a restart whenever the objective rises."""
+        """Takes a FISTA step, which lengthens until it fails. The momentum restarts whenever the objective rises."""
         value, gradient = self._smooth(self._ahead)
         self._caution *= 0.9
         while True:
@@ -149,17 +163,21 @@ class ExactSolver(Solver):
         momentum = 1.0 if reached > self._value else (1 + math.sqrt(1 + 4 * self._momentum**2)) / 2
         carry = 0.0 if reached > self._value else (self._momentum - 1) / momentum
         alpha, item_bias, user_bias = (new + carry * (new - old) for new, old in zip(trial, self._point))
-        self._ahead, self._momentum = (alpha, item_bias, user_bias), momentum
-        self._point, self._value, self._factors = trial, reached, factors
+        self._ahead = (alpha, item_bias, user_bias)
+        self._momentum = momentum
+        self._point = trial
+        self._value = reached
+        self._factors = factors
 
     def _proximal(self, gradient: Point) -> tuple[Point, tuple[Floats, Floats, Floats, Floats], float]:
-        """The next point, alpha's decomposition with the penalty's slopes, and the squared distance moved."""
+        """Returns the next point, alpha's decomposition with the penalty's slopes, and the squared distance moved."""
         step = 1 / (self._caution * self._lipschitz)
         left, singular, right = np.linalg.svd(self._ahead[0] - step * gradient[0], full_matrices=False)
         shrunk = np.asarray(self._penalty.shrink(singular, step * self._strength))
         kept = shrunk > 0
         alpha = left[:, kept] * shrunk[kept] @ right[kept]
-        distance, biases = np.sum((alpha - self._ahead[0]) ** 2) / step, []
+        distance = np.sum((alpha - self._ahead[0]) ** 2) / step
+        biases = []
         for (spectrum, basis), bias, pull in zip(self._bias_metrics, self._ahead[1:], gradient[1:]):
             move = basis @ (basis.T @ pull / (2 * (self._caution + 1) * spectrum + self._problem.bias_penalty))
             distance += move @ pull

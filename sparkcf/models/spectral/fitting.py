@@ -62,11 +62,12 @@ SpectralFindings = TypedDict(
 def fit_spectral(
     dataset: Dataset, statistics: RatingStatistics, settings: SpectralSettings, warm: SpectralWarmStart | None
 ) -> Fit[SpectralWarmStart]:
-    """Lambda is raised while the model trails the biases, and a warm start is too short to decide that afresh."""
+    """Trains the spectral model. It starts cold if lambda must be raised, which a warm start is too short to decide."""
     if not warm or settings.lambda_ or not settings.has_formula:
         return _fit(dataset, statistics, settings, warm)
     if not warm.raised:
-        fit, cost = _fit(dataset, statistics, settings, warm), dataset.task.metric.cost
+        fit = _fit(dataset, statistics, settings, warm)
+        cost = dataset.task.metric.cost
         trails = cost(fit.validation) > cost(statistics.biases.validation)
         if not (trails and fit.resumed and warm.strength_ratio == 1):
             return fit
@@ -82,7 +83,8 @@ def _fit(
     average = np.zeros(0)
     if len(problem.users.kernel.columns) or problem.users.kernel.supplied_scale:
         average = dataset.shards.aggregate(feature_moments, problem) / dataset.summary["ratings"]
-    names, resumed = problem.users.kernel.names(dataset.user_encoding), False
+    names = problem.users.kernel.names(dataset.user_encoding)
+    resumed = False
     solver: Solver
     if exact:
         solver = ExactSolver(dataset, problem, features, settings.penalty_function)
@@ -93,7 +95,8 @@ def _fit(
     warm_ratio = warm.strength_ratio if warm and resumed else None
     with closing(solver):
         run, error, validated, raised = train(solver, dataset, statistics.biases, settings, usual, warm_ratio)
-        history, measures = run.progress.finish(), solver.measure(settings.penalty in ("auto", "trace"))
+        history = run.progress.finish()
+        measures = solver.measure(settings.penalty in ("auto", "trace"))
 
     concave = solver.concave if isinstance(solver, FactoredSolver) else None
     findings = _findings(run, measures, exact, settings)
@@ -105,9 +108,8 @@ def _fit(
     to_keep = SpectralWarmStart(
         dataset.items.vocabulary, validated.items, Vocabulary(names), *maps, ratio, raised and not concave, concave
     )
-    final, before = (
-        _predictor(dataset, problem, features, average, each, settings) for each in (solver.solution(), validated)
-    )
+    final = _predictor(dataset, problem, features, average, solver.solution(), settings)
+    before = _predictor(dataset, problem, features, average, validated, settings)
     return Fit(final, before, error, history, findings, None if exact else to_keep, resumed)
 
 
@@ -138,7 +140,8 @@ def _usual_strength(
 
 
 def _uses_exact_solver(dataset: Dataset, settings: SpectralSettings) -> bool:
-    users, items = dataset.totals.users, len(dataset.items)
+    users = dataset.totals.users
+    items = len(dataset.items)
     factorable = settings.penalty in ("auto", "trace", "rank", "elastic")
     if settings.solver == "factored" and not factorable:
         raise InputError('the factored solver takes the trace, rank and elastic penalties only. Set solver to "exact".')
@@ -161,11 +164,13 @@ def _predictor(
     solution: Solution,
     settings: SpectralSettings,
 ) -> SpectralPredictor:
-    counts, width = dataset.totals.counts, problem.items.kernel.features(dataset.items).shape[1]
+    counts = dataset.totals.counts
+    width = problem.items.kernel.features(dataset.items).shape[1]
     coordinates = Coordinates.of(problem, solution, counts)
     average_item = counts / counts.sum() @ features[:, :width] @ solution.item_map[:width]
     named = isinstance(settings.loss, str)
-    loss_name = settings.loss if named else "logistic" if problem.loss.two_valued else "squared"
+    nearest_named = "logistic" if problem.loss.two_valued else "squared"
+    loss_name = settings.loss if named else nearest_named
     averages = (average @ solution.user_map).astype(np.float32), average_item.astype(np.float32)
     sides = problem.users, problem.items
     return SpectralPredictor(
@@ -190,7 +195,8 @@ def _findings(run: Run, measures: Measures, exact: bool, settings: SpectralSetti
         "stopped_early": run.overfits,
     }
     if proof := certificate(measures, run.strength, run.last.objective):
-        findings["certificate"], is_stationary = proof, proof["dual_norm_over_lambda"] < STATIONARY_RATIO
+        findings["certificate"] = proof
+        is_stationary = proof["dual_norm_over_lambda"] < STATIONARY_RATIO
         findings["rank_limited"] = rank == settings.rank and not (exact or run.overfits or is_stationary)
     return findings
 

@@ -33,7 +33,7 @@ class AttributeKernel:
         return cls(columns, scale, scale * supplied)
 
     def gaussian(self, landmarks: Floats, bandwidth: float) -> "AttributeKernel":
-        """By Nystrom's method, which is exact when the landmarks are all the distinct rows."""
+        """Returns the Gaussian kernel by Nystrom's method. It is exact if every distinct row is a landmark."""
         distances = _squared_distances(landmarks.astype(np.float64), landmarks.astype(np.float64))
         sharpness = float(1 / max(distances.mean(), 1e-6) / bandwidth**2)
         spectrum, vectors = np.linalg.eigh(np.exp(-sharpness * distances))
@@ -58,12 +58,12 @@ class AttributeKernel:
         return sp.hstack([self.attribute_scale * rows, supplied], "csr", np.float32)
 
     def names(self, encoding: Encoding) -> Strings:
-        """Of the leading features, which mean the same in tomorrow's data. The others have none."""
+        """Returns the names of the leading features, which mean the same in tomorrow's data. The others have none."""
         return np.array(encoding.names, object)[self.columns[: 0 if self.landmarks is not None else None]]
 
 
 def landmark_candidates(kernel: AttributeKernel, labels: Sparse, count: int) -> dict[int, Floats]:
-    """The distinct rows with the smallest hashes, which are the same however the rows are split."""
+    """Returns the distinct rows with the smallest hashes, which are the same however the rows are split."""
     candidates: dict[int, Floats] = {}
     rows = kernel.unit_rows(labels)
     rows = rows[has_labels(rows)]
@@ -80,7 +80,7 @@ def fewest(count: int, left: dict[int, Floats], right: dict[int, Floats]) -> dic
 
 
 def history_features(ratings: Sparse, weight: float) -> Sparse:
-    """Their products are the cosines between the users' sets of rated items, times the weight."""
+    """Returns rows whose products are the cosines between the users' sets of rated items, times the weight."""
     counts = np.diff(ratings.indptr)
     return with_values(ratings, np.repeat(np.sqrt(weight / np.maximum(counts, 1)).astype(np.float32), counts))
 

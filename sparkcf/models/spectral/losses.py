@@ -21,10 +21,10 @@ class Loss(ABC):
 
     @abstractmethod
     def slope(self, fitted: Floats, targets: Floats) -> Floats:
-        """The derivative in `fitted`."""
+        """Returns the derivative in `fitted`."""
 
     def curvature(self, fitted: Floats, targets: Floats) -> Floats:
-        """The second derivative, or an estimate of it."""
+        """Returns the second derivative, or an estimate of it."""
         return np.ones_like(fitted)
 
 

@@ -18,7 +18,7 @@ class Penalty(ABC):
 
     @abstractmethod
     def shrink(self, singular_values: Floats, step: float) -> Floats:
-        """The proximal map: the s >= 0 that minimises |s - singular_values|^2 / 2 + step * value(s)."""
+        """Returns the proximal map: the s >= 0 that minimises |s - singular_values|^2 / 2 + step * value(s)."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def named_penalty(name: str, rank: int, elastic_ratio: float) -> Mixture:
 
 
 def concave_slopes(energies: Floats, strength: float, concavity: float) -> Floats:
-    """Of the concave penalty at each singular value, as shares of the trace norm's. It spares strong directions.
+    """Returns the concave penalty's slopes, as shares of the trace norm's. It spares strong directions.
 
     A direction's energy is the sum over the ratings of its squared part of the fit, over its singular value.
     """

@@ -38,24 +38,29 @@ class SpectralPredictor(Predictor):
         loss = self.own_loss or LOSSES[self.loss_name]
         problem = Problem(self.units, loss, self.users, self.items, True, 1.0, is_compiled)
         features = self.users.kernel.features(users)
-        factors, block = shared_factors(users, problem, self.solution, features), Block.of(users, problem, features)
-        rows, items = block.layout.rows, self.solution.items
+        factors = shared_factors(users, problem, self.solution, features)
+        block = Block.of(users, problem, features)
+        rows = block.layout.rows
+        items = self.solution.items
         factors[rows] = solve_users(block, factors[rows], problem, items, self.coordinates, _TOLERANCE).factors
         return factors
 
     def pairs(self, users: Users, rows: Ints, items: Ints) -> Floats:
-        factors, table = users.state, self.solution.items
+        factors = users.state
+        table = self.solution.items
         interaction = paired_dots(factors[:, :-1], rows, table, items)
         return self.units.ratings(self.units.offset + interaction + factors[rows, -1] + table[items, -1])
 
     def matrix(self, users: Users, items: slice | Ints) -> Floats:
-        factors, table = users.state, self.solution.items[items]
+        factors = users.state
+        table = self.solution.items[items]
         return self.units.ratings(
             factors[:, :-1] @ table[:, :-1].T + (self.units.offset + factors[:, -1:]) + table[:, -1]
         )
 
     def with_items(self, items: Items) -> Predictor:
-        features, old = self.items.kernel.features(items), self.solution
+        features = self.items.kernel.features(items)
+        old = self.solution
         blank = np.zeros((len(items) if len(old.history_map) else 0, old.history_map.shape[1]), np.float32)
         table = extended(old.items, features @ old.item_map[: features.shape[1]])
         return replace(self, solution=replace(old, items=table, history_map=np.vstack([old.history_map, blank])))

@@ -20,13 +20,18 @@ from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.statistics.fitting import RatingStatistics
 from sparkcf.models.statistics.spectrum import Spectrum
 
-_ATTRIBUTE_WEIGHT, _SUPPLIED_WEIGHT, _HISTORY_WEIGHT = 0.05, 0.7, 0.3
+_ATTRIBUTE_WEIGHT = 0.05
+_SUPPLIED_WEIGHT = 0.7
+_HISTORY_WEIGHT = 0.3
 
 
 @stored("spectral.units", "scale centre unit offset sharpness")
 @dataclass(frozen=True)
 class Units:
-    """Between ratings and the loss's targets. A fitted value is `offset` plus the biases plus the interaction."""
+    """The map between ratings and the loss's targets.
+
+    A fitted value is `offset` plus the biases and the interaction.
+    """
 
     scale: Scale
     centre: float
@@ -60,7 +65,7 @@ class Problem:
     compiled: bool = False
 
     def column_scale(self, side: Side, rank: int) -> Floats:
-        """The root of the Dirac weight for each factor. Biases are a user's or an item's own at any weight."""
+        """Returns the root of the Dirac weight for each factor. Biases are a user's or an item's own at any weight."""
         return np.r_[np.full(rank, math.sqrt(side.dirac)), float(self.biases)].astype(np.float32)
 
 
@@ -77,7 +82,7 @@ class Solution:
 
 
 def kernel_sides(dataset: Dataset, settings: SpectralSettings, history: float) -> tuple[Side, Side]:
-    """The users' and the items'."""
+    """Returns the users' side and the items' side."""
     users = _side(dataset.user_encoding, dataset.user_kernel_width > 0, settings.zeta, history)
     items = _side(dataset.item_encoding, dataset.items.kernel.shape[1] > 0, settings.eta, history)
     if settings.attribute_kernel == "gaussian":
@@ -91,34 +96,32 @@ def kernel_sides(dataset: Dataset, settings: SpectralSettings, history: float) -
 
 
 def set_up(dataset: Dataset, statistics: RatingStatistics, settings: SpectralSettings) -> tuple[Problem, Floats]:
-    """The problem, and the items' features: attributes first, then history."""
+    """Returns the problem, and the items' features: attributes first, then history."""
     users, items = kernel_sides(
         dataset, settings, usual_history(dataset) if settings.history is None else settings.history
     )
     features = items.kernel.features(dataset.items).toarray()
     if items.history:
         features = np.hstack([features, math.sqrt(items.history) * item_history_root(statistics.spectrum)])
-    units, compiled = (
-        _units(dataset, statistics, settings),
-        compiles(settings, dataset.all_rows, dataset.active_users),
-    )
+    units = _units(dataset, statistics, settings)
+    compiled = compiles(settings, dataset.all_rows, dataset.active_users)
     problem = Problem(units, settings.loss_function, users, items, settings.biases, settings.bias_penalty, compiled)
     return problem, features
 
 
 def compiles(settings: SpectralSettings, ratings: int, users: int) -> bool:
-    """The loop is quicker for each rating, and slower for each user's rank-by-rank products, which numpy batches."""
+    """Returns whether to compile. The loop is quicker for each rating, and slower for each user's own products."""
     return settings.compiles(ratings, is_faster=ratings / users >= (settings.rank + 1) ** 2 / 20)
 
 
 def item_history_root(spectrum: Spectrum) -> Floats:
-    """Of the cosine between two items' sets of raters, each rater weighted by count^-1/2."""
+    """Returns a root of the cosines between the items' sets of raters, each rater weighted by count^-1/2."""
     lengths = np.sqrt(np.maximum(spectrum.rater_weights, 1e-12), dtype=np.float32)[:, None]
     return spectrum.vectors * np.sqrt(spectrum.squares) * spectrum.column_scale / lengths
 
 
 def usual_weights(dataset: Dataset) -> dict[str, float | None]:
-    """None for a side with neither attributes nor a supplied kernel."""
+    """Returns the kernels' usual weights. A side with neither attributes nor a supplied kernel has None."""
     return {
         "eta": usual_weight(dataset.item_encoding, dataset.items.kernel.shape[1] > 0) or None,
         "zeta": usual_weight(dataset.user_encoding, dataset.user_kernel_width > 0) or None,
@@ -127,13 +130,15 @@ def usual_weights(dataset: Dataset) -> dict[str, float | None]:
 
 
 def usual_history(dataset: Dataset) -> float:
-    """Who rated what says nothing when nearly every pair is rated, as in a table of interactions."""
+    """Returns the history kernel's usual weight. Who rated what says nothing when nearly every pair is rated."""
     filled = dataset.summary["ratings"] / dataset.summary["raters"] / dataset.summary["rated_items"]
     return _HISTORY_WEIGHT if filled < 0.5 else 0.0
 
 
 def usual_weight(encoding: Encoding, supplied: bool) -> float:
-    return _SUPPLIED_WEIGHT if supplied else _ATTRIBUTE_WEIGHT if encoding.attributes else 0.0
+    if supplied:
+        return _SUPPLIED_WEIGHT
+    return _ATTRIBUTE_WEIGHT if encoding.attributes else 0.0
 
 
 def _side(encoding: Encoding, supplied: bool, weight: float | None, history: float) -> Side:
@@ -151,7 +156,8 @@ def _user_landmarks(shard: UserShard, kernel: AttributeKernel, count: int) -> di
 
 
 def _units(dataset: Dataset, statistics: RatingStatistics, settings: SpectralSettings) -> Units:
-    scale, averaged = dataset.scale, dataset.settings.duplicates == "mean"
+    scale = dataset.scale
+    averaged = dataset.settings.duplicates == "mean"
     if not settings.loss_function.two_valued:
         return Units(
             scale,

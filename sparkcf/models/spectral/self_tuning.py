@@ -1,10 +1,10 @@
 """The penalty that tunes itself: from the trace norm towards a concave one, for as long as validation improves."""
 
-from sparkcf.core.metrics import RMSE
 import math
 
 import numpy as np
 
+from sparkcf.core.metrics import RMSE
 from sparkcf.models.spectral.factored.solver import FactoredSolver
 from sparkcf.models.spectral.schedule import Run
 

@@ -74,7 +74,7 @@ class SpectralSettings(ModelSettings):
 
     @property
     def has_formula(self) -> bool:
-        """For lambda."""
+        """Returns whether lambda follows from the data, with no search."""
         return self.loss == "squared" and self.penalty in ("auto", "trace", "elastic")
 
     @property

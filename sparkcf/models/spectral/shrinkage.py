@@ -13,12 +13,13 @@ from sparkcf.core.arrays import Floats
 from sparkcf.models.spectral.penalties import Penalty
 
 _MOST_FEATURE_DIRECTIONS = 150
-_MOST_STEPS, _TOLERANCE = 100, 1e-3
+_MOST_STEPS = 100
+_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
 class Subspace:
-    """Of one side, whose columns are N's directions and then the features."""
+    """The space of one side, whose columns are N's directions and then the features."""
 
     basis: Floats  # columns @ basis is orthonormal, and holds eigenvectors of the kernel
     roots: Floats  # of their eigenvalues
@@ -27,10 +28,11 @@ class Subspace:
 
     @classmethod
     def of(cls, gram: Floats, directions: int, dirac: float) -> "Subspace":
-        """From the columns' Gram matrix."""
+        """Returns the space that columns with this Gram matrix span."""
         leading = np.linalg.eigh(gram[directions:, directions:])[1][:, -_MOST_FEATURE_DIRECTIONS:]
         span = np.zeros((len(gram), directions + leading.shape[1]))
-        span[:directions, :directions], span[directions:, directions:] = np.eye(directions), leading
+        span[:directions, :directions] = np.eye(directions)
+        span[directions:, directions:] = leading
         lengths = np.einsum("ij,ij->j", span, gram @ span)
         span = span[:, lengths > 1e-9 * lengths.max()] / np.sqrt(lengths[lengths > 1e-9 * lengths.max()])
         squares, rotation = np.linalg.eigh(span.T @ gram @ span)
@@ -42,7 +44,7 @@ class Subspace:
         return cls(basis @ rotation, roots, inside[:, :directions], inside[:, directions:])
 
     def feature_map(self, factors: Floats) -> Floats:
-        """The rows for the features, of the side's half of alpha."""
+        """Returns the features' rows of the side's half of alpha."""
         return self.features.T @ (factors / self.roots[:, None])
 
 
@@ -55,18 +57,23 @@ class Factors(NamedTuple):
 
 
 def shrink(users: Subspace, items: Subspace, penalty: Penalty, strength: float, rank: int) -> Factors:
-    """By ADMM. With Dirac kernels it comes to shrinking N's singular values."""
-    target, weights = users.directions @ items.directions.T, np.outer(users.roots, items.roots)
-    alpha, dual = target * weights / (weights**2 + 1e-3), np.zeros_like(target)
+    """Returns alpha's factors, by ADMM. With Dirac kernels it comes to shrinking N's singular values."""
+    target = users.directions @ items.directions.T
+    weights = np.outer(users.roots, items.roots)
+    alpha = target * weights / (weights**2 + 1e-3)
+    dual = np.zeros_like(target)
     for _ in range(_MOST_STEPS):
         fitted = (weights * target + alpha - dual) / (weights**2 + 1)
         left, values, right = np.linalg.svd(fitted + dual, full_matrices=False)
         values = np.array(penalty.shrink(values, strength))
-        before, alpha = alpha, (left * values) @ right
+        before = alpha
+        alpha = (left * values) @ right
         dual += fitted - alpha
         if max(np.linalg.norm(alpha - before), np.linalg.norm(fitted - alpha)) <= _TOLERANCE * np.linalg.norm(alpha):
             break
     kept = max(min(rank, int((values > 1e-6 * values[0]).sum())), 1)
-    left, right, halves = left[:, :kept], right[:kept].T, np.sqrt(values[:kept])
+    left = left[:, :kept]
+    right = right[:kept].T
+    halves = np.sqrt(values[:kept])
     slopes = np.einsum("ik,ik->k", left, weights * (target - weights * alpha) @ right)
     return Factors(left * halves, right * halves, np.maximum(slopes, 1e-6 * strength))

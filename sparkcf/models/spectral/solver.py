@@ -19,7 +19,7 @@ class Iteration:
 
 @dataclass(frozen=True)
 class Measures:
-    """Of alpha. The others are there only when a certificate was asked for."""
+    """Alpha's singular values. The other fields are there only when a certificate was asked for."""
 
     singular_values: Floats
     dual_norm: float | None = None  # |X' R Y|_2
@@ -46,7 +46,7 @@ class Solver(ABC):
     def measure(self, certify: bool) -> Measures: ...
 
     def bookmark(self) -> Callable[[], None] | None:
-        """A function that returns to the present point, if this solver can."""
+        """Returns a function that goes back to the present point, if this solver can."""
         return None
 
     def close(self) -> None:  # noqa: B027

@@ -31,7 +31,8 @@ class Biases:
 
     @classmethod
     def of_items(cls, dataset: Dataset) -> "Biases":
-        counts, sums = dataset.totals.training_counts, dataset.totals.training_sums
+        counts = dataset.totals.training_counts
+        sums = dataset.totals.training_sums
         mean = float(sums.sum() / counts.sum())
         return cls(mean, (sums - mean * counts) / (counts + BIAS_RIDGE), dataset.scale.deviation, None)
 
@@ -47,7 +48,8 @@ def user_biases(users: Users, mean: float, item_bias: Floats) -> Floats:
 
 
 def bias_sums(users: Users, held: RatedPairs, biases: Biases, scale: Scale) -> BiasSums:
-    pairs, base = users.interactions, biases.mean + user_biases(users, biases.mean, biases.by_item)
+    pairs = users.interactions
+    base = biases.mean + user_biases(users, biases.mean, biases.by_item)
     rest = pairs.ratings - np.repeat(base, users.counts)
     residual = rest - biases.by_item[pairs.items]
     error = squared_error(base[held.rows] + biases.by_item[held.columns], held.ratings, scale)

@@ -17,17 +17,25 @@ from sparkcf.models.statistics.spectrum import Spectrum
 
 log = logging.getLogger(__name__)
 
-_USERS, _FEWEST_USERS, _MOST_WEIGHT = 5000, 20, 10.0
+_SAMPLED_USERS = 5000
+_FEWEST_USERS = 20  # who have a kind, for its weight to be learnt
+_MOST_WEIGHT = 10.0
 
 
 def learn_kind_weights(dataset: Dataset, spectrum: Spectrum) -> Goal:
-    """A kind's weight is its events' affinity to the held-out items, over that of all the same users' events."""
-    goal, stated = dataset.goal, dataset.settings.kinds
+    """Returns the goal with a weight for each kind.
+
+    A kind's weight is its events' affinity to the held-out items, over that of all the same users' events.
+    """
+    goal = dataset.goal
+    stated = dataset.settings.kinds
     if len(goal.kinds) < 2 or all(stated.get(name) for name in goal.kinds):
         return goal
-    arguments = _item_vectors(spectrum), dataset.holdout, dataset.items.vocabulary.hashes, goal
-    samples = dataset.shards.aggregate(_affinities, *arguments, _USERS // dataset.shards.count + 1)
-    by_kind, overall = (np.concatenate(each) for each in zip(*samples))
+    hashes = dataset.items.vocabulary.hashes
+    per_shard = _SAMPLED_USERS // dataset.shards.count + 1
+    samples = dataset.shards.aggregate(_affinities, _item_vectors(spectrum), dataset.holdout, hashes, goal, per_shard)
+    by_kind = np.concatenate([sample[0] for sample in samples])
+    overall = np.concatenate([sample[1] for sample in samples])
     weights = [stated.get(name) or shrunk_ratio(mine, overall) for name, mine in zip(goal.kinds, by_kind.T)]
     shown = (f"{name or '(blank)'} {weight:.2g}" for name, weight in zip(goal.kinds, weights))
     log.info(f"Weights of the kinds: {', '.join(shown)}. To state one: --set kinds.NAME=WEIGHT")
@@ -35,8 +43,10 @@ def learn_kind_weights(dataset: Dataset, spectrum: Spectrum) -> Goal:
 
 
 def shrunk_ratio(mine: Floats, overall: Floats) -> float:
-    """Of two values per user, the first NaN where there is none. It is drawn towards 1 by its standard error."""
-    mine, overall = mine[~np.isnan(mine)], overall[~np.isnan(mine)]
+    """Returns the ratio of two sums over users, drawn towards 1 by its standard error. `mine` is NaN for some."""
+    known = ~np.isnan(mine)
+    mine = mine[known]
+    overall = overall[known]
     if len(mine) < _FEWEST_USERS or overall.sum() <= 0:
         return 1.0
     ratio = mine.sum() / overall.sum()
@@ -45,7 +55,7 @@ def shrunk_ratio(mine: Floats, overall: Floats) -> float:
 
 
 def _item_vectors(spectrum: Spectrum) -> Floats:
-    """Less their mean, so that two items that were drawn by popularity have a product near 0."""
+    """Returns unit vectors less their mean, so that two items drawn by popularity have a product near 0."""
     vectors = spectrum.vectors * spectrum.squares
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     return (vectors - np.average(vectors, 0, spectrum.counts + 1e-9)).astype(np.float32)
@@ -54,18 +64,22 @@ def _item_vectors(spectrum: Spectrum) -> Floats:
 def _affinities(
     shard: UserShard, vectors: Floats, holdout: Holdout, item_hashes: Ints, goal: Goal, most: int
 ) -> list[tuple[Floats, Floats]]:
-    """Of users with a past and a future: the mean for each kind, (users, kinds), and the mean of all, (users,)."""
-    history, hashes = shard.users.history.leading(len(vectors)), hash_ids(shard.users.ids)
+    """Returns some users' mean affinities: for each kind, as (users, kinds), and of all their events, as (users,)."""
+    history = shard.users.history.leading(len(vectors))
+    hashes = hash_ids(shard.users.ids)
     held = holdout.rows(history, hashes, item_hashes)
     wanted = to_find(history, held, goal.reached(history), holdout.repeats)
     rows = np.flatnonzero(wanted.getnnz(1))
     rows = rows[np.argsort(holdout.draws(hashes[rows]))][:most]
     past = history.kept(~held & (history.arrays["kinds"] != NO_KIND))[rows]
-    futures, users, width = wanted[rows] @ vectors / wanted[rows].getnnz(1)[:, None], past.rows, len(goal.kinds)
+    futures = wanted[rows] @ vectors / wanted[rows].getnnz(1)[:, None]
+    users = past.rows
+    width = len(goal.kinds)
     products = np.zeros(len(users))
     for part in chunks(len(users), 50_000):
         products[part] = np.einsum("ed,ed->e", vectors[past.items[part]], futures[users[part]])
     cells = users.astype(np.int64) * width + past.arrays["kinds"]
-    sums, counts = (np.bincount(cells, each, len(rows) * width).reshape(-1, width) for each in (products, None))
+    sums = np.bincount(cells, products, len(rows) * width).reshape(-1, width)
+    counts = np.bincount(cells, minlength=len(rows) * width).reshape(-1, width)
     by_kind = np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
     return [(by_kind, sums.sum(1) / np.maximum(counts.sum(1), 1))]

@@ -24,20 +24,20 @@ EVER, SEASON, RECENT, LATEST = range(4)
 @stored("trend", "met reached", met="seen")
 @dataclass(frozen=True)
 class Trend:
-    """Each is (half-lives, items). A user counts once for an item, by their latest row, so a bot adds little."""
+    """Decayed counts of users, each as (half-lives, items). A user counts once for an item, so a bot adds little."""
 
     seen: Floats
     reached: Floats | None  # only the rows that reach the goal, if the user chose one
 
     @property
     def current(self) -> Floats:
-        """What `trending` ranks by. It is positive, and older rows break its ties."""
+        """Returns what `trending` ranks by. It is positive, and older rows break its ties."""
         counts = self.seen if self.reached is None else self.reached
         return counts[RECENT] + np.float32(1e-3) * (self.seen[EVER] + 1) / (self.seen[EVER].max() + 1)
 
     def with_items(self, count: int) -> "Trend":
-        seen, reached = (each if each is None else extended(each.T, count).T for each in (self.seen, self.reached))
-        return Trend(np.asarray(seen), reached)
+        reached = None if self.reached is None else extended(self.reached.T, count).T
+        return Trend(extended(self.seen.T, count).T, reached)
 
 
 class Trends(NamedTuple):
@@ -46,13 +46,16 @@ class Trends(NamedTuple):
 
 
 def fit_trends(dataset: Dataset) -> Trends:
-    arguments = dataset.holdout, dataset.items.vocabulary.hashes, dataset.clock, dataset.goal
-    sums = dataset.shards.aggregate(_sums, *arguments).astype(np.float32)
-    return Trends(*(Trend(each[0], each[1] if dataset.goal.chosen else None) for each in sums))
+    hashes = dataset.items.vocabulary.hashes
+    sums = dataset.shards.aggregate(_sums, dataset.holdout, hashes, dataset.clock, dataset.goal)
+    past, served = sums.astype(np.float32)
+    if dataset.goal.chosen:
+        return Trends(Trend(*past), Trend(*served))
+    return Trends(Trend(past[0], None), Trend(served[0], None))
 
 
 def recency(history: Interactions, clock: Clock, halvings: float = _HALVINGS[SEASON]) -> Floats:
-    """The weight of each distinct pair."""
+    """Returns the weight of each distinct pair, which falls with the age of its latest row."""
     return _decayed(*_damped_ages(history, clock), halvings)
 
 
@@ -60,15 +63,21 @@ def _sums(shard: UserShard, holdout: Holdout, item_hashes: Ints, clock: Clock, g
     history = shard.users.history
     past = history.kept(~holdout.rows(history, hash_ids(shard.users.ids), item_hashes))
     return np.array(
-        [
-            [_counts(each, then) for each in ([rows, rows.kept(goal.reached(rows))] if goal.chosen else [rows])]
-            for rows, then in ((past, holdout.clock_before(clock)), (history, clock))
-        ]
+        [_seen_and_reached(past, holdout.clock_before(clock), goal), _seen_and_reached(history, clock, goal)]
     )
 
 
+def _seen_and_reached(history: Interactions, clock: Clock, goal: Goal) -> list[Floats]:
+    """Returns the counts of all the rows, and then of those that reach the goal if the user chose one."""
+    counts = [_counts(history, clock)]
+    if goal.chosen:
+        counts.append(_counts(history.kept(goal.reached(history)), clock))
+    return counts
+
+
 def _counts(history: Interactions, clock: Clock) -> Floats:
-    items, (weights, ages) = history.items[history.opens_pair], _damped_ages(history, clock)
+    items = history.items[history.opens_pair]
+    weights, ages = _damped_ages(history, clock)
     return np.array([np.bincount(items, _decayed(weights, ages, each), history.item_count) for each in _HALVINGS])
 
 

@@ -16,7 +16,11 @@ from sparkcf.models.rbm.conditional.context import Context, Ordered
 PERIODS = 24  # of a log with dates. The first is the latest.
 # More would make a mini-batch's cases too alike, and fewer would have it read many events for each.
 _CASES_PER_VISIT = 24
-_RECENCY_POWER, _WEIGHT_WITH_NO_PAST = 0.25, 0.3
+_RECENCY_POWER = 0.25
+_WEIGHT_WITH_NO_PAST = 0.3
+_SHARE_GOING_FIRST = 0.4  # of a user's first basket
+_GOLDEN_RATIO = 0.6180339887498949  # its multiples, modulo 1, are evenly spread
+_NEVER = 2**15 - 1  # a step after every other
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,8 @@ class Histories:
 
     indptr: Ints
     items: Ints
-    steps: Ints
-    members: Ints
+    steps: Ints  # how many of the user's baskets came before
+    members: Ints  # see `Context.members`
     periods: Ints
     weights: Floats  # at most 1: how often the event is a case, in one pass
     totals: Floats  # per user, of the weights
@@ -36,23 +40,38 @@ class Histories:
     def of(
         cls, history: Interactions, labels: Sparse, context: Context, clock: Clock, head: int, emphasis: Floats
     ) -> "Histories":
-        """`emphasis` multiplies each event's weight."""
-        entries, rows, steps = ordered = Ordered.of(history)
+        """Returns the histories in order, with each event's weight as a case. `emphasis` multiplies those weights."""
+        ordered = Ordered.of(history)
+        entries, rows, steps = ordered
+        items = history.items[entries]
         counts = np.bincount(rows, minlength=len(history))
-        # Half of the first basket comes before the rest, so that those who have no other basket teach something too.
-        opens = np.arange(len(rows)) == (np.cumsum(counts) - counts)[rows]
-        goes_first = opens | ((steps == 0) & ((history.items[entries] * 0.6180339887498949 + rows * 0.37) % 1 < 0.4))
+
+        # Part of the first basket comes before the rest, so that those who have no other basket teach something too.
+        opens_user = np.arange(len(rows)) == (np.cumsum(counts) - counts)[rows]
+        draws = (items * _GOLDEN_RATIO + rows * 0.37) % 1
+        goes_first = opens_user | ((steps == 0) & (draws < _SHARE_GOING_FIRST))
+        is_split = np.bincount(rows[(steps == 0) & ~goes_first], minlength=len(history)) > 0
+        steps = steps + (is_split[rows] & ~goes_first)
         order = np.argsort(2 * rows.astype(np.int64) + ~goes_first, kind="stable")
+
         weights = (1 + ordered.lags / 10) ** -_RECENCY_POWER * np.where(goes_first, _WEIGHT_WITH_NO_PAST, 1)
-        weights *= (_is_new(history) * emphasis)[entries] * (history.items[entries] < head) * damping(counts)[rows]
-        entries, periods = entries[order], np.zeros(len(order), np.uint8)
+        weights *= (_is_new(history) * emphasis)[entries] * (items < head) * damping(counts)[rows]
+        weights = weights[order].astype(np.float16)
+
+        entries = entries[order]
+        periods = np.zeros(len(entries), np.uint8)
         if clock.dated and history.times is not None:
             periods = np.minimum(clock.ages(history.times[entries]) * PERIODS, PERIODS - 1).astype(np.uint8)
-        is_split = np.bincount(rows[(steps == 0) & ~goes_first], minlength=len(history)) > 0
-        steps, members = (steps + (is_split[rows] & ~goes_first))[order], context.members(history)[entries]
-        indptr, weights = row_pointers(rows, len(history)), weights[order].astype(np.float16)
-        totals = np.bincount(rows, weights, len(history)).astype(np.float32)
-        return cls(indptr, history.items[entries], steps, members, periods, weights, totals, labels)
+        return cls(
+            indptr=row_pointers(rows, len(history)),
+            items=items[order],
+            steps=steps[order],
+            members=context.members(history)[entries],
+            periods=periods,
+            weights=weights,
+            totals=np.bincount(rows, weights, len(history)).astype(np.float32),
+            labels=labels,
+        )
 
     @classmethod
     def stacked(cls, blocks: list["Histories"]) -> "Histories":
@@ -66,11 +85,12 @@ class Histories:
 
 
 def _is_new(history: Interactions) -> Bools:
-    """Whether each event is its pair's earliest."""
+    """Returns whether each event is its pair's earliest."""
     opens = history.opens_pair
     if history.times is None or opens.all():
         return opens
-    pairs, times = np.cumsum(opens) - 1, np.nan_to_num(history.times, nan=-np.inf)
+    pairs = np.cumsum(opens) - 1
+    times = np.nan_to_num(history.times, nan=-np.inf)
     earliest = np.flatnonzero(times == np.minimum.reduceat(times, np.flatnonzero(opens))[pairs])
     is_new = np.zeros(len(opens), bool)
     is_new[earliest[np.diff(pairs[earliest], prepend=-1) != 0]] = True
@@ -78,7 +98,7 @@ def _is_new(history: Interactions) -> Bools:
 
 
 class Batch(NamedTuple):
-    """Its items are numbered by their places in `items`."""
+    """A mini-batch of cases. Its items are numbered by their places in `items`."""
 
     items: Ints
     targets: Ints  # per case. A user's cases are in order.
@@ -94,46 +114,61 @@ class Batch(NamedTuple):
     def of(
         cls, histories: Histories, users: Ints, rates: Floats, drawn: Ints, context: Context, rng: np.random.Generator
     ) -> "Batch":
-        """An event is a case with the chance of its weight, times its user's rate."""
+        """Draws the cases of these users. An event is a case with the chance of its weight, times its user's rate."""
         starts = histories.indptr[users]
         indptr = np.r_[0, np.cumsum(histories.indptr[users + 1] - starts)]
         rows = row_numbers(indptr)
         events = (starts - indptr[:-1])[rows] + np.arange(len(rows))
+        steps = histories.steps[events]
         cases = np.flatnonzero(rng.random(len(rows), np.float32) < histories.weights[events] * rates[rows])
-        steps, owners = histories.steps[events], rows[cases]
+        owners = rows[cases]
         items, places = np.unique(np.r_[drawn, histories.items[events]], return_inverse=True)
-        drawn, places = places[: len(drawn)], places[len(drawn) :]
+        drawn, places = np.split(places, [len(drawn)])
 
+        # Each event is added to the sums of its user's first case in a later basket, if there is one.
         moments = rows.astype(np.int64) << 16 | steps
         following = np.searchsorted(moments[cases], moments, "right")
         read = np.flatnonzero(np.r_[owners, -1][following] == rows)
         following = following[read]
         weights = context.weights(histories.members[events[read]], steps[cases][following] - 1 - steps[read])
         bounds = row_pointers(following, len(cases))[:-1] + len(read) * np.arange(len(context))[:, None]
-        layout = np.tile(places[read], len(context)), np.r_[bounds.ravel(), weights.size]
-        added = sp.csr_matrix((weights.ravel(), *layout), (bounds.size, len(items)))
+        added = sp.csr_matrix(
+            (weights.ravel(), np.tile(places[read], len(context)), np.r_[bounds.ravel(), weights.size]),
+            (bounds.size, len(items)),
+        )
         added.eliminate_zeros()
+
+        # From there it is carried on to the user's later cases, and decays on the way.
         carried = context.decayed(np.maximum(np.diff(steps[cases], prepend=0), 0)).T[:, :, None]
         ranks = np.arange(len(cases)) - np.searchsorted(owners, owners)
         later = np.split(np.argsort(ranks, kind="stable"), np.cumsum(np.bincount(ranks))[:-1])[1:]
 
-        columns, firsts = np.full(len(items), len(drawn)), np.full((len(users), len(drawn) + 1), 2**15 - 1, np.int16)
+        # The step at which each user first had each drawn item. The last column takes all the other items.
+        columns = np.full(len(items), len(drawn))
         columns[drawn] = np.arange(len(drawn))
-        firsts[rows[::-1], columns[places[::-1]]] = steps[::-1]  # the earliest is written last
-        is_open, periods = firsts[owners, :-1] > steps[cases, None], histories.periods[events[cases]]
+        first_steps = np.full((len(users), len(drawn) + 1), _NEVER, np.int16)
+        first_steps[rows[::-1], columns[places[::-1]]] = steps[::-1]  # the earliest is written last
         return cls(
-            items, places[cases], periods, histories.labels[users[owners]], added, carried, later, drawn, is_open
+            items=items,
+            targets=places[cases],
+            periods=histories.periods[events[cases]],
+            labels=histories.labels[users[owners]],
+            added=added,
+            carried=carried,
+            later=later,
+            drawn=drawn,
+            is_open=first_steps[owners, :-1] > steps[cases, None],
         )
 
     def sums(self, rows: Floats) -> Floats:
-        """(cases, sums, rank), of the items' rows."""
+        """Returns each case's decayed sums of the items' rows, as (cases, sums, rank)."""
         sums = (self.added @ rows).reshape(-1, len(self.targets), rows.shape[1]).transpose(1, 0, 2).copy()
         for cases in self.later:
             sums[cases] += self.carried[cases] * sums[cases - 1]
         return sums
 
     def onto_rows(self, by_sum: Floats) -> Floats:
-        """The transpose of `sums`. It overwrites its argument."""
+        """Applies the transpose of `sums`. It overwrites its argument."""
         for cases in self.later[::-1]:
             by_sum[cases - 1] += self.carried[cases] * by_sum[cases]
         return self.added.T @ by_sum.transpose(1, 0, 2).reshape(-1, by_sum.shape[2])
@@ -142,16 +177,21 @@ class Batch(NamedTuple):
 def visits(
     histories: Histories, passes: float, part: tuple[int, int], size: int, rng: np.random.Generator
 ) -> Iterator[tuple[Ints, Floats]]:
-    """The users and rates of each mini-batch of about `size` cases, in one of several rounds.
+    """Yields the users and rates of each mini-batch of about `size` cases, in one of several rounds.
 
-    Over all the rounds, an event is a case `passes` times its weight, on average. Every user who is due a whole case
-    is visited.
+    Over all the rounds, an event is a case `passes` times its weight, on average. Every user who is due a whole case is
+    visited.
     """
+    number, rounds = part
     totals = histories.totals.astype(np.float64)
-    counts = np.ceil(passes * np.maximum(totals / min(_CASES_PER_VISIT, size / 8), 1))
+    counts = np.ceil(passes * np.maximum(totals / min(_CASES_PER_VISIT, size / 8), 1))  # of visits, in all the rounds
     counts = np.where(passes * totals < 1, passes * totals, counts)
-    phases, (number, rounds) = np.arange(len(counts)) * 0.6180339887498949 % 1, part
-    before, after = (np.floor(counts * each / rounds + phases).astype(int) for each in (number, number + 1))
-    users, rates = rng.permutation(np.repeat(np.arange(len(counts)), after - before)), passes / np.maximum(counts, 1e-9)
-    for some in np.split(users, np.flatnonzero(np.diff(np.cumsum((totals * rates)[users]) // size)) + 1):
+    rates = passes / np.maximum(counts, 1e-9)
+
+    phases = np.arange(len(counts)) * _GOLDEN_RATIO % 1  # they spread the users' visits over the rounds
+    before = np.floor(counts * number / rounds + phases).astype(int)
+    after = np.floor(counts * (number + 1) / rounds + phases).astype(int)
+    users = rng.permutation(np.repeat(np.arange(len(counts)), after - before))
+    batch_numbers = np.cumsum((totals * rates)[users]) // size
+    for some in np.split(users, np.flatnonzero(np.diff(batch_numbers)) + 1):
         yield some, rates[some].astype(np.float32)

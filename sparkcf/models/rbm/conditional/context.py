@@ -10,9 +10,12 @@ from sparkcf.core.goal import Goal
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.stored import stored
 
-# Per basket. An event further back than `LONGEST` others weighs nothing that could be measured.
-_DECAYS, _LABEL_DECAY, LONGEST = (0, 0.6, 0.9, 0.99), 0.6, 2000
-_LEAST_WEIGHT, _MOST_KINDS = 1e-4, 4
+# Each sum's weights fall by one of these with every later basket.
+_DECAYS = (0, 0.6, 0.9, 0.99)
+_LABEL_DECAY = 0.6
+LONGEST = 2000  # an event further back than this many others weighs nothing that could be measured
+_LEAST_WEIGHT = 1e-4
+_MOST_KINDS = 4
 # Added to a sum's squared length. A label's is larger, so that its sum shows how long ago such an event was.
 _SOFTENING = np.array([0.1] * len(_DECAYS) + [3] * _MOST_KINDS, np.float32)
 
@@ -26,20 +29,23 @@ class Ordered(NamedTuple):
 
     @classmethod
     def of(cls, history: Interactions) -> "Ordered":
-        rows, count = history.rows, len(history.items)
+        rows = history.rows
+        count = len(history.items)
         times = np.zeros(count) if history.times is None else np.nan_to_num(history.times, nan=-np.inf)
         moments = rows.astype(np.complex128)  # these sort by both parts, five times sooner than `lexsort` would
         moments.imag = times
         entries = np.argsort(moments, kind="stable")
         entries = entries[np.arange(count) >= history.indptr[1:][rows] - LONGEST]
-        rows, times = rows[entries], times[entries]
+        rows = rows[entries]
+        times = times[entries]
         opens_user = np.diff(rows, prepend=-1) != 0
         baskets = np.cumsum(times != np.roll(times, 1))
-        return cls(entries, rows, (baskets - np.maximum.accumulate(baskets * opens_user)).astype(np.int16))
+        first_baskets = np.maximum.accumulate(np.where(opens_user, baskets, 0))
+        return cls(entries, rows, (baskets - first_baskets).astype(np.int16))
 
     @property
     def lags(self) -> Ints:
-        """How many baskets came after."""
+        """Returns how many of the user's baskets came after each event."""
         return self.steps[np.searchsorted(self.rows, self.rows, "right") - 1] - self.steps
 
 
@@ -53,34 +59,36 @@ class Context:
 
     @classmethod
     def of(cls, goal: Goal) -> "Context":
-        """The commonest kind needs no sum, since it is what the others leave."""
+        """Returns the context for a log's kinds. The commonest needs no sum, since it is what the others leave."""
         by_count = np.argsort(-np.array(goal.counts), kind="stable")
         return cls(sorted(by_count[1:_MOST_KINDS].tolist()), goal.usual_amount)
 
     def __len__(self) -> int:
-        return len(_DECAYS) + len(self.kinds) + (self.large_amount is not None)
+        amounts = 0 if self.large_amount is None else 1
+        return len(_DECAYS) + len(self.kinds) + amounts
 
     def members(self, history: Interactions) -> Ints:
-        """Per event, a bit for each sum that it is in."""
+        """Returns a byte for each event, with a bit for each sum that the event is in."""
         known = history.having(["ratings", "kinds", "amounts"]).arrays
         labels = [known["kinds"] == kind for kind in self.kinds]
-        labels += [] if self.large_amount is None else [known["amounts"] > self.large_amount]
+        if self.large_amount is not None:
+            labels.append(known["amounts"] > self.large_amount)
         bits = np.full(len(history.items), 2 ** len(_DECAYS) - 1, np.uint8)
         for number, has_label in enumerate(labels, len(_DECAYS)):
             bits |= has_label.astype(np.uint8) << number
         return bits
 
     def decayed(self, lags: Ints) -> Floats:
-        """(sums, lags)."""
+        """Returns what is left of each sum after so many baskets, as (sums, lags)."""
         return _POWERS[: len(self)].take(lags, 1)
 
     def weights(self, members: Ints, lags: Ints) -> Floats:
-        """(sums, events)."""
+        """Returns each event's weight in each sum, as (sums, events)."""
         return self.decayed(lags) * ((members >> np.arange(len(self), dtype=np.uint8)[:, None]) & 1)
 
 
 def lengths(sums: Floats) -> Floats:
-    """What each of (cases, sums, rank) is divided by."""
+    """Returns the softened lengths that the sums are divided by, for (cases, sums, rank)."""
     return np.sqrt(np.einsum("csr,csr->cs", sums, sums) + _SOFTENING[: sums.shape[1]])[:, :, None]
 
 

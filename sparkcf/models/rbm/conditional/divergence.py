@@ -10,7 +10,8 @@ from sparkcf.models.rbm.conditional.cases import Batch
 from sparkcf.models.rbm.conditional.context import lengths
 from sparkcf.models.rbm.conditional.machine import Weights, centred_means
 
-_ITEMS_PER_GROUP, _SHARE_WITHOUT_HISTORY = 32, 0.1
+_ITEMS_PER_GROUP = 32
+_SHARE_WITHOUT_HISTORY = 0.1
 
 
 class Offsets(NamedTuple):
@@ -21,7 +22,7 @@ class Offsets(NamedTuple):
 
 
 class Gradient(NamedTuple):
-    """Of the log likelihood. The first two are for the batch's items."""
+    """The gradient of the log likelihood. `rows` and `bias` are for the batch's items."""
 
     rows: Floats
     bias: Floats
@@ -34,13 +35,18 @@ class Gradient(NamedTuple):
 def gradient(
     weights: Weights, rows: Floats, batch: Batch, offsets: Offsets, steps: int, dropout: float, rng: np.random.Generator
 ) -> Gradient:
-    """CD-k, with `rows` of V for the batch's items. The chain starts at the hidden units' means given the history.
+    """Returns the CD-k gradient, given the `rows` of V for the batch's items.
 
-    That is how lists are made, and it is more accurate than starting at the answer. Each reconstruction is sampled:
-    one that feeds the softmax's mean back to the hidden units collapses.
+    The chain starts at the hidden units' means given the history. That is how lists are made, and it is more accurate
+    than starting at the answer. Each reconstruction is sampled: one that feeds the softmax's mean back to the hidden
+    units collapses.
     """
-    coupling, hidden, kept_rows = weights.coupling, len(weights.coupling), _kept(rows.shape, dropout, rng)
-    rows, bias = rows * kept_rows, weights.bias[:, 0].take(batch.items, mode="clip")
+    coupling = weights.coupling
+    kept_rows = _dropout_mask(rows.shape, dropout, rng)
+    rows = rows * kept_rows
+    bias = weights.bias[:, 0].take(batch.items, mode="clip")
+
+    # The context drives the hidden units' field, and the items directly.
     units = batch.sums(rows)
     sizes = lengths(units)
     if dropout and len(weights.by_user):  # or the history would explain everything, and a newcomer's labels nothing
@@ -50,16 +56,22 @@ def gradient(
     drive = contexts @ weights.by_context + weights.base
     if len(weights.by_user):
         drive += batch.labels @ weights.by_user
-    field, direct, answers, drawn = drive[:, :hidden], drive[:, hidden:], rows[batch.targets], rows[batch.drawn]
-    of_drawn, of_answers = offsets.of_drawn + bias[batch.drawn], offsets.of_targets + bias[batch.targets]
+    field, direct = np.split(drive, [len(coupling)], axis=1)
+    answers = rows[batch.targets]
+    drawn = rows[batch.drawn]
+    of_drawn = offsets.of_drawn + bias[batch.drawn]
+    of_answers = offsets.of_targets + bias[batch.targets]
 
+    # The Gibbs chain picks an item from the softmax over the answer and the drawn items, and then the hidden units.
     state = centred_means(field)
     for step in range(steps):
         vectors = direct + state @ coupling
-        logits, own = vectors @ drawn.T, np.einsum("cr,cr->c", vectors, answers) + of_answers
+        logits = vectors @ drawn.T
+        own = np.einsum("cr,cr->c", vectors, answers) + of_answers
         logits += of_drawn
         logits *= batch.is_open
-        logits -= (most := np.maximum(logits.max(1), own))[:, None]
+        most = np.maximum(logits.max(1), own)
+        logits -= most[:, None]
         chances = np.exp(np.maximum(logits, -40, out=logits), out=logits)
         chances *= batch.is_open
         picked, totals = _sampled(chances, np.exp(own - most), rng)
@@ -71,10 +83,13 @@ def gradient(
     # Each phase is the softmax's expectation at `state`, and what the phase's own item then adds to the hidden units.
     chances /= totals[:, None]
     missed = (1 - np.exp(own - most) / totals)[:, None]
-    positive, negative = centred_means(field + answers @ coupling.T) - state, reconstructed - state
+    positive = centred_means(field + answers @ coupling.T) - state
+    negative = reconstructed - state
     by_direct = missed * answers - chances @ drawn
     by_drive = np.hstack([positive - negative, by_direct])
     by_coupling = positive.T @ answers - negative.T @ rows[picked] + state.T @ by_direct
+
+    # The chain rule leads back through the contexts and their lengths to the rows.
     by_unit = (by_drive @ weights.by_context.T).reshape(units.shape)
     by_context = contexts.T @ by_drive
     units *= np.einsum("csr,csr->cs", by_unit, units)[:, :, None]
@@ -92,18 +107,22 @@ def gradient(
     return Gradient(by_row, by_bias[:, None], by_user, by_context, by_drive.sum(0, keepdims=True), by_coupling)
 
 
-def _kept(shape: tuple[int, ...], dropout: float, rng: np.random.Generator) -> Floats:
-    """Random bytes cost a fraction of random floats."""
+def _dropout_mask(shape: tuple[int, ...], dropout: float, rng: np.random.Generator) -> Floats:
+    """Returns 0 for a dropped entry and a scale for a kept one. Random bytes cost a fraction of random floats."""
     least = round(256 * dropout)
     draws = np.frombuffer(rng.bytes(int(np.prod(shape))), np.uint8).reshape(shape)
     return (draws >= least) * np.float32(256 / (256 - least))
 
 
 def _sampled(chances: Floats, of_answers: Floats, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """A column of each row, or one past them for the answer; and the row's total. A group of columns is drawn first."""
+    """Returns a column drawn from each row, or one past the last for the answer, and each row's total.
+
+    For speed, a group of columns is drawn first.
+    """
     count, width = chances.shape
     groups = np.cumsum(np.add.reduceat(chances, np.arange(0, width, _ITEMS_PER_GROUP), 1), 1)
-    totals, everyone = groups[:, -1] + of_answers, np.arange(count)
+    totals = groups[:, -1] + of_answers
+    everyone = np.arange(count)
     draws = rng.random(count, np.float32) * totals
     group = (groups <= draws[:, None]).sum(1)
     draws -= np.where(group > 0, groups[everyone, group - 1], 0)

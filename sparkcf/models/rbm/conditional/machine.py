@@ -25,7 +25,8 @@ from sparkcf.models.rbm.conditional.sampling import Proposal
 
 PRIOR_COUNT = 0.5  # added to an item's users, before the log that is its bias
 _LABELS_LENGTH = 3.0
-_NORMALISING_ITEMS, _USERS_PER_BLOCK = 1024, 512
+_NORMALISING_ITEMS = 1024
+_USERS_PER_BLOCK = 512
 
 
 @stored("rbm.conditional.weights", "own bias shared by_user by_context base coupling")
@@ -41,12 +42,12 @@ class Weights(NamedTuple):
 
 
 def centred_means(field: Floats) -> Floats:
-    """sigmoid(field) - 1/2, which tanh gives several times faster."""
+    """Returns sigmoid(field) - 1/2, which tanh gives several times faster."""
     return np.tanh(field * np.float32(0.5)) * np.float32(0.5)
 
 
 def item_labels(tags: Sparse) -> Sparse:
-    """Of one length, so that an item with many labels moves no faster than one with few."""
+    """Returns the items' tags at one length, so that an item with many moves no faster than one with few."""
     sizes = np.sqrt(np.asarray(tags.power(2).sum(1)).ravel()) + 1e-9
     return sp.csr_matrix(sp.diags(_LABELS_LENGTH / sizes) @ tags, dtype=np.float32)
 
@@ -74,33 +75,50 @@ class ConditionalRbm(Predictor):
     def of(
         cls, weights: Weights, labels: Sparse, priors: Floats, context: Context, average_labels: Floats
     ) -> "ConditionalRbm":
+        """Returns the predictor of these weights. `priors` are the biases that popularity gives every item."""
         head = len(weights.own)
         table = weights.own + labels[:head] @ weights.shared
         biases = priors + extended(weights.bias[:, 0], len(priors) - head)
-        return cls(table, biases, labels[head:], *weights[2:], context, average_labels)
+        return cls(
+            table=table,
+            biases=biases,
+            tail=labels[head:],
+            shared=weights.shared,
+            by_user=weights.by_user,
+            by_context=weights.by_context,
+            base=weights.base,
+            coupling=weights.coupling,
+            context=context,
+            average_labels=average_labels,
+        )
 
     def rows(self, items: Ints | slice) -> Floats:
-        """Of V."""
+        """Returns these items' rows of V."""
         items = numbered(items, len(self.biases))
         rows = self.table.take(items, 0, mode="clip")
-        if (in_tail := items >= len(self.table)).any():
+        in_tail = items >= len(self.table)
+        if in_tail.any():
             rows[in_tail] = self.tail[items[in_tail] - len(self.table)] @ self.shared
         return rows
 
     def states(self, users: Users) -> Floats:
-        states, (drawn, rows, offsets) = np.empty((len(users), self.table.shape[1] + 1), np.float32), self._normalisers
+        drawn, rows, offsets = self._normalisers
+        states = np.empty((len(users), self.table.shape[1] + 1), np.float32)
         for part in chunks(len(users), _USERS_PER_BLOCK):
             some = users[part]
-            states[part, :-1] = vectors = self._vectors(self._drive(self._sums(some), some.labels))
-            logits, (had, columns) = vectors @ rows.T + offsets, some.history.pattern()[:, drawn].nonzero()
-            logits[had, columns] = logits.min(1)[had]
+            vectors = self._vectors(self._drive(self._sums(some), some.labels))
+            logits = vectors @ rows.T + offsets
+            seen_rows, seen_columns = some.history.pattern()[:, drawn].nonzero()
+            logits[seen_rows, seen_columns] = logits.min(1)[seen_rows]
             most = logits.max(1)
+            states[part, :-1] = vectors
             states[part, -1] = most + np.log(np.exp(np.maximum(logits - most[:, None], -40)).sum(1))
         return states
 
     def logits(self, states: Floats, rows: Ints, items: Ints) -> Floats:
-        """The log of each pair's chance, as far as the softmax's sum is known."""
-        table, places = self.table, items
+        """Returns the log of each pair's chance, as far as the softmax's sum is known."""
+        table = self.table
+        places = items
         if (items >= len(table)).any():
             chosen, places = np.unique(items, return_inverse=True)
             table = self.rows(chosen)
@@ -113,13 +131,22 @@ class ConditionalRbm(Predictor):
         return _chances(users.state[:, :-1] @ self.rows(items).T + self.biases[items] - users.state[:, -1:])
 
     def credits(self, users: Users, items: Ints) -> Floats:
-        """(the history's events, slots), for (users, slots) of items: what each adds to the logit, to first order."""
-        history, sums, hidden = users.history, self._sums(users), len(self.coupling)
-        ordered, credits = Ordered.of(history), np.zeros((len(history.items), items.shape[1]), np.float32)
-        weights, bounds = self._weights(users, ordered), row_pointers(ordered.rows, len(users))
-        slopes, sizes = 0.25 - centred_means(self._drive(sums, users.labels)[:, :hidden]) ** 2, lengths(sums)
+        """Returns what each event adds to the logit of each of its user's items, to first order.
+
+        items: (users, slots). Returns (the history's events, slots).
+        """
+        history = users.history
+        sums = self._sums(users)
+        hidden = len(self.coupling)
+        ordered = Ordered.of(history)
+        credits = np.zeros((len(history.items), items.shape[1]), np.float32)
+        weights = self._weights(users, ordered)
+        bounds = row_pointers(ordered.rows, len(users))
+        slopes = 0.25 - centred_means(self._drive(sums, users.labels)[:, :hidden]) ** 2
+        sizes = lengths(sums)
         for row, (start, stop) in enumerate(pairwise(bounds)):
-            listed, entries = self.rows(items[row]).T, ordered.entries[start:stop]
+            listed = self.rows(items[row]).T
+            entries = ordered.entries[start:stop]
             pulls = self.by_context @ np.vstack([slopes[row, :, None] * (self.coupling @ listed), listed])
             by_sum = self.rows(history.items[entries]) @ pulls.reshape(len(self.context), *listed.shape)
             credits[entries] = np.einsum("se,sei->ei", weights[:, start:stop] / sizes[row], by_sum)
@@ -136,7 +163,8 @@ class ConditionalRbm(Predictor):
     def average_state(self) -> Floats | None:
         if not len(self.by_user):
             return None
-        vector, (_, rows, offsets) = self._vectors(self.base + self.average_labels @ self.by_user)[0], self._normalisers
+        vector = self._vectors(self.base + self.average_labels @ self.by_user)[0]
+        _, rows, offsets = self._normalisers
         return np.r_[vector, np.logaddexp.reduce(rows @ vector + offsets)].astype(np.float32)
 
     def reads_item_attributes(self) -> bool:
@@ -149,16 +177,20 @@ class ConditionalRbm(Predictor):
         return self.context.weights(self.context.members(users.history)[ordered.entries], ordered.lags)
 
     def _sums(self, users: Users) -> Floats:
-        """(users, sums, rank)."""
+        """Returns the decayed sums of each history's rows, as (users, sums, rank)."""
         ordered = Ordered.of(users.history)
         items, places = np.unique(users.history.items[ordered.entries], return_inverse=True)
-        indptr, rows, shape = row_pointers(ordered.rows, len(users)), self.rows(items), (len(users), len(items))
-        return np.stack(
-            [product(sp.csr_matrix((each, places, indptr), shape), rows) for each in self._weights(users, ordered)], 1
-        )
+        indptr = row_pointers(ordered.rows, len(users))
+        rows = self.rows(items)
+        shape = (len(users), len(items))
+        by_sum = [sp.csr_matrix((weights, places, indptr), shape) for weights in self._weights(users, ordered)]
+        return np.stack([product(matrix, rows) for matrix in by_sum], 1)
 
     def _drive(self, sums: Floats, labels: Sparse) -> Floats:
-        """Each user has a product of their own, so no one else can change their rounding."""
+        """Returns the field and the direct term.
+
+        Each user has their own product, so no one else changes its rounding.
+        """
         contexts = (sums / lengths(sums)).reshape(len(sums), 1, len(self.by_context))
         return (contexts @ self.by_context)[:, 0] + self.base + labels[:, : len(self.by_user)] @ self.by_user
 
@@ -168,13 +200,19 @@ class ConditionalRbm(Predictor):
 
     @cached_property
     def _normalisers(self) -> tuple[Ints, Floats, Floats]:
-        """The items in the softmax's sum: all of a small catalogue, or an even sample. Their rows, and offsets."""
+        """Returns the items in the softmax's sum, their rows and their offsets.
+
+        They sample a large catalogue evenly.
+        """
         biases = self.biases[: len(self.table)]
         drawn, corrections = Proposal.of(np.exp(biases - biases.max()), _NORMALISING_ITEMS).draw(0.5)
         return drawn, self.table[drawn], biases[drawn] + corrections
 
 
 def _chances(logits: Floats) -> Floats:
-    """A sampled sum can be too small, and a seen item is not in it. Unlike clipping, this keeps their order."""
+    """Returns chances below 1, which unlike clipped ones keep their order.
+
+    A logit can be above 0, since a sampled sum can be too small and a seen item is not in it.
+    """
     odds = np.exp(np.minimum(logits, 15))
     return odds / (1 + odds)

@@ -57,7 +57,10 @@ class Counts(NamedTuple):
 def replicas_of(
     dataset: Dataset, source: Source, count: int, labels: Sparse, item_counts: Floats
 ) -> Iterator[tuple[Shards[Replica], Popularity, Counts]]:
-    """Shards are joined, so that each worker has enough cases in a round to be worth its copy of the weights."""
+    """Yields the workers' replicas, the items' popularity and the counts of their cases.
+
+    Shards are joined, so that each worker has enough cases in a round to be worth its copy of the weights.
+    """
     with dataset.shards.map(_pieces, source, count).shuffle(_joined, count).cached() as joined:
         counts = joined.aggregate(_counts, PERIODS if source.clock.dated else 1, source.head)
         popularity = Popularity(item_counts.astype(np.float32), counts.by_period)
@@ -65,14 +68,17 @@ def replicas_of(
 
 
 def _pieces(shard: UserShard, source: Source, count: int) -> Iterable[tuple[int, tuple[int, Histories]]]:
-    users, history = shard.users, shard.users.history
+    users = shard.users
+    history = shard.users.history
     held = source.holdout.rows(history, hash_ids(users.ids), source.item_hashes)
-    if source.emphasis is None:
-        history, emphasis = history.kept(~held), np.ones(())
-    elif source.since is None or history.times is None:
+    if source.emphasis is None:  # a training from the start
+        history = history.kept(~held)
+        emphasis = np.ones(())
+    elif source.since is None or history.times is None:  # catching up with the held-out rows
         emphasis = np.where(held, 1, source.emphasis)
-    else:
-        emphasis, history = np.where(history.times[~held] > source.since, 1, source.emphasis), history.kept(~held)
+    else:  # catching up with the rows since the served version's
+        emphasis = np.where(history.times[~held] > source.since, 1, source.emphasis)
+        history = history.kept(~held)
     if source.follows_time and history.times is not None:
         emphasis = emphasis * np.exp2(-_HALVINGS * source.clock.ages(history.times))
     labels = users.labels[:, : source.user_labels]
@@ -85,12 +91,18 @@ def _joined(index: int, pieces: list[tuple[int, Histories]]) -> tuple[int, Histo
 
 
 def _counts(joined: tuple[int, Histories], periods: int, head: int) -> Counts:
-    histories, has_events = joined[1], np.diff(joined[1].indptr) > 0
-    cases, lasts = histories.weights > 0, histories.indptr[1:][has_events] - 1
-    cells = histories.periods[cases].astype(np.int64) * head + histories.items[cases]
-    by_period = np.bincount(cells, minlength=periods * head).reshape(periods, head).astype(np.float32)
-    weight, baskets = float(histories.totals.sum(dtype=np.float64)), int(histories.steps[lasts].sum(dtype=np.int64))
-    return Counts(by_period, weight, baskets, len(lasts), histories.labels.T @ has_events.astype(np.float64))
+    _, histories = joined
+    is_case = histories.weights > 0
+    cells = histories.periods[is_case].astype(np.int64) * head + histories.items[is_case]
+    has_events = np.diff(histories.indptr) > 0
+    last_events = histories.indptr[1:][has_events] - 1
+    return Counts(
+        by_period=np.bincount(cells, minlength=periods * head).reshape(periods, head).astype(np.float32),
+        cases=float(histories.totals.sum(dtype=np.float64)),
+        baskets=int(histories.steps[last_events].sum(dtype=np.int64)),
+        users=len(last_events),
+        label_sums=histories.labels.T @ has_events.astype(np.float64),
+    )
 
 
 def _replica(joined: tuple[int, Histories], labels: Sparse, popularity: Popularity) -> Replica:

@@ -13,7 +13,10 @@ class Proposal(NamedTuple):
 
     @classmethod
     def of(cls, popularity: Floats, size: int) -> "Proposal":
-        """About `size` items are drawn, by the root of their popularity. One that has none is never drawn."""
+        """Returns chances that draw about `size` items, by the root of their popularity.
+
+        One with none is never drawn.
+        """
         chances = np.sqrt(popularity, dtype=np.float64)
         if np.count_nonzero(chances) <= size:
             chances = np.sign(chances)
@@ -23,6 +26,6 @@ class Proposal(NamedTuple):
         return cls(chances, np.cumsum(chances))
 
     def draw(self, start: float) -> tuple[Ints, Floats]:
-        """A systematic sample, from a start between 0 and 1, and what each item's logit gains to make up for it."""
+        """Returns a systematic sample from a start between 0 and 1, and the correction of each drawn item's logit."""
         drawn = np.unique(np.searchsorted(self.summed, np.arange(start, self.summed[-1]), "right"))
         return drawn, -np.log(self.chances[drawn]).astype(np.float32)

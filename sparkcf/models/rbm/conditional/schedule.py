@@ -92,3 +92,17 @@ def catching_up(whole: Round, counts: Counts, most: float, stream: int) -> Round
         rate=_CATCH_UP_RATE * whole.rate,
         seed=(whole.seed[0], stream),
     )
+
+
+def between(start: Round, end: Round, share: float) -> Round:
+    """Returns a schedule whose work and rate lie this share of the way from those of `start` to those of `end`."""
+
+    def mixed(first: float, second: float) -> float:
+        return (1 - share) * first + share * second
+
+    return end._replace(
+        rounds=round(mixed(start.rounds, end.rounds)),
+        passes=mixed(start.passes, end.passes),
+        batch_size=round(mixed(start.batch_size, end.batch_size)),
+        rate=mixed(start.rate, end.rate),
+    )

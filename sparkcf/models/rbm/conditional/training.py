@@ -63,20 +63,22 @@ def fit_conditional_rbm(
     source = _training_rows(dataset, context, names)
     held_out_since = dataset.holdout.since if dataset.holdout.rule == "period" else None
     earlier_rows_weight = min(totals.held_out / totals.training_counts.sum(), 1)
+    replay = 1.0  # without dates, the rows that the served version has seen cannot be told from the others
     if served and resumed and served.since and held_out_since:
-        source = source._replace(emphasis=earlier_rows_weight, since=served.since)
-    catches_up = source.since is not None
+        replay = budgets.rbm_replay
+        source = source._replace(emphasis=max(earlier_rows_weight, replay), since=served.since)
 
     with replicas_of(dataset, source, workers, labels, totals.training_counts) as (replicas, popularity, counts):
-        starts_warm = resumed and not catches_up
-        whole = schedule.whole_training(dataset, counts, most_cases, workers, context, settings, starts_warm)
-        log.debug(f"The conditional RBM has {workers} workers, and the settings give {whole}")
-        if catches_up:
-            stages = [schedule.catching_up(whole, counts, most_cases, stream=2)]
-        elif resumed:
-            stages = [whole]
+        plan = partial(schedule.whole_training, dataset, counts, most_cases, workers, context, settings)
+        whole = plan(is_warm=False)
+        if resumed:
+            only_new_rows = schedule.catching_up(whole, counts, most_cases, stream=2)
+            all_rows = plan(is_warm=True)
+            stages = [schedule.between(only_new_rows, all_rows, replay)]
+            whole = schedule.between(whole, all_rows, replay)
         else:
             stages = schedule.stages(whole, budgets.rbm_trial_share)
+        log.debug(f"The conditional RBM has {workers} workers, and the settings give {whole}")
         average_labels = (counts.label_sums / max(counts.users, 1)).astype(np.float32)
         predictor_of = partial(ConditionalRbm.of, labels=labels, context=context, average_labels=average_labels)
         start = Learner.starting(carried or weights)

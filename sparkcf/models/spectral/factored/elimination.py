@@ -35,14 +35,12 @@ class Block:
     def of(cls, users: Users, problem: Problem, features: Sparse) -> "Block":
         ratings = users.ratings
         layout, source = lay_out(ratings.indptr)
-        items, targets = (
-            fill(ratings.indices, source, ratings.shape[1]),
-            fill(problem.units.targets(ratings.data), source, 0),
-        )
+        items = fill(ratings.indices, source, ratings.shape[1])
+        targets = fill(problem.units.targets(ratings.data), source, 0)
         return cls(layout, items, targets, users.counts[layout.rows].astype(np.float32), features[layout.rows])
 
     def matrix(self, values: Floats, items: int) -> Sparse:
-        """(users, items + 1) with one value per slot."""
+        """Returns (users, items + 1) with one value per slot."""
         return sp.csr_matrix((values, self.items, self.layout.indptr), (len(self.counts), items + 1))
 
     def history(self, weight: float, items: int) -> Sparse:
@@ -81,7 +79,7 @@ class Solved:
 
 
 def design_table(items: Floats) -> Floats:
-    """What a user's factors and bias multiply: each item's factors, and 1."""
+    """Returns what a user's factors and bias multiply: each item's factors, and 1."""
     table = with_zero_row(items)
     table[:-1, -1] = 1
     return table
@@ -97,8 +95,9 @@ def shared_factors(users: Users, problem: Problem, solution: Solution, features:
 def solve_users(
     block: Block, shared: Floats, problem: Problem, items: Floats, coordinates: Coordinates, tolerance: float
 ) -> Solved:
-    """`shared` is the part of each user's factors that comes from their features."""
-    table, base = design_table(items), np.append(items[:, -1] + np.float32(problem.units.offset), np.float32(0))
+    """Solves for each user's own row. `shared` is the part of their factors that comes from their features."""
+    table = design_table(items)
+    base = np.append(items[:, -1] + np.float32(problem.units.offset), np.float32(0))
     with compiling(problem.compiled and type(problem.loss) is Squared):
         loop = compiled(solve_squared)
     if loop:
@@ -117,13 +116,17 @@ def _solve_compiled(
     coordinates: Coordinates,
     tolerance: float,
 ) -> tuple[Floats, Floats, Floats, float]:
-    width, longest = table.shape[1], np.diff(block.layout.indptr).max(initial=0)
+    width = table.shape[1]
+    longest = np.diff(block.layout.indptr).max(initial=0)
     table, base, shared, to_factors, from_factors = laid_out(
         np.float32, table, base, shared, coordinates.to_factors, coordinates.to_factors.T
     )
     data = table, base, block.layout.indptr, block.items, block.targets, shared
     scratch = np.empty((width + 1) * (longest + LANES), np.float32), np.empty((6, width), np.float32)
-    own, pull, slopes, losses = *map(np.zeros_like, (shared, shared, block.targets)), np.zeros(len(shared))
+    own = np.zeros_like(shared)
+    pull = np.zeros_like(shared)
+    slopes = np.zeros_like(block.targets)
+    losses = np.zeros(len(shared))
     loop(*data, to_factors, from_factors, coordinates.curvature, tolerance, *scratch, own, pull, slopes, losses)
     return own, pull, slopes, float(losses.sum())
 
@@ -131,11 +134,16 @@ def _solve_compiled(
 def _solve_batches(
     block: Block, shared: Floats, loss: Loss, table: Floats, base: Floats, coordinates: Coordinates, tolerance: float
 ) -> tuple[Floats, Floats, Floats, float]:
-    own, pull = np.empty_like(shared), np.empty_like(shared)
-    fitted, slopes, real = base.take(block.items), np.empty_like(block.targets), block.items < len(table) - 1
+    own = np.empty_like(shared)
+    pull = np.empty_like(shared)
+    fitted = base.take(block.items)
+    slopes = np.empty_like(block.targets)
+    real = block.items < len(table) - 1
     for rows, slots, shape in block.layout:
         design = table.take(block.items[slots], 0).reshape(*shape, -1)
-        mine, targets, mask = (each[slots].reshape(shape) for each in (fitted, block.targets, real))
+        mine = fitted[slots].reshape(shape)
+        targets = block.targets[slots].reshape(shape)
+        mask = real[slots].reshape(shape)
         mine += _times(design, shared[rows])
         system = _System(design, coordinates, block.counts[rows], tolerance)
         if isinstance(loss, Squared):
@@ -143,7 +151,8 @@ def _solve_batches(
             mine += moved
         else:
             own[rows] = _newton(system, loss, mine, targets, mask)
-        slopes[slots] = (slope := loss.slope(mine, targets) * mask).ravel()
+        slope = loss.slope(mine, targets) * mask
+        slopes[slots] = slope.ravel()
         pull[rows] = _transposed_times(design, slope.astype(design.dtype))
     return own, pull, slopes, float((loss.value(fitted, block.targets) * real).sum(dtype=np.float64))
 
@@ -161,15 +170,18 @@ class _System:
         return _transposed_times(self.design, values) @ self.coordinates.to_factors.T
 
     def solve(self, right: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
-        """z and D z, by preconditioned conjugate gradients. Each user stops alone, whoever shares the batch."""
+        """Returns z and D z, by preconditioned conjugate gradients. Each user stops alone, whoever shares the batch."""
         mass = self.counts if weights is None else weights.sum(1)
         inverse = 1 / (1 + mass[:, None] * self.coordinates.curvature)
-        solution, moved = np.zeros_like(right), np.zeros(self.design.shape[:2], right.dtype)
-        residual, direction = right.copy(), right * inverse
+        solution = np.zeros_like(right)
+        moved = np.zeros(self.design.shape[:2], right.dtype)
+        residual = right.copy()
+        direction = right * inverse
         size = _dots(residual, direction)
         enough = np.maximum(size * self.tolerance**2, 1e-20)
         for _ in range(MOST_CG_STEPS):
-            if not (unsolved := size > enough).any():
+            unsolved = size > enough
+            if not unsolved.any():
                 break
             along = _times(self.design, direction @ self.coordinates.to_factors)
             image = direction + self.gather(along if weights is None else along * weights)
@@ -177,13 +189,15 @@ class _System:
             solution += step * direction
             moved += step * along
             residual -= step * image
-            previous, size = size, _dots(residual, scaled := residual * inverse)
+            scaled = residual * inverse
+            previous = size
+            size = _dots(residual, scaled)
             direction = scaled + unsolved * size / np.maximum(previous, 1e-30) * direction
         return solution, moved
 
 
 def _newton(system: _System, loss: Loss, fitted: Floats, targets: Floats, mask: Floats) -> Floats:
-    """Damped Newton steps, which update `fitted` in place."""
+    """Returns the users' own rows by damped Newton steps, which update `fitted` in place."""
 
     def cost(own: Floats, fitted: Floats) -> Floats:
         return (loss.value(fitted, targets) * mask).sum(1, keepdims=True, dtype=np.float64) + 0.5 * _dots(own, own)
@@ -193,9 +207,14 @@ def _newton(system: _System, loss: Loss, fitted: Floats, targets: Floats, mask: 
     for _ in range(_MOST_NEWTON_STEPS):
         descent = -own - system.gather((loss.slope(fitted, targets) * mask).astype(own.dtype))
         change, moved = system.solve(descent * unsolved, (loss.curvature(fitted, targets) * mask).astype(own.dtype))
-        step, now = np.ones((len(own), 1), own.dtype), cost(own, fitted)
-        while (worse := (cost(own + step * change, fitted + step * moved) > now * (1 + 1e-6)) & (step > 1e-4)).any():
-            step[worse] /= 2
+        step = np.ones((len(own), 1), own.dtype)
+        now = cost(own, fitted)
+        while True:
+            is_worse = cost(own + step * change, fitted + step * moved) > now * (1 + 1e-6)
+            to_halve = is_worse & (step > 1e-4)
+            if not to_halve.any():
+                break
+            step[to_halve] /= 2
         own += step * change
         fitted += step * moved
         unsolved &= _dots(descent, change) > max(system.tolerance**2, 1e-8)

@@ -26,7 +26,7 @@ def solve_squared(
     slopes: Floats,
     losses: Floats,
 ) -> None:
-    """User by user, by preconditioned conjugate gradients, while their items' factors are in the cache.
+    """Solves user by user, by preconditioned conjugate gradients, while their items' factors are in the cache.
 
     The last four come as zeros. `room` and `vectors` are scratch: making arrays here doubles the time to compile.
     """

@@ -13,12 +13,13 @@ from sparkcf.models.spectral.factored.rounds import SolverShard
 from sparkcf.models.spectral.problem import Problem
 from sparkcf.models.statistics.spectrum import Spectrum
 
-_HISTORY_DIRECTIONS, _RATIO_PER_GROUP = 50, 4
+_HISTORY_DIRECTIONS = 50
+_RATIO_PER_GROUP = 4
 
 
 @dataclass(frozen=True)
 class _Scales:
-    """One of each for every group of columns. The biases' column is the last group."""
+    """The scales of each group of columns. The biases' column is the last group."""
 
     curvature: Floats  # of the loss, per rating
     ridge: Floats
@@ -27,7 +28,7 @@ class _Scales:
 
 
 class HistoryCurvature(NamedTuple):
-    """In the history features: its diagonal, and the directions that stay steep once that is divided out."""
+    """The curvature in the history features: its diagonal, and the directions that stay steep beside that."""
 
     diagonal: Floats
     basis: Floats  # orthonormal under the diagonal
@@ -56,20 +57,23 @@ class Preconditioner:
             np.r_[np.full(len(leaders), problem.items.dirac), 1],
         )
         data = counts[:, None] * scales.curvature
-        own, groups = scales.item_dirac * data + scales.ridge, np.r_[groups, len(leaders)]
-        self._features, self._groups = features, groups
+        own = scales.item_dirac * data + scales.ridge
+        groups = np.r_[groups, len(leaders)]
+        self._features = features
+        self._groups = groups
         self._ridge = np.r_[ridges, problem.bias_penalty].astype(np.float32)
         self._own = own.astype(np.float32).take(groups, 1) * (self._ridge / scales.ridge.astype(np.float32)[groups])
         self._coupling = (np.sqrt(scales.item_dirac) * data / own).astype(np.float32).take(groups, 1)
         self._items = [_inverse(_weighted_gram(features, weights)) for weights in (data / own).T]
         self._diagonal, self._basis = history
-        grams, first = shards.aggregate(_user_grams, problem, self._basis, scales), -self._basis.shape[1]
+        grams = shards.aggregate(_user_grams, problem, self._basis, scales)
+        first = -self._basis.shape[1]
         if first:
             grams[:, first:, first:] += self._basis.T @ self._basis - np.eye(-first)
         self._users = list(map(_inverse, grams))
 
     def __call__(self, own: Floats, item_map: Floats, user_map: Floats, history_map: Floats) -> list[Floats]:
-        """Block elimination: an item's own row first, then the features that items share."""
+        """Applies the inverse by block elimination: an item's own row first, then the features that items share."""
         item_map = self._times(self._items, item_map - self._features.T @ (self._coupling * own)) / self._ridge
         own = own / self._own - self._coupling * (self._features @ item_map)
         along = self._basis.T @ history_map
@@ -85,8 +89,9 @@ class Preconditioner:
 
 
 def history_curvature(shards: Shards[SolverShard], problem: Problem, spectrum: Spectrum) -> HistoryCurvature:
-    """By one power step from the spectrum's directions."""
-    if not (users := problem.users).history:
+    """Returns the curvature in the history features, by one power step from the spectrum's directions."""
+    users = problem.users
+    if not users.history:
         return HistoryCurvature(np.zeros((0, 1), np.float32), np.zeros((0, 0), np.float32))
     basis = (spectrum.vectors * spectrum.column_scale)[:, :_HISTORY_DIRECTIONS]
     product, shares = shards.aggregate(_history_times, basis)
@@ -101,7 +106,7 @@ def _history_times(shard: SolverShard, basis: Floats) -> tuple[Floats, Floats]:
 
 
 def _user_grams(shard: SolverShard, problem: Problem, basis: Floats, scales: _Scales) -> Floats:
-    """The curvature in the user features that is left once each user's own row has adapted."""
+    """Returns the curvature in the user features that is left once each user's own row has adapted."""
     block = shard.block
     along = np.zeros((len(block.counts), 0), np.float32)
     if problem.users.history:

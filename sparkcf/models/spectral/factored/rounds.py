@@ -52,8 +52,9 @@ def solve(block: Block, problem: Problem, solution: Solution, coordinates: Coord
 def loss_and_gradient(
     shard: SolverShard, problem: Problem, solution: Solution, coordinates: Coordinates, tolerance: float
 ) -> GradientSums:
-    """Each user's own row is at its optimum, so the gradient needs no term for how that row moves."""
-    block, count = shard.block, len(solution.items)
+    """Returns a shard's sums. Each user's own row is at its optimum, so the gradient needs no term for its move."""
+    block = shard.block
+    count = len(solution.items)
     solved = solve(block, problem, solution, coordinates, tolerance)
     to_history = solution.history_map
     if problem.users.history:
@@ -62,7 +63,8 @@ def loss_and_gradient(
     rows, items, ratings = shard.held_out
     biases = solved.factors[rows, -1] + solution.items[items, -1] + problem.units.offset
     by_rank = np.cumsum(solved.factors[rows, :-1] * solution.items[items, :-1], 1) + biases[:, None]
-    fitted, targets = by_rank[:, -1], problem.units.targets(ratings)
+    fitted = by_rank[:, -1]
+    targets = problem.units.targets(ratings)
     own = solved.own.astype(np.float64)
     return GradientSums(
         loss=solved.loss,
@@ -78,5 +80,5 @@ def loss_and_gradient(
 
 
 def feature_moments(shard: UserShard, problem: Problem) -> Floats:
-    """The users' features, summed over ratings."""
+    """Returns the users' features, summed over their ratings."""
     return problem.users.kernel.features(shard.users).T @ shard.users.counts.astype(np.float64)

@@ -72,7 +72,7 @@ class _Grams(NamedTuple):
 
 
 def typical_singular_value(dataset: Dataset) -> float:
-    """Of alpha, for ratings in units of their noise. It relates the quadratic penalties' lambda to the trace norm's."""
+    """Returns alpha's typical singular value, which relates the quadratic penalties' lambda to the trace norm's."""
     return 0.1 * math.sqrt(dataset.summary["raters"] * dataset.summary["rated_items"])
 
 
@@ -90,15 +90,23 @@ class FactoredSolver(Solver):
         user_width: int,
         settings: SpectralSettings,
     ) -> None:
-        penalty, items = settings.penalty_function, len(features)
+        penalty = settings.penalty_function
+        items = len(features)
         assert isinstance(penalty, Mixture)
-        self._dataset, self._statistics, self._problem, self._features = dataset, statistics, problem, features
-        self._penalty, self._settings, self._rank = penalty, settings, min(settings.rank, items)
+        self._dataset = dataset
+        self._statistics = statistics
+        self._problem = problem
+        self._features = features
+        self._penalty = penalty
+        self._settings = settings
+        self._rank = min(settings.rank, items)
         self._sizes = [items, features.shape[1], user_width, items if problem.users.history else 0]
         self._counts = dataset.totals.training_counts
         self._shards = dataset.shards.map(rounds.prepare, problem, self._counts > 0, False).cached()
-        self._point, self._history = self._random_start(), history_curvature(self._shards, problem, statistics.spectrum)
-        self._strength, self._grams = 0.0, _Grams(np.zeros(0), np.zeros(0), np.zeros(0))
+        self._point = self._random_start()
+        self._history = history_curvature(self._shards, problem, statistics.spectrum)
+        self._strength = 0.0
+        self._grams = _Grams(np.zeros(0), np.zeros(0), np.zeros(0))
         self.concave: ConcavePenalty | None = None
         self.squares_by_rank: Floats = np.zeros(0)
         self._last = Iteration(math.inf, math.inf, None, math.inf)
@@ -112,7 +120,8 @@ class FactoredSolver(Solver):
         own, item_map, user_map, history_map = self._blocks(self._point)
         numbers = np.where(self._counts > 0, warm.catalogue.numbers(self._dataset.items.ids), UNKNOWN)
         carried = numbers != UNKNOWN
-        known, old = self._features[carried].astype(np.float64), warm.items[numbers[carried]]
+        known = self._features[carried].astype(np.float64)
+        old = warm.items[numbers[carried]]
         for columns, dirac in ((slice(-1), self._problem.items.dirac), (slice(-1, None), 1.0)):
             gram = known.T @ known + max(dirac, 1e-6) * np.eye(known.shape[1])
             item_map[:, columns] = np.linalg.solve(gram, known.T @ old[:, columns])
@@ -143,9 +152,11 @@ class FactoredSolver(Solver):
 
     def reweight(self, strength: float, concavity: float) -> None:
         """Turn the factors to alpha's singular basis, and give each the penalty's slope there as its ridge."""
-        grams, counts = self._grams, self._counts / self._counts.sum()
+        grams = self._grams
+        counts = self._counts / self._counts.sum()
         basis = np.linalg.eigh(grams.items + grams.users)[1][:, ::-1]
-        items, users, by_user = (np.maximum(np.einsum("ik,ik->k", basis, each @ basis), 1e-12) for each in grams)
+        diagonals = [np.einsum("ik,ik->k", basis, gram @ basis) for gram in grams]
+        items, users, by_user = np.maximum(diagonals, 1e-12)
         rows = self._point.reshape(-1, self._rank + 1).copy()
         rows[:, :-1] = rows[:, :-1] @ basis.astype(np.float32)
         self._point = rows.ravel()
@@ -185,17 +196,20 @@ class FactoredSolver(Solver):
             raise InputError("the objective is not finite. Raise lambda, or check the loss.")
         if not self._optimiser.tell(value, gradient):
             return Iteration(before, math.inf, self._last.validation, self._last.validation_loss, moved=False)
-        self._point, self._grams, self.squares_by_rank = self._optimiser.point, grams, sums.squares_by_rank
+        self._point = self._optimiser.point
+        self._grams = grams
+        self.squares_by_rank = sums.squares_by_rank
         gain = (before - value) / max(abs(value), 1e-30)
         self._last = Iteration(value, gain, RMSE.value(sums.validation), sums.validation_loss, math.isfinite(before))
         return self._last
 
     def evaluate(self, point: Floats) -> tuple[float, Floats, rounds.GradientSums, _Grams]:
-        """The objective, its gradient, the round's sums, and the Gram matrices."""
+        """Returns the objective, its gradient, the round's sums, and the Gram matrices."""
         blocks = self._blocks(point)
         solution = self._solution(point)
         sums = self._one_round(solution)
-        item_gram, user_gram = _gram(blocks[:2]), _gram(blocks[2:]) + sums.own_gram
+        item_gram = _gram(blocks[:2])
+        user_gram = _gram(blocks[2:]) + sums.own_gram
         value = sums.loss + 0.5 * (np.sum(solution.prior * user_gram) + np.sum(self._prior(0 * user_gram) * item_gram))
         to_items = sums.to_items
         pulls = [
@@ -248,7 +262,8 @@ class FactoredSolver(Solver):
         )
 
     def _keep_factors(self, rank: int) -> None:
-        self._point, self._rank = self._point.reshape(-1, self._rank + 1)[:, np.r_[:rank, -1]].ravel(), rank
+        self._point = self._point.reshape(-1, self._rank + 1)[:, np.r_[:rank, -1]].ravel()
+        self._rank = rank
 
     def _solution(self, point: Floats) -> Solution:
         own, item_map, user_map, history_map = self._blocks(point)
@@ -256,8 +271,9 @@ class FactoredSolver(Solver):
         return Solution(items, item_map, user_map, history_map, self._prior(_gram([own, item_map])))
 
     def _prior(self, other_gram: Floats) -> Floats:
-        """The penalty's Hessian in one row of A or B, given the other's Gram matrix."""
-        rank, prior = self._rank, np.zeros_like(other_gram)
+        """Returns the penalty's Hessian in one row of A or B, given the other's Gram matrix."""
+        rank = self._rank
+        prior = np.zeros_like(other_gram)
         prior[:rank, :rank] = self._penalty.quadratic * other_gram[:rank, :rank]
         prior[:rank, :rank] += max(self._penalty.linear, 1e-4) * np.diag(self._slopes)
         prior *= self._strength
@@ -273,14 +289,15 @@ class FactoredSolver(Solver):
         return rows.ravel()
 
     def _random_start(self) -> Floats:
-        """A function of the Gram matrices alone, so that no rotation of the features can change the result."""
+        """Returns a start that depends on the Gram matrices alone, so that rotating the features changes nothing."""
         counts = self._counts[:, None]
         noise = np.random.default_rng(self._settings.seed).standard_normal((len(counts), self._rank + 1), np.float32)
-        own, item_map, user_map, history_map = (np.zeros((size, self._rank + 1), np.float32) for size in self._sizes)
+        own, item_map, user_map, history_map = self._blocks(np.zeros((sum(self._sizes), self._rank + 1), np.float32))
         own[:] = 0.03 * noise * (counts > 0)
         item_map[:] = self._features.T @ own
         item_map *= 0.1 / max(float((self._features @ item_map).std()), 1e-12)
-        own[:, -1], item_map[:, -1] = self._statistics.biases.by_item / self._problem.units.unit, 0
+        own[:, -1] = self._statistics.biases.by_item / self._problem.units.unit
+        item_map[:, -1] = 0
         return self._flat([own, item_map, user_map, history_map])
 
 
