@@ -33,6 +33,7 @@ class Budgets:
     warm_rating_spectrum_rounds: int
     event_spectrum_rounds: int
     spectral_patience: int  # `spectral` stops after this many epochs with no gain in validation
+    spectral_first_step: float  # of L-BFGS. A whole one overshoots on large data, and each retreat costs a round.
     merges: int  # the driver's steps in each epoch of an RBM of ratings
     # These are the conditional RBM's.
     row_width: int
@@ -59,6 +60,7 @@ class Budgets:
             warm_rating_spectrum_rounds=round(_ramp(sizes.pairs, (1_000_000, 7), (5_000_000, 2))),
             event_spectrum_rounds=round(_ramp(sizes.pairs, (1_000_000, 5), (5_000_000, 3))),
             spectral_patience=round(_ramp(sizes.rows, (1_000_000, 30), (3_000_000, 3))),
+            spectral_first_step=_ramp(sizes.rows, (1_000_000, 1), (3_000_000, 0.3)),
             merges=int(np.clip(sizes.pairs // 1_500_000, 1, 12)),
             # Matrix products are quickest on multiples of 8.
             row_width=8 * round(_ramp(sizes.head_items, (15_000, 96), (30_000, 64)) / 8),

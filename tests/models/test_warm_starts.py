@@ -124,6 +124,7 @@ def test_lambda_is_chosen_afresh_when_the_model_trails_the_biases(raised, caplog
         if raised
         else replace(first.fit.warm, weights=replace(first.fit.warm.weights, raised=False, strength_ratio=1.0))
     )
+    warm = replace(warm, directions=None)  # the spectrum goes on from yesterday's, whatever the model does
     np.testing.assert_array_equal(fit_locally("spectral", noise, warm, strength=0.2).predict(TEST), first.predict(TEST))
     assert "lambda had to be chosen afresh" in caplog.text
 

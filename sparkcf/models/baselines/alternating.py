@@ -107,7 +107,7 @@ def driver_bytes(dataset: Dataset, settings: FactorSettings) -> float:
 
 
 def lasso(grams: Floats, rights: Floats, start: Floats, weights: Floats) -> Floats:
-    """Minimise x'Gx/2 - b'x + sum(weights * |x|) for each row, by coordinate descent."""
+    """Minimises x'Gx/2 - b'x + sum(weights * |x|) for each row, by coordinate descent."""
     solution = start.copy()
     for column in list(range(solution.shape[1])) * _LASSO_SWEEPS:
         curvature = grams[:, column, column]

@@ -33,7 +33,9 @@ def fit_rbm(
     sparse: bool = False,
 ) -> Fit[RbmWarmStart]:
     by_user = settings.side == "user"
-    encoding = (dataset.user_encoding if by_user else dataset.item_encoding) if labelled else Encoding()
+    encoding = dataset.user_encoding if by_user else dataset.item_encoding
+    if not labelled:
+        encoding = Encoding()
     if weights_stay_in_shards(dataset, settings):
         return fit_in_shards(dataset, encoding, settings, sparse)
     shards, columns = (dataset.shards.map(CaseShard.of), dataset.items.vocabulary) if by_user else item_cases(dataset)

@@ -42,13 +42,13 @@ class Run:
         self._stopping = None
 
     def bookmark(self) -> Callable[[], None]:
-        """Returns a function that goes back to the present iterate and lambda."""
-        state = (self.last, self.strength, self.overfits)
+        """Returns a function that goes back to the present iterate, lambda and rule for stopping."""
+        state = (self.last, self.strength, self.overfits, self._stopping)
         go_back = self.solver.bookmark()
         assert go_back, "this solver cannot go back"
 
         def restore() -> None:
-            self.last, self.strength, self.overfits = state
+            self.last, self.strength, self.overfits, self._stopping = state
             go_back()
 
         return restore

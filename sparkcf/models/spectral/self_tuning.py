@@ -34,6 +34,8 @@ def found_low_rank(run: Run, solver: FactoredSolver, strength_per_error: float, 
     first = _error_after(run, _EPOCHS_BEFORE_LOOK)
     undo = run.bookmark()
     spent = run.spent
+    run.watch_nothing()
+    run.overfits = False
     run.strength = _HIGHER * strength_per_error * first
     solver.reweight(run.strength, _EARLY_CONCAVITY)
     error = _error_after(run, _EPOCHS_OF_LOOK)

@@ -30,11 +30,11 @@ class Measures:
 class Solver(ABC):
     @abstractmethod
     def aim(self, strength: float) -> None:
-        """Set lambda, keeping the present point."""
+        """Sets lambda, keeping the present point."""
 
     @abstractmethod
     def include_validation(self) -> None:
-        """From now on, train on every rating."""
+        """Makes all later iterations train on every rating."""
 
     @abstractmethod
     def iterate(self) -> Iteration: ...
@@ -50,4 +50,4 @@ class Solver(ABC):
         return None
 
     def close(self) -> None:  # noqa: B027
-        """Free what is cached."""
+        """Frees what is cached."""

@@ -46,18 +46,19 @@ def train(
     run.aim(strength)
 
     can_judge = dataset.totals.held_out >= _ENOUGH_TO_STOP_ON
+    follows_formula = settings.lambda_ is None and settings.has_formula
+    if follows_formula and baseline and can_judge:
+        patience = 0 if settings.epochs else dataset.budgets.spectral_patience
+        run.stop_on_overfitting(metric, baseline, patience)
+
     tunes = settings.tunes_itself and can_judge and not resumed
     tuned = solver if tunes and isinstance(solver, FactoredSolver) else None
     strength_per_error = usual / biases.noise
     if tuned and not settings.epochs and self_tuning.found_low_rank(run, tuned, strength_per_error, baseline):
         return _finished(run, finishing, raised=False)
 
-    if settings.lambda_ is None and settings.has_formula:
-        if baseline and can_judge:
-            patience = 0 if settings.epochs else dataset.budgets.spectral_patience
-            run.stop_on_overfitting(metric, baseline, patience)
-        if not resumed:
-            raise_until_ahead(run, metric, baseline, epochs - finishing)
+    if follows_formula and not resumed and not run.overfits:
+        raise_until_ahead(run, metric, baseline, epochs - finishing)
     if not run.overfits:
         run.until(epochs - finishing)
     raised = run.strength > usual

@@ -31,9 +31,7 @@ from sparkcf.models.statistics.fitting import RatingStatistics, noise_singular_v
 from sparkcf.models.transport import Transport
 
 _LEAST_SPREAD = 0.03
-# L-BFGS's first step is this share of a whole one, which would overshoot. Each retreat costs a round.
-_FIRST_STEP = 0.3
-_FIRST_CONCAVE_STEP = 0.6
+_FIRST_CONCAVE_STEP = 0.6  # of L-BFGS. A whole one would overshoot, and each retreat costs a round.
 _SENT_BITS = 16
 _GRADIENT_STEP = 1 / 128  # for ratings in units of their noise, each of which adds about 0.2
 
@@ -112,7 +110,10 @@ class FactoredSolver(Solver):
         self._last = Iteration(math.inf, math.inf, None, math.inf)
 
     def resume(self, warm: SpectralWarmStart, feature_names: Strings) -> bool:
-        """Start from yesterday's item factors, split afresh between today's features and the items' own rows."""
+        """Starts from yesterday's item factors, and returns whether they fit.
+
+        They are split afresh between today's features and the items' own rows.
+        """
         if warm.items.shape[1] != self._rank + 1:
             if not warm.concave or warm.items.shape[1] > self._rank:
                 return False
@@ -147,11 +148,11 @@ class FactoredSolver(Solver):
             ridge * self._slopes,
             spreads,
         )
-        first_step = _FIRST_CONCAVE_STEP if self.concave else _FIRST_STEP
+        first_step = _FIRST_CONCAVE_STEP if self.concave else self._dataset.budgets.spectral_first_step
         self._optimiser = Lbfgs(self._point, lambda gradient: self._flat(inverse(*self._blocks(gradient))), first_step)
 
     def reweight(self, strength: float, concavity: float) -> None:
-        """Turn the factors to alpha's singular basis, and give each the penalty's slope there as its ridge."""
+        """Turns the factors to alpha's singular basis, and gives each the penalty's slope there as its ridge."""
         grams = self._grams
         counts = self._counts / self._counts.sum()
         basis = np.linalg.eigh(grams.items + grams.users)[1][:, ::-1]
@@ -166,7 +167,7 @@ class FactoredSolver(Solver):
         self.aim(strength)
 
     def truncate(self, rank: int) -> None:
-        """Keep the first factors, which after `reweight` are the strongest."""
+        """Keeps the first factors, which after `reweight` are the strongest."""
         assert self.concave
         self._keep_factors(rank)
         self._grams = _Grams(*(each[:rank, :rank] for each in self._grams))
