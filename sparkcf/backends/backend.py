@@ -13,7 +13,6 @@ import pyarrow as pa
 from sparkcf.backends.heap import Capacity
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.backends.sums import add
-from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.numerics.compiled import compiling_as_here, imported_numba
 
 if TYPE_CHECKING:
@@ -177,14 +176,6 @@ class Shards(ABC, Generic[S]):
     @abstractmethod
     def beside(self, other: "Shards[T]") -> "Shards[tuple[S, T]]":
         """Returns each shard paired with the other's. Both must have been made from the same shards."""
-
-    def touching(self, rows: Callable[[S], Ints]) -> "Shards[S]":
-        """Returns these shards."""
-        return self
-
-    def sending(self, *tables: Floats) -> "Shards[S]":
-        """Returns these shards."""
-        return self
 
     def evolving(self) -> "ShardStates[S]":
         return ShardStates(self)

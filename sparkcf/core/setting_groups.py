@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import Field, dataclass, fields, replace
 from typing import Any, Generic, TypeVar
 
-from sparkcf.core.limits import MANY_ROWS
 from sparkcf.core.settings import as_plain, declared, pick, public_names, setting
+
+_ROWS_WORTH_COMPILING = 3_000_000  # a compiled loop gives the plain one's results, but takes seconds to start
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class _Compiled:
     )
 
     def compiles(self, rows: float, is_faster: bool = True) -> bool:
-        return bool(is_faster and rows >= MANY_ROWS) if self.compiled is None else self.compiled
+        return bool(is_faster and rows >= _ROWS_WORTH_COMPILING) if self.compiled is None else self.compiled
 
 
 @dataclass(frozen=True)

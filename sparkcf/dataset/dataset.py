@@ -11,12 +11,11 @@ import pandas as pd
 
 from sparkcf.backends.backend import Shards
 from sparkcf.backends.shard_tables import ShardTables
-from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.arrays import Floats
 from sparkcf.core.budgets import Budgets, Sizes
 from sparkcf.core.clock import Clock
 from sparkcf.core.goal import Goal, goal_names
 from sparkcf.core.holdout import Holdout
-from sparkcf.core.limits import MANY_ROWS
 from sparkcf.core.scale import EVENT_SCALE, Scale
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.task import EVENTS, RATINGS, Task, Validation
@@ -93,10 +92,6 @@ class Dataset:
     def follows_time(self) -> bool:
         """Says whether lists are for the days after the log, so that recent rows count for more."""
         return self.clock.dated and self.holdout.rule in ("period", "none")
-
-    @property
-    def is_large(self) -> bool:
-        return self.all_rows >= MANY_ROWS
 
     @property
     def active_users(self) -> int:
@@ -179,7 +174,7 @@ def open_dataset(
         sizes = _sizes(summary, totals, indexing.task)
         yield Dataset(
             task=indexing.task,
-            shards=shards.touching(items_of),
+            shards=shards,
             items=encoded_items(catalogue.vocabulary, profile.items, items.encoding, tags, item_kernel),
             item_rows=profile.items,
             head=catalogue.head,
@@ -269,10 +264,6 @@ def row_count(summary: Mapping[str, Any], task: str) -> int:
 
 def _users_of(shard: UserShard) -> Users:
     return shard.users
-
-
-def items_of(shard: UserShard) -> Ints:
-    return shard.users.history.items
 
 
 def _with_states(pair: tuple[UserShard, Floats]) -> UserShard:

@@ -66,6 +66,9 @@ def fit_models(
         statistics = remembered_phase("statistics", partial(fit_statistics, dataset, settings.ranker, directions))
     dataset = _with_kind_weights(dataset, statistics)
     fit = remembered_phase("model", partial(fit_model, name, dataset, statistics, settings.model, warm))
+    if warm and not fit.resumed:
+        reason = fit.cold_because or "the served version's weights do not fit these settings"
+        log.warning(f"{reason}, so this run started cold.")
     if dataset.task is EVENTS:
         return Models(dataset, statistics, fit, partial(_as_validated, dataset, fit, statistics))
     return Models(dataset, statistics, fit, partial(_fit_cheaply_on_past, name, dataset, settings))

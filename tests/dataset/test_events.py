@@ -96,12 +96,11 @@ def test_ratings_with_a_constant_time_train_as_with_none():
 
 
 def test_events_beside_ratings_count_towards_a_jobs_size(monkeypatch):
-    for module in ("dataset.dataset", "core.setting_groups"):
-        monkeypatch.setattr(f"sparkcf.{module}.MANY_ROWS", len(RATINGS) + len(EVENTS))
+    monkeypatch.setattr("sparkcf.core.setting_groups._ROWS_WORTH_COMPILING", len(RATINGS) + len(EVENTS))
     both, alone = understood(Frames(RATINGS, events=EVENTS)), understood(Frames(events=EVENTS))
-    assert (both.all_rows, both.is_large, both.compiles) == (len(RATINGS) + len(EVENTS), True, True)
+    assert (both.all_rows, both.compiles) == (len(RATINGS) + len(EVENTS), True)
     assert both.active_users == EVENTS["user_id"].nunique() > both.summary["raters"]
-    assert (alone.all_rows, alone.is_large, alone.compiles) == (len(EVENTS), False, False)
+    assert (alone.all_rows, alone.compiles) == (len(EVENTS), False)
 
 
 def test_one_valued_ratings_and_a_goal_with_no_events_name_the_flag():

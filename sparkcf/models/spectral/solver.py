@@ -19,7 +19,7 @@ class Iteration:
 
 @dataclass(frozen=True)
 class Measures:
-    """Of alpha. The others are there only when a certificate was asked for."""
+    """Alpha's singular values. The other fields are there only when a certificate was asked for."""
 
     singular_values: Floats
     dual_norm: float | None = None  # |X' R Y|_2
@@ -30,11 +30,11 @@ class Measures:
 class Solver(ABC):
     @abstractmethod
     def aim(self, strength: float) -> None:
-        """Set lambda, keeping the present point."""
+        """Sets lambda, keeping the present point."""
 
     @abstractmethod
     def include_validation(self) -> None:
-        """From now on, train on every rating."""
+        """Makes all later iterations train on every rating."""
 
     @abstractmethod
     def iterate(self) -> Iteration: ...
@@ -46,8 +46,8 @@ class Solver(ABC):
     def measure(self, certify: bool) -> Measures: ...
 
     def bookmark(self) -> Callable[[], None] | None:
-        """A function that returns to the present point, if this solver can."""
+        """Returns a function that goes back to the present point, if this solver can."""
         return None
 
     def close(self) -> None:  # noqa: B027
-        """Free what is cached."""
+        """Frees what is cached."""

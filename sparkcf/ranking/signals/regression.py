@@ -35,7 +35,7 @@ def fit_regression(shards: Shards[SequenceShard], neighbours: Links, user_share:
     def dot_by_target(left: Floats, right: Floats) -> Floats:
         return np.bincount(targets.ravel(), (left * right).ravel(), head).astype(np.float32) + np.float32(1e-20)
 
-    right_side, diagonal = shards.sending(targets).aggregate(_gram_times, user_share, targets, None)
+    right_side, diagonal = shards.aggregate(_gram_times, user_share, targets, None)
     diagonal = diagonal[:, None].astype(np.float32)
     ridge = _RIDGE * np.sqrt(diagonal.mean() * (diagonal + 1e-3)) + np.float32(1e-6)
 
@@ -44,7 +44,7 @@ def fit_regression(shards: Shards[SequenceShard], neighbours: Links, user_share:
     direction = residual / (diagonal + ridge)
     residual_size = dot_by_target(residual, direction)
     for _ in range(_STEPS):
-        product, _ = shards.sending(targets, direction).aggregate(_gram_times, user_share, targets, direction)
+        product, _ = shards.aggregate(_gram_times, user_share, targets, direction)
         product = product * is_link + ridge * direction
         step = (residual_size / dot_by_target(direction, product))[targets]
         weights += step * direction

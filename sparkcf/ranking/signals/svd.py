@@ -12,7 +12,7 @@ from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.models import loops
 from sparkcf.models.predictor import carried_over
-from sparkcf.models.statistics.spectrum import Probe, Spectrum, SpectrumSums, spectrum_sums
+from sparkcf.models.statistics.spectrum import Spectrum, SpectrumSums, spectrum_sums
 from sparkcf.ranking.candidates import Candidates
 from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.retrieval.pool import Pool
@@ -129,9 +129,9 @@ def fit(data: SignalData) -> Signal | None:
         spectrum = replace(spectrum, vectors=start.vectors.astype(np.float32))
         rounds = _ROUNDS_FROM_A_START
     for _ in range(rounds):
-        spectrum = spectrum.after_round(data.shards, _sums)
+        spectrum = spectrum.after_round(data.shards, _sums, dataset.budgets)
     return NormalisedSvd(spectrum.vectors.astype(np.float16), spectrum.column_scale)
 
 
-def _sums(shard: SequenceShard, probe: Probe) -> SpectrumSums:
+def _sums(shard: SequenceShard, probe: Floats) -> SpectrumSums:
     return spectrum_sums(shard.sequences.pairs, probe, _POWER)

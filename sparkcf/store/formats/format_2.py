@@ -1,5 +1,6 @@
 """Format 2, read as format 3's records. Its kinds of event weigh what they did then: more, the rarer they are."""
 
+from sparkcf.io.option_types import RememberedOptions
 from sparkcf.store.formats.archive import Record
 from sparkcf.store.manifest import Manifest
 
@@ -15,7 +16,10 @@ def upgraded_manifest(manifest: Manifest) -> Manifest:
     if not data:
         return manifest
     kinds = {"user": _kinds(data.get("user_attributes", {})), "item": _kinds(data.get("item_attributes", {}))}
-    options = {} if data.get("unrated") is None else {"ratings": {"unrated": data["unrated"]}}
+    options: dict[str, RememberedOptions] = {}
+    unrated = data.get("unrated")
+    if unrated is not None:
+        options["ratings"] = {"unrated": unrated}
     return {**manifest, "options": options, "data": {**data, "attribute_kinds": kinds}}
 
 

@@ -26,7 +26,7 @@ def solve_squared(
     slopes: Floats,
     losses: Floats,
 ) -> None:
-    """User by user, by preconditioned conjugate gradients, while their items' factors are in the cache.
+    """Solves user by user, by preconditioned conjugate gradients, while their items' factors are in the cache.
 
     The last four come as zeros. `room` and `vectors` are scratch: making arrays here doubles the time to compile.
     """
@@ -59,18 +59,18 @@ def solve_squared(
                 for slot in range(length):
                     total += along[slot] * design[k, slot]
                 gathered[k] = total
-            bend = zero
+            quadratic = zero
             for k in range(width):
                 total = zero
                 for other in range(width):
                     total += to_factors[k, other] * gathered[other]
                 if steps:
                     image[k] = total + direction[k]
-                    bend += image[k] * direction[k]
+                    quadratic += image[k] * direction[k]
                 else:
                     image[k], residual[k], direction[k] = total, zero, zero
                     inverse[k] = one / (one + np.float32(count) * curvature[k])
-            step = size / (bend + np.float32(1e-30)) if steps else one
+            step = size / (quadratic + np.float32(1e-30)) if steps else one
             previous, size = size, zero
             for slot in range(count):
                 mine[slot] += step * along[slot]

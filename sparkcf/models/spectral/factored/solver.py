@@ -5,14 +5,14 @@ The trace norm is the least (|A|^2 + |B|^2) / 2 over such factors, and |alpha|^2
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Strings
 from sparkcf.core.metrics import RMSE
-from sparkcf.core.numerics.quantising import rounded
+from sparkcf.core.numerics.quantising import FLOAT32_BITS
 from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.dataset.dataset import Dataset
@@ -28,15 +28,17 @@ from sparkcf.models.spectral.problem import Problem, Solution
 from sparkcf.models.spectral.settings import SpectralSettings
 from sparkcf.models.spectral.solver import Iteration, Measures, Solver
 from sparkcf.models.statistics.fitting import RatingStatistics, noise_singular_value
+from sparkcf.models.transport import Transport
 
 _LEAST_SPREAD = 0.03
-# Of the first step. A whole one would overshoot in these cases, and each retreat costs a round.
-_BENT_STEP, _LARGE_STEP = 0.6, 0.3
+_FIRST_CONCAVE_STEP = 0.6  # of L-BFGS. A whole one would overshoot, and each retreat costs a round.
+_SENT_BITS = 16
+_GRADIENT_STEP = 1 / 128  # for ratings in units of their noise, each of which adds about 0.2
 
 
 @stored("spectral.bend", "concavity slopes spreads")
 @dataclass(frozen=True)
-class Bend:
+class ConcavePenalty:
     """A concave penalty, as the weighted trace norm that touches it at one point."""
 
     concavity: float
@@ -44,7 +46,11 @@ class Bend:
     spreads: Floats  # the factors' mean squares, for the preconditioner
 
 
-@stored("spectral.warm_start", "catalogue items user_features user_map history_map strength_ratio raised bend")
+@stored(
+    "spectral.warm_start",
+    "catalogue items user_features user_map history_map strength_ratio raised bend",
+    bend="concave",
+)
 @dataclass(frozen=True)
 class SpectralWarmStart:
     catalogue: Vocabulary
@@ -54,7 +60,7 @@ class SpectralWarmStart:
     history_map: Floats
     strength_ratio: float  # lambda, over the usual one for its data
     raised: bool = False
-    bend: Bend | None = None
+    concave: ConcavePenalty | None = None
 
 
 class _Grams(NamedTuple):
@@ -64,7 +70,7 @@ class _Grams(NamedTuple):
 
 
 def typical_singular_value(dataset: Dataset) -> float:
-    """Of alpha, for ratings in units of their noise. It relates the quadratic penalties' lambda to the trace norm's."""
+    """Returns alpha's typical singular value, which relates the quadratic penalties' lambda to the trace norm's."""
     return 0.1 * math.sqrt(dataset.summary["raters"] * dataset.summary["rated_items"])
 
 
@@ -82,29 +88,41 @@ class FactoredSolver(Solver):
         user_width: int,
         settings: SpectralSettings,
     ) -> None:
-        penalty, items = settings.penalty_function, len(features)
+        penalty = settings.penalty_function
+        items = len(features)
         assert isinstance(penalty, Mixture)
-        self._dataset, self._statistics, self._problem, self._features = dataset, statistics, problem, features
-        self._penalty, self._settings, self._rank = penalty, settings, min(settings.rank, items)
+        self._dataset = dataset
+        self._statistics = statistics
+        self._problem = problem
+        self._features = features
+        self._penalty = penalty
+        self._settings = settings
+        self._rank = min(settings.rank, items)
         self._sizes = [items, features.shape[1], user_width, items if problem.users.history else 0]
         self._counts = dataset.totals.training_counts
         self._shards = dataset.shards.map(rounds.prepare, problem, self._counts > 0, False).cached()
-        self._point, self._history = self._random_start(), history_curvature(self._shards, problem, statistics.spectrum)
-        self._strength, self._grams = 0.0, _Grams(np.zeros(0), np.zeros(0), np.zeros(0))
-        self.bend: Bend | None = None
+        self._point = self._random_start()
+        self._history = history_curvature(self._shards, problem, statistics.spectrum)
+        self._strength = 0.0
+        self._grams = _Grams(np.zeros(0), np.zeros(0), np.zeros(0))
+        self.concave: ConcavePenalty | None = None
         self.squares_by_rank: Floats = np.zeros(0)
         self._last = Iteration(math.inf, math.inf, None, math.inf)
 
     def resume(self, warm: SpectralWarmStart, feature_names: Strings) -> bool:
-        """Start from yesterday's item factors, split afresh between today's features and the items' own rows."""
+        """Starts from yesterday's item factors, and returns whether they fit.
+
+        They are split afresh between today's features and the items' own rows.
+        """
         if warm.items.shape[1] != self._rank + 1:
-            if not warm.bend or warm.items.shape[1] > self._rank:
+            if not warm.concave or warm.items.shape[1] > self._rank:
                 return False
             self._keep_factors(warm.items.shape[1] - 1)
         own, item_map, user_map, history_map = self._blocks(self._point)
         numbers = np.where(self._counts > 0, warm.catalogue.numbers(self._dataset.items.ids), UNKNOWN)
         carried = numbers != UNKNOWN
-        known, old = self._features[carried].astype(np.float64), warm.items[numbers[carried]]
+        known = self._features[carried].astype(np.float64)
+        old = warm.items[numbers[carried]]
         for columns, dirac in ((slice(-1), self._problem.items.dirac), (slice(-1, None), 1.0)):
             gram = known.T @ known + max(dirac, 1e-6) * np.eye(known.shape[1])
             item_map[:, columns] = np.linalg.solve(gram, known.T @ old[:, columns])
@@ -112,7 +130,7 @@ class FactoredSolver(Solver):
         user_map[:] = carried_over(warm.user_map, warm.user_features.numbers(feature_names), user_map)
         if len(history_map) and len(warm.history_map):
             history_map[:] = carried_over(warm.history_map, numbers, history_map)
-        self.bend = warm.bend
+        self.concave = warm.concave
         return True
 
     def aim(self, strength: float) -> None:
@@ -120,7 +138,7 @@ class FactoredSolver(Solver):
         ridge = strength * (self._penalty.linear + self._penalty.quadratic * typical_singular_value(self._dataset))
         # The weaker the ridge, the larger the factors grow.
         spread = float(np.clip(0.0165 * noise_singular_value(self._dataset) / ridge, 0.03, 0.1))
-        spreads = self.bend.spreads if self.bend else np.full(self._rank, spread)
+        spreads = self.concave.spreads if self.concave else np.full(self._rank, spread)
         inverse = Preconditioner(
             self._shards,
             self._problem,
@@ -130,28 +148,30 @@ class FactoredSolver(Solver):
             ridge * self._slopes,
             spreads,
         )
-        first_step = _BENT_STEP if self.bend else _LARGE_STEP if self._dataset.is_large else 1
+        first_step = _FIRST_CONCAVE_STEP if self.concave else self._dataset.budgets.spectral_first_step
         self._optimiser = Lbfgs(self._point, lambda gradient: self._flat(inverse(*self._blocks(gradient))), first_step)
 
     def reweight(self, strength: float, concavity: float) -> None:
-        """Turn the factors to alpha's singular basis, and give each the penalty's slope there as its ridge."""
-        grams, counts = self._grams, self._counts / self._counts.sum()
+        """Turns the factors to alpha's singular basis, and gives each the penalty's slope there as its ridge."""
+        grams = self._grams
+        counts = self._counts / self._counts.sum()
         basis = np.linalg.eigh(grams.items + grams.users)[1][:, ::-1]
-        items, users, by_user = (np.maximum(np.einsum("ik,ik->k", basis, each @ basis), 1e-12) for each in grams)
+        diagonals = [np.einsum("ik,ik->k", basis, gram @ basis) for gram in grams]
+        items, users, by_user = np.maximum(diagonals, 1e-12)
         rows = self._point.reshape(-1, self._rank + 1).copy()
         rows[:, :-1] = rows[:, :-1] @ basis.astype(np.float32)
         self._point = rows.ravel()
         by_item = counts @ self.solution().items[:, :-1] ** 2
         slopes = concave_slopes(by_item * by_user / np.sqrt(items * users), strength, concavity)
-        self.bend = Bend(concavity, slopes, np.maximum(by_user / self._counts.sum(), _LEAST_SPREAD))
+        self.concave = ConcavePenalty(concavity, slopes, np.maximum(by_user / self._counts.sum(), _LEAST_SPREAD))
         self.aim(strength)
 
     def truncate(self, rank: int) -> None:
-        """Keep the first factors, which after `reweight` are the strongest."""
-        assert self.bend
+        """Keeps the first factors, which after `reweight` are the strongest."""
+        assert self.concave
         self._keep_factors(rank)
         self._grams = _Grams(*(each[:rank, :rank] for each in self._grams))
-        self.bend = Bend(self.bend.concavity, self.bend.slopes[:rank], self.bend.spreads[:rank])
+        self.concave = ConcavePenalty(self.concave.concavity, self.concave.slopes[:rank], self.concave.spreads[:rank])
 
     def include_validation(self) -> None:
         self.close()
@@ -159,12 +179,14 @@ class FactoredSolver(Solver):
         self._optimiser.restart()
 
     def bookmark(self) -> Callable[[], None]:
-        state = self._point, self._grams, self._last, self._strength, self.bend, self._optimiser
+        state = self._point, self._grams, self._last, self._strength, self.concave, self._optimiser
+        trial = self._optimiser.trial
 
         def go_back() -> None:
-            self._point, self._grams, self._last, self._strength, self.bend, self._optimiser = state
-            self._optimiser.point = self._point
-            self._optimiser.restart()
+            self._point, self._grams, self._last, self._strength, self.concave, self._optimiser = state
+            if self._optimiser.trial is not trial:  # it has gone on since
+                self._optimiser.point = self._point
+                self._optimiser.restart()
 
         return go_back
 
@@ -175,22 +197,20 @@ class FactoredSolver(Solver):
             raise InputError("the objective is not finite. Raise lambda, or check the loss.")
         if not self._optimiser.tell(value, gradient):
             return Iteration(before, math.inf, self._last.validation, self._last.validation_loss, moved=False)
-        self._point, self._grams, self.squares_by_rank = self._optimiser.point, grams, sums.squares_by_rank
+        self._point = self._optimiser.point
+        self._grams = grams
+        self.squares_by_rank = sums.squares_by_rank
         gain = (before - value) / max(abs(value), 1e-30)
         self._last = Iteration(value, gain, RMSE.value(sums.validation), sums.validation_loss, math.isfinite(before))
         return self._last
 
     def evaluate(self, point: Floats) -> tuple[float, Floats, rounds.GradientSums, _Grams]:
-        """The objective, its gradient, the round's sums, and the Gram matrices."""
-        blocks, solution = self._blocks(point), self._solution(point)
-        if is_rounded := self._dataset.is_large and self._settings.standardize:
-            items, history_map = (rounded(each, np.int16) for each in (solution.items, solution.history_map))
-            solution = replace(solution, items=items, history_map=history_map)
-        coordinates = Coordinates.of(self._problem, solution, self._counts)
-        sums = self._shards.sending(solution.items, solution.history_map).aggregate(
-            rounds.loss_and_gradient, self._problem, solution, coordinates, self.inner_tolerance, is_rounded
-        )
-        item_gram, user_gram = _gram(blocks[:2]), _gram(blocks[2:]) + sums.own_gram
+        """Returns the objective, its gradient, the round's sums, and the Gram matrices."""
+        blocks = self._blocks(point)
+        solution = self._solution(point)
+        sums = self._one_round(solution)
+        item_gram = _gram(blocks[:2])
+        user_gram = _gram(blocks[2:]) + sums.own_gram
         value = sums.loss + 0.5 * (np.sum(solution.prior * user_gram) + np.sum(self._prior(0 * user_gram) * item_gram))
         to_items = sums.to_items
         pulls = [
@@ -215,7 +235,7 @@ class FactoredSolver(Solver):
         solution = self.solution()
         coordinates = Coordinates.of(self._problem, solution, self._counts)
         norms = residual_norm(self._shards, self._problem, self._features, solution, coordinates, self._settings)
-        return Measures(singular, *norms, None if self.bend is None else np.sort(self.bend.slopes))
+        return Measures(singular, *norms, None if self.concave is None else np.sort(self.concave.slopes))
 
     def close(self) -> None:
         self._shards.release()
@@ -226,10 +246,25 @@ class FactoredSolver(Solver):
 
     @property
     def _slopes(self) -> Floats:
-        return self.bend.slopes if self.bend else np.ones(self._rank)
+        return self.concave.slopes if self.concave else np.ones(self._rank)
+
+    def _one_round(self, solution: Solution) -> rounds.GradientSums:
+        # Ratings in their own units may be of any size, so no step is known to be fine enough for them.
+        spare_bits = self._dataset.budgets.spare_bits if self._settings.standardize else FLOAT32_BITS
+        transport = Transport(_SENT_BITS, _GRADIENT_STEP, ("to_items", "to_history_map"), spare_bits)
+        return transport.aggregate(
+            self._shards,
+            rounds.loss_and_gradient,
+            self._problem,
+            solution,
+            Coordinates.of(self._problem, solution, self._counts),
+            self.inner_tolerance,
+            tables=[solution.items, solution.history_map],
+        )
 
     def _keep_factors(self, rank: int) -> None:
-        self._point, self._rank = self._point.reshape(-1, self._rank + 1)[:, np.r_[:rank, -1]].ravel(), rank
+        self._point = self._point.reshape(-1, self._rank + 1)[:, np.r_[:rank, -1]].ravel()
+        self._rank = rank
 
     def _solution(self, point: Floats) -> Solution:
         own, item_map, user_map, history_map = self._blocks(point)
@@ -237,8 +272,9 @@ class FactoredSolver(Solver):
         return Solution(items, item_map, user_map, history_map, self._prior(_gram([own, item_map])))
 
     def _prior(self, other_gram: Floats) -> Floats:
-        """The penalty's Hessian in one row of A or B, given the other's Gram matrix."""
-        rank, prior = self._rank, np.zeros_like(other_gram)
+        """Returns the penalty's Hessian in one row of A or B, given the other's Gram matrix."""
+        rank = self._rank
+        prior = np.zeros_like(other_gram)
         prior[:rank, :rank] = self._penalty.quadratic * other_gram[:rank, :rank]
         prior[:rank, :rank] += max(self._penalty.linear, 1e-4) * np.diag(self._slopes)
         prior *= self._strength
@@ -254,14 +290,15 @@ class FactoredSolver(Solver):
         return rows.ravel()
 
     def _random_start(self) -> Floats:
-        """A function of the Gram matrices alone, so that no rotation of the features can change the result."""
+        """Returns a start that depends on the Gram matrices alone, so that rotating the features changes nothing."""
         counts = self._counts[:, None]
         noise = np.random.default_rng(self._settings.seed).standard_normal((len(counts), self._rank + 1), np.float32)
-        own, item_map, user_map, history_map = (np.zeros((size, self._rank + 1), np.float32) for size in self._sizes)
+        own, item_map, user_map, history_map = self._blocks(np.zeros((sum(self._sizes), self._rank + 1), np.float32))
         own[:] = 0.03 * noise * (counts > 0)
         item_map[:] = self._features.T @ own
         item_map *= 0.1 / max(float((self._features @ item_map).std()), 1e-12)
-        own[:, -1], item_map[:, -1] = self._statistics.biases.by_item / self._problem.units.unit, 0
+        own[:, -1] = self._statistics.biases.by_item / self._problem.units.unit
+        item_map[:, -1] = 0
         return self._flat([own, item_map, user_map, history_map])
 
 
