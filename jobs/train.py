@@ -1,4 +1,4 @@
-"""spark-submit jobs/train.py NAME --ratings TABLE [--users TABLE] [--items TABLE] --output DIR"""
+"""spark-submit jobs/train.py NAME --events TABLE | --ratings TABLE [--items TABLE] --output DIR"""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""spark-submit jobs/train_lcrbm.py [--side user|item] --ratings TABLE [--users TABLE] [--items TABLE] --output DIR"""
+"""spark-submit jobs/train_lcrbm.py --events TABLE | --ratings TABLE [--items TABLE] --output DIR"""
 
 import sys
 from pathlib import Path

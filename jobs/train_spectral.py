@@ -1,4 +1,4 @@
-"""spark-submit jobs/train_spectral.py --ratings TABLE [--users TABLE] [--items TABLE] --output DIR"""
+"""spark-submit jobs/train_spectral.py --events TABLE | --ratings TABLE [--items TABLE] --output DIR"""
 
 import sys
 from pathlib import Path

@@ -32,7 +32,7 @@ from sparkcf.models.spectral.settings import USUAL_STRENGTH, SpectralSettings
 from sparkcf.ranking.vectors import Vectors
 from sparkcf.scoring.audience import audience, wanted_items
 from sparkcf.scoring.core.request import require_top_k
-from sparkcf.scoring.rules.rule import ListRules
+from sparkcf.scoring.rules.rule import DriverRules
 from sparkcf.store.folder import ModelFolder
 from sparkcf.store.spare import SpareCopy
 
@@ -132,7 +132,7 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
         if dataset is not None:
             items = wanted_items(job, job.reader.read(dataset, "for_items"), skip_unknown=True)
         request = replace(job.request(numUsers, None, {}), include_seen=False)
-        return self._nested(audience(job, items, request, ListRules()), "itemCol", "userCol")
+        return self._nested(audience(job, items, request, DriverRules()), "itemCol", "userCol")
 
     @property
     def userFactors(self) -> DataFrame:

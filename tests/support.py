@@ -17,7 +17,7 @@ from sparkcf.samples.shop import DAY, DAYS, START, Shop
 
 ROOT = Path(__file__).resolve().parents[1]
 QUICK = ("--set", "epochs=1", "--set", "exposure_rounds=1", "--set", "ranker=exposure")
-OF_A_BILLION_ROWS = Budgets.of(Sizes(rows=10**9, pairs=10**9, users=10**7, items=2 * 10**6, head_items=300_000))
+OF_A_BILLION_ROWS = Budgets.of(Sizes(rows=10**9, pairs=10**9, users=10**7, head_items=300_000))
 
 
 def quick_settings(name):

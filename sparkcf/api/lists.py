@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sparkcf.api.training import checked_settings, reader_for, trained
+from sparkcf.api.training import checked_settings, reader_for, train_version
 from sparkcf.backends.failures import step
 from sparkcf.dataset.inputs import TRAINING_ROLES
 from sparkcf.errors import InputError
@@ -50,7 +50,7 @@ def judge_lists(
         raise InputError("--lists needs the history that they were made from. Give it as --events or --ratings.")
     sources = dict.fromkeys(TRAINING_ROLES) | dict(history)
     grouped = checked_settings("trending", sources, {"validation": 0, **settings})
-    with trained("trending", reader, sources, grouped) as version, step(reader.spark, "evaluate"):
+    with train_version("trending", reader, sources, grouped) as version, step(reader.spark, "evaluate"):
         job = Job(version, reader)
         return compare_lists(
             job, job.reader.several(lists, "lists"), job.reader.read(test, "test"), job.request(top_k, None, {})

@@ -9,8 +9,8 @@ import pandas as pd
 from sparkcf.api.training import checked_settings, reader_for
 from sparkcf.backends.failures import step
 from sparkcf.core.metrics import NDCG
-from sparkcf.dataset.description import opened
 from sparkcf.dataset.inputs import Inputs
+from sparkcf.dataset.reading import read_dataset
 from sparkcf.errors import InputError
 from sparkcf.evaluation import compare as comparing
 from sparkcf.evaluation import tune as tuning
@@ -81,7 +81,7 @@ def tune(
     fixed = tuning.VALIDATION | settings
     key = inputs.task.metric.validation_key
     tuning.require_trials(trials)
-    with opened(inputs, checked_settings(name, sources, fixed).data) as dataset:
+    with read_dataset(inputs, checked_settings(name, sources, fixed).data) as dataset:
         best, tried, baseline = tuning.tune(name, dataset, fixed, trials)
     rows = [
         {"trial": number, "best": trial is best, **trial.settings, key: trial.validation, "failed": trial.failure}

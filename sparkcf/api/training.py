@@ -14,9 +14,9 @@ from sparkcf.backends.resume import Checkpoints, forget_trainings, resuming
 from sparkcf.core.setting_groups import Settings
 from sparkcf.core.task import EVENTS, RATINGS, Task
 from sparkcf.dataset.dataset import Dataset
-from sparkcf.dataset.description import opened
 from sparkcf.dataset.fingerprint import fingerprint
 from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
+from sparkcf.dataset.reading import read_dataset
 from sparkcf.errors import InputError
 from sparkcf.io.column_names import ColumnNames
 from sparkcf.io.reader import TableLike, TableReader
@@ -24,8 +24,8 @@ from sparkcf.io.table import table_options
 from sparkcf.models.registry import entry, fit_function, names_of
 from sparkcf.store import warm_start as warm_starts
 from sparkcf.store.folder import RESUME, ModelFolder, stamp_now
-from sparkcf.store.new_version import fit_version
 from sparkcf.store.version import ModelVersion
+from sparkcf.training.version import fit_version
 
 
 def train(
@@ -59,14 +59,14 @@ def train(
     names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col, label_col, basket_col)
     reader = reader_for(sources, names, tables)
     folder = ModelFolder(session.location(reader.spark, str(warm_start))) if warm_start else None
-    with trained(name, reader, sources, grouped, folder) as version:
+    with train_version(name, reader, sources, grouped, folder) as version:
         return Model(version)
 
 
 def checked_settings(name: str, sources: Mapping[str, TableLike | None], settings: Mapping[str, Any]) -> Settings[Any]:
     """Returns the settings in their groups, after refusing all that can be refused before any data is read."""
     grouped = Settings.of(entry(name).settings, settings)
-    fit_function(name, task_of(sources))
+    fit_function(name, task_of(sources))  # this refuses a model that cannot learn the task
     if not entry(name).takes_kernels and any(sources[role] is not None for role in ("user_kernel", "item_kernel")):
         others = " or ".join(names_of(lambda model: model.takes_kernels))
         raise InputError(f"{name} takes no kernel. Train {others}, or leave out --user-kernel and --item-kernel.")
@@ -89,7 +89,7 @@ def reader_for(
 
 
 @contextmanager
-def trained(
+def train_version(
     name: str,
     reader: TableReader,
     sources: Mapping[str, TableLike | None],
@@ -108,7 +108,7 @@ def trained(
     warm_version = warm_from.served() if warm_from and warm else None
     with (
         _clearing_checkpoints(resume_in, began) if resume_in else nullcontext(),
-        opened(Inputs.read(reader, sources), settings.data) as dataset,
+        read_dataset(Inputs.read(reader, sources), settings.data) as dataset,
     ):
         checkpoints = _checkpoints(resume_in, name, dataset, settings, warm_version) if resume_in else None
         with resuming(checkpoints):

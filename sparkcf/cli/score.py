@@ -22,22 +22,22 @@ AUDIENCE = ("for_items", "top_k", "for_users", "include_seen", "max_per_user", *
 def recommend(call: Call) -> None:
     """Write every user's top items; or each basket's, or an anonymous visitor's."""
     options = call.flags(*LISTS, *LATE_ROWS) | ranking_settings(call)
-    scores = _open(call)
-    rows = scores.model.recommend(**options)
+    writer = _open_writer(call)
+    rows = writer.model.recommend(**options)
     if call.get("for_baskets"):
-        scores.write_counted(rows, "recommend --for-baskets")
+        writer.write_counted(rows, "recommend --for-baskets")
     elif call.get("anonymous"):
-        scores.write_counted(rows, "recommend --anonymous")
+        writer.write_counted(rows, "recommend --anonymous")
     else:
-        scores.write_summarised(rows, "recommend")
+        writer.write_summarised(rows, "recommend")
 
 
 def predict(call: Call) -> None:
     """Write a prediction for each pair in a table."""
     call.require("pairs")
-    scores = _open(call)
-    rows = scores.model.predict(**call.flags("pairs", "probabilities", *LATE_ROWS))
-    scores.write_summarised(rows, "predict")
+    writer = _open_writer(call)
+    rows = writer.model.predict(**call.flags("pairs", "probabilities", *LATE_ROWS))
+    writer.write_summarised(rows, "predict")
 
 
 def score(call: Call) -> None:
@@ -55,27 +55,27 @@ def score(call: Call) -> None:
 
 def similar(call: Call) -> None:
     """Write each item's alternatives, or what is bought with it."""
-    scores = _open(call)
-    rows = scores.model.similar(**call.flags(*SIMILAR), **ranking_settings(call))
-    scores.write_counted(rows, "similar")
+    writer = _open_writer(call)
+    rows = writer.model.similar(**call.flags(*SIMILAR), **ranking_settings(call))
+    writer.write_counted(rows, "similar")
 
 
 def audience(call: Call) -> None:
     """Write the best users for each of some items."""
     call.require("for_items")
     options = call.flags(*AUDIENCE, *LATE_ROWS) | ranking_settings(call)
-    scores = _open(call)
-    scores.write_counted(scores.model.audience(**options), "audience")
+    writer = _open_writer(call)
+    writer.write_counted(writer.model.audience(**options), "audience")
 
 
 def export(call: Call) -> None:
     """Write a vector for each user and item, for a vector index or another model."""
-    scores = _open(call, as_table=False)
-    vectors = scores.model.export(**call.flags(*LATE_ROWS), **ranking_settings(call))
-    scores.write(vectors._asdict(), "export")
-    users = scores.counter.rows("users")
-    items = scores.counter.rows("items")
-    print(f"Wrote vectors for {users:,} users and {items:,} items to {scores.output.target}")
+    writer = _open_writer(call, as_table=False)
+    vectors = writer.model.export(**call.flags(*LATE_ROWS), **ranking_settings(call))
+    writer.write(vectors._asdict(), "export")
+    users = writer.counter.rows("users")
+    items = writer.counter.rows("items")
+    print(f"Wrote vectors for {users:,} users and {items:,} items to {writer.output.target}")
 
 
 def ranking_settings(call: Call) -> dict[str, Any]:
@@ -94,7 +94,7 @@ def open_model(call: Call) -> ModelVersion:
     return version
 
 
-def _open(call: Call, as_table: bool = True) -> ScoresWriter:
+def _open_writer(call: Call, as_table: bool = True) -> ScoresWriter:
     """Returns a writer of the model's scores. What is wrong with the flags is refused before Spark starts."""
     require_top_k(call.get("top_k"))
     ranking_settings(call)

@@ -13,7 +13,7 @@ from sparkcf.cli.call import Call
 from sparkcf.cli.status import GATE_STATUS, Failure
 from sparkcf.io.outputs.delivery import nested
 from sparkcf.io.outputs.replacement import Destination, OutputSummary, replace_scores
-from sparkcf.scoring.losses import loss_in_words
+from sparkcf.scoring.output_gate import why_held_back
 from sparkcf.scoring.summary import ScoreCounter, ScoringSummary, describe
 from sparkcf.store.version import ModelVersion
 
@@ -65,7 +65,7 @@ class ScoresWriter:
         summary.update(cast(OutputSummary, details()))
         if self._call.get("force"):
             return summary
-        if loss := loss_in_words(self.output.summary(), summary, self._call.get("top_k")):
+        if loss := why_held_back(self.output.summary(), summary, self._call.get("top_k")):
             raise Failure(
                 GATE_STATUS,
                 f"the new scores were held back, and {self.output.target} is as it was: {loss}. Check the rules and "

@@ -3,12 +3,12 @@
 import shlex
 from typing import Any
 
-from sparkcf.api.training import checked_settings, trained
+from sparkcf.api.training import checked_settings, train_version
 from sparkcf.cli.call import Call
 from sparkcf.cli.status import GATE_STATUS, Failure
 from sparkcf.core.setting_groups import Settings
-from sparkcf.dataset.description import opened
 from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
+from sparkcf.dataset.reading import read_dataset
 from sparkcf.models.memory import jvm_heaps, memory_needed, require_memory
 from sparkcf.store.manifest import Manifest, baseline_of, baseline_served, metric_of, validation_figures
 from sparkcf.store.publish import publish
@@ -27,7 +27,7 @@ def train(call: Call) -> int:
     call.require("output")
     folder = call.model_folder()
     warm_from = folder if call.get("warm_start") else None
-    with trained(name, call.reader, sources, settings, warm_from, resume_in=folder) as version:
+    with train_version(name, call.reader, sources, settings, warm_from, resume_in=folder) as version:
         _print_validation(version.manifest)
         published = publish(folder, version, settings.gate)
     call.version = published.version
@@ -50,7 +50,7 @@ def _print_validation(manifest: Manifest) -> None:
 
 def dry_run(inputs: Inputs, models: dict[str, Settings[Any]], shared: Settings[Any]) -> int:
     """Reads and checks the data, and prints the memory that each model would need."""
-    with opened(inputs, shared.data, in_full=True) as dataset:
+    with read_dataset(inputs, shared.data, in_full=True) as dataset:
         dataset.task.good_from(dataset.scale, shared.lists.good_rating)
         for name, settings in models.items():
             needed = memory_needed(name, dataset, settings)

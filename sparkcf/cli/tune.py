@@ -11,8 +11,8 @@ from sparkcf.cli.call import Call
 from sparkcf.cli.config import TomlValue
 from sparkcf.cli.results import report
 from sparkcf.cli.train import dry_run
-from sparkcf.dataset.description import opened
 from sparkcf.dataset.inputs import TRAINING_ROLES
+from sparkcf.dataset.reading import read_dataset
 from sparkcf.evaluation import tune as tuning
 from sparkcf.evaluation.reports.sections import tuning_sections
 from sparkcf.io.table import TableOptions
@@ -28,7 +28,7 @@ def tune(call: Call) -> int:
         return dry_run(call.inputs(), {name: settings}, settings)
     output = call.output("tuning")
     inputs = call.inputs()
-    with opened(inputs, settings.data) as dataset:
+    with read_dataset(inputs, settings.data) as dataset:
         best, trials, baseline = tuning.tune(name, dataset, fixed, call.get("trials"))
     metric = dataset.task.metric
     first = trials[0]

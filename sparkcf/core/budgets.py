@@ -1,7 +1,8 @@
 """How much work each step of a training may do. Sizes set these budgets, and never choose a method.
 
-Every budget moves smoothly with the size of the data, so that one more row changes little. A test can give tiny data
-the budgets of a billion rows, and so run what a large job runs.
+Every budget follows the size of the data in small steps, so that one more row changes little. A tight one can stop the
+RBM early or drop a weak signal. A test can give tiny data the budgets of a billion rows, and so run what a large
+job runs.
 """
 
 import math
@@ -19,8 +20,7 @@ class Sizes(NamedTuple):
     rows: int  # ratings and events
     pairs: int  # of a user and an item, which the models learn from
     users: int  # who have a row
-    items: int
-    head_items: int  # which have factors of their own
+    head_items: int  # the items that have factors of their own
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Budgets:
     # These are the conditional RBM's.
     row_width: int
     drawn_items: int  # which stand for the catalogue in a mini-batch's softmax
-    rbm_cases: int  # a training may always have this many cases, however much each one costs
+    rbm_cases: int  # next-item examples that a training may have, however wide the machine is
     rbm_workers: int
     rbm_trial_share: float  # the share of a cold training that runs before the RBM must show a lead
     rbm_replay: float  # a warm night goes over all the earlier rows again at 1, and only catches up at 0

@@ -34,7 +34,7 @@ class Interactions:
     items: Ints
     item_count: int
     ratings: Floats
-    times: Floats | None = None  # of the pair's latest row, in seconds
+    times: Floats | None = None  # in seconds; repeated ratings that were merged have the latest one's
     kinds: Ints | None = None
     amounts: Floats | None = None
     baskets: Ints | None = None  # a hash of the order's or the visit's id
@@ -144,7 +144,7 @@ class Interactions:
         opens = self.opens_pair
         return Interactions.events(kept_pointers(self.indptr, opens), self.items[opens], self.item_count)
 
-    def as_latest(self) -> "Interactions":
+    def with_untimed_last(self) -> "Interactions":
         """Returns the same entries, where one that has no time is later than any other."""
         times = np.full(len(self.items), np.nan) if self.times is None else self.times
         return replace(self, times=np.where(np.isnan(times), np.finfo(np.float32).max, times))

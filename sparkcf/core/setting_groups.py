@@ -66,7 +66,8 @@ class DataSettings(_Compiled, _Repeats, _Seeded):
     )
     holdout: str | None = setting(
         None,
-        "What the ranker learns to predict. Auto: period with dates, last with only an order, and otherwise random.",
+        "What the ranker learns to predict. Auto: period with dates and enough users, last with only an order, "
+        "and otherwise random.",
         str,
         choices=("period", "last", "random"),
     )

@@ -21,9 +21,11 @@ class RepeatPolicy:
 
 
 @dataclass(frozen=True)
-class Validation:
-    share: float  # of the ratings, for predictions
-    holdout: Holdout  # for lists
+class ValidationSplits:
+    """The two ways in which rows are held out. Ratings use both, and events only the holdout."""
+
+    rating_share: float  # of a random slice of the ratings, on which predictions are validated
+    holdout: Holdout  # the rows that stand for the future, on which lists are learnt and validated
 
 
 class Task(ABC):
@@ -40,7 +42,9 @@ class Task(ABC):
         """Returns what models learn from, which is one entry per pair."""
 
     @abstractmethod
-    def held_out(self, history: Interactions, user_hashes: Ints, item_hashes: Ints, validation: Validation) -> Bools:
+    def held_out(
+        self, history: Interactions, user_hashes: Ints, item_hashes: Ints, validation: ValidationSplits
+    ) -> Bools:
         """Says whether each of the `pairs` is in the validation slice."""
 
     @abstractmethod
@@ -91,10 +95,12 @@ class RatingTask(Task):
         events = np.isnan(history.ratings)
         return history.kept(~events) if events.any() else history
 
-    def held_out(self, history: Interactions, user_hashes: Ints, item_hashes: Ints, validation: Validation) -> Bools:
+    def held_out(
+        self, history: Interactions, user_hashes: Ints, item_hashes: Ints, validation: ValidationSplits
+    ) -> Bools:
         pairs = self.pairs(history)
         users = np.repeat(user_hashes, pairs.counts)
-        return random_pairs(users, item_hashes[pairs.items], validation.share, validation.holdout.seed)
+        return random_pairs(users, item_hashes[pairs.items], validation.rating_share, validation.holdout.seed)
 
     def output_range(self, scale: Scale) -> tuple[float, float]:
         return scale.low, scale.high
@@ -111,7 +117,9 @@ class EventTask(Task):
     def pairs(self, history: Interactions) -> Interactions:
         return history.distinct()
 
-    def held_out(self, history: Interactions, user_hashes: Ints, item_hashes: Ints, validation: Validation) -> Bools:
+    def held_out(
+        self, history: Interactions, user_hashes: Ints, item_hashes: Ints, validation: ValidationSplits
+    ) -> Bools:
         """Marks the pairs that only the future shows."""
         future = validation.holdout.rows(history, user_hashes, item_hashes)
         return np.logical_and.reduceat(future, np.flatnonzero(history.opens_pair))

@@ -13,11 +13,11 @@ from sparkcf.core.vocabulary import Vocabulary
 @dataclass(frozen=True)
 class Users:
     ids: Strings
-    interactions: Interactions  # the pairs that models learn from
+    interactions: Interactions  # what models learn from, with one entry for each distinct pair
     labels: Sparse  # (users, units of the user encoding)
     kernel: Floats  # (users, width): rows of the supplied kernel's root
     states: Floats | None = None  # (users, width): what the model made of each user
-    events: Interactions | None = None  # where there are any: the whole history, ratings included
+    events: Interactions | None = None  # every row, ratings included, if there are events; read it as `history`
     dislikes: Interactions | None = None  # items that are never listed for the user
 
     def __len__(self) -> int:

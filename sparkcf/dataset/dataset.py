@@ -18,7 +18,7 @@ from sparkcf.core.goal import Goal, goal_names
 from sparkcf.core.holdout import Holdout
 from sparkcf.core.scale import EVENT_SCALE, Scale
 from sparkcf.core.setting_groups import DataSettings
-from sparkcf.core.task import EVENTS, RATINGS, Task, Validation
+from sparkcf.core.task import EVENTS, RATINGS, Task, ValidationSplits
 from sparkcf.core.users import Items, Users, UserShard
 from sparkcf.dataset import checks
 from sparkcf.dataset.attribute_encoding import encoded_items, encoded_table
@@ -212,10 +212,10 @@ def _with_variants_filled(profile: Profile, schemas: Schemas) -> Profile:
     return replace(profile, items=with_products_fields(profile.items, schemas.items.shown))
 
 
-def _validation(profile: Profile, schemas: Schemas, checked: _Checked, settings: DataSettings) -> Validation:
+def _validation(profile: Profile, schemas: Schemas, checked: _Checked, settings: DataSettings) -> ValidationSplits:
     share = min(settings.validation, settings.validation_rows / profile.counts.ratings)
     holdout = choose_holdout(checked.timeline, checked.clock, settings, schemas.main.table)
-    return Validation(share, holdout)
+    return ValidationSplits(share, holdout)
 
 
 def _indexed_with_training_rows(
@@ -226,7 +226,7 @@ def _indexed_with_training_rows(
     if not totals.training_counts.any():
         log.info(f"So few {indexing.task.name} all fell in the validation slice, so none is held out.")
         shards.release()
-        indexing = replace(indexing, validation=Validation(0.0, Holdout(seed=seed)))
+        indexing = replace(indexing, validation=ValidationSplits(0.0, Holdout(seed=seed)))
         shards, totals = _indexed(cleaned, indexing)
     return shards, totals, indexing
 
@@ -245,7 +245,6 @@ def _sizes(summary: DataSummary, totals: Totals, task: Task) -> Sizes:
         rows=row_count(summary, task.name),
         pairs=int(totals.counts.sum()),
         users=_active_users(summary),
-        items=summary["items"],
         head_items=summary["head_items"],
     )
 

@@ -1,22 +1,14 @@
 """How the data was understood, for a person to check."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
-from sparkcf.backends.failures import step
 from sparkcf.core.budgets import Budgets
 from sparkcf.core.limits import MOST_EVENTS_PER_USER
-from sparkcf.core.setting_groups import DataSettings
 from sparkcf.dataset.columns.interactions import InteractionTable
-from sparkcf.dataset.dataset import Dataset
 from sparkcf.dataset.inputs import Inputs
 from sparkcf.dataset.summary import EventSummary
-
-log = logging.getLogger(__name__)
-
 
 _SHOWN = {"prose": "text, if it helps"}
 
@@ -148,14 +140,3 @@ def _events(events: EventSummary, more: str) -> list[str]:
         kinds = ", ".join(f"{name or '(blank)'} {count:,}" for name, count in events["kinds"].items())
         lines.append(f"  kinds: {kinds}; goal: {', '.join(events['goal']) or 'any'}")
     return lines
-
-
-@contextmanager
-def opened(inputs: Inputs, settings: DataSettings, in_full: bool = False) -> Iterator[Dataset]:
-    """Yields the dataset, and logs how it was understood."""
-    with step(inputs.spark, "read and check the data"), inputs.dataset(settings) as dataset:
-        if in_full or log.isEnabledFor(logging.DEBUG):
-            log.info(describe(inputs, dataset.summary, dataset.budgets))
-        else:
-            log.info(in_brief(inputs, dataset.summary))
-        yield dataset

@@ -12,7 +12,7 @@ from sparkcf.core.goal import Goal
 from sparkcf.core.holdout import to_find
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.sparse import rows_or_blank
-from sparkcf.core.task import EVENTS, Task, Validation
+from sparkcf.core.task import EVENTS, Task, ValidationSplits
 from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import Vocabulary, hash_ids, narrowest_type
 from sparkcf.dataset.profile import CleanShard
@@ -33,7 +33,7 @@ class Indexing:
     shards: int
     clock: Clock
     goal: Goal
-    validation: Validation
+    validation: ValidationSplits
     has_basket_ids: bool
     key_columns: list[str]
 

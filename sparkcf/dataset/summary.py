@@ -105,7 +105,7 @@ def summarise(
         scale=str(scale),
         stray_ratings=scale.strays,
         shards=indexing.shards,
-        validation_share=indexing.validation.share,
+        validation_share=indexing.validation.rating_share,
         validation_ratings=totals.held_out,
         user_attributes=users.notes,
         item_attributes=items.notes,

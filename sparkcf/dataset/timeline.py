@@ -21,8 +21,8 @@ FEWEST_USERS = 50  # below this, held-out users cannot tell two rankers apart
 
 class Timeline(NamedTuple):
     rows: TimeSketch
-    arrivals: TimeSketch  # of the users who reach the goal: their first rows
-    departures: TimeSketch  # and the last ones that reach it
+    first_times: TimeSketch  # of each user who reaches the goal
+    last_goal_times: TimeSketch  # of each such user's last row that reaches it
     returning_users: int  # with more than one row
 
     @classmethod
@@ -44,16 +44,16 @@ class Timeline(NamedTuple):
         reaches_goal = np.isfinite(last).astype(float)
         return cls(
             rows=TimeSketch.of(times, np.repeat(damping(counts), counts)),
-            arrivals=TimeSketch.of(first, reaches_goal),
-            departures=TimeSketch.of(last, reaches_goal),
+            first_times=TimeSketch.of(first, reaches_goal),
+            last_goal_times=TimeSketch.of(last, reaches_goal),
             returning_users=returning,
         )
 
     def merged(self, other: "Timeline") -> "Timeline":
         return Timeline(
             self.rows.merged(other.rows),
-            self.arrivals.merged(other.arrivals),
-            self.departures.merged(other.departures),
+            self.first_times.merged(other.first_times),
+            self.last_goal_times.merged(other.last_goal_times),
             self.returning_users + other.returning_users,
         )
 
@@ -68,10 +68,12 @@ def choose_holdout(timeline: Timeline, clock: Clock, settings: DataSettings, tab
         )
     if not settings.validation:
         return Holdout(seed=seed)
-    if rule == "period" or (rule is None and clock.dated):
-        since, users = _period(timeline, clock)
-        if rule or users >= FEWEST_USERS:
-            return Holdout("period", seed, since, 1.0, settings.repeats, users)
+    if rule == "period":
+        return _latest_period(timeline, clock, settings)
+    if rule is None and clock.dated:
+        period = _latest_period(timeline, clock, settings)
+        if period.users >= FEWEST_USERS:  # or else the split is random
+            return period
     # A power of two, so that the same users are held out from night to night.
     share = min(1.0, 2.0 ** math.ceil(math.log2(_SAMPLED_USERS / max(timeline.returning_users, 1))))
     if rule is None:
@@ -79,12 +81,12 @@ def choose_holdout(timeline: Timeline, clock: Clock, settings: DataSettings, tab
     return Holdout(rule, seed, math.inf, share, settings.repeats, int(share * timeline.returning_users))
 
 
-def _period(timeline: Timeline, clock: Clock) -> tuple[float, int]:
-    """Returns the start of the shortest period that has enough users with rows before and in it, and their number."""
+def _latest_period(timeline: Timeline, clock: Clock, settings: DataSettings) -> Holdout:
+    """Returns the shortest period that has enough users with rows both before it and in it."""
     rows = timeline.rows.between(clock.earliest, clock.latest)
     for share in _PERIOD_SHARES:
         since = min(rows.quantile(1 - share), float(rows.times[-2]))
-        users = int(timeline.arrivals.up_to(since) - timeline.departures.up_to(since))
+        users = int(timeline.first_times.up_to(since) - timeline.last_goal_times.up_to(since))
         if users >= _ENOUGH_USERS:
             break
-    return since, users
+    return Holdout("period", settings.seed, since, 1.0, settings.repeats, users)

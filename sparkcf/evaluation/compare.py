@@ -14,8 +14,8 @@ from sparkcf.core.metrics import NDCG, RMSE, Metric
 from sparkcf.core.progress import History
 from sparkcf.core.setting_groups import ModelSettings, Settings, all_declared
 from sparkcf.core.task import Task
-from sparkcf.dataset.description import opened
 from sparkcf.dataset.inputs import Inputs
+from sparkcf.dataset.reading import read_dataset
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.evaluation import splits
 from sparkcf.evaluation.evaluate import Evaluation, evaluate
@@ -27,7 +27,7 @@ from sparkcf.io.reader import TableReader
 from sparkcf.models.registry import entry, fit_function
 from sparkcf.models.statistics.fitting import fit_statistics
 from sparkcf.scoring.job import Job
-from sparkcf.store.new_version import fit_version
+from sparkcf.training.version import fit_version
 
 log = logging.getLogger(__name__)
 
@@ -134,7 +134,7 @@ def compare(
     with step(whole.spark, f"split the {task.name}"):
         split = splits.split(whole, how, test_share, folds, shared.data.seed)
     for number, (inputs, test) in enumerate(split.folds, 1):
-        with opened(inputs, shared.data) as dataset:
+        with read_dataset(inputs, shared.data) as dataset:
             dataset.task.good_from(dataset.scale, shared.lists.good_rating)
             statistics = fit_statistics(dataset, shared.ranker)
             for candidate in (each for each in candidates if not each.failure):

@@ -42,6 +42,7 @@ _UNREAD_FORMATS = {
     b"SQLite format 3\x00": "an SQLite database. Save its table as CSV or parquet.",
     b"Obj\x01": "Avro. Save it as parquet, or give Spark its spark-avro package and --set {role}.format=avro",
 }
+EMPTY = "empty"  # how a table with no rows and no columns of its own was read
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,7 @@ def _empty(source: Location, role: TableRole) -> _Opened:
         columns = "basket_id string, item_id string"
     else:
         raise InputError(f"{source} is empty. Check the job that writes it.")
-    return _Opened(source.spark.createDataFrame([], columns), "empty", is_text=True)
+    return _Opened(source.spark.createDataFrame([], columns), EMPTY, is_text=True)
 
 
 def _text_table(source: str, role: TableRole, options: TableOptions, names: ColumnNames) -> TextTable:

@@ -50,7 +50,8 @@ class Entry:
     takes_kernels: bool = False
     has_distribution: bool = False
     needs_spark: bool = False  # it cannot train inside one task
-    fit_ordered_events: FitFunction | None = None  # it answers for the catalogue's tail too
+    # This replaces `fits[EVENTS]` when the log has times. It answers for the catalogue's tail itself.
+    fit_ordered_events: FitFunction | None = None
     drifts: bool = False  # ratings with dates get biases that follow them
     tunes_itself: bool = False  # in `compare`, settings that are meant for every model do not reach it
 
@@ -97,8 +98,10 @@ MODELS: dict[str, Entry] = {
     "knn": Entry(neighbours.KnnSettings, {RATINGS: neighbours.fit_knn}, needs_evidence=False),
     "bias": Entry(plain.BiasSettings, {RATINGS: plain.fit_bias}, needs_evidence=False),
     "popularity": _of_counts({RATINGS: plain.fit_popularity, EVENTS: shares.fit_popularity}, rank_by=RankBy.POPULARITY),
-    "trending": _of_counts({RATINGS: plain.fit_popularity, EVENTS: shares.fit_trending}, rank_by=RankBy.TRENDING),
-    "buy-again": _of_counts({EVENTS: shares.fit_trending}, rank_by=RankBy.BUY_AGAIN),
+    "trending": _of_counts(
+        {RATINGS: plain.fit_popularity, EVENTS: shares.fit_trending_among_peers}, rank_by=RankBy.TRENDING
+    ),
+    "buy-again": _of_counts({EVENTS: shares.fit_trending_among_peers}, rank_by=RankBy.BUY_AGAIN),
     "als": _of_spark(als.AlsSettings, {RATINGS: als.fit_als}),
     "implicit-als": _of_spark(implicit_als.ImplicitAlsSettings, {EVENTS: implicit_als.fit_implicit_als}),
 }

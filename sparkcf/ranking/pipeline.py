@@ -62,19 +62,19 @@ class Pipeline:
         rules = rules.denying(baskets.pattern())
         if self.baskets:
             content = self.alternatives.content
-            orders = self.baskets.orders(self.scorer, content, users, baskets, request, self._search_width(request))
-            return select(orders, users.history, rules.for_users(users, include_seen=True), request.top_k)
+            rankings = self.baskets.rankings(self.scorer, content, users, baskets, request, self._search_width(request))
+            return select(rankings, users.history, rules.for_users(users, include_seen=True), request.top_k)
 
         # The log had too few baskets to learn from, so the basket becomes the end of its user's history.
-        latest = baskets.as_latest() if self.scorer.clock.ordered else baskets
+        latest = baskets.with_untimed_last() if self.scorer.clock.ordered else baskets
         users = self.scorer.task.with_history(users, users.history.beside(latest))
         return self.top_items(self.scorer.with_states(users), request, rules)
 
     def alternatives_to(self, items: Ints, request: Request, rules: Rules = NO_RULES) -> Lists:
         """Returns what a shopper would take instead of each item."""
         themselves = Interactions.one_each(items, len(self.scorer.catalogue))
-        orders = self._similarity.orders(items, self._search_width(request))
-        return select(orders, themselves, rules.denying(themselves.pattern()), request.top_k)
+        rankings = self._similarity.rankings(items, self._search_width(request))
+        return select(rankings, themselves, rules.denying(themselves.pattern()), request.top_k)
 
     def basis(self, users: Users, rows: Ints, items: Ints) -> Ints:
         """Returns what each listed pair rests on. The signals may read attributes that the model does not."""
@@ -127,8 +127,8 @@ class Pipeline:
 
     def _lists(self, ranker: Ranker, users: Users, request: Request, rules: Rules) -> Lists:
         with compiling(len(users) >= request.compiled_from):
-            orders = ranker.orders(self.scorer, users, request)
-            return select(orders, users.history, rules, request.top_k)
+            rankings = ranker.rankings(self.scorer, users, request)
+            return select(rankings, users.history, rules, request.top_k)
 
     def _search_width(self, request: Request) -> int:
         return len(self.scorer.catalogue) if request.exact else self.searched_items

@@ -52,5 +52,12 @@ class Lists(NamedTuple):
         scores[self.rows[is_there]] = self.scores[is_there]
         return scores
 
+    def last_scores(self, queries: int) -> Floats:
+        """Returns the score of each query's last item, or 0 if its list is empty."""
+        scores = np.zeros(queries)
+        is_last = np.diff(self.rows, append=-1) != 0
+        scores[self.rows[is_last]] = self.scores[is_last]
+        return scores
+
 
 NO_LISTS = Lists(np.zeros(0, int), np.zeros(0, int), np.zeros(0, int), np.zeros(0))

@@ -27,7 +27,7 @@ from sparkcf.scoring.core.block import FOR_USERS, wanted_users
 from sparkcf.scoring.core.user_lists import basis_names
 from sparkcf.scoring.id_formats import distinct_ids
 from sparkcf.scoring.job import ExecutorJob, Job
-from sparkcf.scoring.rules.rule import ExecutorRules, ListRules
+from sparkcf.scoring.rules.rule import DriverRules, ExecutorRules
 
 _SCHEMA = "item string, user string, rank int, score double, prediction double, basis string"
 _COLUMNS = ["item", "user", "rank", "score", "prediction", "basis"]
@@ -62,7 +62,7 @@ def wanted_items(job: Job, table: Table, skip_unknown: bool = False) -> Ints:
     return np.sort(numbers[numbers != UNKNOWN])
 
 
-def audience(job: Job, items: Ints, request: Request, rules: ListRules, max_per_user: int | None = None) -> DataFrame:
+def audience(job: Job, items: Ints, request: Request, rules: DriverRules, max_per_user: int | None = None) -> DataFrame:
     """Returns item, user, rank, score, prediction and basis, for the best users of each item."""
     shards = job.shard(rules.frames)
     limits = UserLimits(max_per_user, rules.caps, rules.max_repeats)

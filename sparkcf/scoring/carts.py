@@ -24,7 +24,7 @@ from sparkcf.scoring.job import QUERIES_PER_BLOCK, ExecutorJob, Job
 from sparkcf.scoring.rules import read_rules
 from sparkcf.scoring.rules.columns import names_a_group
 from sparkcf.scoring.rules.keys import users_columns
-from sparkcf.scoring.rules.rule import ExecutorRules, ListRules
+from sparkcf.scoring.rules.rule import DriverRules, ExecutorRules
 
 _SCHEMA = "basket string, item string, rank int, score double"
 _COMPARED_ITEMS = 100_000  # enough to show that most are unknown
@@ -58,7 +58,7 @@ def complete(job: Job, table: Table, request: Request, rule_values: Mapping[str,
     return rows.select(ids.as_given("basket", basket_field), ids.item_column(job), "rank", "score")
 
 
-def _read_rules(job: Job, table: Table, values: Mapping[str, Any], has_users: bool) -> ListRules:
+def _read_rules(job: Job, table: Table, values: Mapping[str, Any], has_users: bool) -> DriverRules:
     """Returns the rules, which may be keyed by a column of the baskets' own, such as a guest's store."""
     own_columns = {squeeze(name) for name in table.frame.columns}
     of_users = users_columns(job)
@@ -66,7 +66,7 @@ def _read_rules(job: Job, table: Table, values: Mapping[str, Any], has_users: bo
     def is_own_key(name: str) -> bool:
         return squeeze(name) in own_columns and (squeeze(name) in of_users or names_a_group(name))
 
-    rules = read_rules(job, values, None, ListRules(is_own_key, has_users, table.frame))
+    rules = read_rules(job, values, None, DriverRules(is_own_key, has_users, table.frame))
     lacking = [name for name in rules.key_columns if name not in own_columns]
     if lacking and not has_users and not table.frame.isEmpty():
         raise InputError(

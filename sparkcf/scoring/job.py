@@ -72,30 +72,30 @@ class Job:
     """The driver's half of one call that scores."""
 
     def __init__(
-        self, model: ModelVersion, reader: TableReader, counter: ScoreCounter | None = None, **late: TableLike | None
+        self, version: ModelVersion, reader: TableReader, counter: ScoreCounter | None = None, **late: TableLike | None
     ) -> None:
         """Reads and checks the `late` tables, which arrived after training and are given by role."""
-        self.model = model
-        self.manifest = model.manifest
-        self.stored = model.users
-        self.backend = backend_of(model.users.sparkSession)
+        self.version = version
+        self.manifest = version.manifest
+        self.stored = version.users
+        self.backend = backend_of(version.users.sparkSession)
         self.names = column_names(self.manifest, reader.names)
         self.reader = replace(reader, names=self.names)
 
         self.late_rows = LateRows(**{role: self.reader.optional(source, role) for role, source in late.items()})
-        prepared = self.late_rows.prepare(model.scorer, self.names, self.manifest)
+        prepared = self.late_rows.prepare(version.scorer, self.names, self.manifest)
         self.late = prepared.frames
-        self.known_ids = KnownIds(model, self.reader)
+        self.known_ids = KnownIds(version, self.reader)
         self.require_like_ids(*prepared.tables)
 
-        self.pipeline = ScoringModel.with_items(model.pipeline, prepared.new_items, prepared.schemas).pipeline
+        self.pipeline = ScoringModel.with_items(version.pipeline, prepared.new_items, prepared.schemas).pipeline
         self.scorer = self.pipeline.scorer
-        self.on_executors = ExecutorJob(model.shared, prepared.new_items, prepared.schemas, counter)
+        self.on_executors = ExecutorJob(version.shared, prepared.new_items, prepared.schemas, counter)
 
     @cached_property
     def stored_items(self) -> pd.DataFrame | None:
         """Returns the items' table as training had it. It is read once, however many rules need it."""
-        return self.model.item_rows()
+        return self.version.item_rows()
 
     def request(
         self, top_k: int, rank_by: str | None, overrides: Mapping[str, Any], include_seen: bool = False
@@ -138,7 +138,7 @@ class Job:
             return
         users_are_dotted = bool(re.match(DOTTED, self.manifest["data"]["example_user"]))
         own = [IdSpelling("user", self.stored.select("user"), users_are_dotted)]
-        items = pd.Series(self.model.scorer.item_ids)
+        items = pd.Series(self.version.scorer.item_ids)
         items_are_text = self.manifest["columns"]["item"]["type"] == "string"
         items_are_dotted = items_are_text and items[:_SAMPLED_ITEM_IDS].str.match(DOTTED).any()
         if items_are_dotted or any(column.has_additions for column in given):

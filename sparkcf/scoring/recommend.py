@@ -17,7 +17,7 @@ from sparkcf.scoring.core.block import FOR_USERS, STORED, Block
 from sparkcf.scoring.core.request import within_search_budget
 from sparkcf.scoring.core.user_lists import user_lists
 from sparkcf.scoring.job import QUERIES_PER_BLOCK, ExecutorJob, Job
-from sparkcf.scoring.rules.rule import ExecutorRules, ListRules
+from sparkcf.scoring.rules.rule import DriverRules, ExecutorRules
 from sparkcf.store.readback import users_of
 
 _SCHEMA = "user string, item string, rank int, score double, prediction double, basis string, because string"
@@ -25,7 +25,9 @@ _SAMPLED_USERS = 64  # enough to show which items anyone rates highly
 
 
 @dataclass(frozen=True)
-class _Task:
+class _Arguments:
+    """What each executor needs to make lists."""
+
     job: ExecutorJob
     request: Request
     rules: ExecutorRules
@@ -33,14 +35,15 @@ class _Task:
     explain: bool
 
 
-def recommend(job: Job, request: Request, rules: ListRules, explain: bool = False) -> DataFrame:
+def recommend(job: Job, request: Request, rules: DriverRules, explain: bool = False) -> DataFrame:
     """Returns user, item, rank, score, prediction and basis; and with `explain`, because."""
     request = within_search_budget(request, job.manifest, job.pipeline, partial(_sample_of_users, job))
-    task = _Task(job.on_executors, request, rules.on_executors(job), FOR_USERS in rules.frames, explain)
+    arguments = _Arguments(job.on_executors, request, rules.on_executors(job), FOR_USERS in rules.frames, explain)
     if rules.frames or job.late:
-        rows = job.table(job.shard(rules.frames).to_table, partial(_lists_of_shard, task), _SCHEMA)
+        shards = job.shard(rules.frames)
+        rows = job.table(shards.to_table, partial(_lists_of_shard, arguments), _SCHEMA)
     else:  # each stored row is all that its list needs, so nothing is shuffled
-        rows = job.table(job.stored.mapInArrow, partial(_lists_of_stored, task), _SCHEMA)
+        rows = job.table(job.stored.mapInArrow, partial(_lists_of_stored, arguments), _SCHEMA)
 
     user = ids.user_column(job, rules.frames.get(FOR_USERS))
     columns = [user, ids.item_column(job), rows["rank"], rows["score"], rows["prediction"], rows["basis"]]
@@ -54,23 +57,25 @@ def _sample_of_users(job: Job) -> Users:
     return users_of(sample.collect(), job.scorer)
 
 
-def _lists_of_stored(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _lists_of_stored(arguments: _Arguments, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for number, table in enumerate(joined(batches, QUERIES_PER_BLOCK)):
-        yield from _counted_lists(task, {STORED: table}, (partition_number(), number))
+        yield from _counted_lists(arguments, {STORED: table}, (partition_number(), number))
 
 
-def _lists_of_shard(task: _Task, shard: ShardTables) -> Iterator[pa.RecordBatch]:
-    if task.for_users and FOR_USERS not in shard.tables:
+def _lists_of_shard(arguments: _Arguments, shard: ShardTables) -> Iterator[pa.RecordBatch]:
+    if arguments.for_users and FOR_USERS not in shard.tables:
         return
-    yield from _counted_lists(task, shard.tables, shard.index)
+    yield from _counted_lists(arguments, shard.tables, shard.index)
 
 
-def _counted_lists(task: _Task, block: Block, block_key: Hashable) -> Iterator[pa.RecordBatch]:
+def _counted_lists(arguments: _Arguments, block: Block, block_key: Hashable) -> Iterator[pa.RecordBatch]:
     """Yields the core's lists, and reports them to the counter under a key that a retried task repeats."""
-    model = task.job.model
-    for number, batch in enumerate(user_lists(model, block, task.request, task.rules.value, task.explain)):
-        if task.job.counter:
-            task.job.counter.report(
+    model = arguments.job.model
+    counter = arguments.job.counter
+    batches = user_lists(model, block, arguments.request, arguments.rules.value, arguments.explain)
+    for number, batch in enumerate(batches):
+        if counter:
+            counter.report(
                 key=(block_key, number),
                 user_ids=batch.user_ids,
                 item_ids=batch.item_ids,

@@ -17,7 +17,7 @@ from sparkcf.scoring.core.item_lists import ALIKE, ANONYMOUS, TOGETHER, Variants
 from sparkcf.scoring.core.request import query_batches
 from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.rules.keys import combinations
-from sparkcf.scoring.rules.rule import ExecutorRules, ListRules
+from sparkcf.scoring.rules.rule import DriverRules, ExecutorRules
 from sparkcf.scoring.rules.variants import find_variants
 
 RELATIONS = (ALIKE, TOGETHER)
@@ -33,7 +33,7 @@ class _Task:
     variants: Shared[Variants] | None
 
 
-def similar(job: Job, request: Request, rules: ListRules, relation: str) -> DataFrame:
+def similar(job: Job, request: Request, rules: DriverRules, relation: str) -> DataFrame:
     """Returns the rules' key columns, item, similar_item, rank and score, for every item's page."""
     keys, rows = _lists(job, request, rules, relation, len(job.scorer.item_ids))
     column = job.manifest["columns"]["item"]
@@ -42,13 +42,13 @@ def similar(job: Job, request: Request, rules: ListRules, relation: str) -> Data
     return rows.select(*keys, ids.restored("item", column, id_type), other, "rank", "score")
 
 
-def for_anonymous(job: Job, request: Request, rules: ListRules) -> DataFrame:
+def for_anonymous(job: Job, request: Request, rules: DriverRules) -> DataFrame:
     """Returns the rules' key columns, item, rank and score, for a visitor of whom nothing else is known."""
     keys, rows = _lists(job, request, rules, ANONYMOUS, pages=1)
     return rows.withColumn("item", F.col("similar")).select(*keys, ids.item_column(job), "rank", "score")
 
 
-def _lists(job: Job, request: Request, rules: ListRules, relation: str, pages: int) -> tuple[list[Column], DataFrame]:
+def _lists(job: Job, request: Request, rules: DriverRules, relation: str, pages: int) -> tuple[list[Column], DataFrame]:
     """Returns the key columns to select, and a list for each page with each combination of key values."""
     keys = combinations(rules)
     queries = pages * len(keys)

@@ -1,1 +1,1 @@
-"""From a dataset to a pipeline. `steps` lists the steps of a training."""
+"""From a dataset to a version. `steps` lists the steps of a training, and `version` wraps their result for storing."""

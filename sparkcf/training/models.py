@@ -1,8 +1,8 @@
-"""Fitting the model that is served, and its twin without the held-out rows, which the reranker learns from.
+"""Fitting the model that is served, and the same model as it was before the holdout, which the reranker learns from.
 
-On events one fit gives both, since it is validated on those very rows before it takes them in. On ratings the model
-stops early by a validation slice of its own, so the twin is a fit apart. It comes first, and the served model continues
-from it.
+On events one fit gives both, since it is validated on the held-out rows before it takes them in. On ratings the model
+stops early by a validation slice of its own, so the model before the holdout is a fit apart. In a cold training it
+comes first, and the served model continues from it.
 """
 
 import logging
@@ -29,7 +29,7 @@ from sparkcf.models.lineage import WarmStart
 from sparkcf.models.predictor import Fit
 from sparkcf.models.statistics.fitting import Statistics, fit_statistics, rating_statistics
 from sparkcf.models.statistics.kind_weights import learn_kind_weights
-from sparkcf.ranking.training.holdout_model import HoldoutModel
+from sparkcf.ranking.training.holdout_model import ModelBeforeHoldout
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +38,13 @@ class Models(NamedTuple):
     dataset: Dataset  # with the weights that were learnt for the kinds of event
     statistics: Statistics
     fit: Fit[WarmStart]  # of the model that is served
-    holdout_model: Callable[[], HoldoutModel | None]  # gives None if too few rows are held out
+    before_holdout: Callable[[], ModelBeforeHoldout | None]  # gives None if too few rows are held out
 
 
 class _FitOnPast(NamedTuple):
     fit: Fit[WarmStart]
     statistics: Statistics
-    model: HoldoutModel
+    model: ModelBeforeHoldout
 
 
 def fit_models(
@@ -56,11 +56,22 @@ def fit_models(
     for_ranker: bool,
 ) -> Models:
     """Returns both models. `statistics` saves fitting those again, where several models are tried on one dataset."""
-    if for_ranker and dataset.task is RATINGS and not warm:
+    if dataset.task is EVENTS:
+        dataset, statistics, fit = _fit_on_all_rows(name, dataset, settings, warm, statistics)
+        return Models(dataset, statistics, fit, partial(_as_validated, dataset, fit, statistics))
+
+    if for_ranker and not warm:
         past = remembered_phase("holdout", partial(_fit_on_past, name, dataset, settings.ranker, settings.model))
         if past:
             return _continued_from(past, name, dataset, settings)
+    dataset, statistics, fit = _fit_on_all_rows(name, dataset, settings, warm, statistics)
+    return Models(dataset, statistics, fit, partial(_fit_cheaply_on_past, name, dataset, settings))
 
+
+def _fit_on_all_rows(
+    name: str, dataset: Dataset, settings: Settings[Any], warm: WarmStart | None, statistics: Statistics | None
+) -> tuple[Dataset, Statistics, Fit[WarmStart]]:
+    """Fits the statistics, the weights of the kinds of event, and the model."""
     if not statistics:
         directions = warm.directions if warm else None
         statistics = remembered_phase("statistics", partial(fit_statistics, dataset, settings.ranker, directions))
@@ -69,20 +80,18 @@ def fit_models(
     if warm and not fit.resumed:
         reason = fit.cold_because or "the served version's weights do not fit these settings"
         log.warning(f"{reason}, so this run started cold.")
-    if dataset.task is EVENTS:
-        return Models(dataset, statistics, fit, partial(_as_validated, dataset, fit, statistics))
-    return Models(dataset, statistics, fit, partial(_fit_cheaply_on_past, name, dataset, settings))
+    return dataset, statistics, fit
 
 
 def _with_kind_weights(dataset: Dataset, statistics: Statistics) -> Dataset:
     return replace(dataset, goal=learn_kind_weights(dataset, statistics.spectrum))
 
 
-def _as_validated(dataset: Dataset, fit: Fit[WarmStart], statistics: Statistics) -> HoldoutModel:
+def _as_validated(dataset: Dataset, fit: Fit[WarmStart], statistics: Statistics) -> ModelBeforeHoldout:
     """Returns a model of events as it was before it took in the held-out rows."""
     counts = dataset.totals.training_counts
     scorer = replace(scorer_of(dataset, fit, statistics), predictor=fit.validated, item_counts=counts)
-    return HoldoutModel(scorer, statistics.spectrum, counts)
+    return ModelBeforeHoldout(scorer, statistics.spectrum, counts)
 
 
 def _continued_from(past: _FitOnPast, name: str, dataset: Dataset, settings: Settings[Any]) -> Models:
@@ -93,7 +102,8 @@ def _continued_from(past: _FitOnPast, name: str, dataset: Dataset, settings: Set
         statistics = rating_statistics(dataset, settings.ranker, start.directions if start else None)
         with quietly():
             fit = fit_model(name, dataset, statistics, settings.model, start)
-        return replace(fit, history=past.fit.history, resumed=False), statistics
+        history = past.fit.history if fit.resumed else fit.history  # a model with no warm start was fitted afresh
+        return replace(fit, history=history, resumed=False), statistics
 
     if past.model.lacks_little(dataset):
         fit, statistics = past.fit, past.statistics
@@ -102,8 +112,8 @@ def _continued_from(past: _FitOnPast, name: str, dataset: Dataset, settings: Set
     return Models(_with_kind_weights(dataset, statistics), statistics, fit, lambda: past.model)
 
 
-def _fit_cheaply_on_past(name: str, dataset: Dataset, settings: Settings[Any]) -> HoldoutModel | None:
-    """Returns the twin of a warm model of ratings. It starts cold, since the served weights saw the held-out rows."""
+def _fit_cheaply_on_past(name: str, dataset: Dataset, settings: Settings[Any]) -> ModelBeforeHoldout | None:
+    """Returns the model before the holdout for a warm night. It starts cold, since warm weights saw those rows."""
     log.debug(f"Training {name} again without the held-out rows, for the ranker to learn from")
     with quietly():
         past = remembered_phase(
@@ -125,7 +135,7 @@ def _fit_on_past(name: str, dataset: Dataset, ranker: RankerSettings, settings: 
         statistics = rating_statistics(past, ranker)
         fit = fit_model(name, past, statistics, settings)
     counts = totals.training_counts + totals.unrated_counts
-    model = HoldoutModel(scorer_of(past, fit, statistics), statistics.spectrum, counts, fit.states)
+    model = ModelBeforeHoldout(scorer_of(past, fit, statistics), statistics.spectrum, counts, fit.states)
     return _FitOnPast(fit, statistics, model)
 
 

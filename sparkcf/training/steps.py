@@ -25,9 +25,9 @@ from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.rankers.exposure import exposure_of
 from sparkcf.ranking.rankers.trending import TrendingRanker
 from sparkcf.ranking.training.choice import RankerFindings, findings_of, ndcg_per_user, served_figures
+from sparkcf.ranking.training.list_validation import measure_orders, pipeline_before_holdout
+from sparkcf.ranking.training.ranker_steps import RankerTraining
 from sparkcf.ranking.training.search_width import with_narrower_search
-from sparkcf.ranking.training.steps import RankerTraining
-from sparkcf.ranking.training.validation import pipeline_before_holdout, validate
 from sparkcf.training.models import Models, fit_models
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,9 @@ def fit_pipeline(
     """Trains the model called `name`, and then all that turns it into lists."""
     learns_ranker = entry(name).rank_by is RankBy.RELEVANCE and settings.ranker.ranker == "learnt"
     with compiling(dataset.compiles):
-        dataset = _checked(name, dataset, settings)
+        dataset = _with_good_rating(dataset, settings)
+        require_memory(name, dataset, settings)
+        _announce(name, dataset)
         warm = continuable(warm, dataset, settings.model)
 
         models = fit_models(name, dataset, settings, warm, statistics, for_ranker=learns_ranker)
@@ -75,16 +77,18 @@ def fit_pipeline(
     return PipelineFit(pipeline, models.fit, validation, baseline, ranker, baskets)
 
 
-def _checked(name: str, dataset: Dataset, settings: Settings[Any]) -> Dataset:
-    """Refuses now what would fail after the training. Returns the dataset, which then knows what a good rating is."""
+def _with_good_rating(dataset: Dataset, settings: Settings[Any]) -> Dataset:
+    """Returns a dataset that knows what a good rating is. A wrong setting is refused before the training."""
     good_from = dataset.task.good_from(dataset.scale, settings.lists.good_rating)
-    if dataset.task is RATINGS:
-        dataset = replace(dataset, goal=replace(dataset.goal, good_from=good_from))
-    require_memory(name, dataset, settings)
+    if dataset.task is EVENTS:
+        return dataset
+    return replace(dataset, goal=replace(dataset.goal, good_from=good_from))
+
+
+def _announce(name: str, dataset: Dataset) -> None:
     log.info(f"Training {name}")
     if dataset.compiles:
         dataset.shards.backend.warn_of_plain_loops()
-    return dataset
 
 
 def _with_drift(name: str, models: Models, settings: Settings[Any]) -> Models:
@@ -109,7 +113,7 @@ def _pipeline_of(models: Models) -> Pipeline:
 
 def _with_learnt_ranker(pipeline: Pipeline, models: Models, warm: WarmStart | None) -> tuple[Pipeline, RankerFindings]:
     dataset = models.dataset
-    training = RankerTraining(dataset, models.statistics.served_spectrum(dataset), models.holdout_model)
+    training = RankerTraining(dataset, models.statistics.served_spectrum(dataset), models.before_holdout)
     learnt = training.run(warm if models.fit.resumed else None)
     pipeline = replace(
         pipeline,
@@ -135,10 +139,10 @@ def _with_simple_order(pipeline: Pipeline, models: Models, rank_by: RankBy) -> t
         return pipeline, None
     trends = fit_trends(dataset)
     pipeline = replace(pipeline, trending=TrendingRanker.of(trends.served))
-    holdout_model = models.holdout_model() if dataset.task is EVENTS else None
-    if not holdout_model:
+    before_holdout = models.before_holdout() if dataset.task is EVENTS else None
+    if not before_holdout:
         return pipeline, None
 
     order = pipeline.serves if rank_by is RankBy.RELEVANCE else rank_by
-    before = pipeline_before_holdout(dataset, holdout_model, trends.past)
-    return pipeline, findings_of(order, ndcg_per_user(validate(dataset, before, trends.past, [order])))
+    before = pipeline_before_holdout(dataset, before_holdout, trends.past)
+    return pipeline, findings_of(order, ndcg_per_user(measure_orders(dataset, before, trends.past, [order])))

@@ -10,7 +10,7 @@ import pytest
 from sparkcf.backends import resume
 from sparkcf.backends.arrow_files import ArrowLocation
 from sparkcf.io.outputs.folder_output import FolderOutput
-from sparkcf.ranking.training import steps as learning
+from sparkcf.ranking.training import ranker_steps as learning
 from sparkcf.training import models
 from sparkcf.training import steps as fitting
 from tests.support import log_flags, read, table_flags
@@ -34,10 +34,10 @@ def lists_of(cli, model, folder):
 @pytest.mark.parametrize(
     ("name", "module", "last"),
     [
-        ("lcrbm:events", learning, "fit_peers"),
+        ("lcrbm:events", learning, "fit_trending_among_peers"),
         ("lcrbm", fitting, "scorer_of"),
-        ("spectral", learning, "choose"),
-        ("spectral:events", learning, "choose"),
+        ("spectral", learning, "fit_and_choose"),
+        ("spectral:events", learning, "fit_and_choose"),
     ],
 )
 def test_a_resumed_training_gives_the_same_lists(name, module, last, cli, served, log, shop, monkeypatch, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from sparkcf.errors import InputError
 from sparkcf.io.outputs.replacement import replace_scores
 from sparkcf.io.outputs.table_output import TableOutput
-from sparkcf.scoring.losses import loss_in_words
+from sparkcf.scoring.output_gate import why_held_back
 from tests.support import read, saved
 
 CARTS = "recommend --for-baskets"
@@ -39,7 +39,7 @@ def summary(command, lists, rows):
     ],
 )
 def test_scores_are_held_back_if_they_have_under_half_the_rows_asked_for(command, before, now, top_k, is_held):
-    assert bool(loss_in_words(summary(command, *before), summary(command, *now), top_k)) == is_held
+    assert bool(why_held_back(summary(command, *before), summary(command, *now), top_k)) == is_held
 
 
 @pytest.mark.cluster

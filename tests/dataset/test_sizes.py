@@ -9,8 +9,8 @@ import pytest
 
 from sparkcf.backends.local import LocalBackend
 from sparkcf.core.setting_groups import DataSettings
-from sparkcf.dataset.description import opened
 from sparkcf.dataset.inputs import Inputs
+from sparkcf.dataset.reading import read_dataset
 from sparkcf.evaluation import tune
 from sparkcf.features import kernels
 from sparkcf.io.reader import TableReader
@@ -38,7 +38,7 @@ def test_one_more_id_moves_a_roots_width_by_three_at_most():
 def test_only_a_verbose_log_shows_the_budgets(spark, caplog, level, is_shown):
     events = pd.DataFrame({"user_id": [1, 1, 2], "item_id": [1, 2, 1]})
     inputs = Inputs.read(TableReader(spark), {"events": events})
-    with caplog.at_level(level, "sparkcf"), opened(inputs, DataSettings()) as dataset:
+    with caplog.at_level(level, "sparkcf"), read_dataset(inputs, DataSettings()) as dataset:
         assert (f"Budgets: {dataset.budgets}" in "\n".join(caplog.messages).splitlines()) == is_shown
 
 

@@ -30,7 +30,7 @@ def ratings():
 
 def test_a_few_more_rows_move_no_budget_by_more_than_a_step():
     rows = np.geomspace(1e3, 1e10, 3000).astype(int).tolist()
-    records = [asdict(Budgets.of(Sizes(each, each, each // 50, each // 100, each // 100))) for each in rows]
+    records = [asdict(Budgets.of(Sizes(each, each, each // 50, each // 100))) for each in rows]
     for name in records[0]:
         values = np.array([record[name] for record in records])
         whole_step = {"row_width": 8}.get(name, 1) if isinstance(records[0][name], int) else 0

@@ -151,7 +151,7 @@ def test_an_item_in_season_is_likelier_but_a_case_does_not_explain_itself():
 
 
 def walks():
-    """Round a ring of 60 items: on by one after a view, and by seven after a purchase. A bag cannot tell the next."""
+    """Schedule a ring of 60 items: on by one after a view, and by seven after a purchase. A bag cannot tell the next."""
     bought = RNG.random((500, 9)) < 0.35
     items = (RNG.integers(0, 60, (500, 1)) + np.cumsum(np.roll(np.where(bought, 7, 1), 1, 1), 1)) % 60
     events = pd.DataFrame(
@@ -202,7 +202,7 @@ def test_it_carries_the_lists_and_gives_their_reasons_and_vectors():
 def test_this_mornings_event_moves_the_list_with_no_retraining():
     scorer, users = on_walks().pipeline.scorer, on_walks().users[:50]
     late = Interactions.one_each(scorer.catalogue.numbers(np.full(50, "30", object)), 60)
-    late = replace(late, kinds=np.full(50, scorer.goal.kinds.index("view"), np.uint8)).as_latest()
+    late = replace(late, kinds=np.full(50, scorer.goal.kinds.index("view"), np.uint8)).with_untimed_last()
     users = scorer.with_states(EVENTS.with_history(users, users.history.beside(late)))
     before, after = (local_lists(on_walks(), 3, each, rank_by="rating") for each in (on_walks().users[:50], users))
     assert (before["item_id"] == "31").sum() < 10 < 30 < (after["item_id"] == "31").sum()

@@ -61,7 +61,7 @@ def test_a_model_trains_saves_loads_predicts_and_recommends(name, served, shop, 
 
     if name in IN_ONE_PROCESS:
         frames = Frames(*(pd.read_parquet(shop / table) for table in ("ratings", "users", "items")))
-        local = fitted(name, frames, **quick_settings(name))
+        local = fitted(name, frames, **{"ranker": "learnt"} | quick_settings(name))
         np.testing.assert_allclose(predicted["prediction"], local.predict(predicted), atol=1e-4)
 
 

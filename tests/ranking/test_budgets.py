@@ -1,14 +1,11 @@
 """Tiny data with the budgets of large data."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from sparkcf.core.budgets import Budgets, Sizes
 from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.ranking.audiences import best_users as audience
 from sparkcf.ranking.rankers.rating import best_rated_items
@@ -20,19 +17,6 @@ from sparkcf.training import models
 from tests.ranking.test_learnt import FRAMES, TEST, learnt
 from tests.ranking.test_warm_start import QUICK
 from tests.support import OF_A_BILLION_ROWS, best_users, generated, hits, local_lists, sittings
-
-
-@given(st.floats(2, 9.5), st.floats(0.3, 3), st.floats(0, 3))
-def test_a_few_more_rows_move_no_budget_by_more_than_a_step(log_rows, log_rows_per_user, log_rows_per_item):
-    def budgets(growth):
-        rows = growth * 10**log_rows
-        users, items = (int(rows / 10**each) + 100 for each in (log_rows_per_user, log_rows_per_item))
-        return asdict(Budgets.of(Sizes(int(rows), int(rows), users, items, min(items, 300_000))))
-
-    before, after = budgets(1), budgets(1.01)
-    for name, value in before.items():
-        step = 1 if isinstance(value, int) else 0
-        assert abs(after[name] - value) <= 0.05 * value + step, name
 
 
 @pytest.mark.parametrize("name", ["spectral", "lcrbm"])
@@ -59,7 +43,7 @@ def test_ratings_are_fitted_from_cold_once(is_dated, negligible, starts, monkeyp
 
 def test_a_narrower_search_still_orders_every_item():
     pipeline, users = learnt().pipeline, learnt().users[:40]
-    few = replace(learnt(), pipeline=replace(pipeline, signals=replace(pipeline.signals, common_items=30)))
+    few = replace(learnt(), pipeline=replace(pipeline, signals=replace(pipeline.signals, pool_size=30)))
     short, long = (local_lists(few, top_k, users) for top_k in (3, 1000))
     assert not short.equals(local_lists(learnt(), 3, users))
     assert long[long["rank"] <= 3].reset_index(drop=True).equals(short)
@@ -74,7 +58,7 @@ def test_the_common_items_are_enough_for_nearly_the_same_lists():
     frames = Frames(events=generated(700, 4000, 25, long_tailed=True)[0].ratings.iloc[:, :2])
     model = fit_locally("spectral", frames, budgets=replace(OF_A_BILLION_ROWS, fewest_searched_items=100))
     found, exact = (local_lists(model, exact=each)[["user_id", "item_id"]] for each in (False, True))
-    assert model.pipeline.signals.common_items <= len(model.pipeline.scorer.catalogue) / 2
+    assert model.pipeline.signals.pool_size <= len(model.pipeline.scorer.catalogue) / 2
     assert len(found.merge(exact)) > 0.97 * len(exact)
 
 

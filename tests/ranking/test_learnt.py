@@ -13,7 +13,7 @@ from sparkcf.core.rank_by import RankBy
 from sparkcf.dataset.cleaning.events import EventSchema
 from sparkcf.dataset.profile import Schemas
 from sparkcf.evaluation.in_process import Frames, fit_locally
-from sparkcf.ranking.training import choice, steps
+from sparkcf.ranking.training import choice, list_validation
 from sparkcf.scoring.core.late_items import new_items
 from sparkcf.scoring.core.late_users import current_users
 from sparkcf.store.formats import codec
@@ -31,13 +31,13 @@ def learnt(**settings):
 
 def validations(monkeypatch):
     """A list that gets the holdout and the pipeline of each validation of a ranker."""
-    seen, validate = [], steps.validate
+    seen, validate = [], list_validation._validation
 
     def recorded(dataset, pipeline, *others):
         seen.append(SimpleNamespace(holdout=dataset.holdout, pipeline=pipeline))
         return validate(dataset, pipeline, *others)
 
-    monkeypatch.setattr(steps, "validate", recorded)
+    monkeypatch.setattr(list_validation, "_validation", recorded)
     return seen
 
 
@@ -101,6 +101,17 @@ def test_no_signal_that_the_reranker_learns_from_has_seen_a_held_out_row(task, m
             rating=rows["rating"].mask(held, pd.Series(rows["rating"][held].to_numpy()[::-1], rows.index[held]))
         )
     assert held.sum() > 100 and all(map(np.array_equal, before, learnt_from(changed)))
+
+
+def test_the_reranker_neither_learns_from_a_disliked_item_nor_is_measured_on_it(monkeypatch):
+    """Half the users dislike the most popular item, which is then always among their candidates."""
+    examples, fit = [], choice.fit_reranker
+    monkeypatch.setattr(choice, "fit_reranker", lambda *given: examples.append(given[0]) or fit(*given))
+    start = FRAMES.events.sort_values("timestamp").drop_duplicates("user_id").query("user_id % 2 == 0")
+    dislikes = start.assign(item_id=FRAMES.events["item_id"].mode()[0], event="dislike")
+    fit_locally("spectral", replace(FRAMES, events=pd.concat([FRAMES.events, dislikes])), repeats=True)
+    empty_slots = (~examples[0].features.filled).sum(1)
+    assert set(empty_slots) == {0, 1} and 0.3 < empty_slots.mean() < 0.6
 
 
 def test_a_baseline_is_served_if_the_reranker_does_not_beat_it(monkeypatch):

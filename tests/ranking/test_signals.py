@@ -28,7 +28,7 @@ from sparkcf.ranking.top_k import best_per_row
 from sparkcf.ranking.training.examples import Examples
 from sparkcf.ranking.training.hidden_units import reranker_gradient
 from sparkcf.ranking.training.linear_term import linear_sums
-from sparkcf.ranking.training.reranker import fit_reranker
+from sparkcf.ranking.training.reranker_fitting import fit_reranker
 
 RNG = np.random.default_rng(0)
 USERS, ITEMS = 60, 25

@@ -53,7 +53,7 @@ def examples(job: Job, test: InteractionTable) -> list[Example]:
 
 
 def _titles(job: Job) -> pd.Series:
-    rows = job.model.item_rows()
+    rows = job.version.item_rows()
     texts = [each.name for each in job.scorer.tag_encoding.attributes if each.kind == "text"]
     columns = (rows[name] for name in (*_TITLES, *texts) if rows is not None and name in rows)
     return next(columns, pd.Series(dtype=object))

@@ -38,7 +38,7 @@ def fit_popularity(dataset: Dataset, *_: object) -> Fit[None]:
     return _fit(dataset, dataset.totals.counts, dataset.totals.training_counts)
 
 
-def fit_trending(dataset: Dataset, *_: object) -> Fit[None]:
+def fit_trending_among_peers(dataset: Dataset, *_: object) -> Fit[None]:
     trends = fit_trends(dataset)
     return _fit(dataset, trends.served.current, trends.past.current)
 

@@ -14,11 +14,11 @@ from sparkcf.ranking.alternatives.content import Alternatives
 from sparkcf.ranking.candidates import CANDIDATES, Candidates
 from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.rankers.exposure import ExposureRanker
+from sparkcf.ranking.retrieval.lazy_ranking import LazyRanking
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.retrieval.retriever import query_blocks
 from sparkcf.ranking.retrieval.search import Search
-from sparkcf.ranking.retrieval.shortlist import Shortlist
-from sparkcf.ranking.rules.rules import Order
+from sparkcf.ranking.rules.rules import Ranking
 from sparkcf.ranking.signals.attributes import Attributes
 from sparkcf.ranking.signals.links import Links
 from sparkcf.ranking.signals.neighbours import TAIL
@@ -45,7 +45,7 @@ class Similarity:
         self._prior = (_POPULARITY_WEIGHT * np.log(counts + 2) / np.log(counts.max() + 2)).astype(np.float32)
         self._pools: dict[int, Pool] = {}  # by width, with what has been prepared for each
 
-    def orders(self, items: Ints, width: int) -> Iterator[tuple[slice, Order]]:
+    def rankings(self, items: Ints, width: int) -> Iterator[tuple[slice, Ranking]]:
         """Yields each block of the items, with its order of the catalogue."""
         # A search remembers what its rules admit, so each call gets a new one. Only its pool is used again.
         if self._alternatives.head_only:
@@ -57,7 +57,7 @@ class Similarity:
         for part in query_blocks(len(items), search.pool):
             yield part, self._order(items[part], search)
 
-    def _order(self, items: Ints, search: Search) -> Order:
+    def _order(self, items: Ints, search: Search) -> Ranking:
         item_count = len(self._prior)
         queries = Queries.of_items(Interactions.one_each(items, item_count))
         directions = self._directions(items)
@@ -77,7 +77,7 @@ class Similarity:
             cosines = np.einsum("qd,qsd->qs", directions, self._head_rows(matches.items))
             scores = self._scores(items, matches.items, cosines, content.score(queries, matches)[:, 0])
             scores = np.where(matches.filled, scores, -np.inf)
-        return Shortlist(matches.items, scores, np.full(len(items), np.inf), search, score_pool)
+        return LazyRanking(matches.items, scores, np.full(len(items), np.inf), search, score_pool)
 
     def _scores(self, items: Ints, others: Ints | slice, cosines: Floats, likeness: Floats | int) -> Floats:
         """Returns scores from 0 to 1. Behaviour counts as far as both items have enough users."""

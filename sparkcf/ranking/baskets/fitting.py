@@ -24,8 +24,8 @@ from sparkcf.ranking.features.matrix import ColumnSources
 from sparkcf.ranking.reranking.reranker import Reranker
 from sparkcf.ranking.top_k import ranks_within
 from sparkcf.ranking.training.examples import Examples
-from sparkcf.ranking.training.reranker import fit_reranker
-from sparkcf.ranking.training.validation import ndcg_of_lists
+from sparkcf.ranking.training.list_validation import ndcg_of_lists
+from sparkcf.ranking.training.reranker_fitting import fit_reranker
 
 log = logging.getLogger(__name__)
 

@@ -21,10 +21,10 @@ from sparkcf.ranking.queries import Queries, Weighting
 from sparkcf.ranking.rankers.exposure import long_tail_factors
 from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.reranking.reranker import Reranker, softmax_shares
+from sparkcf.ranking.retrieval.lazy_ranking import LazyRanking
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.retrieval.search import Search
-from sparkcf.ranking.retrieval.shortlist import Shortlist
-from sparkcf.ranking.rules.rules import ItemSets, Order
+from sparkcf.ranking.rules.rules import ItemSets, Ranking
 from sparkcf.ranking.signals.repeats import Repeats
 from sparkcf.ranking.top_k import best_per_row, ranks_within
 
@@ -59,9 +59,9 @@ class BasketRanker:
         ]
         return replace(self, chances=chances, popularity=np.pad(self.popularity, ((0, 0), (0, count))))
 
-    def orders(
+    def rankings(
         self, scorer: Scorer, content: Content | None, users: Users, baskets: Interactions, request: Request, width: int
-    ) -> Iterator[tuple[slice, Order]]:
+    ) -> Iterator[tuple[slice, Ranking]]:
         """Yields each block of the baskets, with its reranked candidates and then the other items by their trend."""
         search = Search(self._trend, width)
         histories = self.histories(users, scorer)
@@ -77,7 +77,7 @@ class BasketRanker:
             if request.long_tail:
                 logits = logits + np.log(long_tail[candidates.items])
             shares, ceilings = softmax_shares(logits, candidates.filled)
-            yield part, Shortlist(candidates.items, shares, ceilings, search, partial(self._by_trend, ceilings))
+            yield part, LazyRanking(candidates.items, shares, ceilings, search, partial(self._by_trend, ceilings))
 
     @staticmethod
     def histories(users: Users, scorer: Scorer) -> Queries:

@@ -19,6 +19,7 @@ def features_of(
     """Returns the features and what each column comes from. `scores` has each signal's, by name."""
     scores = dict(scores)
     plain = {TREND: _trend_columns(signals, queries, candidates)}
+    # The conditional RBM is among the signals already. Any other model is asked about the candidates here.
     if signals.uses_model and scorer.task is not EVENTS:
         plain[MODEL] = log_chances(scorer, queries.users, candidates, scorer.goal.good_from or 0)[:, None]
     elif signals.uses_model and MODEL not in scores:

@@ -16,8 +16,8 @@ _STEPS_PER_PLAIN_UNIT = 256
 class Features(NamedTuple):
     """Shares and ratios, never raw counts, so that they mean the same while learning and while serving."""
 
-    shares: Floats  # (queries, columns, slots): each signal's score over the largest among the query's candidates
-    plain: Floats  # (queries, columns, slots): features that are read as they are, such as an item's trend
+    shares: Floats  # (queries, columns, slots): each signal's score, as a share of its best candidate's
+    plain: Floats  # (queries, columns, slots): features that are not scaled by query, such as an item's trend
     context: Floats  # (queries, columns + 1): the log of each of those largest scores, and of the query's length
     filled: Bools  # (queries, slots)
 

@@ -13,7 +13,7 @@ from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.request import NO_LISTS, Lists, Request
 from sparkcf.ranking.retrieval.pool import Pool
-from sparkcf.ranking.rules.rules import Order, Rules, boosted
+from sparkcf.ranking.rules.rules import Ranking, Rules, boosted
 from sparkcf.ranking.top_k import cells_from, leading_cells, merged_best
 
 # The catalogue is scored in tiles, and the users in blocks, so that memory does not grow with either.
@@ -27,14 +27,15 @@ def item_tiles(items: int) -> list[slice]:
 
 class Ranker(ABC):
     @abstractmethod
-    def orders(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Order]]:
+    def rankings(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Ranking]]:
         """Yields each block of the users, with its order of the catalogue."""
 
 
 class BoundedRanker(Ranker):
     """One matrix product puts a ceiling on every score, and only what reaches the k-th best is scored exactly.
 
-    So the list equals that of sorting every eligible item.
+    So the list equals that of sorting every eligible item. A ceiling is usually the score before the chance of a good
+    rating multiplies it, so on events it is the score itself.
     """
 
     @abstractmethod
@@ -51,7 +52,7 @@ class BoundedRanker(Ranker):
         """Returns each pair's exact score, given its ceiling."""
         return ceilings.astype(np.float64)
 
-    def orders(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Order]]:
+    def rankings(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Ranking]]:
         users_per_block = CELLS_PER_BLOCK // min(len(scorer.catalogue), ITEMS_PER_TILE)
         for part in chunks(len(users), users_per_block):
             yield part, partial(self.best, scorer, users[part], request)

@@ -28,7 +28,7 @@ class _Sensitivity(NamedTuple):
 
 def reranker_credits(ranker: TwoStageRanker, scorer: Scorer, queries: Queries, candidates: Candidates) -> Credits:
     """Returns the reranker's slope in each signal, times what each item of the history adds to that signal."""
-    signals = ranker.signals.with_model(ranker.exposure, scorer)
+    signals = ranker.signals.all_signals(ranker.exposure, scorer)
     explanations = {name: signal.explain(queries, candidates) for name, signal in signals.items()}
     scores = {
         name: _scores(queries, explanation) if explanation else signals[name].score(queries, candidates)

@@ -15,10 +15,10 @@ from sparkcf.ranking.rankers.exposure import ExposureRanker
 from sparkcf.ranking.rankers.ranker import Ranker
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.reranking.reranker import Reranker, softmax_shares
+from sparkcf.ranking.retrieval.lazy_ranking import LazyRanking
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.retrieval.retriever import Retrieved, Retriever
-from sparkcf.ranking.retrieval.shortlist import Shortlist
-from sparkcf.ranking.rules.rules import Order
+from sparkcf.ranking.rules.rules import Ranking
 from sparkcf.ranking.signals.attributes import TEXT
 from sparkcf.ranking.signals.signal_set import Signals
 
@@ -34,20 +34,20 @@ class TwoStageRanker(Ranker):
     reranker: Reranker | None
     searched_items: int
 
-    def orders(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Order]]:
+    def rankings(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Ranking]]:
         retriever = self.retriever(scorer, request, for_reranker=bool(self.reranker))
         for block in retriever.blocks(users):
             if self.reranker:
                 logits = self._reranked_logits(self.reranker, scorer, block, request)
             else:
                 logits = self._first_stage_logits(block)
-            yield block.part, self._order(retriever, block, logits)
+            yield block.part, self._ranking(retriever, block, logits)
 
     def retriever(self, scorer: Scorer, request: Request, for_reranker: bool) -> Retriever:
         return Retriever(self.signals, self.exposure, scorer, request, self.searched_items, for_reranker)
 
     def features(self, scorer: Scorer, block: Retrieved) -> tuple[Features, ColumnSources]:
-        signals = self.signals.with_model(self.exposure, scorer)
+        signals = self.signals.all_signals(self.exposure, scorer)
         scores = {name: signal.score(block.queries, block.candidates) for name, signal in signals.items()}
         return features_of(scores, self.signals, scorer, block.queries, block.candidates)
 
@@ -80,26 +80,38 @@ class TwoStageRanker(Ranker):
         logits[rows, slots[by_text]] = of_new[by_logit]
         return logits
 
-    def _order(self, retriever: Retriever, block: Retrieved, logits: Floats) -> Order:
+    def _ranking(self, retriever: Retriever, block: Retrieved, logits: Floats) -> Ranking:
         """Returns the candidates by their logits, and below them every other item in the first stage's order."""
         candidates = block.candidates
-        shares, ceilings = softmax_shares(logits, candidates.filled)
+        shares, just_below = softmax_shares(logits, candidates.filled)
         if self.reranker:
             # A stored reranker that reads no degrees has new items among its candidates, and would favour them.
             shares[self.signals.is_new[candidates.items]] = -np.inf
 
-        last_retrieved = np.zeros(len(logits))
-        last_retrieved[block.lists.rows] = block.lists.scores  # a row's last entry is the one that stays
-
-        def below_candidates(rows: Ints | slice, first_stage_scores: Floats) -> Floats:
-            gaps = _RETRIEVAL_TO_LOGIT * (first_stage_scores - last_retrieved[rows, None])
-            return ceilings[rows, None] * expit(np.maximum(gaps, -80))
-
-        def score_others(rows: Ints, pool: Pool) -> Floats:
-            return below_candidates(rows, retriever.scores(block, rows, pool))
-
-        # Linked items that did not become candidates are shortlisted too, since no pool's scores have their votes.
-        is_runner_up = block.linked.filled & ~candidates.holds(block.linked.items)
-        of_runners_up = np.where(is_runner_up, below_candidates(slice(None), block.linked_scores), -np.inf)
+        others = _OtherItems(retriever, block, just_below, block.lists.last_scores(len(logits)))
         items = np.hstack([candidates.items, block.linked.items])
-        return Shortlist(items, np.hstack([shares, of_runners_up]), ceilings, retriever.search, score_others)
+        scores = np.hstack([shares, others.linked_scores()])
+        return LazyRanking(items, scores, just_below, retriever.search, others.pool_scores)
+
+
+@dataclass(frozen=True)
+class _OtherItems:
+    """Scores for the items that are not candidates, which keep the first stage's order below every candidate."""
+
+    retriever: Retriever
+    block: Retrieved
+    ceilings: Floats  # per user, a score just below the candidates'
+    last_retrieved: Floats  # per user, the first stage's score for the last candidate
+
+    def pool_scores(self, rows: Ints, pool: Pool) -> Floats:
+        return self._below_candidates(rows, self.retriever.scores(self.block, rows, pool))
+
+    def linked_scores(self) -> Floats:
+        """Returns scores for the linked items that did not become candidates. No pool's scores have their votes."""
+        linked = self.block.linked
+        is_other = linked.filled & ~self.block.candidates.holds(linked.items)
+        return np.where(is_other, self._below_candidates(slice(None), self.block.linked_scores), -np.inf)
+
+    def _below_candidates(self, rows: Ints | slice, first_stage_scores: Floats) -> Floats:
+        gaps = _RETRIEVAL_TO_LOGIT * (first_stage_scores - self.last_retrieved[rows, None])
+        return self.ceilings[rows, None] * expit(np.maximum(gaps, -80))

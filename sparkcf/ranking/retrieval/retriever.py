@@ -71,7 +71,7 @@ class Retriever:
         self._scorer = scorer
         self._include_seen = request.include_seen
 
-        personal = signals.with_model(exposure, scorer)
+        personal = signals.all_signals(exposure, scorer)
         self._weighted = [(personal[name], weight) for name, weight in _WEIGHTS.items() if name in personal]
         self._weighted += signals.retrievers
 
@@ -80,18 +80,19 @@ class Retriever:
         self._bonuses = signals.trend_bonuses
         self._factors = signals.item_factors * long_tail
 
-        is_new = signals.is_new & (scorer.item_described | signals.has_words)
-        self.search = Search(signals.popularity * long_tail, _search_width(signals, request, searched_items), is_new)
-        self._may_be_candidate = signals.can_be_reranked if for_reranker else np.ones_like(is_new)
-        self._pool = self.search.pool.among(self._may_be_candidate)
+        is_new_and_described = signals.is_new & (scorer.item_described | signals.has_words)
+        width = _search_width(signals, request, searched_items)
+        self.search = Search(signals.pool_priority * long_tail, width, is_new_and_described)
+        self._may_be_candidate = signals.can_be_reranked if for_reranker else np.ones_like(is_new_and_described)
+        self._candidate_pool = self.search.pool.among(self._may_be_candidate)
 
     def blocks(self, users: Users) -> Iterator[Retrieved]:
         queries = self._signals.weighting.of_users(users, self._scorer)
-        for part in query_blocks(len(users), self._pool):
+        for part in query_blocks(len(users), self._candidate_pool):
             yield self._retrieve(part, queries[part])
 
     def _retrieve(self, part: slice, queries: Queries) -> Retrieved:
-        pool = self._pool
+        pool = self._candidate_pool
         seen = Interactions.none(*queries.pairs.shape) if self._include_seen else queries.pairs
         seen_cells = pool.cells(seen.rows, seen.items)
 
@@ -123,7 +124,7 @@ class Retriever:
         self, queries: Queries, tables: list[Sparse], dense_signals: list[ScaledSignal]
     ) -> tuple[Candidates, Floats]:
         """Returns the items outside the pool that have the most votes in these tables, and their whole scores."""
-        item_count = self._pool.item_count
+        item_count = self._candidate_pool.item_count
         for table in tables:
             table.eliminate_zeros()
             table.data *= self._may_be_candidate[table.indices]
@@ -146,8 +147,8 @@ class Retriever:
         """
         unscored, new_with_words = pool.prepared(self, lambda _: self._left_to_score(pool))
         scores = block.pool_scores[rows]
-        if pool is not self._pool:
-            scores = scores.take(self._pool.columns(pool.numbers), 1, mode="clip")
+        if pool is not self._candidate_pool:
+            scores = scores.take(self._candidate_pool.columns(pool.numbers), 1, mode="clip")
         if len(unscored):
             scores[:, pool.columns(unscored.numbers)] = self._sum(block, block.dense_signals, unscored)[rows]
         if len(new_with_words):
@@ -158,8 +159,8 @@ class Retriever:
         return scores
 
     def _left_to_score(self, pool: Pool) -> tuple[Pool, Pool]:
-        """Returns its items that the first stage has not scored, and apart from those, its new items with a text."""
-        is_scored = self._pool.every_column >= 0
+        """Returns two parts of the pool: the items that the first stage left out, and the new items with a text."""
+        is_scored = self._candidate_pool.every_column >= 0
         is_new_with_words = self._signals.is_new_with_words
         return pool.among(~is_scored & ~is_new_with_words), pool.among(is_new_with_words)
 
@@ -170,7 +171,7 @@ class Retriever:
 
 def _search_width(signals: Signals, request: Request, searched_items: int) -> int:
     if request.exact:
-        return len(signals.popularity)
+        return len(signals.pool_priority)
     if request.long_tail:  # such lists reach past the items that the usual ones need
         return searched_items
-    return signals.common_items or searched_items
+    return signals.pool_size or searched_items

@@ -179,4 +179,4 @@ def boosted(scores: Floats, factors: Floats) -> Floats:
 
 # A ranker's order for a block of queries. Given some of them, their rules and a count, it returns that many of each
 # one's admitted items, by boosted score. The lists' rows are positions among those that were given.
-Order: TypeAlias = Callable[[Ints, Rules, int], Lists]
+Ranking: TypeAlias = Callable[[Ints, Rules, int], Lists]

@@ -12,20 +12,20 @@ from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.ranking.request import NO_LISTS, Lists
 from sparkcf.ranking.retrieval.pool import Pool
-from sparkcf.ranking.rules.rules import ItemSets, Order, Rules
+from sparkcf.ranking.rules.rules import ItemSets, Ranking, Rules
 from sparkcf.ranking.top_k import ranks_within
 
 _DEPTH_UNDER_CAPS = 3  # so many lists' worth of an order is read at a time, since some of it will not fit
 
 
-def select(orders: Iterable[tuple[slice, Order]], history: Interactions, rules: Rules, top_k: int) -> Lists:
+def select(rankings: Iterable[tuple[slice, Ranking]], history: Interactions, rules: Rules, top_k: int) -> Lists:
     """Returns every query's list, from an order for each block of them. An item in `history` counts as a repeat."""
     blocks = [NO_LISTS]
-    for part, order in orders:
+    for part, ranking in rankings:
         if rules.caps or rules.pins or rules.max_repeats is not None:
-            lists = _GreedySelection(history[part], rules[part], top_k).lists(order)
+            lists = _GreedySelection(history[part], rules[part], top_k).lists(ranking)
         else:
-            lists = order(np.arange(part.stop - part.start), rules[part], top_k)
+            lists = ranking(np.arange(part.stop - part.start), rules[part], top_k)
         blocks.append(lists._replace(rows=lists.rows + part.start))
     return Lists.joined(blocks)
 
@@ -65,7 +65,7 @@ class _GreedySelection:
         if rules.caps and rules.page_items is not None:
             self._per_value[rules.caps.members[rules.page_items].nonzero()] = 1
 
-    def lists(self, order: Order) -> Lists:
+    def lists(self, ranking: Ranking) -> Lists:
         """Reads the order a stretch at a time. What was passed over stays barred, so each stretch goes further."""
         pinned = self._take(admitted_pins(self._rules, self._top_k, self._shape[1]))
         depth = self._top_k
@@ -76,7 +76,7 @@ class _GreedySelection:
         unfinished = np.flatnonzero(self._lengths < self._top_k)
         while len(unfinished):
             rules = self._rules_after(Lists.joined([pinned, taken]))
-            stretch = order(unfinished, rules[unfinished], depth).renumbered(unfinished)
+            stretch = ranking(unfinished, rules[unfinished], depth).renumbered(unfinished)
             taken = Lists.joined([taken, self._take(stretch)])
             may_have_more = stretch.rows[stretch.ranks == depth]
             unfinished = may_have_more[self._lengths[may_have_more] < self._top_k]

@@ -31,7 +31,12 @@ _TREND_IN_RETRIEVAL = 0.4  # the hottest item's bonus, where a signal's best ite
 _LEAST_DEGREE = 0.03
 
 
-@stored("signals", "weighing personal trend follows_time uses_model degrees common_items", weighing="weighting")
+@stored(
+    "signals",
+    "weighing personal trend follows_time uses_model degrees common_items",
+    weighing="weighting",
+    common_items="pool_size",
+)
 @dataclass(frozen=True)
 class Signals:
     weighting: Weighting
@@ -40,9 +45,9 @@ class Signals:
     follows_time: bool  # whether recent rows count for more
     uses_model: bool = True
     degrees: Floats | None = None  # (columns, items), from `degrees_of`
-    common_items: int | None = None  # the width of the search, if a narrower one than the budget's was enough
+    pool_size: int | None = None  # the width of the search, if a narrower one than the budget's was enough
 
-    def with_model(self, exposure: ExposureRanker, scorer: Scorer) -> dict[str, Signal]:
+    def all_signals(self, exposure: ExposureRanker, scorer: Scorer) -> dict[str, Signal]:
         """Returns the fitted signals, and the two that the pipeline holds anyway: the exposure and the RBM."""
         signals: dict[str, Signal] = {EXPOSURE: LowRank(exposure.projection, exposure.item_factors), **self.personal}
         if self.uses_model and isinstance(scorer.predictor, ConditionalRbm):
@@ -89,10 +94,10 @@ class Signals:
 
     @cached_property
     def can_be_reranked(self) -> Bools:
-        """Returns whether each item has degrees. A new one has none, so a reranker that reads them cannot judge it.
+        """Returns whether each item has a history. New items are never reranked, since they have no degrees.
 
-        Nor could it learn to. Tonight's items table lists what was launched in the held-out period, so at the cut a
-        product with no history looks about to sell, where tonight it may be one that never will.
+        Nor could a reranker learn to judge them. Tonight's items table lists what was launched in the held-out period,
+        so before that period a product with no history looks about to sell. Tonight it may be one that never will.
         """
         return np.ones_like(self.is_new) if self.degrees is None else ~self.is_new
 
@@ -109,7 +114,7 @@ class Signals:
         return np.log(columns / (means + 1e-9) + np.float32(0.1))
 
     @property
-    def popularity(self) -> Floats:
+    def pool_priority(self) -> Floats:
         """Returns how popular each item is of late, which decides whether it is in the search's pool."""
         return self.item_factors * np.sqrt(self.trend.seen[EVER])
 

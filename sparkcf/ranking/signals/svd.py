@@ -1,4 +1,8 @@
-"""Signals of low rank, from truncated SVDs of who saw what."""
+"""Signals of low rank, from the two truncated SVDs of who saw what.
+
+The first is the `Spectrum` that every training starts with. It has few directions and follows popularity, and as a
+signal it is called the exposure. The second is fitted here, with many directions and with popularity divided out.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

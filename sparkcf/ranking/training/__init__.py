@@ -1,1 +1,1 @@
-"""Learning the signals and the reranker on held-out rows. `steps` lists the steps."""
+"""Learning the signals and the reranker on held-out rows. `ranker_steps` lists the steps."""

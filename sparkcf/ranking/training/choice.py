@@ -1,4 +1,4 @@
-"""Whether the reranker is served, or a simpler order. Users that it did not learn from decide."""
+"""Whether the reranker is served, or a simpler order. Cross-validation on the held-out users decides."""
 
 import logging
 import math
@@ -13,8 +13,8 @@ from sparkcf.dataset.timeline import FEWEST_USERS
 from sparkcf.ranking.features.matrix import Features
 from sparkcf.ranking.reranking.reranker import Reranker
 from sparkcf.ranking.training.examples import Examples
-from sparkcf.ranking.training.reranker import fit_reranker
-from sparkcf.ranking.training.validation import ValidatedUsers
+from sparkcf.ranking.training.list_validation import ValidatedUsers
+from sparkcf.ranking.training.reranker_fitting import fit_reranker
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ class RankerFindings(_OfLaterReleases):
     dropped: list[str]  # the signals that added too little
 
 
-def choose(
-    blocks: list[ValidatedUsers], without_evidence: RankBy, seed: int, least_gain: float, always_kept: Collection[str]
+def fit_and_choose(
+    blocks: list[ValidatedUsers], if_too_few_users: RankBy, seed: int, least_gain: float, always_kept: Collection[str]
 ) -> tuple[RankerFindings, Reranker | None]:
     """Fits a reranker to the blocks' examples. Returns the findings, and the reranker if it is the best order.
 
@@ -44,7 +44,7 @@ def choose(
     ndcg = ndcg_per_user(blocks)
     sources = blocks[0].sources if blocks else None
     if not sources or sum(int(block.has_hit.sum()) for block in blocks) < FEWEST_USERS:
-        return findings_of(without_evidence, ndcg), None
+        return findings_of(if_too_few_users, ndcg), None
 
     has_hit = np.concatenate([block.has_hit for block in blocks])
     relevant = np.concatenate([block.relevant for block in blocks])
@@ -64,7 +64,8 @@ def best_order(ndcg: dict[RankBy, Floats]) -> RankBy:
     """Returns the order with the highest mean, except that exposure must lead the reranker by a standard error.
 
     The reranker reads the exposure, and its figure is that of fits to only part of the users. So a smaller lead is
-    chance, and following it would swap the lists from one night to the next.
+    chance, and following it would swap the lists from one night to the next. The first stage is measured too, but it
+    is served only when there are too few users to learn a reranker, which reads all that it does.
     """
     orders = [order for order in ndcg if order is not RankBy.RETRIEVAL]
     first, second, *_ = sorted(orders, key=lambda order: -ndcg[order].mean())

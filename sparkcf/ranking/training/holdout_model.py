@@ -11,7 +11,7 @@ from sparkcf.models.statistics.spectrum import Spectrum
 _NEGLIGIBLE_SHARE = 0.015
 
 
-class HoldoutModel(NamedTuple):
+class ModelBeforeHoldout(NamedTuple):
     scorer: Scorer
     spectrum: Spectrum
     counts: Floats  # per item, of the pairs that it has seen

@@ -16,7 +16,7 @@ from sparkcf.ranking.rankers.trending import TrendingRanker
 _ITEMS_WITH_LIFTS = 1000
 
 
-def fit_peers(dataset: Dataset, trend: Trend) -> TrendingRanker:
+def fit_trending_among_peers(dataset: Dataset, trend: Trend) -> TrendingRanker:
     """Returns the trend with a lift for each attribute and leading item.
 
     A lift is shrunk by how little the attribute's counts vary beyond chance, so an idle attribute moves nothing.

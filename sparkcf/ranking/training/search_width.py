@@ -25,12 +25,12 @@ def with_narrower_search(pipeline: Pipeline, dataset: Dataset) -> Pipeline:
     users = stacked(dataset.shards.aggregate(_sample, _SAMPLED_USERS // dataset.shards.count + 1))
     request = Request(10, RankBy.RELEVANCE, dataset.goal.good_from or 0.5, include_seen=dataset.settings.repeats)
     listed = pipeline.top_items(pipeline.scorer.with_states(users), request).items
-    places_by_popularity = np.argsort(np.argsort(-signals.popularity, kind="stable"))
+    places_by_popularity = np.argsort(np.argsort(-signals.pool_priority, kind="stable"))
     needed = int(2 * np.quantile(places_by_popularity[listed], _LISTED_SHARE))
     width = max(needed, dataset.budgets.fewest_searched_items)
     if width > half_width:
         return pipeline
-    return replace(pipeline, signals=replace(signals, common_items=width))
+    return replace(pipeline, signals=replace(signals, pool_size=width))
 
 
 def _sample(shard: UserShard, count: int) -> list[Users]:

@@ -21,7 +21,7 @@ class PipelineStart(WarmStart):
 
 
 @dataclass(frozen=True)
-class ServedRanker:
+class PreviousRanker:
     """The served version's reranker, and what it was served with."""
 
     reranker: Reranker
@@ -32,7 +32,7 @@ class ServedRanker:
     latest: float | None  # the time of the last row that it has seen
 
     @classmethod
-    def of(cls, warm: WarmStart | None, dataset: Dataset, weighting: Weighting) -> "ServedRanker | None":
+    def of(cls, warm: WarmStart | None, dataset: Dataset, weighting: Weighting) -> "PreviousRanker | None":
         """Returns None unless a reranker is served, and today's features would mean to it what they did."""
         if not isinstance(warm, PipelineStart) or not warm.pipeline or not warm.findings:
             return None

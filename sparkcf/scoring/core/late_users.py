@@ -79,7 +79,7 @@ def _with_late_history(users: Users, late_ratings: CleanRows, late_events: Clean
     is_replaced = ~np.isnan(stored.ratings) & np.isin(stored.keys, ratings.keys)
     history = stored.kept(~is_replaced)
     for late in (ratings, events):
-        history = history.beside(late.as_latest() if scorer.clock.ordered else late)
+        history = history.beside(late.with_untimed_last() if scorer.clock.ordered else late)
     return scorer.task.with_dislikes(users, history, dislikes)
 
 

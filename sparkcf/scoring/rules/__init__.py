@@ -1,4 +1,13 @@
-"""Business rules: who gets a list, which items may be on it, and where."""
+"""Business rules: who gets a list, which items may be on it, and where.
+
+A rule passes through these forms on its way to a list:
+
+    Rule           a flag, with the function that reads its value (`RULES`, below)
+    DriverRules    what all of a job's rules ask, gathered on the driver
+    ExecutorRules  the same, packed for the way to the executors
+    BoundRules     the same with no Spark types, in `scoring/core`, which looks up each user's part
+    Rules          those of one block of queries, in `ranking/rules`, which the rankers apply
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +21,7 @@ from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules import cap, repeats, tables, where
 from sparkcf.scoring.rules.columns import names_a_group
 from sparkcf.scoring.rules.keys import late_keys, users_columns
-from sparkcf.scoring.rules.rule import ListRules
+from sparkcf.scoring.rules.rule import DriverRules
 
 RULES = {
     "allow": tables.ALLOW,
@@ -28,10 +37,10 @@ OF_AUDIENCES = [name for name in RULES if name != "pin"]  # an audience has no p
 
 
 def read_rules(
-    job: Job, values: Mapping[str, Any], for_users: TableLike | None = None, rules: ListRules | None = None
-) -> ListRules:
+    job: Job, values: Mapping[str, Any], for_users: TableLike | None = None, rules: DriverRules | None = None
+) -> DriverRules:
     """Reads and checks each rule that `values` has under its name, and returns `rules` with them added."""
-    rules = rules or ListRules()
+    rules = rules or DriverRules()
     table = job.reader.optional(for_users, "for_users")
     if table:
         job.require_like_ids(table)
@@ -47,11 +56,11 @@ def read_rules(
     return rules
 
 
-def read_rules_without_users(job: Job, values: Mapping[str, Any]) -> ListRules:
+def read_rules_without_users(job: Job, values: Mapping[str, Any]) -> DriverRules:
     """Returns the rules for lists that have no user. Each value of a key column then gets lists of its own."""
     of_users = users_columns(job)
 
     def is_own_key(name: str) -> bool:
         return squeeze(name) in of_users or names_a_group(name)
 
-    return read_rules(job, values, None, ListRules(is_own_key, has_users=False))
+    return read_rules(job, values, None, DriverRules(is_own_key, has_users=False))

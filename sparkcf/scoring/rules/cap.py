@@ -17,7 +17,7 @@ from sparkcf.io.names import squeeze
 from sparkcf.ranking.rules.rules import Caps
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.item_values import ItemValues, filled_sample
-from sparkcf.scoring.rules.rule import ListRules, Rule
+from sparkcf.scoring.rules.rule import DriverRules, Rule
 
 
 def _parse(groups: list[list[str]]) -> dict[str, int]:
@@ -50,7 +50,7 @@ def _checked(caps: object) -> dict[str, int]:
     return checked
 
 
-def _apply(job: Job, caps: Mapping[str, int], rules: ListRules) -> None:
+def _apply(job: Job, caps: Mapping[str, int], rules: DriverRules) -> None:
     if not _checked(caps):
         return
     items = ItemValues(job)

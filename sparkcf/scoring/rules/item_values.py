@@ -22,7 +22,7 @@ from sparkcf.scoring.late_rows import collected_items
 class ItemValues:
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._has_stored = job.model.read_item_rows is not None
+        self._has_stored = job.version.read_item_rows is not None
         self._late: DataFrame | None = None
         self.schema: AttributeSchema | None = None
         late = []

@@ -25,14 +25,14 @@ from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.columns import ignoring, names_a_group
 from sparkcf.scoring.rules.item_values import ItemValues
 from sparkcf.scoring.rules.keys import late_keys
-from sparkcf.scoring.rules.rule import ListRules
+from sparkcf.scoring.rules.rule import DriverRules
 
 _COMPARED_VALUES = 1_000_000
 _LONGEST_CODE = 20
 
 
 def matched_to_users(
-    job: Job, table: Table, keyed: KeyedTable, fields: dict[str, T.StructField], rules: ListRules
+    job: Job, table: Table, keyed: KeyedTable, fields: dict[str, T.StructField], rules: DriverRules
 ) -> KeyedTable:
     """Returns the rule with a row of keys for each member of a set. Refuses it if it might hold for the wrong users."""
     keys = keyed.keys
@@ -146,7 +146,7 @@ def _are_among(cells: pd.Series, hashes: Ints) -> Bools:
     return np.isin(key_hashes(cells.to_frame())[:, 0], hashes)
 
 
-def _late_values(job: Job, name: str, rules: ListRules) -> list[pd.Series]:
+def _late_values(job: Job, name: str, rules: DriverRules) -> list[pd.Series]:
     """Returns the `value_hashes` of the distinct cells of --users, and of the queries' own table."""
     found = []
     late = late_keys(job, [name])

@@ -13,14 +13,14 @@ from sparkcf.io.names import is_row_number, squeeze
 from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.rules.rule import ListRules
+from sparkcf.scoring.rules.rule import DriverRules
 
 
 def users_columns(job: Job) -> set[str]:
     return {*map(squeeze, job.manifest["data"]["user_attributes"]), *late_columns(job)}
 
 
-def key_fields(job: Job, table: Table, taken: list[str], rules: ListRules) -> dict[str, T.StructField]:
+def key_fields(job: Job, table: Table, taken: list[str], rules: DriverRules) -> dict[str, T.StructField]:
     """Returns, by squeezed name, the table's columns that say which group a row is for."""
     not_keys = {squeeze(name) for name in (*taken, *(table.options.ignore or ()))}
     of_users = users_columns(job)
@@ -43,7 +43,7 @@ def late_keys(job: Job, names: list[str]) -> DataFrame | None:
     return frame.select("_id", *filled).dropna(subset="_id") if filled else None
 
 
-def combinations(rules: ListRules) -> pd.DataFrame:
+def combinations(rules: DriverRules) -> pd.DataFrame:
     """Returns each row of key values that gets its own lists, where there is no user. None is any other value."""
     spelt: dict[str, dict[str, str]] = {}  # by column, the first spelling of each value
     for table in rules.keyed:

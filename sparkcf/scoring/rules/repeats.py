@@ -4,7 +4,7 @@ import numpy as np
 
 from sparkcf.errors import InputError
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.rules.rule import ListRules, Rule
+from sparkcf.scoring.rules.rule import DriverRules, Rule
 
 
 def _parse(groups: list[list[str]]) -> int | str:
@@ -12,7 +12,7 @@ def _parse(groups: list[list[str]]) -> int | str:
     return int(text) if text.isdecimal() else text
 
 
-def _apply(job: Job, count: int, rules: ListRules) -> None:
+def _apply(job: Job, count: int, rules: DriverRules) -> None:
     if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 0:
         raise InputError(f"--max-repeats is {count!r}, but must be a whole number, at least 0.")
     rules.max_repeats = int(count)

@@ -28,7 +28,7 @@ class ExecutorRules:
 
 
 @dataclass
-class ListRules:
+class DriverRules:
     """All the rules of one job, on the driver."""
 
     # Of a key column: whether the queries bring their own values of it, so that no user need have them.
@@ -67,7 +67,7 @@ class Rule(NamedTuple):
     meaning: str
     example: str  # of the flag's value
     parse: Callable[[list[list[str]]], Any]  # from the config file's texts and then the flags', to the keyword's value
-    apply: Callable[[Job, Any, ListRules], None]
+    apply: Callable[[Job, Any, DriverRules], None]
 
 
 def all_given(groups: list[list[str]]) -> list[str]:

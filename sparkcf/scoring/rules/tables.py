@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from pyspark.sql import Column, DataFrame
@@ -21,6 +22,7 @@ from sparkcf.io.expressions import as_text, column, number_column
 from sparkcf.io.names import squeeze
 from sparkcf.io.reader import TableLike
 from sparkcf.io.roles import TableRole
+from sparkcf.io.sources import EMPTY
 from sparkcf.io.table import Table
 from sparkcf.io.typed.renamed_columns import require_one_name
 from sparkcf.io.values import MISSING
@@ -28,12 +30,12 @@ from sparkcf.scoring.core.bound_rules import VALUE_COLUMNS, UserTable, rule_valu
 from sparkcf.scoring.core.keyed_table import KeyedTable
 from sparkcf.scoring.id_formats import distinct_ids, warn_of_unknown_items
 from sparkcf.scoring.job import Job
+from sparkcf.scoring.rules.active_rows import active_rows
 from sparkcf.scoring.rules.columns import require_no_unread_key
-from sparkcf.scoring.rules.held_rows import held_rows
 from sparkcf.scoring.rules.key_values import matched_to_users
 from sparkcf.scoring.rules.keyed_rows import Gathered, gather
 from sparkcf.scoring.rules.keys import key_fields
-from sparkcf.scoring.rules.rule import ListRules, Rule, all_given
+from sparkcf.scoring.rules.rule import DriverRules, Rule, all_given
 
 log = logging.getLogger(__name__)
 
@@ -41,48 +43,70 @@ _COMPARED_VALUES = 1_000_000  # so many are checked before the job starts, and t
 _MOST_NAMED_ITEMS = 8 * MOST_ITEMS  # that are compared with the catalogue
 
 
-def _apply(role: str, job: Job, sources: TableLike, rules: ListRules) -> None:
+class _RuleRows(NamedTuple):
+    """The rows of one table that hold. Each has an item, and a boost's or a pin's has a value too."""
+
+    of_groups: DataFrame  # with their keys; with no keys, they are for everyone
+    of_users: DataFrame | None  # None if the table has no column of users
+    keys: dict[str, T.StructField]
+
+
+def _apply(role: str, job: Job, sources: TableLike, rules: DriverRules) -> None:
     tables = job.reader.several(sources, role, job.scorer.item_ids)
     job.require_like_ids(*tables)
     for table in tables:
-        if job.manifest["options"].get(job.scorer.task.name, {}).get("missing_ids") == []:
-            table = replace(table, options=replace(table.options, missing_ids=table.options.missing_ids or []))
-        if not table.how.startswith("empty"):
-            _read(job, table, condition_of(table, tables), rules)
+        if table.how != EMPTY:
+            table = _with_ids_as_trained(job, table)
+            _add(job, table, _rule_rows(job, table, condition_of(table, tables), rules), rules)
 
 
-def _read(job: Job, table: Table, condition: str | None, rules: ListRules) -> None:
-    """Checks one table, and adds its rows for groups or for everyone, and its rows for single users."""
+def _with_ids_as_trained(job: Job, table: Table) -> Table:
+    """Returns a table in which a word such as NA is an id, if it was one in training."""
+    if job.manifest["options"].get(job.scorer.task.name, {}).get("missing_ids") != []:
+        return table
+    return replace(table, options=replace(table.options, missing_ids=table.options.missing_ids or []))
+
+
+def _rule_rows(job: Job, table: Table, condition: str | None, rules: DriverRules) -> _RuleRows:
+    """Finds the table's columns, and returns its rows for groups apart from its rows for single users."""
     item = job.names.require(table, "item")
     user = job.names.find(table, "user")
     value = _value_column(table)
     taken = [name for name in (item, user, value) if name]
-    known_users = job.known_ids.frame("user")
-    keys = key_fields(job, table, taken, rules)
-    require_one_name(table, {name: each.name for name, each in keys.items()})
+    possible_keys = key_fields(job, table, taken, rules)
+    require_one_name(table, {name: each.name for name, each in possible_keys.items()})
 
-    table = replace(table, frame=table.frame.where(id_values(table, job.names, "item").isNotNull()))
-    rows = held_rows(job, table, condition, [item, user] if user else [item], keys)
-    table = replace(table, frame=rows.held)
-    keys = {name: each for name, each in keys.items() if each.name not in rows.columns}
-    if not user:
-        read = [*taken, *rows.columns, *(each.name for each in keys.values())]
-        require_no_unread_key(table, item, read, known_users, bool(keys))
+    with_items = replace(table, frame=table.frame.where(id_values(table, job.names, "item").isNotNull()))
+    rows = active_rows(job, with_items, condition, [item, user] if user else [item], possible_keys)
+    active = replace(table, frame=rows.active)
+    keys = {name: each for name, each in possible_keys.items() if each.name not in rows.columns}
 
-    item_columns = [id_values(table, job.names, "item").alias("item")]
+    item_columns = [id_values(active, job.names, "item").alias("item")]
     if value:
-        item_columns.append(number_column(table, value).alias("value"))
-    users = id_values(table, job.names, "user") if user else F.lit(None).cast("string")
+        item_columns.append(number_column(active, value).alias("value"))
     key_columns = [_key_values(field).alias(f"key_{place}") for place, field in enumerate(keys.values())]
-    group_rows = table.frame.where(users.isNull()).select(*key_columns, *item_columns)
-    if keys and not user and table.role is TableRole.ALLOW and rows.others:
-        group_rows = group_rows.union(_groups_with_no_items(rows.others.select(*key_columns)))
-    if keys:
-        _require_few_enough(table, group_rows.count())
-    found = gather(job, UserTable(table.role, table.name), group_rows, list(keys))
+    if user:
+        users = id_values(active, job.names, "user")
+        of_groups = rows.active.where(users.isNull()).select(*key_columns, *item_columns)
+        of_users = rows.active.select(users.alias("user"), *item_columns).dropna(subset="user")
+        return _RuleRows(of_groups, of_users, keys)
 
-    user_rows = table.frame.select(users.alias("user"), *item_columns).dropna(subset="user")
-    users_items = distinct_ids(user_rows.select("item"), _MOST_NAMED_ITEMS) if user else np.zeros(0, object)
+    read = [*taken, *rows.columns, *(each.name for each in keys.values())]
+    require_no_unread_key(active, item, read, job.known_ids.frame("user"), bool(keys))
+    of_groups = rows.active.select(*key_columns, *item_columns)
+    if keys and table.role is TableRole.ALLOW and rows.inactive:
+        of_groups = of_groups.union(_groups_with_no_items(rows.inactive.select(*key_columns)))
+    return _RuleRows(of_groups, None, keys)
+
+
+def _add(job: Job, table: Table, rows: _RuleRows, rules: DriverRules) -> None:
+    """Checks the rows and adds them. Those for groups come to the driver, and those for users stay in Spark."""
+    if rows.keys:
+        _require_few_enough(table, rows.of_groups.count())
+    found = gather(job, UserTable(table.role, table.name), rows.of_groups, list(rows.keys))
+    users_items: Strings = np.zeros(0, object)
+    if rows.of_users is not None:
+        users_items = distinct_ids(rows.of_users.select("item"), _MOST_NAMED_ITEMS)
     has_user_rows = len(users_items) > 0
 
     if found or has_user_rows:
@@ -93,9 +117,9 @@ def _read(job: Job, table: Table, condition: str | None, rules: ListRules) -> No
         )
     if found:
         _require_whole_allow(table, found, has_user_rows, job.scorer.item_ids)
-        _add_keyed(job, table, KeyedTable(table.role, table.name, found.keys, found.matrix), keys, rules)
-    if has_user_rows:
-        _add_per_user(table, user_rows, known_users, rules)
+        _add_keyed(job, table, KeyedTable(table.role, table.name, found.keys, found.matrix), rows.keys, rules)
+    if rows.of_users is not None and has_user_rows:
+        _add_per_user(table, rows.of_users, job.known_ids.frame("user"), rules)
 
 
 def _key_values(field: T.StructField) -> Column:
@@ -131,15 +155,18 @@ def _value_column(table: Table) -> str | None:
     )
 
 
-def _add_keyed(job: Job, table: Table, keyed: KeyedTable, fields: dict[str, T.StructField], rules: ListRules) -> None:
+def _add_keyed(job: Job, table: Table, keyed: KeyedTable, fields: dict[str, T.StructField], rules: DriverRules) -> None:
     """Adds the rows that name no user. An allow or a deny for everyone needs no more than a flag per item."""
     general = np.flatnonzero((key_hashes(keyed.keys) == NO_VALUE).all(1))
     if fields:
         keyed = matched_to_users(job, table, keyed, fields, rules)
         log.info(f"{table.name} ({table.role.flag}) is by {' and '.join(each.name for each in fields.values())}")
-    if table.role not in VALUE_COLUMNS and len(general):
-        rules.keep_items(keyed.matrix[general].toarray()[0] == (table.role is TableRole.ALLOW))
+    if table.role is TableRole.ALLOW and len(general):
+        is_allowed = keyed.matrix[general].toarray()[0] != 0
+        rules.keep_items(is_allowed)
     if table.role is TableRole.DENY and len(general):
+        is_denied = keyed.matrix[general].toarray()[0] != 0
+        rules.keep_items(~is_denied)
         rules.denied_to_all.append((table.name, keyed.matrix[general].indices))
     if table.role is TableRole.PIN:
         _require_not_denied(table, keyed.matrix.indices, job.scorer.item_ids, rules)
@@ -148,7 +175,7 @@ def _add_keyed(job: Job, table: Table, keyed: KeyedTable, fields: dict[str, T.St
         rules.key_fields = fields | rules.key_fields
 
 
-def _add_per_user(table: Table, pairs: DataFrame, known_users: DataFrame, rules: ListRules) -> None:
+def _add_per_user(table: Table, pairs: DataFrame, known_users: DataFrame, rules: DriverRules) -> None:
     if not rules.has_users and table.role is TableRole.ALLOW:
         raise InputError(
             f"{table.name} (--allow) is by user, and these lists have none. Give one for everyone, or by store."
@@ -167,7 +194,7 @@ def _add_per_user(table: Table, pairs: DataFrame, known_users: DataFrame, rules:
     rules.frames[name] = pairs
 
 
-def _require_not_denied(table: Table, pinned: Ints, item_ids: Strings, rules: ListRules) -> None:
+def _require_not_denied(table: Table, pinned: Ints, item_ids: Strings, rules: DriverRules) -> None:
     for name, denied in rules.denied_to_all:
         both = np.intersect1d(pinned, denied)
         if len(both):

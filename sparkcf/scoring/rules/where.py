@@ -18,7 +18,7 @@ from sparkcf.io.names import squeeze
 from sparkcf.io.reader import TableReader
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.rules.item_values import ItemValues
-from sparkcf.scoring.rules.rule import ListRules, Rule, all_given
+from sparkcf.scoring.rules.rule import DriverRules, Rule, all_given
 from sparkcf.scoring.rules.sql_columns import SqlColumn, id_column, item_column
 
 _NUMBER = "_number"
@@ -32,7 +32,7 @@ _NAME = re.compile(
 _DAY = r".\d{4}-\d\d?-\d\d?."
 
 
-def _apply(job: Job, given: str | Collection[str], rules: ListRules) -> None:
+def _apply(job: Job, given: str | Collection[str], rules: DriverRules) -> None:
     conditions = [given] if isinstance(given, str) else list(given)
     items = ItemValues(job)
     ids = pd.Series(job.scorer.item_ids, dtype=object)

@@ -22,7 +22,7 @@ from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules.rules import Rules
-from sparkcf.ranking.training.validation import ndcg_of_lists
+from sparkcf.ranking.training.list_validation import ndcg_of_lists
 from sparkcf.store.gate.deletions import Remainder, remainder_of_version
 from sparkcf.store.readback import require_scored, users_of
 from sparkcf.store.version import ModelVersion

@@ -80,7 +80,8 @@ def against_baseline(new: Manifest, served: Manifest | None, settings: GateSetti
     figure, baseline = validation_figures(new)
     metric = metric_of(new)
     if figure is None or baseline is None:
-        return Check("gate_error", None, "there is no validation figure", bool(new["settings"]["validation"]))
+        was_wanted = bool(new["settings"]["validation"])
+        return Check("gate_error", None, "there is no validation figure", lacks_data=was_wanted)
     if not math.isfinite(figure):
         return Check("gate_error", False, "its validation error is not finite")
     if entry(new["model"]).is_simple:
@@ -93,17 +94,23 @@ def against_baseline(new: Manifest, served: Manifest | None, settings: GateSetti
         # With a reranker the best order is served, so only `against_lead` can find it wanting.
         if RankBy.RERANKER in findings["ndcg"]:
             return replace(check, passed=True)
-    limit = 1 + settings.gate_error
-    if served and (served["model"], served["task"]) == (new["model"], new["task"]) and all(validation_figures(served)):
-        # A model that was served although it trails must only not fall further behind.
-        its_cost, its_baseline = map(metric.cost, validation_figures(served))
-        if its_cost > limit * its_baseline:
-            limit *= its_cost / its_baseline
+    limit = _most_cost_over_baseline(new, served, settings)
     name = baseline_of(new)
     finding = f"its validation {metric.label} is {figure:.4f}, against the {name} baseline's {baseline:.4f}"
     # A few hundred users' nDCG is noisy, so only a loss beyond chance counts.
     chance = (findings["margin"] or 0) * math.sqrt(2) if findings else 0
     return Check("gate_error", metric.cost(figure + chance) <= metric.cost(baseline) * limit, finding)
+
+
+def _most_cost_over_baseline(new: Manifest, served: Manifest | None, settings: GateSettings) -> float:
+    """Returns the ratio that passes. A model that was served although it trails must only not fall further behind."""
+    limit = 1 + settings.gate_error
+    if not served or (served["model"], served["task"]) != (new["model"], new["task"]):
+        return limit
+    if not all(validation_figures(served)):
+        return limit
+    cost, baseline = map(metric_of(new).cost, validation_figures(served))
+    return limit * (cost / baseline) if cost > limit * baseline else limit
 
 
 def of_first_version(new: Manifest, settings: GateSettings) -> Iterator[Check]:

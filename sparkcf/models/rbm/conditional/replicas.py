@@ -41,8 +41,9 @@ class Source(NamedTuple):
     head: int
     user_labels: int
     follows_time: bool
-    emphasis: float | None = None  # of the earlier rows, when later ones are being taken in
-    since: float | None = None  # where those start, if they are not the held-out rows
+    # A training from the start leaves both of these unset. One that catches up with later rows sets the first.
+    earlier_rows_weight: float | None = None
+    since: float | None = None  # where the later rows start, if they are not the held-out rows
 
 
 class Counts(NamedTuple):
@@ -71,13 +72,13 @@ def _pieces(shard: UserShard, source: Source, count: int) -> Iterable[tuple[int,
     users = shard.users
     history = shard.users.history
     held = source.holdout.rows(history, hash_ids(users.ids), source.item_hashes)
-    if source.emphasis is None:  # a training from the start
+    if source.earlier_rows_weight is None:  # a training from the start
         history = history.kept(~held)
         emphasis = np.ones(())
     elif source.since is None or history.times is None:  # catching up with the held-out rows
-        emphasis = np.where(held, 1, source.emphasis)
+        emphasis = np.where(held, 1, source.earlier_rows_weight)
     else:  # catching up with the rows since the served version's
-        emphasis = np.where(history.times[~held] > source.since, 1, source.emphasis)
+        emphasis = np.where(history.times[~held] > source.since, 1, source.earlier_rows_weight)
         history = history.kept(~held)
     if source.follows_time and history.times is not None:
         emphasis = emphasis * np.exp2(-_HALVINGS * source.clock.ages(history.times))

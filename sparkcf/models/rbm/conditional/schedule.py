@@ -7,7 +7,7 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.machine import Weights
 from sparkcf.models.rbm.conditional.replicas import Counts
-from sparkcf.models.rbm.conditional.worker import Round
+from sparkcf.models.rbm.conditional.worker import Schedule
 from sparkcf.models.rbm.settings import RbmSettings
 
 _PASSES = 7  # over the cases, if the budget allows
@@ -41,8 +41,8 @@ def most_cases(weights: Weights, budgets: Budgets) -> float:
 
 def whole_training(
     dataset: Dataset, counts: Counts, most: float, workers: int, context: Context, settings: RbmSettings, is_warm: bool
-) -> Round:
-    """Returns the first round of a training on all the rows, with at most `most` cases."""
+) -> Schedule:
+    """Returns the schedule of a training on all the rows, with at most `most` cases."""
     # The cases of one basket share a context, so they are worth fewer passes.
     passes = _PASSES * min(1, (counts.baskets + counts.users) / max(counts.cases, 1)) ** 0.2
     cases = min(passes * counts.cases, most)
@@ -57,7 +57,7 @@ def whole_training(
     batch_size = max(int(cases / workers / _FEWEST_STEPS), _SMALLEST_BATCH)
     # Where items have little evidence, the machine would learn its few baskets by heart.
     scarcity = 1 / (1 + counts.baskets / dataset.head / _BASKETS_PER_ITEM_AT_HALF)
-    return Round(
+    return Schedule(
         number=0,
         rounds=rounds,
         passes=cases / max(counts.cases, 1e-9),
@@ -72,8 +72,8 @@ def whole_training(
     )
 
 
-def stages(whole: Round, trial_share: float) -> list[Round]:
-    """Returns the first rounds of a trial and of the rest, or only `whole` if either would be too short."""
+def stages(whole: Schedule, trial_share: float) -> list[Schedule]:
+    """Returns the schedules of a trial and of the rest, or only `whole` if either would be too short."""
     trial = round(whole.rounds * trial_share)
     rest = whole.rounds - trial
     if min(trial, rest) < _FEWEST_ROUNDS:
@@ -84,8 +84,8 @@ def stages(whole: Round, trial_share: float) -> list[Round]:
     ]
 
 
-def catching_up(whole: Round, counts: Counts, most: float, stream: int) -> Round:
-    """Returns the first round of a short training on later rows. `stream` gives it random draws of its own."""
+def catching_up(whole: Schedule, counts: Counts, most: float, stream: int) -> Schedule:
+    """Returns the schedule of a short training on later rows. `stream` gives it random draws of its own."""
     return whole._replace(
         rounds=_CATCH_UP_ROUNDS,
         passes=min(_CATCH_UP_PASSES, most / 10 / max(counts.cases, 1)),
@@ -94,7 +94,7 @@ def catching_up(whole: Round, counts: Counts, most: float, stream: int) -> Round
     )
 
 
-def between(start: Round, end: Round, share: float) -> Round:
+def between(start: Schedule, end: Schedule, share: float) -> Schedule:
     """Returns a schedule whose work and rate lie this share of the way from those of `start` to those of `end`."""
 
     def mixed(first: float, second: float) -> float:

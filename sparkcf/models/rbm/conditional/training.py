@@ -18,9 +18,9 @@ from sparkcf.models.predictor import Fit
 from sparkcf.models.rbm.conditional import schedule
 from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.machine import ConditionalRbm, Weights, item_labels
-from sparkcf.models.rbm.conditional.replicas import Replica, Source, replicas_of
+from sparkcf.models.rbm.conditional.replicas import Counts, Replica, Source, replicas_of
 from sparkcf.models.rbm.conditional.start import ConditionalWarmStart, Names, initial_weights
-from sparkcf.models.rbm.conditional.worker import Learner, Round, RoundSums, train_on_replica
+from sparkcf.models.rbm.conditional.worker import Learner, RoundSums, Schedule, train_on_replica
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.statistics.fitting import Statistics
 from sparkcf.models.transport import Transport
@@ -54,44 +54,42 @@ def fit_conditional_rbm(
     labels = item_labels(dataset.items.tags)[:, : len(names.item_labels)]
     workers = min(dataset.shards.count, settings.workers or budgets.rbm_workers)
 
-    served = warm if isinstance(warm, ConditionalWarmStart) else None
-    weights = initial_weights(statistics.spectrum, names, context, _row_width(settings, served, budgets), settings)
-    carried = served.carried(weights, names, context) if served else None
+    previous = warm if isinstance(warm, ConditionalWarmStart) else None
+    fresh = initial_weights(statistics.spectrum, names, context, _row_width(settings, previous, budgets), settings)
+    carried = previous.carried(fresh, names, context) if previous else None
     resumed = carried is not None
-    most_cases = schedule.most_cases(weights, budgets)
+    most_cases = schedule.most_cases(fresh, budgets)
 
-    source = _training_rows(dataset, context, names)
+    past_rows = _training_rows(dataset, context, names)
     held_out_since = dataset.holdout.since if dataset.holdout.rule == "period" else None
     earlier_rows_weight = min(totals.held_out / totals.training_counts.sum(), 1)
-    replay = 1.0  # without dates, the rows that the served version has seen cannot be told from the others
-    if served and resumed and served.since and held_out_since:
+    replay = 1.0  # without dates, the rows that the previous version has seen cannot be told from the others
+    if previous and resumed and previous.since and held_out_since:
         replay = budgets.rbm_replay
-        source = source._replace(emphasis=max(earlier_rows_weight, replay), since=served.since)
+        past_rows = past_rows._replace(earlier_rows_weight=max(earlier_rows_weight, replay), since=previous.since)
 
-    with replicas_of(dataset, source, workers, labels, totals.training_counts) as (replicas, popularity, counts):
-        plan = partial(schedule.whole_training, dataset, counts, most_cases, workers, context, settings)
-        whole = plan(is_warm=False)
+    # First without the held-out rows. This model is validated, and the reranker learns from it.
+    with replicas_of(dataset, past_rows, workers, labels, totals.training_counts) as (replicas, popularity, counts):
+        whole = schedule.whole_training(dataset, counts, most_cases, workers, context, settings, is_warm=False)
+        stages = schedule.stages(whole, budgets.rbm_trial_share)
         if resumed:
-            only_new_rows = schedule.catching_up(whole, counts, most_cases, stream=2)
-            all_rows = plan(is_warm=True)
-            stages = [schedule.between(only_new_rows, all_rows, replay)]
-            whole = schedule.between(whole, all_rows, replay)
-        else:
-            stages = schedule.stages(whole, budgets.rbm_trial_share)
+            replaying = schedule.whole_training(dataset, counts, most_cases, workers, context, settings, is_warm=True)
+            whole, stages = _warm_schedules(whole, replaying, counts, most_cases, replay)
         log.debug(f"The conditional RBM has {workers} workers, and the settings give {whole}")
         average_labels = (counts.label_sums / max(counts.users, 1)).astype(np.float32)
         predictor_of = partial(ConditionalRbm.of, labels=labels, context=context, average_labels=average_labels)
-        start = Learner.starting(carried or weights)
+        start = Learner.starting(carried or fresh)
         of_past = partial(predictor_of, priors=popularity.latest)
         trained = _train(dataset, statistics, settings, replicas, start, stages, of_past)
 
+    # Then it catches up with the held-out rows. This model is served.
     final = trained.predictor
     if dataset.holds_out_much:
-        source = source._replace(clock=dataset.clock, emphasis=earlier_rows_weight, since=None)
-        with replicas_of(dataset, source, workers, labels, totals.counts) as (replicas, popularity, counts):
-            stage = schedule.catching_up(whole, counts, most_cases, stream=1)
+        all_rows = past_rows._replace(clock=dataset.clock, earlier_rows_weight=earlier_rows_weight, since=None)
+        with replicas_of(dataset, all_rows, workers, labels, totals.counts) as (replicas, all_popularity, all_counts):
+            stage = schedule.catching_up(whole, all_counts, most_cases, stream=1)
             *_, learner = _rounds(replicas, trained.learner, stage, settings, budgets)
-        final = predictor_of(learner.weights, priors=popularity.latest)
+        final = predictor_of(learner.weights, priors=all_popularity.latest)
     return Fit(
         predictor=final,
         validated=trained.predictor,
@@ -103,11 +101,22 @@ def fit_conditional_rbm(
     )
 
 
-def _row_width(settings: RbmSettings, served: ConditionalWarmStart | None, budgets: Budgets) -> int:
+def _warm_schedules(
+    cold: Schedule, replaying: Schedule, counts: Counts, most_cases: float, replay: float
+) -> tuple[Schedule, list[Schedule]]:
+    """Returns the schedule that the last catching up follows from, and a warm night's one stage.
+
+    By `replay`, that stage lies between catching up with only the new rows and going over all of them again.
+    """
+    only_new_rows = schedule.catching_up(cold, counts, most_cases, stream=2)
+    return schedule.between(cold, replaying, replay), [schedule.between(only_new_rows, replaying, replay)]
+
+
+def _row_width(settings: RbmSettings, previous: ConditionalWarmStart | None, budgets: Budgets) -> int:
     if settings.row_width:
         return settings.row_width
-    if served:  # a catalogue that has grown is no reason to start cold
-        return served.weights.own.shape[1]
+    if previous:  # a catalogue that has grown is no reason to start cold
+        return previous.weights.own.shape[1]
     return budgets.row_width
 
 
@@ -129,7 +138,7 @@ def _train(
     settings: RbmSettings,
     replicas: Shards[Replica],
     start: Learner,
-    stages: list[Round],
+    stages: list[Schedule],
     predictor_of: Callable[[Weights], ConditionalRbm],
 ) -> _Trained:
     """Runs the stages in turn, for as long as the RBM leads the spectrum after each."""
@@ -154,7 +163,7 @@ def _leads_spectrum(validation: float | None, dataset: Dataset, statistics: Stat
 
 
 def _rounds(
-    replicas: Shards[Replica], learner: Learner, stage: Round, settings: RbmSettings, budgets: Budgets
+    replicas: Shards[Replica], learner: Learner, stage: Schedule, settings: RbmSettings, budgets: Budgets
 ) -> Iterator[Learner]:
     """Yields the learner after each round of a stage.
 
@@ -178,7 +187,7 @@ def _rounds(
         yield learner
 
 
-def _one_round(replicas: Shards[Replica], learner: Learner, step: Round, budgets: Budgets) -> RoundSums:
+def _one_round(replicas: Shards[Replica], learner: Learner, step: Schedule, budgets: Budgets) -> RoundSums:
     transport = Transport(_SENT_BITS, _DELTA_STEP * step.rate, ("deltas.own",), budgets.spare_bits)
     return transport.aggregate(replicas, train_on_replica, learner, step, tables=[learner.weights.own])
 

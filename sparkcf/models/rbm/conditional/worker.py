@@ -40,10 +40,10 @@ class Learner(NamedTuple):
         return cls(weights, Weights(**squares))
 
 
-class Round(NamedTuple):
-    """What the driver asks of one round, out of a stage of several."""
+class Schedule(NamedTuple):
+    """The work of some rounds, and which of them the workers are to run now."""
 
-    number: int
+    number: int  # of that round
     rounds: int
     passes: float  # in all the rounds
     batch_size: int
@@ -63,7 +63,7 @@ class RoundSums(NamedTuple):
     steps: int
 
 
-def train_on_replica(replica: Replica, start: Learner, step: Round) -> RoundSums:
+def train_on_replica(replica: Replica, start: Learner, step: Schedule) -> RoundSums:
     """Trains a copy of the weights for one round, and returns how far they moved."""
     weights = Weights(*(each.copy() for each in start.weights))
     squares = Weights(*(each.copy() for each in start.squares))
@@ -99,7 +99,7 @@ def _update(
     replica: Replica,
     batch: Batch,
     offsets: Offsets,
-    step: Round,
+    step: Schedule,
     rng: np.random.Generator,
 ) -> None:
     """Moves the weights in place: by RMSProp for the rows that the batch touched, and by Adam for the dense ones."""

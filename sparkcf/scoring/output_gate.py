@@ -8,7 +8,7 @@ _Summary = Mapping[str, Any]
 _OWN_QUERIES = ("recommend --for-baskets", "audience")
 
 
-def loss_in_words(before: _Summary, now: _Summary, top_k: int) -> str | None:
+def why_held_back(before: _Summary, now: _Summary, top_k: int) -> str | None:
     """Returns, from their summaries, why the new scores are much smaller than the old, or None if they are not."""
     same_command = now["command"] == before.get("command", "recommend")
     if not before.get("rows") or (same_command and now.get("lists_asked") == 0):

@@ -6,8 +6,8 @@ from enum import Enum, auto
 from sparkcf.io.cell_readings import FLAGS, NEGATIVE, NUMBERS, POSITIVE, STATUSES, Profile, Reading
 from sparkcf.io.names import squeeze
 from sparkcf.io.roles import TableRole
+from sparkcf.scoring.rules.active_rows.names import Meaning, meaning_of
 from sparkcf.scoring.rules.columns import names_whom
-from sparkcf.scoring.rules.held_rows.names import Meaning, meaning_of
 
 # A status has few values, and with fewer rows than this, so has any column.
 _MOST_STATUSES = 4

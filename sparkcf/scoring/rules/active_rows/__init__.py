@@ -19,21 +19,23 @@ from sparkcf.io.roles import TableRole
 from sparkcf.io.table import Table
 from sparkcf.scoring.core.bound_rules import VALUE_COLUMNS
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.rules.held_rows.names import Meaning, meaning_of
-from sparkcf.scoring.rules.held_rows.questions import likeliest_condition, question
-from sparkcf.scoring.rules.held_rows.verdicts import Context, Verdict, is_reversed, verdict
+from sparkcf.scoring.rules.active_rows.names import Meaning, meaning_of
+from sparkcf.scoring.rules.active_rows.questions import likeliest_condition, question
+from sparkcf.scoring.rules.active_rows.verdicts import Context, Verdict, is_reversed, verdict
 from sparkcf.scoring.rules.item_values import ItemValues
 
 log = logging.getLogger(__name__)
 
 
-class HeldRows(NamedTuple):
-    held: DataFrame
-    others: DataFrame | None  # None if nothing says that a row does not hold
+class ActiveRows(NamedTuple):
+    active: DataFrame
+    inactive: DataFrame | None  # None if nothing says that a row does not hold
     columns: list[str]  # those that were read to tell them apart
 
 
-def held_rows(job: Job, table: Table, condition: str | None, ids: Collection[str], keys: Collection[str]) -> HeldRows:
+def active_rows(
+    job: Job, table: Table, condition: str | None, ids: Collection[str], keys: Collection[str]
+) -> ActiveRows:
     """Returns the table's rows, parted by whether they hold.
 
     `ids` are the columns of the item and the user. `keys` are those that the users have too, by squeezed name.
@@ -61,7 +63,7 @@ def held_rows(job: Job, table: Table, condition: str | None, ids: Collection[str
     found = profiles(frame.where(holds), suspects)
     obeyed = _obeyed(job, table, found, keys, is_alone=len(unread) == 1) if found else []
     if not (obeyed or condition):
-        return HeldRows(frame, None, [])
+        return ActiveRows(frame, None, [])
     if obeyed:
         # One reason to deny an item is enough, and so is one reason not to offer it.
         combine = or_ if table.role is TableRole.DENY else and_
@@ -73,7 +75,7 @@ def held_rows(job: Job, table: Table, condition: str | None, ids: Collection[str
     _report(table, frame, holds, obeyed)
     held = frame.where(holds).drop(conditions.HOLDS)
     others = frame.where(~holds).drop(conditions.HOLDS)
-    return HeldRows(held, others, [*read, *(each.name for each in obeyed)])
+    return ActiveRows(held, others, [*read, *(each.name for each in obeyed)])
 
 
 def _obeyed(job: Job, table: Table, found: list[Profile], keys: Collection[str], is_alone: bool) -> list[Profile]:

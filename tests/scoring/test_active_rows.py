@@ -9,7 +9,7 @@ import pytest
 
 import sparkcf
 from sparkcf.io.cell_readings import Reading, number, reading
-from sparkcf.scoring.rules.held_rows.names import Meaning, meaning_of
+from sparkcf.scoring.rules.active_rows.names import Meaning, meaning_of
 
 ITEMS = [f"A{each:02}" for each in range(24)]
 STORES = ["Leeds", "Leeds, North", "York"]

@@ -26,10 +26,11 @@ from sparkcf.ranking.rankers.trending import TrendingRanker
 from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.reranking.reranker import Reranker
 from sparkcf.ranking.reranking.two_stage import TwoStageRanker
+from sparkcf.ranking.retrieval.retriever import Retrieved
 from sparkcf.ranking.rules.rules import Rules
 from sparkcf.ranking.signals.signal_set import Signals
 from sparkcf.ranking.training.examples import Examples
-from sparkcf.ranking.training.holdout_model import HoldoutModel
+from sparkcf.ranking.training.holdout_model import ModelBeforeHoldout
 
 # The driver gets this many users with a hit among their candidates, found among at most so many users.
 _EXAMPLES = 5000
@@ -43,7 +44,7 @@ _TOP_K = 10
 class ListValidation:
     """What a shard needs to measure lists on its held-out rows."""
 
-    pipeline: Pipeline  # it has seen no held-out row
+    pipeline: Pipeline  # fitted without the held-out rows, which only the weights of the kinds of event have seen
     holdout: Holdout
     request: Request
     rules: Rules
@@ -63,7 +64,7 @@ class ValidatedUsers(NamedTuple):
 
 def pipeline_before_holdout(
     dataset: Dataset,
-    model: HoldoutModel,
+    model: ModelBeforeHoldout,
     trend: Trend,
     signals: Signals | None = None,
     reranker: Reranker | None = None,
@@ -79,8 +80,18 @@ def pipeline_before_holdout(
     )
 
 
-def validate(dataset: Dataset, pipeline: Pipeline, trend: Trend, orders: list[RankBy]) -> list[ValidatedUsers]:
-    """Measures these orders and the baselines. A pipeline with signals and no reranker yet also gathers examples."""
+def measure_orders(dataset: Dataset, pipeline: Pipeline, trend: Trend, orders: list[RankBy]) -> list[ValidatedUsers]:
+    """Returns the nDCG of these orders and of the baselines, for a sample of the held-out users."""
+    return dataset.shards.aggregate(_measure, _validation(dataset, pipeline, trend, orders))
+
+
+def gather_examples(dataset: Dataset, pipeline: Pipeline, trend: Trend) -> list[ValidatedUsers]:
+    """Returns examples for a reranker of the pipeline's signals, and the nDCG of the orders that it must beat."""
+    validation = _validation(dataset, pipeline, trend, [RankBy.EXPOSURE])
+    return dataset.shards.aggregate(_measure_and_gather_examples, validation)
+
+
+def _validation(dataset: Dataset, pipeline: Pipeline, trend: Trend, orders: list[RankBy]) -> ListValidation:
     repeats = dataset.settings.repeats
     baselines = [RankBy.TRENDING]
     if dataset.task is EVENTS and repeats:
@@ -92,11 +103,7 @@ def validate(dataset: Dataset, pipeline: Pipeline, trend: Trend, orders: list[Ra
     request = Request(_TOP_K, orders[0], good_from, include_seen=repeats, compiled_from=compiled_from)
     # An item that only the held-out rows name is in the catalogue because of them, and would be a sure hit.
     was_known = (trend.seen[EVER] > 0) | pipeline.is_described
-    validation = ListValidation(pipeline, dataset.holdout, request, Rules(was_known), orders, dataset.shards.count)
-
-    if pipeline.signals and not pipeline.reranker:
-        return dataset.shards.aggregate(_measure_and_gather_examples, validation)
-    return dataset.shards.aggregate(_measure, validation)
+    return ListValidation(pipeline, dataset.holdout, request, Rules(was_known), orders, dataset.shards.count)
 
 
 def ndcg_of_lists(lists: Lists, wanted: Sparse) -> Floats:
@@ -136,7 +143,8 @@ def _measure_and_gather_examples(shard: UserShard, validation: ListValidation) -
             ndcg[RankBy.RETRIEVAL] = ndcg_of_lists(retrieved.lists, future)
 
             features, sources = ranker.features(pipeline.scorer, retrieved)
-            hits = retrieved.candidates.hits(future)
+            features = features._replace(filled=_may_be_listed(retrieved, validation.rules))
+            hits = retrieved.candidates.hits(future) & features.filled
             has_hit = np.count_nonzero(hits, 1) > 0
             examples = Examples(packed(features), hits)[np.flatnonzero(has_hit)]
             results.append(ValidatedUsers(ndcg, future.getnnz(1), has_hit, examples, sources))
@@ -144,6 +152,13 @@ def _measure_and_gather_examples(shard: UserShard, validation: ListValidation) -
         if still_needed <= 0:
             break
     return results
+
+
+def _may_be_listed(retrieved: Retrieved, rules: Rules) -> Bools:
+    """Returns which slots hold an item that a list could show. A disliked one is retrieved, but never listed."""
+    candidates = retrieved.candidates
+    rules = rules.for_users(retrieved.queries.users, include_seen=True)
+    return candidates.filled & rules.admits(*candidates.pairs()).reshape(candidates.items.shape)
 
 
 def _ndcg_by_order(users: Users, wanted: Sparse, validation: ListValidation) -> dict[RankBy, Floats]:

@@ -14,8 +14,8 @@ from sparkcf.ranking.top_k import best_per_row, leading_cells, merged_best
 
 
 @dataclass(frozen=True)
-class Shortlist:
-    """An `Order` of the whole catalogue for a block of queries, which is computed only as far as it is needed."""
+class LazyRanking:
+    """A `Ranking` of the whole catalogue for a block of queries, which is computed only as far as it is needed."""
 
     items: Ints  # (queries, slots)
     scores: Floats  # (queries, slots), with minus infinity in an empty slot

@@ -9,7 +9,7 @@ from sparkcf.io.cell_readings import FLAGS, NEGATIVE, NUMBERS, POSITIVE, Profile
 from sparkcf.io.expressions import quoted_name
 from sparkcf.io.names import squeeze
 from sparkcf.io.table import Table
-from sparkcf.scoring.rules.held_rows.verdicts import is_reversed, may_mark_by_minus
+from sparkcf.scoring.rules.active_rows.verdicts import is_reversed, may_mark_by_minus
 
 
 def question(table: Table, doubtful: list[Profile], keys: Collection[str]) -> InputError:

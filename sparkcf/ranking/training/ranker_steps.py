@@ -5,7 +5,7 @@
 3. Choose the order to serve: the reranker, or a simpler one that beats it.
 4. Fit the signals that were kept again, on every row.
 
-A warm start validates the served version's reranker in place of step 2, and keeps it while it leads.
+A warm start validates the previous version's reranker in place of step 2, and keeps it while it leads.
 """
 
 import logging
@@ -32,11 +32,18 @@ from sparkcf.ranking.signals.regression import REGRESSION
 from sparkcf.ranking.signals.signal import Signal
 from sparkcf.ranking.signals.signal_set import MODEL, Signals, degrees_of
 from sparkcf.ranking.signals.svd import SVD
-from sparkcf.ranking.training.choice import RankerFindings, best_order, choose, findings_of, ndcg_per_user, report
-from sparkcf.ranking.training.holdout_model import HoldoutModel
-from sparkcf.ranking.training.peers import fit_peers
-from sparkcf.ranking.training.validation import pipeline_before_holdout, validate
-from sparkcf.ranking.training.warm_start import ServedRanker
+from sparkcf.ranking.training.choice import (
+    RankerFindings,
+    best_order,
+    findings_of,
+    fit_and_choose,
+    ndcg_per_user,
+    report,
+)
+from sparkcf.ranking.training.holdout_model import ModelBeforeHoldout
+from sparkcf.ranking.training.list_validation import gather_examples, measure_orders, pipeline_before_holdout
+from sparkcf.ranking.training.peers import fit_trending_among_peers
+from sparkcf.ranking.training.warm_start import PreviousRanker
 
 log = logging.getLogger(__name__)
 
@@ -61,27 +68,29 @@ class _Choice(NamedTuple):
 class RankerTraining:
     dataset: Dataset
     spectrum: Spectrum  # of every row
-    holdout_model: Callable[[], HoldoutModel | None]  # called only if it is needed, since it may take a second fit
+    before_holdout: Callable[[], ModelBeforeHoldout | None]  # called only if needed, since it may take a fit
 
     def run(self, warm: WarmStart | None) -> LearntRanker:
-        served = ServedRanker.of(warm, self.dataset, self._weighting)
-        kept = self._keep_served(served) if served else None
+        previous = PreviousRanker.of(warm, self.dataset, self._weighting)
+        kept = self._keep_previous(previous) if previous else None
         return kept or self._learn()
 
     def _learn(self) -> LearntRanker:
         log.info("Learning the ranker on the held-out rows")
-        model = self.holdout_model()
+        model = self.before_holdout()
         trends = self._trends
-        choice = remembered_phase("reranker", lambda: self._choose(model, trends.past))
+        choice = remembered_phase("reranker", lambda: self._fit_on_past(model, trends.past))
         report(choice.findings)
 
         signals = None
         if choice.findings["serves"] in (RankBy.RERANKER, RankBy.RETRIEVAL):
             uses_model = MODEL not in choice.findings["dropped"]
             signals = self._fit_on_every_row(self._names_to_serve(choice), uses_model, choice.starts, choice.final)
-        return LearntRanker(signals, choice.reranker, fit_peers(self.dataset, trends.served), choice.findings)
+        trending = fit_trending_among_peers(self.dataset, trends.served)
+        return LearntRanker(signals, choice.reranker, trending, choice.findings)
 
-    def _choose(self, model: HoldoutModel | None, trend: Trend) -> _Choice:
+    def _fit_on_past(self, model: ModelBeforeHoldout | None, trend: Trend) -> _Choice:
+        """Runs the first three steps."""
         dataset = self.dataset
         blocks = []
         starts: dict[str, Signal] = {}
@@ -91,7 +100,7 @@ class RankerTraining:
             log.debug(f"Fitted the ranker's signals without the held-out rows: {', '.join(fitted)}")
             signals = self._signal_set(fitted, fitted, model.spectrum, trend, uses_model=True)
             pipeline = pipeline_before_holdout(dataset, model, trend, signals)
-            blocks = validate(dataset.with_states(model.states), pipeline, trend, [RankBy.EXPOSURE])
+            blocks = gather_examples(dataset.with_states(model.states), pipeline, trend)
 
             # The SVD always goes on from where it is, since it needs more rounds.
             starts = {name: signal for name, signal in fitted.items() if name == SVD}
@@ -99,10 +108,12 @@ class RankerTraining:
                 final = {name: signal for name, signal in fitted.items() if name != SVD}
             del fitted, signals, pipeline  # the links are large, and the reranker's fit needs the memory
 
-        has_more_than_ratings = dataset.summary["events"] or self._declared_signals
-        without_evidence = RankBy.RETRIEVAL if has_more_than_ratings else RankBy.EXPOSURE
+        has_more_than_ratings = bool(dataset.summary["events"] or self._declared_signals)
+        if_too_few_users = RankBy.RETRIEVAL if has_more_than_ratings else RankBy.EXPOSURE
         least_gain = dataset.budgets.least_signal_gain
-        findings, reranker = choose(blocks, without_evidence, dataset.holdout.seed, least_gain, self._declared_signals)
+        findings, reranker = fit_and_choose(
+            blocks, if_too_few_users, dataset.holdout.seed, least_gain, self._declared_signals
+        )
         return _Choice(findings, reranker, starts, final)
 
     def _names_to_serve(self, choice: _Choice) -> list[str]:
@@ -111,46 +122,47 @@ class RankerTraining:
         # With no evidence, the two signals that often add nothing are left out.
         return [name for name in SIGNALS if name not in (REGRESSION, TEXT) or name in self._declared_signals]
 
-    def _keep_served(self, served: ServedRanker) -> LearntRanker | None:
-        """Returns the served reranker with today's signals, or None if it no longer fits them or no longer leads."""
+    def _keep_previous(self, previous: PreviousRanker) -> LearntRanker | None:
+        """Returns the previous reranker with today's signals, or None if it no longer fits them or no longer leads."""
         # On ratings the gate goes by the predictions, and validating lists would take a second fit of the model.
-        findings = self._validate_served(served) if self.dataset.task is EVENTS else served.findings
+        findings = self._validate_previous(previous) if self.dataset.task is EVENTS else previous.findings
         if not findings:
             return None
-        signals = self._fit_on_every_row(served.signal_names, served.uses_model, served.counted_signals, final={})
-        if list(signals.personal) != served.signal_names:
+        signals = self._fit_on_every_row(previous.signal_names, previous.uses_model, previous.counted_signals, final={})
+        if list(signals.personal) != previous.signal_names:
             return None
         log.info("Keeping the served version's reranker")
         report(findings)
-        return LearntRanker(signals, served.reranker, fit_peers(self.dataset, self._trends.served), findings)
+        trending = fit_trending_among_peers(self.dataset, self._trends.served)
+        return LearntRanker(signals, previous.reranker, trending, findings)
 
-    def _validate_served(self, served: ServedRanker) -> RankerFindings | None:
-        """Returns the served reranker's findings on today's held-out rows, or None if it does not lead there."""
-        model = self.holdout_model()
+    def _validate_previous(self, previous: PreviousRanker) -> RankerFindings | None:
+        """Returns the previous reranker's findings on today's held-out rows, or None if it does not lead there."""
+        model = self.before_holdout()
         if not model:
             return None
         dataset = self.dataset
         trend = self._trends.past
         fitted: dict[str, Signal] = {}
-        if unseen := served.unseen_holdout(dataset):
-            # The served version's own links never saw these rows, which saves counting them again.
-            fitted = served.counted_signals
+        if unseen := previous.unseen_holdout(dataset):
+            # The previous version's own links never saw these rows, which saves counting them again.
+            fitted = previous.counted_signals
             if unseen != dataset.holdout:
                 dataset = replace(dataset, holdout=unseen)
                 trend = fit_trends(dataset).past
-        missing = {*served.signal_names, NEIGHBOURS} - fitted.keys()
+        missing = {*previous.signal_names, NEIGHBOURS} - fitted.keys()
         fitted = fitted | fit_signals(dataset, missing, dataset.holdout, model.counts, earlier={})
-        if any(name not in fitted for name in served.signal_names):
+        if any(name not in fitted for name in previous.signal_names):
             return None
 
-        signals = self._signal_set(fitted, served.signal_names, model.spectrum, trend, served.uses_model)
-        pipeline = pipeline_before_holdout(dataset, model, trend, signals, served.reranker)
-        ndcg = ndcg_per_user(validate(dataset, pipeline, trend, [RankBy.RERANKER, RankBy.EXPOSURE]))
+        signals = self._signal_set(fitted, previous.signal_names, model.spectrum, trend, previous.uses_model)
+        pipeline = pipeline_before_holdout(dataset, model, trend, signals, previous.reranker)
+        ndcg = ndcg_per_user(measure_orders(dataset, pipeline, trend, [RankBy.RERANKER, RankBy.EXPOSURE]))
         if not ndcg or best_order(ndcg) is not RankBy.RERANKER:
             return None
         findings = findings_of(RankBy.RERANKER, ndcg)
-        findings["gains"] = served.findings["gains"]
-        findings["dropped"] = served.findings["dropped"]
+        findings["gains"] = previous.findings["gains"]
+        findings["dropped"] = previous.findings["dropped"]
         return findings
 
     def _fit_on_every_row(
