@@ -82,7 +82,7 @@ class Budgets:
         )
 
     def __str__(self) -> str:
-        return ", ".join(f"{name} {value:g}" for name, value in asdict(self).items())
+        return ", ".join(f"{name} {round(value, 4)}" for name, value in asdict(self).items())
 
 
 def _ramp(size: int, small: tuple[int, float], large: tuple[int, float]) -> float:

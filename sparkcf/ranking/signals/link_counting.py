@@ -41,7 +41,7 @@ def count_links(shards: Shards[Groups], tables: Mapping[str, LinkTable], blocks:
     for name, table in tables.items():
         shape = len(table.sources), table.width
         whole = CountedLinks(table.sources, np.zeros(shape, np.int32), np.zeros(shape, np.float32))
-        for part in parts.pop(name):
+        for part in parts.pop(name).values():
             rows = np.searchsorted(table.sources, part.sources)
             whole.targets[rows] = part.targets
             whole.weights[rows] = part.weights
@@ -84,7 +84,8 @@ def _joined(block: int, pieces: list[Groups]) -> Groups:
     )
 
 
-def _links_of_block(groups: Groups, tables: Mapping[str, LinkTable], blocks: int) -> dict[str, list[CountedLinks]]:
+def _links_of_block(groups: Groups, tables: Mapping[str, LinkTable], blocks: int) -> dict[str, dict[int, CountedLinks]]:
+    """Returns this block's part of each table. Arrays in dicts travel one by one, which spares the driver's heap."""
     item_count = max(len(table.target_scales) for table in tables.values())
     # This matrix has each anchor's entry at its group and its item. Transposing it sorts them by item, by counting.
     anchor_pointers = np.searchsorted(groups.anchors, groups.indptr).astype(np.int32)
@@ -97,5 +98,5 @@ def _links_of_block(groups: Groups, tables: Mapping[str, LinkTable], blocks: int
         of_sources = by_item[:, sources // blocks]
         anchors = Anchors(sources, of_sources.indptr, of_sources.data, of_sources.indices)
         targets, weights = strongest_links(groups, anchors, table.weight_column, table.target_scales, table.width)
-        links[name] = [CountedLinks(sources, targets, weights)]
+        links[name] = {groups.position: CountedLinks(sources, targets, weights)}
     return links
