@@ -151,7 +151,7 @@ def test_an_item_in_season_is_likelier_but_a_case_does_not_explain_itself():
 
 
 def walks():
-    """Schedule a ring of 60 items: on by one after a view, and by seven after a purchase. A bag cannot tell the next."""
+    """Round a ring of 60 items: on by one after a view, and by seven after a purchase. A bag cannot tell the next."""
     bought = RNG.random((500, 9)) < 0.35
     items = (RNG.integers(0, 60, (500, 1)) + np.cumsum(np.roll(np.where(bought, 7, 1), 1, 1), 1)) % 60
     events = pd.DataFrame(
