@@ -77,6 +77,7 @@ class Budgets:
             regression_pairs=max(1_000_000, 50 * sizes.head_items),
             # With many users each signal is a large part of the cost of scoring, so it must add more.
             least_signal_gain=_ramp(sizes.users, (30_000, 0.001), (50_000, 0.005)),
+            # This bounds what a query costs. Nearly all that a wider search lists is in this pool, or is linked to.
             searched_items=24_576,
             fewest_searched_items=max(2000, 100_000_000 // max(sizes.users, 1)),
         )

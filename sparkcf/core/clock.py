@@ -16,7 +16,7 @@ DAY = 86_400
 # A few rows after a longer gap are the newest, but do not move `now`: all the others would seem old beside them.
 _LONGEST_PAUSE = 14 * DAY
 _FEW_AFTER_A_PAUSE = 0.02
-_FULL_WEIGHT_ROWS = 700
+_FULL_WEIGHT_ROWS = 700  # few people have more, and a bot must not set the trend
 
 
 def damping(counts: Ints) -> Floats:

@@ -12,7 +12,7 @@ from sparkcf.core.clock import Clock
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.stored import stored
 
-_RANDOM_SHARE = 0.1
+_RANDOM_SHARE = 0.1  # small, so that the histories that remain are like those that are served
 
 
 class RatedPairs(NamedTuple):

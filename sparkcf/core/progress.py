@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 History: TypeAlias = list[dict[str, float]]
 
 
-_LONGEST_PAUSE = 900
+_LONGEST_PAUSE = 900  # seconds between lines, so that a long job never looks stalled
 _QUIET = ContextVar("quiet", default=False)
 
 

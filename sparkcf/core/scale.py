@@ -9,7 +9,7 @@ from sparkcf.core.arrays import Bools, Floats, Ints
 from sparkcf.core.stored import stored
 from sparkcf.errors import InputError
 
-MOST_LEVELS = 11
+MOST_LEVELS = 11  # enough for 0 to 10, or half stars. An RBM has a unit for each level
 EXTREMES = 50
 
 

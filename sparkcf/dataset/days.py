@@ -17,7 +17,7 @@ from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import hash_ids
 
 BUCKETS = 256
-_DAYS_KEPT = 732
+_DAYS_KEPT = 732  # two years. The gate counts by day, so that one bad night shows in a long log
 _DAYS_AFTER_NOW = 60  # a few rows may be later than the clock's `now`
 _DAYS_AS_NEW = 7  # for an item
 _COUNTS = ["users", "pairs", "squared_pairs", "returning_users", "on_known_items", "on_own_items"]

@@ -36,7 +36,7 @@ from sparkcf.io.roles import ColumnRole
 from sparkcf.io.table import Table
 
 TRAINING_ROLES = ("ratings", "events", "users", "items", "user_kernel", "item_kernel")
-_RATINGS_PER_SHARD = 2_000_000
+_RATINGS_PER_SHARD = 2_000_000  # so that a shard is small beside a worker's memory
 _ID_COLUMNS = {"user": "user", "item": "item"}  # of ratings and events, each with its side
 _EVENTS_OWN_COLUMNS: tuple[ColumnRole, ...] = ("event", "amount", "label", "basket")
 

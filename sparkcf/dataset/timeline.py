@@ -15,7 +15,7 @@ from sparkcf.errors import InputError
 # A longer period reaches back to an unlike season, so it is the shortest that has enough users.
 _PERIOD_SHARES = (0.01, 0.02, 0.03, 0.05, 0.1)
 _ENOUGH_USERS = 350
-_SAMPLED_USERS = 8000
+_SAMPLED_USERS = 8000  # `last` and `random` hold out rows of only about so many: enough for the reranker
 FEWEST_USERS = 50  # below this, held-out users cannot tell two rankers apart
 
 

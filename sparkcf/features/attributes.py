@@ -15,7 +15,7 @@ from sparkcf.features.variants import are_product_rows
 from sparkcf.io import values
 from sparkcf.io.option_types import AttributeKind
 
-SAMPLE_ROWS = 20_000
+SAMPLE_ROWS = 20_000  # enough to decide a column's kind, and few enough for the driver
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from sparkcf.features.words import SEVERAL_WORDS, plain_text
 from sparkcf.io import values
 from sparkcf.io.values import canonical
 
-_BINS = 8
+_BINS = 8  # of a number, so that its effect need not be linear
 _FREE_TEXT = "free text or near-unique"
 
 

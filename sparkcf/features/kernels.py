@@ -17,7 +17,7 @@ from sparkcf.io.cells import parse_numbers
 
 log = logging.getLogger(__name__)
 
-MOST_IDS_HELD_WHOLE = 2000
+MOST_IDS_HELD_WHOLE = 2000  # the driver decomposes such a kernel whole, at a cost of its size cubed
 ROOT_WIDTH = 100  # the least, which the largest kernels get
 _POWER_ROUNDS = 12  # at that width
 _SAMPLED_PAIRS = 1000  # of each shard

@@ -12,7 +12,7 @@ from sparkcf.core.arrays import Ints
 from sparkcf.core.limits import MOST_CHARACTERS_OF_TEXT
 from sparkcf.io.values import tidy
 
-_PAIRED_WORDS = 7
+_PAIRED_WORDS = 7  # a text starts with the product's name, in which pairs of words mean most
 _UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"  # Thai, Lao, Burmese and Khmer
 _NGRAM = 3  # characters, which stand in for the words of those scripts
 SEVERAL_WORDS = f"\\S\\s+\\S|[\u3040-\u9fff\uff66-\uff9f]{{2}}|{_UNSPACED}{{6}}|\u0f0b"

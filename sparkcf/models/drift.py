@@ -15,11 +15,12 @@ from sparkcf.core.users import Items, Users, UserShard
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.predictor import Fit, Predictor, tilted
 
+# The windows run from one sitting to a season, since a user's mood and taste move at all those speeds.
 # Where each starts and ends, in seconds from a rating's time.
 _AROUND = np.outer([-1, 1], [20, 100, 400, 2400, DAY // 2, 14 * DAY, 120 * DAY])
 # For now, of which only the past is known. A mood will have passed by the time that a night's scores are read.
 _BEFORE = np.array([[-14 * DAY, -120 * DAY], [-DAY // 2] * 2])
-_PERIODS = 8
+_PERIODS = 8  # of the log's span. They are few, so that an item has several ratings in each
 _USER_RIDGE = 10
 _ITEM_RIDGE = 50
 _TIME_BITS = 36

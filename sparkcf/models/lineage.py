@@ -17,6 +17,7 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.dataset.summary import DataSummary
 
 # The share of the ratings that may come or go between cold starts. It is summed over the nights, as the lag is.
+# Past it, a warm start's few epochs fall more than 0.005 behind a cold start's RMSE.
 _MOST_DRIFT = 0.12
 
 

@@ -14,7 +14,7 @@ from sparkcf.models.scorer import BASES, FALLBACK
 
 log = logging.getLogger(__name__)
 
-_HIGH_FALLBACK_SHARE = 0.2
+_HIGH_FALLBACK_SHARE = 0.2  # more usually means that the table has another system's ids
 
 
 class ScoringSummary(TypedDict):

@@ -27,7 +27,7 @@ from sparkcf.io.typed.renamed_columns import require_one_name
 # An id that was taken for none without being declared; whether one was declared none; and whether a label is 0.
 NOTES = ("placeholder", "excused", "passed_over")
 _PLAIN_TYPES = T.NumericType, T.StringType, T.BooleanType, T.NullType, T.DateType, T.TimestampType, T.TimestampNTZType
-_SAMPLED_ROWS = 10_000
+_SAMPLED_ROWS = 10_000  # enough to judge a column's role by its values
 _SAMPLED_CHARACTERS = 80  # of a cell
 
 

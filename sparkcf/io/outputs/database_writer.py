@@ -10,7 +10,7 @@ from sparkcf.errors import InputError
 from sparkcf.io.expressions import column
 
 _CONNECTIONS = "numPartitions"
-_USUAL_CONNECTIONS = 4
+_USUAL_CONNECTIONS = 4  # one for each scoring task could use up the server's
 # Those of a URL's options that Databricks' own `postgresql` source takes on serverless compute.
 _SERVERLESS_OPTIONS = ("user", "password", "connectTimeout", "queryTimeout", "batchsize", "isolationLevel")
 

@@ -21,7 +21,7 @@ from sparkcf.models.table_sizes import TableSizes
 
 # The weights, their moving average, the best so far, Adam's moment, and the deltas and copies in flight.
 _COPIES = 12
-_MOST_USERS_ON_DRIVER = 50_000
+_MOST_USERS_ON_DRIVER = 50_000  # past this, their weights would make every round's broadcast large
 
 
 def fit_rbm(

@@ -17,6 +17,7 @@ from sparkcf.models.rbm.softmax_machine import SoftmaxRbm
 from sparkcf.models.validation import judging_users, list_sums
 
 # A batch's softmax runs over its users' items and about this many drawn ones.
+# So a step's cost does not grow with the catalogue.
 _DRAWN_ITEMS = 1500
 _MOST_ITEMS_PER_USER = 1000  # those who have more are left out, as long as they are very few
 _LABEL_RATE = 0.3  # of the items' step

@@ -17,8 +17,8 @@ from sparkcf.models.spectral.problem import Problem, Solution
 from sparkcf.models.spectral.solver import Iteration, Measures, Solver
 from sparkcf.models.validation import judged_ratings
 
-MOST_PER_SIDE = 2000
-STEPS_PER_ITERATION = 25
+MOST_PER_SIDE = 2000  # the driver holds alpha whole, and decomposes it in each step
+STEPS_PER_ITERATION = 25  # a proximal step moves little, so an epoch is many of them
 
 Point = tuple[Floats, Floats, Floats]  # alpha, and the items' and the users' biases in their roots' coordinates
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparkcf.core.arrays import Floats
 
-_LEAST_SLOPE = 0.1
+_LEAST_SLOPE = 0.1  # so that even the strongest direction keeps a ridge
 
 
 class Penalty(ABC):

@@ -8,16 +8,18 @@ from sparkcf.core.metrics import RMSE
 from sparkcf.models.spectral.factored.solver import FactoredSolver
 from sparkcf.models.spectral.schedule import Run
 
+# The trace norm shrinks strong directions as much as weak ones. That suits noisy ratings and wastes clean ones, so
+# these are tried in rising order, and validation says where to stop.
 _CONCAVITIES = (1.0, 3.0, 9.0, 27.0)
 _EPOCHS_PER_STAGE = 6
 MOST_EPOCHS = len(_CONCAVITIES) * _EPOCHS_PER_STAGE
-# These are shares of the validation error.
+# These are shares of the validation error. A smaller gain or loss may be chance.
 _LEAST_GAIN = 0.002
 _LEAST_TOTAL_GAIN = 0.01
 _CLEAR_LOSS = 0.007
 # A concave penalty shrinks little of what it lets in, so it needs a higher lambda to keep noise out.
 _HIGHER = 1.5
-# These are for the early look for a low rank.
+# These are for the early look for a low rank, after which every epoch is cheaper.
 _EPOCHS_BEFORE_LOOK = 5
 _EPOCHS_OF_LOOK = 4
 _EPOCHS_PER_CHECK = 3  # once it has been found

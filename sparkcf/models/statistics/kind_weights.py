@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _SAMPLED_USERS = 5000
 _FEWEST_USERS = 20  # who have a kind, for its weight to be learnt
-_MOST_WEIGHT = 10.0
+_MOST_WEIGHT = 10.0  # so that one event cannot outweigh a whole history
 
 
 def learn_kind_weights(dataset: Dataset, spectrum: Spectrum) -> Goal:

@@ -26,8 +26,9 @@ from sparkcf.ranking.signals.signal_set import Signals
 from sparkcf.ranking.top_k import best_per_row, ranks_within
 
 # The weights in the sum, where the content's is 1.
+# They are fixed, since a log does not say what was taken instead of what.
 _BEHAVIOUR_WEIGHT = 0.4
-_POPULARITY_WEIGHT = 0.02
+_POPULARITY_WEIGHT = 0.02  # only to break ties
 _HALF_TRUSTED_USERS = 10  # an item with this many gets half the behaviour's weight
 _ITEMS_PER_TAG = 100  # outside the pool, only a tag's most popular items are found by it
 

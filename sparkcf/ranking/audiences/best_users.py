@@ -24,6 +24,7 @@ _USERS_PER_BLOCK = 512
 _ROWS_PER_BLOCK = 500_000
 _HALVINGS = 1  # of a row's weight in the activity, over the log's span; a shorter memory finds fewer buyers
 _LEAST_ACTIVITY = 0.01
+# Activity multiplies every score, so a rare item's audience is mostly very active users, or those who link to it.
 _FEWEST_ACTIVE_USERS = 5000
 _ACTIVE_USERS_PER_ROW = 100
 

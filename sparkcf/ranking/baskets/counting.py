@@ -13,6 +13,7 @@ from sparkcf.ranking.baskets.ranker import LINK_HALVINGS, TREND_HALVINGS, Basket
 from sparkcf.ranking.signals.cooccurrence import Groups
 from sparkcf.ranking.signals.link_counting import CountedLinks, LinkTable, count_links
 
+# Only the strongest links are kept, so that the tables grow with the items and not with their pairs.
 _LINKS = 120  # per item of the head, and half-life
 _TAIL_LINKS = 16
 _PRIOR_WEIGHT = 0.3  # of a basket that holds nothing else, so that one old basket proves little

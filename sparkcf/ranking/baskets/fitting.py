@@ -29,8 +29,8 @@ from sparkcf.ranking.training.validation import ndcg_of_lists
 
 log = logging.getLogger(__name__)
 
-_FEWEST_BASKETS = 50
-_MOST_HELD_OUT = 700
+_FEWEST_BASKETS = 50  # fewer leave too few to hold out
+_MOST_HELD_OUT = 700  # the latest, which are most like tomorrow's; the links are counted without them
 _LARGEST_HELD_OUT_SHARE = 0.15
 _MOST_ITEMS = 50  # of a held-out basket
 _MOST_ITEMS_IN_A_CART = 20

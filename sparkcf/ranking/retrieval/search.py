@@ -11,6 +11,7 @@ from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.rules.rules import Caps, Rules
 
 # A query is scored on at least this many of the items that its rules admit, if there are so many.
+# With fewer, a narrow rule would leave the list little to choose from but popularity.
 _FEWEST_ADMITTED = 2000
 _MOST_REMEMBERED = 4096
 

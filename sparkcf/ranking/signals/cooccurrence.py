@@ -13,6 +13,7 @@ from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.ranking.signals import loops
 
 _ANCHORS_PER_RUN = 20_000
+# A vote falls with the distance, so entries further away would add cost and little else.
 _WINDOW = 10  # entries on each side of the anchor
 _BACKWARD_WEIGHT = 0.3  # of a vote for what came before the anchor, where what came after it gets 1
 _LAGS = np.arange(-_WINDOW, _WINDOW + 1)

@@ -13,8 +13,9 @@ NEIGHBOURS = "neighbours"
 TAIL = "tail neighbours"
 TRANSITIONS = "transitions"
 
+# Only the nearest are kept, so that the table grows with the items and not with their pairs.
 LINKS = 100  # per item of the head
-TAIL_LINKS = 10
+TAIL_LINKS = 10  # the tail has most of the items, and few users for each
 # A popular item's neighbours are as well known from this many of its users as from all.
 _USERS_PER_ITEM = 1000
 _MOST_PAIRS_IN_A_BLOCK = 200_000_000

@@ -8,7 +8,7 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.scorer import Scorer
 from sparkcf.models.statistics.spectrum import Spectrum
 
-_NEGLIGIBLE_SHARE = 0.015
+_NEGLIGIBLE_SHARE = 0.015  # of the pairs. Users' own histories hold every row, so the lists barely miss these
 
 
 class HoldoutModel(NamedTuple):

@@ -16,7 +16,7 @@ from sparkcf.ranking.training.examples import QUERIES_PER_PASS, Examples
 from sparkcf.ranking.training.hidden_units import fit_hidden_units
 from sparkcf.ranking.training.linear_term import eliminate_signals, fit_linear, ridge_of
 
-_FOLDS = 3
+_FOLDS = 3  # so that the reranker is judged on users that it did not train on
 _MOST_STEPS = 900  # of Adam, in each fold
 # Tonight's hottest item is often a little hotter than any in the examples, and must not be cut down to their level.
 # So a column's range reaches beyond the examples' by this share of its width.

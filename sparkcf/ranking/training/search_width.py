@@ -11,7 +11,7 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
 
-_SAMPLED_USERS = 600
+_SAMPLED_USERS = 600  # enough to show how far down the popular items the lists reach
 _LISTED_SHARE = 0.995  # of the sample's top 10, which the pool must hold twice over
 
 

@@ -32,6 +32,7 @@ from sparkcf.ranking.training.examples import Examples
 from sparkcf.ranking.training.holdout_model import HoldoutModel
 
 # The driver gets this many users with a hit among their candidates, found among at most so many users.
+# So its memory and the reranker's time do not grow with the data.
 _EXAMPLES = 5000
 _MOST_USERS_FOR_EXAMPLES = 12_000
 _MOST_USERS_TO_MEASURE = 4000  # when no examples are needed

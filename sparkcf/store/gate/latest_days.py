@@ -10,10 +10,11 @@ from sparkcf.core.setting_groups import GateSettings
 from sparkcf.dataset.days import DayProfile
 from sparkcf.store.gate.checks import Check, lacking
 
+# A short stretch shows one bad night, and a long one shows a smaller change that lasts.
 STRETCHES = (1, 3, 7)  # in days that have rows
 THIN = 0.2  # of a usual day's size: such a day has only begun, or holds strays
 _FEWEST_EARLIER_DAYS = 7  # so that every weekday is among them
-_MOST_EARLIER_DAYS = 120
+_MOST_EARLIER_DAYS = 120  # about a season; over longer, nearly any share has been low once
 _KEPT_WHILE_SETTLING = 0.2
 _KNOWN_ITEMS = "the share of rows whose item is over a week old"
 _OWN_ITEMS = "the share of rows whose user had the item before"

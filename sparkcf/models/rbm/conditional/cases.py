@@ -13,6 +13,7 @@ from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.sparse import row_numbers, row_pointers
 from sparkcf.models.rbm.conditional.context import Context, Ordered
 
+# An item's bias has its popularity in each period, so that a season is not taken for a taste.
 PERIODS = 24  # of a log with dates. The first is the latest.
 # More would make a mini-batch's cases too alike, and fewer would have it read many events for each.
 _CASES_PER_VISIT = 24

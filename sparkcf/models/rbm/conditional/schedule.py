@@ -12,6 +12,7 @@ from sparkcf.models.rbm.settings import RbmSettings
 
 _PASSES = 7  # over the cases, if the budget allows
 _ENOUGH_PRODUCTS = 3.2e11  # of two numbers, in all the forward passes. A training's time follows them.
+# Each round costs a broadcast and a merge, while too few let the workers' weights drift apart.
 _CASES_PER_ROUND = 60_000
 _FEWEST_ROUNDS = 3
 _MOST_ROUNDS = 16

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _MOMENTUM = 0.3
 _ROUNDS_PER_VALIDATION = 8
+# With a smaller lead the order says little, and more work would add little.
 _LEAST_LEAD = 1.3  # over the spectrum's lists, for a training to go on after its trial
 _SENT_BITS = 8
 _DELTA_STEP = 1 / 2  # of the learning rate
