@@ -41,11 +41,12 @@ def test_ratings_are_fitted_from_cold_once(is_dated, negligible, starts, monkeyp
     np.testing.assert_array_equal(model.fit.warm.weights.weights.rating, seen[-1].predictor.weights.rating)
 
 
-def test_a_narrower_search_still_orders_every_item():
+def test_candidates_come_from_the_narrow_pool_and_the_others_follow():
     pipeline, users = learnt().pipeline, learnt().users[:40]
     few = replace(learnt(), pipeline=replace(pipeline, signals=replace(pipeline.signals, pool_size=30)))
     short, long = (local_lists(few, top_k, users) for top_k in (3, 1000))
-    assert not short.equals(local_lists(learnt(), 3, users))
+    common = pipeline.scorer.item_ids[np.argsort(-pipeline.signals.pool_priority, kind="stable")[:30]]
+    assert short["item_id"].isin(common).mean() > 0.95 > local_lists(learnt(), 3, users)["item_id"].isin(common).mean()
     assert long[long["rank"] <= 3].reset_index(drop=True).equals(short)
     assert long.groupby("user_id", sort=False).size().tolist() == (260 - users.counts).tolist()
     steps = long.groupby("user_id")["score"].diff().dropna()
@@ -72,6 +73,15 @@ def test_by_rating_few_items_are_searched_unless_the_rules_leave_too_few(name, m
     assert np.isin(found.items, request.searched).all() and np.mean(found.scores == wanted.scores) > 0.9
     rules = Rules(np.arange(len(pipeline.scorer.catalogue)) % 10 == 0)
     np.testing.assert_equal(*(tuple(pipeline.top_items(users, each, rules)) for each in (request, exact)))
+
+
+def test_past_the_narrow_pool_a_list_has_the_order_of_the_whole_first_stage():
+    pipeline, users = replace(learnt().pipeline, reranker=None), learnt().users[:40]
+    common = np.argsort(-pipeline.signals.pool_priority, kind="stable")[:3]
+    rules, request = Rules(~np.isin(np.arange(260), common)), Request(20, "relevance", 0.5)
+    few = replace(pipeline, signals=replace(pipeline.signals, pool_size=3))
+    found, wanted = (each.top_items(users, request, rules) for each in (few, pipeline))
+    np.testing.assert_array_equal(found.items, wanted.items)
 
 
 @pytest.mark.parametrize(("has_ratings", "least_kept"), [(False, 0.9), (True, 0.4)])

@@ -52,6 +52,10 @@ def test_links_vote_alike(seed, first):
     fast, plain = (each.toarray() for each in both(lambda: links.retrieve(queries, POOL)))
     assert plain.any()
     np.testing.assert_allclose(fast, plain, atol=1e-5)
+    for items in (slice(0, ITEMS), POOL.items):
+        closed = Pool(items, ITEMS, is_closed=True)
+        for votes in both(partial(links.retrieve, queries, closed)):
+            np.testing.assert_allclose(votes, plain[:, items], atol=1e-5)
     np.testing.assert_allclose(*both(lambda: links.score(queries, candidates)), atol=1e-5)
 
 

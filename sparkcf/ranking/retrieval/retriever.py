@@ -1,9 +1,11 @@
 """The first stage: a weighted sum of the signals and the trend, whose leading items are the candidates.
 
-Every item of the search's pool is scored. Outside the pool, only the items that a history links to are.
+Every item of the search's pool is scored. Outside the pool, only the items that a history links to are. Where
+training found that lists need only the most popular of the pool, the candidates come from just those.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +51,7 @@ class Retrieved(NamedTuple):
     linked: Candidates  # the best items outside the pool that the history links to
     linked_scores: Floats
     dense_signals: list[ScaledSignal]  # those that score every item, and not only the linked ones
+    from_whole_pool: "Callable[[], Retrieved] | None" = None  # if this is from only the most popular of it
 
 
 def query_blocks(queries: int, pool: Pool) -> Iterator[slice]:
@@ -81,18 +84,26 @@ class Retriever:
         self._factors = signals.item_factors * long_tail
 
         is_new_and_described = signals.is_new & (scorer.item_described | signals.has_words)
-        width = _search_width(signals, request, searched_items)
+        width = len(signals.is_new) if request.exact else searched_items
         self.search = Search(signals.pool_priority * long_tail, width, is_new_and_described)
         self._may_be_candidate = signals.can_be_reranked if for_reranker else np.ones_like(is_new_and_described)
-        self._candidate_pool = self.search.pool.among(self._may_be_candidate)
+        self._pool = self.search.pool.among(self._may_be_candidate)
+        self._narrow_pool = None
+        if signals.pool_size and not request.exact and not request.long_tail:
+            narrow = self.search.most_popular_pool(signals.pool_size, is_closed=True)
+            self._narrow_pool = narrow.among(self._may_be_candidate)
 
     def blocks(self, users: Users) -> Iterator[Retrieved]:
         queries = self._signals.weighting.of_users(users, self._scorer)
-        for part in query_blocks(len(users), self._candidate_pool):
-            yield self._retrieve(part, queries[part])
+        for part in query_blocks(len(users), self._narrow_pool or self._pool):
+            from_whole_pool = partial(self._retrieve, part, queries[part], self._pool)
+            if self._narrow_pool:
+                block = self._retrieve(part, queries[part], self._narrow_pool)
+                yield block._replace(from_whole_pool=cache(from_whole_pool))
+            else:
+                yield from_whole_pool()
 
-    def _retrieve(self, part: slice, queries: Queries) -> Retrieved:
-        pool = self._candidate_pool
+    def _retrieve(self, part: slice, queries: Queries, pool: Pool) -> Retrieved:
         seen = Interactions.none(*queries.pairs.shape) if self._include_seen else queries.pairs
         seen_cells = pool.cells(seen.rows, seen.items)
 
@@ -124,7 +135,7 @@ class Retriever:
         self, queries: Queries, tables: list[Sparse], dense_signals: list[ScaledSignal]
     ) -> tuple[Candidates, Floats]:
         """Returns the items outside the pool that have the most votes in these tables, and their whole scores."""
-        item_count = self._candidate_pool.item_count
+        item_count = self._pool.item_count
         for table in tables:
             table.eliminate_zeros()
             table.data *= self._may_be_candidate[table.indices]
@@ -145,10 +156,12 @@ class Retriever:
 
         An item that the first stage did not score gets no votes from links here. `block.linked` has the best of those.
         """
+        if block.from_whole_pool:
+            block = block.from_whole_pool()
         unscored, new_with_words = pool.prepared(self, lambda _: self._left_to_score(pool))
         scores = block.pool_scores[rows]
-        if pool is not self._candidate_pool:
-            scores = scores.take(self._candidate_pool.columns(pool.numbers), 1, mode="clip")
+        if pool is not self._pool:
+            scores = scores.take(self._pool.columns(pool.numbers), 1, mode="clip")
         if len(unscored):
             scores[:, pool.columns(unscored.numbers)] = self._sum(block, block.dense_signals, unscored)[rows]
         if len(new_with_words):
@@ -160,18 +173,10 @@ class Retriever:
 
     def _left_to_score(self, pool: Pool) -> tuple[Pool, Pool]:
         """Returns two parts of the pool: the items that the first stage left out, and the new items with a text."""
-        is_scored = self._candidate_pool.every_column >= 0
+        is_scored = self._pool.every_column >= 0
         is_new_with_words = self._signals.is_new_with_words
         return pool.among(~is_scored & ~is_new_with_words), pool.among(is_new_with_words)
 
     def _sum(self, block: Retrieved, signals: list[ScaledSignal], pool: Pool) -> Floats:
         total = sum(scales * signal.retrieve(block.queries, pool) for signal, scales in signals)
         return (total + self._bonuses[pool.items]) * self._factors[pool.items]
-
-
-def _search_width(signals: Signals, request: Request, searched_items: int) -> int:
-    if request.exact:
-        return len(signals.pool_priority)
-    if request.long_tail:  # such lists reach past the items that the usual ones need
-        return searched_items
-    return signals.pool_size or searched_items

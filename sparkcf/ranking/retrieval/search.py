@@ -30,8 +30,11 @@ class Search:
         self._value_sizes: Ints | None = None
         self.pool = Pool.whole(item_count)
         if width < item_count:
-            popular = self._most_popular(np.flatnonzero(~self._is_new), width)
-            self.pool = Pool(np.sort(popular), item_count)
+            self.pool = self.most_popular_pool(width)
+
+    def most_popular_pool(self, size: int, is_closed: bool = False) -> Pool:
+        popular = self._most_popular(np.flatnonzero(~self._is_new), size)
+        return Pool(np.sort(popular), len(self._popularity), is_closed)
 
     def beyond_pool(self, rules: Rules, count: int, has_enough: bool) -> Ints:
         """Returns the further items to score for one query: the boosted ones, and more if the pool has too few."""

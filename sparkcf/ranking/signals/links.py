@@ -44,7 +44,31 @@ class Links(Signal):
         weights = [each.weights / (each.weights.max(1).mean() + np.float32(1e-9)) for each in tables]
         return cls(np.hstack([each.targets for each in tables]), np.hstack(weights))
 
-    def retrieve(self, queries: Queries, pool: Pool) -> Sparse:
+    def retrieve(self, queries: Queries, pool: Pool) -> Floats | Sparse:
+        return self._votes_in_pool(queries, pool) if pool.is_closed else self._votes(queries)
+
+    def _votes_in_pool(self, queries: Queries, pool: Pool) -> Floats:
+        voters = self._voters(queries)
+        strengths = np.ascontiguousarray(queries.latest.overall[voters.entries], np.float32)
+        columns, weights = pool.prepared(self, lambda _: self._links_within(pool))
+        if loop := compiled(loops.votes_in_pool, exact=True):
+            sums = np.empty((len(queries), len(pool)), np.float32)
+            loop(voters.indptr, voters.sources, strengths, columns, weights, sums)
+            return sums
+        sums = np.zeros((len(queries) * len(pool), 1), np.float32)
+        cells = columns.take(voters.sources, 0) + (voters.rows * np.int32(len(pool)))[:, None]
+        scatter_add(sums, cells, weights.take(voters.sources, 0), strengths[:, None])
+        return sums.reshape(len(queries), len(pool))
+
+    def _links_within(self, pool: Pool) -> tuple[Ints, Floats]:
+        """Returns each link's column in the pool, and its weight. One that leaves the pool adds 0 to some column."""
+        if pool.is_whole:
+            return self.targets, self.weights
+        columns = pool.every_column[self.targets]
+        is_inside = columns >= 0
+        return np.where(is_inside, columns, self.targets % np.int32(len(pool))), self.weights * is_inside
+
+    def _votes(self, queries: Queries) -> Sparse:
         voters = self._voters(queries)
         strengths = queries.latest.overall[voters.entries]
         item_count = queries.pairs.item_count

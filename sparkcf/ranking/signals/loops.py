@@ -100,6 +100,18 @@ def votes(
         ends[row + 1] = count
 
 
+def votes_in_pool(indptr: Ints, sources: Ints, strengths: Floats, columns: Ints, weights: Floats, sums: Floats) -> None:
+    """Fills `sums`, which is (queries, pool), with each query's summed links."""
+    for row in range(len(sums)):
+        total = sums[row]
+        total[:] = 0  # which also brings it into the cache
+        for entry in range(indptr[row], indptr[row + 1]):
+            source = np.uint32(sources[entry])
+            strength = strengths[entry]
+            for link in range(columns.shape[1]):
+                total[np.uint32(columns[source, link])] += strength * weights[source, link]
+
+
 def votes_by_view(
     indptr: Ints,
     sources: Ints,

@@ -18,8 +18,10 @@ REPEATS = "repeats"
 @stored("signal.own", "")
 @dataclass(frozen=True)
 class Repeats(Signal):
-    def retrieve(self, queries: Queries, pool: Pool) -> Sparse:
+    def retrieve(self, queries: Queries, pool: Pool) -> Floats | Sparse:
         votes = queries.pairs.matrix(np.sqrt(queries.own).sum(1))
+        if pool.is_closed:
+            return votes[:, pool.items].toarray()
         return votes.copy()  # since it shares the queries' arrays
 
     def score(self, queries: Queries, candidates: Candidates) -> Floats:

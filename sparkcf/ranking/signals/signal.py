@@ -26,8 +26,8 @@ class Signal(ABC):
     def retrieve(self, queries: Queries, pool: Pool) -> Floats | Sparse:
         """Returns scores for choosing the candidates: those of `score`, with the views pooled by `queries.overall`.
 
-        A signal that scores every item returns a dense (queries, pool). One that votes for only a few ignores the
-        pool, and returns a sparse (queries, catalogue). The caller may change either.
+        They are a dense (queries, pool). But unless the pool is closed, a signal that votes for only a few items
+        returns a sparse (queries, catalogue). The caller may change either.
         """
 
     @abstractmethod

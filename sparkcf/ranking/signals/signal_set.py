@@ -45,7 +45,7 @@ class Signals:
     follows_time: bool  # whether recent rows count for more
     uses_model: bool = True
     degrees: Floats | None = None  # (columns, items), from `degrees_of`
-    pool_size: int | None = None  # the width of the search, if a narrower one than the budget's was enough
+    pool_size: int | None = None  # the candidates come from so many of the most popular items, if that was enough
 
     def all_signals(self, exposure: ExposureRanker, scorer: Scorer) -> dict[str, Signal]:
         """Returns the fitted signals, and the two that the pipeline holds anyway: the exposure and the RBM."""

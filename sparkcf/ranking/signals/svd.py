@@ -46,10 +46,17 @@ class LowRank(Signal):
 
     def score(self, queries: Queries, candidates: Candidates) -> Floats:
         vectors = np.stack([self._vectors(queries, view) for view in queries.views.T], 1)
+        return self._products(vectors, candidates)
+
+    def retrieval_scores(self, queries: Queries, candidates: Candidates) -> Floats:
+        return self._products(self.vectors(queries)[:, None], candidates)[:, 0]
+
+    def _products(self, vectors: Floats, candidates: Candidates) -> Floats:
+        """Returns the products of (queries, views, directions) with the candidates' factors."""
         items = np.minimum(candidates.items, len(self.item_factors) - 1)
         is_in_head = items == candidates.items
         if loop := compiled(loops.paired_dots):
-            rows = np.arange(len(queries), dtype=np.int32).repeat(candidates.slots)
+            rows = np.arange(len(vectors), dtype=np.int32).repeat(candidates.slots)
             dots = np.empty((vectors.shape[1], items.size), np.float32)
             vectors, factors = laid_out(np.float32, vectors, self.item_factors)
             loop(vectors, rows, factors, items.ravel(), dots)
@@ -101,6 +108,9 @@ class NormalisedSvd(Signal):
 
     def score(self, queries: Queries, candidates: Candidates) -> Floats:
         return self.low_rank.score(queries, candidates)
+
+    def retrieval_scores(self, queries: Queries, candidates: Candidates) -> Floats:
+        return self.low_rank.retrieval_scores(queries, candidates)
 
     def explain(self, queries: Queries, candidates: Candidates) -> Explanation:
         return self.low_rank.explain(queries, candidates)
