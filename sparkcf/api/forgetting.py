@@ -22,7 +22,7 @@ from sparkcf.io.table import Table
 from sparkcf.scoring.job import column_names
 from sparkcf.scoring.respellings import respellings
 from sparkcf.store import forgetting
-from sparkcf.store.folder import ITEMS, MANIFEST, PARAMETERS, WARM, ModelFolder
+from sparkcf.store.folder import ITEMS, MANIFEST, PARAMETERS, RESUME, WARM, ModelFolder
 from sparkcf.store.user_search import UserSearch
 from sparkcf.store.version import ModelVersion, read_version
 
@@ -41,7 +41,7 @@ def forget(
 def forget_users(reader: TableReader, model: str, users: TableLike) -> dict[str, int]:
     """Judges every id against every version, removes the users, and then searches the whole folder for them."""
     folder = ModelFolder(location(reader.spark, model))
-    if not folder.is_ours():
+    if not folder.is_ours() and not (folder.root / RESUME).exists():  # a killed first training leaves only that
         folder.require_served()
     with step(reader.spark, "forget users"):
         forgetting.finish_killed_run(folder)

@@ -25,7 +25,7 @@ class Sizes(NamedTuple):
 
 @dataclass(frozen=True)
 class Budgets:
-    """Kept in the manifest as `budgets`, and shown by `--verbose`."""
+    """Kept in the manifest as `budgets`, and shown by `--verbose`. A setting wins over its budget."""
 
     # The models.
     spare_bits: int  # the precision that tables and sums travel in, above the least that a training can bear
@@ -54,6 +54,8 @@ class Budgets:
     @classmethod
     def of(cls, sizes: Sizes) -> "Budgets":
         rbm_cases = max(20 * sizes.head_items, sizes.pairs // 8)
+        # This bounds what a query costs. Nearly all that a wider search lists is in this pool, or is linked to.
+        searched_items = 24_576
         return cls(
             spare_bits=round(_ramp(sizes.rows, (1_000_000, FLOAT32_BITS), (1_500_000, 0))),
             rating_spectrum_rounds=round(_ramp(sizes.pairs, (1_000_000, 7), (5_000_000, 3))),
@@ -77,9 +79,8 @@ class Budgets:
             regression_pairs=max(1_000_000, 50 * sizes.head_items),
             # With many users each signal is a large part of the cost of scoring, so it must add more.
             least_signal_gain=_ramp(sizes.users, (30_000, 0.001), (50_000, 0.005)),
-            # This bounds what a query costs. Nearly all that a wider search lists is in this pool, or is linked to.
-            searched_items=24_576,
-            fewest_searched_items=max(2000, 100_000_000 // max(sizes.users, 1)),
+            searched_items=searched_items,
+            fewest_searched_items=int(np.clip(100_000_000 // max(sizes.users, 1), 2000, searched_items)),
         )
 
     def __str__(self) -> str:

@@ -44,7 +44,7 @@ def describe(inputs: Inputs, summary: Mapping[str, Any], budgets: Budgets) -> st
     for side, kernel in (("User", inputs.user_kernel), ("Item", inputs.item_kernel)):
         if kernel:
             lines.append(f"{side} kernel: {kernel.name} ({kernel.how})")
-    lines.append(f"Budgets: {budgets}")
+    lines.append(f"Budgets for this size, unless a setting overrides one: {budgets}")
     return "\n".join(lines)
 
 

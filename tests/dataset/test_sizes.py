@@ -39,7 +39,7 @@ def test_only_a_verbose_log_shows_the_budgets(spark, caplog, level, is_shown):
     events = pd.DataFrame({"user_id": [1, 1, 2], "item_id": [1, 2, 1]})
     inputs = Inputs.read(TableReader(spark), {"events": events})
     with caplog.at_level(level, "sparkcf"), read_dataset(inputs, DataSettings()) as dataset:
-        assert (f"Budgets: {dataset.budgets}" in "\n".join(caplog.messages).splitlines()) == is_shown
+        assert (f"overrides one: {dataset.budgets}" in caplog.text) == is_shown
 
 
 @pytest.mark.cluster

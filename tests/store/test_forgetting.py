@@ -21,6 +21,16 @@ def stored_users(model):
     return {user for part in model.rglob("part-*.parquet") for user in pd.read_parquet(part)["user"]}
 
 
+def test_forgetting_takes_the_checkpoints_of_a_first_training_that_was_killed(cli, shop, tmp_path):
+    train = "train", "bias", "--ratings", shop / "ratings", "--output", tmp_path / "model"
+    with patch("sparkcf.cli.train.publish", side_effect=KeyboardInterrupt):
+        assert cli.run(*train).status == 130
+    assert os.listdir(tmp_path / "model" / "_resume")
+    cli("forget", "--model", tmp_path / "model", "--users", saved(tmp_path / "gone", user_id=[5]))
+    assert not (tmp_path / "model" / "_resume").exists()
+    assert "Resuming" not in cli(*train).out
+
+
 def test_forgetting_removes_users_from_every_version_and_changes_no_other_list(cli, spark, served, tmp_path):
     shutil.copytree(served("lcrbm:item"), model := tmp_path / "model")
     sparkcf.load(model).save(model, gate=False)

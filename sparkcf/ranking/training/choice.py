@@ -116,7 +116,7 @@ def report(findings: RankerFindings) -> None:
     log.info(f"Ranker: nDCG@10 of {findings['users']:,} held-out users: {figures}. Serving: {findings['serves']}.")
     log.debug(
         f"  what each signal adds to the chance given to their items, beside the others: {kept}\n"
-        f"  dropped, for adding nothing: {dropped or 'none'}"
+        f"  dropped, for adding too little: {dropped or 'none'}"
     )
 
 
