@@ -1,6 +1,7 @@
 """The manual's line for YARN, in cluster deploy mode, with every file on HDFS."""
 
 import json
+import os
 import shutil
 
 import pandas as pd
@@ -31,8 +32,10 @@ def on_yarn(hadoop, bare_python, tmp_path):
     package = shutil.make_archive(tmp_path / "sparkcf", "zip", ROOT, "sparkcf")
     conf = {"spark.yarn.maxAppAttempts": 1, "spark.yarn.jars": f"local:{SPARK_JARS}/*"}
     conf |= {"spark.pyspark.python": bare_python, "spark.pyspark.driver.python": bare_python}
-    # The nodes are one machine.
-    conf |= {f"spark.{each}.SPARK_LOCAL_IP": "127.0.0.1" for each in ("yarn.appMasterEnv", "executorEnv")}
+    # The nodes are one machine. Containers do not inherit our choice of BLAS kernels, and others round differently.
+    environment = {name: value for name, value in os.environ.items() if name.startswith(("OPENBLAS_", "OMP_"))}
+    for name, value in (environment | {"SPARK_LOCAL_IP": "127.0.0.1"}).items():
+        conf |= {f"spark.yarn.appMasterEnv.{name}": value, f"spark.executorEnv.{name}": value}
 
     def run(job, *flags):
         status = f"hdfs:///runs/{tmp_path.name}-{len(list(tmp_path.glob('*.log')))}.json"
@@ -76,7 +79,9 @@ def test_a_status_file_on_hdfs_is_written_after_the_jvm_dies(hadoop, shop, tmp_p
     command = submit_command("train_lcrbm.py", *flags, "--output", "died", "--status-file", "hdfs:///runs/died.json")
     job = Process(command, tmp_path / "log", HADOOP_CONF_DIR=hadoop.conf)
     job.until("epoch 2/")
-    (driver,) = (each for each in psutil.Process(job.popen.pid).children() if "--status-file" in each.cmdline())
+    # `process_iter` passes over the JVM's short-lived children, whose command lines are gone.
+    children = (each for each in psutil.process_iter(["ppid", "cmdline"]) if each.info["ppid"] == job.popen.pid)
+    (driver,) = (each for each in children if "--status-file" in (each.info["cmdline"] or ()))
     job.popen.kill()
     driver.wait(120)
     assert json.loads(hadoop.shell("-cat", "/runs/died.json"))["status"] == 1
