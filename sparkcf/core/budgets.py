@@ -80,7 +80,8 @@ class Budgets:
             # With many users each signal is a large part of the cost of scoring, so it must add more.
             least_signal_gain=_ramp(sizes.users, (30_000, 0.001), (50_000, 0.005)),
             searched_items=searched_items,
-            fewest_searched_items=int(np.clip(100_000_000 // max(sizes.users, 1), 2000, searched_items)),
+            # A narrower pool can cost the lists 2%, which only the time saved on many users is worth.
+            fewest_searched_items=round(_ramp(sizes.users, (30_000, searched_items), (50_000, 2000))),
         )
 
     def __str__(self) -> str:
