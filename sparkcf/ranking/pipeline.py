@@ -131,7 +131,7 @@ class Pipeline:
             return select(rankings, users.history, rules, request.top_k)
 
     def _search_width(self, request: Request) -> int:
-        return len(self.scorer.catalogue) if request.exact else self.searched_items
+        return request.search_width(self.searched_items, len(self.scorer.catalogue))
 
     @cached_property
     def _similarity(self) -> Similarity:

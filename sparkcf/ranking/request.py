@@ -22,6 +22,10 @@ class Request:
     compiled_from: float = math.inf  # a call for this many users or more compiles its loops
     searched: Ints | None = None  # the items to search when ranking by rating, if not all
 
+    def search_width(self, searched_items: int, item_count: int) -> int:
+        """Returns how many items to score for every query: the budget, or all of them for exact lists."""
+        return item_count if self.exact else searched_items
+
 
 class Lists(NamedTuple):
     """Ranked items for a block of queries, with one entry for each listed item, sorted by row and then by rank."""

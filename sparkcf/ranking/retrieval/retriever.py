@@ -84,7 +84,7 @@ class Retriever:
         self._factors = signals.item_factors * long_tail
 
         is_new_and_described = signals.is_new & (scorer.item_described | signals.has_words)
-        width = len(signals.is_new) if request.exact else searched_items
+        width = request.search_width(searched_items, len(scorer.catalogue))
         self.search = Search(signals.pool_priority * long_tail, width, is_new_and_described)
         self._may_be_candidate = signals.can_be_reranked if for_reranker else np.ones_like(is_new_and_described)
         self._pool = self.search.pool.among(self._may_be_candidate)
