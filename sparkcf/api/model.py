@@ -24,6 +24,7 @@ from sparkcf.scoring.job import Job
 from sparkcf.scoring.predict import predict
 from sparkcf.scoring.recommend import recommend
 from sparkcf.scoring.rules import OF_AUDIENCES, OF_SIMILAR, RULES, read_rules, read_rules_without_users
+from sparkcf.scoring.rules.reserve import require_room
 from sparkcf.scoring.similar import RELATIONS, for_anonymous, similar
 from sparkcf.scoring.summary import ScoreCounter
 from sparkcf.store.folder import ModelFolder
@@ -93,11 +94,13 @@ class Model:
 
         With `for_baskets` it is the basket, item, `rank` and `score`, and with `anonymous` only the last three.
         Rules: `allow`, `deny`, `boost` and `pin` take a table or several, `where` a condition, `max_repeats` a number,
-        and `cap={"brand": 2}` allows two items of a brand in a list.
+        and `cap={"brand": 2}` allows two items of a brand in a list. `reserve="2:is_new"` keeps two places for
+        the items that meet that condition; it takes a list too.
         Settings: `good_rating`, `long_tail`, `repeats`.
         """
         _require_list_options(top_k, rank_by)
         rules = {name: settings.pop(name, None) for name in RULES}
+        require_room(rules["reserve"], top_k)
         _require_one_kind_of_list(for_users, for_baskets, anonymous, explain, rank_by)
         with step(self._spark, "prepare lists"):
             job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
@@ -125,7 +128,7 @@ class Model:
     ) -> DataFrame:
         """Returns the best users for each item: item, user, `rank`, `score`, `prediction` and `basis`.
 
-        It takes the rules of `recommend`, except `pin`.
+        It takes the rules of `recommend`, except `pin` and `reserve`.
         """
         require_top_k(top_k)
         if max_per_user is not None and (not isinstance(max_per_user, Integral) or max_per_user < 1):
@@ -170,6 +173,7 @@ class Model:
         if relation not in RELATIONS:
             raise unknown_name("relation", relation, RELATIONS)
         rules = {name: settings.pop(name, None) for name in OF_SIMILAR}
+        require_room(rules["reserve"], top_k)
         with step(self._spark, "prepare similar items"):
             job = self._job(tables, items=items)
             return similar(job, job.request(top_k, None, settings), read_rules_without_users(job, rules), relation)

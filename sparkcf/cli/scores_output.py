@@ -14,7 +14,7 @@ from sparkcf.cli.status import GATE_STATUS, Failure
 from sparkcf.io.outputs.delivery import nested
 from sparkcf.io.outputs.replacement import Destination, OutputSummary, replace_scores
 from sparkcf.scoring.output_gate import why_held_back
-from sparkcf.scoring.summary import ScoreCounter, ScoringSummary, describe
+from sparkcf.scoring.summary import ScoreCounter, ScoringSummary, describe, warn_of_unmet_reserves
 from sparkcf.store.version import ModelVersion
 
 _Details = Callable[[], OutputSummary | ScoringSummary]  # gives the rest of the summary, once the rows are counted
@@ -56,6 +56,7 @@ class ScoresWriter:
             backend_of(spark).showing_tasks(f"Scoring with {manifest['model']} version {manifest['version']}"),
         ):
             replace_scores(self.output, tables, self.counter.rows, summarise, members)
+        warn_of_unmet_reserves(self.counter)
 
     def _checked_summary(self, subfolders: list[str], command: str, details: _Details) -> OutputSummary:
         """Returns the summary of the staged scores, or holds them back if they are much smaller than the old ones."""

@@ -1,4 +1,4 @@
-"""The type of an attribute's column, from its values. Training, `--where` and `--cap` all ask here."""
+"""The type of an attribute's column, from its values. Training and the rules all ask here."""
 
 from dataclasses import replace
 

@@ -24,6 +24,7 @@ from sparkcf.scoring.job import QUERIES_PER_BLOCK, ExecutorJob, Job
 from sparkcf.scoring.rules import read_rules
 from sparkcf.scoring.rules.columns import names_a_group
 from sparkcf.scoring.rules.keys import users_columns
+from sparkcf.scoring.rules.reserve import count_unmet
 from sparkcf.scoring.rules.rule import DriverRules, ExecutorRules
 
 _SCHEMA = "basket string, item string, rank int, score double"
@@ -102,4 +103,5 @@ def _counted_lists(task: _Task, block: Block) -> Iterator[pa.RecordBatch]:
         if task.job.counter and len(batch):
             first_basket = batch["basket"][0].as_py()
             task.job.counter.count(first_basket, len(batch))
+            count_unmet(task.job, task.rules, first_basket, batch["item"], batch["rank"])
         yield batch

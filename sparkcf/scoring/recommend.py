@@ -17,6 +17,7 @@ from sparkcf.scoring.core.block import FOR_USERS, STORED, Block
 from sparkcf.scoring.core.request import within_search_budget
 from sparkcf.scoring.core.user_lists import user_lists
 from sparkcf.scoring.job import QUERIES_PER_BLOCK, ExecutorJob, Job
+from sparkcf.scoring.rules.reserve import count_unmet
 from sparkcf.scoring.rules.rule import DriverRules, ExecutorRules
 from sparkcf.store.readback import users_of
 
@@ -84,4 +85,6 @@ def _counted_lists(arguments: _Arguments, block: Block, block_key: Hashable) -> 
                 basis=batch.basis,
                 left_out=batch.users_without_list,
             )
-        yield batch.to_arrow()
+        rows = batch.to_arrow()
+        count_unmet(arguments.job, arguments.rules, (block_key, number), rows["item"], rows["rank"])
+        yield rows

@@ -17,6 +17,7 @@ from sparkcf.scoring.core.item_lists import ALIKE, ANONYMOUS, TOGETHER, Variants
 from sparkcf.scoring.core.request import query_batches
 from sparkcf.scoring.job import ExecutorJob, Job
 from sparkcf.scoring.rules.keys import combinations
+from sparkcf.scoring.rules.reserve import count_unmet
 from sparkcf.scoring.rules.rule import DriverRules, ExecutorRules
 from sparkcf.scoring.rules.variants import find_variants
 
@@ -76,4 +77,5 @@ def _of_queries(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.R
             lists = item_lists(task.job.model, items, keys, task.relation, task.request, rules, variants)
             if task.job.counter:
                 task.job.counter.count(int(numbers[part.start]), len(lists))
+            count_unmet(task.job, task.rules, int(numbers[part.start]), lists["similar"], lists["rank"])
             yield lists

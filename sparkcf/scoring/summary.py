@@ -14,6 +14,7 @@ from sparkcf.models.scorer import BASES, FALLBACK
 
 log = logging.getLogger(__name__)
 
+UNMET_RESERVES = "unmet reserves"  # the counter's table of the lists with too few reserved items
 _HIGH_FALLBACK_SHARE = 0.2  # more usually means that the table has another system's ids
 
 
@@ -91,6 +92,14 @@ class ScoreCounter:
             "fallback_examples": [example for batch in batches for example in batch.examples][:3],
             "example_training_ids": [example_user, example_item],
         }
+
+
+def warn_of_unmet_reserves(counter: ScoreCounter) -> None:
+    if unmet := counter.rows(UNMET_RESERVES):
+        log.warning(
+            f"{unmet:,} of the lists have fewer items than --reserve asks for. Too few meet its condition, or the "
+            "others were seen already, are barred, or do not fit beside the pins and caps."
+        )
 
 
 def describe(summary: ScoringSummary, model: str, version: str) -> str:

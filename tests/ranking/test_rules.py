@@ -18,7 +18,7 @@ from sparkcf.ranking.alternatives.content import NEAREST_IN_HEAD
 from sparkcf.ranking.audiences.allotment import UserLimits, allot
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.retrieval import search
-from sparkcf.ranking.rules.rules import NO_RULES, Caps, ItemSets, Rules
+from sparkcf.ranking.rules.rules import NO_RULES, Caps, ItemSets, Reserves, Rules
 from sparkcf.ranking.signals.svd import LowRank
 from tests.support import generated, shop_log
 
@@ -82,7 +82,23 @@ def drawn_rules(rng):
     return rules, {name: [dense for _, dense in each] for name, each in tables.items()}
 
 
+def drawn_reserves(rng):
+    """They may overlap, have no items, or ask for more places than a list has."""
+    count = rng.integers(1, 4)
+    members = rng.random((count, ITEMS)) < rng.choice([0, 0.01, 0.1, 0.1, 0.6], (count, 1))
+    return Reserves(sp.csr_matrix(members), tuple(rng.integers(1, 5, count)))
+
+
 def by_hand(order, row, rules, dense, had, top_k):
+    """A list with too few items of some reserve is made again, with the reserved items first."""
+    reserves = list(zip(rules.reserves.members.toarray(), rules.reserves.places)) if rules.reserves else []
+    plain = greedy_by_hand(order, row, rules, dense, had, top_k, [])
+    if all(is_member[plain[0]].sum() >= places for is_member, places in reserves):
+        return plain
+    return greedy_by_hand(order, row, rules, dense, had, top_k, reserves)
+
+
+def greedy_by_hand(order, row, rules, dense, had, top_k, reserves):
     scores = {
         item: score * np.prod([each[row, item] or 1 for each in dense["boosts"]])
         for item, score in zip(order.items[order.rows == row], order.scores[order.rows == row])
@@ -106,17 +122,27 @@ def by_hand(order, row, rules, dense, had, top_k):
         return fits
 
     pinned = [(rank, by_rank[rank]) for rank in sorted(by_rank) if take(by_rank[rank])]
-    listed = [item for item in sorted(scores, key=lambda item: -scores[item]) if take(item)]
+    by_score = sorted(scores, key=lambda item: -scores[item])
+    for is_member, places in reserves:
+        for item in by_score:
+            if is_member[item] and is_member[taken].sum() < places:
+                take(item)
+    for item in by_score:
+        take(item)
+    listed = [item for item in by_score if item in taken[len(pinned) :]]
     for rank, item in pinned:
         listed.insert(rank - 1, item)
     return listed, scores, [item for _, item in pinned]
 
 
 @pytest.mark.parametrize("kind", ["learnt", "exposure", "rating", "cart", "alike"])
+@pytest.mark.parametrize("has_reserves", [False, True])
 @settings(max_examples=40)
 @given(seed=st.integers(0, 9999), top_k=st.sampled_from([1, 10, 10, 250]), include_seen=st.booleans())
-def test_a_list_is_the_whole_order_filtered_and_sorted(kind, seed, top_k, include_seen):
+def test_a_list_is_the_whole_order_filtered_and_sorted(kind, has_reserves, seed, top_k, include_seen):
     users, (rules, dense) = fitted().users[-USERS:], drawn_rules(np.random.default_rng(seed))
+    if has_reserves:
+        rules = replace(rules, reserves=drawn_reserves(np.random.default_rng([seed, 1])))
     had, lists = (users.history.pattern().toarray() > 0) & (kind != "alike"), lister(kind, users, include_seen)
     order, found = lists(ITEMS), lists(top_k, rules)
     for row in range(USERS):
@@ -129,7 +155,9 @@ def test_a_list_is_the_whole_order_filtered_and_sorted(kind, seed, top_k, includ
         np.testing.assert_allclose(*([scores[item] for item in each] for each in (mine.items, expected)), rtol=1e-5)
         assert [mine.items[expected.index(item)] for item in pinned] == pinned and len(set(mine.items)) == len(expected)
         free = ~np.isin(mine.items, pinned)
-        np.testing.assert_allclose(mine.scores[free], [scores[item] for item in mine.items[free]], rtol=1e-5)
+        # A list that is made again is scored among fewer queries, and BLAS then rounds small float32 sums otherwise.
+        rounding = 1e-4 if has_reserves and kind == "exposure" else 1e-5
+        np.testing.assert_allclose(mine.scores[free], [scores[item] for item in mine.items[free]], rtol=rounding)
 
 
 @pytest.mark.parametrize("kind", ["learnt", "cart", "alike"])
@@ -160,6 +188,33 @@ def test_on_a_large_catalogue_a_call_does_not_depend_on_the_rules_of_the_one_bef
         used(10, first)
         found, expected = used(10, second), fresh(10, second)
     assert found.items.tolist() == expected.items.tolist() and len(found.items) == 10 * USERS
+
+
+@pytest.mark.parametrize("kind", ["learnt", "cart", "alike"])
+@pytest.mark.parametrize("searched_items", [30, ITEMS])
+@settings(max_examples=10)
+@given(seed=st.integers(0, 9999))
+def test_reserved_places_are_filled_even_from_outside_the_search(kind, searched_items, seed):
+    """Each reserve has one of the first values of a cap, so that a search must tell their items apart."""
+    rng = np.random.default_rng(seed)
+    brands = rng.integers(0, 8, ITEMS)
+    members = brands == np.arange(8)[:, None]
+    caps = Caps(sp.csr_matrix(members.T, dtype=np.float32), np.full(8, 2))
+    rules = Rules(rng.random(ITEMS) < 0.6, caps=caps, reserves=Reserves(sp.csr_matrix(members[:2]), (2, 2)))
+    with patch.object(search, "_FEWEST_ADMITTED", 12):
+        found = lister(kind, fitted().users[-USERS:], True, searched_items)(10, rules)
+    counts = np.array([np.bincount(brands[found.items[found.rows == row]], minlength=8) for row in range(USERS)])
+    assert (counts[:, :2] == 2).all() and (counts.sum(1) == 10).all() and counts.max() == 2
+    assert rules.eligible[found.items].all()
+
+
+def test_a_list_with_enough_reserved_items_stays_though_a_cap_kept_a_better_one_out():
+    lists = lister("learnt", fitted().users[-USERS:], True)
+    first, second, third, fourth = lists(4).items[:4]
+    caps = Caps(sp.csr_matrix(np.isin(np.arange(ITEMS), [first, second])[:, None], dtype=np.float32), np.array([1]))
+    members = sp.csr_matrix(np.isin(np.arange(ITEMS), [second, third])[None])
+    assert lists(3, Rules(caps=caps, reserves=Reserves(members, (1,)))).items[:3].tolist() == [first, third, fourth]
+    assert lists(3, Rules(caps=caps, reserves=Reserves(members, (2,)))).items[:3].tolist() == [second, third, fourth]
 
 
 @cache

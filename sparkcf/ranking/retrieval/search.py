@@ -53,7 +53,7 @@ class Search:
         wanted = max(_FEWEST_ADMITTED, 1 << (barred + count).bit_length())
         groups = [table.groups[0] for table in (*shared.allowed, *shared.denied)]
         full_values = [] if shared.full is None else shared.full.indices.tolist()
-        key = (wanted, *groups, *full_values)
+        key = (wanted, tuple(groups), tuple(full_values))
         if key in self._remembered and all(table.is_shared for table in shared.allowed):
             return self._remembered[key]
 

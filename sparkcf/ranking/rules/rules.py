@@ -83,6 +83,28 @@ class ItemSets:
         return found
 
 
+class Reserves(NamedTuple):
+    """Places that every list keeps for some items. An item counts towards each reserve that it belongs to."""
+
+    members: Sparse  # (reserves, items), sorted within each row
+    places: tuple[int, ...]  # per reserve, the fewest of its items that a list should have
+
+    def item_sets(self, reserve: int, queries: int) -> ItemSets:
+        """Returns one reserve's items, for each of so many queries."""
+        return ItemSets(self.members, np.full(queries, reserve), is_shared=True)
+
+    def open_places(self, reserve: int, rows: Ints, items: Ints, queries: int) -> Ints:
+        """Returns how many of one reserve's places each query has yet to fill, given the pairs that are listed."""
+        is_member = self.item_sets(reserve, queries).values(rows, items) != 0
+        filled = np.bincount(rows[is_member], minlength=queries)
+        return np.maximum(self.places[reserve] - filled, 0)
+
+    def are_unmet(self, rows: Ints, items: Ints, queries: int) -> Bools:
+        """Returns whether each query has an open place in any reserve, given the pairs that are listed."""
+        open_places = [self.open_places(reserve, rows, items, queries) for reserve in range(len(self.places))]
+        return np.sum(open_places, axis=0) > 0
+
+
 @dataclass(frozen=True)
 class Rules:
     """The rules of a block of queries, with every id turned into a number."""
@@ -94,6 +116,7 @@ class Rules:
     pins: tuple[ItemSets, ...] = ()  # the values are ranks; the first table to name a rank or an item has it
     caps: Caps | None = None
     max_repeats: int | None = None
+    reserves: Reserves | None = None
     full: Sparse = None  # (queries, values): the caps that a list has reached
     page_items: Ints | None = None  # per query: the item whose page shows the list, which counts towards the caps
 

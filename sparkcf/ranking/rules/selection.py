@@ -1,4 +1,4 @@
-"""From an order to lists: pins first, then a greedy pass that takes each item which the caps still have room for."""
+"""From an order to lists: pins, then reserved places, then the rest. Each takes what the caps still have room for."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,8 +12,8 @@ from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.ranking.request import NO_LISTS, Lists
 from sparkcf.ranking.retrieval.pool import Pool
-from sparkcf.ranking.rules.rules import ItemSets, Ranking, Rules
-from sparkcf.ranking.top_k import ranks_within
+from sparkcf.ranking.rules.rules import ItemSets, Ranking, Reserves, Rules
+from sparkcf.ranking.top_k import best_per_row, ranks_within
 
 _DEPTH_UNDER_CAPS = 3  # so many lists' worth of an order is read at a time, since some of it will not fit
 
@@ -26,8 +26,30 @@ def select(rankings: Iterable[tuple[slice, Ranking]], history: Interactions, rul
             lists = _GreedySelection(history[part], rules[part], top_k).lists(ranking)
         else:
             lists = ranking(np.arange(part.stop - part.start), rules[part], top_k)
+        if rules.reserves:
+            lists = _with_reserves(lists, rules.reserves, ranking, history[part], rules[part], top_k)
         blocks.append(lists._replace(rows=lists.rows + part.start))
     return Lists.joined(blocks)
+
+
+def _with_reserves(
+    lists: Lists, reserves: Reserves, ranking: Ranking, history: Interactions, rules: Rules, top_k: int
+) -> Lists:
+    """Returns one block's lists, of which those with too few reserved items are made again with such items first.
+
+    The others stay as they are. Made again, they could give a cap's room to an item that they do not need.
+    """
+    is_unmet = reserves.are_unmet(lists.rows, lists.items, len(history))
+    unmet = np.flatnonzero(is_unmet)
+    if not len(unmet):
+        return lists
+
+    def ranking_of_unmet(rows: Ints, rules: Rules, count: int) -> Lists:
+        return ranking(unmet[rows], rules, count)
+
+    remade = _GreedySelection(history[unmet], rules[unmet], top_k).reserving_lists(ranking_of_unmet, reserves)
+    kept = lists.take(~is_unmet[lists.rows])
+    return Lists.joined([kept, remade.renumbered(unmet)]).sorted_by_row()
 
 
 def admitted_pins(rules: Rules, top_k: int, item_count: int) -> Lists:
@@ -66,21 +88,54 @@ class _GreedySelection:
             self._per_value[rules.caps.members[rules.page_items].nonzero()] = 1
 
     def lists(self, ranking: Ranking) -> Lists:
-        """Reads the order a stretch at a time. What was passed over stays barred, so each stretch goes further."""
-        pinned = self._take(admitted_pins(self._rules, self._top_k, self._shape[1]))
+        """Returns lists of the pins and of the best other items that fit."""
+        pinned = self._take_pins()
+        others = self._take_best(ranking, pinned, self._free_places())
+        return _interleaved(pinned, others.sorted_by_row())
+
+    def reserving_lists(self, ranking: Ranking, reserves: Reserves) -> Lists:
+        """Returns lists in which each reserve in turn takes its places after the pins. All but the pins go by score."""
+        queries, _ = self._shape
+        pinned = self._take_pins()
+        others = NO_LISTS
+        for reserve in range(len(reserves.places)):
+            listed = Lists.joined([pinned, others])
+            open_places = reserves.open_places(reserve, listed.rows, listed.items, queries)
+            counts = np.minimum(open_places, self._free_places())
+            reserved = self._take_best(ranking, listed, counts, among=reserves.item_sets(reserve, queries))
+            others = Lists.joined([others, reserved])
+        rest = self._take_best(ranking, Lists.joined([pinned, others]), self._free_places())
+        others = Lists.joined([others, rest])
+        return _interleaved(pinned, best_per_row(others.rows, others.items, others.scores, self._top_k))
+
+    def _free_places(self) -> Ints:
+        return self._top_k - self._lengths
+
+    def _take_pins(self) -> Lists:
+        pins = admitted_pins(self._rules, self._top_k, self._shape[1])
+        return self._take(pins, np.full_like(self._lengths, self._top_k))
+
+    def _take_best(self, ranking: Ranking, listed: Lists, counts: Ints, among: ItemSets | None = None) -> Lists:
+        """Returns so many more items for each list, or as many as fit.
+
+        It reads the order a stretch at a time. What was passed over stays barred, so each stretch goes further.
+        """
         depth = self._top_k
         if self._rules.caps or self._rules.max_repeats:
             depth *= _DEPTH_UNDER_CAPS
 
+        wanted_lengths = self._lengths + counts
         taken = NO_LISTS
-        unfinished = np.flatnonzero(self._lengths < self._top_k)
+        unfinished = np.flatnonzero(counts)
         while len(unfinished):
-            rules = self._rules_after(Lists.joined([pinned, taken]))
+            rules = self._rules_after(Lists.joined([listed, taken]))
+            if among:
+                rules = replace(rules, allowed=(*rules.allowed, among))
             stretch = ranking(unfinished, rules[unfinished], depth).renumbered(unfinished)
-            taken = Lists.joined([taken, self._take(stretch)])
+            taken = Lists.joined([taken, self._take(stretch, wanted_lengths)])
             may_have_more = stretch.rows[stretch.ranks == depth]
-            unfinished = may_have_more[self._lengths[may_have_more] < self._top_k]
-        return _interleaved(pinned, taken.sorted_by_row())
+            unfinished = may_have_more[self._lengths[may_have_more] < wanted_lengths[may_have_more]]
+        return taken
 
     def _rules_after(self, listed: Lists) -> Rules:
         """Returns rules that also bar what is listed already, and whatever a list has no more room for."""
@@ -96,7 +151,7 @@ class _GreedySelection:
                 rules = replace(rules, full=sp.csr_matrix(is_full))
         return rules
 
-    def _take(self, offered: Lists) -> Lists:
+    def _take(self, offered: Lists, wanted_lengths: Ints) -> Lists:
         """Returns the offered items that fit, and counts them. It goes place by place, for all the queries at once."""
         caps = self._rules.caps
         is_repeat = self._seen.values(offered.rows, offered.items) != 0
@@ -117,7 +172,7 @@ class _GreedySelection:
             self._repeats[rows] += fits & is_repeat[entries]
             is_taken[entries] = fits
 
-            goes_on = (entries + 1 < ends) & (self._lengths[rows] < self._top_k)
+            goes_on = (entries + 1 < ends) & (self._lengths[rows] < wanted_lengths[rows])
             entries = entries[goes_on] + 1
             ends = ends[goes_on]
         return offered.take(is_taken)

@@ -18,7 +18,7 @@ from sparkcf.io.names import squeeze
 from sparkcf.io.reader import TableLike
 from sparkcf.scoring.core.block import FOR_USERS, LATE_KEYS
 from sparkcf.scoring.job import Job
-from sparkcf.scoring.rules import cap, repeats, tables, where
+from sparkcf.scoring.rules import cap, repeats, reserve, tables, where
 from sparkcf.scoring.rules.columns import names_a_group
 from sparkcf.scoring.rules.keys import late_keys, users_columns
 from sparkcf.scoring.rules.rule import DriverRules
@@ -31,9 +31,10 @@ RULES = {
     "boost": tables.BOOST,
     "pin": tables.PIN,
     "max_repeats": repeats.MAX_REPEATS,
+    "reserve": reserve.RESERVE,  # last, since it counts the items that the others leave
 }
 OF_SIMILAR = [name for name in RULES if name != "max_repeats"]  # a product page has no history to repeat
-OF_AUDIENCES = [name for name in RULES if name != "pin"]  # an audience has no place for an item
+OF_AUDIENCES = [name for name in RULES if name not in ("pin", "reserve")]  # an audience has no place for an item
 
 
 def read_rules(

@@ -9,7 +9,7 @@ from pyspark.sql import types as T
 
 from sparkcf.backends.backend import Shared
 from sparkcf.core.arrays import Bools, Ints
-from sparkcf.ranking.rules.rules import Caps, Rules
+from sparkcf.ranking.rules.rules import Caps, Reserves, Rules
 from sparkcf.scoring.core.bound_rules import BoundRules, UserTable
 from sparkcf.scoring.core.keyed_table import KeyedTable, key_columns
 from sparkcf.scoring.job import Job
@@ -39,6 +39,7 @@ class DriverRules:
     denied_to_all: list[tuple[str, Ints]] = field(default_factory=list)  # with each table's name
     caps: Caps | None = None
     max_repeats: int | None = None
+    reserves: Reserves | None = None
     keyed: list[KeyedTable] = field(default_factory=list)
     key_fields: dict[str, T.StructField] = field(default_factory=dict)  # as the first table to have each spells it
     per_user: dict[str, UserTable] = field(default_factory=dict)  # by the names of their frames
@@ -53,7 +54,7 @@ class DriverRules:
 
     def on_executors(self, job: Job) -> ExecutorRules:
         without_keyed = BoundRules(
-            general=Rules(self.eligible, caps=self.caps, max_repeats=self.max_repeats),
+            general=Rules(self.eligible, caps=self.caps, max_repeats=self.max_repeats, reserves=self.reserves),
             per_user=self.per_user,
             stored_columns=job.manifest["data"].get("key_columns", []),
         )
