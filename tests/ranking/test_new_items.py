@@ -77,6 +77,20 @@ def test_a_launch_is_no_candidate_for_a_cart():
     assert len(found.items) > 50 and set(ids[found.items]) <= set(events["item_id"])
 
 
+def test_a_new_item_with_no_known_word_does_not_outrank_those_whose_text_suits_the_user():
+    """Each user keeps to one aisle, and half of the time to one theme in it. Items from 780 on are new."""
+    rng, numbers = np.random.default_rng(0), np.arange(900)
+    liked = rng.integers(0, 60, 500).repeat(8)
+    themes = np.where(rng.random(4000) < 0.5, liked, (liked + 6 * rng.integers(0, 10, 4000)) % 60)
+    events = pd.DataFrame({"user_id": np.arange(500).repeat(8), "item_id": themes + 60 * rng.integers(0, 13, 4000)})
+    titles = [f"Theme{number % 60} mug no{number}" for number in numbers[:-1]]
+    aisles = [f"aisle {number % 6}" for number in numbers]
+    items = pd.DataFrame({"item_id": numbers, "title": [*titles, "adjustment"], "aisle": aisles})
+    model = fit_locally("spectral", Frames(items=items, events=events), rank=8)
+    lists = local_lists(model, 1, eligible=model.pipeline.scorer.item_ids.astype(int) >= 780)
+    assert len(lists) == 500 and "899" not in set(lists["item_id"])
+
+
 @given(column=st.integers(0, 9), sign=st.sampled_from([-1, 1]), seed=st.integers(0, 99))
 def test_past_the_range_that_the_reranker_learnt_from_a_feature_moves_no_logit(column, sign, seed):
     reranker, rng = plain("spectral").pipeline.reranker, np.random.default_rng(seed)

@@ -31,6 +31,8 @@ from sparkcf.ranking.signals.signal_set import EXPOSURE, MODEL, Signals
 from sparkcf.ranking.top_k import best_per_row, leading_cells, merged_best
 
 _WEIGHTS = {EXPOSURE: 1.0, MODEL: 4.0}  # every other signal weighs 1
+# Where text is read, a new item with none is scored by more signals, and would outrank those that have one.
+_DISCOUNT_WITHOUT_WORDS = 0.1
 _CELLS_PER_BLOCK = 3_000_000  # so that a block's scores stay in the processor's cache
 _MOST_QUERIES_PER_BLOCK = 256
 
@@ -169,6 +171,9 @@ class Retriever:
             text = self._signals.personal[TEXT]
             readers = [each for each in block.dense_signals if each.signal is text or isinstance(each.signal, NextItem)]
             scores[:, pool.columns(new_with_words.numbers)] = self._sum(block, readers, new_with_words)[rows]
+        if TEXT in self._signals.personal:
+            lacks_words = self._signals.is_new[pool.items] & ~self._signals.has_words[pool.items]
+            scores[:, lacks_words] *= _DISCOUNT_WITHOUT_WORDS
         return scores
 
     def _left_to_score(self, pool: Pool) -> tuple[Pool, Pool]:
