@@ -77,6 +77,17 @@ def test_a_launch_is_no_candidate_for_a_cart():
     assert len(found.items) > 50 and set(ids[found.items]) <= set(events["item_id"])
 
 
+def test_a_cart_gets_the_launch_that_is_like_its_item():
+    events = FRAMES.events.assign(basket_id=FRAMES.events["user_id"] * 10**6 + FRAMES.events["timestamp"] // 86_400)
+    model = fit_locally("spectral", replace(WITH_LAUNCHES, events=events), validation=0)
+    catalogue = model.pipeline.scorer.catalogue
+    originals = catalogue.numbers(FRAMES.items.loc[LAUNCHES.index, "item_id"].to_numpy())
+    carts = Interactions.one_each(originals, len(catalogue))
+    only_launches = Rules(np.isin(catalogue.ids, LAUNCHES["item_id"]))
+    lists = model.pipeline.completions(model.users[:5], carts, Request(1, "relevance", 0.5), only_launches)
+    assert catalogue.ids[lists.items].tolist() == LAUNCHES["item_id"].tolist()
+
+
 def test_a_new_item_with_no_known_word_does_not_outrank_those_whose_text_suits_the_user():
     """Each user keeps to one aisle, and half of the time to one theme in it. Items from 780 on are new."""
     rng, numbers = np.random.default_rng(0), np.arange(900)

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import expit
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.interactions import Interactions
@@ -77,7 +78,8 @@ class BasketRanker:
             if request.long_tail:
                 logits = logits + np.log(long_tail[candidates.items])
             shares, ceilings = softmax_shares(logits, candidates.filled)
-            yield part, LazyRanking(candidates.items, shares, ceilings, search, partial(self._by_trend, ceilings))
+            score_others = partial(self._by_trend, content, block, ceilings)
+            yield part, LazyRanking(candidates.items, shares, ceilings, search, score_others)
 
     @staticmethod
     def histories(users: Users, scorer: Scorer) -> Queries:
@@ -123,8 +125,16 @@ class BasketRanker:
         links = self.chances[0][pairs.items]
         return candidates.cells(pairs.rows[row_numbers(links.indptr)], links.indices)
 
-    def _by_trend(self, ceilings: Floats, rows: Ints, pool: Pool) -> Floats:
-        return ceilings[rows, None] * self._trend[pool.items]
+    def _by_trend(
+        self, content: Content | None, baskets: Interactions, ceilings: Floats, rows: Ints, pool: Pool
+    ) -> Floats:
+        """Returns scores below the ceilings. Items that were in no basket have no trend, so they go by likeness."""
+        scores = ceilings[rows, None] * self._trend[pool.items]
+        unsold = pool.among(self.popularity[0] == 0)
+        if content and len(unsold):
+            likeness = content.joined.retrieve(Queries.of_items(baskets[rows]), unsold)
+            scores[:, pool.columns(unsold.numbers)] *= expit(likeness)
+        return scores
 
     @cached_property
     def _trend(self) -> Floats:
