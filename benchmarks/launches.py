@@ -58,14 +58,24 @@ def measure(tables: Tables, model: str, seed: int, work: Path) -> dict[str, dict
         lists = pd.read_parquet(work / "lists")
         is_launch = lists["item_id"].isin(launches["item_id"])
         ndcg = figures(lists, to_find(tables["train"], tables["test"]))["nDCG@10"]
-        return {"nDCG@10": ndcg, "first places": is_launch[lists["rank"] == 1].mean(), "rows": is_launch.mean()}
+        return {
+            "nDCG@10": ndcg,
+            "first places": is_launch[lists["rank"] == 1].mean(),
+            "rows": is_launch.mean(),
+            "launches shown": launches["item_id"].isin(lists["item_id"]).mean(),
+        }
 
     train("plain", "items")
     train("cold", "wider")
     shutil.copytree(work / "plain", work / "warm")
     train("warm", "wider", "--warm-start")
-    at_scoring = judged("plain", "--items", work / "launches")
-    return {"none": judged("plain"), "at scoring": at_scoring, "cold": judged("cold"), "warm": judged("warm")}
+    return {
+        "none": judged("plain"),
+        "at scoring": judged("plain", "--items", work / "launches"),
+        "cold": judged("cold"),
+        "warm": judged("warm"),
+        "two reserved": judged("plain", "--items", work / "launches", "--reserve", "2:item_id like 'LAUNCH-%'"),
+    }
 
 
 if __name__ == "__main__":

@@ -52,6 +52,21 @@ def test_new_products_fill_their_own_row(folder):
     assert lists.query("rank == 1")["item_id"].nunique() > 3
 
 
+def test_every_home_page_has_two_new_products(folder):
+    follow("room-for-new-products", folder)
+    lists = read(folder / "with-new")
+    new = lists[lists["item_id"].str.startswith("NEW-")]
+    assert new.groupby("user_id").size().tolist() == [2] * (len(lists) // 10) and new["item_id"].nunique() > 10
+
+
+def test_what_was_ignored_fades_and_what_was_clicked_stays(folder):
+    follow("fade-ignored", folder)
+    shown = pd.read_parquet(folder / "impressions.parquet").drop_duplicates(["user_id", "item_id"])
+    lists = shown.merge(read(folder / "faded").query("rank <= 5"), how="left")
+    still_near_the_top = lists["rank"].notna().groupby(lists["clicked"]).mean()
+    assert still_near_the_top[True] > 0.9 and still_near_the_top[False] < 0.2
+
+
 def test_a_campaign_has_audiences_and_emails(folder):
     follow("campaign", folder)
     assert read(folder / "audiences").groupby("item_id").size().tolist() == [200] * 3
