@@ -1,7 +1,8 @@
 """Which rows are held out for validation, and which of those a model is judged on."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ class RatedPairs(NamedTuple):
     ratings: Floats
 
 
-@stored("holdout", "rule seed since user_share repeats users")
+@stored("holdout", "rule seed since user_share repeats users later_cuts until")
 @dataclass(frozen=True)
 class Holdout:
     """The rows of a history that stand for the future, while lists are learnt and judged."""
@@ -32,6 +33,20 @@ class Holdout:
     user_share: float = 1.0  # the other two rules touch only this many of the users
     repeats: bool = False
     users: int = 0  # about how many have both a past and a future
+    later_cuts: list[float] = field(default_factory=list)  # these divide it into periods, which have lists of their own
+    until: float = math.inf  # where one of those periods ends
+
+    @property
+    def periods(self) -> list["Holdout"]:
+        """Returns a holdout for each period, from the earliest. Each still holds out the periods after it."""
+        cuts = [self.since, *(cut for cut in self.later_cuts if cut > self.since), self.until]
+        return [replace(self, since=since, until=until, later_cuts=[]) for since, until in pairwise(cuts)]
+
+    def is_in_period(self, history: Interactions) -> Bools:
+        """Says whether each entry comes before the period's end."""
+        if history.times is None:
+            return np.ones(len(history.items), bool)
+        return ~(history.times > self.until)
 
     def rows(self, history: Interactions, user_hashes: Ints, item_hashes: Ints) -> Bools:
         """Says whether each entry is held out."""

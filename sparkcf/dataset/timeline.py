@@ -15,6 +15,9 @@ from sparkcf.errors import InputError
 # A longer period reaches back to an unlike season, so it is the shortest that has enough users.
 _PERIOD_SHARES = (0.01, 0.02, 0.03, 0.05, 0.1)
 _ENOUGH_USERS = 350
+# The reranker needs more examples than that, so where a period has few users it gets several periods.
+_ENOUGH_EXAMPLES = 4000
+_MOST_PERIODS = 4
 _SAMPLED_USERS = 8000  # `last` and `random` hold out rows of only about so many: enough for the reranker
 FEWEST_USERS = 50  # below this, held-out users cannot tell two rankers apart
 
@@ -82,11 +85,20 @@ def choose_holdout(timeline: Timeline, clock: Clock, settings: DataSettings, tab
 
 
 def _latest_period(timeline: Timeline, clock: Clock, settings: DataSettings) -> Holdout:
-    """Returns the shortest period that has enough users with rows both before it and in it."""
+    """Returns the shortest period that has enough users with rows both before it and in it, or several of them."""
     rows = timeline.rows.between(clock.earliest, clock.latest)
+
+    def start_of(share: float) -> float:
+        return min(rows.quantile(1 - share), float(rows.times[-2]))
+
+    def users_across(cut: float) -> int:
+        return int(timeline.first_times.up_to(cut) - timeline.last_goal_times.up_to(cut))
+
     for share in _PERIOD_SHARES:
-        since = min(rows.quantile(1 - share), float(rows.times[-2]))
-        users = int(timeline.first_times.up_to(since) - timeline.last_goal_times.up_to(since))
+        users = users_across(start_of(share))
         if users >= _ENOUGH_USERS:
             break
-    return Holdout("period", settings.seed, since, 1.0, settings.repeats, users)
+    count = min(math.ceil(_ENOUGH_EXAMPLES / max(users, 1)), int(_PERIOD_SHARES[-1] / share))
+    shares = np.linspace(0, count * share, min(count, _MOST_PERIODS) + 1)[1:]
+    since, *later_cuts = sorted({start_of(each) for each in shares})
+    return Holdout("period", settings.seed, since, 1.0, settings.repeats, users_across(since), later_cuts)

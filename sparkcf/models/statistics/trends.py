@@ -1,10 +1,11 @@
-"""How many users have seen each item: ever, and lately."""
+"""How many users have seen each item, ever and lately, how old it is, and how often they come back to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from sparkcf.backends.sums import add
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.clock import Clock, damping
 from sparkcf.core.goal import Goal
@@ -19,15 +20,18 @@ from sparkcf.models.predictor import extended
 # Half-lives in the log's span; 0 counts every row alike.
 _HALVINGS = (0, 6, 25, 100)
 EVER, SEASON, RECENT, LATEST = range(4)
+_PRIOR_USERS = 3  # an item with few users is taken to be repeated as often as any other
 
 
-@stored("trend", "met reached", met="seen")
+@stored("trend", "met reached ages repeats", met="seen")
 @dataclass(frozen=True)
 class Trend:
     """Decayed counts of users, each as (half-lives, items). A user counts once for an item, so a bot adds little."""
 
     seen: Floats
     reached: Floats | None  # only the rows that reach the goal, if the user chose one
+    ages: Floats | None = None  # per item, of its first row, if lists are for the days after the log
+    repeats: Floats | None = None  # per item, the mean log of how often a user had it, if lists may repeat items
 
     @property
     def current(self) -> Floats:
@@ -37,21 +41,49 @@ class Trend:
 
     def with_items(self, count: int) -> "Trend":
         reached = None if self.reached is None else extended(self.reached.T, count).T
-        return Trend(extended(self.seen.T, count).T, reached)
+        ages = None if self.ages is None else extended(self.ages, count)
+        repeats = None if self.repeats is None else extended(self.repeats, count)
+        return Trend(extended(self.seen.T, count).T, reached, ages, repeats)
 
 
 class Trends(NamedTuple):
-    past: Trend  # without the holdout, and as of its start
+    by_period: list[Trend]  # as of the start of each of the holdout's periods
     served: Trend
+
+    @property
+    def past(self) -> Trend:
+        """Returns the trend without any held-out row."""
+        return self.by_period[0]
+
+
+class _Sums(NamedTuple):
+    """Each of the first three has a row for each cut."""
+
+    seen: Floats
+    reached: Floats | None
+    repeats: Floats | None  # per item: the sum of the logs of its users' counts, and the number of those users
+    first_times: Floats | None
+
+    def merged(self, other: "_Sums") -> "_Sums":
+        seen, reached, repeats = add(self[:-1], other[:-1])
+        first_times = None if self.first_times is None else np.fmin(self.first_times, other.first_times)
+        return _Sums(seen, reached, repeats, first_times)
 
 
 def fit_trends(dataset: Dataset) -> Trends:
+    cuts = [*dataset.holdout.periods, Holdout()]
     hashes = dataset.items.vocabulary.hashes
-    sums = dataset.shards.aggregate(_sums, dataset.holdout, hashes, dataset.clock, dataset.goal)
-    past, served = sums.astype(np.float32)
-    if dataset.goal.chosen:
-        return Trends(Trend(*past), Trend(*served))
-    return Trends(Trend(past[0], None), Trend(served[0], None))
+    sums = dataset.shards.reduce(_Sums.merged, _sums, cuts, hashes, dataset.clock, dataset.goal, dataset.follows_time)
+    trends = []
+    for number, cut in enumerate(cuts):
+        trend = Trend(sums.seen[number], None if sums.reached is None else sums.reached[number])
+        if sums.first_times is not None:
+            trend = replace(trend, ages=cut.clock_before(dataset.clock).ages(sums.first_times))
+        if sums.repeats is not None:
+            logs, users = sums.repeats[number]
+            trend = replace(trend, repeats=(logs + _PRIOR_USERS * logs.sum() / users.sum()) / (users + _PRIOR_USERS))
+        trends.append(trend)
+    return Trends(trends[:-1], trends[-1])
 
 
 def recency(history: Interactions, clock: Clock, halvings: float = _HALVINGS[SEASON]) -> Floats:
@@ -59,20 +91,43 @@ def recency(history: Interactions, clock: Clock, halvings: float = _HALVINGS[SEA
     return _decayed(*_damped_ages(history, clock), halvings)
 
 
-def _sums(shard: UserShard, holdout: Holdout, item_hashes: Ints, clock: Clock, goal: Goal) -> Floats:
+def _sums(
+    shard: UserShard, cuts: list[Holdout], item_hashes: Ints, clock: Clock, goal: Goal, follows_time: bool
+) -> _Sums:
     history = shard.users.history
-    past = history.kept(~holdout.rows(history, hash_ids(shard.users.ids), item_hashes))
-    return np.array(
-        [_seen_and_reached(past, holdout.clock_before(clock), goal), _seen_and_reached(history, clock, goal)]
-    )
+    user_hashes = hash_ids(shard.users.ids)
+    seen = []
+    reached = []
+    repeats = []
+    for cut in cuts:
+        is_held_out = cut.rows(history, user_hashes, item_hashes)
+        past = history.kept(~is_held_out) if is_held_out.any() else history
+        seen.append(_counts(past, cut.clock_before(clock)))
+        if goal.chosen:
+            reached.append(_counts(past.kept(goal.reached(past)), cut.clock_before(clock)))
+        if cuts[0].repeats:
+            repeats.append(_repeat_sums(past))
+    first_times = _first_times(history) if follows_time else None
+    return _Sums(np.array(seen, np.float32), _table(reached), _table(repeats), first_times)
 
 
-def _seen_and_reached(history: Interactions, clock: Clock, goal: Goal) -> list[Floats]:
-    """Returns the counts of all the rows, and then of those that reach the goal if the user chose one."""
-    counts = [_counts(history, clock)]
-    if goal.chosen:
-        counts.append(_counts(history.kept(goal.reached(history)), clock))
-    return counts
+def _table(rows: list[Floats]) -> Floats | None:
+    return np.array(rows, np.float32) if rows else None
+
+
+def _repeat_sums(history: Interactions) -> Floats:
+    starts = np.flatnonzero(history.opens_pair)
+    items = history.items[starts]
+    logs = np.log(np.diff(starts, append=len(history.items)))
+    return np.array([np.bincount(items, weights, history.item_count) for weights in (logs, None)])
+
+
+def _first_times(history: Interactions) -> Floats:
+    """Returns the time of each item's first row, or NaN if it has none."""
+    times = np.full(history.item_count, np.nan)
+    if history.times is not None:
+        np.fmin.at(times, history.items, history.times)
+    return times
 
 
 def _counts(history: Interactions, clock: Clock) -> Floats:

@@ -8,8 +8,10 @@ from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.models.statistics.trends import EVER
 from sparkcf.ranking.candidates import Candidates
+from sparkcf.ranking.features.ages import launch_columns, repeat_columns
 from sparkcf.ranking.features.matrix import ColumnSources, Features
 from sparkcf.ranking.queries import Queries
+from sparkcf.ranking.signals.repeats import REPEATS
 from sparkcf.ranking.signals.signal_set import MODEL, TREND, Signals
 
 
@@ -18,7 +20,9 @@ def features_of(
 ) -> tuple[Features, ColumnSources]:
     """Returns the features and what each column comes from. `scores` has each signal's, by name."""
     scores = dict(scores)
-    plain = {TREND: _trend_columns(signals, queries, candidates)}
+    plain = {TREND: _trend_columns(signals, scorer, queries, candidates)}
+    if REPEATS in signals.personal and signals.trend.repeats is not None:
+        plain[REPEATS] = np.stack(repeat_columns(signals.trend, queries.users.history, scorer.clock, candidates), 1)
     # The conditional RBM is among the signals already. Any other model is asked about the candidates here.
     if signals.uses_model and scorer.task is not EVENTS:
         plain[MODEL] = log_chances(scorer, queries.users, candidates, scorer.goal.good_from or 0)[:, None]
@@ -35,8 +39,8 @@ def log_chances(scorer: Scorer, users: Users, candidates: Candidates, good_from:
     return np.log(chances + 1e-3).reshape(candidates.items.shape)
 
 
-def _trend_columns(signals: Signals, queries: Queries, candidates: Candidates) -> Floats:
-    """Returns the candidates' popularity, how it compares with that of the user's own items, and their degrees."""
+def _trend_columns(signals: Signals, scorer: Scorer, queries: Queries, candidates: Candidates) -> Floats:
+    """Returns the candidates' popularity, how it compares with that of the user's own items, their degrees and ages."""
     popularity = signals.log_popularity
     of_history = np.bincount(queries.rows, popularity[EVER, queries.pairs.items], len(queries))
     usual = (of_history / np.maximum(queries.pairs.counts, 1)).astype(np.float32)[:, None]
@@ -47,6 +51,8 @@ def _trend_columns(signals: Signals, queries: Queries, candidates: Candidates) -
     columns.append(of_candidates[EVER] * usual)
     if signals.degrees is not None:
         columns.extend(signals.degrees.take(candidates.items, 1))
+    if signals.trend.ages is not None:
+        columns += launch_columns(signals.trend.ages, queries.users.history, scorer.clock, candidates)
     return np.stack(columns, 1)
 
 

@@ -13,11 +13,15 @@ from sparkcf.ranking.signals.data import SignalData
 from sparkcf.ranking.signals.signal import Explanation, Signal
 
 REPEATS = "repeats"
+# Where users come back to items, those are far likelier than any new one, and nearly all of them must be candidates.
+_WEIGHT = 12.0
 
 
-@stored("signal.own", "")
+@stored("signal.own", "weight")
 @dataclass(frozen=True)
 class Repeats(Signal):
+    weight: float = 1.0
+
     def retrieve(self, queries: Queries, pool: Pool) -> Floats | Sparse:
         votes = queries.pairs.matrix(np.sqrt(queries.own).sum(1))
         if pool.is_closed:
@@ -34,4 +38,4 @@ class Repeats(Signal):
 
 
 def fit(data: SignalData) -> Signal | None:
-    return Repeats() if data.dataset.settings.repeats else None
+    return Repeats(_WEIGHT) if data.dataset.settings.repeats else None

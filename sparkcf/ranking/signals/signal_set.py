@@ -19,6 +19,7 @@ from sparkcf.ranking.signals.links import Links
 from sparkcf.ranking.signals.neighbours import NEIGHBOURS, TAIL
 from sparkcf.ranking.signals.next_item import NextItem
 from sparkcf.ranking.signals.regression import REGRESSION
+from sparkcf.ranking.signals.repeats import Repeats
 from sparkcf.ranking.signals.signal import Signal
 from sparkcf.ranking.signals.svd import LowRank
 
@@ -72,7 +73,7 @@ class Signals:
             if isinstance(signal, Links) and name != TAIL:
                 tables.append(signal)
             else:
-                weighted.append((signal, 1))
+                weighted.append((signal, signal.weight if isinstance(signal, Repeats) else 1))
         if tables:
             weighted.append((Links.joined(tables), len(tables)))
         return weighted

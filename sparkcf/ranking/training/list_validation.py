@@ -18,7 +18,7 @@ from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import hash_ids
 from sparkcf.dataset.dataset import Dataset
-from sparkcf.models.statistics.trends import EVER, Trend
+from sparkcf.models.statistics.trends import EVER, Trend, Trends
 from sparkcf.ranking.features.matrix import ColumnSources, packed
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.rankers.exposure import exposure_of
@@ -51,6 +51,7 @@ class ListValidation:
     rules: Rules
     orders: list[RankBy]  # to measure
     shards: int
+    examples: int = 0  # to gather, in all the shards
 
 
 class ValidatedUsers(NamedTuple):
@@ -61,6 +62,15 @@ class ValidatedUsers(NamedTuple):
     has_hit: Bools  # per user, whether one of those is among the candidates
     examples: Examples | None = None  # of the users who have a hit
     sources: ColumnSources | None = None
+
+
+def periods_of(dataset: Dataset, trends: Trends) -> list[tuple[Dataset, Trend]]:
+    """Returns the dataset with each of its holdout's periods as the holdout, and the trend at that period's start.
+
+    Histories and trends are as they stood then. The model and the other signals have seen none of the periods.
+    """
+    datasets = [replace(dataset, holdout=period) for period in dataset.holdout.periods]
+    return list(zip(datasets, trends.by_period))
 
 
 def pipeline_before_holdout(
@@ -86,9 +96,13 @@ def measure_orders(dataset: Dataset, pipeline: Pipeline, trend: Trend, orders: l
     return dataset.shards.aggregate(_measure, _validation(dataset, pipeline, trend, orders))
 
 
-def gather_examples(dataset: Dataset, pipeline: Pipeline, trend: Trend) -> list[ValidatedUsers]:
-    """Returns examples for a reranker of the pipeline's signals, and the nDCG of the orders that it must beat."""
+def gather_examples(dataset: Dataset, pipeline: Pipeline, trend: Trend, periods: int) -> list[ValidatedUsers]:
+    """Returns examples for a reranker of the pipeline's signals, and the nDCG of the orders that it must beat.
+
+    The holdout is one of so many `periods`, which share the examples.
+    """
     validation = _validation(dataset, pipeline, trend, [RankBy.EXPOSURE])
+    validation = replace(validation, examples=_EXAMPLES // periods)
     return dataset.shards.aggregate(_measure_and_gather_examples, validation)
 
 
@@ -132,7 +146,7 @@ def _measure_and_gather_examples(shard: UserShard, validation: ListValidation) -
     ranker = TwoStageRanker(pipeline.signals, pipeline.exposure, None, pipeline.searched_items)
     retriever = ranker.retriever(pipeline.scorer, validation.request, for_reranker=True)
     users, wanted = _pasts_and_futures(shard.users, validation, _MOST_USERS_FOR_EXAMPLES)
-    still_needed = _EXAMPLES // validation.shards + 1
+    still_needed = validation.examples // validation.shards + 1
 
     results = []
     for part in chunks(len(users), min(still_needed, _USERS_PER_BLOCK)):
@@ -177,7 +191,9 @@ def _pasts_and_futures(users: Users, validation: ListValidation, most_users: int
     history = users.history
     user_hashes = hash_ids(users.ids)
     is_held_out = holdout.rows(history, user_hashes, scorer.catalogue.hashes)
-    wanted = to_find(history, is_held_out, scorer.goal.reached(history), holdout.repeats)
+    wanted = to_find(
+        history, is_held_out, scorer.goal.reached(history) & holdout.is_in_period(history), holdout.repeats
+    )
 
     rows = np.flatnonzero(wanted.getnnz(1))
     rows = rows[np.argsort(holdout.draws(user_hashes[rows]), kind="stable")]

@@ -41,7 +41,13 @@ from sparkcf.ranking.training.choice import (
     report,
 )
 from sparkcf.ranking.training.holdout_model import ModelBeforeHoldout
-from sparkcf.ranking.training.list_validation import gather_examples, measure_orders, pipeline_before_holdout
+from sparkcf.ranking.training.list_validation import (
+    ValidatedUsers,
+    gather_examples,
+    measure_orders,
+    periods_of,
+    pipeline_before_holdout,
+)
 from sparkcf.ranking.training.peers import fit_trending_among_peers
 from sparkcf.ranking.training.warm_start import PreviousRanker
 
@@ -79,7 +85,7 @@ class RankerTraining:
         log.info("Learning the ranker on the held-out rows")
         model = self.before_holdout()
         trends = self._trends
-        choice = remembered_phase("reranker", lambda: self._fit_on_past(model, trends.past))
+        choice = remembered_phase("reranker", lambda: self._fit_on_past(model, trends))
         report(choice.findings)
 
         signals = None
@@ -89,18 +95,19 @@ class RankerTraining:
         trending = fit_trending_among_peers(self.dataset, trends.served)
         return LearntRanker(signals, choice.reranker, trending, choice.findings)
 
-    def _fit_on_past(self, model: ModelBeforeHoldout | None, trend: Trend) -> _Choice:
+    def _fit_on_past(self, model: ModelBeforeHoldout | None, trends: Trends) -> _Choice:
         """Runs the first three steps."""
         dataset = self.dataset
-        blocks = []
+        blocks: list[ValidatedUsers] = []
         starts: dict[str, Signal] = {}
         final: dict[str, Signal] = {}
         if model and dataset.holdout.rule != "none":
             fitted = fit_signals(dataset, SIGNALS, dataset.holdout, model.counts, earlier={})
             log.debug(f"Fitted the ranker's signals without the held-out rows: {', '.join(fitted)}")
-            signals = self._signal_set(fitted, fitted, model.spectrum, trend, uses_model=True)
-            pipeline = pipeline_before_holdout(dataset, model, trend, signals)
-            blocks = gather_examples(dataset.with_states(model.states), pipeline, trend)
+            for period, trend in periods_of(dataset.with_states(model.states), trends):
+                signals = self._signal_set(fitted, fitted, model.spectrum, trend, uses_model=True)
+                pipeline = pipeline_before_holdout(period, model, trend, signals)
+                blocks += gather_examples(period, pipeline, trend, len(trends.by_period))
 
             # The SVD always goes on from where it is, since it needs more rounds.
             starts = {name: signal for name, signal in fitted.items() if name == SVD}
@@ -142,22 +149,25 @@ class RankerTraining:
         if not model:
             return None
         dataset = self.dataset
-        trend = self._trends.past
+        trends = self._trends
         fitted: dict[str, Signal] = {}
         if unseen := previous.unseen_holdout(dataset):
             # The previous version's own links never saw these rows, which saves counting them again.
             fitted = previous.counted_signals
             if unseen != dataset.holdout:
                 dataset = replace(dataset, holdout=unseen)
-                trend = fit_trends(dataset).past
+                trends = fit_trends(dataset)
         missing = {*previous.signal_names, NEIGHBOURS} - fitted.keys()
         fitted = fitted | fit_signals(dataset, missing, dataset.holdout, model.counts, earlier={})
         if any(name not in fitted for name in previous.signal_names):
             return None
 
-        signals = self._signal_set(fitted, previous.signal_names, model.spectrum, trend, previous.uses_model)
-        pipeline = pipeline_before_holdout(dataset, model, trend, signals, previous.reranker)
-        ndcg = ndcg_per_user(measure_orders(dataset, pipeline, trend, [RankBy.RERANKER, RankBy.EXPOSURE]))
+        blocks: list[ValidatedUsers] = []
+        for period, trend in periods_of(dataset, trends):
+            signals = self._signal_set(fitted, previous.signal_names, model.spectrum, trend, previous.uses_model)
+            pipeline = pipeline_before_holdout(period, model, trend, signals, previous.reranker)
+            blocks += measure_orders(period, pipeline, trend, [RankBy.RERANKER, RankBy.EXPOSURE])
+        ndcg = ndcg_per_user(blocks)
         if not ndcg or best_order(ndcg) is not RankBy.RERANKER:
             return None
         findings = findings_of(RankBy.RERANKER, ndcg)
