@@ -10,6 +10,7 @@ from sparkcf.errors import InputError, require_python
 
 if TYPE_CHECKING:
     from sparkcf.api.forgetting import forget
+    from sparkcf.api.inspection import inspect
     from sparkcf.api.lists import evaluate_lists
     from sparkcf.api.model import Model, load
     from sparkcf.api.selection import compare, tune
@@ -18,7 +19,19 @@ if TYPE_CHECKING:
     from sparkcf.models.spectral.penalties import Penalty
 
 __version__ = "0.4.0"
-__all__ = ["InputError", "Loss", "Model", "Penalty", "compare", "evaluate_lists", "forget", "load", "train", "tune"]
+__all__ = [
+    "InputError",
+    "Loss",
+    "Model",
+    "Penalty",
+    "compare",
+    "evaluate_lists",
+    "forget",
+    "inspect",
+    "load",
+    "train",
+    "tune",
+]
 
 _HOMES = {
     "Loss": "sparkcf.models.spectral.losses",
@@ -27,6 +40,7 @@ _HOMES = {
     "compare": "sparkcf.api.selection",
     "evaluate_lists": "sparkcf.api.lists",
     "forget": "sparkcf.api.forgetting",
+    "inspect": "sparkcf.api.inspection",
     "load": "sparkcf.api.model",
     "train": "sparkcf.api.training",
     "tune": "sparkcf.api.selection",

@@ -14,6 +14,7 @@ from sparkcf.core.setting_groups import GateSettings
 from sparkcf.core.settings import pick
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.evaluation.evaluate import evaluate
+from sparkcf.evaluation.morning.report import report_night
 from sparkcf.io.reader import TableLike, TableReader
 from sparkcf.io.table import table_options
 from sparkcf.scoring.audience import audience, wanted_items
@@ -203,6 +204,7 @@ class Model:
         folder.require_trainable()
         gate_settings = pick(GateSettings, self.manifest["settings"]) if gate else None
         published = publish(folder, self._version, gate_settings)
+        report_night(folder, published)
         if published.objection:
             raise InputError(published.objection)
         return published.version

@@ -41,7 +41,7 @@ COMMANDS = {
     ),
     "tune": Command(tune.tune, (*TRAINING, "overwrite", "trials"), "name"),
     "reproduce": Command(reproduce.reproduce, ("data", "only", "output", "overwrite")),
-    "inspect": Command(versions.inspect, ("model",)),
+    "inspect": Command(versions.inspect, ("model", "output", "overwrite")),
     "rollback": Command(versions.rollback, ("model", "version")),
     "forget": Command(versions.forget, ("model", "users")),
     "movielens": Command(movielens.movielens, ("output", "overwrite"), "folder"),
@@ -85,6 +85,8 @@ def parse(argv: list[str]) -> tuple[Run, Call]:
     configured = {flag: value for flag, value in config.flags.items() if flag in (*command.flags, *COMMON)}
     if name == "forget":  # a training's file names everyone
         configured.pop("users", None)
+    if name == "inspect":  # a job's file names its model or its scores, which a page must not replace
+        configured.pop("output", None)
     return command.run, Call(name, given, configured, assigned, config.settings, table_options(config.tables))
 
 

@@ -9,6 +9,7 @@ from sparkcf.cli.status import GATE_STATUS, Failure
 from sparkcf.core.setting_groups import Settings
 from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
 from sparkcf.dataset.reading import read_dataset
+from sparkcf.evaluation.morning.report import report_night
 from sparkcf.models.memory import jvm_heaps, memory_needed, require_memory
 from sparkcf.store.manifest import Manifest, baseline_of, baseline_served, metric_of, validation_figures
 from sparkcf.store.publish import publish
@@ -31,6 +32,7 @@ def train(call: Call) -> int:
         _print_validation(version.manifest)
         published = publish(folder, version, settings.gate)
     call.version = published.version
+    report_night(folder, published)
     if published.objection:
         raise Failure(GATE_STATUS, published.objection)
     if order := baseline_served(version.manifest):

@@ -1,50 +1,47 @@
 """`sparkcf inspect`, `rollback` and `forget`."""
 
-from typing import Any
+from dataclasses import asdict, replace
 
 from sparkcf.api.forgetting import forget_users
+from sparkcf.api.inspection import VersionSummary, inspect_folder
+from sparkcf.backends.failures import redacted
 from sparkcf.backends.session import location
 from sparkcf.cli.call import Call
-from sparkcf.errors import InputError
-from sparkcf.evaluation.reports.page import Section
+from sparkcf.cli.results import as_json, write_files
+from sparkcf.evaluation.reports.nights import nights_plots, nights_sections, nights_verdict
+from sparkcf.evaluation.reports.page import Section, page
 from sparkcf.store.folder import ModelFolder
-from sparkcf.store.manifest import baseline_served, metric_of, validation_figures
 from sparkcf.store.readback import require_scores
-from sparkcf.store.stored_version import verified_manifest
 from sparkcf.store.version import read_version
 
 
 def inspect(call: Call) -> None:
-    """List a model folder's versions, and check that each is whole."""
+    """List a model folder's versions, check that each is whole, and show how the lists did night by night."""
     call.require("model")
     folder = ModelFolder(location(call.spark, call.get("model")))
-    names = folder.version_names()
-    served = folder.served() if names else folder.require_served()
-    rows: list[list[Any]] = []
-    notes = []
-    labels = set()
-    for name in names:
-        try:
-            manifest = verified_manifest(folder, name)
-        except InputError as error:
-            rows.append([name, "served, unusable" if name == served else "unusable", *[None] * 5])
-            notes.append(f"{name}: {error}")
-            continue
-        state = "served" if name == served else "held back" if manifest.get("held_back") else "kept"
-        figures = [
-            f"{manifest['data']['ratings']:,}",
-            len(manifest["history"]),
-            *validation_figures(manifest),
-        ]
-        labels.add(metric_of(manifest).label)
-        rows.append([name, state, manifest["model"], *figures])
-        if state == "held back":
-            notes.append(f"{name} was held back: {manifest['held_back']}.")
-        if order := baseline_served(manifest):
-            notes.append(f"{name} ranks its lists by {order}, and not by {manifest['model']}.")
-    metric = " or ".join(sorted(labels))
+    output = call.output() if call.get("output") else None
+    found = inspect_folder(folder)
+    versions = _versions_section(folder, found.versions)
+    notes = [note for version in found.versions for note in version.notes]
+    nights = nights_sections(found.nights)
+    verdict = nights_verdict(found.nights)
+    print(versions.as_text(), *notes, sep="\n")
+    print(*(f"\n{section.as_text()}" for section in nights), f"\n{verdict}", sep="\n")
+    if output:
+        plots = [nights_plots(found.nights)] if found.nights else []
+        sections = [*plots, *nights, replace(versions, note=" ".join(notes))]
+        content = page("Morning report", verdict, sections)
+        write_files(output, {"report.html": content, "results.json": as_json(asdict(found))})
+
+
+def _versions_section(folder: ModelFolder, versions: list[VersionSummary]) -> Section:
+    metric = " or ".join(sorted({each.metric for each in versions if each.metric}))
     header = ["version", "state", "model", "ratings", "epochs", f"validation {metric}", f"baseline {metric}"]
-    print(Section(f"Versions in {folder.root}", header=header, rows=rows).as_text(), *notes, sep="\n")
+    rows = []
+    for each in versions:
+        ratings = None if each.ratings is None else f"{each.ratings:,}"
+        rows.append([each.version, each.state, each.model, ratings, each.epochs, each.validation, each.baseline])
+    return Section(f"Versions in {redacted(str(folder.root))}", header=header, rows=rows)
 
 
 def rollback(call: Call) -> None:

@@ -10,6 +10,7 @@ from sparkcf.backends.files import Location
 from sparkcf.errors import InputError
 from sparkcf.store.formats import format_1, format_2
 from sparkcf.store.manifest import Manifest
+from sparkcf.store.nights import NightLog
 from sparkcf.store.serving_log import RECORD_NAME, ServingLog
 
 # The files of a version.
@@ -25,6 +26,7 @@ SCRATCH = "_scratch"  # only while a training runs, or after one was killed
 RESUME = "_resume"  # likewise
 _VERSIONS = "versions"
 _SERVING = "serving"
+_NIGHTS = "_nights"
 _ERASURES = "_erasures"  # an empty file, named for the time when `forget` last ran
 # A version with no manifest may be another run's, still being written.
 _ABANDONED_AFTER = timedelta(days=1)
@@ -42,6 +44,7 @@ class ModelFolder:
         self.versions = root / _VERSIONS
         self.serving = root / _SERVING
         self.log = ServingLog(self.serving)
+        self.nights = NightLog(root / _NIGHTS)
 
     def require_trainable(self, expected: Collection[str] = ()) -> None:
         """Refuses a folder that could not take a version. `expected` are names that this run itself puts in it."""

@@ -3,8 +3,11 @@
 import logging
 import shlex
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import TypeAlias
 
 from sparkcf.backends.failures import JAVA_ERRORS, root_cause, step
 from sparkcf.backends.files import Location
@@ -23,11 +26,16 @@ from sparkcf.store.version import ModelVersion, read_version, write_files, write
 
 log = logging.getLogger(__name__)
 
+_ReadVersion: TypeAlias = Callable[[str], ModelVersion]
+
 
 @dataclass(frozen=True)
 class Published:
     version: str
     objection: str | None  # why it is not served, and how to serve it anyway
+    written: ModelVersion  # as its files give it back
+    previous: str | None  # the version that it was judged against, and replaced unless there is an objection
+    read_version: _ReadVersion  # which remembers the one that the gate read, since a large version takes seconds
 
 
 def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSettings | None) -> Published:
@@ -40,11 +48,12 @@ def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSetting
         )
     folder.require_no_erasure_since(model.began)
     place = folder.versions / folder.new_version()
+    read = lru_cache(maxsize=1)(partial(read_version, folder))
     try:
         with step(folder.root.spark, "save the model"):
             written = _write(folder, place, model)
             require_scores(written)
-            served, held_back = _judge_and_serve(folder, written, gate_settings)
+            served, held_back = _judge_and_serve(folder, read, written, gate_settings)
     except Exception:
         with suppress(OSError):  # the first failure is the one to report, and pruning clears what is left
             if not folder.was_finished(place.name) or folder.served() != place.name:
@@ -52,13 +61,15 @@ def publish(folder: ModelFolder, model: ModelVersion, gate_settings: GateSetting
         folder.require_no_erasure_since(model.began)  # `forget` deletes unfinished versions, which may be the cause
         raise
     _prune(folder, place.name, model)
-    if not held_back:
-        return Published(place.name, None)
+    objection = _objection(folder, place.name, served, held_back) if held_back else None
+    return Published(place.name, objection, written, served, read)
+
+
+def _objection(folder: ModelFolder, version: str, served: str | None, held_back: str) -> str:
     state = f"{served} is still served" if served else "The folder serves no version yet"
-    return Published(
-        place.name,
-        f"the quality gate kept version {place.name} from being served: {held_back}. {state}. To serve the new one "
-        f"anyway: sparkcf rollback --model {shlex.quote(str(folder.root))} --version {place.name}",
+    return (
+        f"the quality gate kept version {version} from being served: {held_back}. {state}. To serve the new one "
+        f"anyway: sparkcf rollback --model {shlex.quote(str(folder.root))} --version {version}"
     )
 
 
@@ -81,7 +92,7 @@ def _prune(folder: ModelFolder, new_name: str, model: ModelVersion) -> None:
 
 
 def _judge_and_serve(
-    folder: ModelFolder, new: ModelVersion, settings: GateSettings | None
+    folder: ModelFolder, read: _ReadVersion, new: ModelVersion, settings: GateSettings | None
 ) -> tuple[str | None, str | None]:
     """Returns the version that it was judged against, and why it is held back, if it is.
 
@@ -90,7 +101,7 @@ def _judge_and_serve(
     place = folder.versions / new.manifest["version"]
     while True:
         served = folder.served()
-        held_back, record = _verdict(folder, served, new, settings)
+        held_back, record = _verdict(folder, read, served, new, settings)
         if folder.served() != served:
             continue
         write_manifest(place, {**new.manifest, "held_back": held_back, "gate": record})
@@ -101,13 +112,13 @@ def _judge_and_serve(
 
 
 def _verdict(
-    folder: ModelFolder, served: str | None, new: ModelVersion, settings: GateSettings | None
+    folder: ModelFolder, read: _ReadVersion, served: str | None, new: ModelVersion, settings: GateSettings | None
 ) -> tuple[str | None, GateRecord | None]:
     """Returns why the version is held back, if it is, and every check's result."""
     if settings is None:
         return None, None
     began = time.monotonic()
-    checks = _checks(folder, served, new, settings) if served else _first_checks(new, settings)
+    checks = _checks(folder, read, served, new, settings) if served else _first_checks(new, settings)
     seconds = round(time.monotonic() - began, 2)
     _log_checks(checks, seconds, has_served=bool(served))
     objections = [check.objection(settings) for check in checks if check.passed is False]
@@ -143,7 +154,9 @@ def _first_checks(new: ModelVersion, settings: GateSettings) -> list[Check]:
     return checks
 
 
-def _checks(folder: ModelFolder, version: str, new: ModelVersion, settings: GateSettings) -> list[Check]:
+def _checks(
+    folder: ModelFolder, read: _ReadVersion, version: str, new: ModelVersion, settings: GateSettings
+) -> list[Check]:
     """Returns the checks against the served version; or if that is damaged, those that its manifest still allows."""
     checks: list[Check] = []
     before = None
@@ -154,7 +167,7 @@ def _checks(folder: ModelFolder, version: str, new: ModelVersion, settings: Gate
             before = manifest
             rows = (_rows_by_task(new.manifest), _rows_by_task(before))
             checks = list(gate.against_counts(new.manifest, before, rows, settings))
-        served = read_version(folder, version)
+        served = read(version)
         comparison = compare_versions(served, new)
         days = (new.days(), served.days())
         same_ids = comparison.has_same_ids

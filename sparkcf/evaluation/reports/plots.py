@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
@@ -10,6 +11,7 @@ from sparkcf.core.metrics import RMSE, Metric
 from sparkcf.core.progress import History
 
 Plot = tuple[str, str] | None
+_MOST_DATES = 5  # that fit along an axis
 
 
 def lines(
@@ -31,6 +33,24 @@ def lines(
             axes.legend()
 
     return _plot(title, x_label, y_label, draw)
+
+
+def by_night(title: str, y_label: str, days: list[str], series: Mapping[str, Sequence[float | None]]) -> Plot:
+    """Each series has a value or None for each training. They are evenly spaced, since a day may have several."""
+
+    def draw(axes: Any) -> None:
+        for label, values in series.items():
+            if any(value is not None for value in values):
+                axes.plot([math.nan if value is None else value for value in values], marker=".", label=label)
+        ticks = range(len(days) - 1, -1, -math.ceil(len(days) / _MOST_DATES))
+        axes.set_xticks(ticks, [days[tick] for tick in ticks], size=8, parse_math=False)
+        axes.set_xlim(-0.5, len(days) - 0.5)
+        axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
+        axes.grid(alpha=0.3)
+        if axes.lines:
+            axes.legend()
+
+    return _plot(title, "day of the training", y_label, draw)
 
 
 def weight_map(title: str, errors: Mapping[tuple[float, float], float], metric: Metric = RMSE) -> Plot:

@@ -38,7 +38,7 @@ def current_users(block: Block, scorer: Scorer, schemas: Schemas, wanted: String
         if not len(changed):
             return stored
         wanted = np.union1d(stored.ids, changed.ids)
-    users = _stored_or_blank(stored, wanted, scorer)
+    users = stored_or_blank(stored, wanted, scorer)
 
     changed_rows = np.flatnonzero(changed.numbers(wanted) != UNKNOWN)
     if not len(changed_rows):
@@ -57,7 +57,7 @@ def are_stored(events: Interactions, history: Interactions) -> Bools:
     return _pair_time_and_kind(events).isin(_pair_time_and_kind(stored_events))
 
 
-def _stored_or_blank(stored: Users, ids: Strings, scorer: Scorer) -> Users:
+def stored_or_blank(stored: Users, ids: Strings, scorer: Scorer) -> Users:
     """Returns a user for each id, who is blank if none is stored."""
     blank = scorer.with_states(scorer.blank_user())
     numbers = Vocabulary(stored.ids).numbers(ids)

@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.arrays import Bools, Floats, Ints
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.numerics.compiled import compiling
+from sparkcf.core.numerics.sparse import kept_pointers
 from sparkcf.core.task import EVENTS, Task
 from sparkcf.core.users import Users, UserShard
 from sparkcf.models.scorer import Scorer
@@ -62,6 +63,12 @@ def from_rows(table: pa.Table | None, scorer: Scorer) -> Users:
         dislikes=_dislikes(table, len(scorer.catalogue)),
     )
     return scorer.task.with_history(users, history)
+
+
+def has_time_after(rows: pa.RecordBatch, time: float) -> Bools:
+    """Says whether each stored user has a rating or an event after that time."""
+    times, indptr = _unpacked(pa.chunked_array([rows["times"]]), _PER_PAIR["times"])
+    return np.diff(kept_pointers(indptr, times > time)) > 0
 
 
 def _history(table: pa.Table, item_count: int) -> Interactions:
