@@ -13,9 +13,10 @@ from hypothesis.stateful import initialize, run_state_machine_as_test
 from tests.state_machine.data_steps import DataSteps
 from tests.state_machine.folder_steps import FolderSteps
 from tests.state_machine.invariants import Invariants
+from tests.state_machine.mornings import Mornings
 
 
-class Machine(DataSteps, FolderSteps):
+class Machine(DataSteps, FolderSteps, Mornings):
     @initialize(number=st.integers())
     def begin_a_random_run(self, number):
         """Hypothesis first tries the run in which every draw is 0, which only repeats one step."""
@@ -68,3 +69,4 @@ def test_a_tour_of_every_step(cli, tmp_path):
         step()
         for invariant in invariants:
             invariant(state)
+        state.each_morning_report_is_about_the_version_that_was_replaced()

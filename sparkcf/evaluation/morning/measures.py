@@ -14,6 +14,7 @@ from sparkcf.core.task import EVENTS, RATINGS
 from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.dataset.cleaning.rows import CleanRows, sorted_ids
+from sparkcf.dataset.dataset import row_count
 from sparkcf.evaluation.intervals import interval
 from sparkcf.evaluation.metrics import USER_GROUPS, Lister, list_metrics_of, sums_by, user_groups
 from sparkcf.io.times import date_in_words
@@ -27,7 +28,8 @@ from sparkcf.store.nights import Night
 
 # The driver makes the lists, and a list's cost grows with its user's history. These keep that to about a second.
 JUDGED_USERS = 1000
-_JUDGED_ROWS = 250_000
+_JUDGED_ROWS = (300_000, 100_000)
+_LOG_ROWS = (2_000_000, 20_000_000)  # a larger log spends more of the report's time on finding its users
 _TOP_K = 10
 
 
@@ -59,7 +61,7 @@ def are_dated(previous: Scorer, new: Scorer) -> bool:
 
 def measured(night: Night, previous: Sample, new: Sample, compared: int) -> Night:
     """Returns the night with its figures. The lists of the new sample's first `compared` users are compared."""
-    if not len(previous.users):
+    if not Vocabulary(previous.users.ids).count_known(new.users.ids):
         return replace(night, not_measured="the two versions share no user")
     if not previous.scorer.catalogue.count_known(new.scorer.item_ids[np.unique(new.users.history.items)]):
         return replace(night, not_measured="the two versions share no item")
@@ -100,7 +102,8 @@ def _with_quality(night: Night, previous: Sample, new: Sample) -> Night:
     if not wanted.any():
         return replace(night, not_measured="the new rows hold nothing for its lists to find")
 
-    wanted &= np.isin(rows.rows, _within_budget(users, np.unique(rows.rows[wanted])))
+    log_rows = row_count(new.manifest["data"], new.manifest["task"])
+    wanted &= np.isin(rows.rows, _within_budget(users, np.unique(rows.rows[wanted]), log_rows))
     ndcg_sums = partial(_ndcg_sums, users, test, wanted)
     baseline, baseline_request = _baseline(previous)
     of_lists = ndcg_sums(previous, request)
@@ -150,11 +153,12 @@ def _to_find(users: Users, test: CleanRows, scorer: Scorer, request: Request) ->
     return reached & has_history & (request.include_seen | ~is_seen)
 
 
-def _within_budget(users: Users, rows: Ints) -> Ints:
+def _within_budget(users: Users, rows: Ints, log_rows: int) -> Ints:
     """Returns as many of the first of these users as the driver has time for."""
     lengths = users.history.counts[rows]
     earlier_rows = np.cumsum(lengths) - lengths
-    return rows[earlier_rows < _JUDGED_ROWS][:JUDGED_USERS]
+    budget = np.interp(log_rows, _LOG_ROWS, _JUDGED_ROWS)
+    return rows[earlier_rows < budget][:JUDGED_USERS]
 
 
 def _baseline(sample: Sample) -> tuple[Sample, Request]:

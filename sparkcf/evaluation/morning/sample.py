@@ -13,8 +13,8 @@ from sparkcf.store.formats.user_rows import SCHEMA, has_time_after
 from sparkcf.store.readback import users_of
 from sparkcf.store.version import ModelVersion
 
-_COMPARED_USERS = 300  # enough to know the share of the lists that changed within two or three points
-_SEARCHED_ROWS = 4_000_000  # users with new rows are looked for among those who hold about so many
+_COMPARED_USERS = 200  # enough to know the share of the lists that changed within about three points
+_SEARCHED_ROWS = 2_000_000  # users with new rows are looked for among those who hold about so many
 # Some of the users with new rows have nothing to find, so more are collected than are judged.
 _COLLECTED_USERS = _COMPARED_USERS + 2 * JUDGED_USERS
 _DRAWS = 2**40
