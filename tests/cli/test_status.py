@@ -35,7 +35,7 @@ def test_an_earlier_success_does_not_stand_while_a_run_is_going(ending, served, 
     def fail(*_):
         raise RuntimeError(f"saw {json.loads((tmp_path / 'status.json').read_text())['status']}")
 
-    monkeypatch.setattr(versions, "verified_manifest", fail)
+    monkeypatch.setattr(versions, "inspect_folder", fail)
     failed = ending("inspect", "--model", served("bias"))
     assert failed["status"] == 1 and "saw None" in failed["message"]
 

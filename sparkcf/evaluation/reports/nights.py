@@ -8,8 +8,8 @@ from sparkcf.evaluation.reports.page import Section
 from sparkcf.store.nights import Night
 
 _MEANING = (
-    "Each training measures the top 10 of the version that was served until then, without your rules, on a sample of "
-    "the rows that came since. nDCG is 1 for a perfect list. The lead is over the baseline, with its 95% interval. "
+    "Each training measures the top 10 of the version that was served until then, without your rules, on a sample of\n"
+    "the rows that came since. nDCG is 1 for a perfect list. The lead is over the baseline, with its 95% interval.\n"
     "Changed is the share of the new version's top 10 that the previous one did not list. Times are in UTC."
 )
 
@@ -35,7 +35,7 @@ def nights_verdict(nights: list[Night]) -> str:
     last = nights[-1]
     sentences = [f"At the last training, {in_words(last)}".replace("\n", " ")]
     if last.held_back:
-        sentences.append("The quality gate held it back.")
+        sentences.append("The quality gate held the new version back.")
     leads = [lead for lead in map(_lead, nights) if lead is not None]
     if len(leads) > 1:
         wins = sum(lead > 0 for lead in leads)
@@ -50,7 +50,8 @@ def nights_sections(nights: list[Night]) -> list[Section]:
     """Returns the table of the nights, newest first, and then why any were not measured."""
     if not nights:
         return []
-    header = ["trained", "new version", "new rows", "users", NDCG.label, "baseline", "lead", "changed"]
+    baseline = " or ".join(_baselines(nights)) or "baseline"
+    header = ["trained", "version", "new rows", "users", NDCG.label, baseline, "lead", "changed"]
     sections = [Section("Nights", _MEANING, header, [_row(night) for night in reversed(nights)])]
     reasons = Counter(night.not_measured for night in nights if night.not_measured)
     if reasons:
@@ -63,7 +64,7 @@ def nights_sections(nights: list[Night]) -> list[Section]:
 def nights_plots(nights: list[Night]) -> Section:
     days = [night.trained[:10] for night in nights]
     quality = {"served lists": [night.ndcg_at_10 for night in nights]}
-    for baseline in dict.fromkeys(night.baseline for night in nights if night.baseline):
+    for baseline in _baselines(nights):
         quality[baseline] = [night.baseline_ndcg_at_10 if night.baseline == baseline else None for night in nights]
     changes = {
         "served": [None if night.held_back else night.changed for night in nights],
@@ -84,10 +85,14 @@ def _row(night: Night) -> list[str | float | None]:
         _days(night),
         f"{night.ranked_users:,}" if night.ranked_users else None,
         night.ndcg_at_10,
-        None if lead is None else f"{night.baseline} {night.baseline_ndcg_at_10:.4f}",
+        night.baseline_ndcg_at_10,
         None if lead is None else f"{lead:+.4f} [{night.lead_low:+.4f}, {night.lead_high:+.4f}]",
         None if night.changed is None else f"{night.changed:.0%}",
     ]
+
+
+def _baselines(nights: list[Night]) -> list[str]:
+    return sorted({night.baseline for night in nights if night.baseline})
 
 
 def _lead(night: Night) -> float | None:

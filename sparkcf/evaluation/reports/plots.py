@@ -45,10 +45,10 @@ def by_night(title: str, y_label: str, days: list[str], series: Mapping[str, Seq
         ticks = range(len(days) - 1, -1, -math.ceil(len(days) / _MOST_DATES))
         axes.set_xticks(ticks, [days[tick] for tick in ticks], size=8, parse_math=False)
         axes.set_xlim(-0.5, len(days) - 0.5)
-        axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
+        axes.set_ylim(0, 1.15 * axes.get_ylim()[1])  # with room for the legend
         axes.grid(alpha=0.3)
         if axes.lines:
-            axes.legend()
+            axes.legend(loc="upper center", ncols=len(axes.lines))
 
     return _plot(title, "day of the training", y_label, draw)
 
