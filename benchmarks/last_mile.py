@@ -1,4 +1,4 @@
-"""Caps, reasons, audiences, vectors, text and the report on public data, from the commands' parquet output."""
+"""Caps, reasons, audiences, vectors, text, value and the report on public data, from the commands' output."""
 
 import argparse
 import io
@@ -140,6 +140,29 @@ class Checks:
             findings.append(f"text adds {gain:.1%}")
         return "; ".join(findings)
 
+    def value(self) -> str:
+        groceries = [pd.read_parquet(self.data / f"groceries/{name}.parquet") for name in ("train", "test")]
+        orders = pd.read_parquet(self.data / "online-retail/raw.parquet").dropna(subset="user_id").query("quantity > 0")
+        orders = (
+            orders[[*PAIR, "timestamp"]].astype({"user_id": int}).assign(spend=orders["quantity"] * orders["price"])
+        )
+        is_past = orders["timestamp"] <= self.retail["train"]["timestamp"].max()
+        logs = {"groceries": (*groceries, True), "online-retail": (orders[is_past], orders[~is_past], False)}
+        return "; ".join(
+            f"{name}, seed {seed}: {self._gain_in_spend(*log, seed)}" for name, log in logs.items() for seed in range(3)
+        )
+
+    def _gain_in_spend(self, train: pd.DataFrame, test: pd.DataFrame, repeats: bool, seed: int) -> str:
+        settings = ["--value-col", "spend", "--seed", seed, "--set", f"repeats={str(repeats).lower()}"]
+        model = self.run("train", "lcrbm", *settings, events=train)
+        spend = test.groupby(PAIR, as_index=False)["spend"].sum()
+        plain = self.lists(model).merge(spend)["spend"]
+        by_value = self.lists(model, "--rank-by", "value").merge(spend)["spend"]
+        return (
+            f"power {newest_manifest(model)['value']['power']}, spend {plain.sum():,.0f} to {by_value.sum():,.0f} "
+            f"({by_value.sum() / plain.sum() - 1:+.1%}), hits {len(plain):,} to {len(by_value):,}"
+        )
+
     def report(self) -> str:
         train, spark = self.retail["train"], session.start()
         folder = self.run(
@@ -177,9 +200,9 @@ def _greedy(items: pd.Series, genres: dict[int, list[str]], most: int) -> list[i
 
 
 if __name__ == "__main__":
-    names = ["caps", "reasons", "vectors", "audiences", "text", "report"]
+    names = ["caps", "reasons", "vectors", "audiences", "text", "value", "report"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds ml-100k and online-retail: see docs/results.md")
+    parser.add_argument("data", type=Path, help="holds ml-100k, online-retail and groceries: see docs/results.md")
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     given = parser.parse_args()
     session.start()

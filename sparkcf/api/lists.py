@@ -1,6 +1,7 @@
 """Judging lists from any system."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from sparkcf.api.training import checked_settings, reader_for, train_version
@@ -50,7 +51,8 @@ def judge_lists(
         raise InputError("--lists needs the history that they were made from. Give it as --events or --ratings.")
     sources = dict.fromkeys(TRAINING_ROLES) | dict(history)
     grouped = checked_settings("trending", sources, {"validation": 0, **settings})
-    with train_version("trending", reader, sources, grouped) as version, step(reader.spark, "evaluate"):
+    of_history = replace(reader, names=replace(reader.names, value=None))  # only the test needs values
+    with train_version("trending", of_history, sources, grouped) as version, step(reader.spark, "evaluate"):
         job = Job(version, reader)
         return compare_lists(
             job, job.reader.several(lists, "lists"), job.reader.read(test, "test"), job.request(top_k, None, {})

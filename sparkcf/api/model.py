@@ -18,7 +18,7 @@ from sparkcf.io.reader import TableLike, TableReader
 from sparkcf.io.table import table_options
 from sparkcf.scoring.audience import audience, wanted_items
 from sparkcf.scoring.carts import complete
-from sparkcf.scoring.core.request import require_top_k
+from sparkcf.scoring.core.request import BY_VALUE, require_top_k
 from sparkcf.scoring.export import Exported, export
 from sparkcf.scoring.job import Job
 from sparkcf.scoring.predict import predict
@@ -31,7 +31,7 @@ from sparkcf.store.publish import publish
 from sparkcf.store.stored_version import open_stored_version
 from sparkcf.store.version import ModelVersion, on_spark
 
-RANK_BY = ("relevance", "rating")
+RANK_BY = ("relevance", "rating", BY_VALUE)
 _Options = Mapping[str, Mapping[str, Any]]
 
 
@@ -180,6 +180,7 @@ class Model:
         top_k: int = 10,
         *,
         rank_by: str | None = None,
+        value_col: str | None = None,
         ratings: TableLike | None = None,
         events: TableLike | None = None,
         users: TableLike | None = None,
@@ -187,10 +188,10 @@ class Model:
         tables: _Options | None = None,
         **settings: Any,
     ) -> dict[str, Any]:
-        """Returns what `sparkcf evaluate` writes to metrics.json."""
+        """Returns what `sparkcf evaluate` writes to metrics.json. `value_col` names the test's column of money."""
         _require_list_options(top_k, rank_by)
         with step(self._spark, "evaluate"):
-            job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
+            job = self._job(tables, value_col=value_col, ratings=ratings, events=events, users=users, items=items)
             return evaluate(job, job.reader.read(test, "test"), job.request(top_k, rank_by, settings)).figures.record()
 
     def save(self, path: str, *, gate: bool = True) -> str:
@@ -207,8 +208,10 @@ class Model:
             raise InputError(published.objection)
         return published.version
 
-    def _job(self, tables: _Options | None = None, **late_rows: TableLike | None) -> Job:
+    def _job(self, tables: _Options | None = None, value_col: str | None = None, **late_rows: TableLike | None) -> Job:
         reader = replace(self._reader, options={**self._reader.options, **table_options(tables)})
+        if value_col:
+            reader = replace(reader, names=replace(reader.names, value=value_col))
         return Job(self._version, reader, self._counter, **late_rows)
 
 
@@ -240,7 +243,7 @@ def _require_one_kind_of_list(
         "--anonymous": anonymous,
         "--for-users": for_users is not None,
         "--explain": explain,
-        "--rank-by rating": rank_by == "rating" and for_baskets is not None,
+        f"--rank-by {rank_by}": rank_by in ("rating", BY_VALUE) and for_baskets is not None,
     }
     given = [flag for flag in is_given if is_given[flag]]
     if len(given) > 1:

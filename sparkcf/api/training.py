@@ -45,6 +45,7 @@ def train(
     amount_col: str | None = None,
     label_col: str | None = None,
     basket_col: str | None = None,
+    value_col: str | None = None,
     tables: Mapping[str, Mapping[str, Any]] | None = None,
     warm_start: str | None = None,
     **settings: Any,
@@ -56,7 +57,9 @@ def train(
     """
     sources = dict(zip(TRAINING_ROLES, (ratings, events, users, items, user_kernel, item_kernel)))
     grouped = checked_settings(name, sources, settings)
-    names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col, label_col, basket_col)
+    names = ColumnNames(
+        user_col, item_col, rating_col, time_col, event_col, amount_col, label_col, basket_col, value_col
+    )
     reader = reader_for(sources, names, tables)
     folder = ModelFolder(session.location(reader.spark, str(warm_start))) if warm_start else None
     with train_version(name, reader, sources, grouped, folder) as version:

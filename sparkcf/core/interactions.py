@@ -19,6 +19,7 @@ PAIR_ARRAYS: dict[str, np.generic] = {
     "kinds": np.uint8(NO_KIND),
     "amounts": np.float32("nan"),
     "baskets": np.uint32(0),
+    "values": np.float32("nan"),
 }
 PairArrays: TypeAlias = dict[str, NDArray[Any]]
 
@@ -38,6 +39,7 @@ class Interactions:
     kinds: Ints | None = None
     amounts: Floats | None = None
     baskets: Ints | None = None  # a hash of the order's or the visit's id
+    values: Floats | None = None  # in money, such as the spend or the margin
 
     @classmethod
     def of(cls, rows: Ints, items: Ints, shape: tuple[int, int], arrays: PairArrays) -> "Interactions":

@@ -82,6 +82,7 @@ def event_goal(profile: Profile, schema: EventSchema | None, settings: DataSetti
     _require_events(counts, schema, settings.max_dropped)
     require_few_kinds(len(counts.kinds), schema)
     _require_known_kinds(counts, schema, settings)
+    _require_values(counts, schema)
     kinds = sorted(counts.kinds)
     return Goal(
         kinds=kinds,
@@ -101,6 +102,14 @@ def _require_column_of_kinds(schema: EventSchema | None, settings: DataSettings)
         raise InputError(f'goal is "{settings.goal}", but {lack}; or leave goal out.')
     if settings.kinds:
         raise InputError(f"kinds is set, but {lack}; or leave kinds out.")
+
+
+def _require_values(counts: EventCounts, schema: EventSchema) -> None:
+    if "value" in counts.columns and not counts.columns["value"]["filled"]:
+        raise InputError(
+            f'column "{schema.value_column}" of {schema.table} is blank or 0 in every event. '
+            "Name another with --value-col, or leave that out."
+        )
 
 
 def _require_events(counts: EventCounts, schema: EventSchema, max_dropped: float) -> None:

@@ -73,6 +73,7 @@ class Dataset:
     has_basket_ids: bool
     all_rows: int  # including the tail's rows, and the events beside ratings
     budgets: Budgets
+    has_values: bool = False  # whether the events say what money they brought
     columns: dict[str, tuple[str, str]] = field(default_factory=dict)  # by role, the user's column and its type
     options: dict[str, RememberedOptions] = field(default_factory=dict)  # by table, those that hold at scoring time too
 
@@ -167,6 +168,7 @@ def open_dataset(
             validation=_validation(profile, schemas, checked, settings),
             has_basket_ids=bool(schemas.events and schemas.events.has_baskets),
             key_columns=key_columns(sample(profile.users)),
+            has_values="value" in profile.events.columns,
         )
         shards, totals, indexing = _indexed_with_training_rows(cleaned, indexing, settings.seed)
     with shards:
@@ -193,6 +195,7 @@ def open_dataset(
             has_basket_ids=indexing.has_basket_ids,
             all_rows=sizes.rows,
             budgets=Budgets.of(sizes),
+            has_values=indexing.has_values,
         )
 
 

@@ -36,6 +36,7 @@ class Indexing:
     validation: ValidationSplits
     has_basket_ids: bool
     key_columns: list[str]
+    has_values: bool = False
 
     @property
     def arrays(self) -> list[str]:
@@ -49,6 +50,8 @@ class Indexing:
             names.append("amounts")
         if self.has_basket_ids:
             names.append("baskets")
+        if self.has_values:
+            names.append("values")
         return names
 
 

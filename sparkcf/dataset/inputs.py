@@ -38,7 +38,7 @@ from sparkcf.io.table import Table
 TRAINING_ROLES = ("ratings", "events", "users", "items", "user_kernel", "item_kernel")
 _RATINGS_PER_SHARD = 2_000_000  # so that a shard is small beside a worker's memory
 _ID_COLUMNS = {"user": "user", "item": "item"}  # of ratings and events, each with its side
-_EVENTS_OWN_COLUMNS: tuple[ColumnRole, ...] = ("event", "amount", "label", "basket")
+_EVENTS_OWN_COLUMNS: tuple[ColumnRole, ...] = ("event", "amount", "label", "basket", "value")
 
 Schema = TypeVar("Schema", bound=TableSchema)
 
@@ -180,9 +180,11 @@ class _SurveyedTables:
 def _read_events(
     reader: TableReader, source: TableLike | None, ratings: InteractionTable | None
 ) -> InteractionTable | None:
-    if source is None:
-        return None
     given = reader.names
+    if source is None:
+        if given.value:
+            raise InputError("--value-col names a column of the events, but --events is not given. Leave it out.")
+        return None
     names = beside(ratings, given)
     table = replace(reader, names=names).read(source, "events")
     events = as_events(table, names)
@@ -235,6 +237,8 @@ def event_rows(table: InteractionTable, weights: Mapping[str, float | None]) -> 
         zero_is_event=zero_is_event,
         weights=weights,
         has_baskets=bool(names.basket),
+        value_column=names.value,
+        value_thousands=table.value_thousands,
     )
     return _taken(table).where(F.col("user").isNotNull()), schema
 

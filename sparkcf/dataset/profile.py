@@ -80,7 +80,7 @@ class EventCounts(NamedTuple):
     copies: int
     no_interest: dict[str, int]
     dislikes: int
-    columns: dict[str, ColumnCounts]  # by role, of the amounts and the baskets
+    columns: dict[str, ColumnCounts]  # by role, of the amounts, the baskets and the values
 
 
 class ItemCounts(NamedTuple):
@@ -287,4 +287,7 @@ def _event_columns(events: Interactions) -> dict[str, ColumnCounts]:
         sizes = pd.Series(events.baskets[events.baskets > 0]).value_counts()
         # An id that only one row has groups nothing, so row numbers count as blanks.
         columns["basket"] = column_counts(sizes[sizes > 1], len(events.items))
+    if events.values is not None:
+        # An export that has lost its values may well write 0.
+        columns["value"] = column_counts(pd.Series(events.values[events.values != 0]).value_counts(), len(events.items))
     return columns

@@ -76,6 +76,7 @@ def evaluate(
 
 def _on_events(job: Job, test: InteractionTable, request: Request, given: dict[str, DataFrame]) -> Evaluation:
     frame, schema = later_event_rows(test, job.manifest)
+    schema = replace(schema, adds_copies_values=True)
     if schema.day_first is None:
         schema = replace(schema, day_first=job.scorer.clock.day_first)
     sums, shown = _summed(job, test, frame, partial(clean_events, schema=schema), event_outcomes, request, given)

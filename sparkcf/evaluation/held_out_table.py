@@ -5,6 +5,7 @@ from pyspark.sql import functions as F
 from sparkcf.core.task import EVENTS
 from sparkcf.dataset.columns.interactions import InteractionTable, as_events, as_ratings
 from sparkcf.dataset.columns.unrated import rated_only
+from sparkcf.errors import InputError
 from sparkcf.io.roles import SIDES, Side
 from sparkcf.io.table import Table
 from sparkcf.scoring.id_formats import respelt_error
@@ -25,12 +26,22 @@ def shaped_test(job: Job, test: Table) -> InteractionTable:
         shaped = as_events(as_trained(test, "events", job.manifest), job.names)
     else:
         shaped = rated_only(as_ratings(as_trained(test, "ratings", job.manifest), job.names))
+    _require_named_values(job, test, shaped)
     job.require_like_ids(shaped)
     for side in SIDES:
         types = dict(shaped.frame.dtypes)[side], job.manifest["columns"][side]["type"]
         if "string" in types and not shaped.options.exact_ids:
             _require_few_respelt(job, shaped, side)
     return shaped
+
+
+def _require_named_values(job: Job, test: Table, shaped: InteractionTable) -> None:
+    """Refuses a test without the values that this call asks for. It may lack those that only training had."""
+    if not job.given_names.value or shaped.names.value:
+        return
+    if shaped.names.rating:
+        raise InputError(f"--value-col names a column of events, but {test.name} holds ratings. Leave it out.")
+    job.names.require(test, "value")
 
 
 def _require_few_respelt(job: Job, test: InteractionTable, side: Side) -> None:

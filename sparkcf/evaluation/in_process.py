@@ -29,7 +29,13 @@ from sparkcf.models.registry import entry
 from sparkcf.training.steps import PipelineFit, fit_pipeline
 
 # The optional columns of ratings and events, and what the shards call them.
-_OPTIONAL_COLUMNS = {"timestamp": "time", "event": "kind", "quantity": "amount", "basket_id": "basket"}
+_OPTIONAL_COLUMNS = {
+    "timestamp": "time",
+    "event": "kind",
+    "quantity": "amount",
+    "basket_id": "basket",
+    "value": "value",
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Frames:
     """pandas tables, put in the shape in which Spark hands tables to the shards, which parse and check them.
 
     Columns go by position: user, item and rating; the id and then attributes; id, id and similarity.
-    After their ids, ratings may have a `timestamp`, and events that, an `event`, a `quantity` and a `basket_id`.
+    After their ids, ratings may have a `timestamp`, and events that, `event`, `quantity`, `basket_id` and `value`.
     """
 
     ratings: pd.DataFrame = field(default_factory=pd.DataFrame)

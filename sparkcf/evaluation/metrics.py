@@ -19,6 +19,7 @@ HISTORY_EDGES = (1, 5, 20, 50, 100, 300)
 HISTORY_LABELS = ("0", "1-4", "5-19", "20-49", "50-99", "100-299", "300+")
 # Users are hashed into groups, which a bootstrap resamples to put an interval on a difference.
 USER_GROUPS = 256
+VALUE_PER_USER = "value_per_user"  # the money that a list's hits brought
 _SCORE_BINS = 2**22
 _CALIBRATION_BINS = 10
 
@@ -118,23 +119,34 @@ def list_metrics_of(
     width = len(test.item_ids) + 1
     if lister.judged_ids is not None:
         good = good & (Vocabulary(lister.judged_ids).numbers(users.ids) != UNKNOWN)[pairs.rows]
-    relevant = np.unique(pairs.rows[good].astype(np.int64) * width + pairs.items[good])
+    good_pairs = pairs.rows[good].astype(np.int64) * width + pairs.items[good]
+    relevant, pair_of_row = np.unique(good_pairs, return_inverse=True)
     judged, counts = np.unique(relevant // width, return_counts=True)
     lists = lister.top_items(users[judged], request)
     listed = Vocabulary(test.item_ids).numbers(lister.item_ids)[lists.items] % width
-    hits = np.isin(judged[lists.rows] * width + listed, relevant)
-    return judged, {
+    listed_pairs = judged[lists.rows] * width + listed
+    hits = np.isin(listed_pairs, relevant)
+    per_user = {
         f"{name}_at_{cutoff}": values
         for cutoff in cutoffs
         for name, values in list_metrics(lists.rows, lists.ranks, hits, counts, cutoff).items()
     }
+    if pairs.values is not None:
+        pair_values = np.bincount(pair_of_row, np.nan_to_num(pairs.values[good]), len(relevant))
+        hit_values = pair_values[np.searchsorted(relevant, listed_pairs[hits])]
+        for cutoff in cutoffs:
+            counted = hit_values * (lists.ranks[hits] <= cutoff)
+            per_user[f"{VALUE_PER_USER}_at_{cutoff}"] = np.bincount(lists.rows[hits], counted, len(judged))
+    return judged, per_user
 
 
 def list_figures(sums: dict[str, float], judged: float, shown: Ints, counts: Floats) -> ListFigures:
     listed_popularity = shown @ counts / max(shown.sum(), 1)
     seen_popularity = counts @ counts / counts.sum()
+    means = {name: float(summed / judged) if judged else None for name, summed in sorted(sums.items())}
+    totals = {name.replace(VALUE_PER_USER, "value"): float(sums[name]) for name in means if VALUE_PER_USER in name}
     return ListFigures(
-        accuracy={name: float(summed / judged) if judged else None for name, summed in sorted(sums.items())},
+        accuracy=means | totals,
         coverage=float(np.mean(shown > 0)),
         popularity_bias=float(listed_popularity / seen_popularity),
         ranked_users=int(judged),

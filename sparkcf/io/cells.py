@@ -34,10 +34,10 @@ class TableSchema:
         return f"--set {option} (or '{self.role}.missing_ids=[]', if every id is real)."
 
 
-def parse_numbers(column: pa.ChunkedArray, where: str, thousands: str = "") -> Floats:
+def parse_numbers(column: pa.ChunkedArray, where: str, thousands: str = "", is_money: bool = False) -> Floats:
     """Returns the numbers, with NaN for a missing value. Anything else that is no finite number is refused."""
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-        parsed = _numbers_of_text(column, where, thousands)
+        parsed = _numbers_of_text(column, where, thousands, is_money)
     else:
         parsed = column.cast(pa.float64()).to_numpy()
     huge = np.abs(parsed) > LARGEST_RATING
@@ -46,9 +46,11 @@ def parse_numbers(column: pa.ChunkedArray, where: str, thousands: str = "") -> F
     return parsed
 
 
-def _numbers_of_text(column: pa.ChunkedArray, where: str, thousands: str) -> Floats:
+def _numbers_of_text(column: pa.ChunkedArray, where: str, thousands: str, is_money: bool) -> Floats:
     codes, distinct = factorize(column)
     text = values.tidy(pd.Series(distinct)).replace({"true": "1", "false": "0"})
+    if is_money:
+        text = values.money_digits(text)
     parsed = values.numbers(values.ungrouped(text, thousands) if thousands else text)
     bad = np.isnan(parsed) & (text != "").to_numpy()
     if bad.any():

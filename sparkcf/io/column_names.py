@@ -46,6 +46,7 @@ USUAL_NAMES: dict[ColumnRole, tuple[str, ...]] = {
         "sessionid",
         "visitid",
     ),
+    "value": (),  # only the user can say which money counts
 }
 SIMILARITY = "similarity"
 
@@ -62,6 +63,7 @@ class ColumnNames:
     amount: str | None = None
     label: str | None = None
     basket: str | None = None
+    value: str | None = None
     binding: bool = True  # whether a table of ratings or events must use them
     decimal: tuple[Side, ...] = ()  # whose ids the training table held as decimals
     own_ids: tuple[tuple[str, str], ...] = ()  # a role, and the id column that was named for it in training

@@ -4,7 +4,7 @@ from enum import Enum
 from typing import Literal, TypeAlias
 
 Side: TypeAlias = Literal["user", "item"]
-ColumnRole: TypeAlias = Literal["user", "item", "rating", "time", "event", "amount", "label", "basket"]
+ColumnRole: TypeAlias = Literal["user", "item", "rating", "time", "event", "amount", "label", "basket", "value"]
 SIDES: tuple[Side, Side] = ("user", "item")
 
 

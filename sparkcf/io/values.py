@@ -86,6 +86,21 @@ def without_currency(text: pd.Series) -> pd.Series:
     return bare.str.replace(rf"(\d)(?:[.,]-)?\s*(?:{_CURRENCY})$", r"\1", regex=True).mask(is_code, text)
 
 
+def with_leading_minus(text: pd.Series) -> pd.Series:
+    """Returns the text in which a loss that accountants write as (5.00) or 5.00- is -5.00. But 5.- is a round sum."""
+    text = text.str.replace("\u2212", "-", regex=False)
+    text = text.str.replace(r"^([^\d(-]*)\( ?([^()-]*?) ?\)([^\d]*)$", r"-\1\2\3", regex=True)
+    return text.str.replace(r"^([^-]*\d)-$", r"-\1", regex=True)
+
+
+def money_digits(text: pd.Series) -> pd.Series:
+    """Returns sums of money as numbers are written: with no currency, and with any minus in front."""
+    signed = with_leading_minus(text).str.replace(r"^- ", "-", regex=True)
+    # In a column of money, the letters of USD100 make no code.
+    spaced = signed.str.replace(r"^(-?[a-z]{2,})(?=-?\d)", r"\1 ", regex=True)
+    return without_currency(spaced).str.replace(r"(\d)[.,]-$", r"\1", regex=True)
+
+
 def currencies(text: pd.Series) -> set[str]:
     """Returns what stands beside the digits of these amounts."""
     return set(text.str.replace(r"[-+\d.,'\s]", "", regex=True).unique()) - {"", "e"}

@@ -27,9 +27,12 @@ from sparkcf.ranking.rules.rules import NO_RULES, Rules
 from sparkcf.ranking.rules.selection import select
 from sparkcf.ranking.signals.attributes import ATTRIBUTES
 from sparkcf.ranking.signals.signal_set import Signals
+from sparkcf.ranking.value.order import ValueOrder
 
 
-@stored("pipeline", "scorer exposure serves signals reranker trending fallback baskets alternatives searched_items")
+@stored(
+    "pipeline", "scorer exposure serves signals reranker trending fallback baskets alternatives searched_items by_value"
+)
 @dataclass(frozen=True)
 class Pipeline:
     scorer: Scorer  # the model
@@ -42,6 +45,7 @@ class Pipeline:
     baskets: BasketRanker | None = None
     alternatives: Alternatives = NEAREST_IN_HEAD
     searched_items: int = MOST_ITEMS  # the budget of that name
+    by_value: ValueOrder | None = None  # if the events had values
 
     def top_items(self, users: Users, request: Request, rules: Rules = NO_RULES) -> Lists:
         """Returns each user's list."""
@@ -112,6 +116,7 @@ class Pipeline:
             trending=self.trending.with_items(len(items)) if self.trending else None,
             baskets=self.baskets.with_items(len(items)) if self.baskets else None,
             alternatives=self.alternatives.with_items(items),
+            by_value=self.by_value.with_items(len(items)) if self.by_value else None,
         )
 
     @property
@@ -128,6 +133,9 @@ class Pipeline:
     def _lists(self, ranker: Ranker, users: Users, request: Request, rules: Rules) -> Lists:
         with compiling(len(users) >= request.compiled_from):
             rankings = ranker.rankings(self.scorer, users, request)
+            if request.by_value:
+                assert self.by_value is not None, "this model has no values"
+                rankings = self.by_value.reordered(rankings, users.history, self.scorer.goal)
             return select(rankings, users.history, rules, request.top_k)
 
     def _search_width(self, request: Request) -> int:

@@ -21,6 +21,7 @@ class Request:
     exact: bool = False  # whether every item is searched, whatever the budget
     compiled_from: float = math.inf  # a call for this many users or more compiles its loops
     searched: Ints | None = None  # the items to search when ranking by rating, if not all
+    by_value: bool = False  # whether the order's scores are weighed by the value to expect
 
     def search_width(self, searched_items: int, item_count: int) -> int:
         """Returns how many items to score for every query: the budget, or all of them for exact lists."""

@@ -79,6 +79,7 @@ class Job:
         self.manifest = version.manifest
         self.stored = version.users
         self.backend = backend_of(version.users.sparkSession)
+        self.given_names = reader.names
         self.names = column_names(self.manifest, reader.names)
         self.reader = replace(reader, names=self.names)
 

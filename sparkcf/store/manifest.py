@@ -41,6 +41,7 @@ class _OnceStored(TypedDict, total=False):
     data_digest: str  # equal for two trainings on the same tables
     replaces: str  # the version that it is a copy of, without some users
     baskets: BasketFindings | None
+    value: dict[str, str | float | None]  # the fields of `TradeOff`, if the events had values
     budgets: dict[str, float]  # the fields of `Budgets`
 
 

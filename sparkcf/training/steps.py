@@ -28,6 +28,7 @@ from sparkcf.ranking.training.choice import RankerFindings, findings_of, ndcg_pe
 from sparkcf.ranking.training.list_validation import measure_orders, pipeline_before_holdout
 from sparkcf.ranking.training.ranker_steps import RankerTraining
 from sparkcf.ranking.training.search_width import with_narrower_search
+from sparkcf.ranking.value.training import with_value_order
 from sparkcf.training.models import Models, fit_models
 
 log = logging.getLogger(__name__)
@@ -69,6 +70,8 @@ def fit_pipeline(
             pipeline, baskets = _with_baskets(pipeline, models.dataset)
         else:
             pipeline, ranker = _with_simple_order(pipeline, models, entry(name).rank_by)
+        continued = warm if models.fit.resumed else None
+        pipeline = with_value_order(pipeline, entry(name).rank_by, models.dataset, models.before_holdout, continued)
 
     if dataset.task is EVENTS:
         validation, baseline = served_figures(ranker)

@@ -54,6 +54,8 @@ def fit_version(
         baskets=result.baskets,
         budgets=asdict(dataset.budgets),
     )
+    if by_value := result.pipeline.by_value:
+        manifest["value"] = by_value.trade_off._asdict()
     figures = _validation_figures(dataset.task.metric, result.validation, result.baseline, result.ranker)
     days = dataset.days
     item_rows = dataset.item_rows

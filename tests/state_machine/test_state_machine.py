@@ -13,9 +13,10 @@ from hypothesis.stateful import initialize, run_state_machine_as_test
 from tests.state_machine.data_steps import DataSteps
 from tests.state_machine.folder_steps import FolderSteps
 from tests.state_machine.invariants import Invariants
+from tests.state_machine.value_steps import ValueSteps
 
 
-class Machine(DataSteps, FolderSteps):
+class Machine(DataSteps, FolderSteps, ValueSteps):
     @initialize(number=st.integers())
     def begin_a_random_run(self, number):
         """Hypothesis first tries the run in which every draw is 0, which only repeats one step."""
@@ -59,6 +60,7 @@ def test_a_tour_of_every_step(cli, tmp_path):
         partial(state.change_that_says_nothing, "spectral", "shuffled rows"),
         state.late_rows_arrive,
         partial(state.stock_file, count=4),
+        state.lists_by_value,
         state.stock_file_of_catalogue_rows,
         partial(state.scoring_table_through_a_spreadsheet, "deny"),
         state.product_pages,

@@ -32,6 +32,9 @@ class EventSchema(TableSchema):
     zero_is_event: bool = True  # whether an amount of 0 says only that nothing was bought
     weights: Mapping[str, float | None] = field(default_factory=dict)  # of the kinds, as stated; None: to be learnt
     has_baskets: bool = False
+    value_column: str | None = None
+    value_thousands: str = ""
+    adds_copies_values: bool = False  # in a test, whose money is what its rows add up to
     # These two are counted beforehand: the guests would all meet in one shard, and the others need not travel.
     guests: int = 0
     passed_over: int = 0
@@ -67,6 +70,10 @@ def clean_events(table: pa.Table | None, schema: EventSchema | None) -> CleanRow
         arrays["amounts"] = np.where(amounts > 0, np.maximum(amounts, 1e-30), np.nan).astype(np.float32)
     if "basket" in table.column_names:
         arrays["baskets"] = table["basket"].fill_null(0).to_numpy().astype(np.uint32)
+    if "value" in table.column_names:
+        where = f'column "{schema.value_column}" of {schema.table}'
+        values = parse_numbers(table["value"], where, schema.value_thousands, is_money=True)
+        arrays["values"] = values.astype(np.float32)
     time_fault = None
     day_first = None
     if "time" in table.column_names:
@@ -78,7 +85,7 @@ def clean_events(table: pa.Table | None, schema: EventSchema | None) -> CleanRow
     is_counted = is_named & ~is_return
     of_interest = _among(is_counted & (kinds.signs > 0), users, items, arrays)
     every = of_interest.interactions
-    once = _without_copies(every)
+    once = _without_copies(every, schema.adds_copies_values)
     events, capped_users = _capped(once)
     return replace(
         of_interest,
@@ -153,11 +160,15 @@ def _among(keep: Bools, users: CodedIds, items: CodedIds, arrays: PairArrays) ->
     return CleanRows(user_ids, item_ids, interactions)
 
 
-def _without_copies(events: Interactions) -> Interactions:
+def _without_copies(events: Interactions, adds_values: bool) -> Interactions:
     """Drops each row that equals another, unless the times are too coarse to tell two events apart."""
     if events.times is None or not ((events.times >= SMALLEST_DATE) & (events.times % 3600 > 0)).any():
         return events
-    return events.kept(~events.is_copy)
+    is_first = ~events.is_copy
+    once = events.kept(is_first)
+    if adds_values and events.values is not None:
+        return replace(once, values=np.add.reduceat(events.values, np.flatnonzero(is_first)))
+    return once
 
 
 def _capped(events: Interactions) -> tuple[Interactions, int]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -33,11 +34,12 @@ _SAMPLED_CHARACTERS = 80  # of a cell
 
 @dataclass(frozen=True)
 class InteractionTable(Table):
-    """A table whose frame has user and item; rating, time, kind, amount and basket, if found; and any `NOTES`."""
+    """A table whose frame has user and item; rating, time, kind, amount, basket and value, if found; any `NOTES`."""
 
     roles: Roles = field(default_factory=lambda: Roles(ColumnNames()))
     stored_as: dict[str, tuple[str, str]] = field(default_factory=dict)  # for each role, a name and a Spark type
     thousands: str = ""  # the signs that group the digits of its amounts
+    value_thousands: str = ""  # and of its values
     options_role: str | None = None  # under which the user gives its options, if not its own
 
     @property
@@ -80,6 +82,7 @@ def _shaped(source: Table, given: ColumnNames, rated: bool) -> InteractionTable:
         roles=roles,
         stored_as=_stored_as(table, source, roles.names),
         thousands=_thousands(table, roles.names.amount, sample),
+        value_thousands=_value_thousands(table, roles.names.value, sample),
     )
 
 
@@ -142,6 +145,8 @@ def _values(table: Table, roles: Roles) -> Iterator[Column]:
     if names.basket:
         text = F.trim(column(names.basket).cast("string"))
         yield F.when(~F.lower(text).isin("", *values.MISSING), F.xxhash64(plain_decimal(text))).alias("basket")
+    if names.value:
+        yield number_column(table, names.value).alias("value")
     if names.label:
         yield _is_passed_over(table, names.label).alias("passed_over")
 
@@ -223,9 +228,28 @@ def _thousands(table: Table, name: str | None, sample: ColumnSample) -> str:
     """Returns the signs that group the digits of the amounts, if there are any and they are text."""
     if not name or table.frame.schema[name].dataType != T.StringType():
         return ""
+    return _thousands_in(sample.values(name), table, name)
+
+
+def _value_thousands(table: Table, name: str | None, sample: ColumnSample) -> str:
+    """Returns the signs that group the digits of the values, which must all be in one currency."""
+    if not name or table.frame.schema[name].dataType != T.StringType():
+        return ""
+    text = sample.values(name)
+    digits = values.money_digits(text)
+    currencies = sorted(values.currencies(values.with_leading_minus(text[~np.isnan(values.numbers(digits))])))
+    if len(currencies) > 1:
+        raise InputError(
+            f'column "{name}" of {table.name} has values in several currencies, such as {currencies[0]} and '
+            f"{currencies[1]}. Convert them to one."
+        )
+    return _thousands_in(digits, table, name)
+
+
+def _thousands_in(text: pd.Series, table: Table, name: str) -> str:
     if table.options.decimal:
         return "," if table.options.decimal == "point" else "."
     try:
-        return values.thousands_signs(sample.values(name))
+        return values.thousands_signs(text)
     except values.AmbiguousNumbers as example:
         raise InputError(example.in_words(f'column "{name}" of {table.name}', table.role)) from None

@@ -83,9 +83,10 @@ class RoleFinder:
                 money = amount
                 amount = None
                 self._free.append(money)
+        value = self._value()
         self._require_fullest_user()
         basket = basket or self._take_first(self._called(USUAL_NAMES["basket"]))
-        names = replace(self._required, time=time, event=kind, amount=amount, label=label, basket=basket)
+        names = replace(self._required, time=time, event=kind, amount=amount, label=label, basket=basket, value=value)
         return Roles(names, time_of_day, money, self._free, self._date_parts)
 
     def _named(self, meaning: ColumnRole) -> str | None:
@@ -96,6 +97,13 @@ class RoleFinder:
         if self._given.binding:
             return self._take(self._given.require(self._table, meaning))
         return self._take_first(self._called([wanted]))
+
+    def _value(self) -> str | None:
+        """Returns the column that was named for the values. It keeps any other role, such as showing refunds."""
+        if not self._given.value:
+            return None
+        find = self._given.require if self._given.binding else self._given.find
+        return self._take(find(self._table, "value"))
 
     def _time(self) -> tuple[str | None, str | None]:
         """Returns the column of times and, if that holds only dates, any column with the time of day."""

@@ -30,12 +30,13 @@ def evaluation_sections(metrics: dict[str, Any]) -> list[Section]:
 def given_lists_section(metrics: dict[str, Any]) -> Section:
     baseline = max(metrics["baselines"], key=lambda name: metrics["baselines"][name][NDCG.figure] or 0)
     shown = ("precision_at_10", "recall_at_10", "coverage", "novelty", "diversity", "users_with_a_list", "ranked_users")
+    of_value = {"value": "value_at_10", "value per user": "value_per_user_at_10"} if "value_at_10" in metrics else {}
     rows = [
         [
             name,
             each[NDCG.figure],
             _interval(each["ndcg_differences"].get(baseline), False),
-            *(each[key] for key in shown),
+            *(each[key] for key in (*shown, *of_value.values())),
         ]
         for name, each in (metrics["lists"] | metrics["baselines"]).items()
     ]
@@ -51,6 +52,7 @@ def given_lists_section(metrics: dict[str, Any]) -> Section:
         "diversity",
         "users",
         "judged",
+        *of_value,
     ]
     return Section("Quality of the lists", note, header, rows)
 

@@ -19,7 +19,7 @@ from sparkcf.io.roles import ColumnRole
 from sparkcf.io.table import FileColumns, Table
 
 # A file of views lacks these, and may well have columns that a file of orders lacks.
-_OF_SOME_EVENTS = ("amount", "label", "basket")
+_OF_SOME_EVENTS = ("amount", "label", "basket", "value")
 
 
 def columns_by_file(frame: DataFrame, listing: Listing, columns_of: Callable[[str], Iterable[str]]) -> FileColumns:

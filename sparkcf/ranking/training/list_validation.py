@@ -4,19 +4,21 @@ The same pass gathers the examples that the reranker learns from.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.holdout import Holdout, to_find
+from sparkcf.core.interactions import Interactions
 from sparkcf.core.metrics import ndcg_of_hits
 from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.rank_by import RankBy
 from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users, UserShard
-from sparkcf.core.vocabulary import hash_ids
+from sparkcf.core.vocabulary import Vocabulary, hash_ids
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.statistics.trends import EVER, Trend
 from sparkcf.ranking.features.matrix import ColumnSources, packed
@@ -183,3 +185,23 @@ def _pasts_and_futures(users: Users, validation: ListValidation, most_users: int
     rows = rows[np.argsort(holdout.draws(user_hashes[rows]), kind="stable")]
     rows = rows[: most_users // validation.shards + 1]
     return scorer.task.with_history(users[rows], history.kept(~is_held_out)[rows]), wanted[rows]
+
+
+R = TypeVar("R")
+# Its arguments are a block of users without their held-out rows, their whole histories, and their items to find.
+_BlockMeasure: TypeAlias = Callable[[Users, Interactions, Sparse, ListValidation], R]
+
+
+def on_held_out_users(
+    measure: _BlockMeasure[R], dataset: Dataset, pipeline: Pipeline, trend: Trend, order: RankBy
+) -> list[R]:
+    """Returns the measure of each block of the held-out users that `measure_orders` samples."""
+    return dataset.shards.aggregate(_measure_blocks, measure, _validation(dataset, pipeline, trend, [order]))
+
+
+def _measure_blocks(shard: UserShard, measure: _BlockMeasure[R], validation: ListValidation) -> list[R]:
+    pasts, wanted = _pasts_and_futures(shard.users, validation, _MOST_USERS_TO_MEASURE)
+    whole = shard.users.history[Vocabulary(shard.users.ids).numbers(pasts.ids)]
+    scorer = validation.pipeline.scorer
+    parts = chunks(len(pasts), _USERS_PER_BLOCK)
+    return [measure(scorer.with_states(pasts[part]), whole[part], wanted[part], validation) for part in parts]

@@ -15,7 +15,7 @@ Block: TypeAlias = Mapping[str, pa.Table]
 
 STORED = "stored"  # a version's rows, as `store.formats.user_rows` lays them out
 LATE_RATINGS = "ratings"  # user, item, rating, and perhaps time
-LATE_EVENTS = "events"  # user, item, and perhaps time, kind and amount
+LATE_EVENTS = "events"  # user, item, and perhaps time, kind, amount and value
 LATE_USERS = "users"  # id, and a column of text for each attribute
 LATE_ITEMS = "items"  # likewise; it is the same for every block, so only `ScoringModel.of` reads it
 LATE_KEYS = "keys"  # the user, and the key columns that came with --users

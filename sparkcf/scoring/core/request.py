@@ -22,6 +22,7 @@ from sparkcf.ranking.rankers.rating import best_rated_items
 from sparkcf.ranking.request import Request
 from sparkcf.store.manifest import Manifest
 
+BY_VALUE = "value"  # as a choice of --rank-by, it weighs the model's default order
 _USERS_WORTH_COMPILING = 2000  # in one batch; the plain loops give the same lists
 _ROWS_PER_BATCH = 200_000  # of lists, which bounds the memory that a batch takes
 
@@ -40,6 +41,13 @@ def make_request(
     include_seen: bool = False,
 ) -> Request:
     """Returns the request for lists of `top_k` items, by the version's settings unless `overrides` has others."""
+    by_value = rank_by == BY_VALUE
+    if by_value and "value" not in manifest:
+        raise InputError(
+            "--rank-by value needs a model that knows the events' values, and this one was trained without them. "
+            "Train it again with --value-col, which names the column of each event's spend or margin."
+        )
+    order = RankBy(rank_by) if rank_by and not by_value else entry(manifest["model"]).rank_by
     stored = {name: value for name, value in manifest["settings"].items() if name in declared(ListSettings)}
     settings = build(ListSettings, {**stored, **(overrides or {})})
     compiled_from = math.inf
@@ -47,12 +55,13 @@ def make_request(
         compiled_from = 0 if settings.compiled else _USERS_WORTH_COMPILING
     return Request(
         top_k=top_k,
-        rank_by=RankBy(rank_by or entry(manifest["model"]).rank_by),
+        rank_by=order,
         good_from=scorer.task.good_from(scorer.scale, settings.good_rating),
         long_tail=settings.long_tail,
         include_seen=include_seen or settings.repeats,
         exact=settings.exact_lists,
         compiled_from=compiled_from,
+        by_value=by_value,
     )
 
 

@@ -19,7 +19,9 @@ def plain_schemas(manifest: Manifest) -> Schemas:
         ratings=RatingSchema(repeats=RepeatPolicy(settings["duplicates"])),
         users=AttributeSchema("the users table", "users"),
         items=AttributeSchema("the items table", "items"),
-        events=EventSchema(kind_column="kind", amount_column="amount", weights=settings.get("kinds", {})),
+        events=EventSchema(
+            kind_column="kind", amount_column="amount", value_column="value", weights=settings.get("kinds", {})
+        ),
     )
 
 

@@ -15,7 +15,7 @@ from sparkcf.core.users import Users, UserShard
 from sparkcf.models.scorer import Scorer
 
 # One value per rating or event of the user's. A column that a model lacks is null or empty in every row.
-_PER_PAIR = {"ratings": "<f4", "times": "<f8", "kinds": "u1", "amounts": "<f4"}
+_PER_PAIR = {"ratings": "<f4", "times": "<f8", "kinds": "u1", "amounts": "<f4", "values": "<f4"}
 _ARRAYS = ("items", *_PER_PAIR, "label_units", "label_values", "kernel", "state", "dislikes", "keys")
 SCHEMA = "user string, " + ", ".join(f"{name} binary" for name in _ARRAYS)
 _USERS_PER_BATCH = 20_000

@@ -58,7 +58,9 @@ def _lost_event_columns(new: Manifest, served: Manifest, goals: tuple[Goal, Goal
     # A version of an earlier release has no counts, and only these signs that a column was of use.
     usual_amounts = [each.usual_amount or 1.0 for each in goals]
     was_used = {"amount": not math.isclose(*usual_amounts, rel_tol=1e-4), "basket": bool(served.get("baskets"))}
-    for role in ("amount", "basket"):
+    # Values are read only when their column is named, so a training without them is meant to be so.
+    roles = ("amount", "basket", "value") if "value" in new["columns"] else ("amount", "basket")
+    for role in roles:
         column = served["columns"].get(role)
         before = _counts(served, "event").get(role)
         if not column or squeeze(column["name"]) in ignored:
