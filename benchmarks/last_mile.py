@@ -141,13 +141,13 @@ class Checks:
         return "; ".join(findings)
 
     def value(self) -> str:
-        groceries = [pd.read_parquet(self.data / f"groceries/{name}.parquet") for name in ("train", "test")]
+        train, test = (pd.read_parquet(self.data / f"groceries/{name}.parquet") for name in ("train", "test"))
         orders = pd.read_parquet(self.data / "online-retail/raw.parquet").dropna(subset="user_id").query("quantity > 0")
         orders = (
             orders[[*PAIR, "timestamp"]].astype({"user_id": int}).assign(spend=orders["quantity"] * orders["price"])
         )
         is_past = orders["timestamp"] <= self.retail["train"]["timestamp"].max()
-        logs = {"groceries": (*groceries, True), "online-retail": (orders[is_past], orders[~is_past], False)}
+        logs = {"groceries": (train, test, True), "online-retail": (orders[is_past], orders[~is_past], False)}
         return "; ".join(
             f"{name}, seed {seed}: {self._gain_in_spend(*log, seed)}" for name, log in logs.items() for seed in range(3)
         )

@@ -25,7 +25,7 @@ def as_accountants_write(events):
 
 
 @pytest.fixture(scope="module")
-def shop(cli, tmp_path_factory):
+def trained(cli, tmp_path_factory):
     """A folder with the events and the test as CSV, and a model; what its training printed; and the test."""
     folder = tmp_path_factory.mktemp("value")
     frames, test = shop_log()
@@ -33,20 +33,20 @@ def shop(cli, tmp_path_factory):
     as_accountants_write(priced(frames.events)).to_csv(folder / "events.csv", index=False)
     as_accountants_write(test).to_csv(folder / "test.csv", index=False)
     flags = ["--events", folder / "events.csv", "--value-col", "margin", "--output", folder / "model"]
-    trained = cli("train", "spectral", *flags, *QUICK)
-    return folder, trained.out + trained.err, test
+    result = cli("train", "spectral", *flags, *QUICK)
+    return folder, result.out + result.err, test
 
 
-def test_training_prints_the_trade_off_that_the_manifest_has(shop):
-    folder, printed, _ = shop
+def test_training_prints_the_trade_off_that_the_manifest_has(trained):
+    folder, printed, _ = trained
     found = manifests(folder / "model")[0]["value"]
     assert found["value_gain"] > 0
     assert f"to the power {found['power']:.2f}" in printed
     assert f"by {found['value_gain']:+.1%}, and their number by {found['hits_gain']:+.1%}" in printed
 
 
-def test_evaluate_reports_the_tests_money_on_the_listed_pairs(cli, shop, tmp_path):
-    folder, _, test = shop
+def test_evaluate_reports_the_tests_money_on_the_listed_pairs(cli, trained, tmp_path):
+    folder, _, test = trained
     cli("recommend", "--model", folder / "model", "--rank-by", "value", "--output", tmp_path / "lists")
     earned = read(tmp_path / "lists").astype(dict.fromkeys(PAIR, int)).merge(test, on=PAIR)["margin"].sum()
 
@@ -66,8 +66,8 @@ def test_evaluate_reports_the_tests_money_on_the_listed_pairs(cli, shop, tmp_pat
     assert "value per user" in printed
 
 
-def test_late_rows_bring_their_values_and_may_name_new_items_and_users(shop):
-    folder, _, test = shop
+def test_late_rows_bring_their_values_and_may_name_new_items_and_users(trained):
+    folder, _, test = trained
     model = sparkcf.load(folder / "model")
     late = pd.DataFrame({"user_id": [900_001, 900_002] * 3, "item_id": np.repeat([4, 9, 900_003], 2)})
     late = late.assign(timestamp=test["timestamp"].max(), margin=[1500, -500, 1500, 1500, np.nan, np.nan])
@@ -80,8 +80,8 @@ def test_late_rows_bring_their_values_and_may_name_new_items_and_users(shop):
     assert scores[900_004].rank(ascending=False)[900_003] > 10
 
 
-def test_what_cannot_be_done_by_value_is_refused(cli, served, shop, log, tmp_path):
-    folder, *_ = shop
+def test_what_cannot_be_done_by_value_is_refused(cli, served, trained, log, tmp_path):
+    folder, *_ = trained
     output = ["--output", tmp_path / "output"]
     by_value = ["recommend", "--rank-by", "value", *output, "--model"]
     assert "Train it again with --value-col" in cli.refused(*by_value, served("bias"))
