@@ -15,9 +15,10 @@ from tests.state_machine.folder_steps import FolderSteps
 from tests.state_machine.invariants import Invariants
 from tests.state_machine.mornings import Mornings
 from tests.state_machine.reserve_steps import ReserveSteps
+from tests.state_machine.value_steps import ValueSteps
 
 
-class Machine(DataSteps, FolderSteps, ReserveSteps, Mornings):
+class Machine(DataSteps, FolderSteps, ReserveSteps, Mornings, ValueSteps):
     @initialize(number=st.integers())
     def begin_a_random_run(self, number):
         """Hypothesis first tries the run in which every draw is 0, which only repeats one step."""
@@ -62,6 +63,7 @@ def test_a_tour_of_every_step(cli, tmp_path):
         state.late_rows_arrive,
         partial(state.stock_file, count=4),
         partial(state.room_for_launches, places=2),
+        state.lists_by_value,
         state.stock_file_of_catalogue_rows,
         partial(state.scoring_table_through_a_spreadsheet, "deny"),
         state.product_pages,
