@@ -49,6 +49,8 @@ class Pipeline:
 
     def top_items(self, users: Users, request: Request, rules: Rules = NO_RULES) -> Lists:
         """Returns each user's list."""
+        if rules.max_repeats == 0:  # so that no candidate is spent on a repeat
+            request = replace(request, include_seen=False)
         rules = rules.for_users(users, request.include_seen)
         ranker = self.ranker(request.rank_by)
         if request.rank_by != RankBy.RELEVANCE or not self.fallback:
@@ -99,7 +101,8 @@ class Pipeline:
             case RankBy.TRENDING if self.trending:
                 return self.trending
             case RankBy.BUY_AGAIN if self.trending:
-                return RepeatRanker(self.trending.shares)
+                # The baseline is plain. Where it is served in place of a model, what follows the repeats is personal.
+                return RepeatRanker(self.exposure if rank_by == RankBy.RELEVANCE else self.trending)
             case RankBy.POPULARITY:
                 return PopularityRanker()
             case RankBy.RATING:

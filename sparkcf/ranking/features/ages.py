@@ -41,7 +41,7 @@ def repeat_columns(trend: Trend, history: Interactions, clock: Clock, candidates
 
 
 def _intervals(history: Interactions, starts: Ints, counts: Ints, clock: Clock) -> list[Floats]:
-    """Returns the logs of each pair's latest and first ages and usual interval, and how far past that interval it is."""
+    """Returns the logs of each pair's latest age, first age and usual interval, and how overdue it is."""
     ages = np.ones(len(history.items), np.float32) if history.times is None else clock.ages(history.times)
     latest = np.minimum.reduceat(ages, starts)
     first = np.maximum.reduceat(ages, starts)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.clock import DAY
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Users
 from sparkcf.models.predictor import extended
@@ -14,6 +15,9 @@ from sparkcf.models.statistics.trends import Trend
 from sparkcf.ranking.rankers.exposure import long_tail_factors
 from sparkcf.ranking.rankers.ranker import BoundedRanker
 from sparkcf.ranking.request import Request
+
+_HALF_LIFE = 56 * DAY  # of a purchase, for buying again
+_TIE_BREAK = 1e-3
 
 
 class PopularityRanker(BoundedRanker):
@@ -73,13 +77,27 @@ class TrendingRanker(BoundedRanker):
 
 @dataclass(frozen=True)
 class RepeatRanker(BoundedRanker):
-    """Buy again: what the user has had most often, and then what is trending."""
+    """Buy again: what the user has had most, by a count with a half-life. The other items follow in another order."""
 
-    shares: Floats
+    others: BoundedRanker
 
     def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
-        times_seen = users.history.pattern()
-        return lambda items: times_seen[:, items].toarray() + self.shares[items].astype(np.float64)
+        history = users.history
+        weights = np.ones(len(history.items))
+        if scorer.clock.dated and history.times is not None:
+            weights = np.exp2(scorer.clock.ages(history.times) * (-scorer.clock.span / _HALF_LIFE), dtype=np.float64)
+        counts = history.matrix(weights)
+        pattern = history.pattern()
+        of_others = self.others.ceilings(scorer, users, request)
+
+        def scores(items: slice) -> Floats:
+            others = of_others(items).astype(np.float64)
+            others /= 1 + others
+            # The other order breaks ties, and its scores are below 1, so below those of every repeat.
+            repeats = 1 + counts[:, items].toarray() + _TIE_BREAK * others
+            return np.where(pattern[:, items].toarray() > 0, repeats, others)
+
+        return scores
 
     def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
-        return lambda _: users.history.counts + 1.0
+        return lambda _: users.history.counts + 2.0
