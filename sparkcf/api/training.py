@@ -14,7 +14,7 @@ from sparkcf.backends.resume import Checkpoints, forget_trainings, resuming
 from sparkcf.core.setting_groups import Settings
 from sparkcf.core.task import EVENTS, RATINGS, Task
 from sparkcf.dataset.dataset import Dataset
-from sparkcf.dataset.fingerprint import fingerprint
+from sparkcf.dataset.fingerprint import digest, fingerprint
 from sparkcf.dataset.inputs import TRAINING_ROLES, Inputs
 from sparkcf.dataset.reading import read_dataset
 from sparkcf.errors import InputError
@@ -113,20 +113,28 @@ def train_version(
         _clearing_checkpoints(resume_in, began) if resume_in else nullcontext(),
         read_dataset(Inputs.read(reader, sources), settings.data) as dataset,
     ):
-        checkpoints = _checkpoints(resume_in, name, dataset, settings, warm_version) if resume_in else None
-        with resuming(checkpoints):
-            version = fit_version(name, reader.spark, dataset, settings, warm)
-        yield replace(version, began=began)
+        inputs = _fingerprint_of(name, dataset, settings)
+        version = None
+        if warm_from and warm_version:
+            version = warm_starts.unchanged_version(warm_from, warm_version, inputs, settings)
+        if not version:
+            with resuming(_checkpoints(resume_in, inputs, warm_version) if resume_in else None):
+                version = fit_version(name, reader.spark, dataset, settings, warm)
+        yield replace(version, manifest={**version.manifest, "fingerprint": inputs}, began=began)
 
 
-def _checkpoints(
-    folder: ModelFolder, name: str, dataset: Dataset, settings: Settings[Any], warm_version: str | None
-) -> Checkpoints:
-    """Returns the checkpoints of the training that has just these data, settings and start."""
-    identity = (__version__, name, settings.model, settings.data, settings.ranker, settings.lists, warm_version)
+def _fingerprint_of(name: str, dataset: Dataset, settings: Settings[Any]) -> str:
+    """Returns a hash of all that a cold training depends on."""
+    # A warm start lowers this setting to the share that was used, which the dataset's summary has.
+    data = replace(settings.data, validation=0)
+    return fingerprint(dataset, __version__, name, settings.model, data, settings.ranker, settings.lists)
+
+
+def _checkpoints(folder: ModelFolder, inputs: str, warm_version: str | None) -> Checkpoints:
+    """Returns the checkpoints of the training that has just these inputs and this start."""
     served = folder.served()
     guarded_like = folder.versions / served if served else None
-    return Checkpoints(folder.root / RESUME, fingerprint(dataset, *identity), guarded_like)
+    return Checkpoints(folder.root / RESUME, digest(inputs, warm_version or "")[:32], guarded_like)
 
 
 @contextmanager

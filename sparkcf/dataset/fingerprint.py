@@ -1,10 +1,11 @@
-"""A hash of all that a training reads of a dataset."""
+"""A hash of all that a training reads or stores of a dataset."""
 
 import hashlib
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from pandas.util import hash_pandas_object
 
 from sparkcf.core.users import UserShard
 from sparkcf.dataset.dataset import Dataset
@@ -15,7 +16,10 @@ def fingerprint(dataset: Dataset, *others: object) -> str:
     items = dataset.items
     of_shards = sorted(dataset.shards.aggregate(_of_shard))
     described = (others, dataset.summary, dataset.user_encoding, dataset.item_encoding, of_shards)
-    return digest(repr(described), items.ids, items.labels, items.tags, items.kernel)[:32]
+    kept_for_scoring = dataset.columns, dataset.options, list(dataset.item_rows.columns)
+    item_rows = hash_pandas_object(dataset.item_rows).to_numpy()
+    parts = repr((described, kept_for_scoring)), item_rows, items.ids, items.labels, items.tags, items.kernel
+    return digest(*parts)[:32]
 
 
 def _of_shard(shard: UserShard) -> list[str]:
@@ -24,6 +28,8 @@ def _of_shard(shard: UserShard) -> list[str]:
     arrays += [users.disliked.indptr, users.disliked.items]
     if guests := shard.guests:
         arrays += [guests.indptr, guests.items, *guests.arrays.values()]
+    if shard.keys is not None:
+        arrays.append(shard.keys)
     return [digest(users.ids, users.labels, users.kernel, *arrays)]
 
 

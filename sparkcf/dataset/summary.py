@@ -172,7 +172,8 @@ def clock_in_words(clock: Clock) -> str | None:
 def holdout_in_words(holdout: Holdout) -> str:
     users = f", of about {holdout.users:,} users"
     if holdout.rule == "period":
-        return f"period: the rows after {date_in_words(holdout.since)}{users}"
+        parts = f", in {len(holdout.periods)} parts" if holdout.later_cuts else ""
+        return f"period: the rows after {date_in_words(holdout.since)}{users}{parts}"
     if holdout.rule == "last":
         return f"last: the last basket{users}"
     if holdout.rule == "random":

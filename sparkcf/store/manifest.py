@@ -1,5 +1,6 @@
 """What is recorded of a version, in manifest.json."""
 
+from datetime import datetime, timezone
 from typing import Any, TypedDict, cast
 
 from sparkcf.core.metrics import Metric
@@ -39,6 +40,7 @@ class _OnceStored(TypedDict, total=False):
     gate: GateRecord | None
     began: str  # when its training began, as in a version's name
     data_digest: str  # equal for two trainings on the same tables
+    fingerprint: str  # of every row, and of the release and the settings that its training read
     replaces: str  # the version that it is a copy of, without some users
     baskets: BasketFindings | None
     value: dict[str, str | float | None]  # the fields of `TradeOff`, if the events had values
@@ -84,3 +86,8 @@ def validation_figures(manifest: Manifest) -> tuple[float | None, float | None]:
     entries = cast(dict[str, Any], manifest)
     metric = metric_of(manifest)
     return entries[metric.validation_key], entries[metric.baseline_key]
+
+
+def time_trained() -> str:
+    """Returns the time now, as a manifest's `trained`."""
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")

@@ -1,6 +1,7 @@
 """Whether a training can continue from the served version, and with what."""
 
 import logging
+from dataclasses import replace
 
 from sparkcf.core.setting_groups import M, Settings
 from sparkcf.errors import InputError
@@ -8,7 +9,9 @@ from sparkcf.models.lineage import Lineage, WarmStart
 from sparkcf.ranking.training.warm_start import PipelineStart
 from sparkcf.store.folder import PARAMETERS, ModelFolder
 from sparkcf.store.formats.format_1 import continued_settings
+from sparkcf.store.manifest import Manifest, time_trained
 from sparkcf.store.stored_version import read_warm_start, stored_pipeline
+from sparkcf.store.version import ModelVersion, read_version
 
 log = logging.getLogger(__name__)
 
@@ -44,3 +47,21 @@ def warm_start(name: str, settings: Settings[M], folder: ModelFolder) -> tuple[S
     log.info(f"Keeping the seed ({manifest['seed']}) and validation slice of version {served}, to start from it.")
     start = PipelineStart(warm.weights, lineage, warm.directions, pipeline, manifest.get("ranker"))
     return settings.updated(seed=manifest["seed"], validation=share), start
+
+
+def unchanged_version(folder: ModelFolder, name: str, fingerprint: str, settings: Settings[M]) -> ModelVersion | None:
+    """Returns the named version as tonight's, if it learnt from the very same. More training would only stir it."""
+    stored = folder.manifest(name)
+    if stored.get("fingerprint") != fingerprint or "replaces" in stored:  # `forget` has changed the second kind
+        return None
+    log.info(f"The tables and the settings are those of version {name}, so its model is kept as it is.")
+    version = read_version(folder, name)
+    _, warm = read_warm_start(folder, name)
+    manifest: Manifest = {
+        **version.manifest,
+        "trained": time_trained(),
+        "settings": settings.plain(),
+        "seconds": 0.0,
+        "warm_start": True,
+    }
+    return replace(version, manifest=manifest, warm=warm)

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import asdict
-from datetime import datetime, timezone
 from typing import Any, cast
 
 from pyspark.sql import DataFrame, SparkSession
@@ -19,7 +18,7 @@ from sparkcf.models.scorer import Scorer
 from sparkcf.models.statistics.fitting import Statistics
 from sparkcf.ranking.training.choice import RankerFindings, served_figures
 from sparkcf.store.formats.user_rows import SCHEMA, rows_of_shard
-from sparkcf.store.manifest import ColumnType, Manifest
+from sparkcf.store.manifest import ColumnType, Manifest, time_trained
 from sparkcf.store.version import ModelVersion
 from sparkcf.training.steps import fit_pipeline
 
@@ -40,7 +39,7 @@ def fit_version(
     manifest = Manifest(
         model=name,
         task=dataset.task.name,
-        trained=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        trained=time_trained(),
         seed=settings.data.seed,
         settings=settings.plain(),
         columns={meaning: ColumnType(name=column, type=kind) for meaning, (column, kind) in dataset.columns.items()},

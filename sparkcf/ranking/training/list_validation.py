@@ -193,9 +193,8 @@ def _pasts_and_futures(users: Users, validation: ListValidation, most_users: int
     history = users.history
     user_hashes = hash_ids(users.ids)
     is_held_out = holdout.rows(history, user_hashes, scorer.catalogue.hashes)
-    wanted = to_find(
-        history, is_held_out, scorer.goal.reached(history) & holdout.is_in_period(history), holdout.repeats
-    )
+    is_judged = scorer.goal.reached(history) & holdout.is_in_period(history)
+    wanted = to_find(history, is_held_out, is_judged, holdout.repeats)
 
     rows = np.flatnonzero(wanted.getnnz(1))
     rows = rows[np.argsort(holdout.draws(user_hashes[rows]), kind="stable")]

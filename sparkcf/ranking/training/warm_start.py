@@ -42,9 +42,7 @@ class PreviousRanker:
             return None
         lacks_ages = signals.follows_time and signals.trend.ages is None
         lacks_repeats = signals.weighting.own and signals.trend.repeats is None
-        if (
-            not reranker.input_ranges or lacks_ages or lacks_repeats
-        ):  # an earlier release stored it, with other features
+        if not reranker.input_ranges or lacks_ages or lacks_repeats:  # an earlier release had other features
             return None
         goal = warm.pipeline.scorer.goal
         before = signals.weighting, signals.follows_time, goal.chosen, goal.good_from
