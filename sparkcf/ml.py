@@ -89,6 +89,7 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
     def __init__(self, model: Any = None) -> None:
         super().__init__()
         self.model = model
+        self.features: Any = None  # for lists; they are data, so a loaded model needs them set again
         self._spare: SpareCopy | None = None
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
@@ -108,13 +109,13 @@ class SparkCFModel(Model, _Columns, MLReadable, MLWritable):
 
     def recommendForAllUsers(self, numItems: int) -> DataFrame:
         """Returns, as ALS does, the user and an array of (item, rating), best first. Seen items are left out."""
-        return self._nested(self.model.recommend(numItems), "userCol", "itemCol")
+        return self._nested(self.model.recommend(numItems, features=self.features), "userCol", "itemCol")
 
     def recommendForUserSubset(self, dataset: DataFrame, numItems: int) -> DataFrame:
         """Returns these users' lists. An unknown user gets one too, unless `coldStartStrategy` is one of ALS's."""
         if dataset.select(column(self.getOrDefault("userCol"))).dropna().isEmpty():
             return self.recommendForAllUsers(numItems).limit(0)
-        lists = self._named().recommend(numItems, for_users=dataset)
+        lists = self._named().recommend(numItems, for_users=dataset, features=self.features)
         if self.getOrDefault("coldStartStrategy") != "predict":
             known = self.model._version.users.select(F.col("user").alias("_sparkcf_user"))
             lists = lists.join(known, column(lists.columns[0]).cast("string") == known["_sparkcf_user"], "left_semi")
@@ -224,11 +225,14 @@ class _Estimator(Estimator, _Columns, DefaultParamsReadable, DefaultParamsWritab
     finalStorageLevel = _param("finalStorageLevel", _UNUSED)
     settings = _param("settings", "any other sparkcf settings, as a dict")
 
-    def __init__(self, *, users: DataFrame | None = None, items: DataFrame | None = None, **params: Any) -> None:
-        """`users` and `items` are attribute tables. They are data, so a saved estimator needs them set again."""
+    def __init__(
+        self, *, users: DataFrame | None = None, items: DataFrame | None = None, features: Any = None, **params: Any
+    ) -> None:
+        """The three tables are those of `sparkcf.train`. They are data, so a saved estimator needs them set again."""
         super().__init__()
         self.users = users
         self.items = items
+        self.features = features
         self._setDefault(ratingCol="rating", implicitPrefs=False, seed=0, settings={}, rank=self._usual_rank)
         self._setDefault(regParam=_USUAL_REG_PARAM, alpha=1.0, nonnegative=False, checkpointInterval=10)
         self._setDefault(numUserBlocks=10, numItemBlocks=10, maxIter=entry(self._name).settings.epochs)
@@ -247,7 +251,7 @@ class _Estimator(Estimator, _Columns, DefaultParamsReadable, DefaultParamsWritab
             log.warning("nonnegative has no effect: factors may be negative, and predictions stay on the scale.")
         columns = {"user_col": self.getOrDefault("userCol"), "item_col": self.getOrDefault("itemCol")}
         value_column = self.getOrDefault("ratingCol")
-        tables: dict[str, DataFrame | None] = {"users": self.users, "items": self.items}
+        tables: dict[str, DataFrame | None] = {"users": self.users, "items": self.items, "features": self.features}
         if self.getOrDefault("implicitPrefs"):
             tables["events"] = dataset
             if self.isSet("ratingCol") or value_column in dataset.columns:
@@ -257,7 +261,9 @@ class _Estimator(Estimator, _Columns, DefaultParamsReadable, DefaultParamsWritab
             columns["rating_col"] = value_column
         settings = self.getOrDefault("settings") | self._settings_of_params()
         model = sparkcf.train(self._name, **tables, **columns, **settings)  # type: ignore[arg-type]
-        return self._copyValues(SparkCFModel(model))
+        fitted = SparkCFModel(model)
+        fitted.features = self.features
+        return self._copyValues(fitted)
 
     def _settings_of_params(self) -> dict[str, float | str]:
         """Returns the sparkcf settings that stand for the parameters that have been set."""

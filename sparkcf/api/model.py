@@ -24,6 +24,7 @@ from sparkcf.scoring.job import Job
 from sparkcf.scoring.predict import predict
 from sparkcf.scoring.recommend import recommend
 from sparkcf.scoring.rules import OF_AUDIENCES, OF_SIMILAR, RULES, read_rules, read_rules_without_users
+from sparkcf.scoring.shop_features import add_features
 from sparkcf.scoring.similar import RELATIONS, for_anonymous, similar
 from sparkcf.scoring.summary import ScoreCounter
 from sparkcf.store.folder import ModelFolder
@@ -39,6 +40,7 @@ class Model:
     """A model from `sparkcf.train` or `sparkcf.load`. Its methods return lazy DataFrames, and cache nothing.
 
     `ratings`, `events`, `users` and `items` are rows that arrived after training; they are used without retraining.
+    `features` is a table of the shop's own features, or a list of them, which a model that learnt from any needs.
     A table is a path, or a Spark or pandas DataFrame. A list of ids serves for a table that needs nothing else.
     `tables` has the options of each table, as in `tables={"deny": {"exact_ids": True}}`.
     """
@@ -82,6 +84,7 @@ class Model:
         explain: bool = False,
         for_baskets: TableLike | None = None,
         anonymous: bool = False,
+        features: TableLike | None = None,
         ratings: TableLike | None = None,
         events: TableLike | None = None,
         users: TableLike | None = None,
@@ -102,6 +105,8 @@ class Model:
         with step(self._spark, "prepare lists"):
             job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
             request = job.request(top_k, rank_by, settings, include_seen)
+            is_of_baskets = for_baskets is not None and job.pipeline.baskets is not None
+            add_features(job, features, request, is_reranked=not (anonymous or is_of_baskets))
             if for_baskets is not None:
                 return complete(job, job.reader.read(for_baskets, "for_baskets"), request, rules)
             if anonymous:
@@ -157,6 +162,7 @@ class Model:
         top_k: int = 10,
         *,
         relation: str = "alike",
+        features: TableLike | None = None,
         items: TableLike | None = None,
         tables: _Options | None = None,
         **settings: Any,
@@ -172,7 +178,9 @@ class Model:
         rules = {name: settings.pop(name, None) for name in OF_SIMILAR}
         with step(self._spark, "prepare similar items"):
             job = self._job(tables, items=items)
-            return similar(job, job.request(top_k, None, settings), read_rules_without_users(job, rules), relation)
+            request = job.request(top_k, None, settings)
+            add_features(job, features, request, is_reranked=relation == "together" and not job.pipeline.baskets)
+            return similar(job, request, read_rules_without_users(job, rules), relation)
 
     def evaluate(
         self,
@@ -180,6 +188,7 @@ class Model:
         top_k: int = 10,
         *,
         rank_by: str | None = None,
+        features: TableLike | None = None,
         ratings: TableLike | None = None,
         events: TableLike | None = None,
         users: TableLike | None = None,
@@ -191,7 +200,9 @@ class Model:
         _require_list_options(top_k, rank_by)
         with step(self._spark, "evaluate"):
             job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
-            return evaluate(job, job.reader.read(test, "test"), job.request(top_k, rank_by, settings)).figures.record()
+            request = job.request(top_k, rank_by, settings)
+            add_features(job, features, request)
+            return evaluate(job, job.reader.read(test, "test"), request).figures.record()
 
     def save(self, path: str, *, gate: bool = True) -> str:
         """Adds a version to the model folder at `path`, serves it, and returns its name.

@@ -94,7 +94,7 @@ def tune(
 
 def _read_tables(keywords: dict[str, Any], **tables: TableLike | None) -> tuple[dict[str, TableLike | None], Inputs]:
     """Returns all the tables, as given and as read. It takes out of `keywords` all that are no settings."""
-    sources = tables | {role: keywords.pop(role, None) for role in ("user_kernel", "item_kernel")}
+    sources = tables | {role: keywords.pop(role, None) for role in ("user_kernel", "item_kernel", "features")}
     names = ColumnNames(*(keywords.pop(f"{meaning}_col", None) for meaning in USUAL_NAMES))
     reader = reader_for(sources, names, keywords.pop("tables", None))
     return sources, Inputs.read(reader, sources)

@@ -1,5 +1,6 @@
 """Training a model from tables, and publishing it to a model folder."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -27,6 +28,8 @@ from sparkcf.store.folder import RESUME, ModelFolder, stamp_now
 from sparkcf.store.version import ModelVersion
 from sparkcf.training.version import fit_version
 
+log = logging.getLogger(__name__)
+
 
 def train(
     name: str,
@@ -37,6 +40,7 @@ def train(
     events: TableLike | None = None,
     user_kernel: TableLike | None = None,
     item_kernel: TableLike | None = None,
+    features: TableLike | None = None,
     user_col: str | None = None,
     item_col: str | None = None,
     rating_col: str | None = None,
@@ -52,9 +56,10 @@ def train(
     """Train the model called `name` on ratings, events or both. A table is a path, or a Spark or pandas DataFrame.
 
     `tables` holds what a config file's `[tables.ROLE]` would, such as `{"users": {"attributes": {"zip": "skip"}}}`.
+    `features` is a table of the shop's own features, or a list of them.
     `warm_start` is a model folder whose served version to start from. Raises `InputError` for bad data or settings.
     """
-    sources = dict(zip(TRAINING_ROLES, (ratings, events, users, items, user_kernel, item_kernel)))
+    sources = dict(zip(TRAINING_ROLES, (ratings, events, users, items, user_kernel, item_kernel, features)))
     grouped = checked_settings(name, sources, settings)
     names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col, label_col, basket_col)
     reader = reader_for(sources, names, tables)
@@ -113,6 +118,8 @@ def train_version(
         checkpoints = _checkpoints(resume_in, name, dataset, settings, warm_version) if resume_in else None
         with resuming(checkpoints):
             version = fit_version(name, reader.spark, dataset, settings, warm)
+        if dataset.feature_shards is not None and not version.pipeline.reranker:
+            log.warning(f"the features are unused: only a reranker reads them, and this {name} model serves none.")
         yield replace(version, began=began)
 
 

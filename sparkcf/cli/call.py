@@ -54,6 +54,8 @@ class Call:
         """Returns a flag's value from the command line, or else the config file or the default. Rules add up."""
         if name == "lists":
             return as_paths([self.given.get(name) or self.configured.get(name, [])])
+        if name == "features":
+            return as_paths([self.given.get(name) or self.configured.get(name, [])]) or None
         if name in RULES:
             texts = [flags[name] for flags in (self.configured, self.given) if flags.get(name)]
             return RULES[name].parse(texts) if texts else None

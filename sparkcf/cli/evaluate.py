@@ -19,7 +19,7 @@ def evaluate(call: Call) -> None:
     settings = ranking_settings(call)
     output = call.output() if call.get("output") else None
     model = Model(open_model(call), call.reader)
-    metrics = model.evaluate(**call.flags("test", "top_k", "rank_by", *LATE_ROWS), **settings)
+    metrics = model.evaluate(**call.flags("test", "top_k", "rank_by", "features", *LATE_ROWS), **settings)
     print(*(section.as_text() for section in evaluation_sections(metrics)), sep="\n\n")
     if output:
         write_files(output, {"metrics.json": as_json({**metrics, "version": model.manifest["version"]})})

@@ -36,6 +36,7 @@ FLAGS = {
     "items": Flag("TABLE", "item attributes"),
     "user_kernel": Flag("TABLE", f"user, user, similarity ({_WITH_KERNELS})"),
     "item_kernel": Flag("TABLE", f"item, item, similarity ({_WITH_KERNELS})"),
+    "features": Flag("TABLE", "item, user or both, perhaps time, and your own numbers; it can be repeated", list),
     "output": Flag("DIR", "where to write; for scores also table:DB.NAME, in Spark's catalog, or jdbc:URL"),
     "table": Flag("NAME", "the database table, for --output jdbc:URL"),
     "format": Flag("FORMAT", "parquet (the default), json for JSON Lines, or csv", default="parquet", choices=FORMATS),
@@ -88,7 +89,7 @@ FLAGS = {
 COMMON = (*(f"{role}_col" for role in USUAL_NAMES), "remote", "status_file", "verbose")
 TRAINING = (*TRAINING_ROLES, "output", "side", "shards", "seed", "dry_run")
 SCORING = ("model", "version", "output", "overwrite", "ratings", "events", "users", "items")
-LISTS = ("top_k", "rank_by", "for_users", *RULES, "include_seen", "explain", "for_baskets", "anonymous")
+LISTS = ("top_k", "rank_by", "features", "for_users", *RULES, "include_seen", "explain", "for_baskets", "anonymous")
 DELIVERY = ("format", "table", "force")
 
 

@@ -15,7 +15,7 @@ from sparkcf.scoring.rules import OF_AUDIENCES, OF_SIMILAR, RULES
 from sparkcf.store.version import ModelVersion
 
 LATE_ROWS = ("ratings", "events", "users", "items")
-SIMILAR = ("top_k", "relation", "items", *OF_SIMILAR)
+SIMILAR = ("top_k", "relation", "items", "features", *OF_SIMILAR)
 AUDIENCE = ("for_items", "top_k", "for_users", "include_seen", "max_per_user", *OF_AUDIENCES)
 
 

@@ -1,6 +1,6 @@
 """A block of users with all that is known of them, and the catalogue of items. Models see data as these two."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,6 +8,21 @@ import scipy.sparse as sp
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse, Strings
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class FeatureValues:
+    """The shop's features at one moment, for a block of users. They are scaled, by name, and NaN where missing."""
+
+    of_items: dict[str, Floats] = field(default_factory=dict)  # per item
+    changes: dict[str, Floats] = field(default_factory=dict)  # per item, from its recent level
+    of_users: dict[str, Floats] = field(default_factory=dict)  # per user
+    of_pairs: dict[str, Interactions] = field(default_factory=dict)  # with the values in place of ratings
+
+    def __getitem__(self, rows: slice | Ints) -> "FeatureValues":
+        of_users = {name: values[rows] for name, values in self.of_users.items()}
+        of_pairs = {name: pairs[rows] for name, pairs in self.of_pairs.items()}
+        return FeatureValues(self.of_items, self.changes, of_users, of_pairs)
 
 
 @dataclass(frozen=True)
@@ -19,6 +34,7 @@ class Users:
     states: Floats | None = None  # (users, width): what the model made of each user
     events: Interactions | None = None  # every row, ratings included, if there are events; read it as `history`
     dislikes: Interactions | None = None  # items that are never listed for the user
+    features: FeatureValues = field(default_factory=FeatureValues)  # given just before ranking, and never stored
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -32,6 +48,7 @@ class Users:
             states=None if self.states is None else self.states[rows],
             events=None if self.events is None else self.events[rows],
             dislikes=None if self.dislikes is None else self.dislikes[rows],
+            features=self.features[rows],
         )
 
     @property

@@ -31,6 +31,8 @@ from sparkcf.dataset.profile import (
     Schemas,
     cleaned_shards,
 )
+from sparkcf.dataset.shop_features.feature import Feature
+from sparkcf.dataset.shop_features.snapshot import FeatureShards
 from sparkcf.dataset.summary import (
     DataSummary,
     summarise,
@@ -75,6 +77,8 @@ class Dataset:
     budgets: Budgets
     columns: dict[str, tuple[str, str]] = field(default_factory=dict)  # by role, the user's column and its type
     options: dict[str, RememberedOptions] = field(default_factory=dict)  # by table, those that hold at scoring time too
+    features: list[Feature] = field(default_factory=list)  # the shop's own, if they have a value by the latest cut
+    feature_shards: FeatureShards | None = None  # apart from the users', so that only the ranker's rounds load them
 
     @cached_property
     def days(self) -> DayProfile:

@@ -8,12 +8,15 @@ import scipy.sparse as sp
 
 from sparkcf.core.users import UserShard
 from sparkcf.dataset.dataset import Dataset
+from sparkcf.dataset.shop_features.rows import FeatureRows
 
 
 def fingerprint(dataset: Dataset, *others: object) -> str:
     """Returns 32 hex digits that change with the dataset, and with the `repr` of any of the others."""
     items = dataset.items
     of_shards = sorted(dataset.shards.aggregate(_of_shard))
+    if dataset.feature_shards is not None:
+        of_shards += sorted(dataset.feature_shards.aggregate(_of_features))
     described = (others, dataset.summary, dataset.user_encoding, dataset.item_encoding, of_shards)
     return digest(repr(described), items.ids, items.labels, items.tags, items.kernel)[:32]
 
@@ -25,6 +28,13 @@ def _of_shard(shard: UserShard) -> list[str]:
     if guests := shard.guests:
         arrays += [guests.indptr, guests.items, *guests.arrays.values()]
     return [digest(users.ids, users.labels, users.kernel, *arrays)]
+
+
+def _of_features(tables: list[FeatureRows]) -> list[str]:
+    return [
+        digest(*rows.schema.names, *(part for ids in rows.ids.values() for part in ids), rows.starts, rows.values)
+        for rows in tables
+    ]
 
 
 def digest(*parts: Any) -> str:

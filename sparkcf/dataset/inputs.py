@@ -25,6 +25,9 @@ from sparkcf.dataset.columns.spelling import IdSpelling, id_spellings, require_o
 from sparkcf.dataset.columns.unrated import set_apart
 from sparkcf.dataset.dataset import Dataset, open_dataset
 from sparkcf.dataset.profile import Schemas
+from sparkcf.dataset.shop_features.cuts import with_features
+from sparkcf.dataset.shop_features.rows import FeatureSchema
+from sparkcf.dataset.shop_features.tables import FeatureTable, read_features
 from sparkcf.errors import InputError
 from sparkcf.features.kernels import NO_KERNEL, KernelRoot, kernel_root
 from sparkcf.io.cells import TableSchema
@@ -35,7 +38,7 @@ from sparkcf.io.reader import TableLike, TableReader
 from sparkcf.io.roles import ColumnRole
 from sparkcf.io.table import Table
 
-TRAINING_ROLES = ("ratings", "events", "users", "items", "user_kernel", "item_kernel")
+TRAINING_ROLES = ("ratings", "events", "users", "items", "user_kernel", "item_kernel", "features")
 _RATINGS_PER_SHARD = 2_000_000  # so that a shard is small beside a worker's memory
 _ID_COLUMNS = {"user": "user", "item": "item"}  # of ratings and events, each with its side
 _EVENTS_OWN_COLUMNS: tuple[ColumnRole, ...] = ("event", "amount", "label", "basket")
@@ -53,6 +56,7 @@ class Inputs:
     user_kernel: Table | None = None
     item_kernel: Table | None = None
     events: InteractionTable | None = None
+    features: list[FeatureTable] = field(default_factory=list)
 
     @classmethod
     def read(cls, reader: TableReader, sources: Mapping[str, TableLike | None]) -> "Inputs":
@@ -70,6 +74,7 @@ class Inputs:
             items=reader.optional(sources.get("items"), "items"),
             user_kernel=reader.optional(sources.get("user_kernel"), "user_kernel"),
             item_kernel=reader.optional(sources.get("item_kernel"), "item_kernel"),
+            features=read_features(reader, sources.get("features")),
         )
 
     @property
@@ -112,7 +117,10 @@ class Inputs:
         user_kernel = self._kernel_root(self.user_kernel, backend, count, settings.seed)
         item_kernel = self._kernel_root(self.item_kernel, backend, count, settings.seed)
         shards = backend.shard(tables.frames, count)
-        with open_dataset(shards, tables.schemas, settings, user_kernel, item_kernel) as dataset:
+        with (
+            open_dataset(shards, tables.schemas, settings, user_kernel, item_kernel) as of_log,
+            with_features(of_log, shards, tables.feature_schemas) as dataset,
+        ):
             yield replace(dataset, columns=self.columns(), options=self.remembered_options())
 
     def _surveyed(self, settings: DataSettings) -> "_SurveyedTables":
@@ -125,11 +133,19 @@ class Inputs:
             tables.frames["users"], tables.schemas.users = attribute_rows(self.users, self.resolved_names)
         if self.items:
             tables.frames["items"], tables.schemas.items = attribute_rows(self.items, self.resolved_names)
+        for table in self.features:
+            tables.add_features(table)
         return tables
 
     def _other_id_columns(self) -> list[IdSpelling]:
         columns = []
-        for table in (self.users, self.items, self.user_kernel, self.item_kernel):
+        for table in (
+            self.users,
+            self.items,
+            self.user_kernel,
+            self.item_kernel,
+            *(each.source for each in self.features),
+        ):
             if table:
                 columns += table_ids(table, self.resolved_names)
         return columns
@@ -147,8 +163,14 @@ class _SurveyedTables:
 
     frames: dict[str, DataFrame] = field(default_factory=dict)  # by the names that `clean_shard` reads
     schemas: Schemas = field(default_factory=Schemas)
+    feature_schemas: list[FeatureSchema] = field(default_factory=list)
     rows: int = 0
     id_columns: list[IdSpelling] = field(default_factory=list)
+
+    def add_features(self, table: FeatureTable) -> None:
+        frame, schema = table.rows()
+        self.frames[schema.key] = frame
+        self.feature_schemas.append(schema)
 
     def add_ratings(self, ratings: InteractionTable, duplicates: str | None) -> None:
         self.frames["ratings"], schema = rating_rows(ratings, duplicates)

@@ -27,6 +27,7 @@ from sparkcf.io.reader import TableReader
 from sparkcf.models.registry import entry, fit_function
 from sparkcf.models.statistics.fitting import fit_statistics
 from sparkcf.scoring.job import Job
+from sparkcf.scoring.shop_features import add_features_as_of
 from sparkcf.training.version import fit_version
 
 log = logging.getLogger(__name__)
@@ -150,6 +151,7 @@ def compare(
                     continue
                 candidate.seconds += (time.monotonic() - began) / len(split.folds)
                 job = Job(model, TableReader(inputs.spark))
+                add_features_as_of(job, inputs.features, time.time() if split.cut is None else split.cut)
                 candidate.folds.append(evaluate(job, test, job.request(10, None, {})))
                 candidate.history = model.manifest["history"]
                 if number == 1 and _best(NDCG, [each for each in candidates if each.folds]) is candidate:

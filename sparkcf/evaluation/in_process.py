@@ -1,6 +1,7 @@
 """Training and predicting on pandas tables in one process: the same code as on Spark, for small experiments."""
 
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,12 +21,16 @@ from sparkcf.dataset.cleaning.ratings import RatingSchema
 from sparkcf.dataset.dataset import Dataset, open_dataset
 from sparkcf.dataset.days import DayProfile
 from sparkcf.dataset.profile import Schemas
+from sparkcf.dataset.shop_features.cuts import with_features
+from sparkcf.dataset.shop_features.feature import PAIR
+from sparkcf.dataset.shop_features.rows import FeatureSchema, rows_of_shard
 from sparkcf.dataset.summary import DataSummary
 from sparkcf.features.attributes import AttributeSchema
 from sparkcf.features.kernels import NO_KERNEL, KernelRoot, kernel_root
 from sparkcf.io.option_types import AttributeKind
 from sparkcf.models.lineage import WarmStart
 from sparkcf.models.registry import entry
+from sparkcf.scoring.core.shop_features import CurrentFeatures
 from sparkcf.training.steps import PipelineFit, fit_pipeline
 
 # The optional columns of ratings and events, and what the shards call them.
@@ -38,6 +43,7 @@ class Frames:
 
     Columns go by position: user, item and rating; the id and then attributes; id, id and similarity.
     After their ids, ratings may have a `timestamp`, and events that, an `event`, a `quantity` and a `basket_id`.
+    Those of features go by name: `user_id`, `item_id` or both, perhaps `timestamp`, and any others.
     """
 
     ratings: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -47,6 +53,7 @@ class Frames:
     item_kernel: pd.DataFrame | None = None
     user_kinds: Mapping[str, AttributeKind] | None = None
     events: pd.DataFrame | None = None
+    features: Sequence[pd.DataFrame] = ()
 
     @contextmanager
     def dataset(self, settings: DataSettings) -> Iterator[Dataset]:
@@ -67,7 +74,12 @@ class Frames:
         count = settings.shards or 2
         user_kernel = _root(self.user_kernel, count, settings.seed)
         item_kernel = _root(self.item_kernel, count, settings.seed)
-        with open_dataset(LocalBackend().shard(tables, count), schemas, settings, user_kernel, item_kernel) as dataset:
+        of_features, feature_schemas = feature_tables(self.features)
+        shards = LocalBackend().shard(tables | of_features, count)
+        with (
+            open_dataset(shards, schemas, settings, user_kernel, item_kernel) as of_log,
+            with_features(of_log, shards, feature_schemas) as dataset,
+        ):
             yield dataset
 
 
@@ -76,6 +88,13 @@ class LocalModel(PipelineFit):
     summary: DataSummary
     days: DayProfile
     users: Users  # everyone, and then one blank user
+
+    def users_with(self, features: Sequence[pd.DataFrame], moment: float | None = None) -> Users:
+        """Returns the users with these features, as they are now or were at that moment."""
+        tables, schemas = feature_tables(features)
+        shards = LocalBackend().shard(tables, 1).map(rows_of_shard, schemas)
+        current = CurrentFeatures.of(self.pipeline, shards, schemas, time.time() if moment is None else moment)
+        return current.given_to(self.users, tables, self.pipeline.scorer.catalogue)
 
     def predict(self, pairs: pd.DataFrame) -> Floats:
         scorer = self.pipeline.scorer
@@ -108,6 +127,26 @@ def fit_locally(
         days=dataset.days,
         users=stacked(list(map(scorer.with_states, blocks))),
     )
+
+
+def feature_tables(frames: Sequence[pd.DataFrame]) -> tuple[dict[str, pa.Table], list[FeatureSchema]]:
+    """Returns tables of features by their names in a shard, and their schemas."""
+    tables = {}
+    schemas = []
+    for number, frame in enumerate(frames):
+        sides = [side for side in ("user", "item") if f"{side}_id" in frame]
+        keys = {f"{side}_id": side for side in sides}
+        if "timestamp" in frame:
+            keys["timestamp"] = "time"
+        columns = [name for name in frame if name not in keys]
+        kind = PAIR if len(sides) > 1 else sides[0]
+        schema = FeatureSchema(
+            "a table", number=number, kind=kind, columns=columns, is_timed="timestamp" in frame, thousands={}
+        )
+        names = [*keys.values(), *(f"value_{place}" for place in range(len(columns)))]
+        tables[schema.key] = _named(frame[[*keys, *columns]], *names)
+        schemas.append(schema)
+    return tables, schemas
 
 
 def _event_tables(frame: pd.DataFrame, settings: DataSettings) -> tuple[dict[str, pa.Table], EventSchema]:

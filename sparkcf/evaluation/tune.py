@@ -78,6 +78,8 @@ def _trial_runner(
         return
     backend = dataset.shards.backend
     in_one_process = replace(dataset, shards=LocalShards(dataset.shards.collect()))
+    if dataset.feature_shards is not None:
+        in_one_process = replace(in_one_process, feature_shards=LocalShards(dataset.feature_shards.collect()))
     shared = backend.share((in_one_process, statistics))
     try:
         yield lambda wave: backend.run_tasks(lambda values: _trial(name, *shared.value, fixed, values), wave)

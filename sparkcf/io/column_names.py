@@ -72,7 +72,7 @@ class ColumnNames:
     def candidates(self, meaning: ColumnRole, role: TableRole, own_id: str | None = None) -> list[str]:
         """Returns the names to look for, best first."""
         given = getattr(self, meaning)
-        if role.is_rule and meaning != "item":  # a rule's option `id` names its items
+        if (role.is_rule or role is TableRole.FEATURES) and meaning != "item":  # their option `id` names the items
             own_id = None
         if own_id or (given and role in (TableRole.RATINGS, TableRole.EVENTS) and self.binding):
             return [own_id or given]

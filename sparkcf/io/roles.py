@@ -17,6 +17,7 @@ class TableRole(str, Enum):
     ITEMS = "items"
     USER_KERNEL = "user_kernel"
     ITEM_KERNEL = "item_kernel"
+    FEATURES = "features"
     PAIRS = "pairs"
     TEST = "test"
     FOR_USERS = "for_users"

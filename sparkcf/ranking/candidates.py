@@ -9,7 +9,7 @@ from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.numerics.sparse import scatter_add
 from sparkcf.ranking.request import Lists
 
-CANDIDATES = 200  # for each query; a slot's number must fit in a byte
+CANDIDATES = 200  # for each query
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,6 @@ class Candidates:
             item_columns = np.zeros(self.item_count, np.int32)
             item_columns[columns] = np.arange(1, width)
             columns = item_columns[columns]
-        table = np.full((len(self.items), width), self.slots, np.uint8)
+        table = np.full((len(self.items), width), self.slots, np.min_scalar_type(self.slots))
         table[rows, columns] = slots
         return item_columns, table

@@ -25,6 +25,7 @@ from sparkcf.ranking.reranking.reranker import Reranker
 from sparkcf.ranking.reranking.two_stage import TwoStageRanker
 from sparkcf.ranking.rules.rules import NO_RULES, Rules
 from sparkcf.ranking.rules.selection import select
+from sparkcf.ranking.shop_features.columns import NO_SHOP_FEATURES, ShopFeatures
 from sparkcf.ranking.signals.attributes import ATTRIBUTES
 from sparkcf.ranking.signals.signal_set import Signals
 
@@ -113,6 +114,10 @@ class Pipeline:
             baskets=self.baskets.with_items(len(items)) if self.baskets else None,
             alternatives=self.alternatives.with_items(items),
         )
+
+    @property
+    def shop_features(self) -> ShopFeatures:
+        return self.signals.shop_features if self.signals else NO_SHOP_FEATURES
 
     @property
     def is_described(self) -> Bools:

@@ -23,7 +23,7 @@ from sparkcf.errors import InputError
 from sparkcf.io.decimal_ids import plain_decimal
 from sparkcf.io.expressions import column
 from sparkcf.io.reader import TableReader
-from sparkcf.io.roles import SIDES, Side
+from sparkcf.io.roles import SIDES, Side, TableRole
 from sparkcf.io.table import Table
 from sparkcf.scoring.respellings import respellings
 from sparkcf.store.version import ModelVersion
@@ -43,11 +43,12 @@ class KnownIds:
     brought: dict[Side, list[DataFrame]] = field(default_factory=lambda: {side: [] for side in SIDES})
 
     def admit(self, table: Table) -> None:
-        """Refuses the table if it respells a known id. Its new ids are then known, unless it is a rule."""
+        """Refuses the table if it respells a known id. Its new ids are then known, unless it has rules or features."""
         for side, ids in self._ids_of(table).items():
             if not self._are_all_integers(side, ids):
                 require_same_spelling(table, side, _as_text(ids), self.frame(side))
-            if not table.role.is_rule and (side == "user" or table.role.has_interactions or table.role.has_attributes):
+            only_names_ids = table.role.is_rule or table.role is TableRole.FEATURES
+            if not only_names_ids and (side == "user" or table.role.has_interactions or table.role.has_attributes):
                 self.brought[side].append(ids)
 
     def frame(self, side: Side) -> DataFrame:

@@ -28,6 +28,7 @@ from sparkcf.ranking.request import Request
 from sparkcf.scoring.core.block import STORED, Block
 from sparkcf.scoring.core.model import ScoringModel
 from sparkcf.scoring.core.request import make_request
+from sparkcf.scoring.core.shop_features import CurrentFeatures
 from sparkcf.scoring.id_formats import KnownIds
 from sparkcf.scoring.late_rows import LateRows
 from sparkcf.scoring.summary import ScoreCounter
@@ -47,10 +48,12 @@ class ExecutorJob:
     new_items: Items | None
     schemas: Schemas
     counter: ScoreCounter | None
+    features: Shared[CurrentFeatures] | None = None
 
     @cached_property
     def model(self) -> ScoringModel:
-        return ScoringModel.with_items(self.trained.value, self.new_items, self.schemas)
+        model = ScoringModel.with_items(self.trained.value, self.new_items, self.schemas)
+        return replace(model, features=self.features.value) if self.features else model
 
     @property
     def pipeline(self) -> Pipeline:

@@ -24,6 +24,7 @@ from sparkcf.ranking.baskets.fitting import BasketFindings, fit_baskets
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.rankers.exposure import exposure_of
 from sparkcf.ranking.rankers.trending import TrendingRanker
+from sparkcf.ranking.shop_features.serving import with_served_features
 from sparkcf.ranking.training.choice import RankerFindings, findings_of, ndcg_per_user, served_figures
 from sparkcf.ranking.training.list_validation import measure_orders, pipeline_before_holdout
 from sparkcf.ranking.training.ranker_steps import RankerTraining
@@ -123,6 +124,7 @@ def _with_learnt_ranker(pipeline: Pipeline, models: Models, warm: WarmStart | No
         trending=learnt.trending,
         fallback=RankBy.TRENDING,
     )
+    pipeline = with_served_features(pipeline, dataset, learnt.findings)
     return with_narrower_search(pipeline, dataset.with_states(models.fit.states)), learnt.findings
 
 

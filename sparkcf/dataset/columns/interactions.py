@@ -219,6 +219,12 @@ def _sampled(table: Table, names: list[str]) -> pd.DataFrame:
     return rows.to_pandas().set_axis(names, axis=1) if rows else pd.DataFrame(columns=names, dtype=object)
 
 
+def thousands_by_column(table: Table, names: list[str]) -> dict[str, str]:
+    """Returns the signs that group the digits in each of these columns of numbers."""
+    sample = _sample_of(table)
+    return {name: _thousands(table, name, sample) for name in names}
+
+
 def _thousands(table: Table, name: str | None, sample: ColumnSample) -> str:
     """Returns the signs that group the digits of the amounts, if there are any and they are text."""
     if not name or table.frame.schema[name].dataType != T.StringType():

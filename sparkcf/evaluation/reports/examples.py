@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import functions as F
 
+from sparkcf.backends.frames import collect
 from sparkcf.core.arrays import Ints
 from sparkcf.core.users import Users
 from sparkcf.dataset.columns.interactions import InteractionTable
@@ -34,7 +35,7 @@ def examples(job: Job, test: InteractionTable) -> list[Example]:
     if not len(users):
         return []
     seen = set(map(tuple, pairs.where(F.col("user").isin(list(users.ids))).distinct().collect()))
-    lists = job.pipeline.top_items(users, job.request(_ITEMS, None, {}))
+    lists = job.pipeline.top_items(_with_features(job, users), job.request(_ITEMS, None, {}))
 
     def shown(item: int) -> str:
         title = str(titles.get(item_ids[item], "")).strip()
@@ -50,6 +51,15 @@ def examples(job: Job, test: InteractionTable) -> list[Example]:
             listed.append(f"{shown(item)} \u2713" if is_hit else shown(item))
         found.append(Example(user, had, listed))
     return found
+
+
+def _with_features(job: Job, users: Users) -> Users:
+    shared = job.on_executors.features
+    if not shared:
+        return users
+    is_shown = F.col("user").cast("string").isin(list(users.ids))
+    block = {schema.key: collect(job.late[schema.key].where(is_shown)) for schema in shared.value.schemas}
+    return shared.value.given_to(users, block, job.scorer.catalogue)
 
 
 def _titles(job: Job) -> pd.Series:

@@ -25,6 +25,7 @@ def features_of(
     elif signals.uses_model and MODEL not in scores:
         predictions = scorer.predictor.pairs(queries.users, *candidates.pairs())
         scores[MODEL] = predictions.reshape(len(queries), 1, -1)
+    plain |= signals.shop_features.columns(queries.users.features, candidates)
     features = Features.of(list(scores.values()), list(plain.values()), queries.pairs.counts, candidates.filled)
     return features, ColumnSources(_name_per_column(scores), _name_per_column(plain))
 

@@ -24,6 +24,7 @@ from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.retrieval.search import Search
 from sparkcf.ranking.retrieval.weighted_sum import add_scaled, add_votes
+from sparkcf.ranking.shop_features.candidates import with_given_pairs
 from sparkcf.ranking.signals.attributes import TEXT
 from sparkcf.ranking.signals.next_item import NextItem
 from sparkcf.ranking.signals.signal import Signal
@@ -129,6 +130,8 @@ class Retriever:
         of_links = np.nonzero(linked.filled)[0], linked.items[linked.filled], linked_scores[linked.filled]
         lists = merged_best([of_pool, of_links], CANDIDATES)
         candidates = Candidates.of(lists, len(queries), pool.item_count)
+        if self._signals.shop_features.has_pairs:
+            candidates = with_given_pairs(candidates, queries.users.features, seen, self._may_be_candidate)
         return Retrieved(part, queries, lists, candidates, total, linked, linked_scores, dense_signals)
 
     def _linked(

@@ -91,7 +91,7 @@ class Links(Signal):
         voters = self._voters(queries)
         views = queries.latest.views[voters.entries]
         if loop := compiled(loops.votes_by_view, exact=True):
-            slots_by_item = np.zeros(candidates.item_count, np.uint8)
+            slots_by_item = np.zeros(candidates.item_count, np.min_scalar_type(candidates.slots))
             found = np.empty(self.targets.shape[1] + 1, np.int32)
             sums = np.zeros((len(queries), views.shape[1], candidates.slots), np.float32)
             links = self.targets, self.weights

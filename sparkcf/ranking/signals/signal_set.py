@@ -14,6 +14,7 @@ from sparkcf.models.statistics.spectrum import Spectrum
 from sparkcf.models.statistics.trends import EVER, RECENT, SEASON, Trend
 from sparkcf.ranking.queries import Weighting
 from sparkcf.ranking.rankers.exposure import ExposureRanker
+from sparkcf.ranking.shop_features.columns import NO_SHOP_FEATURES, ShopFeatures
 from sparkcf.ranking.signals.attributes import TEXT, Attributes
 from sparkcf.ranking.signals.links import Links
 from sparkcf.ranking.signals.neighbours import NEIGHBOURS, TAIL
@@ -33,7 +34,7 @@ _LEAST_DEGREE = 0.03
 
 @stored(
     "signals",
-    "weighing personal trend follows_time uses_model degrees common_items",
+    "weighing personal trend follows_time uses_model degrees common_items shop_features",
     weighing="weighting",
     common_items="pool_size",
 )
@@ -46,6 +47,7 @@ class Signals:
     uses_model: bool = True
     degrees: Floats | None = None  # (columns, items), from `degrees_of`
     pool_size: int | None = None  # the candidates come from so many of the most popular items, if that was enough
+    shop_features: ShopFeatures = NO_SHOP_FEATURES
 
     def all_signals(self, exposure: ExposureRanker, scorer: Scorer) -> dict[str, Signal]:
         """Returns the fitted signals, and the two that the pipeline holds anyway: the exposure and the RBM."""

@@ -18,6 +18,7 @@ from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import hash_ids
 from sparkcf.dataset.dataset import Dataset
+from sparkcf.dataset.shop_features.cuts import shards_at_cut
 from sparkcf.models.statistics.trends import EVER, Trend
 from sparkcf.ranking.features.matrix import ColumnSources, packed
 from sparkcf.ranking.pipeline import Pipeline
@@ -83,13 +84,13 @@ def pipeline_before_holdout(
 
 def measure_orders(dataset: Dataset, pipeline: Pipeline, trend: Trend, orders: list[RankBy]) -> list[ValidatedUsers]:
     """Returns the nDCG of these orders and of the baselines, for a sample of the held-out users."""
-    return dataset.shards.aggregate(_measure, _validation(dataset, pipeline, trend, orders))
+    return shards_at_cut(dataset, dataset.holdout).aggregate(_measure, _validation(dataset, pipeline, trend, orders))
 
 
 def gather_examples(dataset: Dataset, pipeline: Pipeline, trend: Trend) -> list[ValidatedUsers]:
     """Returns examples for a reranker of the pipeline's signals, and the nDCG of the orders that it must beat."""
     validation = _validation(dataset, pipeline, trend, [RankBy.EXPOSURE])
-    return dataset.shards.aggregate(_measure_and_gather_examples, validation)
+    return shards_at_cut(dataset, validation.holdout).aggregate(_measure_and_gather_examples, validation)
 
 
 def _validation(dataset: Dataset, pipeline: Pipeline, trend: Trend, orders: list[RankBy]) -> ListValidation:

@@ -25,6 +25,7 @@ from sparkcf.models.statistics.trends import Trend, Trends, fit_trends
 from sparkcf.ranking.queries import Weighting
 from sparkcf.ranking.rankers.trending import TrendingRanker
 from sparkcf.ranking.reranking.reranker import Reranker
+from sparkcf.ranking.shop_features.columns import ShopFeatures
 from sparkcf.ranking.signals import SIGNALS, fit_signals
 from sparkcf.ranking.signals.attributes import TEXT
 from sparkcf.ranking.signals.neighbours import NEIGHBOURS
@@ -156,6 +157,7 @@ class RankerTraining:
             return None
 
         signals = self._signal_set(fitted, previous.signal_names, model.spectrum, trend, previous.uses_model)
+        signals = replace(signals, shop_features=ShopFeatures(dataset.features, previous.findings["dropped"]))
         pipeline = pipeline_before_holdout(dataset, model, trend, signals, previous.reranker)
         ndcg = ndcg_per_user(measure_orders(dataset, pipeline, trend, [RankBy.RERANKER, RankBy.EXPOSURE]))
         if not ndcg or best_order(ndcg) is not RankBy.RERANKER:
@@ -183,7 +185,8 @@ class RankerTraining:
         """
         personal = {name: fitted[name] for name in names if name in fitted}
         degrees = degrees_of(fitted[NEIGHBOURS], spectrum, len(self.dataset.items))
-        return Signals(self._weighting, personal, trend, self.dataset.follows_time, uses_model, degrees)
+        signals = Signals(self._weighting, personal, trend, self.dataset.follows_time, uses_model, degrees)
+        return replace(signals, shop_features=ShopFeatures(self.dataset.features))
 
     @property
     def _declared_signals(self) -> list[str]:

@@ -45,7 +45,7 @@ class PreviousRanker:
         goal = warm.pipeline.scorer.goal
         before = signals.weighting, signals.follows_time, goal.chosen, goal.good_from
         today = weighting, dataset.follows_time, dataset.goal.chosen, dataset.goal.good_from
-        if before != today:
+        if before != today or signals.shop_features.features != dataset.features:
             return None
 
         old_numbers = warm.pipeline.scorer.catalogue.numbers(dataset.items.ids)

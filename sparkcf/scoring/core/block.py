@@ -1,6 +1,7 @@
 """A block of users: all their rows, as Arrow tables by name. A table that has no row for them is absent.
 
 Besides the tables below, each rule that names users has one: `user`, `item` and perhaps `value`.
+So has each table of features that names users, as its `FeatureSchema` describes.
 """
 
 from collections.abc import Mapping

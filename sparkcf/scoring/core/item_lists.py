@@ -45,7 +45,7 @@ def item_lists(
     """
     pipeline = model.pipeline
     scorer = model.scorer
-    blank_user = scorer.with_states(scorer.blank_user())
+    blank_user = model.with_features(scorer.with_states(scorer.blank_user()), {})
     visitors = blank_user[np.zeros(len(items), int)]
     key_values = {name: value_hashes(cells) for name, cells in keys.items()}
     rules = bound_rules.of(visitors.ids, key_values, {}, scorer.catalogue)

@@ -12,6 +12,7 @@ from sparkcf.scoring.core.block import LATE_EVENTS, LATE_ITEMS, LATE_RATINGS, Bl
 from sparkcf.scoring.core.late_items import described_items, item_attribute_names, new_items
 from sparkcf.scoring.core.late_users import current_users
 from sparkcf.scoring.core.schemas import plain_schemas, schemas_as_trained
+from sparkcf.scoring.core.shop_features import CurrentFeatures
 from sparkcf.store.manifest import Manifest
 
 
@@ -19,6 +20,7 @@ from sparkcf.store.manifest import Manifest
 class ScoringModel:
     pipeline: Pipeline  # its catalogue includes the new items
     schemas: Schemas  # how to read the cells of a block's late tables
+    features: CurrentFeatures | None = None  # a pipeline that learnt from any needs them to rerank
 
     @classmethod
     def of(cls, trained: Pipeline, manifest: Manifest, late: Block) -> "ScoringModel":
@@ -40,4 +42,7 @@ class ScoringModel:
 
     def users(self, block: Block, wanted: Strings | None = None) -> Users:
         """Returns the wanted users, or everyone in the block, with their late rows folded in."""
-        return current_users(block, self.scorer, self.schemas, wanted)
+        return self.with_features(current_users(block, self.scorer, self.schemas, wanted), block)
+
+    def with_features(self, users: Users, block: Block) -> Users:
+        return self.features.given_to(users, block, self.scorer.catalogue) if self.features else users

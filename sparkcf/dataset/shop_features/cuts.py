@@ -1,0 +1,105 @@
+"""A training's features. The learner sees only what held at each cut."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from sparkcf.backends.backend import Shards
+from sparkcf.backends.shard_tables import ShardTables
+from sparkcf.core.holdout import Holdout
+from sparkcf.core.users import UserShard
+from sparkcf.core.vocabulary import Vocabulary
+from sparkcf.dataset.dataset import Dataset
+from sparkcf.dataset.shop_features.feature import ITEM, Feature
+from sparkcf.dataset.shop_features.rows import ALWAYS, FeatureRows, FeatureSchema, rows_of_shard
+from sparkcf.dataset.shop_features.snapshot import Snapshot, recent_levels
+from sparkcf.dataset.shop_features.survey import Survey, require_matches, surveys_of
+from sparkcf.io.times import date_in_words
+
+log = logging.getLogger(__name__)
+
+_BothShards = tuple[UserShard, list[FeatureRows]]
+
+
+def time_of_cut(holdout: Holdout) -> float:
+    """Returns the time up to which the learner may see rows of features.
+
+    Only a period has a moment before which nothing is held out. Under any other rule, a row of any date might follow
+    a held-out event and give it away, so only the tables that have no time are seen.
+    """
+    return holdout.since if holdout.rule == "period" else ALWAYS
+
+
+@contextmanager
+def with_features(dataset: Dataset, tables: Shards[ShardTables], schemas: Sequence[FeatureSchema]) -> Iterator[Dataset]:
+    """Yields the dataset with the checked features, which are among the tables that its own shards were made from."""
+    if not schemas:
+        yield dataset
+        return
+    catalogue = dataset.items.vocabulary
+    with tables.map(rows_of_shard, schemas).cached() as shards:
+        surveys = dataset.shards.beside(shards).aggregate(_survey, catalogue, time_of_cut(dataset.holdout))
+        require_matches(schemas, surveys, dataset.summary["example_user"], catalogue.ids[0])
+        features = []
+        for schema in schemas:
+            seen = _seen_features(schema, surveys[schema.key], dataset.clock.dated)
+            _report(schema, surveys[schema.key], seen, dataset.holdout)
+            features += seen
+        # In one order, however the tables and their columns were given.
+        features.sort(key=lambda feature: feature.name)
+        yield replace(dataset, features=features, feature_shards=shards)
+
+
+def shards_at_cut(dataset: Dataset, holdout: Holdout) -> Shards[UserShard]:
+    """Returns the dataset's shards, whose users have the features as they stood when that holdout began."""
+    shards = dataset.feature_shards
+    if shards is None or not dataset.features:
+        return dataset.shards
+    catalogue = dataset.items.vocabulary
+    levels = recent_levels(shards, dataset.features, catalogue, holdout.clock_before(dataset.clock))
+    snapshot = Snapshot.of(shards, dataset.features, catalogue, time_of_cut(holdout), levels)
+    return dataset.shards.beside(shards).map(_given_snapshot, snapshot, catalogue)
+
+
+def _given_snapshot(both: _BothShards, snapshot: Snapshot, catalogue: Vocabulary) -> UserShard:
+    shard, tables = both
+    return replace(shard, users=snapshot.given_to(shard.users, tables, catalogue))
+
+
+def _survey(both: _BothShards, catalogue: Vocabulary, cut: float) -> dict[str, Survey]:
+    shard, tables = both
+    return surveys_of(tables, Vocabulary(shard.users.ids), catalogue, cut)
+
+
+def _seen_features(schema: FeatureSchema, survey: Survey, is_dated: bool) -> list[Feature]:
+    """Returns the table's features that have a value by the cut."""
+    changes = schema.kind == ITEM and schema.is_timed and is_dated
+    features = []
+    for column in schema.columns:
+        distinct = survey.distinct_values(column)
+        if len(distinct):
+            features.append(Feature.of(schema.kind, column, distinct, changes))
+    return features
+
+
+def _report(schema: FeatureSchema, survey: Survey, seen: list[Feature], holdout: Holdout) -> None:
+    key = " and ".join(schema.sides)
+    timing = ", over time" if schema.is_timed else ". With no time they count as known at every cut"
+    log.info(
+        f"Features: {schema.table}: {survey.known_rows:,} of {survey.rows:,} rows match, "
+        f"with {', '.join(schema.columns)} by {key}{timing}"
+    )
+    unseen = [column for column in schema.columns if column not in {feature.column for feature in seen}]
+    if not unseen or holdout.rule == "none":
+        return
+    if not schema.is_timed:
+        reason = "it has no value there"
+    elif holdout.rule == "period":
+        reason = f"it has no value until after {date_in_words(holdout.since)}, where the held-out rows begin"
+    else:
+        reason = (
+            f'its rows have times, and the holdout "{holdout.rule}" has no one moment at which to read them. '
+            "Use --set holdout=period on a log with times"
+        )
+    log.warning(f"nothing is learnt from {', '.join(unseen)} of {schema.table}: {reason}.")
