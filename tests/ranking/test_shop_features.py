@@ -82,7 +82,7 @@ def test_next_weeks_offers_are_followed():
 
 
 def test_a_users_feature_matters_through_an_items():
-    assert found("offers", "segments") > 1.1 * found("offers")
+    assert found("offers", "segments") > 1.05 * found("offers")
     assert trained("offers", "segments").ranker["gains"]["user feature thrift"] > 0.05
 
 

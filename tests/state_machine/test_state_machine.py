@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, run_state_machine_as_test
 
 from tests.state_machine.data_steps import DataSteps
+from tests.state_machine.feature_steps import FeatureSteps
 from tests.state_machine.folder_steps import FolderSteps
 from tests.state_machine.invariants import Invariants
 
 
-class Machine(DataSteps, FolderSteps):
+class Machine(DataSteps, FeatureSteps, FolderSteps):
     @initialize(number=st.integers())
     def begin_a_random_run(self, number):
         """Hypothesis first tries the run in which every draw is 0, which only repeats one step."""
@@ -61,6 +62,7 @@ def test_a_tour_of_every_step(cli, tmp_path):
         partial(state.stock_file, count=4),
         state.stock_file_of_catalogue_rows,
         partial(state.scoring_table_through_a_spreadsheet, "deny"),
+        state.night_with_features,
         state.product_pages,
     ]
     invariants = [each for name, each in vars(Invariants).items() if callable(each) and not name.startswith("_")]

@@ -1,6 +1,6 @@
 """The reranker's linear term: a softmax regression by Newton's method, which also tells what each signal adds."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -76,11 +76,17 @@ def linear_sums(examples: Examples, rows: Ints, weights: Floats) -> tuple[float,
 
 
 def eliminate_signals(
-    fit: LinearFit, columns: Strings, hits: float, least_gain: float, always_kept: Collection[str]
+    fit: LinearFit,
+    columns: Strings,
+    hits: float,
+    least_gain: float,
+    always_kept: Collection[str],
+    least_rises: Mapping[str, float] | None = None,
 ) -> Elimination:
     """Drops the weakest signal until every one adds enough. `columns` names each column's signal.
 
     This is backward elimination by Wald's statistic, which takes the loss as quadratic and so needs no new fit.
+    `least_rises` asks more of some names.
     """
     weights = fit.weights
     covariance = np.linalg.inv(fit.curvature)
@@ -94,7 +100,8 @@ def eliminate_signals(
             rise = weights[own] @ np.linalg.solve(covariance[np.ix_(own, own)], weights[own]) / 2
             gains[name] = float(np.expm1(rise / hits))
             if name not in always_kept:
-                worth[name] = rise / max(_LEAST_RISE_PER_COLUMN * own.sum(), least_gain * hits)
+                asked = (least_rises or {}).get(name, 0)
+                worth[name] = rise / max(_LEAST_RISE_PER_COLUMN * own.sum(), least_gain * hits, asked)
         if min(worth.values(), default=1) >= 1:
             return Elimination(weights, gains, dropped)
 

@@ -11,7 +11,7 @@ from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.numerics.batches import chunks
 from sparkcf.ranking.features.matrix import ColumnSources, Features, design
 from sparkcf.ranking.reranking.reranker import Ranges, Reranker, log_softmax
-from sparkcf.ranking.shop_features.interactions import gains_by_shuffling, interacting_features
+from sparkcf.ranking.shop_features.evidence import evidence_for_features, gains_by_shuffling
 from sparkcf.ranking.signals.signal_set import EXPOSURE, TREND
 from sparkcf.ranking.training.examples import QUERIES_PER_PASS, Examples
 from sparkcf.ranking.training.hidden_units import fit_hidden_units
@@ -46,8 +46,11 @@ def fit_reranker(
     linear = fit_linear(examples, everyone, np.zeros(len(columns)), ridge)
 
     always_kept = {EXPOSURE, TREND, *always_kept}  # those two cost nothing, and the baselines are made of them
-    always_kept.update(interacting_features(sources.plain))
-    start, gains, dropped = eliminate_signals(linear, columns, float(examples.targets.sum()), least_gain, always_kept)
+    evidence = evidence_for_features(examples, linear, columns)
+    always_kept.update(evidence.interacting)
+    start, gains, dropped = eliminate_signals(
+        linear, columns, float(examples.targets.sum()), least_gain, always_kept, evidence.least_rises
+    )
     is_used = ~np.isin(columns, dropped)
     examples = _without(dropped, examples, sources)
 
@@ -57,7 +60,9 @@ def fit_reranker(
     likelihoods = [(log_softmax(each, examples.features.filled) * examples.targets).sum() for each in logits]
     best = int(np.argmax(likelihoods))
     plain = [name for name in sources.plain if name not in dropped]
-    gains |= gains_by_shuffling(examples, plain, lambda each: _out_of_fold_logits(each, folds, variants[best]), seed)
+    gains |= gains_by_shuffling(
+        examples, evidence.interacting, plain, lambda each: _out_of_fold_logits(each, folds, variants[best]), seed
+    )
     reranker = _with_ranges(_mean_of(variants[best]), examples.features)
     return RerankerFit(reranker, logits[best], gains, dropped)
 
