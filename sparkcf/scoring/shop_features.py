@@ -12,7 +12,7 @@ from sparkcf.core.rank_by import RankBy
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.dataset.shop_features.feature import ITEM, Feature
 from sparkcf.dataset.shop_features.rows import FeatureRows, FeatureSchema, rows_of_block
-from sparkcf.dataset.shop_features.survey import Survey, require_matches, surveys_of
+from sparkcf.dataset.shop_features.survey import Survey, require_dates, require_matches, surveys_of
 from sparkcf.dataset.shop_features.tables import FeatureTable, read_features
 from sparkcf.errors import InputError
 from sparkcf.io.names import squeeze
@@ -88,6 +88,7 @@ def _checked(job: Job, frames: dict[str, DataFrame], schemas: list[FeatureSchema
     with shards.map(_rows_and_users, schemas).cached() as parsed:
         surveys = parsed.aggregate(_surveys, catalogue, moment)
         require_matches(schemas, surveys, job.manifest["data"]["example_user"], catalogue.ids[0])
+        require_dates(schemas, surveys, job.scorer.clock)
         for schema in schemas:
             _warn_of_blank_columns(schema, surveys[schema.key])
         return CurrentFeatures.of(job.pipeline, parsed.map(_rows), schemas, moment)

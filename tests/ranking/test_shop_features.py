@@ -197,6 +197,7 @@ def test_of_too_many_pairs_the_newest_and_then_the_largest_are_added():
         ({"user_id": 4, "item_id": 1, "timestamp": START, "x": [2, None]}, 'user "4" and item "1" at 2020-09-13'),
         ({"item_id": [1, 2], "x": ["3", "red"]}, 'column "x" .* holds "red"'),
         ({"item_id": [1, 2], "timestamp": [START, None], "x": 1}, 'no time, for item "2"'),
+        ({"item_id": 1, "timestamp": [45299, 45306], "x": 1}, "such as 45306, but the log has dates"),
         ({"item_id": ["sku-1"], "x": 1}, 'no item .* "sku-1"'),
         ({"user_id": ["c-1"], "item_id": 1, "x": 1}, 'no user .* "c-1"'),
     ],

@@ -14,7 +14,7 @@ from sparkcf.dataset.dataset import Dataset
 from sparkcf.dataset.shop_features.feature import ITEM, Feature
 from sparkcf.dataset.shop_features.rows import ALWAYS, FeatureRows, FeatureSchema, rows_of_shard
 from sparkcf.dataset.shop_features.snapshot import Snapshot, recent_levels
-from sparkcf.dataset.shop_features.survey import Survey, require_matches, surveys_of
+from sparkcf.dataset.shop_features.survey import Survey, require_dates, require_matches, surveys_of
 from sparkcf.io.times import date_in_words
 
 log = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ def with_features(dataset: Dataset, tables: Shards[ShardTables], schemas: Sequen
     with tables.map(rows_of_shard, schemas).cached() as shards:
         surveys = dataset.shards.beside(shards).aggregate(_survey, catalogue, time_of_cut(dataset.holdout))
         require_matches(schemas, surveys, dataset.summary["example_user"], catalogue.ids[0])
+        require_dates(schemas, surveys, dataset.clock)
         features = []
         for schema in schemas:
             seen = _seen_features(schema, surveys[schema.key], dataset.clock.dated)

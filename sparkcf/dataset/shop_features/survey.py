@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sparkcf.core.arrays import Floats
+from sparkcf.core.clock import SMALLEST_DATE, Clock
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.dataset.shop_features.feature import ITEM, USER
 from sparkcf.dataset.shop_features.rows import FeatureRows, FeatureSchema
@@ -21,6 +22,7 @@ class Survey(NamedTuple):
     rows: int
     known_rows: int
     known_by_side: dict[str, int]
+    latest: list[float]  # the start of each shard's last row
     examples: dict[str, list[str]]  # by side, some of the table's ids
     samples: dict[str, list[Floats]]  # by column, of the values that known ids have had
 
@@ -39,6 +41,7 @@ def surveys_of(tables: list[FeatureRows], users: Vocabulary, catalogue: Vocabula
             rows=len(rows.starts),
             known_rows=int(numbered.is_known.sum()),
             known_by_side={side: int((numbers != UNKNOWN).sum()) for side, numbers in zip((USER, ITEM), numbered)},
+            latest=[float(rows.starts.max())],
             examples={side: [each.ids[0]] for side, each in rows.ids.items()},
             samples={name: [_sample_of_distinct(column)] for name, column in zip(rows.schema.columns, seen.T)},
         )
@@ -58,6 +61,17 @@ def require_matches(
             raise InputError(
                 f'no {side} in {schema.table} (--features), such as "{min(survey.examples[side])}", matches one in '
                 f'the log, such as "{known_user if side == USER else known_item}". Make the two id formats agree.'
+            )
+
+
+def require_dates(schemas: Sequence[FeatureSchema], surveys: dict[str, Survey], clock: Clock) -> None:
+    """Refuses times such as week numbers beside a log with dates. Every row would seem to precede every cut."""
+    for schema in schemas:
+        latest = max(surveys[schema.key].latest)
+        if clock.dated and 0 < latest < SMALLEST_DATE:
+            raise InputError(
+                f"the times of {schema.table} (--features) are numbers such as {latest:g}, but the log has dates. "
+                "Write times as 2024-01-31 12:00:00 or epoch seconds."
             )
 
 
