@@ -9,12 +9,15 @@ from pandas.util import hash_pandas_object
 
 from sparkcf.core.users import UserShard
 from sparkcf.dataset.dataset import Dataset
+from sparkcf.dataset.shop_features.rows import FeatureRows
 
 
 def fingerprint(dataset: Dataset, *others: object) -> str:
     """Returns 32 hex digits that change with the dataset, and with the `repr` of any of the others."""
     items = dataset.items
     of_shards = sorted(dataset.shards.aggregate(_of_shard))
+    if dataset.feature_shards is not None:
+        of_shards += sorted(dataset.feature_shards.aggregate(_of_features))
     described = (others, dataset.summary, dataset.user_encoding, dataset.item_encoding, of_shards)
     kept_for_scoring = dataset.columns, dataset.options, list(dataset.item_rows.columns)
     item_rows = hash_pandas_object(dataset.item_rows).to_numpy()
@@ -31,6 +34,13 @@ def _of_shard(shard: UserShard) -> list[str]:
     if shard.keys is not None:
         arrays.append(shard.keys)
     return [digest(users.ids, users.labels, users.kernel, *arrays)]
+
+
+def _of_features(tables: list[FeatureRows]) -> list[str]:
+    return [
+        digest(*rows.schema.names, *(part for ids in rows.ids.values() for part in ids), rows.starts, rows.values)
+        for rows in tables
+    ]
 
 
 def digest(*parts: Any) -> str:

@@ -20,6 +20,7 @@ from sparkcf.core.task import EVENTS
 from sparkcf.core.users import Users, UserShard
 from sparkcf.core.vocabulary import Vocabulary, hash_ids
 from sparkcf.dataset.dataset import Dataset
+from sparkcf.dataset.shop_features.cuts import shards_at_cut
 from sparkcf.models.statistics.trends import EVER, Trend, Trends
 from sparkcf.ranking.features.matrix import ColumnSources, packed
 from sparkcf.ranking.pipeline import Pipeline
@@ -95,7 +96,7 @@ def pipeline_before_holdout(
 
 def measure_orders(dataset: Dataset, pipeline: Pipeline, trend: Trend, orders: list[RankBy]) -> list[ValidatedUsers]:
     """Returns the nDCG of these orders and of the baselines, for a sample of the held-out users."""
-    return dataset.shards.aggregate(_measure, _validation(dataset, pipeline, trend, orders))
+    return shards_at_cut(dataset, dataset.holdout).aggregate(_measure, _validation(dataset, pipeline, trend, orders))
 
 
 def gather_examples(dataset: Dataset, pipeline: Pipeline, trend: Trend, periods: int) -> list[ValidatedUsers]:
@@ -105,7 +106,7 @@ def gather_examples(dataset: Dataset, pipeline: Pipeline, trend: Trend, periods:
     """
     validation = _validation(dataset, pipeline, trend, [RankBy.EXPOSURE])
     validation = replace(validation, examples=_EXAMPLES // periods)
-    return dataset.shards.aggregate(_measure_and_gather_examples, validation)
+    return shards_at_cut(dataset, validation.holdout).aggregate(_measure_and_gather_examples, validation)
 
 
 def _validation(dataset: Dataset, pipeline: Pipeline, trend: Trend, orders: list[RankBy]) -> ListValidation:
@@ -211,7 +212,8 @@ def on_held_out_users(
     measure: _BlockMeasure[R], dataset: Dataset, pipeline: Pipeline, trend: Trend, order: RankBy
 ) -> list[R]:
     """Returns the measure of each block of the held-out users that `measure_orders` samples."""
-    return dataset.shards.aggregate(_measure_blocks, measure, _validation(dataset, pipeline, trend, [order]))
+    validation = _validation(dataset, pipeline, trend, [order])
+    return shards_at_cut(dataset, dataset.holdout).aggregate(_measure_blocks, measure, validation)
 
 
 def _measure_blocks(shard: UserShard, measure: _BlockMeasure[R], validation: ListValidation) -> list[R]:
