@@ -91,7 +91,8 @@ class Model:
     ) -> DataFrame:
         """Returns user, item, `rank`, `score`, `prediction` and `basis`; with `explain`, `because` too.
 
-        With `for_baskets` it is the basket, item, `rank` and `score`, and with `anonymous` only the last three.
+        With `for_baskets` it is the basket, item, `rank`, `score` and perhaps `because`.
+        With `anonymous` it is only item, `rank` and `score`.
         Rules: `allow`, `deny`, `boost` and `pin` take a table or several, `where` a condition, `max_repeats` a number,
         and `cap={"brand": 2}` allows two items of a brand in a list.
         Settings: `good_rating`, `long_tail`, `repeats`.
@@ -103,7 +104,7 @@ class Model:
             job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
             request = job.request(top_k, rank_by, settings, include_seen)
             if for_baskets is not None:
-                return complete(job, job.reader.read(for_baskets, "for_baskets"), request, rules)
+                return complete(job, job.reader.read(for_baskets, "for_baskets"), request, rules, bool(explain))
             if anonymous:
                 return for_anonymous(job, request, read_rules_without_users(job, rules))
             return recommend(job, request, read_rules(job, rules, for_users), bool(explain))
@@ -157,13 +158,14 @@ class Model:
         top_k: int = 10,
         *,
         relation: str = "alike",
+        for_items: TableLike | None = None,
         items: TableLike | None = None,
         tables: _Options | None = None,
         **settings: Any,
     ) -> DataFrame:
-        """Returns item, `similar_item`, `rank` and `score`: the alternatives to each item.
+        """Returns item, `similar_item`, `rank` and `score`: the alternatives to each item, or to those in `for_items`.
 
-        With `relation="together"` they are the items that go with it.
+        With `relation="together"` they are the items that are bought because of it.
         It takes the rules of `recommend`, except `max_repeats`. A rule's key column is a column here too.
         """
         require_top_k(top_k)
@@ -172,7 +174,9 @@ class Model:
         rules = {name: settings.pop(name, None) for name in OF_SIMILAR}
         with step(self._spark, "prepare similar items"):
             job = self._job(tables, items=items)
-            return similar(job, job.request(top_k, None, settings), read_rules_without_users(job, rules), relation)
+            request = job.request(top_k, None, settings)
+            wanted = None if for_items is None else wanted_items(job, job.reader.read(for_items, "for_items"))
+            return similar(job, request, read_rules_without_users(job, rules), relation, wanted)
 
     def evaluate(
         self,
@@ -239,7 +243,7 @@ def _require_one_kind_of_list(
         "--for-baskets": for_baskets is not None,
         "--anonymous": anonymous,
         "--for-users": for_users is not None,
-        "--explain": explain,
+        "--explain": explain and anonymous,
         "--rank-by rating": rank_by == "rating" and for_baskets is not None,
     }
     given = [flag for flag in is_given if is_given[flag]]

@@ -15,7 +15,7 @@ from sparkcf.scoring.rules import OF_AUDIENCES, OF_SIMILAR, RULES
 from sparkcf.store.version import ModelVersion
 
 LATE_ROWS = ("ratings", "events", "users", "items")
-SIMILAR = ("top_k", "relation", "items", *OF_SIMILAR)
+SIMILAR = ("top_k", "relation", "for_items", "items", *OF_SIMILAR)
 AUDIENCE = ("for_items", "top_k", "for_users", "include_seen", "max_per_user", *OF_AUDIENCES)
 
 
@@ -57,7 +57,7 @@ def similar(call: Call) -> None:
     """Write each item's alternatives, or what is bought with it."""
     writer = _open_writer(call)
     rows = writer.model.similar(**call.flags(*SIMILAR), **ranking_settings(call))
-    writer.write_counted(rows, "similar")
+    writer.write_counted(rows, "similar --for-items" if call.get("for_items") else "similar")
 
 
 def audience(call: Call) -> None:

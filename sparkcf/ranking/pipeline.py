@@ -15,6 +15,7 @@ from sparkcf.core.users import Items, Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.alternatives.content import NEAREST_IN_HEAD, Alternatives
 from sparkcf.ranking.alternatives.similarity import Similarity
+from sparkcf.ranking.baskets.pages import PageModel, PageRanker
 from sparkcf.ranking.baskets.ranker import BasketRanker
 from sparkcf.ranking.rankers.exposure import ExposureRanker
 from sparkcf.ranking.rankers.ranker import Ranker
@@ -29,7 +30,9 @@ from sparkcf.ranking.signals.attributes import ATTRIBUTES
 from sparkcf.ranking.signals.signal_set import Signals
 
 
-@stored("pipeline", "scorer exposure serves signals reranker trending fallback baskets alternatives searched_items")
+@stored(
+    "pipeline", "scorer exposure serves signals reranker trending fallback baskets alternatives searched_items pages"
+)
 @dataclass(frozen=True)
 class Pipeline:
     scorer: Scorer  # the model
@@ -42,6 +45,7 @@ class Pipeline:
     baskets: BasketRanker | None = None
     alternatives: Alternatives = NEAREST_IN_HEAD
     searched_items: int = MOST_ITEMS  # the budget of that name
+    pages: PageModel | None = None  # without it, a product's page is completed as a cart is
 
     def top_items(self, users: Users, request: Request, rules: Rules = NO_RULES) -> Lists:
         """Returns each user's list."""
@@ -58,17 +62,26 @@ class Pipeline:
         return Lists.joined([of_known.renumbered(known), of_others.renumbered(others)]).sorted_by_row()
 
     def completions(self, users: Users, baskets: Interactions, request: Request, rules: Rules = NO_RULES) -> Lists:
-        """Returns what goes with each basket, which belongs to the user in the same row. One item is a basket too."""
+        """Returns what goes with each basket, which belongs to the user in the same row."""
         rules = rules.denying(baskets.pattern())
         if self.baskets:
             content = self.alternatives.content
             rankings = self.baskets.rankings(self.scorer, content, users, baskets, request, self._search_width(request))
             return select(rankings, users.history, rules.for_users(users, include_seen=True), request.top_k)
+        return self.top_items(self.with_baskets_as_history(users, baskets), request, rules)
 
-        # The log had too few baskets to learn from, so the basket becomes the end of its user's history.
+    def with_baskets_as_history(self, users: Users, baskets: Interactions) -> Users:
+        """Returns the users with their baskets as their latest events, for a log with too few baskets to learn from."""
         latest = baskets.with_untimed_last() if self.scorer.clock.ordered else baskets
         users = self.scorer.task.with_history(users, users.history.beside(latest))
-        return self.top_items(self.scorer.with_states(users), request, rules)
+        return self.scorer.with_states(users)
+
+    def bought_with(self, visitors: Users, items: Ints, request: Request, rules: Rules = NO_RULES) -> Lists:
+        """Returns what is bought because of each item. `visitors` has a blank user for each."""
+        if self.baskets and self.pages:
+            ranker = PageRanker(self.pages, self.baskets, self.alternatives.content)
+            return ranker.lists(items, request, rules, self._search_width(request))
+        return self.completions(visitors, Interactions.one_each(items, len(self.scorer.catalogue)), request, rules)
 
     def alternatives_to(self, items: Ints, request: Request, rules: Rules = NO_RULES) -> Lists:
         """Returns what a shopper would take instead of each item."""
@@ -111,6 +124,7 @@ class Pipeline:
             signals=self.signals.with_items(items) if self.signals else None,
             trending=self.trending.with_items(len(items)) if self.trending else None,
             baskets=self.baskets.with_items(len(items)) if self.baskets else None,
+            pages=self.pages.with_items(len(items)) if self.pages else None,
             alternatives=self.alternatives.with_items(items),
         )
 

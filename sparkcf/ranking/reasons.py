@@ -45,7 +45,7 @@ def reasons(pipeline: Pipeline, users: Users, lists: Lists, request: Request, ru
     if not explainer:
         return because
     item_count = len(pipeline.scorer.catalogue)
-    is_pinned = _are_pinned(lists, rules.for_users(users, request.include_seen), request.top_k, item_count)
+    is_pinned = are_pinned(lists, rules.for_users(users, request.include_seen), request.top_k, item_count)
     can_be_explained = (users.history.counts[lists.rows] > 0) & ~is_pinned
     rules = rules.for_users(users, include_seen=True)
 
@@ -83,7 +83,7 @@ def _reasons_of_block(
     return np.where(is_personal & (most > 0), queries.pairs.items.take(latest, mode="clip"), UNKNOWN)
 
 
-def _are_pinned(lists: Lists, rules: Rules, top_k: int, item_count: int) -> Bools:
+def are_pinned(lists: Lists, rules: Rules, top_k: int, item_count: int) -> Bools:
     pins = admitted_pins(rules, top_k, item_count)
     return np.isin(lists.rows.astype(np.int64) * item_count + lists.items, pins.rows * item_count + pins.items)
 

@@ -35,10 +35,13 @@ class _Task:
     job: ExecutorJob
     request: Request
     rules: ExecutorRules
+    explain: bool
 
 
-def complete(job: Job, table: Table, request: Request, rule_values: Mapping[str, Any]) -> DataFrame:
-    """Returns basket, item, rank and score for the baskets in the table."""
+def complete(
+    job: Job, table: Table, request: Request, rule_values: Mapping[str, Any], explain: bool = False
+) -> DataFrame:
+    """Returns basket, item, rank, score and perhaps because, for the baskets in the table."""
     table = in_known_case(table, job.names.require(table, "item"), job.scorer.item_ids)
     job.require_like_ids(table)
     basket_field = table.frame.schema[job.names.require(table, "basket")]
@@ -49,13 +52,17 @@ def complete(job: Job, table: Table, request: Request, rule_values: Mapping[str,
     baskets = _row_per_basket(job, table, rules.key_columns, has_users)
     job.expect_lists(baskets.count)
 
-    task = _Task(job.on_executors, request, rules.on_executors(job))
+    task = _Task(job.on_executors, request, rules.on_executors(job), explain)
+    schema = f"{_SCHEMA}, because string" if explain else _SCHEMA
     if has_users:
         shards = job.shard({**rules.frames, BASKETS: baskets})
-        rows = job.table(shards.to_table, partial(_of_shard, task), _SCHEMA)
+        rows = job.table(shards.to_table, partial(_of_shard, task), schema)
     else:
-        rows = job.table(baskets.mapInArrow, partial(_of_guests, task), _SCHEMA)
-    return rows.select(ids.as_given("basket", basket_field), ids.item_column(job), "rank", "score")
+        rows = job.table(baskets.mapInArrow, partial(_of_guests, task), schema)
+    columns = [ids.as_given("basket", basket_field), ids.item_column(job), rows["rank"], rows["score"]]
+    if explain:
+        columns.append(rows["because"].cast(ids.item_type(job.manifest, job.scorer.item_ids)))
+    return rows.select(*columns)
 
 
 def _read_rules(job: Job, table: Table, values: Mapping[str, Any], has_users: bool) -> DriverRules:
@@ -98,7 +105,7 @@ def _of_guests(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Re
 
 
 def _counted_lists(task: _Task, block: Block) -> Iterator[pa.RecordBatch]:
-    for batch in cart_lists(task.job.model, block, task.request, task.rules.value):
+    for batch in cart_lists(task.job.model, block, task.request, task.rules.value, task.explain):
         if task.job.counter and len(batch):
             first_basket = batch["basket"][0].as_py()
             task.job.counter.count(first_basket, len(batch))

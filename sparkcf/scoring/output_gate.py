@@ -5,12 +5,13 @@ from typing import Any
 
 _Summary = Mapping[str, Any]
 # Each run brings its own carts or items, so only the length of their lists can be compared.
-_OWN_QUERIES = ("recommend --for-baskets", "audience")
+_OWN_QUERIES = ("recommend --for-baskets", "audience", "similar --for-items")
 
 
 def why_held_back(before: _Summary, now: _Summary, top_k: int) -> str | None:
     """Returns, from their summaries, why the new scores are much smaller than the old, or None if they are not."""
-    same_command = now["command"] == before.get("command", "recommend")
+    # A few items' pages must not replace every item's unnoticed.
+    same_command = before.get("command", "recommend") in (now["command"], now["command"].removesuffix(" --for-items"))
     if not before.get("rows") or (same_command and now.get("lists_asked") == 0):
         return None
     if not now["rows"]:
@@ -39,7 +40,7 @@ def _lost_users(before: _Summary, now: _Summary) -> str | None:
 def _lost_rows(before: _Summary, now: _Summary, lists_before: int, top_k: int) -> str | None:
     """Returns a finding if half the rows have gone. The old lists count as cut to the new `top_k`."""
     length = min(before["rows"] / lists_before, top_k)
-    lists = now["lists_asked"] if now["command"] in _OWN_QUERIES else lists_before
+    lists = now["lists_asked"] if before.get("command") in _OWN_QUERIES else lists_before
     if now["rows"] < lists * length / 2:
         return f"they have {now['rows']:,} rows, where lists as long as the old ones would have {lists * length:,.0f}"
     return None

@@ -11,6 +11,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.backends.backend import Shared
+from sparkcf.core.arrays import Ints
 from sparkcf.ranking.request import Request
 from sparkcf.scoring import ids
 from sparkcf.scoring.core.item_lists import ALIKE, ANONYMOUS, TOGETHER, Variants, item_lists
@@ -30,12 +31,15 @@ class _Task:
     rules: ExecutorRules
     keys: pd.DataFrame  # the values of the key columns, each row of which gets lists of its own
     relation: str
+    items: Shared[Ints]  # whose pages are wanted
     variants: Shared[Variants] | None
 
 
-def similar(job: Job, request: Request, rules: DriverRules, relation: str) -> DataFrame:
-    """Returns the rules' key columns, item, similar_item, rank and score, for every item's page."""
-    keys, rows = _lists(job, request, rules, relation, len(job.scorer.item_ids))
+def similar(job: Job, request: Request, rules: DriverRules, relation: str, items: Ints | None = None) -> DataFrame:
+    """Returns the rules' key columns, item, similar_item, rank and score, for the pages of these items or of all."""
+    if items is None:
+        items = np.arange(len(job.scorer.item_ids), dtype=np.int32)
+    keys, rows = _lists(job, request, rules, relation, items)
     column = job.manifest["columns"]["item"]
     id_type = ids.item_type(job.manifest, job.scorer.item_ids)
     other = ids.restored("similar", {**column, "name": "similar_item"}, id_type)
@@ -44,18 +48,22 @@ def similar(job: Job, request: Request, rules: DriverRules, relation: str) -> Da
 
 def for_anonymous(job: Job, request: Request, rules: DriverRules) -> DataFrame:
     """Returns the rules' key columns, item, rank and score, for a visitor of whom nothing else is known."""
-    keys, rows = _lists(job, request, rules, ANONYMOUS, pages=1)
+    keys, rows = _lists(job, request, rules, ANONYMOUS, np.zeros(1, int))
     return rows.withColumn("item", F.col("similar")).select(*keys, ids.item_column(job), "rank", "score")
 
 
-def _lists(job: Job, request: Request, rules: DriverRules, relation: str, pages: int) -> tuple[list[Column], DataFrame]:
+def _lists(
+    job: Job, request: Request, rules: DriverRules, relation: str, items: Ints
+) -> tuple[list[Column], DataFrame]:
     """Returns the key columns to select, and a list for each page with each combination of key values."""
     keys = combinations(rules)
-    queries = pages * len(keys)
+    queries = len(items) * len(keys)
     job.expect_lists(lambda: queries)
     variants = find_variants(job) if relation == ALIKE else None
     shared_variants = job.backend.share(variants) if variants else None
-    task = _Task(job.on_executors, request, rules.on_executors(job), keys, relation, shared_variants)
+    task = _Task(
+        job.on_executors, request, rules.on_executors(job), keys, relation, job.backend.share(items), shared_variants
+    )
 
     key_schema = "".join(f"key_{place} string, " for place in range(len(keys.columns)))
     schema = key_schema + "item string, similar string, rank int, score double"
@@ -71,7 +79,8 @@ def _of_queries(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.R
     for batch in batches:
         numbers = batch.column(0).to_numpy()
         for part in query_batches(len(numbers), task.request):
-            items, key_rows = np.divmod(numbers[part], len(task.keys))
+            pages, key_rows = np.divmod(numbers[part], len(task.keys))
+            items = task.items.value[pages]
             keys = task.keys.iloc[key_rows]
             lists = item_lists(task.job.model, items, keys, task.relation, task.request, rules, variants)
             if task.job.counter:

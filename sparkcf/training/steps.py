@@ -128,8 +128,8 @@ def _with_learnt_ranker(pipeline: Pipeline, models: Models, warm: WarmStart | No
 
 def _with_baskets(pipeline: Pipeline, dataset: Dataset) -> tuple[Pipeline, BasketFindings | None]:
     fit = partial(fit_baskets, dataset, pipeline.scorer, pipeline.alternatives.content)
-    ranker, findings = remembered_phase("baskets", fit)
-    return replace(pipeline, baskets=ranker), findings
+    carts, pages, findings = remembered_phase("baskets", fit)
+    return replace(pipeline, baskets=carts, pages=pages), findings
 
 
 def _with_simple_order(pipeline: Pipeline, models: Models, rank_by: RankBy) -> tuple[Pipeline, RankerFindings | None]:

@@ -10,6 +10,7 @@ from sparkcf.scoring.output_gate import why_held_back
 from tests.support import read, saved
 
 CARTS = "recommend --for-baskets"
+SOME_PAGES = "similar --for-items"
 
 
 def summary(command, lists, rows):
@@ -34,12 +35,19 @@ def summary(command, lists, rows):
         (CARTS, (500, 5000), (3, 0), 10, True),
         (CARTS, (5, 50), (500, 500), 10, True),
         (CARTS, (0, 0), (500, 500), 10, False),
+        (SOME_PAGES, (500, 5000), (3, 30), 10, False),
+        (SOME_PAGES, (500, 5000), (30, 30), 10, True),
         ("audience", (20, 2000), (1, 100), 100, False),
         ("audience", (20, 2000), (20, 100), 100, True),
     ],
 )
 def test_scores_are_held_back_if_they_have_under_half_the_rows_asked_for(command, before, now, top_k, is_held):
     assert bool(why_held_back(summary(command, *before), summary(command, *now), top_k)) == is_held
+
+
+def test_a_few_items_pages_do_not_replace_every_items():
+    assert why_held_back(summary("similar", 100, 1000), summary(SOME_PAGES, 3, 30), 10)
+    assert not why_held_back(summary(SOME_PAGES, 3, 30), summary("similar", 100, 1000), 10)
 
 
 @pytest.mark.cluster

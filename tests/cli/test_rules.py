@@ -92,11 +92,29 @@ def test_a_cart_leaves_out_its_own_items_and_follows_its_store_or_its_users(scor
     guests = scored("recommend", "--for-baskets", saved(tmp_path / "carts", **columns), "--top-k", 200)
     assert list(guests) == ["basket_id", "item_id", "rank", "score"]
     assert guests.groupby("basket_id").size().tolist() == [118, 119, 120, 119]
-    together = scored("similar", "--relation", "together").query("item_id == 6")
-    assert guests.query("basket_id == 8")["item_id"][:10].tolist() == together["similar_item"].tolist()
     carts = saved(tmp_path / "carts", **columns, user_id=[None, 3, 3, None, None], store=[None, None, 2, 1, None])
     lists = scored("recommend", "--for-baskets", carts, "--allow", stock)
     assert lists.groupby("basket_id")["item_id"].agg(np.gcd.reduce).to_dict() == {7: 2, 8: 3, 9: 2}
+
+
+def test_a_carts_reason_is_one_of_its_items_that_no_rule_bars(scored, tmp_path):
+    carts = pd.DataFrame({"basket_id": np.arange(120) // 3, "item_id": range(120)})
+    flags = ["--for-baskets", saved(tmp_path / "carts", **carts), "--explain"]
+    lists = scored("recommend", *flags, "--where", "price >= 1")
+    assert list(lists) == ["basket_id", "item_id", "rank", "score", "because"]
+    named = lists.dropna()
+    assert len(named) > 100 and (named["because"] // 3 == named["basket_id"]).all() and named["because"].min() >= 4
+
+
+def test_some_items_pages_are_those_of_a_run_for_all(cli, grocer, scored, stock, tmp_path):
+    flags = ["--relation", "together", "--allow", stock]
+    order = ["store", "item_id", "rank"]
+    every = scored("similar", *flags).query("item_id in (6, 77)").sort_values(order, ignore_index=True)
+    some = scored("similar", *flags, "--for-items", saved(tmp_path / "some", item_id=[77, 6, 77]))
+    pd.testing.assert_frame_equal(some.sort_values(order, ignore_index=True), every)
+    flags = ["--for-items", saved(tmp_path / "unknown", item_id=[6, 999]), "--output", tmp_path / "none"]
+    refusal = cli.run("similar", "--model", grocer / "model", *flags)
+    assert refusal.status and 'does not know, such as "999"' in refusal.err
 
 
 def test_audiences_follow_the_rules_and_share_their_users(scored, stock, tmp_path):

@@ -96,11 +96,12 @@ def test_links_are_the_weighted_share_of_an_items_baskets_that_hold_the_other(se
         for number, rows in enumerate(np.array_split(np.arange(30), shards))
     ]
     with patch.object(LocalBackend, "task_count", lambda _, count: count):
-        (ranker,) = count_baskets(LocalShards(pieces), [Cutoff(-0.2, 0.2)], [np.ones(12, bool)], 9)
-    for halvings, chances in zip(LINK_HALVINGS, ranker.chances, strict=True):
+        (counted,) = count_baskets(LocalShards(pieces), [Cutoff(-0.2, 0.2)], [np.ones((2, 12), bool)], 9)
+    for halvings, chances, totals in zip(LINK_HALVINGS, counted.ranker.chances, counted.totals, strict=True):
         weights = (ages > 0.2) * 2 ** (-halvings * (ages - 0.2)) / dense.sum(1) ** 0.6
         expected = (dense.T * weights) @ dense / (dense.T @ weights + 0.3)[:, None] * (1 - np.eye(12))
         np.testing.assert_allclose(chances.toarray(), expected, rtol=1e-4, atol=1e-9)
+        np.testing.assert_allclose(totals, dense.T @ weights, rtol=1e-4, atol=1e-9)
 
 
 @pytest.mark.parametrize("searched_items", [30, ITEMS * 2])

@@ -23,6 +23,7 @@ from sparkcf.ranking.signals.svd import LowRank
 from tests.support import generated, shop_log
 
 ITEMS, USERS, STORES = 400, 9, 3
+PAGES = ("alike", "together")  # which have no user, and so no repeats
 LOG = shop_log(items=ITEMS)[0]
 
 
@@ -39,6 +40,8 @@ def lister(kind, users, include_seen, searched_items=ITEMS):
         request = Request(top_k, kind if kind in ("exposure", "rating") else "relevance", 0.5, 0, include_seen)
         if kind == "cart":
             return pipeline.completions(users, Interactions.one_each(items, ITEMS), request, rules)
+        if kind == "together":
+            return pipeline.bought_with(users, items, request, rules)
         if kind == "alike":
             return pipeline.alternatives_to(items, request, rules)
         return pipeline.top_items(users, request, rules)
@@ -112,12 +115,12 @@ def by_hand(order, row, rules, dense, had, top_k):
     return listed, scores, [item for _, item in pinned]
 
 
-@pytest.mark.parametrize("kind", ["learnt", "exposure", "rating", "cart", "alike"])
+@pytest.mark.parametrize("kind", ["learnt", "exposure", "rating", "cart", "alike", "together"])
 @settings(max_examples=40)
 @given(seed=st.integers(0, 9999), top_k=st.sampled_from([1, 10, 10, 250]), include_seen=st.booleans())
 def test_a_list_is_the_whole_order_filtered_and_sorted(kind, seed, top_k, include_seen):
     users, (rules, dense) = fitted().users[-USERS:], drawn_rules(np.random.default_rng(seed))
-    had, lists = (users.history.pattern().toarray() > 0) & (kind != "alike"), lister(kind, users, include_seen)
+    had, lists = (users.history.pattern().toarray() > 0) & (kind not in PAGES), lister(kind, users, include_seen)
     order, found = lists(ITEMS), lists(top_k, rules)
     for row in range(USERS):
         (expected, scores, pinned), mine = (
@@ -132,12 +135,12 @@ def test_a_list_is_the_whole_order_filtered_and_sorted(kind, seed, top_k, includ
         np.testing.assert_allclose(mine.scores[free], [scores[item] for item in mine.items[free]], rtol=1e-5)
 
 
-@pytest.mark.parametrize("kind", ["learnt", "cart", "alike"])
+@pytest.mark.parametrize("kind", ["learnt", "cart", "alike", "together"])
 @settings(max_examples=20)
 @given(seed=st.integers(0, 9999))
 def test_on_a_large_catalogue_a_list_is_short_only_if_nothing_else_fits(kind, seed):
     users, (rules, dense) = fitted().users[-USERS:], drawn_rules(np.random.default_rng(seed))
-    had, order = (users.history.pattern().toarray() > 0) & (kind != "alike"), lister(kind, users, True)(ITEMS)
+    had, order = (users.history.pattern().toarray() > 0) & (kind not in PAGES), lister(kind, users, True)(ITEMS)
     with patch.object(search, "_FEWEST_ADMITTED", 12):
         found = lister(kind, users, True, 30)(10, rules)
     for row in range(USERS):

@@ -10,12 +10,13 @@ from hypothesis import Phase, assume, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, run_state_machine_as_test
 
+from tests.state_machine.basket_steps import BasketSteps
 from tests.state_machine.data_steps import DataSteps
 from tests.state_machine.folder_steps import FolderSteps
 from tests.state_machine.invariants import Invariants
 
 
-class Machine(DataSteps, FolderSteps):
+class Machine(BasketSteps, DataSteps, FolderSteps):
     @initialize(number=st.integers())
     def begin_a_random_run(self, number):
         """Hypothesis first tries the run in which every draw is 0, which only repeats one step."""
@@ -62,6 +63,7 @@ def test_a_tour_of_every_step(cli, tmp_path):
         state.stock_file_of_catalogue_rows,
         partial(state.scoring_table_through_a_spreadsheet, "deny"),
         state.product_pages,
+        state.carts_and_their_items_pages,
     ]
     invariants = [each for name, each in vars(Invariants).items() if callable(each) and not name.startswith("_")]
     for step in steps:

@@ -9,14 +9,13 @@ from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.sparse import with_values
-from sparkcf.ranking.baskets.ranker import LINK_HALVINGS, TREND_HALVINGS, BasketRanker, target_scales
+from sparkcf.ranking.baskets.ranker import LINK_HALVINGS, PRIOR_WEIGHT, TREND_HALVINGS, BasketRanker, target_scales
 from sparkcf.ranking.signals.cooccurrence import Groups
 from sparkcf.ranking.signals.link_counting import CountedLinks, LinkTable, count_links
 
 # Only the strongest links are kept, so that the tables grow with the items and not with their pairs.
 _LINKS = 120  # per item of the head, and half-life
 _TAIL_LINKS = 16
-_PRIOR_WEIGHT = 0.3  # of a basket that holds nothing else, so that one old basket proves little
 _SIZE_POWER = 0.6
 
 
@@ -44,6 +43,11 @@ class DatedBaskets(NamedTuple):
         return np.where(self.lateness < cutoff.since, weights, 0).astype(np.float32)
 
 
+class CountedBaskets(NamedTuple):
+    ranker: BasketRanker  # with no reranker yet
+    totals: Floats  # (half-lives, items): the summed weight of the baskets that each item's links rest on
+
+
 class _ItemTotals(NamedTuple):
     """The summed weights of each item's baskets, as (half-lives, items)."""
 
@@ -53,30 +57,31 @@ class _ItemTotals(NamedTuple):
 
 def count_baskets(
     shards: Shards[DatedBaskets], cutoffs: list[Cutoff], wanted: list[Bools], head: int
-) -> list[BasketRanker]:
-    """Returns a ranker, with no reranker yet, as of each cutoff. Each has links for only its `wanted` items."""
+) -> list[CountedBaskets]:
+    """Returns the counts as of each cutoff, with links for only its `wanted` items, which are (half-lives, items)."""
     totals = shards.aggregate(_item_totals, tuple(cutoffs))
     popularities = [_with_mean_of_1(each.for_trend) for each in totals]
 
     tables = {}
     for number, popularity in enumerate(popularities):
-        items = np.flatnonzero(wanted[number] & (popularity[0] > 0))
         scales = target_scales(popularity).astype(np.float32)
         for half_life in range(len(LINK_HALVINGS)):
+            items = np.flatnonzero(wanted[number][half_life] & (popularity[0] > 0))
             column = number * len(LINK_HALVINGS) + half_life
             tables[f"head {column}"] = LinkTable(items[items < head], _LINKS, scales, column)
             tables[f"tail {column}"] = LinkTable(items[items >= head], _TAIL_LINKS, scales, column)
     counted = count_links(shards.map(_as_groups, cutoffs), tables, shards.backend.task_count(shards.count))
 
-    rankers = []
+    results = []
     for number, popularity in enumerate(popularities):
         chances = []
         for half_life, of_sources in enumerate(totals[number].for_links):
             column = number * len(LINK_HALVINGS) + half_life
             parts = [counted.pop(f"head {column}"), counted.pop(f"tail {column}")]
             chances.append(_chances(parts, of_sources, tables[f"head {column}"].target_scales))
-        rankers.append(BasketRanker(_on_one_pattern(*chances), popularity))
-    return rankers
+        ranker = BasketRanker(_on_one_pattern(*chances), popularity)
+        results.append(CountedBaskets(ranker, totals[number].for_links.astype(np.float32)))
+    return results
 
 
 def _item_totals(baskets: DatedBaskets, cutoffs: tuple[Cutoff, ...]) -> tuple[_ItemTotals, ...]:
@@ -107,7 +112,7 @@ def _chances(parts: list[CountedLinks], source_totals: Floats, scales: Floats) -
         targets.append(part.targets[is_link])
         counts.append(part.weights[is_link] / scales[targets[-1]])
     rows = np.concatenate(sources)
-    shares = np.concatenate(counts) / (source_totals[rows] + np.float32(_PRIOR_WEIGHT))
+    shares = np.concatenate(counts) / (source_totals[rows] + np.float32(PRIOR_WEIGHT))
     return sp.csr_matrix((shares, (rows, np.concatenate(targets))), (len(scales), len(scales)), np.float32)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 import pandas as pd
 
-from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.arrays import Bools, Floats, Ints
 from sparkcf.core.clock import DAY, Clock
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.rank_by import RankBy
@@ -18,7 +18,9 @@ from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.alternatives.content import Content
 from sparkcf.ranking.baskets.counting import END_OF_LOG, Cutoff, DatedBaskets, count_baskets
 from sparkcf.ranking.baskets.grouping import Baskets, basket_kinds, baskets_of
-from sparkcf.ranking.baskets.ranker import BasketRanker
+from sparkcf.ranking.baskets.page_fitting import PageFindings, fit_pages
+from sparkcf.ranking.baskets.pages import PageModel
+from sparkcf.ranking.baskets.ranker import LINK_HALVINGS, BasketRanker
 from sparkcf.ranking.candidates import Candidates
 from sparkcf.ranking.features.matrix import ColumnSources
 from sparkcf.ranking.reranking.reranker import Reranker
@@ -46,7 +48,16 @@ class BasketFindings(TypedDict):
     baskets: int
     of_guests: int
     held_out: int
-    ndcg: dict[str, float]  # of the first stage and of the reranker, on queries that it did not learn from
+    ndcg: dict[str, float]  # of carts, by the first stage and by the reranker, on queries that it did not learn from
+    pages: PageFindings | None
+
+
+class BasketFit(NamedTuple):
+    """All are None if the log has too few baskets."""
+
+    carts: BasketRanker | None = None
+    pages: PageModel | None = None
+    findings: BasketFindings | None = None
 
 
 class _Shard(NamedTuple):
@@ -72,18 +83,16 @@ class _Queries(NamedTuple):
     to_find: Interactions  # the rest of each cart's basket
 
 
-def fit_baskets(
-    dataset: Dataset, scorer: Scorer, content: Content | None
-) -> tuple[BasketRanker | None, BasketFindings | None]:
-    """Returns the ranker of baskets and its findings, or neither if the log has too few baskets."""
+def fit_baskets(dataset: Dataset, scorer: Scorer, content: Content | None) -> BasketFit:
+    """Returns what orders carts and pages, and the findings."""
     clock = dataset.clock
     seed = dataset.holdout.seed
     if not dataset.summary["events"] or not (clock.ordered or dataset.has_basket_ids):
-        return None, None
+        return BasketFit()
     with dataset.shards.map(_grouped, basket_kinds(dataset.goal), clock, seed).cached() as shards:
         counts = shards.aggregate(_count)
         if counts.baskets < _FEWEST_BASKETS:
-            return None, None
+            return BasketFit()
         cutoff = _cutoff(counts, clock)
         blocks = shards.aggregate(_held_out, cutoff, clock, scorer.task, 2 * _MOST_HELD_OUT // shards.count + 1)
         held_out = _HeldOut(
@@ -91,18 +100,18 @@ def fit_baskets(
         )
         queries = _queries(held_out, seed)
 
-        is_queried = np.zeros(len(dataset.items), bool)
-        is_queried[queries.carts.items] = True
-        is_queried[queries.users.history.items] = True
-        wanted = [np.ones_like(is_queried), is_queried]
-        served, before = count_baskets(shards.map(_dated), [END_OF_LOG, cutoff], wanted, dataset.head)
+        wanted = _wanted_links(held_out, content)
+        served, before = count_baskets(
+            shards.map(_dated), [END_OF_LOG, cutoff], [np.ones_like(wanted), wanted], dataset.head
+        )
 
-    reranker, ndcg = _learn(before, scorer, content, queries, seed)
+    reranker, ndcg = _learn(before.ranker, scorer, content, queries, seed)
+    pages, of_pages = fit_pages(served, before, content, held_out.baskets)
     findings = BasketFindings(
-        baskets=counts.baskets, of_guests=counts.of_guests, held_out=len(held_out.baskets), ndcg=ndcg
+        baskets=counts.baskets, of_guests=counts.of_guests, held_out=len(held_out.baskets), ndcg=ndcg, pages=of_pages
     )
     _report(findings)
-    return replace(served, reranker=reranker), findings
+    return BasketFit(replace(served.ranker, reranker=reranker), pages, findings)
 
 
 def _grouped(shard: UserShard, kinds: Ints | None, clock: Clock, seed: int) -> _Shard:
@@ -152,6 +161,16 @@ def _held_out(shard: _Shard, cutoff: Cutoff, clock: Clock, task: Task, most: int
     is_same_basket = (arrays["baskets"] == baskets.ids[rows]) & (baskets.ids[rows] != 0)
     is_past = (baskets.users[rows] >= 0) & ~is_too_late & ~is_same_basket
     return [_HeldOut(baskets.items, task.with_history(users, users.history.kept(is_past)))]
+
+
+def _wanted_links(held_out: _HeldOut, content: Content | None) -> Bools:
+    """Returns (half-lives, items): the links that the held-out baskets are completed by."""
+    wanted = np.zeros((len(LINK_HALVINGS), held_out.baskets.item_count), bool)
+    wanted[:, held_out.baskets.items] = True
+    wanted[:, held_out.pasts.history.items] = True
+    if content:
+        wanted[0] = True  # a tag's links are the mean of all its items'
+    return wanted
 
 
 def _queries(held_out: _HeldOut, seed: int) -> _Queries:
@@ -205,3 +224,9 @@ def _report(findings: BasketFindings) -> None:
         figures = ", ".join(f"{order} {figure:.4f}" for order, figure in findings["ndcg"].items())
         line += f"; nDCG@10 of the held-out ones: {figures}"
     log.info(f"{line}.")
+    if pages := findings["pages"]:
+        log.info(
+            f"Bought together: the held-out baskets' pages have nDCG@10 {pages['ndcg']:.4f}, and a lead of "
+            f"{pages['lead']:.4f} over other products' pages. "
+            f"The commonest item is on {pages['commonest_share']:.0%} of them."
+        )

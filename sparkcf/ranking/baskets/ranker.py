@@ -1,4 +1,4 @@
-"""Retrieve by the items that share baskets with the query's, and rerank as for users' lists."""
+"""What to add to a cart: retrieve by the items that share baskets with its own, and rerank as for users' lists."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -31,6 +31,7 @@ from sparkcf.ranking.top_k import best_per_row, ranks_within
 # Co-occurrence is counted at two half-lives, and popularity at four, in halvings over the log's span.
 LINK_HALVINGS = (3, 25)
 TREND_HALVINGS = (0, 6, 25, 100)
+PRIOR_WEIGHT = 0.3  # of a basket that holds nothing else, so that one old basket proves little
 # The weights in the first stage, where the links' best item gets 1.
 _TREND_IN_RETRIEVAL = 0.05
 _HISTORY_IN_RETRIEVAL = 0.5
@@ -63,9 +64,9 @@ class BasketRanker:
         self, scorer: Scorer, content: Content | None, users: Users, baskets: Interactions, request: Request, width: int
     ) -> Iterator[tuple[slice, Ranking]]:
         """Yields each block of the baskets, with its reranked candidates and then the other items by their trend."""
-        search = Search(self._trend, width)
+        search = Search(self.trend, width)
         histories = self.histories(users, scorer)
-        long_tail = long_tail_factors(self._trend, slice(None), request.long_tail)
+        long_tail = long_tail_factors(self.trend, slice(None), request.long_tail)
         for part in chunks(len(baskets), _BASKETS_PER_BLOCK):
             block = baskets[part]
             retrieved = self.retrieve(block, histories[part], CANDIDATES)
@@ -77,7 +78,11 @@ class BasketRanker:
             if request.long_tail:
                 logits = logits + np.log(long_tail[candidates.items])
             shares, ceilings = softmax_shares(logits, candidates.filled)
-            yield part, LazyRanking(candidates.items, shares, ceilings, search, partial(self._by_trend, ceilings))
+            yield part, self.before_the_trend(candidates, shares, ceilings, search)
+
+    def before_the_trend(self, candidates: Candidates, scores: Floats, ceilings: Floats, search: Search) -> Ranking:
+        """Returns an order of the candidates by their scores, and of the other items by trend, below the ceilings."""
+        return LazyRanking(candidates.items, scores, ceilings, search, partial(self._by_trend, ceilings))
 
     @staticmethod
     def histories(users: Users, scorer: Scorer) -> Queries:
@@ -85,13 +90,13 @@ class BasketRanker:
 
     def retrieve(self, baskets: Interactions, histories: Queries, count: int) -> Lists:
         """Returns each basket's candidates, by its items' links, what its user had before, and the trend."""
-        by_links = _scaled_rows(baskets.pattern() @ self._strengths, np.maximum)
-        by_history = _scaled_rows(histories.pairs.matrix(histories.own.prod(1)), np.maximum)
+        by_links = scaled_rows(baskets.pattern() @ self._strengths, np.maximum)
+        by_history = scaled_rows(histories.pairs.matrix(histories.own.prod(1)), np.maximum)
         votes = sp.coo_matrix(by_links + by_history * _HISTORY_IN_RETRIEVAL + self._token_votes(baskets, count))
         is_outside_basket = ItemSets.per_query(baskets.pattern()).values(votes.row, votes.col) == 0
         rows = votes.row[is_outside_basket]
         items = votes.col[is_outside_basket]
-        scores = votes.data[is_outside_basket] + _TREND_IN_RETRIEVAL * self._trend[items]
+        scores = votes.data[is_outside_basket] + _TREND_IN_RETRIEVAL * self.trend[items]
         return best_per_row(rows, items, scores.astype(np.float32), count)
 
     def features(
@@ -124,26 +129,42 @@ class BasketRanker:
         return candidates.cells(pairs.rows[row_numbers(links.indptr)], links.indices)
 
     def _by_trend(self, ceilings: Floats, rows: Ints, pool: Pool) -> Floats:
-        return ceilings[rows, None] * self._trend[pool.items]
+        return ceilings[rows, None] * self.trend[pool.items]
 
     @cached_property
-    def _trend(self) -> Floats:
+    def trend(self) -> Floats:
         """Returns each item's recent popularity, above 0 and at most 1."""
         trend = self.popularity[2] + 0.01 * (self.popularity[0] + 0.01)
         return trend / trend.max()
 
     @cached_property
+    def scales(self) -> Floats:
+        return target_scales(self.popularity)
+
+    @cached_property
+    def usual_chances(self) -> Floats:
+        """Returns each item's chance to share a basket with some other item, which is drawn by its popularity."""
+        shares = self.popularity[1] / max(self.popularity[1].sum(), 1)
+        return self.chances[0].T @ shares
+
+    @cached_property
     def _by_popularity(self) -> Ints:
         """Returns the items that have been in a basket. The reranker can learn nothing true of the others."""
-        order = np.argsort(-self._trend, kind="stable")
+        order = np.argsort(-self.trend, kind="stable")
         return order[self.popularity[0, order] > 0]
 
     @cached_property
     def _strengths(self) -> Sparse:
         """Returns the links that retrieval follows. Each item's add up to 1."""
         links = self.chances[0]
-        strengths = sum(each.data for each in self.chances) * target_scales(self.popularity)[links.indices]
-        return _scaled_rows(with_values(links, strengths), np.add)
+        strengths = sum(each.data for each in self.chances) * self.scales[links.indices]
+        return scaled_rows(with_values(links, strengths), np.add)
+
+
+def link_values(links: Sparse, candidates: Candidates) -> Floats:
+    """Returns the value that (queries, items) has for each candidate, as (queries, slots)."""
+    cells = candidates.cells(row_numbers(links.indptr), links.indices)
+    return _summed(links.data, cells, candidates)[:, 0].astype(np.float32)
 
 
 def _summed(values: Floats, cells: Ints, candidates: Candidates) -> Floats:
@@ -152,7 +173,7 @@ def _summed(values: Floats, cells: Ints, candidates: Candidates) -> Floats:
     return np.bincount(cells, values, queries * (slots + 1)).reshape(queries, 1, -1)[:, :, :slots]
 
 
-def _scaled_rows(rows: Sparse, combine: np.ufunc) -> Sparse:
+def scaled_rows(rows: Sparse, combine: np.ufunc) -> Sparse:
     """Returns the rows, each divided by its largest value or by its sum."""
     counts = np.diff(rows.indptr)
     counts = counts[counts > 0]

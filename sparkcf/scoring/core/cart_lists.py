@@ -11,6 +11,7 @@ from sparkcf.core.interactions import Interactions
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.features.key_sets import value_hashes
 from sparkcf.features.keys import NO_VALUE
+from sparkcf.ranking.baskets.reasons import cart_reasons
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.core.block import BASKETS, Block
 from sparkcf.scoring.core.bound_rules import BoundRules
@@ -20,9 +21,9 @@ from sparkcf.scoring.core.request import query_batches
 
 
 def cart_lists(
-    model: ScoringModel, block: Block, request: Request, bound_rules: BoundRules
+    model: ScoringModel, block: Block, request: Request, bound_rules: BoundRules, explain: bool = False
 ) -> Iterator[pa.RecordBatch]:
-    """Yields basket, item, rank and score for the block's baskets. A guest's basket has a null user."""
+    """Yields basket, item, rank, score and perhaps because, for the block's baskets. A guest's has a null user."""
     if BASKETS not in block:
         return
     table = block[BASKETS]
@@ -34,13 +35,18 @@ def cart_lists(
     key_values = _with_own_keys(bound_rules.user_values(owner_ids, block), table)
     rules = bound_rules.of(owner_ids, key_values, block, catalogue)
     for batch in query_batches(len(table), request):
-        lists = model.pipeline.completions(users[owners[batch]], contents[batch], request, rules[batch])
+        shoppers = users[owners[batch]]
+        carts = contents[batch]
+        lists = model.pipeline.completions(shoppers, carts, request, rules[batch])
         columns = {
             "basket": table["basket"].take(lists.rows + batch.start).combine_chunks(),
             "item": pa.array(catalogue.ids[lists.items], pa.string()),
             "rank": lists.ranks.astype(np.int32),
             "score": lists.scores,
         }
+        if explain:
+            causes = cart_reasons(model.pipeline, shoppers, carts, lists, request, rules[batch])
+            columns["because"] = pa.array(catalogue.ids[causes], pa.string(), mask=causes == UNKNOWN)
         yield pa.RecordBatch.from_pydict(columns)
 
 

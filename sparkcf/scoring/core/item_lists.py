@@ -7,7 +7,6 @@ import pandas as pd
 import pyarrow as pa
 
 from sparkcf.core.arrays import Ints, Sparse
-from sparkcf.core.interactions import Interactions
 from sparkcf.features.key_sets import value_hashes
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.core.bound_rules import BoundRules
@@ -57,8 +56,7 @@ def item_lists(
     if relation == ANONYMOUS:
         lists = pipeline.top_items(visitors, request, rules)
     elif relation == TOGETHER:
-        baskets = Interactions.one_each(items, len(scorer.catalogue))
-        lists = pipeline.completions(visitors, baskets, request, rules)
+        lists = pipeline.bought_with(visitors, items, request, rules)
     else:
         lists = pipeline.alternatives_to(items, request, rules)
 
