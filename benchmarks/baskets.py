@@ -44,11 +44,13 @@ def groceries(data: Path, model: str, folder: Path) -> None:
     log, test, items = (pd.read_parquet(data / f"groceries/{name}.parquet") for name in ("train", "test", "items"))
     types = items.set_index("item_id")["product_type"]
     pages = baskets(log, test, data / "groceries/items.parquet", Formula(60, 10, types), model, folder)
+    names = items["product_category"] + "/" + items["product_type"]
+    names = names.set_axis(items["item_id"])
     by_sales = log["item_id"].value_counts().index
     spaghetti = by_sales[types.reindex(by_sales) == "SPAGHETTI DRY"]
     for item in [spaghetti[0], spaghetti[-1], *by_sales[50 * np.arange(1, 19) ** 2]]:
         listed = pages.loc[pages["item_id"] == item].sort_values("rank")["similar_item"]
-        print(f"{item} {types.get(item)}: {'; '.join(types.reindex(listed).fillna('?'))}")
+        print(f"{item} {names.get(item)}: {'; '.join(names.reindex(listed).fillna('?'))}")
 
 
 def baskets(

@@ -32,7 +32,7 @@ _SHRINKAGE = 3.0  # the weight of baskets at which an item's own say as much as 
 _LEAST_CHANCE = 1e-5
 _SMALL_LEAD = 1e-4  # far below that of any item that a page would list
 # With these weights of the features, a gain is about a third of the chance that is shrunk towards the tags'.
-FORMULA = np.array([-1, 1, *[0] * 12], np.float32)
+FORMULA = np.array([-1, 1, *[0] * 13], np.float32)
 
 
 @stored("baskets.pages", "totals tag_links weights baselines")
@@ -104,6 +104,7 @@ class PageRanker:
         count = np.maximum(link_values(counts[0], candidates), recent_count)  # each table keeps only its strongest
         chances = [
             _shrunk(count, total, prior, _SHRINKAGE),
+            _shrunk(count, total, prior + likeness**2 / 2, _SHRINKAGE),  # as the colours of one product sell together
             _shrunk(count, total, usual, 1),
             _shrunk(count, total, usual, 10),
             _shrunk(recent_count, recent_total, _shrunk(count, total, usual, _SHRINKAGE), _SHRINKAGE),
@@ -131,7 +132,11 @@ class PageRanker:
         if not self.content:
             return np.zeros(candidates.items.shape, np.float32)
         pages = Queries.of_items(Interactions.one_each(items, candidates.item_count))
-        return self.content.joined.score(pages, candidates)[:, 0]
+        blocks = []
+        for part in chunks(len(items), _PAGES_PER_BLOCK):  # each page takes a dense row of the tags
+            block = Candidates(candidates.items[part], candidates.filled[part], candidates.item_count)
+            blocks.append(self.content.joined.score(pages[part], block)[:, 0])
+        return np.vstack(blocks)
 
 
 def _shrunk(count: Floats, total: Floats, prior: Floats, weight: float) -> Floats:
