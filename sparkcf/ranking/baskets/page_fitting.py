@@ -12,7 +12,6 @@ from sparkcf.core.rank_by import RankBy
 from sparkcf.ranking.alternatives.content import Content
 from sparkcf.ranking.baskets.counting import CountedBaskets
 from sparkcf.ranking.baskets.pages import FORMULA, PageModel, PageRanker
-from sparkcf.ranking.baskets.ranker import link_values
 from sparkcf.ranking.baskets.tag_links import TagLinks
 from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.rules.rules import NO_RULES
@@ -76,7 +75,7 @@ def fit_pages(
         ranker = _by_formula(before, content)
         candidates, features = ranker.features(pages.items)
         rows, slots = np.nonzero(candidates.filled)
-        gains = link_values(pages.gains, candidates)
+        gains = pages.gains[np.arange(len(pages.items))[:, None], candidates.items].toarray()
         weights = poisson_regression(features[rows, slots], gains[rows, slots], pages.visits[rows], FORMULA)
         findings = pages.findings(_top_lists(_with_weights(ranker, weights), pages.items))
     return _with_weights(_by_formula(served, content), weights).model, findings

@@ -63,9 +63,8 @@ class PageRanker:
     def lists(self, items: Ints, request: Request, rules: Rules, width: int) -> Lists:
         """Returns these items' pages. `width` is how many items are searched where the rules bar the candidates."""
         themselves = Interactions.one_each(items, len(self.model.baselines))
-        return select(
-            self._rankings(items, request, width), themselves, rules.denying(themselves.pattern()), request.top_k
-        )
+        rankings = self._rankings(items, request, width)
+        return select(rankings, themselves, rules.denying(themselves.pattern()), request.top_k)
 
     def _rankings(self, items: Ints, request: Request, width: int) -> Iterator[tuple[slice, Ranking]]:
         """Yields each block of these items' pages, with its candidates by lead and then the other items by trend."""
@@ -87,6 +86,13 @@ class PageRanker:
 
     def features(self, items: Ints) -> tuple[Candidates, Floats]:
         """Returns these pages' candidates, and their features as (pages, slots, columns)."""
+        # Finding the candidates' slots takes memory by the square of the pages.
+        blocks = [self._features_of_block(items[part]) for part in chunks(len(items), _PAGES_PER_BLOCK)]
+        listed = np.vstack([candidates.items for candidates, _ in blocks])
+        filled = np.vstack([candidates.filled for candidates, _ in blocks])
+        return Candidates(listed, filled, len(self.model.baselines)), np.vstack([features for _, features in blocks])
+
+    def _features_of_block(self, items: Ints) -> tuple[Candidates, Floats]:
         totals = self.model.totals[:, items]
         counts = [
             sp.csr_matrix(sp.diags(total + np.float32(PRIOR_WEIGHT)) @ chances[items])
@@ -132,11 +138,7 @@ class PageRanker:
         if not self.content:
             return np.zeros(candidates.items.shape, np.float32)
         pages = Queries.of_items(Interactions.one_each(items, candidates.item_count))
-        blocks = []
-        for part in chunks(len(items), _PAGES_PER_BLOCK):  # each page takes a dense row of the tags
-            block = Candidates(candidates.items[part], candidates.filled[part], candidates.item_count)
-            blocks.append(self.content.joined.score(pages[part], block)[:, 0])
-        return np.vstack(blocks)
+        return self.content.joined.score(pages, candidates)[:, 0]
 
 
 def _shrunk(count: Floats, total: Floats, prior: Floats, weight: float) -> Floats:

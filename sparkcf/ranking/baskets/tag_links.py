@@ -17,7 +17,7 @@ _TAGS_PER_ITEM = 4  # its narrowest, so that a long description costs no more th
 _LINKS = 120  # per tag, so that the table grows with the tags and not with the items
 _PRIOR_WEIGHT = 10.0  # of baskets that hold nothing else, so that a tag with few baskets says little
 _ITEMS_PER_BLOCK = 50_000
-_TAGS_PER_BLOCK = 256
+_TAGS_PER_BLOCK = 16  # a broad tag links to most of the catalogue, until it is cut
 
 
 @stored("baskets.tag_links", "chances narrowness")
