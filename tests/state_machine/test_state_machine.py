@@ -10,6 +10,7 @@ from hypothesis import Phase, assume, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, run_state_machine_as_test
 
+from tests.state_machine.basket_steps import BasketSteps
 from tests.state_machine.data_steps import DataSteps
 from tests.state_machine.feature_steps import FeatureSteps
 from tests.state_machine.folder_steps import FolderSteps
@@ -19,9 +20,7 @@ from tests.state_machine.reserve_steps import ReserveSteps
 from tests.state_machine.value_steps import ValueSteps
 
 
-
-
-class Machine(DataSteps, FolderSteps, ReserveSteps, Mornings, ValueSteps, FeatureSteps):
+class Machine(DataSteps, FolderSteps, ReserveSteps, Mornings, ValueSteps, FeatureSteps, BasketSteps):
     @initialize(number=st.integers())
     def begin_a_random_run(self, number):
         """Hypothesis first tries the run in which every draw is 0, which only repeats one step."""
@@ -71,6 +70,7 @@ def test_a_tour_of_every_step(cli, tmp_path):
         partial(state.scoring_table_through_a_spreadsheet, "deny"),
         state.night_with_features,
         state.product_pages,
+        state.carts_and_their_items_pages,
     ]
     invariants = [each for name, each in vars(Invariants).items() if callable(each) and not name.startswith("_")]
     for step in steps:
