@@ -223,7 +223,7 @@ class Model:
         folder.require_trainable()
         gate_settings = pick(GateSettings, self.manifest["settings"]) if gate else None
         published = publish(folder, self._version, gate_settings)
-        report_night(folder, published)
+        report_night(folder, published, self._version.features)
         if published.objection:
             raise InputError(published.objection)
         return published.version

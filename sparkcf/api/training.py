@@ -25,6 +25,7 @@ from sparkcf.io.table import table_options
 from sparkcf.models.registry import entry, fit_function, names_of
 from sparkcf.store import warm_start as warm_starts
 from sparkcf.store.folder import RESUME, ModelFolder, stamp_now
+from sparkcf.store.manifest import Manifest
 from sparkcf.store.version import ModelVersion
 from sparkcf.training.version import fit_version
 
@@ -127,7 +128,8 @@ def train_version(
                 version = fit_version(name, reader.spark, dataset, settings, warm)
         if dataset.feature_shards is not None and not version.pipeline.reranker:
             log.warning(f"the features are unused: only a reranker reads them, and this {name} model serves none.")
-        yield replace(version, manifest={**version.manifest, "fingerprint": inputs}, began=began)
+        manifest: Manifest = {**version.manifest, "fingerprint": inputs}
+        yield replace(version, manifest=manifest, began=began, features=dataset.feature_shards)
 
 
 def _fingerprint_of(name: str, dataset: Dataset, settings: Settings[Any]) -> str:

@@ -31,8 +31,8 @@ def train(call: Call) -> int:
     with train_version(name, call.reader, sources, settings, warm_from, resume_in=folder) as version:
         _print_validation(version.manifest)
         published = publish(folder, version, settings.gate)
-    call.version = published.version
-    report_night(folder, published)
+        call.version = published.version
+        report_night(folder, published, version.features)
     if published.objection:
         raise Failure(GATE_STATUS, published.objection)
     if order := baseline_served(version.manifest):

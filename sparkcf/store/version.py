@@ -16,6 +16,7 @@ from sparkcf.backends.session import backend_of
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.core.users import Users
 from sparkcf.dataset.days import DayProfile, profile_days
+from sparkcf.dataset.shop_features.snapshot import FeatureShards
 from sparkcf.io.decimal_ids import plain_decimal
 from sparkcf.io.outputs.replacement import require_arrived
 from sparkcf.models.lineage import WarmStart
@@ -36,6 +37,7 @@ class ModelVersion:
     warm: WarmStart | None = None
     read_item_rows: Callable[[], pd.DataFrame] | None = None  # None if it was trained without an items table
     began: str = field(default_factory=stamp_now)  # when its training began, or else when it was loaded
+    features: FeatureShards | None = None  # the tables that its training read, for the morning report
 
     @property
     def scorer(self) -> Scorer:

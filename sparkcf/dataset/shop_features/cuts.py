@@ -4,16 +4,20 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
 
 from sparkcf.backends.backend import Shards
 from sparkcf.backends.shard_tables import ShardTables
+from sparkcf.core.clock import TimeSketch
 from sparkcf.core.holdout import Holdout
 from sparkcf.core.users import UserShard
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.dataset.shop_features.feature import ITEM, Feature
 from sparkcf.dataset.shop_features.rows import ALWAYS, FeatureRows, FeatureSchema, rows_of_shard
-from sparkcf.dataset.shop_features.snapshot import Snapshot, recent_levels
+from sparkcf.dataset.shop_features.snapshot import FeatureShards, Snapshot, recent_levels
 from sparkcf.dataset.shop_features.survey import Survey, require_dates, require_matches, surveys_of
 from sparkcf.io.times import date_in_words
 
@@ -39,13 +43,15 @@ def with_features(dataset: Dataset, tables: Shards[ShardTables], schemas: Sequen
         return
     catalogue = dataset.items.vocabulary
     with tables.map(rows_of_shard, schemas).cached() as shards:
-        surveys = dataset.shards.beside(shards).aggregate(_survey, catalogue, time_of_cut(dataset.holdout))
+        dataset = replace(dataset, holdout=_cut_at_changes(dataset.holdout, shards, dataset.clock.now))
+        latest = dataset.holdout.periods[-1]
+        surveys = dataset.shards.beside(shards).aggregate(_survey, catalogue, time_of_cut(latest))
         require_matches(schemas, surveys, dataset.summary["example_user"], catalogue.ids[0])
         require_dates(schemas, surveys, dataset.clock)
         features = []
         for schema in schemas:
             seen = _seen_features(schema, surveys[schema.key], dataset.clock.dated)
-            _report(schema, surveys[schema.key], seen, dataset.holdout)
+            _report(schema, surveys[schema.key], seen, latest)
             features += seen
         # In one order, however the tables and their columns were given.
         features.sort(key=lambda feature: feature.name)
@@ -61,6 +67,28 @@ def shards_at_cut(dataset: Dataset, holdout: Holdout) -> Shards[UserShard]:
     levels = recent_levels(shards, dataset.features, catalogue, holdout.clock_before(dataset.clock))
     snapshot = Snapshot.of(shards, dataset.features, catalogue, time_of_cut(holdout), levels)
     return dataset.shards.beside(shards).map(_given_snapshot, snapshot, catalogue)
+
+
+def _cut_at_changes(holdout: Holdout, shards: FeatureShards, now: float) -> Holdout:
+    """Returns the holdout with each later cut moved to the median time of the rows of features around it.
+
+    Where many rows start at once, as a week's offers do, a period then begins with them. Otherwise its later days
+    would be explained by the offers of the week before.
+    """
+    if not holdout.later_cuts:
+        return holdout
+    starts = shards.reduce(TimeSketch.merged, _starts_after, holdout.since)
+    cuts = np.array([holdout.since, *holdout.later_cuts, now])
+    moved = set()
+    for cut, bounds in zip(holdout.later_cuts, pairwise((cuts[:-1] + cuts[1:]) / 2)):
+        around = starts.between(*bounds)
+        moved.add(around.quantile(0.5) if len(around.times) else cut)
+    return replace(holdout, later_cuts=sorted(moved))
+
+
+def _starts_after(tables: list[FeatureRows], since: float) -> TimeSketch:
+    starts = np.concatenate([np.zeros(0), *(rows.starts[rows.starts > since] for rows in tables)])
+    return TimeSketch.of(starts, np.ones(len(starts)))
 
 
 def _given_snapshot(both: _BothShards, snapshot: Snapshot, catalogue: Vocabulary) -> UserShard:
@@ -97,7 +125,7 @@ def _report(schema: FeatureSchema, survey: Survey, seen: list[Feature], holdout:
     if not schema.is_timed:
         reason = "it has no value there"
     elif holdout.rule == "period":
-        reason = f"it has no value until after {date_in_words(holdout.since)}, where the held-out rows begin"
+        reason = f"it has no value until after {date_in_words(holdout.since)}, where the last held-out period begins"
     else:
         reason = (
             f'its rows have times, and the holdout "{holdout.rule}" has no one moment at which to read them. '

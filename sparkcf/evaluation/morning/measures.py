@@ -1,6 +1,7 @@
 """The figures of a morning report, from a sample of each version's users."""
 
-from dataclasses import dataclass, replace
+import time
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -17,6 +18,7 @@ from sparkcf.dataset.cleaning.rows import CleanRows, sorted_ids
 from sparkcf.dataset.dataset import row_count
 from sparkcf.evaluation.intervals import interval
 from sparkcf.evaluation.metrics import USER_GROUPS, Lister, list_metrics_of, sums_by, user_groups
+from sparkcf.evaluation.morning.features import SampledFeatures, lacks_features
 from sparkcf.io.times import date_in_words
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.pipeline import Pipeline
@@ -40,6 +42,8 @@ class Sample:
     pipeline: Pipeline
     manifest: Manifest
     users: Users
+    features: SampledFeatures | None = None
+    moment: float = field(default_factory=time.time)  # at which the features are read
 
     @property
     def scorer(self) -> Scorer:
@@ -52,6 +56,8 @@ class Sample:
 
     def lists(self, users: Users, request: Request) -> Lists:
         """Returns the version's lists. Every list of the report is made here."""
+        if self.features:
+            users = self.features.given_to(users, self.pipeline, self.moment)
         return self.pipeline.top_items(users, request)
 
 
@@ -65,12 +71,23 @@ def measured(night: Night, previous: Sample, new: Sample, compared: int) -> Nigh
         return replace(night, not_measured="the two versions share no user")
     if not previous.scorer.catalogue.count_known(new.scorer.item_ids[np.unique(new.users.history.items)]):
         return replace(night, not_measured="the two versions share no item")
+    if lacks_features(previous.pipeline, previous.features) or lacks_features(new.pipeline, new.features):
+        return replace(night, not_measured="a version needs features that were not at hand")
+    previous = replace(previous, moment=_time_of_first_new_row(previous, new))
     night = replace(night, changed=_changed_share(previous, new, compared))
     if previous.scorer.task is not new.scorer.task:
         return replace(night, not_measured="one version learnt from ratings and the other from events")
     if not are_dated(previous.scorer, new.scorer):
         return replace(night, not_measured="the rows have no dates")
     return _with_quality(night, previous, new)
+
+
+def _time_of_first_new_row(previous: Sample, new: Sample) -> float:
+    """Returns when the previous version's lists were first needed, or the present if no row is new."""
+    if not previous.features or not are_dated(previous.scorer, new.scorer):
+        return new.moment
+    users = stored_or_blank(previous.users, new.users.ids, previous.scorer)
+    return float(_new_rows(users, previous.scorer, new).interactions.arrays["times"].min(initial=new.moment))
 
 
 def _changed_share(previous: Sample, new: Sample, compared: int) -> float | None:

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from sparkcf.backends.failures import redacted, root_cause, step
+from sparkcf.dataset.shop_features.snapshot import FeatureShards
 from sparkcf.errors import InputError
 from sparkcf.evaluation.morning.measures import measured
 from sparkcf.evaluation.morning.sample import collect_samples
@@ -16,7 +17,7 @@ from sparkcf.store.publish import Published
 log = logging.getLogger(__name__)
 
 
-def report_night(folder: ModelFolder, published: Published) -> None:
+def report_night(folder: ModelFolder, published: Published, features: FeatureShards | None = None) -> None:
     """Logs and records the morning report. A folder's first version replaces none, and has no report."""
     if not published.previous:
         return
@@ -29,7 +30,7 @@ def report_night(folder: ModelFolder, published: Published) -> None:
     )
     try:
         with step(folder.root.spark, "make the morning report"):
-            night = _measured(night, published)
+            night = _measured(night, published, features)
     except Exception as error:
         _warn("was not measured", error)
         night = replace(night, not_measured="measuring failed")  # the error itself might name a user
@@ -42,12 +43,12 @@ def report_night(folder: ModelFolder, published: Published) -> None:
         _warn(f"could not update {folder.nights.place}", error)
 
 
-def _measured(night: Night, published: Published) -> Night:
+def _measured(night: Night, published: Published, features: FeatureShards | None) -> Night:
     try:
         previous = published.read_version(night.previous)
     except InputError:
         return replace(night, not_measured="its files are damaged, gone or of a later release")
-    return measured(night, *collect_samples(previous, published.written))
+    return measured(night, *collect_samples(previous, published.written, features))
 
 
 def _warn(what: str, error: Exception) -> None:

@@ -8,6 +8,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcf.dataset.dataset import row_count
+from sparkcf.dataset.shop_features.snapshot import FeatureShards
+from sparkcf.evaluation.morning.features import SampledFeatures
 from sparkcf.evaluation.morning.measures import JUDGED_USERS, Sample, are_dated
 from sparkcf.store.formats.user_rows import SCHEMA, has_time_after
 from sparkcf.store.readback import users_of
@@ -20,7 +22,9 @@ _COLLECTED_USERS = _COMPARED_USERS + 2 * JUDGED_USERS
 _DRAWS = 2**40
 
 
-def collect_samples(previous: ModelVersion, new: ModelVersion) -> tuple[Sample, Sample, int]:
+def collect_samples(
+    previous: ModelVersion, new: ModelVersion, features: FeatureShards | None
+) -> tuple[Sample, Sample, int]:
     """Returns each version's sample, and how many of the new one's first users were drawn whatever they did lately.
 
     The others have recent rows. Users are in the order of a hash, so any number of the first are a fair sample.
@@ -40,9 +44,11 @@ def collect_samples(previous: ModelVersion, new: ModelVersion) -> tuple[Sample, 
     # One text, because `isin` calls the JVM for each value. The -1 matches no one, and keeps the list from being empty.
     draws = ", ".join(["-1", *(str(row.draw) for row in new_rows)])
     previous_rows = _with_draws(previous.users).where(f"draw in ({draws})").collect()
+    new_users = users_of(new_rows, new.scorer)
+    sampled = None if features is None else SampledFeatures.of(features, new_users)
     return (
-        Sample(previous.pipeline, previous.manifest, users_of(previous_rows, previous.scorer)),
-        Sample(new.pipeline, new.manifest, users_of(new_rows, new.scorer)),
+        Sample(previous.pipeline, previous.manifest, users_of(previous_rows, previous.scorer), sampled),
+        Sample(new.pipeline, new.manifest, new_users, sampled),
         sum(row.draw < compared_below for row in new_rows),
     )
 

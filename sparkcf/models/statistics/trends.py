@@ -66,8 +66,9 @@ class _Sums(NamedTuple):
 
     def merged(self, other: "_Sums") -> "_Sums":
         seen, reached, repeats = add(self[:-1], other[:-1])
-        first_times = None if self.first_times is None else np.fmin(self.first_times, other.first_times)
-        return _Sums(seen, reached, repeats, first_times)
+        if self.first_times is None or other.first_times is None:
+            return _Sums(seen, reached, repeats, None)
+        return _Sums(seen, reached, repeats, np.fmin(self.first_times, other.first_times))
 
 
 def fit_trends(dataset: Dataset) -> Trends:

@@ -41,7 +41,14 @@ def most_cases(weights: Weights, budgets: Budgets) -> float:
 
 
 def whole_training(
-    dataset: Dataset, counts: Counts, most: float, workers: int, context: Context, settings: RbmSettings, is_warm: bool
+    dataset: Dataset,
+    counts: Counts,
+    most: float,
+    workers: int,
+    members: int,
+    context: Context,
+    settings: RbmSettings,
+    is_warm: bool,
 ) -> Schedule:
     """Returns the schedule of a training on all the rows, with at most `most` cases."""
     # The cases of one basket share a context, so they are worth fewer passes.
@@ -70,6 +77,7 @@ def whole_training(
         cd_steps=settings.cd_steps,
         context=context,
         seed=(settings.seed, 0),
+        members=members,
     )
 
 

@@ -1,5 +1,6 @@
 """Where the weights start: at the spectrum, or where the served version's ended."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,8 @@ from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.predictor import carried_over
 from sparkcf.models.rbm.conditional.context import Context
+from sparkcf.models.rbm.conditional.ensemble import members_of, zeros_like
 from sparkcf.models.rbm.conditional.machine import Weights
-from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.statistics.spectrum import Spectrum
 
 _ROW_LENGTH = 0.5
@@ -37,13 +38,14 @@ class Names:
         )
 
 
-@stored("rbm.conditional.warm_start", "weights names context since")
+@stored("rbm.conditional.warm_start", "weights names context since members")
 @dataclass(frozen=True)
 class ConditionalWarmStart:
     weights: Weights
     names: Names
     context: Context
     since: float | None = None  # where the period starts that they have not seen
+    members: int = 1  # of the ensemble that they are
 
     def carried(self, fresh: Weights, names: Names, context: Context) -> Weights | None:
         """Returns these weights in the rows that today's names have, or None if their shapes no longer fit."""
@@ -61,14 +63,22 @@ class ConditionalWarmStart:
         )
 
 
-def initial_weights(spectrum: Spectrum, names: Names, context: Context, rank: int, settings: RbmSettings) -> Weights:
+def initial_ensemble(whole: Weights, count: int, initial: Callable[[int, int], Weights]) -> Weights:
+    """Returns weights of the same shape, for so many members. `initial` gives one's, by its hidden units and rank."""
+    ensemble = zeros_like(whole)
+    for member in members_of(whole, count):
+        member.add_weights(initial(*member.shape), ensemble)
+    return ensemble
+
+
+def initial_weights(
+    spectrum: Spectrum, names: Names, context: Context, rng: np.random.Generator, hidden: int, rank: int
+) -> Weights:
     """Returns weights whose items' rows are the spectrum's directions.
 
     The direct term starts as the sum of the contexts, so that from the first step a history points to its like.
     """
-    rng = np.random.default_rng(settings.seed)
     head = len(names.items)
-    hidden = settings.hidden
 
     def noise(rows: int, columns: int, size: float = _NOISE) -> np.ndarray:
         return rng.standard_normal((rows, columns), np.float32) * np.float32(size)

@@ -17,9 +17,10 @@ from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit
 from sparkcf.models.rbm.conditional import schedule
 from sparkcf.models.rbm.conditional.context import Context
+from sparkcf.models.rbm.conditional.ensemble import member_count
 from sparkcf.models.rbm.conditional.machine import ConditionalRbm, Weights, item_labels
 from sparkcf.models.rbm.conditional.replicas import Counts, Replica, Source, replicas_of
-from sparkcf.models.rbm.conditional.start import ConditionalWarmStart, Names, initial_weights
+from sparkcf.models.rbm.conditional.start import ConditionalWarmStart, Names, initial_ensemble, initial_weights
 from sparkcf.models.rbm.conditional.worker import Learner, RoundSums, Schedule, train_on_replica
 from sparkcf.models.rbm.settings import RbmSettings
 from sparkcf.models.statistics.fitting import Statistics
@@ -56,7 +57,9 @@ def fit_conditional_rbm(
     workers = min(dataset.shards.count, settings.workers or budgets.rbm_workers)
 
     previous = warm if isinstance(warm, ConditionalWarmStart) else None
-    fresh = initial_weights(statistics.spectrum, names, context, _row_width(settings, previous, budgets), settings)
+    initial = partial(initial_weights, statistics.spectrum, names, context, np.random.default_rng(settings.seed))
+    rank = _row_width(settings, previous, budgets)
+    fresh = initial(settings.hidden, rank)
     carried = previous.carried(fresh, names, context) if previous else None
     resumed = carried is not None
     most_cases = schedule.most_cases(fresh, budgets)
@@ -71,11 +74,14 @@ def fit_conditional_rbm(
 
     # First without the held-out rows. This model is validated, and the reranker learns from it.
     with replicas_of(dataset, past_rows, workers, labels, totals.training_counts) as (replicas, popularity, counts):
-        whole = schedule.whole_training(dataset, counts, most_cases, workers, context, settings, is_warm=False)
+        members = previous.members if previous and resumed else member_count(counts.baskets, rank, settings.hidden)
+        if members > 1 and not resumed:
+            fresh = initial_ensemble(fresh, members, initial)
+        whole_of = partial(schedule.whole_training, dataset, counts, most_cases, workers, members, context, settings)
+        whole = whole_of(is_warm=False)
         stages = schedule.stages(whole, budgets.rbm_trial_share)
         if resumed:
-            replaying = schedule.whole_training(dataset, counts, most_cases, workers, context, settings, is_warm=True)
-            whole, stages = _warm_schedules(whole, replaying, counts, most_cases, replay)
+            whole, stages = _warm_schedules(whole, whole_of(is_warm=True), counts, most_cases, replay)
         log.debug(f"The conditional RBM has {workers} workers, and the settings give {whole}")
         average_labels = (counts.label_sums / max(counts.users, 1)).astype(np.float32)
         predictor_of = partial(ConditionalRbm.of, labels=labels, context=context, average_labels=average_labels)
@@ -97,7 +103,7 @@ def fit_conditional_rbm(
         validation=trained.validation,
         history=trained.history,
         findings={"best_epoch": len(trained.history), "workers": workers},
-        warm=ConditionalWarmStart(trained.learner.weights, names, context, held_out_since),
+        warm=ConditionalWarmStart(trained.learner.weights, names, context, held_out_since, members),
         resumed=resumed,
     )
 

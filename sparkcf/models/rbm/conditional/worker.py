@@ -9,6 +9,7 @@ from sparkcf.core.arrays import Floats, Ints
 from sparkcf.models.rbm.conditional.cases import Batch, visits
 from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.divergence import Offsets, gradient
+from sparkcf.models.rbm.conditional.ensemble import members_of, zeros_like
 from sparkcf.models.rbm.conditional.machine import Weights
 from sparkcf.models.rbm.conditional.replicas import Replica
 from sparkcf.models.rbm.conditional.sampling import Proposal
@@ -54,6 +55,7 @@ class Schedule(NamedTuple):
     cd_steps: int
     context: Context
     seed: tuple[int, ...]
+    members: int = 1  # of the ensemble
 
 
 class RoundSums(NamedTuple):
@@ -65,6 +67,28 @@ class RoundSums(NamedTuple):
 
 def train_on_replica(replica: Replica, start: Learner, step: Schedule) -> RoundSums:
     """Trains a copy of the weights for one round, and returns how far they moved."""
+    if step.members == 1:
+        deltas, squares, steps = _train_machine(replica, start, step)
+    else:
+        deltas, squares, steps = _train_members(replica, start, step)
+    squared_deltas = Weights(*(np.einsum("ij,ij->i", each, each)[:, None] for each in deltas))
+    return RoundSums(deltas, squared_deltas, squares, steps)
+
+
+def _train_members(replica: Replica, start: Learner, step: Schedule) -> Learner:
+    """Returns what `_train_machine` does, for an ensemble. Each member has random draws of its own."""
+    deltas = zeros_like(start.weights)
+    squares = zeros_like(start.squares)
+    for number, member in enumerate(members_of(start.weights, step.members)):
+        alone = Learner(member.weights(start.weights), member.squares(start.squares), start.steps)
+        trained = _train_machine(replica, alone, step._replace(seed=(*step.seed, number)))
+        member.add_weights(trained.weights, deltas)
+        member.add_squares(trained.squares, squares)
+    return Learner(deltas, squares, trained.steps)
+
+
+def _train_machine(replica: Replica, start: Learner, step: Schedule) -> Learner:
+    """Returns the weights' deltas, the new mean squares, and this round's steps."""
     weights = Weights(*(each.copy() for each in start.weights))
     squares = Weights(*(each.copy() for each in start.squares))
     momenta = {name: np.zeros_like(getattr(weights, name)) for name in _DENSE}
@@ -89,8 +113,7 @@ def train_on_replica(replica: Replica, start: Learner, step: Schedule) -> RoundS
         deltas = weights  # they take over the copy's memory
         for moved, before in zip(deltas, start.weights):
             moved -= before
-        squared_deltas = Weights(*(np.einsum("ij,ij->i", each, each)[:, None] for each in deltas))
-    return RoundSums(deltas, squared_deltas, squares, steps)
+    return Learner(deltas, squares, steps)
 
 
 def _update(
