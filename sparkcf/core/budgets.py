@@ -48,6 +48,7 @@ class Budgets:
     svd_rounds: int
     regression_pairs: int  # the regression between linked items samples users down to this many pairs
     least_signal_gain: float  # a signal is dropped unless it lowers the reranker's loss by this much for each hit
+    drops_links: bool  # whether the neighbours and the transitions may be dropped too
     searched_items: int  # the likeliest items, which are scored for every query; links reach the others
     fewest_searched_items: int  # that pool may shrink to the items that get listed, but not below this
 
@@ -79,6 +80,8 @@ class Budgets:
             regression_pairs=max(1_000_000, 50 * sizes.head_items),
             # With many users each signal is a large part of the cost of scoring, so it must add more.
             least_signal_gain=_ramp(sizes.users, (30_000, 0.001), (50_000, 0.005)),
+            # Either can stand in for the other, so chance would pick the one to drop, and lists would change with it.
+            drops_links=sizes.users > 30_000,
             searched_items=searched_items,
             # A narrower pool can cost the lists 2%, which only the time saved on many users is worth.
             fewest_searched_items=round(_ramp(sizes.users, (30_000, searched_items), (50_000, 2000))),

@@ -20,7 +20,7 @@ from sparkcf.ranking.baskets.ranker import BasketRanker
 from sparkcf.ranking.rankers.exposure import ExposureRanker
 from sparkcf.ranking.rankers.ranker import Ranker
 from sparkcf.ranking.rankers.rating import RatingRanker
-from sparkcf.ranking.rankers.trending import PopularityRanker, RepeatRanker, TrendingRanker
+from sparkcf.ranking.rankers.trending import PopularityRanker, TrendingRanker
 from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.reranking.reranker import Reranker
 from sparkcf.ranking.reranking.two_stage import TwoStageRanker
@@ -115,7 +115,7 @@ class Pipeline:
                 return self.trending
             case RankBy.BUY_AGAIN if self.trending:
                 # The baseline is plain. Where it is served in place of a model, what follows the repeats is personal.
-                return RepeatRanker(self.exposure if rank_by == RankBy.RELEVANCE else self.trending)
+                return self.trending.after_repeats(self.exposure if rank_by == RankBy.RELEVANCE else None)
             case RankBy.POPULARITY:
                 return PopularityRanker()
             case RankBy.RATING:

@@ -16,7 +16,7 @@ from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.candidates import Candidates
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.queries import PLAIN_HISTORY, Queries, Weighting
-from sparkcf.ranking.rankers.trending import RepeatRanker
+from sparkcf.ranking.rankers.trending import RepeatCountRanker, RepeatRanker
 from sparkcf.ranking.request import Lists, Request
 from sparkcf.ranking.reranking.attribution import Credits, reranker_credits
 from sparkcf.ranking.reranking.two_stage import TwoStageRanker
@@ -99,7 +99,7 @@ def _explainer(pipeline: Pipeline, request: Request) -> _Explainer | None:
     scorer = pipeline.scorer
     if isinstance(ranker, TwoStageRanker):
         return _Explainer(ranker.signals.weighting, partial(reranker_credits, ranker, scorer))
-    if isinstance(ranker, RepeatRanker):
+    if isinstance(ranker, RepeatRanker | RepeatCountRanker):
         return _Explainer(PLAIN_HISTORY, _repeat_credits)
     if ranker is pipeline.exposure:
         signal = LowRank(pipeline.exposure.projection, pipeline.exposure.item_factors)

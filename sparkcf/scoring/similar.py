@@ -32,14 +32,12 @@ class _Task:
     rules: ExecutorRules
     keys: pd.DataFrame  # the values of the key columns, each row of which gets lists of its own
     relation: str
-    items: Shared[Ints]  # whose pages are wanted
+    items: Shared[Ints] | None  # whose pages are wanted, if not all
     variants: Shared[Variants] | None
 
 
 def similar(job: Job, request: Request, rules: DriverRules, relation: str, items: Ints | None = None) -> DataFrame:
     """Returns the rules' key columns, item, similar_item, rank and score, for the pages of these items or of all."""
-    if items is None:
-        items = np.arange(len(job.scorer.item_ids), dtype=np.int32)
     keys, rows = _lists(job, request, rules, relation, items)
     column = job.manifest["columns"]["item"]
     id_type = ids.item_type(job.manifest, job.scorer.item_ids)
@@ -54,17 +52,16 @@ def for_anonymous(job: Job, request: Request, rules: DriverRules) -> DataFrame:
 
 
 def _lists(
-    job: Job, request: Request, rules: DriverRules, relation: str, items: Ints
+    job: Job, request: Request, rules: DriverRules, relation: str, items: Ints | None
 ) -> tuple[list[Column], DataFrame]:
     """Returns the key columns to select, and a list for each page with each combination of key values."""
     keys = combinations(rules)
-    queries = len(items) * len(keys)
+    queries = len(job.scorer.item_ids if items is None else items) * len(keys)
+    shared_items = None if items is None else job.backend.share(items)
     job.expect_lists(lambda: queries)
     variants = find_variants(job) if relation == ALIKE else None
     shared_variants = job.backend.share(variants) if variants else None
-    task = _Task(
-        job.on_executors, request, rules.on_executors(job), keys, relation, job.backend.share(items), shared_variants
-    )
+    task = _Task(job.on_executors, request, rules.on_executors(job), keys, relation, shared_items, shared_variants)
 
     key_schema = "".join(f"key_{place} string, " for place in range(len(keys.columns)))
     schema = key_schema + "item string, similar string, rank int, score double"
@@ -81,7 +78,7 @@ def _of_queries(task: _Task, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.R
         numbers = batch.column(0).to_numpy()
         for part in query_batches(len(numbers), task.request):
             pages, key_rows = np.divmod(numbers[part], len(task.keys))
-            items = task.items.value[pages]
+            items = task.items.value[pages] if task.items else pages
             keys = task.keys.iloc[key_rows]
             lists = item_lists(task.job.model, items, keys, task.relation, task.request, rules, variants)
             if task.job.counter:

@@ -147,7 +147,8 @@ def test_a_list_is_the_whole_order_filtered_and_sorted(kind, has_reserves, seed,
     if has_reserves:
         rules = replace(rules, reserves=drawn_reserves(np.random.default_rng([seed, 1])))
     had, lists = (users.history.pattern().toarray() > 0) & (kind not in PAGES), lister(kind, users, include_seen)
-    order, found = lists(ITEMS), lists(top_k, rules)
+    # With no repeat allowed, the order is the one that leaves out what was seen.
+    order, found = lister(kind, users, include_seen and rules.max_repeats != 0)(ITEMS), lists(top_k, rules)
     for row in range(USERS):
         (expected, scores, pinned), mine = (
             by_hand(order, row, rules, dense, had[row], top_k),

@@ -16,7 +16,7 @@ from sparkcf.ranking.rankers.exposure import long_tail_factors
 from sparkcf.ranking.rankers.ranker import BoundedRanker
 from sparkcf.ranking.request import Request
 
-_HALF_LIFE = 56 * DAY  # of a purchase, for buying again
+_REPEAT_HALF_LIFE = 56.0 * DAY
 _TIE_BREAK = 1e-3
 
 
@@ -28,17 +28,25 @@ class PopularityRanker(BoundedRanker):
         return lambda items: np.full(len(users), np.float32(scorer.item_counts[items].max()))
 
 
-@stored("trending", "shares leading lifts weighs_ratings")
+@stored("trending", "shares leading lifts weighs_ratings repeat_half_life")
 @dataclass(frozen=True)
 class TrendingRanker(BoundedRanker):
     shares: Floats  # per item, of the recent rows
     leading: Ints  # the items that have lifts
     lifts: Floats  # (user attributes, leading): the log of how much likelier such people are to choose the item
     weighs_ratings: bool = False  # whether a score is multiplied by the chance of a good rating
+    repeat_half_life: float | None = None  # in seconds, for buy again, which this order completes
 
     @classmethod
     def of(cls, trend: Trend) -> "TrendingRanker":
-        return cls(trend.current / trend.current.sum(), np.zeros(0, int), np.zeros((0, 0), np.float32))
+        shares = trend.current / trend.current.sum()
+        return cls(shares, np.zeros(0, int), np.zeros((0, 0), np.float32), repeat_half_life=_REPEAT_HALF_LIFE)
+
+    def after_repeats(self, others: BoundedRanker | None = None) -> BoundedRanker:
+        """Returns buy again, in which this order or another follows the repeats."""
+        if self.repeat_half_life is None:
+            return RepeatCountRanker(self.shares)
+        return RepeatRanker(self.repeat_half_life, others or self)
 
     def with_items(self, count: int) -> "TrendingRanker":
         return replace(self, shares=extended(self.shares, np.full(count, self.shares.min() / 2)))
@@ -79,13 +87,15 @@ class TrendingRanker(BoundedRanker):
 class RepeatRanker(BoundedRanker):
     """Buy again: what the user has had most, by a count with a half-life. The other items follow in another order."""
 
+    half_life: float
     others: BoundedRanker
 
     def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
         history = users.history
         weights = np.ones(len(history.items))
         if scorer.clock.dated and history.times is not None:
-            weights = np.exp2(scorer.clock.ages(history.times) * (-scorer.clock.span / _HALF_LIFE), dtype=np.float64)
+            halvings = scorer.clock.ages(history.times) * (scorer.clock.span / self.half_life)
+            weights = np.exp2(-halvings, dtype=np.float64)
         counts = history.matrix(weights)
         pattern = history.pattern()
         of_others = self.others.ceilings(scorer, users, request)
@@ -101,3 +111,17 @@ class RepeatRanker(BoundedRanker):
 
     def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
         return lambda _: users.history.counts + 2.0
+
+
+@dataclass(frozen=True)
+class RepeatCountRanker(BoundedRanker):
+    """Buy again in a stored model that has no half-life: by the plain count, and then by the trend."""
+
+    shares: Floats
+
+    def ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        times_seen = users.history.pattern()
+        return lambda items: times_seen[:, items].toarray() + self.shares[items].astype(np.float64)
+
+    def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
+        return lambda _: users.history.counts + 1.0

@@ -12,7 +12,7 @@ from sparkcf.ranking.reranking.reranker import log_softmax
 from sparkcf.ranking.training.examples import QUERIES_FOR_MOMENTS, QUERIES_PER_PASS, Examples
 
 _MOST_NEWTON_TRIALS = 30
-_RIDGE = 5.0
+_RIDGE = 20.0
 _RIDGE_PER_HIT = 1e-3
 _LEAST_RISE_PER_COLUMN = 0.35  # of the loss without a signal; a column of noise gives about that
 

@@ -28,7 +28,7 @@ from sparkcf.ranking.reranking.reranker import Reranker
 from sparkcf.ranking.shop_features.columns import ShopFeatures
 from sparkcf.ranking.signals import SIGNALS, fit_signals
 from sparkcf.ranking.signals.attributes import TEXT
-from sparkcf.ranking.signals.neighbours import NEIGHBOURS
+from sparkcf.ranking.signals.neighbours import NEIGHBOURS, TRANSITIONS
 from sparkcf.ranking.signals.regression import REGRESSION
 from sparkcf.ranking.signals.signal import Signal
 from sparkcf.ranking.signals.signal_set import MODEL, Signals, degrees_of
@@ -119,9 +119,8 @@ class RankerTraining:
         has_more_than_ratings = bool(dataset.summary["events"] or self._declared_signals)
         if_too_few_users = RankBy.RETRIEVAL if has_more_than_ratings else RankBy.EXPOSURE
         least_gain = dataset.budgets.least_signal_gain
-        findings, reranker = fit_and_choose(
-            blocks, if_too_few_users, dataset.holdout.seed, least_gain, self._declared_signals
-        )
+        always_kept = self._declared_signals + ([] if dataset.budgets.drops_links else [NEIGHBOURS, TRANSITIONS])
+        findings, reranker = fit_and_choose(blocks, if_too_few_users, dataset.holdout.seed, least_gain, always_kept)
         return _Choice(findings, reranker, starts, final)
 
     def _names_to_serve(self, choice: _Choice) -> list[str]:

@@ -13,6 +13,7 @@ from sparkcf.ranking.features.matrix import ColumnSources, Features, design
 from sparkcf.ranking.reranking.reranker import Ranges, Reranker, log_softmax
 from sparkcf.ranking.shop_features.evidence import evidence_for_features, gains_by_shuffling
 from sparkcf.ranking.signals.signal_set import EXPOSURE, TREND
+from sparkcf.ranking.signals.svd import SVD
 from sparkcf.ranking.training.examples import QUERIES_PER_PASS, Examples
 from sparkcf.ranking.training.hidden_units import fit_hidden_units
 from sparkcf.ranking.training.linear_term import eliminate_signals, fit_linear, ridge_of
@@ -22,6 +23,7 @@ _MOST_STEPS = 900  # of Adam, in each fold
 # Tonight's hottest item is often a little hotter than any in the examples, and must not be cut down to their level.
 # So a column's range reaches beyond the examples' by this share of its width.
 _RANGE_MARGIN = 0.05
+_LEAST_SVD_GAIN = 0.004  # more than other signals': it costs the most, and its weak directions differ from run to run
 
 
 class RerankerFit(NamedTuple):
@@ -48,9 +50,9 @@ def fit_reranker(
     always_kept = {EXPOSURE, TREND, *always_kept}  # those two cost nothing, and the baselines are made of them
     evidence = evidence_for_features(examples, linear, columns)
     always_kept.update(evidence.interacting)
-    start, gains, dropped = eliminate_signals(
-        linear, columns, float(examples.targets.sum()), least_gain, always_kept, evidence.least_rises
-    )
+    hits = float(examples.targets.sum())
+    least_rises = {SVD: _LEAST_SVD_GAIN * hits, **evidence.least_rises}
+    start, gains, dropped = eliminate_signals(linear, columns, hits, least_gain, always_kept, least_rises)
     is_used = ~np.isin(columns, dropped)
     examples = _without(dropped, examples, sources)
 
