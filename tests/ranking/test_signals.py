@@ -133,7 +133,11 @@ def examples(users):
     """The first column of the shares decides the hits, and the second is noise."""
     shares, plain = RNG.random((users, 2, 20), np.float32), RNG.random((users, 1, 20), np.float32)
     hits = np.eye(20, dtype=bool)[np.argmax(4 * shares[:, 0] + RNG.gumbel(size=(users, 20)), 1)]
-    return Examples(Features(shares, plain, RNG.random((users, 3), np.float32), np.ones((users, 20), bool)), hits)
+    return Examples(
+        Features(shares, plain, RNG.random((users, 3), np.float32), np.ones((users, 20), bool)),
+        hits,
+        np.indices(hits.shape)[1],
+    )
 
 
 def test_the_rerankers_gradients_are_those_of_finite_differences():

@@ -210,7 +210,7 @@ def _learn(
     if len(with_hit) < _FEWEST_BASKETS:
         return None, ndcg
     features = ranker.features(content, carts, histories, candidates)
-    examples = Examples(features, hits)[with_hit]
+    examples = Examples(features, hits, candidates.items)[with_hit]
     sources = ColumnSources(["baskets"] * features.shares.shape[1], ["baskets"] * features.plain.shape[1])
     fit = fit_reranker(examples, sources, seed, always_kept=["baskets"], steps=_STEPS)
     ndcg[RankBy.RERANKER.value] = float(examples.ndcg(fit.logits, queries.to_find.counts[with_hit]).sum() / len(carts))

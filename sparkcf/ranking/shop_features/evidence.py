@@ -5,6 +5,7 @@ it, and any feature of that item, even noise, then looks like the cause. So here
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ def gains_by_shuffling(
     targets = examples.targets
 
     def log_likelihood(plain: Floats) -> float:
-        logits = logits_of(Examples(features._replace(plain=plain), examples.hits))
+        logits = logits_of(replace(examples, features=features._replace(plain=plain)))
         return float((log_softmax(logits, features.filled) * targets).sum() / targets.sum())
 
     whole = log_likelihood(features.plain)
@@ -90,15 +91,14 @@ def _gradients_by_item(
     """Returns each item's part in the likelihood's gradient, as (items, columns).
 
     It also returns its part for the products of the users' and the candidates' columns, as (items, former, latter).
-    Examples name no item, so items are told apart by the first plain column, their popularity. Ties only merge some.
     """
     features = examples.features
-    popularities = np.unique(features.plain[:, 0])
+    distinct = np.unique(examples.items)
     first_slots = features._replace(shares=features.shares[:, :, :1], plain=features.plain[:, :, :1])
     users_values = design(first_slots)[:, is_of_user, 0]
     users_values -= users_values.mean(0)
-    gradients = np.zeros((len(popularities), len(fit.weights)))
-    of_products = np.zeros((len(popularities), is_of_user.sum(), is_of_candidate.sum()))
+    gradients = np.zeros((len(distinct), len(fit.weights)))
+    of_products = np.zeros((len(distinct), is_of_user.sum(), is_of_candidate.sum()))
     for part in chunks(len(examples), QUERIES_PER_PASS):
         batch = examples[part]
         inputs = design(batch.features)
@@ -107,8 +107,8 @@ def _gradients_by_item(
         inputs -= inputs @ chances[:, :, None]  # centred on their expectation
         by_slot = inputs.transpose(0, 2, 1).reshape(residuals.size, -1)
 
-        items = np.searchsorted(popularities, batch.features.plain[:, 0].ravel())
-        sums = sp.csr_matrix((residuals.ravel(), (items, np.arange(len(items)))), (len(popularities), len(items)))
+        items = np.searchsorted(distinct, batch.items.ravel())
+        sums = sp.csr_matrix((residuals.ravel(), (items, np.arange(len(items)))), (len(distinct), len(items)))
         gradients += sums @ by_slot
         for column, values in enumerate(users_values[part].T):
             of_products[:, column] += sums @ (by_slot[:, is_of_candidate] * values.repeat(residuals.shape[1])[:, None])

@@ -131,11 +131,11 @@ def _moved_together(blocks: list[ValidatedUsers], count: int) -> Examples:
     while blocks:
         examples = blocks.pop().examples
         assert examples is not None
-        parts = (*examples.features, examples.hits)
+        parts = (*examples.features, examples.hits, examples.items)
         if not arrays:
             arrays = [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
         for array, part in zip(arrays, parts):
             array[end - len(examples) : end] = part
         end -= len(examples)
-    *features, hits = arrays
-    return Examples(Features(*features), hits)
+    *features, hits, items = arrays
+    return Examples(Features(*features), hits, items)

@@ -18,12 +18,13 @@ class Examples:
 
     features: Features
     hits: Bools  # (queries, slots)
+    items: Ints  # in each slot
 
     def __len__(self) -> int:
         return len(self.hits)
 
     def __getitem__(self, rows: slice | Ints) -> "Examples":
-        return Examples(self.features.take(rows), self.hits[rows])
+        return Examples(self.features.take(rows), self.hits[rows], self.items[rows])
 
     @property
     def targets(self) -> Floats:

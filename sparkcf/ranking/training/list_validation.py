@@ -164,7 +164,7 @@ def _measure_and_gather_examples(shard: UserShard, validation: ListValidation) -
             features = features._replace(filled=_may_be_listed(retrieved, validation.rules))
             hits = retrieved.candidates.hits(future) & features.filled
             has_hit = np.count_nonzero(hits, 1) > 0
-            examples = Examples(packed(features), hits)[np.flatnonzero(has_hit)]
+            examples = Examples(packed(features), hits, retrieved.candidates.items)[np.flatnonzero(has_hit)]
             results.append(ValidatedUsers(ndcg, future.getnnz(1), has_hit, examples, sources))
             still_needed -= len(examples)
         if still_needed <= 0:

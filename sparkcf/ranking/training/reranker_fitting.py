@@ -77,7 +77,7 @@ def _without(dropped: list[str], examples: Examples, sources: ColumnSources) -> 
     is_plain_kept = ~np.isin(sources.plain, dropped)
     is_context_kept = np.r_[is_share_kept, True]  # its last column is the history's length
     features = Features(shares[:, is_share_kept], plain[:, is_plain_kept], context[:, is_context_kept], filled)
-    return Examples(features, examples.hits)
+    return replace(examples, features=features)
 
 
 def _variants_by_fold(
