@@ -37,7 +37,8 @@ class RbmSettings(ModelSettings):
     hidden: int = setting(100, "Hidden units.", low=1, high=10_000, search=Ladder(9, (25, 50, 100, 200)))
     row_width: int | None = setting(
         None,
-        "On events with an order, the length of each item's row of weights. Auto: 96, falling to 64 by 30,000 items.",
+        "On events with an order, the length of each item's row of weights. Auto: 96, falling to 64 by 30,000 items, "
+        "and up to 160 with few baskets.",
         int,
         low=2,
         high=2000,

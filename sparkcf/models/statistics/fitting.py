@@ -142,7 +142,7 @@ def _start(
     dataset: Dataset, counts: Floats, settings: RankerSettings, warm: Directions | None
 ) -> tuple[Spectrum, bool]:
     """Returns the spectrum to start from, and whether it is the served version's."""
-    spectrum = Spectrum.random(counts, settings.exposure_rank, settings.seed)
+    spectrum = Spectrum.start(counts, dataset.items.vocabulary.hashes, settings.exposure_rank)
     width = len(spectrum.squares)
     is_exact = width == len(counts)
     if warm is None or is_exact or warm.vectors.shape[1] != width:

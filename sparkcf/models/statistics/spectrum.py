@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkcf.backends.backend import S, Shards
-from sparkcf.core.arrays import Floats
+from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.budgets import Budgets
+from sparkcf.core.holdout import mixed
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics import sparse
 from sparkcf.models.transport import Transport
@@ -38,9 +39,16 @@ class Spectrum:
     power: float = 0.25
 
     @classmethod
-    def random(cls, counts: Floats, rank: int, seed: int, power: float = 0.25) -> "Spectrum":
+    def start(cls, counts: Floats, item_hashes: Ints, rank: int, power: float = 0.25) -> "Spectrum":
+        """Returns random signs for the first round to multiply.
+
+        The weak directions never settle, and so remember their start. Each item's row of it follows from the item's
+        id, so that neither a new item nor another seed moves the lists through them.
+        """
         width = min(rank, len(counts))
-        start = np.random.default_rng(seed).standard_normal((len(counts), width), np.float32)
+        words = [mixed(item_hashes[: len(counts)], np.zeros(1, np.uint64), word) for word in range(width // 64 + 1)]
+        bits = np.unpackbits(np.column_stack(words).view(np.uint8), axis=1, count=width)
+        start = 2 * bits.astype(np.float32) - 1
         if width == len(counts):  # every direction is kept, so the result is exact
             start = np.eye(width, dtype=np.float32)
         start *= np.sqrt(counts, dtype=np.float32)[:, None] if power < 0.5 else counts[:, None] > 0

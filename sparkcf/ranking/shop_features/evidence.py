@@ -19,7 +19,7 @@ from sparkcf.ranking.reranking.reranker import log_softmax
 from sparkcf.ranking.training.examples import QUERIES_PER_PASS, Examples
 from sparkcf.ranking.training.linear_term import LinearFit
 
-_OVER_NOISE = 3.0  # times the rise in the loss that noise would give; noise itself reaches that once in 12 to 30
+_OVER_NOISE = 5.0  # times the rise in the loss that noise would give; noise itself reaches that once in 40 to 150
 _CLEAR_INTERACTION = 3.0  # standard errors
 
 

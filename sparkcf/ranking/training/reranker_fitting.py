@@ -20,10 +20,13 @@ from sparkcf.ranking.training.linear_term import eliminate_signals, fit_linear, 
 
 _FOLDS = 3  # so that the reranker is judged on users that it did not train on
 _MOST_STEPS = 900  # of Adam, in each fold
+# On few examples a network is quick to train and owes much to its random start, so each fold averages several.
+_EXAMPLES_FOR_ONE_NETWORK = 3000
+_MOST_NETWORKS = 3
 # Tonight's hottest item is often a little hotter than any in the examples, and must not be cut down to their level.
 # So a column's range reaches beyond the examples' by this share of its width.
 _RANGE_MARGIN = 0.05
-_LEAST_SVD_GAIN = 0.004  # more than other signals': it costs the most, and its weak directions differ from run to run
+_LEAST_SVD_GAIN = 0.004  # more than other signals': it costs the most, and its weak directions are mostly noise
 
 
 class RerankerFit(NamedTuple):
@@ -88,12 +91,14 @@ def _variants_by_fold(
     That reranker did not see its fold. Few examples favour the first, and many the second.
     """
     everyone = np.arange(len(examples))
+    networks = int(np.clip(_EXAMPLES_FOR_ONE_NETWORK // len(examples), 1, _MOST_NETWORKS))
 
     def without_fold(fold: int) -> tuple[Reranker, Reranker]:
         rows = np.setdiff1d(everyone, folds[fold])
         weights = fit_linear(examples, rows, start, ridge * len(rows) / len(everyone)).weights
         linear = _linear_reranker(weights, examples.features.context.shape[1])
-        return linear, fit_hidden_units(examples, rows, weights, np.random.default_rng([seed, fold]), steps)
+        rng = np.random.default_rng([seed, fold])
+        return linear, _mean_of([fit_hidden_units(examples, rows, weights, rng, steps) for _ in range(networks)])
 
     with ThreadPoolExecutor(len(folds)) as threads:
         pairs = list(threads.map(without_fold, range(len(folds))))

@@ -11,13 +11,16 @@ import numpy as np
 
 from sparkcf.core.arrays import Floats
 from sparkcf.models.rbm.conditional.machine import Weights
+from sparkcf.models.rbm.settings import RbmSettings
 
-_NARROWEST = 32  # a member's rows; narrower ones give worse lists
+MEMBER_WIDTH = 32  # of a member's rows; narrower ones give worse lists
+_MOST_MEMBERS = 5
 _BASKETS_FOR_ONE = 150_000  # which are enough for one machine to use its whole width
 
 
-def member_count(baskets: int, rank: int, hidden: int) -> int:
-    return max(min(round(_BASKETS_FOR_ONE / max(baskets, 1)), rank // _NARROWEST, hidden), 1)
+def member_count(baskets: int, settings: RbmSettings) -> int:
+    room = settings.row_width // MEMBER_WIDTH if settings.row_width else _MOST_MEMBERS
+    return max(min(round(_BASKETS_FOR_ONE / max(baskets, 1)), room, settings.hidden, _MOST_MEMBERS), 1)
 
 
 class Member:

@@ -17,7 +17,7 @@ from sparkcf.errors import InputError
 from sparkcf.models.predictor import Fit
 from sparkcf.models.rbm.conditional import schedule
 from sparkcf.models.rbm.conditional.context import Context
-from sparkcf.models.rbm.conditional.ensemble import member_count
+from sparkcf.models.rbm.conditional.ensemble import MEMBER_WIDTH, member_count
 from sparkcf.models.rbm.conditional.machine import ConditionalRbm, Weights, item_labels
 from sparkcf.models.rbm.conditional.replicas import Counts, Replica, Source, replicas_of
 from sparkcf.models.rbm.conditional.start import ConditionalWarmStart, Names, initial_ensemble, initial_weights
@@ -74,9 +74,10 @@ def fit_conditional_rbm(
 
     # First without the held-out rows. This model is validated, and the reranker learns from it.
     with replicas_of(dataset, past_rows, workers, labels, totals.training_counts) as (replicas, popularity, counts):
-        members = previous.members if previous and resumed else member_count(counts.baskets, rank, settings.hidden)
+        members = previous.members if previous and resumed else member_count(counts.baskets, settings)
         if members > 1 and not resumed:
-            fresh = initial_ensemble(fresh, members, initial)
+            rank = settings.row_width or max(rank, members * MEMBER_WIDTH)
+            fresh = initial_ensemble(initial(settings.hidden, rank), members, initial)
         whole_of = partial(schedule.whole_training, dataset, counts, most_cases, workers, members, context, settings)
         whole = whole_of(is_warm=False)
         stages = schedule.stages(whole, budgets.rbm_trial_share)
