@@ -18,8 +18,8 @@ LOGS = {
     "healthy": LOG,
     "shuffled": SHUFFLED,
     "shuffled, a night earlier": SHUFFLED[SHUFFLED["timestamp"] < SHUFFLED["timestamp"].max() - DAY],
-    # Each user only ever comes back to three items of their own.
-    "habits": LOG.assign(item_id=(LOG["user_id"] * 7 + LOG["item_id"] % 3 * (LOG["user_id"] // 37 + 1)) % 260),
+    # Each user only ever comes back to six items of their own.
+    "habits": LOG.assign(item_id=(LOG["user_id"] * 7 + LOG["item_id"] % 6 * (LOG["user_id"] // 37 + 1)) % 260),
 }
 
 

@@ -101,4 +101,4 @@ def test_a_warm_night_catches_up_and_keeps_its_row_width(replay):
     budgets = replace(OF_A_BILLION_ROWS, rbm_replay=replay)
     second = fit_locally("lcrbm", frames, first.fit.warm, budgets=budgets, hidden=8, ranker="exposure")
     assert second.fit.resumed and len(second.fit.history) == 3
-    assert second.fit.predictor.table.shape[1] == 96 != OF_A_BILLION_ROWS.row_width
+    assert second.fit.predictor.table.shape[1] == first.fit.predictor.table.shape[1] != OF_A_BILLION_ROWS.row_width

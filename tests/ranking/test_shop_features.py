@@ -106,7 +106,7 @@ def test_the_answer_adds_nothing_if_it_is_dated_after_the_cut():
 @pytest.mark.parametrize("holdout", ["last", "random"])
 def test_no_timed_row_is_seen_where_there_is_no_one_cut(holdout, caplog):
     model = fit("foresight", "segments", holdout=holdout)
-    assert [each.name for each in model.pipeline.shop_features.features] == ["user feature thrift"]
+    assert [name for name in model.ranker["gains"] if "feature" in name] == ["user feature thrift"]
     assert "nothing is learnt from answer" in caplog.text
 
 
