@@ -5,6 +5,7 @@ import io
 import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -52,9 +53,14 @@ def cases(data: Path, name: str) -> Iterator[Case]:
         held = (events := shop.event_table(0))["timestamp"] > START + (DAYS - 14) * DAY
         tables = {"train": events[~held], "test": events[held & (events["event"] == "purchase")]}
         yield from ((f"{name} purchases", tables, model) for model in ("spectral", "spectral goal=purchase"))
+    elif name == "groceries":
+        tables = split(name, "items")
+        promotions = pd.read_parquet(data / name / "promotions.parquet")
+        yield from ((name, tables, f"{model} repeats=true") for model in ("lcrbm", "buy-again"))
+        yield f"{name} with promotions", tables | {"features": promotions}, "lcrbm repeats=true"
     else:
         log = name.removesuffix("-published").removesuffix("-described")
-        is_described = log == "amazon-beauty" or name.endswith("-described")
+        is_described = log in ("amazon-beauty", "brunch") or name.endswith("-described")
         tables = next_film(data) if log == "next-film" else split(log, *["items"] * is_described)
         if name.endswith("-published"):  # papers train without each user's last item but one
             train, late = without_last(tables["train"])
@@ -70,6 +76,7 @@ MODELS = {
     "online-retail-described": ["lcrbm", "spectral", "rbm"],
     "gowalla": ["spectral", "lcrbm"],
     "ml-1m-by-time": ["spectral"],
+    "brunch": ["lcrbm"],
     "next-film-published": ["lcrbm holdout=last"],
     "amazon-beauty-published": ["lcrbm holdout=last"],
 }
@@ -88,13 +95,15 @@ def next_film(data: Path) -> Tables:
     return {"train": train, "test": test, "items": read_movielens(data / "ml-1m")["items"][["item_id", "genres"]]}
 
 
-def measure(name: str, tables: Tables, model: str, work: Path) -> None:
+def measure(name: str, tables: Tables, model: str, work: Path) -> pd.DataFrame:
+    """Prints the figures, and returns the top 10."""
     flags = [part for setting in model.split()[1:] for part in ("--set", setting)]
     for role, table in tables.items():
         table.to_parquet(work / role, index=False)
         flag = ("ratings" if "rating" in table else "events") if role == "train" else role
         flags += [] if role in ("test", "late") else [f"--{flag}", str(work / role)]
     late = ["--events", str(work / "late")] * ("late" in tables)
+    late += ["--features", str(work / "features")] * ("features" in tables)
     wanted = to_find(tables["train"], tables["test"], "repeats=true" in model)
     with redirect_stdout(io.StringIO()):
         sparkcf(["train", model.split()[0], *flags, "--output", str(work / "model")])
@@ -107,19 +116,25 @@ def measure(name: str, tables: Tables, model: str, work: Path) -> None:
     ranker, seconds = (newest_manifest(work / "model")[key] for key in ("ranker", "seconds"))
     gains = ", ".join(f"{signal} {gain:.1%}" for signal, gain in ranker["gains"].items())
     print(f"  fitted in {seconds:.0f} s; serves {ranker['serves']}; the signals add: {gains}", flush=True)
+    return pd.read_parquet(work / "relevance").query("rank <= 10")[PAIR]
 
 
 if __name__ == "__main__":
-    known = [*MODELS, "online-retail-earlier", "100k", "1m", "100k-events", "generated"]
+    known = [*MODELS, "groceries", "online-retail-earlier", "100k", "1m", "100k-events", "generated"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of data sets: see docs/results.md")
     parser.add_argument("--only", nargs="+", choices=known, default=known)
     parser.add_argument("--model", help="in place of each one's own, with any settings: 'lcrbm shards=64'")
+    parser.add_argument("--seeds", type=int, default=1, help="train with so many, and print how far their lists agree")
     given = parser.parse_args()
     session.start()
     chosen = {
         (title, given.model or model): tables for name in given.only for title, tables, model in cases(given.data, name)
     }
     for (title, model), tables in chosen.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            measure(title, tables, model, Path(scratch))
+        lists = []
+        for seed in range(given.seeds):
+            with tempfile.TemporaryDirectory() as scratch:
+                lists.append(measure(title, tables, f"{model} seed={seed}" if seed else model, Path(scratch)))
+        if shared := [len(one.merge(other)) / len(one) for one, other in combinations(lists, 2)]:
+            print(f"  two seeds share {np.mean(shared):.1%} of the top 10", flush=True)

@@ -16,7 +16,7 @@ from sparkcf.errors import InputError
 _PERIOD_SHARES = (0.01, 0.02, 0.03, 0.05, 0.1)
 _ENOUGH_USERS = 350
 # The reranker needs more examples than that, so where a period has few users it gets several periods.
-_ENOUGH_EXAMPLES = 4000
+_ENOUGH_EXAMPLES = 6000
 _MOST_PERIODS = 4
 _SAMPLED_USERS = 8000  # `last` and `random` hold out rows of only about so many: enough for the reranker
 FEWEST_USERS = 50  # below this, held-out users cannot tell two rankers apart
