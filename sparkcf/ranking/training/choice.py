@@ -129,8 +129,9 @@ def _moved_together(blocks: list[ValidatedUsers], count: int) -> Examples:
     arrays: list[Floats] = []
     end = count
     while blocks:
-        examples = blocks.pop().examples
-        assert examples is not None
+        fields = blocks.pop().examples
+        assert fields is not None
+        examples = Examples(*fields)
         parts = (*examples.features, examples.hits, examples.items)
         if not arrays:
             arrays = [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]

@@ -22,7 +22,7 @@ from sparkcf.core.vocabulary import Vocabulary, hash_ids
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.dataset.shop_features.cuts import shards_at_cut
 from sparkcf.models.statistics.trends import EVER, Trend, Trends
-from sparkcf.ranking.features.matrix import ColumnSources, packed
+from sparkcf.ranking.features.matrix import ColumnSources, Features, packed
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.rankers.exposure import exposure_of
 from sparkcf.ranking.rankers.trending import TrendingRanker
@@ -63,7 +63,7 @@ class ValidatedUsers(NamedTuple):
     ndcg: dict[RankBy, Floats]  # by order, per user
     relevant: Ints  # per user, how many items there were to find
     has_hit: Bools  # per user, whether one of those is among the candidates
-    examples: Examples | None = None  # of the users who have a hit
+    examples: tuple[Features, Bools, Ints] | None = None  # the fields of `Examples`, for the users who have a hit
     sources: ColumnSources | None = None
 
 
@@ -106,7 +106,8 @@ def gather_examples(dataset: Dataset, pipeline: Pipeline, trend: Trend, periods:
     """
     validation = _validation(dataset, pipeline, trend, [RankBy.EXPOSURE])
     validation = replace(validation, examples=_EXAMPLES // periods)
-    return shards_at_cut(dataset, validation.holdout).aggregate(_measure_and_gather_examples, validation)
+    blocks = shards_at_cut(dataset, validation.holdout).aggregate(_measure_and_gather_examples, validation)
+    return [blocks[key] for key in sorted(blocks)]
 
 
 def _validation(dataset: Dataset, pipeline: Pipeline, trend: Trend, orders: list[RankBy]) -> ListValidation:
@@ -143,7 +144,8 @@ def _measure(shard: UserShard, validation: ListValidation) -> list[ValidatedUser
     return results
 
 
-def _measure_and_gather_examples(shard: UserShard, validation: ListValidation) -> list[ValidatedUsers]:
+def _measure_and_gather_examples(shard: UserShard, validation: ListValidation) -> dict[tuple[int, int], ValidatedUsers]:
+    """Returns blocks by shard and number. Arrays in dicts and tuples travel apart, so no JVM holds them as one."""
     pipeline = validation.pipeline
     assert pipeline.signals is not None
     ranker = TwoStageRanker(pipeline.signals, pipeline.exposure, None, pipeline.searched_items)
@@ -151,7 +153,7 @@ def _measure_and_gather_examples(shard: UserShard, validation: ListValidation) -
     users, wanted = _pasts_and_futures(shard.users, validation, _MOST_USERS_FOR_EXAMPLES)
     still_needed = validation.examples // validation.shards + 1
 
-    results = []
+    results: dict[tuple[int, int], ValidatedUsers] = {}
     for part in chunks(len(users), min(still_needed, _USERS_PER_BLOCK)):
         block = pipeline.scorer.with_states(users[part])
         of_block = _ndcg_by_order(block, wanted[part], validation)
@@ -165,7 +167,8 @@ def _measure_and_gather_examples(shard: UserShard, validation: ListValidation) -
             hits = retrieved.candidates.hits(future) & features.filled
             has_hit = np.count_nonzero(hits, 1) > 0
             examples = Examples(packed(features), hits, retrieved.candidates.items)[np.flatnonzero(has_hit)]
-            results.append(ValidatedUsers(ndcg, future.getnnz(1), has_hit, examples, sources))
+            arrays = examples.features, examples.hits, examples.items
+            results[shard.index, len(results)] = ValidatedUsers(ndcg, future.getnnz(1), has_hit, arrays, sources)
             still_needed -= len(examples)
         if still_needed <= 0:
             break
