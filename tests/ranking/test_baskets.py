@@ -85,8 +85,8 @@ def test_a_basket_is_an_id_or_else_a_time_and_holds_no_mere_look(order):
     assert sorted(each.tolist() for each in np.split(contents.items, contents.indptr[1:-1])) == [[0, 1], [2, 3], [5, 6]]
 
 
-@given(st.integers(0, 999), st.integers(1, 3))
-def test_links_are_the_weighted_share_of_an_items_baskets_that_hold_the_other(seed, shards):
+@given(st.integers(0, 999), st.integers(1, 3), st.sampled_from([1, 1200, 10**6]))
+def test_links_are_the_weighted_share_of_an_items_baskets_that_hold_the_other(seed, shards, links_in_a_round):
     rng = np.random.default_rng(seed)
     dense, ages = (rng.random((30, 12)) < 0.3) | np.eye(30, 12, dtype=bool)[np.arange(30) % 12], rng.random(30)
     matrix = sp.csr_matrix(dense)
@@ -95,7 +95,10 @@ def test_links_are_the_weighted_share_of_an_items_baskets_that_hold_the_other(se
         DatedBaskets(number, baskets[rows], ages[rows], -ages[rows])
         for number, rows in enumerate(np.array_split(np.arange(30), shards))
     ]
-    with patch.object(LocalBackend, "task_count", lambda _, count: count):
+    with (
+        patch.object(LocalBackend, "task_count", lambda _, count: count),
+        patch("sparkcf.ranking.signals.link_counting._MOST_LINKS_IN_A_ROUND", links_in_a_round),
+    ):
         (counted,) = count_baskets(LocalShards(pieces), [Cutoff(-0.2, 0.2)], [np.ones((2, 12), bool)], 9)
     for halvings, chances, totals in zip(LINK_HALVINGS, counted.ranker.chances, counted.totals, strict=True):
         weights = (ages > 0.2) * 2 ** (-halvings * (ages - 0.2)) / dense.sum(1) ** 0.6

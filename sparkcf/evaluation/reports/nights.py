@@ -15,7 +15,7 @@ _MEANING = (
 
 
 def in_words(night: Night) -> str:
-    """Returns a line on how the previous lists did, and one on how much the new ones differ."""
+    """Returns a sentence on how the previous lists did, and one on how much the new ones differ."""
     if night.not_measured:
         lines = [f"version {night.previous} was not measured, because {night.not_measured}."]
     else:
@@ -26,14 +26,14 @@ def in_words(night: Night) -> str:
         ]
     if night.changed is not None:
         lines.append(f"The new version changes {night.changed:.0%} of the top 10.")
-    return "\n".join(lines)
+    return " ".join(lines)
 
 
 def nights_verdict(nights: list[Night]) -> str:
     if not nights:
         return "There is no morning report yet. Each training that finds a served version in the folder adds one."
     last = nights[-1]
-    sentences = [f"At the last training, {in_words(last)}".replace("\n", " ")]
+    sentences = [f"At the last training, {in_words(last)}"]
     if last.held_back:
         sentences.append("The quality gate held the new version back.")
     leads = [lead for lead in map(_lead, nights) if lead is not None]

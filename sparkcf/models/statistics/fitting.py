@@ -89,7 +89,7 @@ def rating_statistics(dataset: Dataset, settings: RankerSettings, warm: Directio
     counts = dataset.totals.training_counts
     seen_counts = (counts + dataset.totals.unrated_counts)[: dataset.head]
     biases = Biases.of_items(dataset)
-    spectrum, is_warm = _start(dataset, seen_counts, settings, warm)
+    spectrum, is_warm = _start(dataset, Spectrum.random(seen_counts, settings.exposure_rank, settings.seed), warm)
     rounds = budgets.warm_rating_spectrum_rounds if is_warm else budgets.rating_spectrum_rounds
     for _ in range(settings.exposure_rounds or rounds):
         probe = spectrum.probe()
@@ -109,7 +109,9 @@ def rating_statistics(dataset: Dataset, settings: RankerSettings, warm: Directio
 
 
 def _event_statistics(dataset: Dataset, settings: RankerSettings, warm: Directions | None) -> Statistics:
-    spectrum, is_warm = _start(dataset, dataset.totals.training_counts[: dataset.head], settings, warm)
+    counts = dataset.totals.training_counts[: dataset.head]
+    cold = Spectrum.by_ids(counts, settings.exposure_rank, dataset.items.vocabulary.hashes)
+    spectrum, is_warm = _start(dataset, cold, warm)
     rounds = _WARM_EVENT_ROUNDS if is_warm else dataset.budgets.event_spectrum_rounds
     for _ in range(settings.exposure_rounds or rounds):
         spectrum = spectrum.after_round(dataset.shards, _sums_of_training_rows, dataset.budgets)
@@ -138,13 +140,10 @@ def _bias_round(shard: UserShard, biases: Biases, trained_items: Bools, scale: S
     return bias_sums(shard.training(), judged_ratings(shard, trained_items), biases, scale)
 
 
-def _start(
-    dataset: Dataset, counts: Floats, settings: RankerSettings, warm: Directions | None
-) -> tuple[Spectrum, bool]:
-    """Returns the spectrum to start from, and whether it is the served version's."""
-    spectrum = Spectrum.start(counts, dataset.items.vocabulary.hashes, settings.exposure_rank)
+def _start(dataset: Dataset, spectrum: Spectrum, warm: Directions | None) -> tuple[Spectrum, bool]:
+    """Returns the served version's spectrum if it fits, or else this one, and whether it fits."""
     width = len(spectrum.squares)
-    is_exact = width == len(counts)
+    is_exact = width == len(spectrum.counts)
     if warm is None or is_exact or warm.vectors.shape[1] != width:
         return spectrum, False
     numbers = warm.items.numbers(dataset.items.ids[: dataset.head])

@@ -14,6 +14,7 @@ from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics import sparse
 from sparkcf.models.transport import Transport
 
+_USUAL_POWER = 0.25
 _HALF_SHRUNK_DIRECTION = 25
 # Any probe near the vectors serves as well as they do, so it can travel in few bits.
 _PROBE_BITS = 8
@@ -36,19 +37,29 @@ class Spectrum:
     squares: Floats
     counts: Floats
     rater_weights: Floats  # per item, the sum over its users of count^-1/2
-    power: float = 0.25
+    power: float = _USUAL_POWER
 
     @classmethod
-    def start(cls, counts: Floats, item_hashes: Ints, rank: int, power: float = 0.25) -> "Spectrum":
-        """Returns random signs for the first round to multiply.
+    def random(cls, counts: Floats, rank: int, seed: int) -> "Spectrum":
+        """Returns a random block for the first round to multiply."""
+        shape = len(counts), min(rank, len(counts))
+        return cls._start(counts, np.random.default_rng(seed).standard_normal(shape, np.float32), _USUAL_POWER)
 
-        The weak directions never settle, and so remember their start. Each item's row of it follows from the item's
-        id, so that neither a new item nor another seed moves the lists through them.
+    @classmethod
+    def by_ids(cls, counts: Floats, rank: int, item_hashes: Ints, power: float = _USUAL_POWER) -> "Spectrum":
+        """Returns a block of signs, in which each item's row follows from its id.
+
+        The weak directions never settle, and so remember their start. With this one, neither a new item nor another
+        seed moves the lists through them.
         """
         width = min(rank, len(counts))
         words = [mixed(item_hashes[: len(counts)], np.zeros(1, np.uint64), word) for word in range(width // 64 + 1)]
         bits = np.unpackbits(np.column_stack(words).view(np.uint8), axis=1, count=width)
-        start = 2 * bits.astype(np.float32) - 1
+        return cls._start(counts, 2 * bits.astype(np.float32) - 1, power)
+
+    @classmethod
+    def _start(cls, counts: Floats, start: Floats, power: float) -> "Spectrum":
+        width = start.shape[1]
         if width == len(counts):  # every direction is kept, so the result is exact
             start = np.eye(width, dtype=np.float32)
         start *= np.sqrt(counts, dtype=np.float32)[:, None] if power < 0.5 else counts[:, None] > 0
@@ -101,7 +112,7 @@ def probe_transport(probe: Floats, product_name: str, budgets: Budgets) -> Trans
     return Transport(_PROBE_BITS, _SUM_STEP * typical_entry, (product_name,), budgets.spare_bits)
 
 
-def spectrum_sums(pairs: Interactions, probe: Floats, power: float = 0.25) -> SpectrumSums:
+def spectrum_sums(pairs: Interactions, probe: Floats, power: float = _USUAL_POWER) -> SpectrumSums:
     """Returns S' rows^-2power S probe and S' rows^-1/2 for one shard. S has a column for each row of the probe."""
     pairs = pairs.leading(len(probe))
     seen = pairs.pattern()

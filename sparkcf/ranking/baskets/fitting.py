@@ -223,10 +223,9 @@ def _report(findings: BasketFindings) -> None:
     if findings["ndcg"]:
         figures = ", ".join(f"{order} {figure:.4f}" for order, figure in findings["ndcg"].items())
         line += f"; nDCG@10 of the held-out ones: {figures}"
-    log.info(f"{line}.")
     if pages := findings["pages"]:
-        log.info(
-            f"Bought together: the held-out baskets' pages have nDCG@10 {pages['ndcg']:.4f}, and a lead of "
-            f"{pages['lead']:.4f} over other products' pages. "
-            f"The commonest item is on {pages['commonest_share']:.0%} of them."
+        line += (
+            f". Their product pages have {pages['ndcg']:.4f} and a lead of {pages['lead']:.4f}, "
+            f"with the commonest item on {pages['commonest_share']:.0%} of them"
         )
+    log.info(f"{line}.")

@@ -15,6 +15,8 @@ from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.ranking.signals.cooccurrence import Anchors, Groups, strongest_links
 
+_MOST_LINKS_IN_A_ROUND = 12_000_000  # a round's result must pass through Spark's default heap of 1 GB
+
 
 class LinkTable(NamedTuple):
     """One table of links to count."""
@@ -36,17 +38,36 @@ class CountedLinks(NamedTuple):
 def count_links(shards: Shards[Groups], tables: Mapping[str, LinkTable], blocks: int) -> dict[str, CountedLinks]:
     """Returns the links of each of these tables."""
     by_block = shards.map(_split_by_block, blocks).shuffle(_joined, blocks)
-    parts = by_block.aggregate(_links_of_block, tables, blocks)
     counted = {}
-    for name, table in tables.items():
-        shape = len(table.sources), table.width
-        whole = CountedLinks(table.sources, np.zeros(shape, np.int32), np.zeros(shape, np.float32))
-        for part in parts.pop(name).values():
-            rows = np.searchsorted(table.sources, part.sources)
-            whole.targets[rows] = part.targets
-            whole.weights[rows] = part.weights
-        counted[name] = whole
+    for of_round in _in_rounds(tables):
+        parts = by_block.aggregate(_links_of_block, of_round, blocks)
+        for name, table in of_round.items():
+            counted[name] = _whole_table(table, parts.pop(name).values())
     return counted
+
+
+def _in_rounds(tables: Mapping[str, LinkTable]) -> list[dict[str, LinkTable]]:
+    """Returns the tables that each round counts. Most logs need only one."""
+    rounds: list[dict[str, LinkTable]] = []
+    room = 0
+    for name, table in tables.items():
+        links = len(table.sources) * table.width
+        if not rounds or links > room:
+            rounds.append({})
+            room = _MOST_LINKS_IN_A_ROUND
+        rounds[-1][name] = table
+        room -= links
+    return rounds
+
+
+def _whole_table(table: LinkTable, parts: Iterable[CountedLinks]) -> CountedLinks:
+    shape = len(table.sources), table.width
+    whole = CountedLinks(table.sources, np.zeros(shape, np.int32), np.zeros(shape, np.float32))
+    for part in parts:
+        rows = np.searchsorted(table.sources, part.sources)
+        whole.targets[rows] = part.targets
+        whole.weights[rows] = part.weights
+    return whole
 
 
 def _split_by_block(groups: Groups, blocks: int) -> Iterable[tuple[int, Groups]]:

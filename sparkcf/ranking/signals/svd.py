@@ -136,7 +136,7 @@ def fit(data: SignalData) -> Signal | None:
     rank = min(dataset.budgets.svd_rank, smaller_side // _ITEMS_PER_DIRECTION)
     if rank < _FEWEST_DIRECTIONS:
         return None
-    spectrum = Spectrum.start(data.counts[: dataset.head], dataset.items.vocabulary.hashes, rank, _POWER)
+    spectrum = Spectrum.by_ids(data.counts[: dataset.head], rank, dataset.items.vocabulary.hashes, _POWER)
     rounds = dataset.budgets.svd_rounds
     start = data.earlier.get(SVD)
     if isinstance(start, NormalisedSvd):

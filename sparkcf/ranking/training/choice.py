@@ -113,7 +113,7 @@ def report(findings: RankerFindings) -> None:
     kept = ", ".join(f"{name} {gain:+.1%}" for name, gain in gains if name not in findings["dropped"])
     dropped = ", ".join(f"{name} {gain:+.1%}" for name, gain in gains if name in findings["dropped"])
     figures = ", ".join(f"{name} {figure:.4f}" for name, figure in findings["ndcg"].items())
-    log.info(f"Ranker: nDCG@10 of {findings['users']:,} held-out users: {figures}. Serving: {findings['serves']}.")
+    log.info(f"Ranker: nDCG@10 of {findings['users']:,} held-out lists: {figures}. Serving: {findings['serves']}.")
     log.debug(
         f"  what each signal adds to the chance given to their items, beside the others: {kept}\n"
         f"  dropped, for adding too little: {dropped or 'none'}"

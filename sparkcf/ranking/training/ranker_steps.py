@@ -83,7 +83,7 @@ class RankerTraining:
         return kept or self._learn()
 
     def _learn(self) -> LearntRanker:
-        log.info("Learning the ranker on the held-out rows")
+        log.debug("Learning the ranker on the held-out rows")
         model = self.before_holdout()
         trends = self._trends
         choice = remembered_phase("reranker", lambda: self._fit_on_past(model, trends))
