@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sparkcf.backends.local import LocalBackend
 from sparkcf.core.clock import DAY, Clock
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.users import FeatureValues, Users
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.dataset.shop_features.feature import ITEM, PAIR, USER, Feature
@@ -79,6 +80,18 @@ def found(*names):
 def test_next_weeks_offers_are_followed():
     assert found("offers") > 1.15 * found()
     assert trained("offers").ranker["gains"]["item feature offer"] > 0.02
+
+
+def test_a_period_begins_with_the_weeks_offers_though_the_holdout_is_one_period():
+    monday = END - WEEK
+    events = EVENTS.query("user_id < 300 and timestamp < @monday + 3 * @DAY")
+    trickle = events[["user_id", "item_id", "timestamp"]].assign(x=1.0)
+    cuts = []
+    for features in [[], [trickle], [OFFERS, trickle]]:
+        with Frames(events=events, features=features).dataset(DataSettings()) as dataset:
+            assert dataset.holdout.since < monday
+            cuts.append(dataset.holdout.later_cuts)
+    assert cuts == [[], [], [monday]]
 
 
 def test_a_users_feature_matters_through_an_items():

@@ -1,10 +1,11 @@
 """A training's features. The learner sees only what held at each cut."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import pairwise
+from functools import reduce
 
 import numpy as np
 
@@ -22,6 +23,9 @@ from sparkcf.dataset.shop_features.survey import Survey, require_dates, require_
 from sparkcf.io.times import date_in_words
 
 log = logging.getLogger(__name__)
+
+_MANY_ROWS = 0.02  # of a table's rows that start in the holdout
+_MOST_CHANGES = 10  # each period takes a pass over the held-out users
 
 _BothShards = tuple[UserShard, list[FeatureRows]]
 
@@ -70,25 +74,25 @@ def shards_at_cut(dataset: Dataset, holdout: Holdout) -> Shards[UserShard]:
 
 
 def _cut_at_changes(holdout: Holdout, shards: FeatureShards, now: float) -> Holdout:
-    """Returns the holdout with each later cut moved to the median time of the rows of features around it.
+    """Returns the holdout with a cut wherever many of a table's rows start at once, as a week's offers do.
 
-    Where many rows start at once, as a week's offers do, a period then begins with them. Otherwise its later days
-    would be explained by the offers of the week before.
+    Otherwise a period's later days would be explained by the offers of the week before.
     """
-    if not holdout.later_cuts:
+    if holdout.rule != "period":
         return holdout
-    starts = shards.reduce(TimeSketch.merged, _starts_after, holdout.since)
-    cuts = np.array([holdout.since, *holdout.later_cuts, now])
-    moved = set()
-    for cut, bounds in zip(holdout.later_cuts, pairwise((cuts[:-1] + cuts[1:]) / 2)):
-        around = starts.between(*bounds)
-        moved.add(around.quantile(0.5) if len(around.times) else cut)
-    return replace(holdout, later_cuts=sorted(moved))
+    shares: Counter[float] = Counter()
+    for sketches in shards.aggregate(_starts_between, holdout.since, now).values():
+        starts = reduce(TimeSketch.merged, sketches)
+        shares.update(dict(zip(starts.times.tolist(), starts.weights / starts.weights.sum())))
+    cuts = {time for time, share in shares.most_common(_MOST_CHANGES) if share >= _MANY_ROWS}
+    if len(cuts) < len(holdout.later_cuts):  # the reranker needs that many periods for its examples
+        cuts.update(holdout.later_cuts)
+    return replace(holdout, later_cuts=sorted(cuts))
 
 
-def _starts_after(tables: list[FeatureRows], since: float) -> TimeSketch:
-    starts = np.concatenate([np.zeros(0), *(rows.starts[rows.starts > since] for rows in tables)])
-    return TimeSketch.of(starts, np.ones(len(starts)))
+def _starts_between(tables: list[FeatureRows], since: float, now: float) -> dict[str, list[TimeSketch]]:
+    starts = {rows.schema.key: rows.starts[(since < rows.starts) & (rows.starts < now)] for rows in tables}
+    return {key: [TimeSketch.of(times, np.ones(len(times)))] for key, times in starts.items()}
 
 
 def _given_snapshot(both: _BothShards, snapshot: Snapshot, catalogue: Vocabulary) -> UserShard:
