@@ -29,6 +29,7 @@ class Night:
     lead_low: float | None = None  # the 95% interval of the lead over the baseline
     lead_high: float | None = None
     not_measured: str | None = None  # why there is no nDCG
+    untimed_features: str | None = None  # for which the previous version was given tonight's values
     seconds: float = 0.0
 
 

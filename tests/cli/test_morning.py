@@ -67,7 +67,7 @@ def test_the_page_is_self_contained_and_replaces_nothing_else(cli, spark, model,
     assert "--overwrite" in cli.refused(*inspect, tmp_path / "page")
     for place in (model, model / "_nights", model / "versions/page"):
         assert "Choose another --output" in cli.refused(*inspect, place, "--overwrite")
-    assert "beat the baseline on 2 of 2" in cli(*inspect, tmp_path / "page", "--overwrite").out
+    assert "higher nDCG@10 than trending on 2 of 2" in cli(*inspect, tmp_path / "page", "--overwrite").out
     page = (tmp_path / "page/report.html").read_text()
     assert "&lt;script&gt;" in page and "<script>" not in page and "+0.0500 [-0.0100, +0.1100]" in page
     assert page.count("src=") == page.count('src="data:image/png') == 2

@@ -7,10 +7,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sparkcf.evaluation.in_process import Frames, fit_locally
+from sparkcf.backends.local import LocalBackend
+from sparkcf.dataset.shop_features.feature import ITEM, Feature
+from sparkcf.dataset.shop_features.rows import rows_of_shard
+from sparkcf.evaluation.in_process import Frames, feature_tables, fit_locally
 from sparkcf.evaluation.morning import measures
+from sparkcf.evaluation.morning.features import SampledFeatures
 from sparkcf.evaluation.morning.measures import Sample, measured
+from sparkcf.evaluation.reports.nights import in_words
+from sparkcf.ranking.shop_features.columns import ShopFeatures
 from sparkcf.store.nights import Night
+from tests.ranking.test_shop_features import trained as trained_with_offers
 from tests.support import local_lists, shop_log, sittings
 
 PAIR = ["user_id", "item_id"]
@@ -120,6 +127,27 @@ def test_a_night_that_cannot_be_measured_says_why(change, reason, is_compared):
     night = night_of(past, change(pd.concat([past, later])), "popularity")
     assert reason in night.not_measured and night.ndcg_at_10 is None
     assert (night.changed is not None) == is_compared
+
+
+def test_it_names_the_features_that_have_no_times_or_are_missing():
+    past, later = events()
+    stock = pd.DataFrame({"item_id": range(80), "stock": 1.0})
+    (_, previous), (_, new) = trained(past), trained(pd.concat([past, later]))
+    learnt = ShopFeatures([Feature(ITEM, "stock", centre=0.0, spread=1.0, changes=False)])
+    signals = replace(
+        trained_with_offers("offers").pipeline.signals, shop_features=learnt
+    )  # only its features are read
+    previous = replace(previous, pipeline=replace(previous.pipeline, signals=signals))
+
+    def night_with(table):
+        tables, schemas = feature_tables([table])
+        features = SampledFeatures.of(LocalBackend().shard(tables, 2).map(rows_of_shard, schemas), new.users)
+        return measured(UNMEASURED, replace(previous, features=features), replace(new, features=features), 10)
+
+    assert "tonight's values stood in for item feature stock" in in_words(night_with(stock))
+    timed = night_with(stock.assign(timestamp=past["timestamp"].min()))
+    assert timed.ndcg_at_10 and timed.untimed_features is None
+    assert "lacks the item feature stock" in night_with(stock.rename(columns={"stock": "price"})).not_measured
 
 
 def test_only_newcomers_events_leave_nothing_to_find():

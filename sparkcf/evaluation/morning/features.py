@@ -9,7 +9,7 @@ from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.dataset.cleaning.rows import CodedIds
 from sparkcf.dataset.shop_features.feature import ITEM, USER
-from sparkcf.dataset.shop_features.rows import FeatureRows
+from sparkcf.dataset.shop_features.rows import FeatureRows, FeatureSchema
 from sparkcf.dataset.shop_features.snapshot import FeatureShards, Snapshot
 from sparkcf.ranking.pipeline import Pipeline
 
@@ -18,12 +18,13 @@ from sparkcf.ranking.pipeline import Pipeline
 class SampledFeatures:
     shards: FeatureShards
     of_users: list[FeatureRows]  # the sample's rows of each table that names users
-    names: set[str]  # of all the tables' features
+    is_timed: dict[str, bool]  # by the name of each of the tables' features
 
     @classmethod
     def of(cls, shards: FeatureShards, users: Users) -> "SampledFeatures":
-        names, pieces = shards.aggregate(_names_and_rows, Vocabulary(users.ids))
-        return cls(shards, [_joined(each) for each in pieces.values()], set(names))
+        schemas, pieces = shards.aggregate(_schemas_and_rows, Vocabulary(users.ids))
+        is_timed = {name: schema.is_timed for schema in schemas for name in schema.names}
+        return cls(shards, [_joined(each) for each in pieces.values()], is_timed)
 
     def given_to(self, users: Users, pipeline: Pipeline, time: float) -> Users:
         """Returns the users with the features that this pipeline reads, as they stood at that time."""
@@ -35,14 +36,24 @@ class SampledFeatures:
         return snapshot.given_to(users, self.of_users, catalogue)
 
 
-def lacks_features(pipeline: Pipeline, features: SampledFeatures | None) -> bool:
-    given = features.names if features else set()
-    return any(feature.name not in given for feature in pipeline.shop_features.features)
+def lacking_features(pipeline: Pipeline, features: SampledFeatures | None) -> list[str]:
+    """Returns the names of the pipeline's features that tonight's tables lack."""
+    given = features.is_timed if features else {}
+    return [feature.name for feature in pipeline.shop_features.features if feature.name not in given]
 
 
-def _names_and_rows(tables: list[FeatureRows], users: Vocabulary) -> tuple[list[str], dict[str, list[FeatureRows]]]:
-    names = [name for rows in tables for name in rows.schema.names]
-    return names, {rows.schema.key: [_of_users(rows, users)] for rows in tables if rows.schema.kind != ITEM}
+def untimed_features(pipeline: Pipeline, features: SampledFeatures | None) -> list[str]:
+    """Returns the names of the features that the pipeline reads, and of which only tonight's values are known."""
+    learnt = pipeline.shop_features
+    read = [feature.name for feature in learnt.features if feature.name not in learnt.dropped]
+    return [name for name in read if features and not features.is_timed[name]]
+
+
+def _schemas_and_rows(
+    tables: list[FeatureRows], users: Vocabulary
+) -> tuple[list[FeatureSchema], dict[str, list[FeatureRows]]]:
+    schemas = [rows.schema for rows in tables]
+    return schemas, {rows.schema.key: [_of_users(rows, users)] for rows in tables if rows.schema.kind != ITEM}
 
 
 def _of_users(rows: FeatureRows, users: Vocabulary) -> FeatureRows:

@@ -18,7 +18,7 @@ from sparkcf.dataset.cleaning.rows import CleanRows, sorted_ids
 from sparkcf.dataset.dataset import row_count
 from sparkcf.evaluation.intervals import interval
 from sparkcf.evaluation.metrics import USER_GROUPS, Lister, list_metrics_of, sums_by, user_groups
-from sparkcf.evaluation.morning.features import SampledFeatures, lacks_features
+from sparkcf.evaluation.morning.features import SampledFeatures, lacking_features, untimed_features
 from sparkcf.io.times import date_in_words
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.pipeline import Pipeline
@@ -71,8 +71,10 @@ def measured(night: Night, previous: Sample, new: Sample, compared: int) -> Nigh
         return replace(night, not_measured="the two versions share no user")
     if not previous.scorer.catalogue.count_known(new.scorer.item_ids[np.unique(new.users.history.items)]):
         return replace(night, not_measured="the two versions share no item")
-    if lacks_features(previous.pipeline, previous.features) or lacks_features(new.pipeline, new.features):
-        return replace(night, not_measured="a version needs features that were not at hand")
+    for sample in (previous, new):
+        if lacking := lacking_features(sample.pipeline, sample.features):
+            return replace(night, not_measured=f"this training's --features lacks the {', the '.join(lacking)}")
+    night = replace(night, untimed_features=", ".join(untimed_features(previous.pipeline, previous.features)) or None)
     previous = replace(previous, moment=_time_of_first_new_row(previous, new))
     night = replace(night, changed=_changed_share(previous, new, compared))
     if previous.scorer.task is not new.scorer.task:

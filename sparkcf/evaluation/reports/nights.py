@@ -26,6 +26,10 @@ def in_words(night: Night) -> str:
         ]
     if night.changed is not None:
         lines.append(f"The new version changes {night.changed:.0%} of the top 10.")
+    if night.untimed_features and not night.not_measured:
+        lines.append(
+            f"These figures may flatter: with no times, tonight's values stood in for {night.untimed_features}."
+        )
     return "\n".join(lines)
 
 
@@ -41,7 +45,8 @@ def nights_verdict(nights: list[Night]) -> str:
         wins = sum(lead > 0 for lead in leads)
         mean = sum(leads) / len(leads)
         sentences.append(
-            f"The lists beat the baseline on {wins} of {len(leads)} measured nights, with a mean lead of {mean:+.4f}."
+            f"The served lists had a higher {NDCG.label} than {' or '.join(_baselines(nights))} on {wins} of "
+            f"{len(leads)} measured nights, with a mean lead of {mean:+.4f}."
         )
     return " ".join(sentences)
 
@@ -51,7 +56,7 @@ def nights_sections(nights: list[Night]) -> list[Section]:
     if not nights:
         return []
     baseline = " or ".join(_baselines(nights)) or "baseline"
-    header = ["trained", "version", "new rows", "users", NDCG.label, baseline, "lead", "changed"]
+    header = ["trained", "new version", "new rows", "users", NDCG.label, baseline, "lead", "changed"]
     sections = [Section("Nights", _MEANING, header, [_row(night) for night in reversed(nights)])]
     reasons = Counter(night.not_measured for night in nights if night.not_measured)
     if reasons:
@@ -67,7 +72,7 @@ def nights_plots(nights: list[Night]) -> Section:
     for baseline in _baselines(nights):
         quality[baseline] = [night.baseline_ndcg_at_10 if night.baseline == baseline else None for night in nights]
     changes = {
-        "served": [None if night.held_back else night.changed for night in nights],
+        "accepted": [None if night.held_back else night.changed for night in nights],
         "held back": [night.changed if night.held_back else None for night in nights],
     }
     pictures = [
@@ -81,7 +86,7 @@ def _row(night: Night) -> list[str | float | None]:
     lead = _lead(night)
     return [
         _trained(night),
-        "held back" if night.held_back else "served",
+        "held back" if night.held_back else "accepted",
         _days(night),
         f"{night.ranked_users:,}" if night.ranked_users else None,
         night.ndcg_at_10,
