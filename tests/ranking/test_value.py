@@ -181,13 +181,15 @@ def test_with_nothing_held_out_the_power_is_a_half(shop):
     assert (trade_off.power, trade_off.users) == (0.5, 0)
 
 
-def test_a_warm_night_keeps_the_stored_power(shop, model):
+def test_a_warm_night_keeps_the_stored_power(shop, model, caplog):
+    caplog.set_level("INFO", "sparkcf")
     served = codec.loads(codec.dumps(model.pipeline))
     trade_off = served.by_value.trade_off._replace(power=0.37)
     served = replace(served, by_value=replace(served.by_value, trade_off=trade_off))
     warm = PipelineStart(**vars(model.fit.warm), pipeline=served, findings=model.ranker)
     tonight = fit_locally("spectral", shop[0], warm, **QUICK).pipeline.by_value
     assert tonight.trade_off == trade_off
+    assert "served version's power of 0.37" in caplog.text and "value of the hits" not in caplog.text
     np.testing.assert_array_equal(tonight.values.means, served.by_value.values.means)
 
 

@@ -26,6 +26,7 @@ from sparkcf.ranking.queries import Weighting
 from sparkcf.ranking.rankers.trending import TrendingRanker
 from sparkcf.ranking.reranking.reranker import Reranker
 from sparkcf.ranking.shop_features.columns import ShopFeatures
+from sparkcf.ranking.shop_features.serving import report_features
 from sparkcf.ranking.signals import SIGNALS, fit_signals
 from sparkcf.ranking.signals.attributes import TEXT
 from sparkcf.ranking.signals.neighbours import NEIGHBOURS, TRANSITIONS
@@ -88,6 +89,8 @@ class RankerTraining:
         trends = self._trends
         choice = remembered_phase("reranker", lambda: self._fit_on_past(model, trends))
         report(choice.findings)
+        if choice.reranker:
+            report_features(self.dataset.features, choice.findings)
 
         signals = None
         if choice.findings["serves"] in (RankBy.RERANKER, RankBy.RETRIEVAL):
@@ -165,7 +168,6 @@ class RankerTraining:
         blocks: list[ValidatedUsers] = []
         for period, trend in periods_of(dataset, trends):
             signals = self._signal_set(fitted, previous.signal_names, model.spectrum, trend, previous.uses_model)
-            signals = replace(signals, shop_features=ShopFeatures(dataset.features, previous.findings["dropped"]))
             pipeline = pipeline_before_holdout(period, model, trend, signals, previous.reranker)
             blocks += measure_orders(period, pipeline, trend, [RankBy.RERANKER, RankBy.EXPOSURE])
         ndcg = ndcg_per_user(blocks)

@@ -49,6 +49,8 @@ class PreviousRanker:
         today = weighting, dataset.follows_time, dataset.goal.chosen, dataset.goal.good_from
         if before != today or signals.shop_features.features != dataset.features:
             return None
+        if signals.shop_features.dropped:  # only a new fit can find that one has begun to matter
+            return None
 
         old_numbers = warm.pipeline.scorer.catalogue.numbers(dataset.items.ids)
         renumbered = {name: signal.renumbered(old_numbers, dataset.head) for name, signal in signals.personal.items()}

@@ -63,9 +63,11 @@ def with_value_order(
             "Name another with --value-col, or set goal to the kind of event that has the money."
         )
     trade_off = _kept_trade_off(warm, pipeline, column)
-    if not trade_off:
+    if trade_off:
+        log.info(f"Value: keeping the served version's power of {trade_off.power:.2f}")
+    else:
         trade_off = remembered_phase("value", lambda: _chosen(pipeline, order, dataset, before_holdout(), column))
-    _report(trade_off)
+        _report(trade_off)
     return replace(pipeline, by_value=ValueOrder(values, trade_off))
 
 
