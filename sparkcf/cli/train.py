@@ -39,7 +39,8 @@ def train(call: Call) -> int:
         print(f"{path} now serves version {published.version}, whose lists are ranked by {order} and not by {name}.")
     else:
         print(f"{path} now serves {name} version {published.version}.")
-    print(f"Next: sparkcf recommend --model {shlex.quote(path)} --output scores")
+    features = " --features ..." if published.written.pipeline.shop_features.features else ""
+    print(f"Next: sparkcf recommend --model {shlex.quote(path)}{features} --output scores")
     return 0
 
 

@@ -48,6 +48,7 @@ USUAL_NAMES: dict[ColumnRole, tuple[str, ...]] = {
     ),
     "value": (),  # only the user can say which money counts
 }
+_STARTS_OF_FEATURES = ("validfrom", "effectivefrom", "effectivedate", "startdate", "asof", "asofdate", "updatedat")
 SIMILARITY = "similarity"
 
 
@@ -80,6 +81,8 @@ class ColumnNames:
             return [own_id or given]
         known = [name for name in (dict(self.own_ids).get(role), given) if name]
         usual = list(USUAL_NAMES[meaning])
+        if role is TableRole.FEATURES and meaning == "time":
+            usual += _STARTS_OF_FEATURES
         if len(role.sides) == 1:
             usual.append("id")
         usual.sort(key=lambda name: name == "visitorid")  # last, since beside a user's id it is only a cookie

@@ -34,6 +34,8 @@ def add_features(job: Job, sources: TableLike | None, request: Request, is_reran
             log.warning("this version learnt from no features, so --features is unused.")
     elif is_reranked and request.rank_by is not RankBy.RATING:
         add_features_as_of(job, read_features(job.reader, sources), time.time())
+    elif sources is not None:
+        log.warning("only the reranker reads features, and it does not make these lists, so --features is unused.")
 
 
 def add_features_as_of(job: Job, tables: list[FeatureTable], moment: float) -> None:
@@ -45,12 +47,17 @@ def add_features_as_of(job: Job, tables: list[FeatureTable], moment: float) -> N
     frames: dict[str, DataFrame] = {}
     schemas = []
     for table in tables:
-        wanted = _learnt_columns(learnt, table)
-        if not wanted:
-            log.warning(f"this version learnt from no column of {table.source.name} (--features), so it is unused.")
+        features = _learnt_columns(learnt, table)
+        if unused := [name for name in table.columns if name not in features]:
+            log.warning(
+                f"{table.source.name} (--features) has {', '.join(unused)}, which this version did not learn from."
+            )
+        if not features:
             continue
+        _require_time(list(features.values()), table)
         job.require_like_ids(table.source)
-        frame, schema = table.rows(wanted)
+        # The other columns are checked too, since one might be an end date or a store that changes what a row means.
+        frame, schema = table.rows({name: feature.column for name, feature in features.items()})
         frames[schema.key] = frame
         schemas.append(schema)
 
@@ -59,10 +66,19 @@ def add_features_as_of(job: Job, tables: list[FeatureTable], moment: float) -> N
     job.on_executors = replace(job.on_executors, features=job.backend.share(current))
 
 
-def _learnt_columns(learnt: list[Feature], table: FeatureTable) -> dict[str, str]:
-    """Returns the table's columns that the model learnt from, each with the spelling that it had in training."""
-    trained = {squeeze(feature.column): feature.column for feature in learnt if feature.kind == table.kind}
+def _learnt_columns(learnt: list[Feature], table: FeatureTable) -> dict[str, Feature]:
+    """Returns the features among the table's columns, by the table's spelling."""
+    trained = {squeeze(feature.column): feature for feature in learnt if feature.kind == table.kind}
     return {name: trained[squeeze(name)] for name in table.columns if squeeze(name) in trained}
+
+
+def _require_time(features: list[Feature], table: FeatureTable) -> None:
+    timed = [feature.column for feature in features if feature.is_timed]
+    if timed and not table.time:
+        raise InputError(
+            f'"{timed[0]}" had times in training, but {table.source.name} (--features) has no time column. Its columns '
+            f'are: {", ".join(table.source.frame.columns)}. Give the time from which each row holds as "timestamp".'
+        )
 
 
 def _require_all(learnt: list[Feature], tables: list[FeatureTable]) -> None:
@@ -87,17 +103,26 @@ def _checked(job: Job, frames: dict[str, DataFrame], schemas: list[FeatureSchema
     shards = job.backend.shard(frames, job.manifest["data"]["shards"])
     with shards.map(_rows_and_users, schemas).cached() as parsed:
         surveys = parsed.aggregate(_surveys, catalogue, moment)
-        require_matches(schemas, surveys, job.manifest["data"]["example_user"], catalogue.ids[0])
-        require_dates(schemas, surveys, job.scorer.clock)
+        with_rows = [schema for schema in schemas if schema.key in surveys]  # there may be no offer tonight
+        require_matches(with_rows, surveys, job.manifest["data"]["example_user"], catalogue.ids[0])
+        require_dates(with_rows, surveys, job.scorer.clock)
         for schema in schemas:
-            _warn_of_blank_columns(schema, surveys[schema.key])
+            _warn_of_odd_values(job.pipeline.shop_features.features, schema, surveys.get(schema.key))
         return CurrentFeatures.of(job.pipeline, parsed.map(_rows), schemas, moment)
 
 
-def _warn_of_blank_columns(schema: FeatureSchema, survey: Survey) -> None:
-    blank = [column for column in schema.columns if not len(survey.distinct_values(column))]
-    if blank:
-        log.warning(f"{schema.table} (--features) has no value of {', '.join(blank)}, or only in the future.")
+def _warn_of_odd_values(learnt: list[Feature], schema: FeatureSchema, survey: Survey | None) -> None:
+    for feature in learnt:
+        if feature.name not in schema.names:
+            continue
+        distinct = survey.distinct_values(feature.column) if survey else np.zeros(0)
+        if not len(distinct):
+            log.warning(f"{schema.table} (--features) has no value of {feature.column}, or none that holds now.")
+        elif feature.is_in_another_unit(distinct):
+            log.warning(
+                f'"{feature.column}" of {schema.table} (--features) now runs from {distinct.min():g} to '
+                f"{distinct.max():g}, far from its size in training. If its unit has changed, train again."
+            )
 
 
 def _rows_and_users(shard: ShardTables, schemas: list[FeatureSchema]) -> _RowsAndUsers:
@@ -107,7 +132,7 @@ def _rows_and_users(shard: ShardTables, schemas: list[FeatureSchema]) -> _RowsAn
 
 
 def _surveys(shard: _RowsAndUsers, catalogue: Vocabulary, moment: float) -> dict[str, Survey]:
-    return surveys_of(*shard, catalogue, moment)
+    return surveys_of(*shard, catalogue, since=moment, until=moment)
 
 
 def _rows(shard: _RowsAndUsers) -> list[FeatureRows]:

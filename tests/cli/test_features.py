@@ -37,7 +37,7 @@ def folder(cli, tmp_path_factory):
     settings = [part for setting in SETTINGS.items() for part in ("--set", "{}={}".format(*setting))]
     tables = ["--events", folder / "events", *flags(*(folder / name for name in NAMES))]
     result = cli("train", "spectral", *tables, *settings, "--output", folder / "model")
-    assert "pair feature answer: +" in result.out + result.err
+    assert "pair feature answer: +" in result.out + result.err and "--features ... --output scores" in result.out
     cli(
         "recommend",
         "--model",
@@ -54,9 +54,10 @@ def test_lists_follow_the_features_however_the_tables_are_given(folder):
     without = hits(lists_of(trained()), TEST)
     assert hits(lists.astype(str), named(TEST)) > 3 * without
 
-    tonight = OFFERS.query("timestamp == @END").rename(columns={"offer": "Offer"}).assign(note="extra")
+    tonight = OFFERS.query("timestamp == @END").rename(columns={"offer": "Offer"}).assign(extra=1)
     in_2200 = tonight.assign(timestamp=7_258_118_400, Offer=~tonight["Offer"])
-    tables = [folder / "foresight", pd.concat([in_2200, tonight]), folder / "segments"]
+    offers = pd.concat([in_2200, tonight.query("Offer")]).rename(columns={"timestamp": "valid_from"})
+    tables = [folder / "foresight", offers, folder / "segments"]
     model = sparkcf.load(folder / "model")
     again = model.recommend(features=tables, explain=True).toPandas().sort_values(["user_id", "rank"])
     assert again["item_id"].tolist() == lists["item_id"].tolist()
@@ -68,9 +69,11 @@ def test_lists_follow_the_features_however_the_tables_are_given(folder):
     [
         (None, '"offer" (by item), which --features lacks'),
         ({"item_id": [1], "discount": 1}, '"offer" (by item), which --features lacks'),
-        ({"item_id": [1, 1], "offer": [0, 1]}, 'two values of "offer" for item "1"'),
-        ({"item_id": [1], "offer": [[0.5]]}, "is array<double>"),
-        ({"item_id": [9001], "offer": 1}, "no item in"),
+        ({"item_id": [1, 1], "date": END, "offer": [0, 1]}, 'two values of "offer" for item "1"'),
+        ({"item_id": [1], "date": END, "offer": [[0.5]]}, "is array<double>"),
+        ({"item_id": [9001], "date": END, "offer": 1}, "no item in"),
+        ({"item_id": [1], "week": 52, "offer": 1}, '"offer" had times in training'),
+        ({"item_id": [1], "date": END, "store": "north", "offer": 1}, 'column "store"'),
     ],
 )
 def test_a_bad_table_stops_the_scoring_and_the_old_scores_stay(cli, folder, tmp_path, offers, message):
@@ -82,6 +85,21 @@ def test_a_bad_table_stops_the_scoring_and_the_old_scores_stay(cli, folder, tmp_
     command = ["recommend", "--model", folder / "model", "--output", folder / "lists", "--overwrite"]
     assert message in cli.refused(*command, *flags(*paths))
     assert snapshot(folder / "lists") == before
+
+
+@pytest.mark.parametrize(
+    ("rows", "extra", "warning"),
+    [
+        ("", [], "has no value of offer"),
+        ("1,2020-11-01,100", [], "now runs from 100 to 100"),
+        ("1,2020-11-01,1", ["--anonymous"], "--features is unused"),
+    ],
+)
+def test_an_odd_table_is_scored_with_a_warning(cli, folder, tmp_path, rows, extra, warning):
+    (tmp_path / "offers.csv").write_text(f"item_id,as_of,offer\n{rows}")
+    tables = flags(folder / "segments", folder / "foresight", tmp_path / "offers.csv")
+    result = cli("recommend", "--model", folder / "model", *tables, *extra, "--output", tmp_path / "lists")
+    assert result.status == 0 and warning in result.err
 
 
 def test_no_users_feature_is_in_the_folder_after_forget(folder, tmp_path):

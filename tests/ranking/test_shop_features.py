@@ -91,7 +91,7 @@ def test_a_period_begins_with_the_weeks_offers_though_the_holdout_is_one_period(
         with Frames(events=events, features=features).dataset(DataSettings()) as dataset:
             assert dataset.holdout.since < monday
             cuts.append(dataset.holdout.later_cuts)
-    assert cuts == [[], [], [monday]]
+    assert cuts == [[], [], [monday]] and "in 2 parts" in dataset.summary["holdout"]
 
 
 def test_a_users_feature_matters_through_an_items():
@@ -132,12 +132,45 @@ def test_another_systems_pairs_are_listed_though_retrieval_misses_them(compiled_
     assert len(missed) > 50 and hits(lists, missed) > 0.9 * len(missed)
 
 
-def test_a_warm_night_keeps_the_reranker_only_for_the_same_features():
+def test_a_warm_night_keeps_the_reranker_only_for_the_same_features(caplog):
     earlier = trained("offers")
+    caplog.clear()
+    caplog.set_level("INFO", "sparkcf")
     same = fit("offers", warm=start_from(earlier))
+    assert "Keeping the served" in caplog.text and "What each feature adds" not in caplog.text
     assert keeps_reranker(same, earlier) and same.pipeline.shop_features.recent_levels
     for names in [(), ("cents",), ("offers", "noise")]:
         assert not keeps_reranker(fit(*names, warm=start_from(earlier)), earlier)
+
+
+def test_a_warm_night_tries_a_dropped_feature_again():
+    shuffled = OFFERS.assign(offer=np.random.default_rng(0).permutation(OFFERS["offer"]))
+    earlier = fit_locally("spectral", Frames(events=EVENTS, features=[shuffled]), rank=8, epochs=3, exposure_rank=8)
+    assert earlier.pipeline.shop_features.dropped == ["item feature offer"]
+    tonight = fit("offers", warm=start_from(earlier))
+    assert tonight.fit.resumed and not tonight.pipeline.shop_features.dropped
+
+
+def test_the_offers_mean_the_same_without_their_rows_of_zero():
+    model = trained("offers")
+    users = model.users_with([OFFERS.query("timestamp == @END and offer")], END)
+    pd.testing.assert_frame_equal(local_lists(model, users=users[:-1]), lists_of(model, "offers"))
+
+
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+def test_one_zero_among_many_values_is_noticed(zero):
+    stock = pd.DataFrame({"item_id": range(5000), "stock": np.r_[zero, 1:5000]})
+    events = pd.DataFrame({"user_id": np.arange(5000) % 50, "item_id": range(5000)})
+    with Frames(events=events, features=[stock]).dataset(DataSettings()) as dataset:
+        (feature,) = dataset.features
+    assert feature.if_missing == feature.scaled(np.zeros(1))
+
+
+@pytest.mark.parametrize(("factor", "is_other"), [(1, False), (3, False), (0, False), (100, True), (0.01, True)])
+@pytest.mark.parametrize("values", [[0, 1], [0, 0.2, 0.4], [-5, -1, 2, 6], [1.99, 4.5, 12, 900]])
+def test_a_change_of_unit_is_noticed(values, factor, is_other):
+    feature = Feature.of(ITEM, "x", np.array(values, float), changes=False)
+    assert feature.is_in_another_unit(factor * np.array(values, float)) == is_other
 
 
 _ROWS = st.dictionaries(
@@ -172,16 +205,17 @@ def test_a_slot_has_its_keys_latest_row_up_to_the_moment(rows, kind, moment):
         np.testing.assert_allclose(columns[row, :, slot], expected, rtol=1e-6)
 
 
-def test_the_recent_level_is_a_decayed_mean_over_time():
+@pytest.mark.parametrize("has_zero", [False, True])
+def test_the_recent_level_is_a_decayed_mean_over_time(has_zero):
     table = pd.DataFrame({"item_id": 7, "timestamp": [100, 180, 190, 196, 230], "x": [1, 5, np.nan, 2, 99]})
     tables, schemas = feature_tables([table])
-    feature = Feature(ITEM, "x", centre=0.0, spread=1.0, changes=True)
+    feature = Feature(ITEM, "x", centre=0.0, spread=1.0, changes=True, has_zero=has_zero)
     shards = LocalBackend().shard(tables, 2).map(rows_of_shard, schemas)
     levels = recent_levels(shards, [feature], Vocabulary(np.array(["6", "7"], object)), Clock(now=200, span=250))
 
-    moments = np.arange(100.005, 200, 0.01)
-    values = np.arcsinh(table["x"].to_numpy()[np.searchsorted(table["timestamp"], moments) - 1])
-    expected = np.average(np.nan_to_num(values), weights=2 ** (moments / 10) * ~np.isnan(values))
+    moments = np.arange(0.005, 200, 0.01)
+    values = np.arcsinh(np.r_[np.nan, table["x"]][np.searchsorted(table["timestamp"], moments)])
+    expected = np.average(np.nan_to_num(values), weights=2 ** (moments / 10) * (has_zero | ~np.isnan(values)))
     np.testing.assert_allclose(levels[feature.name], [np.nan, expected], rtol=1e-4)
 
 
@@ -221,6 +255,6 @@ def test_a_bad_table_is_refused(columns, message):
 
 
 def test_text_is_read_as_people_write_it():
-    cells = ["1,5", "$2.25", "TRUE", "no", "n/a", "-1e30"]
+    cells = ["1,5", "$2.25", "TRUE", "no", "n/a", "-1e30", "20%", "12,5 %"]
     (rows,) = rows_of_block(*feature_tables([pd.DataFrame({"item_id": range(len(cells)), "x": cells})]))
-    np.testing.assert_array_equal(rows.values[:, 0], [1.5, 2.25, 1, 0, np.nan, -1e30])
+    np.testing.assert_array_equal(rows.values[:, 0], [1.5, 2.25, 1, 0, np.nan, -1e30, 0.2, 0.125])

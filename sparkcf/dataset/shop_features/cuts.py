@@ -20,6 +20,7 @@ from sparkcf.dataset.shop_features.feature import ITEM, Feature
 from sparkcf.dataset.shop_features.rows import ALWAYS, FeatureRows, FeatureSchema, rows_of_shard
 from sparkcf.dataset.shop_features.snapshot import FeatureShards, Snapshot, recent_levels
 from sparkcf.dataset.shop_features.survey import Survey, require_dates, require_matches, surveys_of
+from sparkcf.dataset.summary import holdout_in_words
 from sparkcf.io.times import date_in_words
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,10 @@ def with_features(dataset: Dataset, tables: Shards[ShardTables], schemas: Sequen
         return
     catalogue = dataset.items.vocabulary
     with tables.map(rows_of_shard, schemas).cached() as shards:
-        dataset = replace(dataset, holdout=_cut_at_changes(dataset.holdout, shards, dataset.clock.now))
+        holdout = _cut_at_changes(dataset.holdout, shards, dataset.clock.now)
+        summary = dataset.summary.copy()
+        summary["holdout"] = holdout_in_words(holdout)
+        dataset = replace(dataset, holdout=holdout, summary=summary)
         latest = dataset.holdout.periods[-1]
         surveys = dataset.shards.beside(shards).aggregate(_survey, catalogue, time_of_cut(latest))
         require_matches(schemas, surveys, dataset.summary["example_user"], catalogue.ids[0])
@@ -102,7 +106,7 @@ def _given_snapshot(both: _BothShards, snapshot: Snapshot, catalogue: Vocabulary
 
 def _survey(both: _BothShards, catalogue: Vocabulary, cut: float) -> dict[str, Survey]:
     shard, tables = both
-    return surveys_of(tables, Vocabulary(shard.users.ids), catalogue, cut)
+    return surveys_of(tables, Vocabulary(shard.users.ids), catalogue, ALWAYS, cut)
 
 
 def _seen_features(schema: FeatureSchema, survey: Survey, is_dated: bool) -> list[Feature]:
@@ -112,7 +116,7 @@ def _seen_features(schema: FeatureSchema, survey: Survey, is_dated: bool) -> lis
     for column in schema.columns:
         distinct = survey.distinct_values(column)
         if len(distinct):
-            features.append(Feature.of(schema.kind, column, distinct, changes))
+            features.append(Feature.of(schema.kind, column, distinct, changes, schema.is_timed))
     return features
 
 

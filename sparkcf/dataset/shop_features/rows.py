@@ -134,7 +134,9 @@ def _numbers(column: pa.ChunkedArray, name: str, schema: FeatureSchema) -> Float
         return column.cast(pa.float64(), safe=False).to_numpy()
     codes, distinct = factorize(column)
     text = values.tidy(pd.Series(distinct))
-    numbers = values.numbers(values.ungrouped(values.without_currency(text), schema.thousands.get(name, "")))
+    digits = values.without_currency(text).str.replace(r" ?%$", "", regex=True)
+    numbers = values.numbers(values.ungrouped(digits, schema.thousands.get(name, "")))
+    numbers[text.str.endswith("%").to_numpy(bool)] /= 100
     numbers = np.where(np.isnan(numbers), text.map(values.FLAGS).to_numpy(float), numbers)
     is_bad = np.isnan(numbers) & (text != "").to_numpy()
     if is_bad.any():
@@ -146,7 +148,7 @@ def not_numeric(table: str, column: str, finding: str) -> InputError:
     return InputError(
         f'column "{column}" of {table} (--features) {finding}, but a feature is a number, or true or false. '
         "Mend it, give each category a true/false column, or name the column in --set features.ignore=NAMES. "
-        'If it is the time from which a row holds, call it "timestamp".'
+        'If it is the time from which a row holds, call it "timestamp". A row holds until its key\'s next one.'
     )
 
 

@@ -38,12 +38,10 @@ class Snapshot:
         recent_levels: dict[str, Floats],
     ) -> "Snapshot":
         """Collects the items' values. The catalogue may have grown since the recent levels were measured."""
-        of_items = _by_item(shards.aggregate(_held_by_items, features, catalogue, time), len(catalogue))
-        changes = {}
-        for name in of_items.keys() & recent_levels.keys():
-            levels = recent_levels[name]
-            padded = np.pad(levels, (0, len(catalogue) - len(levels)), constant_values=np.nan)
-            changes[name] = of_items[name] - padded
+        held = _by_item(shards.aggregate(_held_by_items, features, catalogue, time), len(catalogue))
+        of_items = _completed(held, features, ITEM, len(catalogue))
+        levels = _completed(recent_levels, features, ITEM, len(catalogue))
+        changes = {name: of_items[name] - levels[name] for name in of_items.keys() & recent_levels.keys()}
         return cls(features, time, of_items, changes)
 
     def given_to(self, users: Users, tables: list[FeatureRows], catalogue: Vocabulary) -> Users:
@@ -56,15 +54,16 @@ class Snapshot:
                 continue
             numbered = rows.numbered(vocabulary, catalogue)
             holds = numbered.is_known & rows.hold_at(self.time)
-            for name, values in _scaled_columns(rows, self.features):
+            for feature, values in _scaled_columns(rows, self.features):
                 has_value = holds & ~np.isnan(values)
                 owners = numbered.users[has_value]
                 if rows.schema.kind == USER:
-                    of_users[name] = _scattered(owners, values[has_value], len(users))
+                    of_users[feature.name] = _scattered(owners, values[has_value], len(users))
                 if rows.schema.kind == PAIR:
                     arrays = {"ratings": values[has_value], "times": rows.starts[has_value]}
                     shape = len(users), len(catalogue)
-                    of_pairs[name] = Interactions.ordered(owners, numbered.items[has_value], shape, arrays)
+                    of_pairs[feature.name] = Interactions.ordered(owners, numbered.items[has_value], shape, arrays)
+        of_users = _completed(of_users, self.features, USER, len(users))
         return replace(users, features=FeatureValues(self.of_items, self.changes, of_users, of_pairs))
 
 
@@ -88,7 +87,7 @@ def _held_by_items(tables: list[FeatureRows], features: list[Feature], catalogue
             codes, ids = rows.ids[ITEM]
             holds = rows.hold_at(time)
             items = catalogue.numbers(ids)[codes[holds]]
-            pieces |= {name: [(items, values[holds])] for name, values in _scaled_columns(rows, features)}
+            pieces |= {feature.name: [(items, values[holds])] for feature, values in _scaled_columns(rows, features)}
     return pieces
 
 
@@ -100,22 +99,25 @@ def _levels_of_items(
 
     pieces = {}
     for rows in tables:
-        for name, values in _scaled_columns(rows, features):
+        for feature, values in _scaled_columns(rows, features):
             codes, ids = rows.ids[ITEM]
             weights = (decay(rows.ends) - decay(rows.starts)) * ~np.isnan(values)
             sums = np.bincount(codes, weights * np.nan_to_num(values))
             totals = np.bincount(codes, weights)
+            if feature.has_zero:  # the weights of all time add up to 1
+                sums = sums + (1 - totals) * feature.if_missing
+                totals[:] = 1
             has_level = totals > 0
-            pieces[name] = [(catalogue.numbers(ids)[has_level], sums[has_level] / totals[has_level])]
+            pieces[feature.name] = [(catalogue.numbers(ids)[has_level], sums[has_level] / totals[has_level])]
     return pieces
 
 
-def _scaled_columns(rows: FeatureRows, features: list[Feature]) -> Iterator[tuple[str, Floats]]:
-    """Yields the name and the values of each of these features that the table has."""
+def _scaled_columns(rows: FeatureRows, features: list[Feature]) -> Iterator[tuple[Feature, Floats]]:
+    """Yields each of these features that the table has, with its values."""
     columns = dict(zip(rows.schema.names, rows.values.T))
     for feature in features:
         if feature.name in columns:
-            yield feature.name, feature.scaled(columns[feature.name])
+            yield feature, feature.scaled(columns[feature.name])
 
 
 def _by_item(pieces: _Pieces, item_count: int) -> dict[str, Floats]:
@@ -125,6 +127,17 @@ def _by_item(pieces: _Pieces, item_count: int) -> dict[str, Floats]:
         is_known = items != UNKNOWN
         arrays[name] = _scattered(items[is_known], values[is_known], item_count)
     return arrays
+
+
+def _completed(arrays: dict[str, Floats], features: list[Feature], kind: str, length: int) -> dict[str, Floats]:
+    """Returns an array of this length for each feature of the kind, with its `if_missing` wherever these have none."""
+    completed = {}
+    for feature in features:
+        if feature.kind == kind:
+            known = arrays.get(feature.name, np.zeros(0, np.float32))
+            padded = np.pad(known, (0, length - len(known)), constant_values=np.nan)
+            completed[feature.name] = np.nan_to_num(padded, nan=feature.if_missing)
+    return completed
 
 
 def _scattered(places: Ints, values: Floats, length: int) -> Floats:

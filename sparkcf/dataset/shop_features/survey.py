@@ -31,12 +31,14 @@ class Survey(NamedTuple):
         return _sample_of_distinct(np.concatenate(self.samples[column]))
 
 
-def surveys_of(tables: list[FeatureRows], users: Vocabulary, catalogue: Vocabulary, time: float) -> dict[str, Survey]:
-    """Returns the surveys of one shard's tables, by their keys. No value is sampled from a row after that time."""
+def surveys_of(
+    tables: list[FeatureRows], users: Vocabulary, catalogue: Vocabulary, since: float, until: float
+) -> dict[str, Survey]:
+    """Returns the surveys of one shard's tables, by their keys. Values are sampled from rows that held in that time."""
     surveys = {}
     for rows in tables:
         numbered = rows.numbered(users, catalogue)
-        seen = rows.values[numbered.is_known & (rows.starts <= time)]
+        seen = rows.values[numbered.is_known & (rows.starts <= until) & (rows.ends > since)]
         surveys[rows.schema.key] = Survey(
             rows=len(rows.starts),
             known_rows=int(numbered.is_known.sum()),
@@ -76,6 +78,9 @@ def require_dates(schemas: Sequence[FeatureSchema], surveys: dict[str, Survey], 
 
 
 def _sample_of_distinct(values: Floats) -> Floats:
-    """Returns the finite values with the lowest hashes, so that a sample of samples is one of the whole."""
-    distinct = np.unique(values[np.isfinite(values)])
+    """Returns the finite values with the lowest hashes, so that a sample of samples is one of the whole.
+
+    The lowest of all is that of 0, so a sample has it if the values do.
+    """
+    distinct = np.unique(values[np.isfinite(values)]) + 0.0  # which turns -0.0 into 0
     return distinct[np.argsort(pd.util.hash_array(distinct))[:_SAMPLED_VALUES]]

@@ -57,24 +57,24 @@ class FeatureTable:
         """Returns the names of its features."""
         return self.value_columns or [_LISTED]
 
-    def rows(self, wanted: dict[str, str] | None = None) -> tuple[DataFrame, FeatureSchema]:
-        """Returns the rows that have their ids, and their schema. `wanted` has the columns to read, with new names."""
-        wanted = wanted or {name: name for name in self.columns}
+    def rows(self, renamed: dict[str, str] | None = None) -> tuple[DataFrame, FeatureSchema]:
+        """Returns the rows that have their ids, and their schema, in which some columns may have new names."""
+        names = {name: name for name in self.columns} | (renamed or {})
         source = self.source
         selected = [id_values(source, self.names, side).alias(side) for side in self.sides]
         if self.time:
             selected.append(time_column(source, self.time).alias("time"))
-        selected += [self._values(name).alias(f"value_{place}") for place, name in enumerate(wanted)]
-        thousands = thousands_by_column(source, [name for name in wanted if name in self.value_columns])
+        selected += [self._values(name).alias(f"value_{place}") for place, name in enumerate(names)]
+        thousands = thousands_by_column(source, self.value_columns)
         schema = FeatureSchema(
             table=source.name,
             role=source.role.value,
             day_first=source.options.day_first,
             number=self.number,
             kind=self.kind,
-            columns=list(wanted.values()),
+            columns=list(names.values()),
             is_timed=bool(self.time),
-            thousands={wanted[name]: signs for name, signs in thousands.items()},
+            thousands={names[name]: signs for name, signs in thousands.items()},
         )
         return source.frame.select(selected).dropna(subset=list(map(str, self.sides))), schema
 
