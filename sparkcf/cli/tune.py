@@ -15,6 +15,7 @@ from sparkcf.dataset.inputs import TRAINING_ROLES
 from sparkcf.dataset.reading import read_dataset
 from sparkcf.evaluation import tune as tuning
 from sparkcf.evaluation.reports.sections import tuning_sections
+from sparkcf.io.roles import TableRole
 from sparkcf.io.table import TableOptions
 
 
@@ -50,7 +51,8 @@ def tune(call: Call) -> int:
     config = {"best.toml": _config(call, {**call.settings, **best.settings}).encode()}
     report(output, f"Tuning {name}", verdict, tuning_sections(metric, best, trials, data), results, **config)
     written = shlex.quote(f"{output.target}/best.toml")
-    print(f"Next: sparkcf train {name} --config {written} --{dataset.task.name} ... --output model")
+    tables = " ".join(f"{TableRole(role).flag} ..." for role in TRAINING_ROLES if call.get(role))
+    print(f"Next: sparkcf train {name} --config {written} {tables} --output model")
     return 0
 
 

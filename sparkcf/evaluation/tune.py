@@ -59,6 +59,7 @@ def tune(name: str, dataset: Dataset, fixed: Mapping[str, Any], budget: int) -> 
     dataset.task.good_from(dataset.scale, settings.lists.good_rating)
     if not dataset.totals.held_out:
         raise InputError("tune needs validation rows, and none were held out. Raise the validation setting.")
+    dataset = replace(dataset, has_values=False)  # no trial is judged by value
     statistics = fit_statistics(dataset, settings.ranker)
     simple = dataset.task.baseline(settings.data.repeats)
     shared_settings = {setting: fixed[setting] for setting in fixed.keys() & all_declared()}

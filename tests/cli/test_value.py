@@ -101,3 +101,13 @@ def test_what_cannot_be_done_by_value_is_refused(cli, served, trained, log, tmp_
         ([0, None], "blank or 0 in every event"),
     ):
         assert reason in cli.refused(*train, "--events", saved(tmp_path / "events", **ids, spend=spend))
+
+
+def test_compare_shows_the_value_and_tune_does_not(cli, trained, tmp_path):
+    folder, _, _ = trained
+    flags = ["--events", folder / "events.csv", "--value-col", "margin", *QUICK]
+    compared = cli("compare", "--models", "trending", "--no-baselines", *flags, "--output", tmp_path / "compared")
+    (result,) = json.loads((tmp_path / "compared/results.json").read_text())
+    assert f"{result['value_at_10']:,.2f}" in compared.out
+    tuned = cli("tune", "spectral", "--trials", 1, *flags, "--output", tmp_path / "tuned")
+    assert "Value:" not in tuned.out + tuned.err and "--events ... --output model" in tuned.out

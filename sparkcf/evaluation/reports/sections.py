@@ -77,6 +77,7 @@ def comparison_sections(metric: Metric, comparison: Comparison, data: str) -> li
 
 def _lists(results: list[Result]) -> Section:
     simple = results[0]["simple_baseline"]
+    has_value = "value_at_10" in results[0]
     rows = [
         [
             _label(each["model"]),
@@ -85,6 +86,7 @@ def _lists(results: list[Result]) -> Section:
             each["precision_at_10"],
             each["recall_at_10"],
             f"{each['coverage']:.0%}",
+            *([f"{each.get('value_at_10'):,.2f}"] if has_value else []),
         ]
         for each in results
     ]
@@ -95,6 +97,9 @@ def _lists(results: list[Result]) -> Section:
         "Brackets are 95% intervals, by a bootstrap over users."
     )
     header = ["model", "nDCG@10", f"against {simple or '-'}", "precision", "recall", "coverage"]
+    if has_value:
+        header.append("value")
+        note += " Value is the money that the hits brought, in each model's usual order."
     return Section("Quality of the lists", note, header, rows)
 
 
