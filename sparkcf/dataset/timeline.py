@@ -18,6 +18,7 @@ _ENOUGH_USERS = 350
 # The reranker needs more examples than that, so where a period has few users it gets several periods.
 _ENOUGH_EXAMPLES = 6000
 _MOST_PERIODS = 4
+_LONGEST_REACH = 0.15  # of the log's time. Where traffic has died down, a few more rows lie in another era.
 _SAMPLED_USERS = 8000  # `last` and `random` hold out rows of only about so many: enough for the reranker
 FEWEST_USERS = 50  # below this, held-out users cannot tell two rankers apart
 
@@ -98,7 +99,9 @@ def _latest_period(timeline: Timeline, clock: Clock, settings: DataSettings) -> 
         users = users_across(start_of(share))
         if users >= _ENOUGH_USERS:
             break
-    count = min(math.ceil(_ENOUGH_EXAMPLES / max(users, 1)), int(_PERIOD_SHARES[-1] / share))
+    earlier_rows = rows.up_to(clock.latest - _LONGEST_REACH * (clock.latest - clock.earliest))
+    largest_share = min(_PERIOD_SHARES[-1], 1 - earlier_rows / rows.up_to(clock.latest))
+    count = max(min(math.ceil(_ENOUGH_EXAMPLES / max(users, 1)), int(largest_share / share)), 1)
     shares = np.linspace(0, count * share, min(count, _MOST_PERIODS) + 1)[1:]
     since, *later_cuts = sorted({start_of(each) for each in shares})
     return Holdout("period", settings.seed, since, 1.0, settings.repeats, users_across(since), later_cuts)
