@@ -102,6 +102,13 @@ def test_each_period_has_the_trend_of_the_rows_before_it():
         assert trend.seen[EVER].sum() == pytest.approx(len(pairs))
 
 
+def test_further_periods_do_not_reach_back_to_before_the_traffic_died_down():
+    is_late = EVENTS["timestamp"] > END - 30 * DAY
+    events = pd.concat([EVENTS[~is_late], EVENTS[is_late].sample(frac=0.05, random_state=0)])
+    with Frames(events=events).dataset(DataSettings(repeats=True)) as dataset:
+        assert dataset.holdout.rule == "period" and len(dataset.holdout.periods) == 1
+
+
 def test_a_cut_that_a_later_start_has_passed_makes_no_period():
     holdout = Holdout("period", since=25, later_cuts=[20, 30])
     assert [(each.since, each.until) for each in holdout.periods] == [(25, 30), (30, np.inf)]
