@@ -99,7 +99,7 @@ def _latest_period(timeline: Timeline, clock: Clock, settings: DataSettings) -> 
         users = users_across(start_of(share))
         if users >= _ENOUGH_USERS:
             break
-    earlier_rows = rows.up_to(clock.latest - _LONGEST_REACH * (clock.latest - clock.earliest))
+    earlier_rows = rows.up_to(clock.now - _LONGEST_REACH * clock.span)
     largest_share = min(_PERIOD_SHARES[-1], 1 - earlier_rows / rows.up_to(clock.latest))
     count = max(min(math.ceil(_ENOUGH_EXAMPLES / max(users, 1)), int(largest_share / share)), 1)
     shares = np.linspace(0, count * share, min(count, _MOST_PERIODS) + 1)[1:]
