@@ -59,8 +59,8 @@ class BoundRules:
             by_role[role].append(item_sets)
         return replace(
             self.general,
-            allowed=tuple(by_role[TableRole.ALLOW]),
-            denied=tuple(by_role[TableRole.DENY]),
+            allowed=(*self.general.allowed, *by_role[TableRole.ALLOW]),
+            denied=(*self.general.denied, *by_role[TableRole.DENY]),
             boosts=tuple(by_role[TableRole.BOOST]),
             pins=tuple(by_role[TableRole.PIN]),
         )
