@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sparkcf.api.model import Model, load
     from sparkcf.api.selection import compare, tune
     from sparkcf.api.training import train
+    from sparkcf.live.recommender import Recommender
     from sparkcf.models.spectral.losses import Loss
     from sparkcf.models.spectral.penalties import Penalty
 
@@ -24,6 +25,7 @@ __all__ = [
     "Loss",
     "Model",
     "Penalty",
+    "Recommender",
     "compare",
     "evaluate_lists",
     "forget",
@@ -37,6 +39,7 @@ _HOMES = {
     "Loss": "sparkcf.models.spectral.losses",
     "Model": "sparkcf.api.model",
     "Penalty": "sparkcf.models.spectral.penalties",
+    "Recommender": "sparkcf.live.recommender",
     "compare": "sparkcf.api.selection",
     "evaluate_lists": "sparkcf.api.lists",
     "forget": "sparkcf.api.forgetting",

@@ -8,6 +8,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkcf.api import bundling
 from sparkcf.backends import session
 from sparkcf.backends.failures import step
 from sparkcf.core.setting_groups import GateSettings
@@ -15,6 +16,7 @@ from sparkcf.core.settings import pick
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.evaluation.evaluate import evaluate
 from sparkcf.evaluation.morning.report import report_night
+from sparkcf.io.outputs.folder_output import FolderOutput
 from sparkcf.io.reader import TableLike, TableReader
 from sparkcf.io.table import table_options
 from sparkcf.scoring.audience import audience, wanted_items
@@ -29,7 +31,7 @@ from sparkcf.scoring.rules.reserve import require_room
 from sparkcf.scoring.shop_features import add_features
 from sparkcf.scoring.similar import RELATIONS, for_anonymous, similar
 from sparkcf.scoring.summary import ScoreCounter
-from sparkcf.store.folder import ModelFolder
+from sparkcf.store.folder import ModelFolder, require_outside_versions
 from sparkcf.store.publish import publish
 from sparkcf.store.stored_version import open_stored_version
 from sparkcf.store.version import ModelVersion, on_spark
@@ -212,6 +214,38 @@ class Model:
             request = job.request(top_k, rank_by, settings)
             add_features(job, features, request)
             return evaluate(job, job.reader.read(test, "test"), request).figures.record()
+
+    def bundle(
+        self,
+        path: str,
+        *,
+        overwrite: bool = False,
+        force: bool = False,
+        rank_by: str | None = None,
+        include_seen: bool = False,
+        features: TableLike | None = None,
+        ratings: TableLike | None = None,
+        events: TableLike | None = None,
+        users: TableLike | None = None,
+        items: TableLike | None = None,
+        tables: _Options | None = None,
+        **settings: Any,
+    ) -> None:
+        """Writes the folder that `sparkcf.Recommender` opens. It takes the rules and the settings of `recommend`.
+
+        A bundle whose lists are much shorter than the old one's is held back with `InputError`, unless `force` is true.
+        """
+        _require_list_options(bundling.TOP_K, rank_by)
+        rules = {name: settings.pop(name, None) for name in RULES}
+        target = session.location(self._spark, str(path))
+        require_outside_versions("--output", target)
+        output = FolderOutput(target, overwrite)
+        with step(self._spark, "write the bundle"):
+            job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
+            of_users = job.request(bundling.TOP_K, rank_by, settings, include_seen)
+            of_items = job.request(bundling.TOP_K, None, settings, include_seen)
+            add_features(job, features, of_items)
+            bundling.write_bundle(job, of_users, of_items, rules, output, force)
 
     def save(self, path: str, *, gate: bool = True) -> str:
         """Adds a version to the model folder at `path`, serves it, and returns its name.

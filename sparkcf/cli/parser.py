@@ -35,6 +35,7 @@ COMMANDS = {
     "similar": Command(score.similar, ("model", "version", "output", "overwrite", *score.SIMILAR, *DELIVERY, "nested")),
     "audience": Command(score.audience, (*SCORING, *score.AUDIENCE, *DELIVERY, "nested")),
     "export": Command(score.export, (*SCORING, "format")),
+    "bundle": Command(score.bundle, (*SCORING, *score.BUNDLE)),
     "evaluate": Command(evaluate.evaluate, (*SCORING, "test", "top_k", "rank_by", "features", "lists")),
     "compare": Command(
         compare.compare, (*TRAINING, "overwrite", "models", "no_baselines", "split", "test_share", "folds")

@@ -1,11 +1,13 @@
-"""`sparkcf recommend`, `predict`, `similar`, `audience` and `export`."""
+"""`sparkcf recommend`, `predict`, `similar`, `audience`, `export` and `bundle`."""
 
 from typing import Any
 
-from sparkcf.api.model import open_version
+from sparkcf.api.bundling import HeldBack
+from sparkcf.api.model import Model, open_version
 from sparkcf.cli.call import Call
 from sparkcf.cli.flags import LISTS, spelt
 from sparkcf.cli.scores_output import ScoresWriter
+from sparkcf.cli.status import GATE_STATUS, Failure
 from sparkcf.core.setting_groups import ListSettings, all_declared
 from sparkcf.core.settings import as_plain, build, declared
 from sparkcf.errors import InputError
@@ -16,6 +18,7 @@ from sparkcf.store.version import ModelVersion
 
 LATE_ROWS = ("ratings", "events", "users", "items")
 SIMILAR = ("top_k", "relation", "for_items", "items", "features", *OF_SIMILAR)
+BUNDLE = ("rank_by", "features", *RULES, "include_seen", "force")
 AUDIENCE = ("for_items", "top_k", "for_users", "include_seen", "max_per_user", *OF_AUDIENCES)
 
 
@@ -76,6 +79,20 @@ def export(call: Call) -> None:
     users = writer.counter.rows("users")
     items = writer.counter.rows("items")
     print(f"Wrote vectors for {users:,} users and {items:,} items to {writer.output.target}")
+
+
+def bundle(call: Call) -> None:
+    """Write all that live lists need, for `sparkcf.Recommender` and `sparkcf serve`."""
+    options = call.flags(*BUNDLE, *LATE_ROWS, "overwrite") | ranking_settings(call)
+    call.require("model", "output")
+    target = call.output().target
+    version = open_model(call)
+    try:
+        Model(version, call.reader).bundle(str(target), **options)
+    except HeldBack as error:
+        raise Failure(GATE_STATUS, str(error)) from None
+    print(f"Wrote a bundle of {version.manifest['model']} version {version.manifest['version']} to {target}")
+    print(f"Next: sparkcf serve --bundle {target} --port 8000, or in Python, sparkcf.Recommender({str(target)!r})")
 
 
 def ranking_settings(call: Call) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class _Arguments:
 
 def recommend(job: Job, request: Request, rules: DriverRules, explain: bool = False) -> DataFrame:
     """Returns user, item, rank, score, prediction and basis; and with `explain`, because."""
-    request = within_search_budget(request, job.manifest, job.pipeline, partial(_sample_of_users, job))
+    request = within_search_budget(request, job.manifest, job.pipeline, partial(sample_of_users, job))
     arguments = _Arguments(job.on_executors, request, rules.on_executors(job), FOR_USERS in rules.frames, explain)
     if rules.frames or job.late:
         shards = job.shard(rules.frames)
@@ -53,7 +53,7 @@ def recommend(job: Job, request: Request, rules: DriverRules, explain: bool = Fa
     return rows.select(columns)
 
 
-def _sample_of_users(job: Job) -> Users:
+def sample_of_users(job: Job) -> Users:
     sample = job.stored.where("length(items) > 0").orderBy(F.xxhash64("user")).limit(_SAMPLED_USERS)
     return users_of(sample.collect(), job.scorer)
 

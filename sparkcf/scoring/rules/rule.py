@@ -52,13 +52,16 @@ class DriverRules:
     def key_columns(self) -> list[str]:
         return key_columns(self.keyed)
 
-    def on_executors(self, job: Job) -> ExecutorRules:
-        without_keyed = BoundRules(
+    def bound(self, job: Job) -> BoundRules:
+        return BoundRules(
             general=Rules(self.eligible, caps=self.caps, max_repeats=self.max_repeats, reserves=self.reserves),
+            keyed=self.keyed,
             per_user=self.per_user,
             stored_columns=job.manifest["data"].get("key_columns", []),
         )
-        return ExecutorRules(without_keyed, job.backend.share(self.keyed) if self.keyed else None)
+
+    def on_executors(self, job: Job) -> ExecutorRules:
+        return ExecutorRules(replace(self.bound(job), keyed=[]), job.backend.share(self.keyed) if self.keyed else None)
 
 
 class Rule(NamedTuple):

@@ -1,0 +1,1 @@
+"""Lists within a page load: a bundle, and the `Recommender` that opens it with no Spark."""

@@ -1,0 +1,201 @@
+"""The batch commands' lists, for one request at a time."""
+
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sparkcf.core.arrays import Ints
+from sparkcf.core.interactions import Interactions
+from sparkcf.core.task import EVENTS
+from sparkcf.core.vocabulary import UNKNOWN
+from sparkcf.errors import InputError, unknown_name
+from sparkcf.live import blocks, fields
+from sparkcf.live.bundle import Bundle, BundledUsers
+from sparkcf.live.limits import MOST_EVENTS, MOST_IDS
+from sparkcf.ranking.rules.rules import ItemSets
+from sparkcf.scoring.core.block import BASKETS, FOR_USERS, LATE_KEYS
+from sparkcf.scoring.core.bound_rules import BoundRules
+from sparkcf.scoring.core.cart_lists import cart_lists
+from sparkcf.scoring.core.item_lists import ALIKE, TOGETHER, item_lists
+from sparkcf.scoring.core.keyed_table import key_columns
+from sparkcf.scoring.core.user_lists import user_lists
+
+Id: TypeAlias = int | str
+Listed: TypeAlias = list[dict[str, Any]]
+
+_VISITOR = "visitor"  # the id of someone who has none; it is never looked up
+_WARMING_USERS = 3
+
+
+class Recommender:
+    """Opens the folder that `sparkcf bundle` wrote, with no Spark. Threads can share one.
+
+    It keeps the bundle that it opened, even after the next night replaces the folder. A pickle holds only the path.
+    With `own_copy`, it checks all the users' rows at once and keeps a temporary copy of them.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, own_copy: bool = False) -> None:
+        self._folder = Path(path).absolute()
+        self._bundle = Bundle.read(self._folder)
+        self._users = BundledUsers(self._folder, self._bundle, own_copy)
+        self._model = self._bundle.model
+        self._catalogue = self._model.scorer.catalogue
+        self._learnt_attributes = [attribute.name for attribute in self._model.scorer.user_encoding.attributes]
+        self._key_columns = key_columns(self._bundle.rules.keyed)
+        self._items_are_numeric = _is_numeric(self._bundle.item_type)
+        self._users_are_numeric = _is_numeric(self._bundle.manifest["data"]["narrowest_user_type"])
+        self._counting = threading.Lock()
+        self.version: str = self._bundle.manifest.get("version", "")  # the model's
+        self.bundled = self._bundle.bundled  # when the bundle was made
+        self.unknown_items = 0  # so far, in events and baskets and as pages
+        self._warm_up()
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Recommender, (self._folder,)
+
+    def recommend(
+        self,
+        user: Id | None = None,
+        events: Iterable[Id | Mapping[str, Any]] = (),
+        basket: Iterable[Id] = (),
+        attributes: Mapping[str, Any] | None = None,
+        top_k: int = 10,
+        allow: Iterable[Id] | None = None,
+        deny: Iterable[Id] = (),
+        explain: bool = False,
+    ) -> Listed:
+        """Returns `item`, `rank` and `score` for a user or a visitor; with a `basket`, for what to add to it.
+
+        An event is an item, or a dict with `item` and perhaps `timestamp`, `event`, `quantity` and `rating`.
+        `attributes` are the user's. `allow` and `deny` are items, and add to the bundle's rules.
+        With `explain`, each has `because` too.
+        """
+        top_k = fields.checked_top_k(top_k)
+        explain = fields.checked_switch(explain, "explain")
+        user_id = _VISITOR if user is None else fields.id_text(user, "user", self._users_are_numeric)
+        in_basket = fields.id_texts(basket, "basket", MOST_EVENTS, self._items_are_numeric)
+        cells = self._attributes(attributes)
+        rules = self._rules(allow, deny)
+        known_events = self._known_events(events)
+
+        block = {} if user is None else self._users.rows_of(user_id)
+        block |= blocks.event_tables(user_id, known_events)
+        block |= blocks.attribute_tables(
+            user_id, cells, self._learnt_attributes, self._key_columns, block.get(LATE_KEYS)
+        )
+        if in_basket:
+            self._numbers_counting_unknown(in_basket)
+            block[BASKETS] = blocks.basket_table(user_id, in_basket)
+            (rows,) = cart_lists(self._model, block, replace(self._bundle.of_items, top_k=top_k), rules, explain)
+        else:
+            block[FOR_USERS] = blocks.one_row(user=user_id)
+            (lists,) = user_lists(self._model, block, replace(self._bundle.of_users, top_k=top_k), rules, explain)
+            rows = lists.to_arrow()
+        return self._listed(rows, "item", explain)
+
+    def similar(
+        self,
+        item: Id,
+        relation: str = ALIKE,
+        attributes: Mapping[str, Any] | None = None,
+        top_k: int = 10,
+        allow: Iterable[Id] | None = None,
+        deny: Iterable[Id] = (),
+    ) -> Listed:
+        """Returns the item's alternatives, or with `relation="together"` what is bought because of it.
+
+        The list of an unknown item is empty.
+        """
+        request = replace(self._bundle.of_items, top_k=fields.checked_top_k(top_k))
+        relation = fields.checked_choice(relation, "relation", (ALIKE, TOGETHER))
+        cells = self._attributes(attributes)
+        rules = self._rules(allow, deny)
+        page = self._numbers_counting_unknown([fields.id_text(item, "item", self._items_are_numeric)])
+        if page[0] == UNKNOWN:
+            return []
+        rules = replace(rules, general=replace(rules.general, max_repeats=None))  # a page has no history
+        keys = pd.DataFrame([[cells.get(name) for name in self._key_columns]], columns=self._key_columns, dtype=object)
+        variants = self._bundle.variants if relation == ALIKE else None
+        return self._listed(item_lists(self._model, page, keys, relation, request, rules, variants), "similar")
+
+    def _known_events(self, events: object) -> list[fields.Event]:
+        checked = fields.checked_events(events, self._items_are_numeric)
+        scorer = self._model.scorer
+        for place, event in enumerate(checked):
+            if event.rating is not None and scorer.task is EVENTS:
+                raise InputError(f"events[{place}] has a rating, but this model learnt from events. Leave it out.")
+            if event.rating is not None and scorer.scale.is_far(np.array([event.rating])).any():
+                raise InputError(f"events[{place}].rating is {event.rating:g}, but the scale is {scorer.scale}.")
+        numbers = self._numbers_counting_unknown([event.item for event in checked])
+        return [event for event, number in zip(checked, numbers) if number != UNKNOWN]
+
+    def _attributes(self, attributes: object) -> dict[str, str]:
+        """Refuses a name that nothing reads only if a rule's column is missing, since it may be that one misspelt."""
+        cells = fields.checked_attributes(attributes)
+        known = {*self._key_columns, *self._learnt_attributes, *self._bundle.rules.stored_columns}
+        unknown = sorted(cells.keys() - known)
+        if unknown and not cells.keys() >= set(self._key_columns):
+            raise unknown_name("name in attributes,", unknown[0][:40], known)
+        return cells
+
+    def _rules(self, allow: object, deny: object) -> BoundRules:
+        rules = self._bundle.rules
+        general = rules.general
+        if allow is not None:
+            allowed = fields.id_texts(allow, "allow", MOST_IDS, self._items_are_numeric)
+            general = replace(general, allowed=(self._item_set(allowed),))
+        denied = fields.id_texts(deny, "deny", MOST_IDS, self._items_are_numeric)
+        if denied:
+            general = replace(general, denied=(self._item_set(denied),))
+        return replace(rules, general=general)
+
+    def _item_set(self, ids: list[str]) -> ItemSets:
+        numbers = self._numbers(ids)
+        items = np.unique(numbers[numbers != UNKNOWN])
+        pairs = Interactions.events(np.array([0, len(items)], np.int32), items, len(self._catalogue))
+        return ItemSets.per_query(pairs.pattern())
+
+    def _numbers(self, ids: list[str]) -> Ints:
+        return self._catalogue.numbers(np.array(ids, object)) if ids else np.zeros(0, int)
+
+    def _numbers_counting_unknown(self, ids: list[str]) -> Ints:
+        numbers = self._numbers(ids)
+        with self._counting:
+            self.unknown_items += int((numbers == UNKNOWN).sum())
+        return numbers
+
+    def _listed(self, rows: pa.RecordBatch, item_column: str, explain: bool = False) -> Listed:
+        columns = {
+            "item": self._as_trained(rows[item_column]),
+            "rank": rows["rank"].to_pylist(),
+            "score": rows["score"].to_pylist(),
+        }
+        if explain:
+            columns["because"] = self._as_trained(rows["because"])
+        return [dict(zip(columns, values)) for values in zip(*columns.values())]
+
+    def _as_trained(self, ids: pa.Array) -> list[Id | None]:
+        return (ids.cast(pa.int64()) if self._items_are_numeric else ids).to_pylist()
+
+    def _warm_up(self) -> None:
+        """Builds the tables that are made on first use, so that no request waits and forked workers share them."""
+        item = self._catalogue.ids[0]
+        for user in (*islice(self._users, _WARMING_USERS), None):
+            self.recommend(user, events=[item])
+        self.recommend()
+        self.recommend(basket=[item])
+        self.similar(item, ALIKE)
+        self.similar(item, TOGETHER)
+
+
+def _is_numeric(spark_type: str) -> bool:
+    """Says whether every id of this type is a whole number, in its plain spelling."""
+    return spark_type.endswith("int") or spark_type in ("float", "double")
