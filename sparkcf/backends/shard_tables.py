@@ -39,8 +39,14 @@ def factorize(column: pa.ChunkedArray | pa.Array) -> tuple[Ints, Strings]:
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     encoded = column.dictionary_encode(null_encoding="encode")
-    distinct = encoded.dictionary.cast(pa.string()).fill_null("")
-    return encoded.indices.to_numpy(), distinct.to_numpy(zero_copy_only=False)
+    return encoded.indices.to_numpy(), as_filled_text(encoded.dictionary).to_numpy(zero_copy_only=False)
+
+
+def as_filled_text(column: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
+    """Returns the cells as text, with the empty text for a null."""
+    if column.type != pa.string():
+        column = column.cast(pa.string())
+    return column.fill_null("") if column.null_count else column
 
 
 def pack(rows: pa.Table | pa.RecordBatch) -> bytes:

@@ -1,6 +1,7 @@
 """Between ids, which are text, and their numbers."""
 
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ class Vocabulary:
 
     def numbers(self, ids: Strings) -> Ints:
         """Returns each id's number, or `UNKNOWN`."""
-        return self._index.get_indexer(pd.Index(ids, dtype=object))
+        found = map(self._index.get, np.asarray(ids, object), repeat(UNKNOWN))
+        return np.fromiter(found, np.intp, len(ids))
 
     def count_known(self, ids: Strings) -> int:
         return int((self.numbers(ids) != UNKNOWN).sum())
@@ -37,8 +39,8 @@ class Vocabulary:
         return hash_ids(self.ids)
 
     @cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.ids, dtype=object)
+    def _index(self) -> dict[str, int]:
+        return dict(zip(self.ids, range(len(self.ids))))
 
 
 def hash_ids(ids: Strings) -> Ints:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from sparkcf.backends.shard_tables import as_filled_text
 from sparkcf.core.vocabulary import hash_ids
 from sparkcf.errors import InputError
 from sparkcf.features.separators import BAR
@@ -38,8 +39,11 @@ def clean_attributes(table: pa.Table | None, schema: AttributeSchema | None) -> 
     """Returns one row per id, indexed by it."""
     if table is None or schema is None:
         return pd.DataFrame(index=pd.Index([], dtype=object))
-    rows = table.to_pandas().dropna(subset=["id"]).fillna("").set_index("id")
-    rows.columns = [name.removeprefix("attribute_") for name in rows.columns]
+    if table["id"].null_count:
+        table = table.filter(table["id"].is_valid())
+    names = [name for name in table.column_names if name != "id"]
+    columns = {name.removeprefix("attribute_"): as_filled_text(table[name]).to_pandas().values for name in names}
+    rows = pd.DataFrame(columns, pd.Index(table["id"].to_pandas(), name="id"), copy=False)
     if not rows.index.has_duplicates:
         return rows
     merged = _merged(rows[rows.index.duplicated(keep=False)], schema)

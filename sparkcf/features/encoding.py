@@ -1,6 +1,7 @@
 """Attribute values as numbers. The encoding is stored with the model, so that newcomers are encoded alike."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.stored import stored
+from sparkcf.features.few_texts import Texts, cached_for_few_texts, distinct_texts
 from sparkcf.features.separators import BAR, ancestors, components, members
 from sparkcf.features.words import plain_text, terms, without_markup
 from sparkcf.io import times, values
@@ -25,9 +27,9 @@ _LATEST_DATE = 7.2e9
 class Attribute:
     name: str
     kind: str  # category, flag, set, path, text, number, date or vector
-    choices: list[str] = field(default_factory=list)
-    edges: list[float] = field(default_factory=list)  # between the bins of a number or a date
-    centre: list[float] = field(default_factory=list)
+    choices: list[str] = field(default_factory=list, hash=False)
+    edges: list[float] = field(default_factory=list, hash=False)  # between the bins of a number or a date
+    centre: list[float] = field(default_factory=list, hash=False)
     spread: float = 1.0
     day_first: bool | None = None
     separator: str = BAR  # between the members of a set, or the steps of a path
@@ -120,6 +122,15 @@ class Encoding:
     def names(self) -> list[str]:
         return [name for attribute in self.attributes for name, _ in attribute.units()]
 
+    @cached_property
+    def widths(self) -> list[int]:
+        """Returns the number of each attribute's units."""
+        return [len(attribute.units()) for attribute in self.attributes]
+
+    @property
+    def width(self) -> int:
+        return sum(self.widths)
+
     @property
     def sorts(self) -> Ints:
         return np.array([sort for attribute in self.attributes for _, sort in attribute.units()], int)
@@ -131,13 +142,38 @@ class Encoding:
 
     def encode(self, table: pd.DataFrame) -> Sparse:
         """Returns (rows, units) in float32. Each distinct value is parsed once."""
-        blocks = [sp.csr_matrix((len(table), 0))]
+        if not self.attributes:
+            return sp.csr_matrix((len(table), 0), dtype=np.float32)
+        blocks = []
+        codes = []
         for attribute in self.attributes:
-            given = table.get(attribute.name, pd.Series([""] * len(table), dtype=object))
-            codes, distinct = pd.factorize(given.fillna(""))
-            text = plain_text(pd.Series([*distinct, ""], dtype=object))
-            blocks.append(attribute.encode(text)[codes])
-        return sp.hstack(blocks, "csr", np.float32)
+            if attribute.name in table.columns:
+                own_codes, texts = distinct_texts(table[attribute.name])
+            else:
+                own_codes, texts = np.zeros(len(table), int), ("",)
+            blocks.append(_encoded(texts, attribute))
+            codes.append(own_codes)
+        return _side_by_side(blocks, codes)
+
+
+@cached_for_few_texts
+def _encoded(texts: Texts, attribute: Attribute) -> Sparse:
+    return attribute.encode(plain_text(pd.Series(texts, dtype=object)))
+
+
+def _side_by_side(blocks: list[Sparse], rows: list[Ints]) -> Sparse:
+    """Returns the chosen rows of each block, side by side. It indexes once, since SciPy's calls cost much each."""
+    first_rows, first_units = np.cumsum([(0, 0), *(block.shape for block in blocks)], axis=0).T.tolist()
+    first_entries = np.cumsum([0, *(block.nnz for block in blocks)]).tolist()
+    data = np.concatenate([block.data for block in blocks], dtype=np.float32)
+    units = np.concatenate([block.indices + first for block, first in zip(blocks, first_units)])
+    indptr = np.concatenate([[0], *(block.indptr[1:] + first for block, first in zip(blocks, first_entries))])
+    diagonal = sp.csr_matrix((data, units, indptr), (first_rows[-1], first_units[-1]))
+
+    # Each row of the result is a run of these, with one from each block.
+    parts = diagonal[(np.column_stack(rows) + first_rows[:-1]).ravel()]
+    row_starts = parts.indptr[:: len(blocks)].copy()
+    return sp.csr_matrix((parts.data, parts.indices, row_starts), (len(rows[0]), first_units[-1]))
 
 
 def has_labels(labels: Sparse) -> Bools:

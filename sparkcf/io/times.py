@@ -118,6 +118,8 @@ def _from_digits(numbers: Floats) -> Floats:
     hours, minutes, seconds = clock // 10**4, clock // 100 % 100, clock % 100
     fits = np.isin(digits, (8, 10, 12, 14, 17)) & (day > 19700000) & (day < 21000000)
     fits &= (hours < 24) & (minutes < 60) & (seconds < 60)
+    if not fits.any():
+        return np.full(len(numbers), np.nan)
     days = pd.Series(np.where(fits, day, 0)).astype(str)
     midnights = _seconds(pd.to_datetime(days, format="%Y%m%d", errors="coerce", utc=True))
     return midnights + 3600 * hours + 60 * minutes + seconds

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -80,9 +81,14 @@ class Scorer:
 
     def blank_user(self) -> Users:
         """Returns someone of whom nothing is known, and who has no state yet."""
-        labels = sp.csr_matrix((1, len(self.user_encoding.names)), dtype=np.float32)
+        labels = sp.csr_matrix((1, self.user_encoding.width), dtype=np.float32)
         kernel = np.zeros((1, self.user_kernel_width), np.float32)
         return Users(np.array([""], object), Interactions.none(1, len(self.catalogue)), labels, kernel)
+
+    @cached_property
+    def visitor(self) -> Users:
+        """Returns the blank user, with a state."""
+        return self.with_states(self.blank_user())
 
     def informative(self, users: Users) -> Users:
         """Returns the users without their ratings of items that the model has learnt nothing about."""

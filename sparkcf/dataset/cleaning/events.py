@@ -16,8 +16,9 @@ from sparkcf.core.interactions import Interactions, PairArrays
 from sparkcf.core.kinds import is_look, is_plain, kind_name, known_weight
 from sparkcf.core.limits import MOST_EVENTS_PER_USER, MOST_KINDS
 from sparkcf.dataset.cleaning.placeholders import busiest_users
-from sparkcf.dataset.cleaning.rows import NO_ROWS, CleanRows, CodedIds
+from sparkcf.dataset.cleaning.rows import NO_ROWS, CleanRows, CodedIds, sorted_ids
 from sparkcf.errors import InputError
+from sparkcf.features.few_texts import Texts, cached_for_few_texts
 from sparkcf.io.cells import TableSchema, parse_numbers, parse_times
 from sparkcf.io.values import canonical
 
@@ -87,6 +88,7 @@ def clean_events(table: pa.Table | None, schema: EventSchema | None) -> CleanRow
     every = of_interest.interactions
     once = _without_copies(every, schema.adds_copies_values)
     events, capped_users = _capped(once)
+    is_dislike = is_named & (kinds.signs < 0)
     return replace(
         of_interest,
         interactions=events,
@@ -100,7 +102,7 @@ def clean_events(table: pa.Table | None, schema: EventSchema | None) -> CleanRow
         capped_events=len(once.items) - len(events.items),
         copies=len(every.items) - len(once.items),
         no_interest=_count_by_kind(kinds, is_counted & (kinds.signs <= 0)),
-        dislikes=_among(is_named & (kinds.signs < 0), users, items, {"ratings": arrays["ratings"]}),
+        dislikes=_among(is_dislike, users, items, {"ratings": arrays["ratings"]}) if is_dislike.any() else None,
         busiest=busiest_users(every.rows, of_interest.user_ids, every.items),
         item_rows=np.bincount(every.items, minlength=every.item_count),
     )
@@ -134,13 +136,20 @@ def require_plain_kinds(names: Iterable[str], schema: EventSchema, remedy: str =
 def _kinds(table: pa.Table, schema: EventSchema) -> _Kinds:
     if "kind" not in table.column_names:
         return _Kinds((), None, np.ones(len(table), np.int8), np.zeros(len(table), bool))
-    codes, spellings = factorize(table["kind"])
-    names, numbers = np.unique(canonical(pd.Series(spellings).map(kind_name)), return_inverse=True)
+    codes, spellings = sorted_ids(*factorize(table["kind"]))
+    name_of_spelling = _kind_names(tuple(spellings))
+    names = tuple(sorted(set(name_of_spelling)))
     require_few_kinds(len(names), schema)
-    weights = [schema.weights.get(name, known_weight(spelt)) for name, spelt in zip(names[numbers], spellings)]
+    numbers = np.array([names.index(name) for name in name_of_spelling], np.uint8)
+    weights = [schema.weights.get(name, known_weight(spelt)) for name, spelt in zip(name_of_spelling, spellings)]
     signs = np.sign([1 if weight is None else weight for weight in weights]).astype(np.int8)
-    looks = np.array([is_look(spelt) for spelt in spellings])
-    return _Kinds(tuple(names), numbers.astype(np.uint8)[codes], signs[codes], looks[codes])
+    looks = np.array([is_look(spelt) for spelt in spellings], bool)
+    return _Kinds(names, numbers[codes], signs[codes], looks[codes])
+
+
+@cached_for_few_texts
+def _kind_names(spellings: Texts) -> Texts:
+    return tuple(canonical(pd.Series(spellings, dtype=object).map(kind_name)))
 
 
 def _count_by_kind(kinds: _Kinds, chosen: Bools) -> dict[str, int]:

@@ -13,6 +13,7 @@ from sparkcf.io.cells import TableSchema
 from sparkcf.io.values import DOUBTFUL_IDS
 
 _NUMBERS_FOR_NONE = ("0", "-1", "-999", "-9999", "0.0", "-1.0")
+_DOUBTFUL_IDS = frozenset(DOUBTFUL_IDS)
 
 
 class BusyId(NamedTuple):
@@ -43,9 +44,10 @@ def leading(users: list[BusyId]) -> list[BusyId]:
     return [users[place] for place in places]
 
 
-def _suspects(ids: Strings, rows: Ints) -> Ints:
-    doubtful = pd.Series(ids, dtype=object).str.lower().isin(DOUBTFUL_IDS)
-    return np.union1d(np.argsort(-rows, kind="stable")[:2], np.flatnonzero(doubtful))
+def _suspects(ids: Strings, rows: Ints) -> list[int]:
+    doubtful = [place for place, id_ in enumerate(ids) if id_.lower() in _DOUBTFUL_IDS]
+    busiest = np.argsort(-rows, kind="stable")[:2].tolist()
+    return sorted({*busiest, *doubtful})
 
 
 def require_real_ids(
@@ -73,7 +75,7 @@ def _refuse_placeholders(
         others = max((each.rows for each in suspects if each is not suspect), default=0)
         is_most = suspect.rows > max(rows / 2, 10 * others, 50)
         is_marker = suspect.id in _NUMBERS_FOR_NONE and max(3 * others, 10) < suspect.rows < 10 * repeats
-        is_word = suspect.id.lower() in DOUBTFUL_IDS and suspect.rows > max(2 * (rows - suspect.rows) / id_count, 10)
+        is_word = suspect.id.lower() in _DOUBTFUL_IDS and suspect.rows > max(2 * (rows - suspect.rows) / id_count, 10)
         if is_word or ((is_most or is_marker) and not suspect.is_crawler):
             is_both = not is_word and (side == "item" or suspect.id in item_ids)
             spelt = f"{side}:{suspect.id}" if is_both else suspect.id

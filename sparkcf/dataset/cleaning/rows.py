@@ -42,6 +42,8 @@ class CleanRows:
 
     def renumbered(self, users: Vocabulary, catalogue: Vocabulary, goal: Goal) -> Interactions:
         """Returns the rows of these users, numbered as the arguments are. The catalogue must hold every item."""
+        if self is NO_ROWS:
+            return Interactions.none(len(users), len(catalogue))
         numbers = users.numbers(self.user_ids)
         is_known = numbers != UNKNOWN
         mine = self.interactions

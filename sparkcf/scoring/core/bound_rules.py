@@ -4,23 +4,21 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import scipy.sparse as sp
 
-from sparkcf.backends.shard_tables import factorize
+from sparkcf.backends.shard_tables import as_filled_text, factorize
 from sparkcf.core.arrays import Floats, Ints, Sparse, Strings
 from sparkcf.core.limits import MOST_TOP_K
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
 from sparkcf.errors import InputError
-from sparkcf.features.key_sets import unpacked_values, value_hashes
-from sparkcf.features.keys import NO_VALUE
+from sparkcf.features.key_sets import BLANK_CELL, CellHashes, unpacked_values, value_hashes
 from sparkcf.features.separators import BAR
 from sparkcf.io.cells import parse_numbers
 from sparkcf.io.roles import TableRole
 from sparkcf.ranking.rules.rules import NO_RULES, ItemSets, Rules
 from sparkcf.scoring.core.block import LATE_KEYS, STORED, Block
-from sparkcf.scoring.core.keyed_table import KeyedTable, KeyValues, key_columns, replaced
+from sparkcf.scoring.core.keyed_table import KeyedTable, KeyValues, key_columns
 
 VALUE_COLUMNS = {TableRole.BOOST: "boost", TableRole.PIN: "rank"}
 
@@ -71,15 +69,15 @@ class BoundRules:
         late = block.get(LATE_KEYS)
         values = {}
         for name in key_columns(self.keyed):
-            hashes = pd.Series(np.full(len(ids), NO_VALUE))
+            by_user: dict[str, CellHashes] = {}
             if stored and name in self.stored_columns:
                 place = self.stored_columns.index(name)
-                stored_hashes = unpacked_values(stored["keys"], place, len(self.stored_columns))
-                hashes = replaced(hashes, stored_hashes, Vocabulary(stored["user"].to_numpy()).numbers(ids))
+                hashes = unpacked_values(stored["keys"], place, len(self.stored_columns))
+                by_user.update(zip(stored["user"].to_numpy(), hashes))
             if late and name in late.column_names:
-                cells = _one_cell_each(pd.Series(late[name].to_numpy(), late.column(0).to_numpy(), dtype=object))
-                hashes = replaced(hashes, value_hashes(cells), Vocabulary(cells.index.to_numpy()).numbers(ids))
-            values[name] = hashes
+                user_ids, cells = _one_cell_each(late.column(0), late[name])
+                by_user.update(zip(user_ids, value_hashes(cells)))
+            values[name] = [by_user.get(user, BLANK_CELL) for user in ids]
         return values
 
 
@@ -128,12 +126,19 @@ def _of_users(table: UserTable, rows: pa.Table | None, ids: Strings, catalogue: 
     return ItemSets(matrix, Vocabulary(user_ids).numbers(ids))
 
 
-def _one_cell_each(cells: pd.Series) -> pd.Series:
-    """Returns one cell for each user. It lists all the values of a user who has a row for each."""
-    cells = cells.fillna("")
-    is_repeated = cells.index.duplicated(keep=False)
-    joined = cells[is_repeated].groupby(level=0).agg(lambda own: BAR.join(own.unique()))
-    return pd.concat([cells[~is_repeated], joined])
+def _one_cell_each(users: pa.ChunkedArray, column: pa.ChunkedArray) -> tuple[Strings, Strings]:
+    """Returns the distinct users, and one cell for each. It lists all the values of a user who has a row for each."""
+    codes, user_ids = factorize(users)
+    texts = as_filled_text(column).to_numpy()
+    cells = np.empty(len(user_ids), object)
+    cells[codes] = texts
+    is_repeated = np.bincount(codes)[codes] > 1
+    by_user: dict[int, list[str]] = {}
+    for code, text in zip(codes[is_repeated].tolist(), texts[is_repeated]):
+        by_user.setdefault(code, []).append(text)
+    for code, own in by_user.items():
+        cells[code] = BAR.join(dict.fromkeys(own))
+    return user_ids, cells
 
 
 def _refuse_any(wrong: Floats, where: str, wanted: str) -> None:
@@ -158,7 +163,8 @@ def _without_repeats(table: UserTable, cells: Ints, values: Floats, catalogue: V
 
 
 def _require_one_item_per_rank(table: UserTable, groups: Ints, ranks: Floats) -> None:
-    places = pd.DataFrame({"group": groups, "rank": ranks})[ranks <= MOST_TOP_K]
-    taken = places["rank"][places.duplicated()]
+    is_listed = ranks <= MOST_TOP_K
+    places = np.sort(groups[is_listed] * (MOST_TOP_K + 1) + ranks[is_listed].astype(np.int64))
+    taken = places[1:][places[1:] == places[:-1]] % (MOST_TOP_K + 1)
     if len(taken):
-        raise InputError(f"{table.name} (--pin) gives rank {taken.iloc[0]:g} to two items of the same lists. Keep one.")
+        raise InputError(f"{table.name} (--pin) gives rank {taken[0]} to two items of the same lists. Keep one.")

@@ -15,7 +15,7 @@ from sparkcf.ranking.baskets.reasons import cart_reasons
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.core.block import BASKETS, Block
 from sparkcf.scoring.core.bound_rules import BoundRules
-from sparkcf.scoring.core.keyed_table import KeyValues, replaced
+from sparkcf.scoring.core.keyed_table import KeyValues
 from sparkcf.scoring.core.model import ScoringModel
 from sparkcf.scoring.core.request import query_batches
 
@@ -66,7 +66,6 @@ def _with_own_keys(of_users: KeyValues, baskets: pa.Table) -> KeyValues:
     values = dict(of_users)
     for name in of_users:
         if f"key_{name}" in baskets.column_names:
-            own = value_hashes(baskets[f"key_{name}"].to_pandas())
-            is_blank = own.to_numpy()[: len(baskets)] == NO_VALUE
-            values[name] = replaced(values[name], own, np.where(is_blank, UNKNOWN, np.arange(len(baskets))))
+            of_baskets = value_hashes(baskets[f"key_{name}"].to_numpy())
+            values[name] = [users if own[0] == NO_VALUE else own for own, users in zip(of_baskets, of_users[name])]
     return values

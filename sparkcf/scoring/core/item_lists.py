@@ -44,9 +44,10 @@ def item_lists(
     """
     pipeline = model.pipeline
     scorer = model.scorer
-    blank_user = model.with_features(scorer.with_states(scorer.blank_user()), {})
+    blank_user = model.with_features(scorer.visitor, {})
     visitors = blank_user[np.zeros(len(items), int)]
-    key_values = {name: value_hashes(cells) for name, cells in keys.items()}
+    key_cells = keys.to_numpy(object)
+    key_values = {name: value_hashes(cells) for name, cells in zip(keys.columns, key_cells.T)}
     rules = bound_rules.of(visitors.ids, key_values, {}, scorer.catalogue)
     if relation != ANONYMOUS:
         rules = replace(rules, page_items=items)
@@ -60,7 +61,7 @@ def item_lists(
     else:
         lists = pipeline.alternatives_to(items, request, rules)
 
-    listed_keys = keys.to_numpy(object)[lists.rows]
+    listed_keys = key_cells[lists.rows]
     columns = {f"key_{place}": pa.array(cells, pa.string()) for place, cells in enumerate(listed_keys.T)}
     columns["item"] = pa.array(scorer.item_ids[items[lists.rows]], pa.string())
     columns["similar"] = pa.array(scorer.item_ids[lists.items], pa.string())

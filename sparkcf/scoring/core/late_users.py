@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
-from sparkcf.core.arrays import Bools, Strings
-from sparkcf.core.interactions import Interactions
+from sparkcf.core.arrays import Bools, Floats, Strings
+from sparkcf.core.interactions import NO_KIND, Interactions
 from sparkcf.core.numerics.sparse import kept_entries, row_numbers, rows_or_blank
 from sparkcf.core.users import Users, stacked
 from sparkcf.core.vocabulary import UNKNOWN, Vocabulary
@@ -28,11 +27,13 @@ def current_users(block: Block, scorer: Scorer, schemas: Schemas, wanted: String
     stored = from_rows(block.get(STORED), scorer)
     ratings = clean_ratings(block.get(LATE_RATINGS), schemas.ratings)
     events = clean_events(block.get(LATE_EVENTS), schemas.events)
-    described = clean_attributes(block.get(LATE_USERS), schemas.users)
+    described = clean_attributes(block[LATE_USERS], schemas.users) if LATE_USERS in block else None
     if fault := ratings.time_fault or events.time_fault:
         raise InputError(fault)
 
-    named = [ratings.user_ids, events.user_ids, events.disliked.user_ids, described.index.to_numpy()]
+    named = [ratings.user_ids, events.user_ids, events.disliked.user_ids]
+    if described is not None:
+        named.append(described.index.to_numpy())
     changed = Vocabulary(np.unique(np.concatenate(named)))
     if wanted is None:
         if not len(changed):
@@ -43,9 +44,13 @@ def current_users(block: Block, scorer: Scorer, schemas: Schemas, wanted: String
     changed_rows = np.flatnonzero(changed.numbers(wanted) != UNKNOWN)
     if not len(changed_rows):
         return users
-    updated = _with_late_history(users[changed_rows], ratings, events, scorer)
-    updated = _with_late_attributes(updated, described, scorer.user_encoding)
+    all_changed = len(changed_rows) == len(users)
+    updated = _with_late_history(users if all_changed else users[changed_rows], ratings, events, scorer)
+    if described is not None:
+        updated = _with_late_attributes(updated, described, scorer.user_encoding)
     updated = scorer.with_states(updated)
+    if all_changed:
+        return updated
     order = np.arange(len(users))
     order[changed_rows] = len(users) + np.arange(len(updated))
     return stacked([users, updated])[order]
@@ -53,43 +58,54 @@ def current_users(block: Block, scorer: Scorer, schemas: Schemas, wanted: String
 
 def are_stored(events: Interactions, history: Interactions) -> Bools:
     """Returns for each event whether the history has one of that pair, time and kind."""
-    stored_events = history.kept(np.isnan(history.ratings))
-    return _pair_time_and_kind(events).isin(_pair_time_and_kind(stored_events))
+    may_match = np.isnan(history.ratings) & np.isin(history.keys, events.keys)
+    if not may_match.any():
+        return np.zeros(len(events.items), bool)
+    stored = np.sort(_pair_kind_and_time(history.kept(may_match)), kind="stable")
+    late = _pair_kind_and_time(events)
+    return stored.take(stored.searchsorted(late), mode="clip") == late
 
 
 def stored_or_blank(stored: Users, ids: Strings, scorer: Scorer) -> Users:
     """Returns a user for each id, who is blank if none is stored."""
-    blank = scorer.with_states(scorer.blank_user())
+    if np.array_equal(stored.ids, ids):
+        return stored
     numbers = Vocabulary(stored.ids).numbers(ids)
     rows = np.where(numbers == UNKNOWN, len(stored), numbers)
-    return replace(stacked([stored, blank])[rows], ids=ids)
+    everyone = stacked([stored, scorer.visitor]) if len(stored) else scorer.visitor
+    return replace(everyone[rows], ids=ids)
 
 
 def _with_late_history(users: Users, late_ratings: CleanRows, late_events: CleanRows, scorer: Scorer) -> Users:
     """Returns the users with these rows. A rating replaces an older one, and an event that is stored counts once."""
-    _require_on_scale(late_ratings.interactions, scorer)
     vocabulary = Vocabulary(users.ids)
-    ratings = late_ratings.renumbered(vocabulary, scorer.catalogue, scorer.goal)
-    events = late_events.renumbered(vocabulary, scorer.catalogue, scorer.goal)
+    history = users.history
+    if len(late_ratings.user_ids):
+        _require_on_scale(late_ratings.interactions, scorer)
+        ratings = late_ratings.renumbered(vocabulary, scorer.catalogue, scorer.goal)
+        ratings = ratings.kept(~_are_outdated(ratings, history))
+        is_replaced = ~np.isnan(history.ratings) & np.isin(history.keys, ratings.keys)
+        history = _followed_by(history.kept(~is_replaced), ratings, scorer)
+    if len(late_events.user_ids):
+        events = late_events.renumbered(vocabulary, scorer.catalogue, scorer.goal)
+        history = _followed_by(history, events.kept(~are_stored(events, history)), scorer)
     dislikes = late_events.disliked.renumbered(vocabulary, scorer.catalogue, scorer.goal)
-
-    stored = users.history
-    ratings = ratings.kept(~_are_outdated(ratings, stored))
-    events = events.kept(~are_stored(events, stored))
-    is_replaced = ~np.isnan(stored.ratings) & np.isin(stored.keys, ratings.keys)
-    history = stored.kept(~is_replaced)
-    for late in (ratings, events):
-        history = history.beside(late.with_untimed_last() if scorer.clock.ordered else late)
     return scorer.task.with_dislikes(users, history, dislikes)
+
+
+def _followed_by(history: Interactions, late: Interactions, scorer: Scorer) -> Interactions:
+    return history.beside(late.with_untimed_last() if scorer.clock.ordered else late)
 
 
 def _with_late_attributes(users: Users, described: pd.DataFrame, encoding: Encoding) -> Users:
     """Returns the users with the table's values. They keep the stored ones of the columns that it lacks."""
+    has_column = np.array([attribute.name in described.columns for attribute in encoding.attributes], bool)
+    if not has_column.any():
+        return users
     numbers = Vocabulary(described.index.to_numpy()).numbers(users.ids)
     is_described = numbers != UNKNOWN
-    column_of_unit = [attribute.name for attribute in encoding.attributes for _ in attribute.units()]
-    is_given = np.array([name in described.columns for name in column_of_unit], bool)
-    stored = sp.csr_matrix(users.labels)
+    is_given = np.repeat(has_column, encoding.widths)
+    stored = users.labels
     is_replaced = is_described[row_numbers(stored.indptr)] & is_given[stored.indices]
     labels = kept_entries(stored, ~is_replaced) + rows_or_blank(encoding.encode(described), numbers)
     return replace(users, labels=labels)
@@ -106,14 +122,18 @@ def _require_on_scale(late: Interactions, scorer: Scorer) -> None:
 
 def _are_outdated(ratings: Interactions, history: Interactions) -> Bools:
     """Returns for each rating whether the history has a later one of that pair. One with no time is never outdated."""
-    if ratings.times is None or history.times is None:
+    rated = history.kept(~np.isnan(history.ratings))
+    if ratings.times is None or rated.times is None or not len(rated.items):
         return np.zeros(len(ratings.items), bool)
-    stored_times = pd.Series(history.times, history.keys)[~np.isnan(history.ratings)]
-    return ratings.times < stored_times.reindex(ratings.keys).to_numpy()
+    places = np.minimum(rated.keys.searchsorted(ratings.keys), len(rated.items) - 1)
+    return (rated.keys[places] == ratings.keys) & (ratings.times < rated.times[places])
 
 
-def _pair_time_and_kind(events: Interactions) -> pd.MultiIndex:
+def _pair_kind_and_time(events: Interactions) -> Floats:
+    """Returns each event as a complex number, which numpy sorts and searches by both its parts."""
     arrays = events.having(["ratings", "times", "kinds"]).arrays
     # Two spellings of one time may round differently, so finer parts do not count.
     milliseconds = np.floor(np.nan_to_num(arrays["times"]) * 1e3 + 0.01)
-    return pd.MultiIndex.from_arrays([events.keys, milliseconds, arrays["kinds"]])
+    packed = (events.keys * (NO_KIND + 1) + arrays["kinds"]).astype(complex)
+    packed.imag = milliseconds
+    return packed

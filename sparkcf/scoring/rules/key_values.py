@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 from sparkcf.backends.frames import collect
 from sparkcf.core.arrays import Bools, Ints
 from sparkcf.errors import InputError
-from sparkcf.features.key_sets import HASH_BYTES, member_texts, unpacked_values, value_hashes
+from sparkcf.features.key_sets import HASH_BYTES, CellHashes, member_texts, unpacked_values, value_hashes
 from sparkcf.features.keys import NO_VALUE, key_hashes, key_texts
 from sparkcf.io.expressions import as_text
 from sparkcf.io.names import squeeze
@@ -46,15 +46,15 @@ def matched_to_users(
                 f'{table.name} is a rule for each "{field.name}", whose values this model does not store. Give the '
                 f"users' table with --users. {ignoring(table, field.name)}"
             )
-        sources = [stored, *_late_values(job, name, rules)]
-        had = pd.concat(sources, keys=range(len(sources)))
-        whole = had[~had.index.duplicated()].to_numpy()
+        cells = [*stored, *_late_values(job, name, rules)]
+        had = np.array([each for cell in cells for each in cell], np.uint64)
+        whole = np.array([cell[0] for cell in cells], np.uint64)
         keys = _with_a_row_per_member(keys, name, whole if table.role is TableRole.DENY else whole[:0])
         named = keys[name][key_texts(keys[name]) != ""].drop_duplicates()
         if not table.options.exact_ids:
-            _require_same_spelling(table, field.name, named, had.to_numpy())
+            _require_same_spelling(table, field.name, named, had)
         # A rule that fits no user is misspelt, or shares a column's name with the users' table by chance.
-        if not rules.is_own_key(field.name) and not _are_among(named, had.to_numpy()).any():
+        if not rules.is_own_key(field.name) and not _are_among(named, had).any():
             raise InputError(
                 f'{table.name} is a rule for each "{field.name}", but no user has any of its values, such as '
                 f'"{named.iloc[0]}". Spell them as the users\' table does. {ignoring(table, field.name)}'
@@ -95,18 +95,18 @@ def _may_describe_items(keyed: KeyedTable, name: str, own: pd.Series) -> bool:
     given = pd.DataFrame({"item": cells.col, "hash": key_hashes(keyed.keys[[name]])[cells.row, 0]})
     given = given[given["hash"] != NO_VALUE].drop_duplicates()
     hashes = value_hashes(own)
-    agrees = pd.MultiIndex.from_frame(given).isin(pd.MultiIndex.from_arrays([hashes.index, hashes]))
-    return bool(agrees.any() and (agrees.all() or given["item"].is_unique))
+    agrees = [each in hashes[item] for item, each in zip(given["item"].tolist(), given["hash"].tolist())]
+    return any(agrees) and (all(agrees) or given["item"].is_unique)
 
 
-def _is_stored(job: Job, name: str, stored: pd.Series) -> bool:
+def _is_stored(job: Job, name: str, stored: list[CellHashes]) -> bool:
     """Returns whether the model has the users' values. Older ones hashed only whole cells, and not a set's members."""
     if name not in job.manifest["data"].get("key_columns", []):
         return False
     for attribute in job.scorer.user_encoding.attributes:
-        if attribute.name == name and attribute.kind == "set" and stored.index.is_unique:
-            single_values = value_hashes(pd.Series(["", *attribute.choices]))
-            return bool(stored.isin(single_values).all())
+        if attribute.name == name and attribute.kind == "set" and all(len(cell) == 1 for cell in stored):
+            single_values = {each for cell in value_hashes(pd.Series(["", *attribute.choices])) for each in cell}
+            return all(cell[0] in single_values for cell in stored)
     return True
 
 
@@ -146,30 +146,31 @@ def _are_among(cells: pd.Series, hashes: Ints) -> Bools:
     return np.isin(key_hashes(cells.to_frame())[:, 0], hashes)
 
 
-def _late_values(job: Job, name: str, rules: DriverRules) -> list[pd.Series]:
+def _late_values(job: Job, name: str, rules: DriverRules) -> list[CellHashes]:
     """Returns the `value_hashes` of the distinct cells of --users, and of the queries' own table."""
     found = []
     late = late_keys(job, [name])
     if late is not None:
-        found.append(_distinct_values(late.select(name)))
+        found += _distinct_values(late.select(name))
     queries = rules.queries
     if queries is not None:
-        fields = [each for each in queries.schema if squeeze(each.name) == name]
-        found += [_distinct_values(queries.select(as_text(each))) for each in fields]
+        for field in queries.schema:
+            if squeeze(field.name) == name:
+                found += _distinct_values(queries.select(as_text(field)))
     return found
 
 
-def _stored_values(job: Job, name: str) -> pd.Series:
+def _stored_values(job: Job, name: str) -> list[CellHashes]:
     """Returns the `value_hashes` of the distinct cells of the model's users."""
     stored = job.manifest["data"].get("key_columns", [])
     if name not in stored:
-        return pd.Series([], dtype=np.uint64)
+        return []
     place = stored.index(name)
     cell = F.substring("keys", HASH_BYTES * place + 1, HASH_BYTES).alias("cell")
     rows = job.stored.select("keys", cell).dropDuplicates(["cell"]).head(_COMPARED_VALUES)
     return unpacked_values(pa.chunked_array([[bytes(row[0]) for row in rows]], pa.binary()), place, len(stored))
 
 
-def _distinct_values(cells: DataFrame) -> pd.Series:
+def _distinct_values(cells: DataFrame) -> list[CellHashes]:
     rows = collect(cells.toDF("cell").distinct().limit(_COMPARED_VALUES))
-    return value_hashes(rows["cell"].to_pandas()) if rows else pd.Series([], dtype=np.uint64)
+    return value_hashes(rows["cell"].to_pandas()) if rows else []

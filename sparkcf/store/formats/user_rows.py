@@ -50,14 +50,14 @@ def to_rows(users: Users, task: Task, keys: np.ndarray | None = None) -> pa.Reco
 def from_rows(table: pa.Table | None, scorer: Scorer) -> Users:
     """Returns the users in these stored rows. An earlier format's rows lack some of the columns."""
     if table is None:
-        return scorer.with_states(scorer.blank_user())[:0]
+        return scorer.visitor[:0]
     history = _history(table, len(scorer.catalogue))
     label_values, _ = _unpacked(table["label_values"], "<f4")
     label_units, label_indptr = _unpacked(table["label_units"], "<i4")
     users = Users(
         ids=table["user"].to_numpy(),
         interactions=history,
-        labels=sp.csr_matrix((label_values, label_units, label_indptr), (len(table), len(scorer.user_encoding.names))),
+        labels=sp.csr_matrix((label_values, label_units, label_indptr), (len(table), scorer.user_encoding.width)),
         kernel=_unpacked_matrix(table["kernel"]),
         states=_unpacked_matrix(table["state"]),
         dislikes=_dislikes(table, len(scorer.catalogue)),
