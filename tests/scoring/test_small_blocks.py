@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkcf.core.interactions import Interactions
@@ -14,7 +14,6 @@ from sparkcf.io.roles import TableRole
 from sparkcf.scoring.core.keyed_table import KeyedTable
 from sparkcf.scoring.core.late_users import are_stored
 
-quick = settings(max_examples=40, derandomize=True, deadline=None)
 EVENTS = st.lists(
     st.tuples(st.integers(0, 1), st.integers(0, 2), st.sampled_from([1.7e9, 1.7e9 + 0.001]), st.sampled_from([0, 255]))
 )
@@ -27,14 +26,12 @@ def interactions(events):
     return Interactions.of(users.astype(int), items, (2, 3), arrays)
 
 
-@quick
 @given(EVENTS, EVENTS)
 def test_an_event_is_stored_if_the_history_has_its_pair_time_and_kind(late, history):
     found = are_stored(interactions(late), interactions(history))
     assert found.tolist() == [event in history for event in sorted(late)]
 
 
-@quick
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=5))
 def test_a_deny_holds_for_each_group_whose_filled_cells_the_query_lists(queries):
     groups = [("a", "b"), ("b", "b"), ("c", ""), ("", "a"), ("", "")]

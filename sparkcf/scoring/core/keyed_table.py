@@ -1,6 +1,6 @@
 """A rule's rows that name no user, and which of them hold for which queries."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, product
@@ -42,7 +42,7 @@ class KeyedTable:
             for group_of_query in by_query.T:
                 yield filled_columns, ItemSets(self.matrix, group_of_query, is_shared=True)
 
-    def _matches(self, groups: _Groups, cells: list[tuple[CellHashes, ...]]) -> Ints:
+    def _matches(self, groups: _Groups, cells: Sequence[tuple[CellHashes, ...]]) -> Ints:
         """Returns a (queries, most matches) array of the groups that each query's cells are in, and then -1."""
         distinct: dict[tuple[CellHashes, ...], int] = {}
         numbers = [distinct.setdefault(own, len(distinct)) for own in cells]
