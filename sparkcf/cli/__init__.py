@@ -15,8 +15,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     It never exits on success, which some platforms would count as a failure.
     """
+    words = sys.argv[1:] if argv is None else list(argv)
     try:
         require_python()
+        if words[:1] == ["serve"]:  # before the other commands are imported, as they need pyspark
+            from sparkcf.cli.serve import run_server
+
+            run_server(words[1:])
+            return 0
         from sparkcf.cli.run import run_command
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -24,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         print(f"error: on the driver ({sys.executable}), {error.name} is missing. Install it there.", file=sys.stderr)
         raise SystemExit(2) from None
-    status = run_command(sys.argv[1:] if argv is None else list(argv))
+    status = run_command(words)
     if status:
         raise SystemExit(status)
     return 0

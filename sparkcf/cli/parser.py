@@ -4,10 +4,10 @@ import argparse
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 from sparkcf import __version__
-from sparkcf.cli import compare, demo, evaluate, movielens, reference, reproduce, score, train, tune, versions
+from sparkcf.cli import compare, demo, evaluate, movielens, reference, reproduce, score, serve, train, tune, versions
 from sparkcf.cli.call import Call
 from sparkcf.cli.config import apply_assignments, read_config
 from sparkcf.cli.flags import COMMON, DELIVERY, FLAGS, LISTS, SCORING, TRAINING, spelt
@@ -50,11 +50,6 @@ COMMANDS = {
 _ARGUMENTS = {"name": f"the model: {', '.join(MODELS)}", "folder": "an unpacked MovieLens download"}
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}. See `{self.prog} --help`.")
-
-
 class _Once(argparse.Action):
     """The action of a flag that takes one value. A second table is refused, and any other value wins."""
 
@@ -75,6 +70,8 @@ def parse(argv: list[str]) -> tuple[Run, Call]:
     namespace, unknown = _parser(argv).parse_known_args(argv or ["--help"])
     given = vars(namespace)
     name = given.pop("command")
+    if name == "serve":  # `main` takes it when it is the first word
+        raise InputError("the flags of serve go after it. See `sparkcf serve --help`.")
     command = COMMANDS[name]
     if unknown:
         known = [*map(spelt, (*command.flags, *COMMON)), "--config", "--set"]
@@ -91,7 +88,9 @@ def parse(argv: list[str]) -> tuple[Run, Call]:
 
 
 def _parser(argv: list[str]) -> argparse.ArgumentParser:
-    parser = _Parser(prog="sparkcf", description="Collaborative filtering on Spark, with user and item attributes.")
+    parser = serve.Parser(
+        prog="sparkcf", description="Collaborative filtering on Spark, with user and item attributes."
+    )
     parser.add_argument("--version", action="version", version=f"sparkcf {__version__}")
     model = next((word for word in argv if word in MODELS), None)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -113,6 +112,7 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
             "--config", metavar="FILE.toml", action=_Once, help="flags by name, [settings] and [tables.ROLE]"
         )
         sub.add_argument("--set", action="append", metavar="NAME=VALUE", help="one setting, or ROLE.OPTION for a table")
+    commands.add_parser("serve", help=serve.SUMMARY)
     return parser
 
 

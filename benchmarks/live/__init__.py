@@ -1,0 +1,1 @@
+"""Live lists: their speed, their memory and their agreement with the batch commands."""
