@@ -69,13 +69,13 @@ _RECOMMEND_FIELDS: dict[str, Schema] = {
         "maxItems": MOST_EVENTS,
         "description": "What the user did since the bundle was made.",
     },
-    "basket": _ids("The items in the cart."),
+    "basket": {**_ids("The items in the cart."), "maxItems": MOST_EVENTS},
     **_SHARED_FIELDS,
     "explain": {"type": "boolean", "default": False},
 }
 _SIMILAR_FIELDS: dict[str, Schema] = {
     "item": _ID,
-    "relation": {**_TEXT, "default": "alike", "description": "As in `sparkcf similar --relation`."},
+    "relation": {"enum": ["alike", "together"], "default": "alike"},
     **_SHARED_FIELDS,
 }
 
