@@ -1,5 +1,6 @@
-"""The first process, which keeps the others running and takes up each new bundle. It forks, so it has no threads."""
+"""The first process, which keeps the others running and takes up each new bundle. It forks, so it starts no thread."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -10,6 +11,8 @@ import time
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+
+import pyarrow as pa
 
 from sparkcf.errors import InputError
 from sparkcf.live.bundle import stamp
@@ -58,11 +61,11 @@ class _Supervisor:
         self._workers = workers
         self._front: int | None = None
         self._is_stopping = False
-        self._last_stamp = self._tried_stamp = self._stamp()
+        self._last_stamp = self._tried_stamp = stamp(bundle)
         self._recommender = Recommender(bundle, own_copy=True)
         self._status = Status(self._recommender.version, self._recommender.bundled)
         self._status.write(folder)
-        _freeze_objects()
+        _prepare_to_fork()
 
     def run(self) -> None:
         signal.signal(signal.SIGTERM, self._stop_soon)
@@ -102,19 +105,14 @@ class _Supervisor:
             log.warning(f"{who} died, and is being replaced.")
             self._publish(replace(self._status, restarts=self._status.restarts + count))
 
-    def _stamp(self) -> object:
-        try:
-            return stamp(self._bundle)
-        except (OSError, InputError):  # opening it will say what is wrong
-            return None
-
     def _look_for_bundle(self) -> None:
         """Tries each state of the folder once, when two looks agree, so as to pass over one that is being replaced."""
         previous = self._last_stamp
-        self._last_stamp = self._stamp()
+        self._last_stamp = stamp(self._bundle)
         if self._last_stamp == previous and self._last_stamp != self._tried_stamp:
             self._tried_stamp = self._last_stamp
             self._swap()
+            _release_freed_memory()  # a refused bundle leaves some too
 
     def _swap(self) -> None:
         status = self._status
@@ -127,7 +125,7 @@ class _Supervisor:
             return
         version = self._recommender.version
         bundled = self._recommender.bundled
-        _freeze_objects()
+        _prepare_to_fork()
         self._workers.retire()
         self._publish(replace(status, version=version, bundled=bundled, refusal=None, swaps=status.swaps + 1))
         self._tend_children()
@@ -154,8 +152,17 @@ class _Supervisor:
             kill(self._front)
 
 
-def _freeze_objects() -> None:
-    """Frees the last bundle, and hides all else from the collector, whose writes would copy pages into each worker."""
+def _prepare_to_fork() -> None:
+    """Frees the last bundle, so that the next workers do not inherit it, and readies the rest to be shared."""
     gc.unfreeze()
     gc.collect()
-    gc.freeze()
+    gc.freeze()  # the collector writes to every object that it visits, which would copy its page into each worker
+    _release_freed_memory()
+
+
+def _release_freed_memory() -> None:
+    """Allocators keep what is freed, so memory would otherwise grow with each of the first few swaps."""
+    pa.default_memory_pool().release_unused()
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "malloc_trim"):  # only glibc has it
+        libc.malloc_trim(0)
