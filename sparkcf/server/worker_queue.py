@@ -1,6 +1,7 @@
 """The HTTP process's way to the workers."""
 
 import asyncio
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -10,6 +11,7 @@ PATIENCE_SECONDS = 10
 _ATTEMPTS = 3  # bounded, since the request itself may be what kills workers
 _MOST_WAITING = 1000
 _MOST_CONNECTIONS = 100  # fewer than the socket's backlog, which is 128 on some systems
+_TOO_BUSY = Answer.error(503, "too many requests are waiting. Try again, or start more --workers.")
 
 
 class WorkerQueue:
@@ -21,7 +23,7 @@ class WorkerQueue:
     async def ask(self, method_name: str, body: bytes) -> Answer:
         """Returns the answer of whichever worker is free first, or status 503."""
         if self._waiting >= _MOST_WAITING:
-            return Answer.error(503, "too many requests are waiting. Try again, or start more --workers.")
+            return _TOO_BUSY
         self._waiting += 1
         try:
             return await asyncio.wait_for(self._ask_until_answered(method_name, body), PATIENCE_SECONDS)
@@ -31,7 +33,11 @@ class WorkerQueue:
             self._waiting -= 1
 
     async def _ask_until_answered(self, method_name: str, body: bytes) -> Answer:
+        began = time.monotonic()
         async with self._connections:
+            # Under overload, workers would otherwise spend all their time on requests that are about to be given up.
+            if time.monotonic() - began > PATIENCE_SECONDS / 2:
+                return _TOO_BUSY
             for _ in range(_ATTEMPTS):
                 # A request changes nothing, so it is safe to repeat.
                 with suppress(OSError, asyncio.IncompleteReadError):
