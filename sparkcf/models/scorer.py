@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 from scipy.special import expit, logit, ndtr
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Strings
+from sparkcf.core.caching import PicklesOnlyFields
 from sparkcf.core.clock import NO_CLOCK, Clock
 from sparkcf.core.goal import ANY_GOAL, Goal
 from sparkcf.core.interactions import Interactions
@@ -34,7 +36,7 @@ _STORED = (
 
 @stored("scorer", _STORED, task="task_name", item_met="item_seen")
 @dataclass(frozen=True)
-class Scorer:
+class Scorer(PicklesOnlyFields):
     """A predictor with its catalogue and fallbacks. Its methods take `UNKNOWN` for an item outside the catalogue."""
 
     task_name: str
@@ -62,7 +64,7 @@ class Scorer:
     def item_ids(self) -> Strings:
         return self.catalogue.ids
 
-    @property
+    @cached_property
     def was_seen(self) -> Bools:
         """Returns whether each item has a rating or an event."""
         return self.item_counts > 0 if self.item_seen is None else self.item_seen

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Ints
+from sparkcf.core.caching import PicklesOnlyFields
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.limits import MOST_ITEMS
 from sparkcf.core.numerics.compiled import compiling
@@ -37,7 +38,7 @@ from sparkcf.ranking.value.order import ValueOrder
     "scorer exposure serves signals reranker trending fallback baskets alternatives searched_items by_value pages",
 )
 @dataclass(frozen=True)
-class Pipeline:
+class Pipeline(PicklesOnlyFields):
     scorer: Scorer  # the model
     exposure: ExposureRanker  # a truncated SVD of who saw what, which is both a ranker and a signal
     serves: RankBy = RankBy.EXPOSURE  # the order that won on the held-out rows, which ranking by relevance means
@@ -61,6 +62,10 @@ class Pipeline:
             return self._lists(ranker, users, request, rules)
 
         is_known = self._has_usable_history(users)
+        if is_known.all():
+            return self._lists(ranker, users, request, rules)
+        if not is_known.any():
+            return self._lists(self.ranker(self.fallback), users, request, rules)
         known = np.flatnonzero(is_known)
         others = np.flatnonzero(~is_known)
         of_known = self._lists(ranker, users[known], request, rules[known])
@@ -99,16 +104,14 @@ class Pipeline:
         """Returns what each listed pair rests on. The signals may read attributes that the model does not."""
         if not self.signals:
             return self.scorer.basis(users, rows, items)
-        is_described = self.signals.has_words
-        if ATTRIBUTES in self.signals.personal:
-            is_described = is_described | self.scorer.item_described
+        is_described = self.is_described if ATTRIBUTES in self.signals.personal else self.signals.has_words
         return self.scorer.basis(users, rows, items, is_described)
 
     def ranker(self, rank_by: RankBy) -> Ranker:
         order = self.serves if rank_by == RankBy.RELEVANCE else rank_by
         match order:
             case RankBy.RERANKER | RankBy.RETRIEVAL if self.signals:
-                return TwoStageRanker(self.signals, self.exposure, self.reranker, self.searched_items)
+                return self._two_stage
             case RankBy.EXPOSURE:
                 return self.exposure
             case RankBy.TRENDING if self.trending:
@@ -140,7 +143,7 @@ class Pipeline:
     def shop_features(self) -> ShopFeatures:
         return self.signals.shop_features if self.signals else NO_SHOP_FEATURES
 
-    @property
+    @cached_property
     def is_described(self) -> Bools:
         """Returns whether each item has attributes, or a text that a signal reads."""
         if self.signals:
@@ -148,8 +151,9 @@ class Pipeline:
         return self.scorer.item_described
 
     def _has_usable_history(self, users: Users) -> Bools:
-        is_informative = self.scorer.was_seen | self.is_described
-        return np.bincount(users.history.rows, is_informative[users.history.items], len(users)) > 0
+        history = users.history
+        is_informative = self.scorer.was_seen[history.items] | self.is_described[history.items]
+        return np.bincount(history.rows, is_informative, len(users)) > 0
 
     def _lists(self, ranker: Ranker, users: Users, request: Request, rules: Rules) -> Lists:
         with compiling(len(users) >= request.compiled_from):
@@ -161,6 +165,11 @@ class Pipeline:
 
     def _search_width(self, request: Request) -> int:
         return request.search_width(self.searched_items, len(self.scorer.catalogue))
+
+    @cached_property
+    def _two_stage(self) -> TwoStageRanker:
+        assert self.signals is not None
+        return TwoStageRanker(self.signals, self.exposure, self.reranker, self.searched_items)
 
     @cached_property
     def _similarity(self) -> Similarity:

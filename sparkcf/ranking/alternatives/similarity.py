@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.caching import LruCache
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.sparse import kept_entries, row_numbers
 from sparkcf.models.predictor import extended
@@ -44,17 +45,15 @@ class Similarity:
         counts = np.maximum(scorer.item_counts, scorer.was_seen)
         self._trust = np.sqrt(_BEHAVIOUR_WEIGHT * counts / (counts + _HALF_TRUSTED_USERS), dtype=np.float32)
         self._prior = (_POPULARITY_WEIGHT * np.log(counts + 2) / np.log(counts.max() + 2)).astype(np.float32)
-        self._pools: dict[int, Pool] = {}  # by width, with what has been prepared for each
+        self._searches: LruCache[Search] = LruCache()  # by width
 
     def rankings(self, items: Ints, width: int) -> Iterator[tuple[slice, Ranking]]:
         """Yields each block of the items, with its order of the catalogue."""
-        # A search remembers what its rules admit, so each call gets a new one. Only its pool is used again.
         if self._alternatives.head_only:
             head = len(self._head_directions)
             search = Search(self._prior[:head], head)
         else:
-            search = Search(self._prior, width)
-            search.pool = self._pools.setdefault(width, search.pool)
+            search = self._searches.get(width, lambda: Search(self._prior, width)).afresh()
         for part in query_blocks(len(items), search.pool):
             yield part, self._order(items[part], search)
 

@@ -21,7 +21,6 @@ from sparkcf.ranking.candidates import Candidates
 from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.rankers.exposure import long_tail_factors
 from sparkcf.ranking.request import Lists, Request
-from sparkcf.ranking.retrieval.search import Search
 from sparkcf.ranking.rules.rules import Ranking, Rules
 from sparkcf.ranking.rules.selection import select
 from sparkcf.ranking.top_k import best_per_row
@@ -68,7 +67,7 @@ class PageRanker:
 
     def _rankings(self, items: Ints, request: Request, width: int) -> Iterator[tuple[slice, Ranking]]:
         """Yields each block of these items' pages, with its candidates by lead and then the other items by trend."""
-        search = Search(self.baskets.trend, width)
+        search = self.baskets.search(width)
         long_tail = long_tail_factors(self.baskets.trend, slice(None), request.long_tail)
         for part in chunks(len(items), _PAGES_PER_BLOCK):
             candidates, gains = self.gains(items[part])

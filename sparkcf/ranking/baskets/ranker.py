@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from scipy.special import expit
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.caching import LruCache, PicklesOnlyFields
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.numerics.sparse import row_numbers, with_values
@@ -48,7 +49,7 @@ def target_scales(popularity: Floats) -> Floats:
 
 @stored("baskets", "chances popularity reranker")
 @dataclass(frozen=True)
-class BasketRanker:
+class BasketRanker(PicklesOnlyFields):
     chances: list[Sparse]  # for each half-life, on one pattern: that a basket with the row's item has the column's
     popularity: Floats  # (half-lives, items), with a mean of 1
     reranker: Reranker | None = None
@@ -65,7 +66,7 @@ class BasketRanker:
         self, scorer: Scorer, content: Content | None, users: Users, baskets: Interactions, request: Request, width: int
     ) -> Iterator[tuple[slice, Ranking]]:
         """Yields each block of the baskets, with its reranked candidates and then the other items by their trend."""
-        search = Search(self.trend, width)
+        search = self.search(width)
         histories = self.histories(users, scorer)
         long_tail = long_tail_factors(self.trend, slice(None), request.long_tail)
         for part in chunks(len(baskets), _BASKETS_PER_BLOCK):
@@ -80,6 +81,10 @@ class BasketRanker:
                 logits = logits + np.log(long_tail[candidates.items])
             shares, ceilings = softmax_shares(logits, candidates.filled)
             yield part, self.before_the_trend(content, block, candidates, shares, ceilings, search)
+
+    def search(self, width: int) -> Search:
+        """Returns a search by the trend, for one call."""
+        return self._searches.get(width, lambda: Search(self.trend, width)).afresh()
 
     def before_the_trend(
         self,
@@ -164,6 +169,10 @@ class BasketRanker:
         """Returns each item's chance to share a basket with some other item, which is drawn by its popularity."""
         shares = self.popularity[1] / max(self.popularity[1].sum(), 1)
         return self.chances[0].T @ shares
+
+    @cached_property
+    def _searches(self) -> LruCache[Search]:
+        return LruCache()
 
     @cached_property
     def _by_popularity(self) -> Ints:

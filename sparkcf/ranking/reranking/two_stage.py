@@ -1,12 +1,14 @@
 """The learnt ranker: retrieve each user's candidates, compute their features, and rerank them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
 
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.caching import LruCache
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.features.columns import features_of, log_chances
@@ -18,6 +20,7 @@ from sparkcf.ranking.reranking.reranker import Reranker, softmax_shares
 from sparkcf.ranking.retrieval.lazy_ranking import LazyRanking
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.retrieval.retriever import Retrieved, Retriever
+from sparkcf.ranking.retrieval.search import Search
 from sparkcf.ranking.rules.rules import Ranking
 from sparkcf.ranking.signals.attributes import TEXT
 from sparkcf.ranking.signals.signal_set import Signals
@@ -33,18 +36,23 @@ class TwoStageRanker(Ranker):
     exposure: ExposureRanker
     reranker: Reranker | None
     searched_items: int
+    _retrievers: LruCache[Retriever] = field(default_factory=LruCache, init=False, repr=False, compare=False)
 
     def rankings(self, scorer: Scorer, users: Users, request: Request) -> Iterator[tuple[slice, Ranking]]:
         retriever = self.retriever(scorer, request, for_reranker=bool(self.reranker))
-        for block in retriever.blocks(users):
+        search = retriever.search.afresh()
+        for block in retriever.blocks(users, request.include_seen):
             if self.reranker:
                 logits = self._reranked_logits(self.reranker, scorer, block, request)
             else:
                 logits = self._first_stage_logits(block)
-            yield block.part, self._ranking(retriever, block, logits)
+            yield block.part, self._ranking(retriever, search, block, logits)
 
     def retriever(self, scorer: Scorer, request: Request, for_reranker: bool) -> Retriever:
-        return Retriever(self.signals, self.exposure, scorer, request, self.searched_items, for_reranker)
+        """Returns the request's retriever. It is kept, since its pools take far longer to make than a list."""
+        make = partial(Retriever, self.signals, self.exposure, scorer, request, self.searched_items, for_reranker)
+        # A retriever holds its scorer, so no other can get that id.
+        return self._retrievers.get((id(scorer), request.long_tail, request.exact, for_reranker), make)
 
     def features(self, scorer: Scorer, block: Retrieved) -> tuple[Features, ColumnSources]:
         signals = self.signals.all_signals(self.exposure, scorer)
@@ -80,7 +88,7 @@ class TwoStageRanker(Ranker):
         logits[rows, slots[by_text]] = of_new[by_logit]
         return logits
 
-    def _ranking(self, retriever: Retriever, block: Retrieved, logits: Floats) -> Ranking:
+    def _ranking(self, retriever: Retriever, search: Search, block: Retrieved, logits: Floats) -> Ranking:
         """Returns the candidates by their logits, and below them every other item in the first stage's order."""
         candidates = block.candidates
         shares, just_below = softmax_shares(logits, candidates.filled)
@@ -91,7 +99,7 @@ class TwoStageRanker(Ranker):
         others = _OtherItems(retriever, block, just_below, block.lists.last_scores(len(logits)))
         items = np.hstack([candidates.items, block.linked.items])
         scores = np.hstack([shares, others.linked_scores()])
-        return LazyRanking(items, scores, just_below, retriever.search, others.pool_scores)
+        return LazyRanking(items, scores, just_below, search, others.pool_scores)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The items that one pass scores for every query."""
 
+import weakref
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
@@ -19,7 +20,11 @@ class Pool:
         self.items = items
         self.item_count = item_count  # of the whole catalogue
         self.is_closed = is_closed or self.is_whole
-        self._prepared: dict[int, Any] = {}
+        self._prepared: dict[int, tuple[weakref.ref[Any], Any]] = {}  # by the id of its owner
+
+    def __reduce__(self) -> tuple[type, tuple[slice | Ints, int, bool]]:
+        """Pickles it without what has been prepared."""
+        return Pool, (self.items, self.item_count, self.is_closed)
 
     @classmethod
     def whole(cls, item_count: int) -> "Pool":
@@ -61,9 +66,11 @@ class Pool:
 
     def prepared(self, owner: object, make: Callable[[slice | Ints], T]) -> T:
         """Returns what `make` gives for the pool's items, which is computed once for each owner."""
-        if id(owner) not in self._prepared:
-            self._prepared[id(owner)] = make(self.items)
-        return self._prepared[id(owner)]
+        entry = self._prepared.get(id(owner))
+        if entry is None or entry[0]() is not owner:  # a new object can have the id of one that is gone
+            entry = weakref.ref(owner), make(self.items)
+            self._prepared[id(owner)] = entry
+        return entry[1]
 
     @cached_property
     def every_column(self) -> Ints:

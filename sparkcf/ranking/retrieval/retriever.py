@@ -62,7 +62,10 @@ def query_blocks(queries: int, pool: Pool) -> Iterator[slice]:
 
 
 class Retriever:
-    """Retrieves for one request. A user's candidates depend neither on the other users nor on the business rules."""
+    """Retrieves for every request that has one `long_tail` and `exact`. It keeps nothing of any call.
+
+    A user's candidates depend neither on the other users nor on the business rules.
+    """
 
     def __init__(
         self,
@@ -75,7 +78,6 @@ class Retriever:
     ) -> None:
         self._signals = signals
         self._scorer = scorer
-        self._include_seen = request.include_seen
 
         personal = signals.all_signals(exposure, scorer)
         self._weighted = [(personal[name], weight) for name, weight in _WEIGHTS.items() if name in personal]
@@ -96,18 +98,18 @@ class Retriever:
             narrow = self.search.most_popular_pool(signals.pool_size, is_closed=True)
             self._narrow_pool = narrow.among(self._may_be_candidate)
 
-    def blocks(self, users: Users) -> Iterator[Retrieved]:
+    def blocks(self, users: Users, include_seen: bool) -> Iterator[Retrieved]:
         queries = self._signals.weighting.of_users(users, self._scorer)
         for part in query_blocks(len(users), self._narrow_pool or self._pool):
-            from_whole_pool = partial(self._retrieve, part, queries[part], self._pool)
+            from_whole_pool = partial(self._retrieve, part, queries[part], self._pool, include_seen)
             if self._narrow_pool:
-                block = self._retrieve(part, queries[part], self._narrow_pool)
+                block = self._retrieve(part, queries[part], self._narrow_pool, include_seen)
                 yield block._replace(from_whole_pool=cache(from_whole_pool))
             else:
                 yield from_whole_pool()
 
-    def _retrieve(self, part: slice, queries: Queries, pool: Pool) -> Retrieved:
-        seen = Interactions.none(*queries.pairs.shape) if self._include_seen else queries.pairs
+    def _retrieve(self, part: slice, queries: Queries, pool: Pool, include_seen: bool) -> Retrieved:
+        seen = Interactions.none(*queries.pairs.shape) if include_seen else queries.pairs
         seen_cells = pool.cells(seen.rows, seen.items)
 
         total = self._bonuses[None, pool.items]

@@ -1,6 +1,7 @@
 """Which items are scored: a pool of the most popular, and further ones for a query whose rules need them."""
 
 from collections.abc import Hashable
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -17,9 +18,9 @@ _MOST_REMEMBERED = 4096
 
 
 class Search:
-    """The items to score for one request. The pool has `width` items, and is the whole catalogue if that fits.
+    """The items to score for one call. The pool has `width` items, and is the whole catalogue if that fits.
 
-    It remembers what the rules admit by their groups' numbers, so it must not be used again with other rules.
+    It remembers what the rules admit by their groups' numbers, so a call with other rules must start `afresh`.
     """
 
     def __init__(self, popularity: Floats, width: int, is_new: Bools | None = None) -> None:
@@ -31,6 +32,13 @@ class Search:
         self.pool = Pool.whole(item_count)
         if width < item_count:
             self.pool = self.most_popular_pool(width)
+
+    def afresh(self) -> "Search":
+        """Returns a search that has this one's pool, and remembers no rules."""
+        search = copy(self)
+        search._remembered = {}
+        search._value_sizes = None
+        return search
 
     def most_popular_pool(self, size: int, is_closed: bool = False) -> Pool:
         popular = self._most_popular(np.flatnonzero(~self._is_new), size)

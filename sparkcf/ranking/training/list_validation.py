@@ -157,7 +157,7 @@ def _measure_and_gather_examples(shard: UserShard, validation: ListValidation) -
     for part in chunks(len(users), min(still_needed, _USERS_PER_BLOCK)):
         block = pipeline.scorer.with_states(users[part])
         of_block = _ndcg_by_order(block, wanted[part], validation)
-        for retrieved in retriever.blocks(block):
+        for retrieved in retriever.blocks(block, validation.request.include_seen):
             future = wanted[part][retrieved.part]
             ndcg = {order: figures[retrieved.part] for order, figures in of_block.items()}
             ndcg[RankBy.RETRIEVAL] = ndcg_of_lists(retrieved.lists, future)
