@@ -1,5 +1,6 @@
 """Keeping between calls what is costly to make, and leaving it behind when its owner is pickled."""
 
+import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import fields
 from threading import Lock
@@ -13,6 +14,24 @@ class PicklesOnlyFields:
 
     def __getstate__(self: Any) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+class ByOwner:
+    """One value for each object that asks. It keeps no such object alive, and it is pickled empty."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[weakref.ref[Any], Any]] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return ByOwner, ()
+
+    def get(self, owner: object, make: Callable[[], T]) -> T:
+        """Returns the owner's value, which is made if it is missing. Two threads may both make it."""
+        entry = self._entries.get(id(owner))
+        if entry is None or entry[0]() is not owner:  # a new object can have the id of one that is gone
+            entry = weakref.ref(owner), make()
+            self._entries[id(owner)] = entry
+        return entry[1]
 
 
 class LruCache(Generic[T]):

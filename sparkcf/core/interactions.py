@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
-from sparkcf.core.numerics.sparse import kept_pointers, row_numbers, row_pointers
+from sparkcf.core.numerics.sparse import kept_pointers, row_entries, row_numbers, row_pointers
 
 NO_KIND = 255
 # The arrays that hold one value per entry, each with its value for "not known".
@@ -92,12 +92,11 @@ class Interactions:
         return len(self.indptr) - 1
 
     def __getitem__(self, rows: slice | Ints) -> "Interactions":
-        starts = self.indptr[:-1][rows]
-        counts = self.counts[rows]
-        indptr = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
-        if isinstance(rows, slice) and rows.step is None and len(starts):
-            return self._with_pairs(indptr, slice(starts[0], starts[0] + indptr[-1]))
-        return self._with_pairs(indptr, np.repeat(starts - indptr[:-1], counts) + np.arange(indptr[-1]))
+        if isinstance(rows, slice) and rows.step is None:
+            first, stop, _ = rows.indices(len(self))
+            bounds = self.indptr[first : max(first, stop) + 1]
+            return self._with_pairs((bounds - bounds[0]).astype(np.int32), slice(bounds[0], bounds[-1]))
+        return self._with_pairs(*row_entries(self.indptr, rows))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -106,7 +105,7 @@ class Interactions:
     @property
     def counts(self) -> Ints:
         """Returns the number of each user's entries."""
-        return np.diff(self.indptr)
+        return self.indptr[1:] - self.indptr[:-1]
 
     @property
     def rows(self) -> Ints:

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse, Strings
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.numerics.batches import is_every_row
 from sparkcf.core.vocabulary import Vocabulary
 
 
@@ -40,6 +41,8 @@ class Users:
         return len(self.ids)
 
     def __getitem__(self, rows: slice | Ints) -> "Users":
+        if is_every_row(rows, len(self)):
+            return self
         return Users(
             ids=self.ids[rows],
             interactions=self.interactions[rows],

@@ -6,10 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints
+from sparkcf.core.caching import ByOwner
 from sparkcf.core.clock import Clock
 from sparkcf.core.goal import Goal
 from sparkcf.core.holdout import mixed
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.numerics.batches import is_every_row
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import hash_ids
@@ -81,6 +83,8 @@ class Queries:
         return len(self.pairs)
 
     def __getitem__(self, rows: slice) -> "Queries":
+        if is_every_row(rows, len(self)):
+            return self
         entries = slice(self.pairs.indptr[rows.start], self.pairs.indptr[rows.stop])
         owners = None if self.owners is None else self.owners[rows]
         return Queries(self.pairs[rows], self.views[entries], self.own[entries], self.is_latest[entries], owners)
@@ -96,6 +100,11 @@ class Queries:
         if keep.all():
             return self
         return Queries(self.pairs.kept(keep), self.views[keep], self.own[keep], keep[keep])
+
+    @cached_property
+    def profiles(self) -> ByOwner:
+        """Returns where each signal keeps its sum over these histories, which it needs for every pool."""
+        return ByOwner()
 
     @cached_property
     def rows(self) -> Ints:

@@ -71,7 +71,7 @@ class Vectors:
 
     def _scaled_vectors(self, low_rank: LowRank, queries: Queries) -> Floats:
         """Returns each user's vector, scaled so that its best product with a popular item is 1."""
-        vectors = low_rank.vectors(queries)
+        vectors = low_rank.vectors(queries).copy()
         if not self._is_personal:
             return np.zeros_like(vectors)
         popularity = self._pipeline.exposure.popularity[: len(low_rank.item_factors)]

@@ -23,7 +23,7 @@ def test_batches_hold_every_entry_once_in_its_own_row(lengths, most_rows):
 @pytest.mark.parametrize("private_kernel", [True, False])
 def test_scatter_add_equals_the_sparse_product(private_kernel, monkeypatch):
     if not private_kernel:
-        monkeypatch.setattr(sparse, "_product_in_place", lambda: None)
+        monkeypatch.setattr(sparse, "_product_in_place", lambda layout: None)
     rng = np.random.default_rng(0)
     indices, weights, vectors = rng.integers(6, size=(4, 5)), rng.random((4, 5)), rng.random((4, 3))
     target = np.ones((6, 3), np.float32)
@@ -34,7 +34,7 @@ def test_scatter_add_equals_the_sparse_product(private_kernel, monkeypatch):
 
 def test_a_private_kernel_that_has_changed_is_not_used(monkeypatch):
     monkeypatch.setattr("scipy.sparse._sparsetools.csc_matvecs", lambda *_: None)
-    assert sparse._product_in_place.__wrapped__() is None
+    assert sparse._product_in_place.__wrapped__("csc") is None
 
 
 def interactions(dense, timed):

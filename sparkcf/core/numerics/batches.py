@@ -59,3 +59,10 @@ def fill(values: Floats, source: Ints, padding: float) -> Floats:
 
 def chunks(length: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def is_every_row(rows: slice | Ints, count: int) -> bool:
+    """Returns whether these are all of so many rows, in their order. Choosing those needs no copy."""
+    if isinstance(rows, slice):
+        return rows.indices(count) == (0, count, 1)
+    return len(rows) == count and np.asarray(rows).dtype != bool and bool((rows == np.arange(count)).all())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,10 +10,38 @@ import scipy.sparse as sp
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.numerics.compiled import compiled, laid_out
 
+_MOST_ROWS_WITHOUT_SCIPY = 500  # it takes longer to start, but copies rows faster
+
+
+class CsrArrays(NamedTuple):
+    """A CSR matrix without SciPy's checks, which for a few rows take many times as long as the arithmetic."""
+
+    data: Floats
+    indices: Ints
+    indptr: Ints
+
 
 def row_numbers(indptr: Ints) -> Ints:
     """Returns the row of each entry."""
-    return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
+    return np.arange(len(indptr) - 1, dtype=np.int32).repeat(indptr[1:] - indptr[:-1])
+
+
+def row_entries(indptr: Ints, rows: slice | Ints) -> tuple[Ints, Ints]:
+    """Returns the `indptr` of these rows alone, and the places of their entries."""
+    starts = indptr[:-1][rows]
+    counts = indptr[1:][rows] - starts
+    pointers = np.zeros(len(counts) + 1, np.int32)
+    counts.cumsum(out=pointers[1:])
+    return pointers, (starts - pointers[:-1]).repeat(counts) + np.arange(pointers[-1])
+
+
+def chosen_rows(matrix: Sparse, rows: Ints) -> CsrArrays:
+    """Returns `matrix[rows]`."""
+    if len(rows) > _MOST_ROWS_WITHOUT_SCIPY:
+        chosen = matrix[rows]
+        return CsrArrays(chosen.data, chosen.indices, chosen.indptr)
+    indptr, entries = row_entries(matrix.indptr, rows)
+    return CsrArrays(matrix.data[entries], matrix.indices[entries], indptr)
 
 
 def row_pointers(rows: Ints, count: int) -> Ints:
@@ -24,15 +53,27 @@ def kept_pointers(indptr: Ints, keep: Bools) -> Ints:
     return np.flatnonzero(keep).searchsorted(indptr).astype(np.int32)
 
 
-def product(matrix: Sparse, table: Floats) -> Floats:
+def product(matrix: Sparse | CsrArrays, table: Floats) -> Floats:
     """Returns `matrix @ table`. The compiled loop adds it up in the same order."""
-    loop = compiled(_add_rows, exact=True) if matrix.dtype == table.dtype == np.float32 else None
-    if loop:
+    is_single = matrix.data.dtype == table.dtype == np.float32
+    loop = compiled(_add_rows, exact=True) if is_single else None
+    if not isinstance(matrix, CsrArrays):
+        if not loop:
+            return matrix @ table
         matrix = matrix.tocsr()
-        sums = np.zeros((matrix.shape[0], table.shape[1]), np.float32)
-        loop(*laid_out(np.int32, matrix.indptr, matrix.indices), *laid_out(np.float32, matrix.data, table), sums)
-        return sums
-    return matrix @ table
+
+    kernel = _product_in_place("csr") if is_single else None
+    row_count = len(matrix.indptr) - 1
+    if not loop and not kernel:
+        return sp.csr_matrix(tuple(matrix), (row_count, len(table))) @ table
+    sums = np.zeros((row_count, table.shape[1]), np.float32)
+    indptr, indices = laid_out(np.int32, matrix.indptr, matrix.indices)
+    values, table = laid_out(np.float32, matrix.data, table)
+    if loop:
+        loop(indptr, indices, values, table, sums)
+    elif kernel:
+        kernel(row_count, *table.shape, indptr, indices, values, table.ravel(), sums.ravel())
+    return sums
 
 
 def _add_rows(indptr: Ints, indices: Ints, values: Floats, table: Floats, sums: Floats) -> None:
@@ -88,22 +129,22 @@ def scatter_add(target: Floats, indices: Ints, weights: Floats, vectors: Floats)
     flat = np.ascontiguousarray(indices, np.int32).ravel()
     weights = np.ascontiguousarray(weights, target.dtype)
     vectors = np.ascontiguousarray(vectors, target.dtype)
-    if product := _product_in_place():
+    if product := _product_in_place("csc"):
         product(len(target), count, target.shape[1], indptr, flat, weights.ravel(), vectors.ravel(), target.ravel())
     else:
         target += sp.csc_matrix((weights.ravel(), flat, indptr), (len(target), count)) @ vectors
 
 
 @cache
-def _product_in_place() -> Callable[..., None] | None:
+def _product_in_place(layout: str) -> Callable[..., None] | None:
     """Returns SciPy's private kernel, if it still does what it did. The public product allocates a whole target."""
     try:
-        from scipy.sparse._sparsetools import csc_matvecs
+        from scipy.sparse import _sparsetools
 
+        kernel = getattr(_sparsetools, f"{layout}_matvecs")
+        matrix = sp.coo_matrix([[0.0], [2.0]]).asformat(layout)
         target = np.ones(2)
-        indptr = np.array([0, 1], np.int32)
-        rows = np.array([1], np.int32)
-        csc_matvecs(2, 1, 1, indptr, rows, np.array([2.0]), np.array([3.0]), target)
-    except (ImportError, TypeError, ValueError):
+        kernel(2, 1, 1, matrix.indptr, matrix.indices, matrix.data, np.array([3.0]), target)
+    except (ImportError, AttributeError, TypeError, ValueError):
         return None
-    return csc_matvecs if target.tolist() == [1, 7] else None
+    return kernel if target.tolist() == [1, 7] else None

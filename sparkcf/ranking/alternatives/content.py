@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.caching import PicklesOnlyFields
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items
 from sparkcf.dataset.dataset import Dataset
@@ -23,7 +24,7 @@ _LEAST_WEIGHT_OF_NUMBERS_ALONE = 0.1
 
 @stored("content", "parts weights")
 @dataclass(frozen=True)
-class Content:
+class Content(PicklesOnlyFields):
     """The items' attributes and their text, whether or not the reranker of users' lists kept them."""
 
     parts: list[Attributes]
@@ -65,7 +66,7 @@ class Section:
 
 @stored("alternatives", "content head_only sections")
 @dataclass(frozen=True)
-class Alternatives:
+class Alternatives(PicklesOnlyFields):
     content: Content | None
     head_only: bool = False  # the models of formats 1 and 2 list only the head, and by behaviour alone
     sections: list[Section] | None = None  # without them, the content is weighed as it is for baskets

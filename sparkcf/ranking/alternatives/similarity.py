@@ -9,7 +9,7 @@ from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.caching import LruCache
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.sparse import kept_entries, row_numbers
-from sparkcf.models.predictor import extended
+from sparkcf.models.predictor import with_zero_row
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.alternatives.content import Alternatives
 from sparkcf.ranking.candidates import CANDIDATES, Candidates
@@ -41,7 +41,8 @@ class Similarity:
         self._alternatives = alternatives
         self._exposure = exposure
         self._tail_links = signals.personal.get(TAIL) if signals else None
-        self._head_directions = head_directions(scorer, exposure)
+        self._item_vectors = scorer.predictor.item_vectors()
+        self._head = len(exposure.item_factors)
         counts = np.maximum(scorer.item_counts, scorer.was_seen)
         self._trust = np.sqrt(_BEHAVIOUR_WEIGHT * counts / (counts + _HALF_TRUSTED_USERS), dtype=np.float32)
         self._prior = (_POPULARITY_WEIGHT * np.log(counts + 2) / np.log(counts.max() + 2)).astype(np.float32)
@@ -49,11 +50,11 @@ class Similarity:
 
     def rankings(self, items: Ints, width: int) -> Iterator[tuple[slice, Ranking]]:
         """Yields each block of the items, with its order of the catalogue."""
+        prior = self._prior
         if self._alternatives.head_only:
-            head = len(self._head_directions)
-            search = Search(self._prior[:head], head)
-        else:
-            search = self._searches.get(width, lambda: Search(self._prior, width)).afresh()
+            prior = prior[: self._head]
+            width = self._head
+        search = self._searches.get(width, lambda: Search(prior, width)).afresh()
         for part in query_blocks(len(items), search.pool):
             yield part, self._order(items[part], search)
 
@@ -64,9 +65,9 @@ class Similarity:
         content = self._alternatives.likeness
 
         def score_pool(rows: Ints, pool: Pool) -> Floats:
-            if self._alternatives.head_only:
-                return directions[rows] @ self._head_directions.T
             cosines = directions[rows] @ pool.prepared(self, lambda _: self._head_rows(pool.numbers)).T
+            if self._alternatives.head_only:
+                return cosines
             likeness = content.retrieve(queries, pool)[rows] if content else 0
             return self._scores(items[rows], pool.items, cosines, likeness)
 
@@ -101,13 +102,16 @@ class Similarity:
 
     def _head_rows(self, items: Ints) -> Floats:
         """Returns the items' directions, with zeros for those of the tail."""
-        is_in_head = items < len(self._head_directions)
-        return self._head_directions.take(items, 0, mode="clip") * is_in_head[..., None]
+        distinct, places = np.unique(np.minimum(items, self._head), return_inverse=True)
+        of_head = head_directions(self._exposure, self._item_vectors, distinct[distinct < self._head])
+        return with_zero_row(of_head).take(places.reshape(items.shape), 0)
 
     def _directions(self, items: Ints) -> Floats:
         """Returns the items' directions. A tail item has its neighbours', or with none, its attributes'."""
-        head = len(self._head_directions)
+        head = self._head
         directions = self._head_rows(items)
+        if (items < head).all():
+            return directions
         tail, places = np.unique(items[items >= head], return_inverse=True)
         of_tail = np.zeros((len(tail), directions.shape[1]), np.float32)
         links = self._tail_links
@@ -121,13 +125,11 @@ class Similarity:
         return directions
 
 
-def head_directions(scorer: Scorer, exposure: ExposureRanker) -> Floats:
+def head_directions(exposure: ExposureRanker, vectors: Floats | None, items: Ints) -> Floats:
     """Returns rows whose products are the mean of two cosines: being chosen by the same people, and rated alike."""
-    count = len(exposure.item_factors)
-    parts = [_unit_rows(exposure.item_factors)]
-    vectors = scorer.predictor.item_vectors()
+    parts = [_unit_rows(exposure.item_factors[items])]
     if vectors is not None:
-        parts.append(_unit_rows(extended(vectors[:count], max(count - len(vectors), 0))))
+        parts.append(_unit_rows(vectors.take(items, 0, mode="clip")) * (items < len(vectors))[:, None])
     return (np.hstack(parts) / np.sqrt(len(parts))).astype(np.float32)
 
 

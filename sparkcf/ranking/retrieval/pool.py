@@ -1,13 +1,13 @@
 """The items that one pass scores for every query."""
 
-import weakref
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Ints
+from sparkcf.core.caching import ByOwner
 
 T = TypeVar("T")
 
@@ -20,11 +20,7 @@ class Pool:
         self.items = items
         self.item_count = item_count  # of the whole catalogue
         self.is_closed = is_closed or self.is_whole
-        self._prepared: dict[int, tuple[weakref.ref[Any], Any]] = {}  # by the id of its owner
-
-    def __reduce__(self) -> tuple[type, tuple[slice | Ints, int, bool]]:
-        """Pickles it without what has been prepared."""
-        return Pool, (self.items, self.item_count, self.is_closed)
+        self._prepared = ByOwner()
 
     @classmethod
     def whole(cls, item_count: int) -> "Pool":
@@ -66,11 +62,7 @@ class Pool:
 
     def prepared(self, owner: object, make: Callable[[slice | Ints], T]) -> T:
         """Returns what `make` gives for the pool's items, which is computed once for each owner."""
-        entry = self._prepared.get(id(owner))
-        if entry is None or entry[0]() is not owner:  # a new object can have the id of one that is gone
-            entry = weakref.ref(owner), make(self.items)
-            self._prepared[id(owner)] = entry
-        return entry[1]
+        return self._prepared.get(owner, lambda: make(self.items))
 
     @cached_property
     def every_column(self) -> Ints:

@@ -5,13 +5,13 @@ training found that lists need only the most popular of the pool, the candidates
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.numerics.sparse import row_numbers
@@ -112,7 +112,8 @@ class Retriever:
         seen = Interactions.none(*queries.pairs.shape) if include_seen else queries.pairs
         seen_cells = pool.cells(seen.rows, seen.items)
 
-        total = self._bonuses[None, pool.items]
+        bonuses, factors = pool.prepared(self._signals, lambda items: (self._bonuses[items], self._factors[items]))
+        total = bonuses[None]
         dense_signals = []
         weighted_votes = []
         for signal, weight in self._weighted:
@@ -125,7 +126,7 @@ class Retriever:
                 dense_signals.append(ScaledSignal(signal, scales))
         for votes, weight in weighted_votes:
             add_votes(votes, total, weight, seen, pool)
-        total *= self._factors[pool.items]
+        total *= factors
         total[seen_cells] = -np.inf
 
         linked, linked_scores = self._linked(queries, [votes for votes, _ in weighted_votes], dense_signals)
@@ -183,9 +184,11 @@ class Retriever:
 
     def _left_to_score(self, pool: Pool) -> tuple[Pool, Pool]:
         """Returns two parts of the pool: the items that the first stage left out, and the new items with a text."""
-        is_scored = self._pool.every_column >= 0
-        is_new_with_words = self._signals.is_new_with_words
-        return pool.among(~is_scored & ~is_new_with_words), pool.among(is_new_with_words)
+        return pool.among(self._is_left_out), pool.among(self._signals.is_new_with_words)
+
+    @cached_property
+    def _is_left_out(self) -> Bools:
+        return (self._pool.every_column < 0) & ~self._signals.is_new_with_words
 
     def _sum(self, block: Retrieved, signals: list[ScaledSignal], pool: Pool) -> Floats:
         total = sum(scales * signal.retrieve(block.queries, pool) for signal, scales in signals)

@@ -67,6 +67,8 @@ class Search:
 
         if shared.allowed:
             items = min((table.row(0)[0] for table in shared.allowed), key=len)
+        elif shared.eligible is not None:
+            items = np.flatnonzero(shared.eligible)
         else:
             items = np.arange(self.pool.item_count)
         if len(self._remembered) > _MOST_REMEMBERED:
@@ -99,7 +101,9 @@ class Search:
     def _most_popular(self, items: Ints, count: int) -> Ints:
         if len(items) <= count:
             return items
-        return items[np.argsort(-self._popularity[items], kind="stable")[:count]]
+        popularity = self._popularity[items]
+        contenders = np.flatnonzero(popularity >= np.partition(popularity, -count)[-count])
+        return items[contenders[np.argsort(-popularity[contenders], kind="stable")[:count]]]
 
 
 def admit_enough(ruled_scores: Floats, count: int) -> Bools:

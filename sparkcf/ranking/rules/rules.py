@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.users import Users
@@ -28,7 +27,8 @@ class ItemSets:
 
     @classmethod
     def per_query(cls, matrix: Sparse) -> "ItemSets":
-        return cls(sp.csr_matrix(matrix).sorted_indices(), np.arange(matrix.shape[0]))
+        matrix = matrix.tocsr()
+        return cls(matrix if matrix.has_sorted_indices else matrix.sorted_indices(), np.arange(matrix.shape[0]))
 
     def __getitem__(self, rows: slice | Ints) -> "ItemSets":
         return replace(self, groups=self.groups[rows])
@@ -74,6 +74,9 @@ class ItemSets:
         """Returns where each item is, or would be, among its group's entries. SciPy would scan the group's row."""
         indices = self.matrix.indices
         wanted = np.broadcast_to(items, len(groups)).astype(indices.dtype)
+        if len(groups) and groups.min() == groups.max():
+            start, end = self._bounds(groups[0])
+            return start + indices[start:end].searchsorted(wanted)
         order = np.argsort(groups, kind="stable")
         firsts = np.flatnonzero(np.diff(groups[order], prepend=-2))
         starts, ends = self._bounds(groups[order[firsts]])

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 
-from sparkcf.core.arrays import Ints
+from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.interactions import Interactions
-from sparkcf.core.numerics.sparse import row_numbers
+from sparkcf.core.numerics.sparse import chosen_rows, row_numbers
 from sparkcf.ranking.request import NO_LISTS, Lists
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.rules.rules import ItemSets, Ranking, Reserves, Rules
@@ -142,9 +141,9 @@ class _GreedySelection:
         has_enough_repeats = self._repeats >= self._most_repeats
         further_repeats = replace(self._seen, groups=np.where(has_enough_repeats, self._seen.groups, -1))
         rules = replace(self._rules, denied=(*self._rules.denied, further_repeats))
-        rules = rules.denying(
-            sp.csr_matrix((np.ones(len(listed.rows), bool), (listed.rows, listed.items)), self._shape)
-        )
+        if len(listed.rows):
+            is_listed = np.ones(len(listed.rows), bool)
+            rules = rules.denying(sp.csr_matrix((is_listed, (listed.rows, listed.items)), self._shape))
         if rules.caps:
             is_full = self._per_value >= rules.caps.limits
             if is_full.any():
@@ -162,7 +161,7 @@ class _GreedySelection:
             rows = offered.rows[entries]
             fits = ~is_repeat[entries] | (self._repeats[rows] < self._most_repeats)
             if caps:
-                members = caps.members[offered.items[entries]]
+                members = chosen_rows(caps.members, offered.items[entries])
                 owners = row_numbers(members.indptr)
                 values = members.indices
                 is_full = self._per_value[rows[owners], values] >= caps.limits[values]
@@ -186,6 +185,19 @@ def _interleaved(pinned: Lists, others: Lists) -> Lists:
     places = np.r_[others_before_pin + 0.5, ranks_within(others.rows)]
     lists = Lists.joined([pinned, others])
     lists = lists.take(np.lexsort((places, lists.rows)))
-    scores = pd.Series(lists.scores).groupby(lists.rows).bfill()
-    scores = scores.groupby(lists.rows).ffill().fillna(1)  # for pins that end a list, or are all of it
-    return lists._replace(ranks=ranks_within(lists.rows), scores=scores.to_numpy())
+    return lists._replace(ranks=ranks_within(lists.rows), scores=_with_pins_scored(lists))
+
+
+def _with_pins_scored(lists: Lists) -> Floats:
+    """Returns the scores, with the next one in its list for each pin. Failing that it has the last, or else 1."""
+    scores = np.where(np.isnan(lists.scores), 1, lists.scores)
+    scored = np.flatnonzero(~np.isnan(lists.scores))
+    pins = np.flatnonzero(np.isnan(lists.scores))
+    if not len(scored):
+        return scores
+    following = scored.searchsorted(pins)
+    for places in (following - 1, following):
+        neighbours = scored.take(places, mode="clip")
+        is_same_list = lists.rows[neighbours] == lists.rows[pins]
+        scores[pins[is_same_list]] = scores[neighbours[is_same_list]]
+    return scores

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
-from sparkcf.core.numerics.sparse import row_numbers
+from sparkcf.core.caching import PicklesOnlyFields
+from sparkcf.core.numerics.sparse import CsrArrays, chosen_rows, kept_pointers, product, row_numbers, scatter_add
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items
 from sparkcf.features.encoding import PRESENT, REAL
-from sparkcf.models.predictor import extended
+from sparkcf.models.predictor import extended, numbered
 from sparkcf.ranking.candidates import Candidates
 from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.retrieval.pool import Pool
@@ -24,9 +26,17 @@ _RARITY_OF_A_NUMBER = 2
 _COMMON_TAG_SHARE = 0.02  # a tag that more of the items have is multiplied sooner as a dense row
 
 
+class _Columns(NamedTuple):
+    """A pool's (tags, items), times each item's prominence."""
+
+    places: Ints  # per tag, its row in `common`, or -1 if it is rare
+    common: Floats
+    rare: Sparse
+
+
 @stored("signal.attributes", "rows rarity prominence tags crowd")
 @dataclass(frozen=True)
-class Attributes(Signal):
+class Attributes(Signal, PicklesOnlyFields):
     """The cosine between two items' attributes, in which rare values count most. It needs no events of the item's."""
 
     rows: Sparse  # (items, tags), of length 1
@@ -58,12 +68,14 @@ class Attributes(Signal):
         return (1 + rows @ self.crowd) ** np.float32(-0.5)
 
     def retrieve(self, queries: Queries, pool: Pool) -> Floats:
-        common, dense, sparse = self._all_columns if pool.is_whole else pool.prepared(self, self._columns)
-        profiles = queries.pairs.matrix(queries.overall) @ self.rows
-        scores = profiles[:, common].toarray() @ dense
-        if sparse.nnz:
-            rare = sp.coo_matrix(profiles @ sparse)
-            scores[rare.row, rare.col] += rare.data
+        places, common, rare = self._all_columns if pool.is_whole else pool.prepared(self, self._columns)
+        profiles = queries.profiles.get(self, lambda: queries.pairs.matrix(queries.overall) @ self.rows)
+        of_common = np.zeros((len(queries), len(common) + 1), profiles.dtype)  # the last column takes the rare tags
+        of_common[row_numbers(profiles.indptr), places[profiles.indices]] = profiles.data
+        scores = of_common[:, :-1] @ common
+        if rare.nnz:
+            by_rare = profiles @ rare
+            scores[row_numbers(by_rare.indptr), by_rare.indices] += by_rare.data
         return scores
 
     def retrieval_factors(self, items: Ints) -> Floats:
@@ -72,9 +84,11 @@ class Attributes(Signal):
     def score(self, queries: Queries, candidates: Candidates) -> Floats:
         latest = queries.latest
         users, slots = candidates.items.shape
-        profiles = self._by_user(latest.rows, latest.pairs.items, users).T @ latest.views
-        listed = self._by_user(*candidates.pairs(), users)
-        return (listed @ profiles).reshape(users, slots, -1).transpose(0, 2, 1)
+        seen = self._by_user(latest.rows, latest.pairs.items)
+        profiles = np.zeros((users * len(self.rarity), latest.views.shape[1]), np.float32)
+        scatter_add(profiles, seen.indices[:, None], seen.data[:, None], latest.views.take(row_numbers(seen.indptr), 0))
+        listed = self._by_user(*candidates.pairs())
+        return product(listed, profiles).reshape(users, slots, -1).transpose(0, 2, 1)
 
     def with_items(self, items: Items) -> "Attributes":
         new = unit_rows(items.tags if self.tags is None else items.tags[:, self.tags], self.rarity)
@@ -82,22 +96,29 @@ class Attributes(Signal):
         return replace(self, rows=sp.vstack([self.rows, new], "csr"), prominence=prominence)
 
     @cached_property
-    def _all_columns(self) -> tuple[Ints, Floats, Sparse]:
+    def _all_columns(self) -> _Columns:
         return self._columns(slice(None))
 
-    def _columns(self, items: Ints | slice) -> tuple[Ints, Floats, Sparse]:
-        """Returns (tags, items) times the prominence: the common tags, their dense rows, and a sparse rest."""
-        columns = sp.csr_matrix((sp.diags(self.prominence[items]) @ self.rows[items]).T)
-        is_common = columns.getnnz(1) > _COMMON_TAG_SHARE * columns.shape[1]
-        rest = sp.diags((~is_common).astype(np.float32)) @ columns
-        return np.flatnonzero(is_common), columns[is_common].toarray(), rest
+    def _columns(self, items: Ints | slice) -> _Columns:
+        items = numbered(items, len(self.prominence))
+        values, tags, indptr = chosen_rows(self.rows, items)
+        columns = row_numbers(indptr)
+        values = values * self.prominence[items][columns]
+        is_common = np.bincount(tags, minlength=len(self.rarity)) > _COMMON_TAG_SHARE * len(items)
+        places = np.where(is_common, is_common.cumsum() - 1, -1)
 
-    def _by_user(self, rows: Ints, items: Ints, users: int) -> Sparse:
+        is_dense = is_common[tags]
+        common = np.zeros((is_common.sum(), len(items)), values.dtype)
+        common[places[tags[is_dense]], columns[is_dense]] = values[is_dense]
+        rare = values[~is_dense], tags[~is_dense], kept_pointers(indptr, ~is_dense)
+        return _Columns(places, common, sp.csc_matrix(rare, (len(self.rarity), len(items))).tocsr())
+
+    def _by_user(self, rows: Ints, items: Ints) -> CsrArrays:
         """Returns the items' rows, each in its own user's block of columns, so that one product serves all users."""
-        chosen = self.rows[items]
+        chosen = chosen_rows(self.rows, items)
         width = len(self.rarity)
         columns = chosen.indices + (rows * width).astype(np.int32)[row_numbers(chosen.indptr)]
-        return sp.csr_matrix((chosen.data, columns, chosen.indptr), (len(items), users * width))
+        return chosen._replace(indices=columns)
 
 
 def fit_attributes(data: SignalData) -> Attributes | None:

@@ -45,7 +45,7 @@ class Links(Signal):
         return cls(np.hstack([each.targets for each in tables]), np.hstack(weights))
 
     def retrieve(self, queries: Queries, pool: Pool) -> Floats | Sparse:
-        return self._votes_in_pool(queries, pool) if pool.is_closed else self._votes(queries)
+        return self._votes_in_pool(queries, pool) if pool.is_closed else self._votes(queries, pool)
 
     def _votes_in_pool(self, queries: Queries, pool: Pool) -> Floats:
         voters = self._voters(queries)
@@ -68,7 +68,7 @@ class Links(Signal):
         is_inside = columns >= 0
         return np.where(is_inside, columns, self.targets % np.int32(len(pool))), self.weights * is_inside
 
-    def _votes(self, queries: Queries) -> Sparse:
+    def _votes(self, queries: Queries, pool: Pool) -> Sparse:
         voters = self._voters(queries)
         strengths = queries.latest.overall[voters.entries]
         item_count = queries.pairs.item_count
@@ -84,8 +84,13 @@ class Links(Signal):
             loop(voters.indptr, voters.sources, strengths, self.targets, self.weights, scratch, ends, items, values)
             return sp.csr_matrix((values[: ends[-1]], items[: ends[-1]], ends), queries.pairs.shape)
         histories = sp.csr_matrix((strengths, voters.sources, voters.indptr), (len(queries), source_count))
-        table = (self.weights.ravel(), self.targets.ravel(), self._row_starts)
-        return histories @ sp.csr_matrix(table, (source_count, item_count))
+        return histories @ pool.prepared(self, lambda _: self._rows(item_count))
+
+    def _rows(self, item_count: int) -> Sparse:
+        """Returns (the table's rows, targets), which shares the table's memory."""
+        count, width = self.targets.shape
+        indptr = np.arange(count + 1) * width
+        return sp.csr_matrix((self.weights.ravel(), self.targets.ravel(), indptr), (count, item_count))
 
     def score(self, queries: Queries, candidates: Candidates) -> Floats:
         voters = self._voters(queries)
@@ -136,8 +141,3 @@ class Links(Signal):
         entries = np.flatnonzero((sources >= 0) & (sources < len(self.targets)))
         rows = latest.rows[entries]
         return _Voters(entries, rows, row_pointers(rows, len(queries)), sources[entries])
-
-    @property
-    def _row_starts(self) -> Ints:
-        count, width = self.targets.shape
-        return np.arange(count + 1) * width

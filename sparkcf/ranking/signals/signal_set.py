@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats
+from sparkcf.core.caching import PicklesOnlyFields
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items
 from sparkcf.models.rbm.conditional.machine import ConditionalRbm
@@ -40,7 +41,7 @@ _LEAST_DEGREE = 0.03
     common_items="pool_size",
 )
 @dataclass(frozen=True)
-class Signals:
+class Signals(PicklesOnlyFields):
     weighting: Weighting
     personal: dict[str, Signal]  # the fitted signals, which score items by the user's history
     trend: Trend

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.numerics.compiled import compiled, laid_out
-from sparkcf.core.numerics.sparse import product
+from sparkcf.core.numerics.sparse import CsrArrays, kept_pointers, product
 from sparkcf.core.stored import stored
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.models import loops
@@ -45,7 +45,7 @@ class LowRank(Signal):
         return scores
 
     def score(self, queries: Queries, candidates: Candidates) -> Floats:
-        vectors = np.stack([self._vectors(queries, view) for view in queries.views.T], 1)
+        vectors = np.stack(self._vectors(queries, queries.views.T), 1)
         return self._products(vectors, candidates)
 
     def retrieval_scores(self, queries: Queries, candidates: Candidates) -> Floats:
@@ -79,20 +79,19 @@ class LowRank(Signal):
 
     def vectors(self, queries: Queries) -> Floats:
         """Returns the vectors whose products with `item_factors` are what `retrieve` gives."""
-        return self._vectors(queries, queries.overall)
+        return queries.profiles.get(self, lambda: self._vectors(queries, queries.overall[None])[0])
 
     def _factors_in_head(self, items: slice | Ints) -> Floats:
         if isinstance(items, slice):
             return self.item_factors[items]
         return self.item_factors[items[items < len(self.item_factors)]]
 
-    def _vectors(self, queries: Queries, weights: Floats) -> Floats:
-        pairs = queries.pairs
-        head = len(self.projection)
-        if head < pairs.item_count:
-            weights = weights[pairs.items < head]
-            pairs = pairs.leading(head)
-        return product(pairs.matrix(weights), self.projection)
+    def _vectors(self, queries: Queries, weights: Floats) -> list[Floats]:
+        """Returns the queries' vectors for each row of `weights`, which is (views, pairs)."""
+        is_in_head = queries.pairs.items < len(self.projection)
+        items = queries.pairs.items[is_in_head]
+        indptr = kept_pointers(queries.pairs.indptr, is_in_head)
+        return [product(CsrArrays(view[is_in_head], items, indptr), self.projection) for view in weights]
 
 
 @stored("signal.niche", "vectors scale")
@@ -127,7 +126,9 @@ class NormalisedSvd(Signal):
     @cached_property
     def low_rank(self) -> LowRank:
         vectors = self.vectors.astype(np.float32)
-        return LowRank(vectors / self.scale, vectors * self.scale)
+        projection = vectors / self.scale
+        vectors *= self.scale
+        return LowRank(projection, vectors)
 
 
 def fit(data: SignalData) -> Signal | None:

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.numerics.batches import chunks
-from sparkcf.core.numerics.sparse import product, row_pointers
+from sparkcf.core.numerics.sparse import CsrArrays, chosen_rows, product, row_pointers
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items, Users
 from sparkcf.models.predictor import Predictor, extended, numbered, paired_dots
@@ -98,18 +98,19 @@ class ConditionalRbm(Predictor):
         rows = self.table.take(items, 0, mode="clip")
         in_tail = items >= len(self.table)
         if in_tail.any():
-            rows[in_tail] = self.tail[items[in_tail] - len(self.table)] @ self.shared
+            rows[in_tail] = product(chosen_rows(self.tail, items[in_tail] - len(self.table)), self.shared)
         return rows
 
     def states(self, users: Users) -> Floats:
-        drawn, rows, offsets = self._normalisers
+        item_columns, rows, offsets = self._normalisers
         states = np.empty((len(users), self.table.shape[1] + 1), np.float32)
         for part in chunks(len(users), _USERS_PER_BLOCK):
             some = users[part]
             vectors = self._vectors(self._drive(self._sums(some), some.labels))
             logits = vectors @ rows.T + offsets
-            seen_rows, seen_columns = some.history.pattern()[:, drawn].nonzero()
-            logits[seen_rows, seen_columns] = logits.min(1)[seen_rows]
+            columns = item_columns.take(some.history.items, mode="clip")
+            seen_rows = some.history.rows[columns >= 0]
+            logits[seen_rows, columns[columns >= 0]] = logits.min(1)[seen_rows]
             most = logits.max(1)
             states[part, :-1] = vectors
             states[part, -1] = most + np.log(np.exp(np.maximum(logits - most[:, None], -40)).sum(1))
@@ -182,8 +183,7 @@ class ConditionalRbm(Predictor):
         items, places = np.unique(users.history.items[ordered.entries], return_inverse=True)
         indptr = row_pointers(ordered.rows, len(users))
         rows = self.rows(items)
-        shape = (len(users), len(items))
-        by_sum = [sp.csr_matrix((weights, places, indptr), shape) for weights in self._weights(users, ordered)]
+        by_sum = [CsrArrays(weights, places, indptr) for weights in self._weights(users, ordered)]
         return np.stack([product(matrix, rows) for matrix in by_sum], 1)
 
     def _drive(self, sums: Floats, labels: Sparse) -> Floats:
@@ -192,7 +192,10 @@ class ConditionalRbm(Predictor):
         Each user has their own product, so no one else changes its rounding.
         """
         contexts = (sums / lengths(sums)).reshape(len(sums), 1, len(self.by_context))
-        return (contexts @ self.by_context)[:, 0] + self.base + labels[:, : len(self.by_user)] @ self.by_user
+        drive = (contexts @ self.by_context)[:, 0] + self.base
+        if labels.nnz:
+            drive += labels[:, : len(self.by_user)] @ self.by_user
+        return drive
 
     def _vectors(self, drive: Floats) -> Floats:
         hidden = len(self.coupling)
@@ -200,13 +203,15 @@ class ConditionalRbm(Predictor):
 
     @cached_property
     def _normalisers(self) -> tuple[Ints, Floats, Floats]:
-        """Returns the items in the softmax's sum, their rows and their offsets.
+        """Returns each item's place in the softmax's sum or -1, and the rows and offsets of the items in that sum.
 
-        They sample a large catalogue evenly.
+        They sample a large catalogue evenly. One last place stands for every item of the tail.
         """
         biases = self.biases[: len(self.table)]
         drawn, corrections = Proposal.of(np.exp(biases - biases.max()), _NORMALISING_ITEMS).draw(0.5)
-        return drawn, self.table[drawn], biases[drawn] + corrections
+        places = np.full(len(self.table) + 1, -1, np.int32)
+        places[drawn] = np.arange(len(drawn))
+        return places, self.table[drawn], biases[drawn] + corrections
 
 
 def _chances(logits: Floats) -> Floats:
