@@ -32,6 +32,19 @@ def test_scatter_add_equals_the_sparse_product(private_kernel, monkeypatch):
     np.testing.assert_allclose(target, 1 + matrix @ vectors, rtol=1e-5)
 
 
+@pytest.mark.parametrize("private_kernel", [True, False])
+@pytest.mark.parametrize("count", [0, 7, 600])
+def test_the_product_of_chosen_rows_equals_the_dense_one(count, private_kernel, monkeypatch):
+    if not private_kernel:
+        monkeypatch.setattr(sparse, "_product_in_place", lambda layout: None)
+    rng = np.random.default_rng(count)
+    dense = rng.integers(-6, 4, (9, 5)).clip(0).astype(np.float32)
+    table = rng.integers(9, size=(5, 3)).astype(np.float32)
+    rows = rng.integers(9, size=count)
+    chosen = sparse.chosen_rows(sp.csr_matrix(dense), rows)
+    np.testing.assert_array_equal(sparse.product(chosen, table), dense[rows] @ table)
+
+
 def test_a_private_kernel_that_has_changed_is_not_used(monkeypatch):
     monkeypatch.setattr("scipy.sparse._sparsetools.csc_matvecs", lambda *_: None)
     assert sparse._product_in_place.__wrapped__("csc") is None

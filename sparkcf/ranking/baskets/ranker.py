@@ -148,7 +148,7 @@ class BasketRanker(PicklesOnlyFields):
     ) -> Floats:
         """Returns scores below the ceilings. Items that were in no basket have no trend, so they go by likeness."""
         scores = ceilings[rows, None] * self.trend[pool.items]
-        unsold = pool.among(self.popularity[0] == 0)
+        unsold = pool.prepared(self, lambda _: pool.among(self.popularity[0] == 0))
         if content and len(unsold):
             likeness = content.joined.retrieve(Queries.of_items(baskets[rows]), unsold)
             scores[:, pool.columns(unsold.numbers)] *= expit(likeness)

@@ -40,9 +40,9 @@ class Pool:
 
     def among(self, chosen: Bools) -> "Pool":
         """Returns the pool of its chosen items. `chosen` has a value for every item of the catalogue."""
-        if chosen[self.items].all():
-            return self
-        return Pool(self.numbers[chosen[self.items]], self.item_count, self.is_closed)
+        is_chosen = chosen[self.items]
+        # It is never this very pool, which would outlive its call if it held itself among what it has prepared.
+        return Pool(self.items if is_chosen.all() else self.numbers[is_chosen], self.item_count, self.is_closed)
 
     def columns(self, items: Ints) -> Ints:
         """Returns each item's column, which is negative for an item outside the pool."""

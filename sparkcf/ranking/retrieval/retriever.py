@@ -168,7 +168,7 @@ class Retriever:
             block = block.from_whole_pool()
         unscored, new_with_words = pool.prepared(self, lambda _: self._left_to_score(pool))
         scores = block.pool_scores[rows]
-        if pool is not self._pool:
+        if pool.items is not self._pool.items:
             scores = scores.take(self._pool.columns(pool.numbers), 1, mode="clip")
         if len(unscored):
             scores[:, pool.columns(unscored.numbers)] = self._sum(block, block.dense_signals, unscored)[rows]
