@@ -83,3 +83,31 @@ def test_no_pool_outlives_its_call_even_until_the_next_collection_of_garbage():
         assert pools_after(range(3)) == pools_after(range(3, 8))
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 0.3, 0.9])
+def test_the_further_items_are_the_most_popular_admitted_and_then_all_the_new(share, monkeypatch):
+    monkeypatch.setattr(search, "_ITEMS_PER_TIER", 32)
+    rng = np.random.default_rng(0)
+    popularity = rng.integers(9, size=ITEMS).astype(np.float32)
+    is_new = rng.random(ITEMS) < 0.2
+    eligible = rng.random(ITEMS) < share
+    searcher = search.Search(popularity, 40, is_new)
+
+    wanted = sorted(np.flatnonzero(eligible & ~is_new), key=lambda item: -popularity[item])[:60]
+    if len(wanted) < 60:
+        wanted += list(np.flatnonzero(eligible & is_new))
+    found = searcher.beyond_pool(Rules(eligible=eligible), 10, has_enough=False)
+    assert set(found) == set(wanted) - set(searcher.pool.numbers)
+
+
+@pytest.mark.parametrize("size", [0, 3, 300])
+def test_sets_have_the_same_cells_in_a_small_pool_as_in_a_large_one(size):
+    rng = np.random.default_rng(size)
+    dense = rng.integers(3, size=(2, ITEMS)).astype(np.float32)
+    pool = Pool(np.sort(rng.choice(ITEMS, size, replace=False)), ITEMS)
+    cells, values = ItemSets(sp.csr_matrix(dense), np.array([1, -1, 0, 1])).within(pool)
+    found = np.zeros((4, size))
+    found[cells] = values
+    np.testing.assert_array_equal(found, np.array([dense[1], np.zeros(ITEMS), dense[0], dense[1]])[:, pool.items])
+    assert values.all()

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.numerics.sparse import kept_entries
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.rules.rules import Caps, Rules
@@ -15,6 +16,7 @@ from sparkcf.ranking.rules.rules import Caps, Rules
 # With fewer, a narrow rule would leave the list little to choose from but popularity.
 _FEWEST_ADMITTED = 2000
 _MOST_REMEMBERED = 4096
+_ITEMS_PER_TIER = 16_384
 
 
 class Search:
@@ -30,8 +32,11 @@ class Search:
         self._remembered: dict[Hashable, Ints] = {}
         self._value_sizes: Ints | None = None
         self.pool = Pool.whole(item_count)
+        self._tiers: list[Ints] = []  # the catalogue in parts, from the most popular items to the new ones
         if width < item_count:
             self.pool = self.most_popular_pool(width)
+            order = np.argsort(np.where(self._is_new, np.inf, -popularity), kind="stable")
+            self._tiers = [np.sort(order[part]) for part in chunks(item_count, _ITEMS_PER_TIER)]
 
     def afresh(self) -> "Search":
         """Returns a search that has this one's pool, and remembers no rules."""
@@ -66,15 +71,23 @@ class Search:
             return self._remembered[key]
 
         if shared.allowed:
-            items = min((table.row(0)[0] for table in shared.allowed), key=len)
-        elif shared.eligible is not None:
-            items = np.flatnonzero(shared.eligible)
+            items = _admitted(shared, min((table.row(0)[0] for table in shared.allowed), key=len))
         else:
-            items = np.arange(self.pool.item_count)
+            items = self._admitted_of_leading_tiers(shared, wanted)
         if len(self._remembered) > _MOST_REMEMBERED:
             self._remembered.clear()
-        self._remembered[key] = self._likeliest(_admitted(shared, items), wanted)
+        self._remembered[key] = self._likeliest(items, wanted)
         return self._remembered[key]
+
+    def _admitted_of_leading_tiers(self, rules: Rules, count: int) -> Ints:
+        """Returns the admitted items, in rising order, of as many tiers as it takes to find so many with a history."""
+        found = []
+        for tier in self._tiers:
+            found.append(_admitted(rules, tier))
+            count -= int((~self._is_new[found[-1]]).sum())
+            if count <= 0:
+                break
+        return np.sort(np.concatenate(found))
 
     def _without_small_rules(self, rules: Rules) -> tuple[Rules, int]:
         """Returns one query's rules without those that bar few items, and how many items those bar at most."""

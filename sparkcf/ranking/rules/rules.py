@@ -5,11 +5,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.numerics.sparse import chosen_rows, row_numbers
 from sparkcf.core.users import Users
 from sparkcf.ranking.request import Lists
 from sparkcf.ranking.retrieval.pool import Pool
+
+_ENTRIES_PER_SEARCH = 8  # looking one item up in a set takes as long as reading so many of its entries
 
 
 class Caps(NamedTuple):
@@ -27,7 +31,7 @@ class ItemSets:
 
     @classmethod
     def per_query(cls, matrix: Sparse) -> "ItemSets":
-        matrix = matrix.tocsr()
+        matrix = sp.csr_matrix(matrix)
         return cls(matrix if matrix.has_sorted_indices else matrix.sorted_indices(), np.arange(matrix.shape[0]))
 
     def __getitem__(self, rows: slice | Ints) -> "ItemSets":
@@ -47,10 +51,9 @@ class ItemSets:
         """Returns each pair's value, or 0 if the item is not in that query's set."""
         if not self.matrix.nnz:
             return np.zeros(len(rows), self.matrix.dtype)
-        groups = self.groups[rows]
-        _, ends = self._bounds(groups)
-        entries = self._search(groups, items)
-        is_there = (entries < ends) & (self.matrix.indices.take(entries, mode="clip") == items)
+        _, ends = self._bounds(self.groups)
+        entries = self._search(self.groups[rows], items)
+        is_there = (entries < ends[rows]) & (self.matrix.indices.take(entries, mode="clip") == items)
         return self.matrix.data.take(entries, mode="clip") * is_there
 
     def within(self, pool: Pool) -> tuple[tuple[Ints, Ints], Floats]:
@@ -60,6 +63,10 @@ class ItemSets:
             starts = self._search(self.groups, pool.items.start)
             ends = self._search(self.groups, pool.items.stop)
         counts = ends - starts
+        if counts.sum() > _ENTRIES_PER_SEARCH * len(counts) * len(pool):
+            values = self.values(np.arange(len(counts)).repeat(len(pool)), np.tile(pool.numbers, len(counts)))
+            cells = np.flatnonzero(values)
+            return np.divmod(cells, len(pool)), values[cells]
         rows = np.repeat(np.arange(len(counts)), counts)
         entries = np.arange(len(rows)) + (ends - np.cumsum(counts))[rows]
         columns = pool.columns(self.matrix.indices[entries])
@@ -154,7 +161,10 @@ class Rules:
         for table in self.denied:
             admitted &= table.values(rows, items) == 0
         if self.caps and self.full is not None:
-            admitted &= self.caps.members[items].multiply(self.full[rows]).getnnz(1) == 0
+            members = chosen_rows(self.caps.members, items)
+            pairs = row_numbers(members.indptr)
+            is_full = self.full.toarray()[rows[pairs], members.indices] != 0
+            admitted[pairs[is_full]] = False
         return admitted
 
     def factors(self, rows: Ints, items: Ints) -> Floats:
