@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Ints
+from sparkcf.core.caching import ByOwner
 
 T = TypeVar("T")
 
@@ -19,7 +20,7 @@ class Pool:
         self.items = items
         self.item_count = item_count  # of the whole catalogue
         self.is_closed = is_closed or self.is_whole
-        self._prepared: dict[int, Any] = {}
+        self._prepared = ByOwner()
 
     @classmethod
     def whole(cls, item_count: int) -> "Pool":
@@ -39,9 +40,9 @@ class Pool:
 
     def among(self, chosen: Bools) -> "Pool":
         """Returns the pool of its chosen items. `chosen` has a value for every item of the catalogue."""
-        if chosen[self.items].all():
-            return self
-        return Pool(self.numbers[chosen[self.items]], self.item_count, self.is_closed)
+        is_chosen = chosen[self.items]
+        # It is never this very pool, which would outlive its call if it held itself among what it has prepared.
+        return Pool(self.items if is_chosen.all() else self.numbers[is_chosen], self.item_count, self.is_closed)
 
     def columns(self, items: Ints) -> Ints:
         """Returns each item's column, which is negative for an item outside the pool."""
@@ -61,9 +62,7 @@ class Pool:
 
     def prepared(self, owner: object, make: Callable[[slice | Ints], T]) -> T:
         """Returns what `make` gives for the pool's items, which is computed once for each owner."""
-        if id(owner) not in self._prepared:
-            self._prepared[id(owner)] = make(self.items)
-        return self._prepared[id(owner)]
+        return self._prepared.get(owner, lambda: make(self.items))
 
     @cached_property
     def every_column(self) -> Ints:

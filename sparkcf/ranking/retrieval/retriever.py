@@ -5,13 +5,13 @@ training found that lists need only the most popular of the pool, the candidates
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparkcf.core.arrays import Floats, Ints, Sparse
+from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.numerics.sparse import row_numbers
@@ -62,7 +62,10 @@ def query_blocks(queries: int, pool: Pool) -> Iterator[slice]:
 
 
 class Retriever:
-    """Retrieves for one request. A user's candidates depend neither on the other users nor on the business rules."""
+    """Retrieves for every request that has one `long_tail` and `exact`. It keeps nothing of any call.
+
+    A user's candidates depend neither on the other users nor on the business rules.
+    """
 
     def __init__(
         self,
@@ -75,7 +78,6 @@ class Retriever:
     ) -> None:
         self._signals = signals
         self._scorer = scorer
-        self._include_seen = request.include_seen
 
         personal = signals.all_signals(exposure, scorer)
         self._weighted = [(personal[name], weight) for name, weight in _WEIGHTS.items() if name in personal]
@@ -96,21 +98,22 @@ class Retriever:
             narrow = self.search.most_popular_pool(signals.pool_size, is_closed=True)
             self._narrow_pool = narrow.among(self._may_be_candidate)
 
-    def blocks(self, users: Users) -> Iterator[Retrieved]:
+    def blocks(self, users: Users, include_seen: bool) -> Iterator[Retrieved]:
         queries = self._signals.weighting.of_users(users, self._scorer)
         for part in query_blocks(len(users), self._narrow_pool or self._pool):
-            from_whole_pool = partial(self._retrieve, part, queries[part], self._pool)
+            from_whole_pool = partial(self._retrieve, part, queries[part], self._pool, include_seen)
             if self._narrow_pool:
-                block = self._retrieve(part, queries[part], self._narrow_pool)
+                block = self._retrieve(part, queries[part], self._narrow_pool, include_seen)
                 yield block._replace(from_whole_pool=cache(from_whole_pool))
             else:
                 yield from_whole_pool()
 
-    def _retrieve(self, part: slice, queries: Queries, pool: Pool) -> Retrieved:
-        seen = Interactions.none(*queries.pairs.shape) if self._include_seen else queries.pairs
+    def _retrieve(self, part: slice, queries: Queries, pool: Pool, include_seen: bool) -> Retrieved:
+        seen = Interactions.none(*queries.pairs.shape) if include_seen else queries.pairs
         seen_cells = pool.cells(seen.rows, seen.items)
 
-        total = self._bonuses[None, pool.items]
+        bonuses, factors = pool.prepared(self._signals, lambda items: (self._bonuses[items], self._factors[items]))
+        total = bonuses[None]
         dense_signals = []
         weighted_votes = []
         for signal, weight in self._weighted:
@@ -123,7 +126,7 @@ class Retriever:
                 dense_signals.append(ScaledSignal(signal, scales))
         for votes, weight in weighted_votes:
             add_votes(votes, total, weight, seen, pool)
-        total *= self._factors[pool.items]
+        total *= factors
         total[seen_cells] = -np.inf
 
         linked, linked_scores = self._linked(queries, [votes for votes, _ in weighted_votes], dense_signals)
@@ -165,7 +168,7 @@ class Retriever:
             block = block.from_whole_pool()
         unscored, new_with_words = pool.prepared(self, lambda _: self._left_to_score(pool))
         scores = block.pool_scores[rows]
-        if pool is not self._pool:
+        if pool.items is not self._pool.items:
             scores = scores.take(self._pool.columns(pool.numbers), 1, mode="clip")
         if len(unscored):
             scores[:, pool.columns(unscored.numbers)] = self._sum(block, block.dense_signals, unscored)[rows]
@@ -181,9 +184,11 @@ class Retriever:
 
     def _left_to_score(self, pool: Pool) -> tuple[Pool, Pool]:
         """Returns two parts of the pool: the items that the first stage left out, and the new items with a text."""
-        is_scored = self._pool.every_column >= 0
-        is_new_with_words = self._signals.is_new_with_words
-        return pool.among(~is_scored & ~is_new_with_words), pool.among(is_new_with_words)
+        return pool.among(self._is_left_out), pool.among(self._signals.is_new_with_words)
+
+    @cached_property
+    def _is_left_out(self) -> Bools:
+        return (self._pool.every_column < 0) & ~self._signals.is_new_with_words
 
     def _sum(self, block: Retrieved, signals: list[ScaledSignal], pool: Pool) -> Floats:
         total = sum(scales * signal.retrieve(block.queries, pool) for signal, scales in signals)
