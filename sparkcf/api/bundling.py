@@ -5,33 +5,31 @@ import logging
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from sparkcf.backends.files import Location
 from sparkcf.backends.shard_tables import ShardTables
-from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.vocabulary import Vocabulary
 from sparkcf.errors import InputError
 from sparkcf.features.key_sets import packed_keys
-from sparkcf.io.expressions import column
 from sparkcf.io.names import squeeze
 from sparkcf.io.outputs.folder_output import FolderOutput
 from sparkcf.io.outputs.ownership import SUMMARY
 from sparkcf.io.outputs.replacement import OutputSummary, require_arrived
 from sparkcf.live.bundle import CONTENTS, USERS, Bundle, BundledUsers
-from sparkcf.live.paged_table import PAGE, USERS_PER_PAGE, PageIndex, write_pages
+from sparkcf.live.paged_table import PAGES_SCHEMA, PageIndex, page_count, pages_of, write_pages
 from sparkcf.live.recommender import Recommender
 from sparkcf.ranking.request import Request
-from sparkcf.scoring.core.block import LATE_EVENTS, LATE_RATINGS, LATE_USERS, STORED
+from sparkcf.scoring.core.block import LATE_EVENTS, LATE_RATINGS, LATE_USERS, STORED, Block
 from sparkcf.scoring.core.late_users import current_users
 from sparkcf.scoring.core.request import within_search_budget
 from sparkcf.scoring.ids import item_type
@@ -43,6 +41,7 @@ from sparkcf.scoring.rules.columns import names_a_group
 from sparkcf.scoring.rules.keys import users_columns
 from sparkcf.scoring.rules.rule import DriverRules
 from sparkcf.scoring.rules.variants import find_variants
+from sparkcf.scoring.summary import ScoreCounter
 from sparkcf.store.formats import user_rows
 from sparkcf.store.manifest import time_trained
 
@@ -51,7 +50,8 @@ log = logging.getLogger(__name__)
 TOP_K = 10  # of the lists that a new bundle is tried with
 _TRIED_USERS = 200
 _FOLDED_IN = (LATE_RATINGS, LATE_EVENTS, LATE_USERS)
-_USERS_PER_BATCH = 20_000
+_PAGES_AT_A_TIME = 1000
+_SMALL_ROW_GROUPS = {"parquet.block.size": str(16 << 20), "parquet.enable.dictionary": "false"}  # they spare the heap
 
 
 class HeldBack(InputError):
@@ -69,7 +69,7 @@ def write_bundle(
         local = Path(name)
         with (local / USERS).open("wb") as file:
             file.write(mark.encode())
-            tables = _write_tables(job, _tables_by_user(job, rules), staged / "parts", file)
+            tables = _write_tables(job, rules, staged / "parts", file)
         bundle = Bundle(
             manifest=job.manifest,
             bundled=time_trained(),
@@ -111,54 +111,59 @@ def _read_rules(job: Job, values: Mapping[str, Any]) -> DriverRules:
     return rules
 
 
-def _tables_by_user(job: Job, rules: DriverRules) -> dict[str, DataFrame]:
-    """Returns a block's tables. The late rows are folded into the stored ones now, and not at every request."""
-    late = {name: frame for name, frame in job.late.items() if name in _FOLDED_IN}
-    of_features = {name: frame for name, frame in job.late.items() if name not in _FOLDED_IN}
-    stored = job.stored
-    if late:
-        shards = job.backend.shard({STORED: stored, **late}, job.manifest["data"]["shards"])
+def _write_tables(job: Job, rules: DriverRules, scratch: Location, file: BinaryIO) -> dict[str, PageIndex]:
+    """Appends the pages of every table that is by user. The executors make them, and the driver holds few at a time."""
+    shards = job.shard(rules.frames)
+    count = page_count(job.manifest["data"]["users"], shards.count)
+    blank_keys = None
+    if job.late.keys() & _FOLDED_IN:
         blank_keys = packed_keys(pd.DataFrame("", [0], job.manifest["data"].get("key_columns", [])))[0]
-        stored = shards.to_table(partial(_current_rows, job.on_executors, blank_keys), user_rows.SCHEMA)
-    return {STORED: stored, **rules.frames, **of_features}
-
-
-def _current_rows(job: ExecutorJob, blank_keys: bytes, shard: ShardTables) -> Iterator[pa.RecordBatch]:
-    scorer = job.model.scorer
-    users = current_users(shard.tables, scorer, job.schemas, None)
-    stored = shard.tables.get(STORED)
-    keys = pd.Series([*(stored["keys"].to_pylist() if stored else ()), blank_keys], dtype=object).to_numpy()
-    stored_ids = stored["user"].to_numpy() if stored else users.ids[:0]
-    keys = keys[Vocabulary(stored_ids).numbers(users.ids)]  # an unknown user's number picks the last
-    for part in chunks(len(users), _USERS_PER_BATCH):
-        yield user_rows.to_rows(users[part], scorer.task, keys[part])
-
-
-def _write_tables(job: Job, frames: Mapping[str, DataFrame], scratch: Location, file: BinaryIO) -> dict[str, PageIndex]:
-    """Appends each table's pages to the file. The driver holds one part of a table at a time."""
-    users = job.manifest["data"]["users"]
-    page_count = users // USERS_PER_PAGE + 1
-    indexes = {}
-    for name, frame in frames.items():
-        parts = _by_page(frame, page_count, job.manifest["data"]["shards"])
-        parts.write.option("maxRecordsPerFile", 0).option("parquet.enable.dictionary", "false").parquet(scratch.uri)
-        require_arrived(scratch.parquet_rows(), users if name == STORED else frame.count(), scratch)
-        index = write_pages(map(_read_part, scratch.data_files()), page_count, file)
-        if index:
-            indexes[name] = index
-        scratch.delete()
+    counter = ScoreCounter(job.backend)
+    on_executors = replace(job.on_executors, counter=counter)
+    pages = counter.reports.table(
+        shards.to_table, partial(_pages_of_shard, on_executors, blank_keys, count), PAGES_SCHEMA
+    )
+    pages.write.options(**_SMALL_ROW_GROUPS).parquet(scratch.uri)
+    require_arrived(scratch.parquet_rows(), counter.rows(), scratch)
+    indexes = write_pages(_batches_in(scratch), count, file)
+    scratch.delete()
     return indexes
 
 
-def _by_page(frame: DataFrame, page_count: int, part_count: int) -> DataFrame:
-    user = frame.columns[0]
-    frame = frame.withColumn(user, column(user).cast("string"))
-    page = F.crc32(F.coalesce(column(user), F.lit("")).cast("binary")) % page_count
-    return frame.withColumn(PAGE, page).repartition(part_count, PAGE).sortWithinPartitions(PAGE, user)
+def _pages_of_shard(
+    job: ExecutorJob, blank_keys: bytes | None, count: int, shard: ShardTables
+) -> Iterator[pa.RecordBatch]:
+    """With `blank_keys`, the late rows are folded into the stored ones now, and not at every request."""
+    tables = {name: table for name, table in shard.tables.items() if name not in _FOLDED_IN}
+    if blank_keys is not None:
+        tables[STORED] = _current_rows(job, shard.tables, blank_keys)
+    pages = 0
+    for name, table in tables.items():
+        for batch in pages_of(name, table, count) if len(table) else ():
+            pages += len(batch)
+            yield batch
+    if job.counter:
+        job.counter.count(shard.index, pages)
 
 
-def _read_part(file: Location) -> pa.Table:
-    return pq.read_table(pa.BufferReader(file.read()))
+def _current_rows(job: ExecutorJob, block: Block, blank_keys: bytes) -> pa.Table:
+    scorer = job.model.scorer
+    users = current_users(block, scorer, job.schemas, None)
+    keys = np.array([blank_keys] * len(users), object)
+    if STORED in block:
+        rows = Vocabulary(users.ids).numbers(block[STORED]["user"].to_numpy())
+        keys[rows] = block[STORED]["keys"].to_numpy()
+    return pa.Table.from_batches([user_rows.to_rows(users, scorer.task, keys)])
+
+
+def _batches_in(folder: Location) -> Iterator[pa.RecordBatch]:
+    with tempfile.TemporaryDirectory(prefix="sparkcf-") as scratch:
+        for number, part in enumerate(folder.data_files()):
+            local = Path(scratch, str(number))
+            part.download(local)
+            with pq.ParquetFile(local) as reader:
+                yield from reader.iter_batches(_PAGES_AT_A_TIME)
+            local.unlink()
 
 
 def _tried(folder: Path, bundle: Bundle) -> OutputSummary:

@@ -4,7 +4,6 @@ import io
 import shutil
 import subprocess
 import sys
-import zlib
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,10 @@ from hypothesis import strategies as st
 
 import sparkcf
 from sparkcf import InputError
+from sparkcf.backends.shard_tables import split, unpack
 from sparkcf.live import bundle as bundle_module
 from sparkcf.live.bundle import CONTENTS, USERS, stamp
-from sparkcf.live.paged_table import PAGE, PagedTable, write_pages
+from sparkcf.live.paged_table import PagedTable, page_count, pages_of, write_pages
 from tests.live.conftest import MODEL
 from tests.support import ROOT
 
@@ -33,15 +33,13 @@ def flip_middle_byte(file):
     file.write_bytes(content)
 
 
-@given(st.lists(st.text("abé", max_size=2), min_size=1), st.integers(1, 5))
-def test_a_paged_table_gives_each_user_their_own_rows(users, page_count):
+@given(st.lists(st.text("abé", max_size=2), min_size=1), st.integers(0, 40), st.integers(1, 3))
+def test_a_paged_table_gives_each_user_their_own_rows(users, expected_users, shards):
     rows = pd.DataFrame({"user": users, "value": np.arange(len(users))})
-    rows[PAGE] = [zlib.crc32(user.encode()) % page_count for user in users]
-    parts = [
-        pa.table(part.reset_index(drop=True)) for _, part in rows.sort_values([PAGE, "user"]).groupby(rows[PAGE] % 2)
-    ]
+    count = page_count(expected_users, shards)
+    batches = [batch for _, part in split(pa.table(rows), shards) for batch in pages_of("rows", unpack(part), count)]
     file = io.BytesIO()
-    table = PagedTable(write_pages(parts, page_count, file), pa.BufferReader(file.getvalue()))
+    table = PagedTable(write_pages(batches, count, file)["rows"], pa.BufferReader(file.getvalue()))
     for user, own in rows.groupby("user"):
         assert sorted(table.rows_of(user)["value"].to_pylist()) == own["value"].tolist()
     assert table.rows_of("absent") is None and sorted(table.users()) == sorted(set(users))
