@@ -44,6 +44,7 @@ from sparkcf.scoring.rules.variants import find_variants
 from sparkcf.scoring.summary import ScoreCounter
 from sparkcf.store.formats import user_rows
 from sparkcf.store.manifest import time_trained
+from sparkcf.store.version import BLOB_OPTIONS
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,6 @@ TOP_K = 10  # of the lists that a new bundle is tried with
 _TRIED_USERS = 200
 _FOLDED_IN = (LATE_RATINGS, LATE_EVENTS, LATE_USERS)
 _PAGES_AT_A_TIME = 1000
-_SMALL_ROW_GROUPS = {"parquet.block.size": str(16 << 20), "parquet.enable.dictionary": "false"}  # they spare the heap
 
 
 class HeldBack(InputError):
@@ -123,7 +123,7 @@ def _write_tables(job: Job, rules: DriverRules, scratch: Location, file: BinaryI
     pages = counter.reports.table(
         shards.to_table, partial(_pages_of_shard, on_executors, blank_keys, count), PAGES_SCHEMA
     )
-    pages.write.options(**_SMALL_ROW_GROUPS).parquet(scratch.uri)
+    pages.write.options(**BLOB_OPTIONS).parquet(scratch.uri)
     require_arrived(scratch.parquet_rows(), counter.rows(), scratch)
     indexes = write_pages(_batches_in(scratch), count, file)
     scratch.delete()

@@ -27,6 +27,9 @@ from sparkcf.store.formats import codec, user_rows
 from sparkcf.store.manifest import Manifest
 from sparkcf.store.stored_version import FORMAT_VERSION, StoredVersion, read_stored_version
 
+# For parquet files of packed bytes. Each task that reads or writes one holds a whole row group on the heap.
+BLOB_OPTIONS = {"parquet.enable.dictionary": "false", "parquet.block.size": str(16 << 20)}
+
 
 @dataclass(frozen=True)
 class ModelVersion:
@@ -57,7 +60,7 @@ class ModelVersion:
 
 def write_files(place: Location, model: ModelVersion) -> ModelVersion:
     """Writes everything but the manifest, and returns the version as its files give it back."""
-    model.users.write.option("parquet.enable.dictionary", "false").parquet((place / USERS).uri)
+    model.users.write.options(**BLOB_OPTIONS).parquet((place / USERS).uri)
     require_arrived((place / USERS).parquet_rows(), model.manifest["data"]["users"], place.parent.parent)
     (place / PARAMETERS).write(codec.dumps(model.pipeline))
     (place / WARM).write(codec.dumps(model.warm))
