@@ -1,8 +1,10 @@
 """Erasing users from a model folder."""
 
+import tempfile
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from pyspark.sql import functions as F
 
 from sparkcf.api.training import reader_for
 from sparkcf.backends.failures import step
+from sparkcf.backends.files import Location
 from sparkcf.backends.session import location
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
@@ -19,6 +22,7 @@ from sparkcf.io.decimal_ids import plain_decimal
 from sparkcf.io.decimal_text import plain_decimal_ids
 from sparkcf.io.reader import TableLike, TableReader
 from sparkcf.io.table import Table
+from sparkcf.live.bundle import CONTENTS, USERS, Bundle, BundledUsers
 from sparkcf.scoring.job import column_names
 from sparkcf.scoring.respellings import respellings
 from sparkcf.store import forgetting
@@ -140,15 +144,31 @@ def _all_spellings(table: Table, ids: Collection[str]) -> set[str]:
 def _require_gone(folder: ModelFolder, ids: set[str], versions: list[ModelVersion], names: ColumnNames) -> None:
     columns = [version.manifest["columns"]["user"]["name"] for version in versions]
     items = {item for version in versions for item in ids.intersection(version.scorer.item_ids)}
-    files = UserSearch(ids, filter(None, [*columns, names.user]), items).files_in(folder.root)
+    search = UserSearch(ids, filter(None, [*columns, names.user]), items, {USERS: partial(_may_be_in_bundle, ids)})
+    files = search.files_in(folder.root)
     if not files:
         return
     first = folder.root / files[0]
     others = f" and {len(files) - 1:,} more files" if files[1:] else ""
-    remedy = "If those are scores, score again. Otherwise delete them, or move them out of the model folder."
+    remedy = "Make any scores or bundle there again. Delete other files, or move them out of the model folder."
     if first.parent.parent.uri == folder.versions.uri and first.name in (MANIFEST, PARAMETERS, WARM, ITEMS):
         remedy = f"If a table had the id as an attribute, train without it. Delete the folder {first.parent}."
     raise InputError(
         f"the users' own rows are gone, but one of their ids may still be in {first}{others}. {remedy} "
         "Then run forget again."
     )
+
+
+def _may_be_in_bundle(ids: set[str], users_file: Location) -> bool:
+    """Returns whether the bundle that this file belongs to has a row of one of the users, or cannot be opened."""
+    contents_file = users_file.parent / CONTENTS
+    with tempfile.TemporaryDirectory(prefix="sparkcf-") as scratch:
+        local = Path(scratch)
+        users_file.download(local / USERS)
+        if contents_file.exists():
+            contents_file.download(local / CONTENTS)
+        try:
+            users = BundledUsers(local, Bundle.read(local), own_copy=False)
+            return any(map(users.rows_of, ids))
+        except InputError:
+            return True

@@ -1,10 +1,11 @@
-"""`sparkcf demo`: generate a shop's log, then train, score and evaluate through spark-submit, as a scheduler would."""
+"""`sparkcf demo`: generate a shop's log, run a night's jobs through spark-submit, and then ask for live lists."""
 
 import json
 import os
 import shlex
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ import sparkcf
 from sparkcf.cli.call import Call
 from sparkcf.core.metrics import ndcg_of_hits
 from sparkcf.errors import InputError
+from sparkcf.live.recommender import Listed, Recommender
 from sparkcf.models.registry import MAIN_MODELS
 from sparkcf.samples.shop import DAY, DAYS, START, Shop
 
@@ -29,6 +31,7 @@ _COMMANDS = (
     "similar --model model --top-k 3 --relation together --output together --overwrite",
     "recommend --model model --top-k 3 --for-baskets cart.parquet --output additions --overwrite",
     "evaluate --model model --test test.parquet --output evaluation --overwrite",
+    "bundle --model model --output bundle --overwrite",
 )
 
 
@@ -53,6 +56,7 @@ def demo(call: Call) -> int:
         f"\nnDCG@10 on the next {_TEST_DAYS} days: {found:.3f}, against {baseline:.3f} for the baseline of the last "
         f"{_TEST_DAYS} days' most popular items. Files: {folder}"
     )
+    _show_live_session(folder, items)
     return 0
 
 
@@ -80,8 +84,36 @@ def _show_product_page_and_cart(folder: Path, items: pd.DataFrame) -> None:
         rows = pd.read_parquet(folder / name)
         if name in titles:
             rows = rows[rows["item_id"] == cart[0]].assign(item_id=lambda rows: rows["similar_item"])
-        shown = rows.sort_values("rank").join(genres, "item_id")[["rank", "item_id", "genres", "score"]]
-        print(f"\n{title}:", shown.round(3).to_string(index=False), sep="\n")
+        _show_list(title, rows, genres)
+
+
+def _show_list(title: str, rows: pd.DataFrame, genres: pd.Series) -> None:
+    shown = rows.sort_values("rank").join(genres, "item_id")[["rank", "item_id", "genres", "score"]]
+    print(f"\n{title}:", shown.round(3).to_string(index=False), sep="\n")
+
+
+def _show_live_session(folder: Path, items: pd.DataFrame) -> None:
+    """A visitor clicks on three products of different genres, and then puts the last in the cart."""
+    recommender = Recommender(folder / "bundle")
+    genres = items.set_index("item_id")["genres"]
+
+    def show(title: str, request: Callable[[], Listed]) -> None:
+        start = time.perf_counter()
+        listed = request()
+        milliseconds = 1000 * (time.perf_counter() - start)
+        rows = pd.DataFrame(listed).rename(columns={"item": "item_id"})
+        _show_list(f"{title}, in {milliseconds:.1f} ms", rows, genres)
+
+    print(f'\nA live session, with no Spark, from sparkcf.Recommender("{folder / "bundle"}").')
+    popular = pd.read_parquet(folder / "test.parquet")["item_id"].value_counts().index
+    clicked = genres[popular].drop_duplicates().index[:3]
+    events = []
+    for minute, item in enumerate(clicked):
+        events.append({"item": item, "event": "view", "timestamp": _CUT + 60 * (minute + 1)})
+        title = f"A new visitor's list after a click on item {item} ({genres[item]})"
+        show(title, partial(recommender.recommend, events=events, top_k=3))
+    title = f"What to add to their cart, which has item {clicked[-1]}"
+    show(title, partial(recommender.recommend, events=events, basket=clicked[-1:], top_k=3))
 
 
 def _bestsellers(folder: Path) -> float:

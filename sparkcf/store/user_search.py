@@ -6,8 +6,9 @@ import re
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
 import pandas as pd
@@ -32,8 +33,18 @@ _UNREADABLE = (pa.ArrowException, zipfile.BadZipFile, tarfile.TarError, gzip.Bad
 class UserSearch:
     """Any id counts where users are expected. Elsewhere only a distinctive one does, since 17 may be an age."""
 
-    def __init__(self, ids: Collection[str], user_columns: Iterable[str], items: Collection[str] = ()) -> None:
-        """Prepares a search for these ids. One that is also among `items` is not distinctive."""
+    def __init__(
+        self,
+        ids: Collection[str],
+        user_columns: Iterable[str],
+        items: Collection[str] = (),
+        by_name: Mapping[str, Callable[[Location], bool]] | None = None,
+    ) -> None:
+        """Prepares a search for these ids. One that is also among `items` is not distinctive.
+
+        `by_name` has a search for each name of a file that can be read only in its folder, such as a bundle's.
+        """
+        self._by_name = by_name or {}
         self._ids = pa.array(list(ids), pa.string())
         self._user_columns = {*_USER_COLUMNS, *map(squeeze, user_columns)}
         distinctive = [each for each in ids if _DISTINCTIVE.fullmatch(each) and each not in items]
@@ -52,16 +63,21 @@ class UserSearch:
             for name, size in list(folder.contents()):
                 if not size:
                     continue
-                try:
-                    (folder / name).download(local)
-                except FileNotFoundError:  # another job has just deleted it
-                    continue
-                with local.open("rb") as file:
-                    if self.finds(name, file):
+                with suppress(FileNotFoundError):  # another job has just deleted it
+                    if self._in_file(folder / name, local):
                         found.append(name)
         return found
 
+    def _in_file(self, file: Location, local: Path) -> bool:
+        if file.name in self._by_name:
+            return self._by_name[file.name](file)
+        file.download(local)
+        with local.open("rb") as content:
+            return self.finds(file.name, content)
+
     def finds(self, name: str, file: IO[bytes]) -> bool:
+        if PurePosixPath(name).name in self._by_name:  # it is packed, and so cannot be read
+            return True
         head = file.read(512)
         file.seek(0)
         try:

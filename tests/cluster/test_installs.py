@@ -1,5 +1,6 @@
 """Clean environments outside the checkout, on the oldest and the newest Spark."""
 
+import json
 import os
 import re
 import shutil
@@ -14,6 +15,8 @@ import py4j
 import pyspark
 import pytest
 
+from sparkcf import Recommender
+from tests.cluster.recipes import follow
 from tests.processes import Process
 from tests.support import ROOT, manifests, table_flags
 
@@ -76,8 +79,10 @@ def after_the_demo(tools, folder):
     def sparkcf(*arguments):
         return run(tools / "sparkcf", *arguments, cwd=folder)
 
-    ours, baseline = re.search(r"next 14 days: ([\d.]+), against ([\d.]+)", sparkcf("demo")).groups()
+    printed = sparkcf("demo")
+    ours, baseline = re.search(r"next 14 days: ([\d.]+), against ([\d.]+)", printed).groups()
     assert float(ours) > float(baseline)
+    assert len(re.findall(r"in [\d.]+ ms:", printed)) == 4
     return sparkcf
 
 
@@ -159,6 +164,50 @@ def test_a_driver_that_lacks_sparkcf_takes_it_from_py_files(wheel, bare_python, 
     job = shutil.copy(ROOT / "jobs" / "train_spectral.py", tmp_path)  # away from the checkout
     submit(job, *flags, master="local-cluster[2,1,2048]", conf=conf, options=options).finish()
     assert len(manifests(tmp_path / "model")) == 1
+
+
+@pytest.fixture(scope="module")
+def without_spark(wheel, cli, served, tmp_path_factory):
+    """A folder after the small install's recipe, the variables of its shell, and what the recipe printed."""
+    folder = tmp_path_factory.mktemp("without-spark")
+    shutil.copy(wheel, folder)
+    cli("bundle", "--model", served("lcrbm:events"), "--output", folder / "bundle")
+    tools = folder / "environment" / "bin"
+    try:
+        venv.create(tools.parent, with_pip=True)
+        for name in ("bash", "cat", "curl"):  # all else that is on PATH, so Java is not
+            (tools / name).symlink_to(shutil.which(name))
+        variables = {"PATH": str(tools), "PYTHONPATH": "", "JAVA_HOME": "", "PIP_COMPILE": "false"}
+        yield folder, variables, follow("small-install", folder, **variables)
+    finally:
+        shutil.rmtree(tools.parent, ignore_errors=True)
+
+
+def items_of(listed):
+    return [row["item"] for row in listed]
+
+
+def test_a_small_install_makes_and_serves_lists_with_no_pyspark_and_no_java(without_spark):
+    folder, variables, printed = without_spark
+    assert not (site_packages(Path(variables["PATH"])) / "pyspark").exists()
+    expected = items_of(Recommender(folder / "bundle").recommend(top_k=3))
+    assert str(expected) in printed
+    assert items_of(json.loads(printed.splitlines()[-1])["items"]) == expected
+
+
+def test_mlflow_logs_loads_and_serves_a_recommender(without_spark):
+    folder, variables, _ = without_spark
+    variables = variables | {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"}
+    printed = follow("mlflow", folder, **variables)
+    recommender = Recommender(folder / "bundle")
+    assert str(items_of(recommender.recommend(top_k=3))) in printed
+    answers = json.loads(printed.splitlines()[-1])["predictions"]
+    expected = [recommender.recommend(17, events=[3, {"item": 8}], top_k=3), recommender.recommend(basket=[3])]
+    assert list(map(items_of, answers)) == list(map(items_of, expected))
+
+    (logged,) = folder.glob("mlruns/**/MLmodel")
+    assert "spark" not in (logged.parent / "requirements.txt").read_text()
+    assert (logged.parent / "code/sparkcf/live").is_dir() and (logged.parent / "artifacts/bundle/users.bin").exists()
 
 
 def test_a_remote_that_is_no_connect_server_gets_a_message(monkeypatch, tmp_path):

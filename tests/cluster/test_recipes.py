@@ -1,30 +1,16 @@
 """The recipes' commands and programs, run from the manual's own text."""
 
+import json
 import os
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
+import sparkcf
+from tests.cluster.recipes import follow
 from tests.support import ROOT, read, write_log
 
 pytestmark = pytest.mark.cluster
-
-
-def follow(recipe, folder):
-    """Returns all that it printed."""
-    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / f"docs/recipes/{recipe}.md").read_text(), re.M | re.S)
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    printed = ""
-    for language, code in blocks:
-        command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, f"{code}\n{done.stderr}"
-        printed += done.stdout
-    return printed
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +95,20 @@ def test_the_shop_gets_json_and_csv(folder):
     )
 
 
-def test_a_forgotten_customer_is_in_no_version(folder):
+def test_a_live_session_gets_full_lists_that_obey_the_stock(folder):
+    printed = follow("live-cart", folder)
+    lists = dict(line.split(": ", 1) for line in printed.splitlines() if line.endswith("]"))
+    lists = {name: json.loads(items) for name, items in lists.items()}
+    assert {len(lists[name]) for name in ("visitor", "customer", "cart", "together", "in stock")} == {5}
+    assert lists["visitor"] != lists["customer"] and lists["in stock"][:4] == lists["cart"][1:]
+    assert len(lists["search"]) > 5 and not set(lists["cart"]) & set(
+        pd.read_csv(folder / "out-of-stock.csv")["item_id"]
+    )
+
+
+def test_a_forgotten_customer_is_in_no_version_and_no_bundle(folder):
     follow("forget", folder)
     stored = pd.concat(map(pd.read_parquet, folder.glob("model/versions/*/users")))["user"]
     assert len(stored) and str(pd.read_parquet(folder / "erase.parquet").iloc[0, 0]) not in set(stored)
+    live = sparkcf.Recommender(folder / "bundle")
+    assert live.recommend(pd.read_parquet(folder / "erase.parquet").iloc[0, 0]) == live.recommend()

@@ -15,12 +15,13 @@ from tests.state_machine.data_steps import DataSteps
 from tests.state_machine.feature_steps import FeatureSteps
 from tests.state_machine.folder_steps import FolderSteps
 from tests.state_machine.invariants import Invariants
+from tests.state_machine.live_steps import LiveSteps
 from tests.state_machine.mornings import Mornings
 from tests.state_machine.reserve_steps import ReserveSteps
 from tests.state_machine.value_steps import ValueSteps
 
 
-class Machine(DataSteps, FolderSteps, ReserveSteps, Mornings, ValueSteps, FeatureSteps, BasketSteps):
+class Machine(DataSteps, FolderSteps, ReserveSteps, Mornings, ValueSteps, FeatureSteps, BasketSteps, LiveSteps):
     @initialize(number=st.integers())
     def begin_a_random_run(self, number):
         """Hypothesis first tries the run in which every draw is 0, which only repeats one step."""
@@ -65,6 +66,7 @@ def test_a_tour_of_every_step(cli, tmp_path):
         state.late_rows_arrive,
         partial(state.stock_file, count=4),
         partial(state.room_for_launches, places=2),
+        state.live_lists,
         state.lists_by_value,
         state.stock_file_of_catalogue_rows,
         partial(state.scoring_table_through_a_spreadsheet, "deny"),

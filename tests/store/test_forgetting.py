@@ -161,6 +161,20 @@ def test_scores_in_the_folder_are_named_until_they_are_made_again(cli, model, tm
     cli(*forgetting)
 
 
+def test_a_bundle_in_the_folder_is_named_until_it_is_made_again(cli, model, tmp_path):
+    bundling = ["bundle", "--model", model, "--output", model / "bundle", "--overwrite"]
+    forgetting = ["forget", "--model", model, "--users", saved(tmp_path / "gone", user_id=[5])]
+    cli(*bundling)
+    before = snapshot(model / "bundle")
+    assert f"{model}/bundle/users.bin" in cli.refused(*forgetting)
+    assert snapshot(model / "bundle") == before
+    cli(*bundling)
+    cli(*forgetting)
+
+    (model / "bundle/bundle.npz").unlink()  # no one can now tell whose rows are left
+    assert f"{model}/bundle/users.bin" in cli.refused(*forgetting)
+
+
 def test_a_training_that_overlaps_forgetting_saves_nothing(cli, model, shop, monkeypatch):
     fit_version = training.fit_version
 

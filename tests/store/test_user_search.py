@@ -16,8 +16,8 @@ def parquet(**columns):
     return pd.DataFrame(columns).to_parquet()
 
 
-def tar(content):
-    buffer, member = io.BytesIO(), tarfile.TarInfo("users/part-0.parquet")
+def tar(content, name="users/part-0.parquet"):
+    buffer, member = io.BytesIO(), tarfile.TarInfo(name)
     member.size = len(content)
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
         archive.addfile(member, io.BytesIO(content))
@@ -25,7 +25,8 @@ def tar(content):
 
 
 def finds(content):
-    search = UserSearch({"17", "@bob", "cust-0042", "zoë@x.org", "A100017"}, ["Shopper"], items={"A100017"})
+    ids = {"17", "@bob", "cust-0042", "zoë@x.org", "A100017"}
+    search = UserSearch(ids, ["Shopper"], items={"A100017"}, by_name={"users.bin": lambda file: False})
     return search.finds("file.npz", io.BytesIO(content))
 
 
@@ -43,6 +44,7 @@ HOLDING = {
     "a warm start": write_archive({"ids": np.array(["zoë@x.org"], object)}),
     "a note": b"Complaint from cust-0042.",
     "a backup": tar(parquet(user=["17"])),
+    "a packed bundle, which cannot be read": tar(b"\0", "bundle/users.bin"),
     "a torn table": parquet(user=["17"])[:-20],
 }
 CLEAN = {
