@@ -9,7 +9,7 @@ from sparkcf.models.registry import MODELS
 
 
 def help_text(command: str, model: str | None) -> str | None:
-    if command in ("recommend", "score", "similar", "audience", "export", "evaluate"):
+    if command in ("recommend", "score", "similar", "audience", "export", "bundle", "evaluate"):
         rows = _rows(declared(ListSettings))
     elif command in ("train", "tune"):
         if not model:

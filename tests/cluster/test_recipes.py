@@ -101,9 +101,8 @@ def test_a_live_session_gets_full_lists_that_obey_the_stock(folder):
     lists = {name: json.loads(items) for name, items in lists.items()}
     assert {len(lists[name]) for name in ("visitor", "customer", "cart", "together", "in stock")} == {5}
     assert lists["visitor"] != lists["customer"] and lists["in stock"][:4] == lists["cart"][1:]
-    assert len(lists["search"]) > 5 and not set(lists["cart"]) & set(
-        pd.read_csv(folder / "out-of-stock.csv")["item_id"]
-    )
+    assert len(lists["search"]) > 5
+    assert not pd.read_csv(folder / "out-of-stock.csv")["item_id"].isin(set().union(*lists.values())).any()
 
 
 def test_a_forgotten_customer_is_in_no_version_and_no_bundle(folder):

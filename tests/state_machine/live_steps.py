@@ -21,8 +21,11 @@ class LiveSteps(Invariants):
         recommender = sparkcf.Recommender(bundle)
         assert key_of(recommender.version) == key_of(self.manifests()[self.served[-1]]["version"])
 
+        # A batch job would keep an unknown item in the history, where a live request passes over it.
+        known = late[late["item_id"].isin(tables["items"]["item_id"])]
+        lists = self.score({**tables, "events": known})[1] if len(late) else self.lists
         late = late.rename(columns={"item_id": "item"})
-        for user, batch in self.lists.sort_values("rank").groupby("user_id"):
+        for user, batch in lists.sort_values("rank").groupby("user_id"):
             events = late[late["user_id"] == user].drop(columns="user_id").to_dict("records")
             live = recommender.recommend(user, events, top_k=2 * len(batch))  # more, for a near tie at the last place
             scores = {row["item"]: row["score"] for row in live}
