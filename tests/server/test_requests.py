@@ -4,8 +4,8 @@ import inspect
 import json
 
 import pytest
-
 from sparkcf.live.recommender import Recommender
+
 from tests.server.servers import echoing
 
 

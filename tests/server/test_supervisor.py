@@ -14,9 +14,9 @@ from threading import Event
 import pandas as pd
 import psutil
 import pytest
+from sparkcf.live.recommender import Recommender
 
 from benchmarks.live.load import flip_a_byte
-from sparkcf.live.recommender import Recommender
 from tests.server.servers import WITHOUT_PYSPARK, echoing, serving
 
 pytestmark = pytest.mark.cluster
