@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 from scipy.special import expit, logit, ndtr
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Strings
+from sparkcf.core.caching import PicklesOnlyFields
 from sparkcf.core.clock import NO_CLOCK, Clock
 from sparkcf.core.goal import ANY_GOAL, Goal
 from sparkcf.core.interactions import Interactions
@@ -34,7 +36,7 @@ _STORED = (
 
 @stored("scorer", _STORED, task="task_name", item_met="item_seen")
 @dataclass(frozen=True)
-class Scorer:
+class Scorer(PicklesOnlyFields):
     """A predictor with its catalogue and fallbacks. Its methods take `UNKNOWN` for an item outside the catalogue."""
 
     task_name: str
@@ -62,7 +64,7 @@ class Scorer:
     def item_ids(self) -> Strings:
         return self.catalogue.ids
 
-    @property
+    @cached_property
     def was_seen(self) -> Bools:
         """Returns whether each item has a rating or an event."""
         return self.item_counts > 0 if self.item_seen is None else self.item_seen
@@ -80,9 +82,14 @@ class Scorer:
 
     def blank_user(self) -> Users:
         """Returns someone of whom nothing is known, and who has no state yet."""
-        labels = sp.csr_matrix((1, len(self.user_encoding.names)), dtype=np.float32)
+        labels = sp.csr_matrix((1, self.user_encoding.width), dtype=np.float32)
         kernel = np.zeros((1, self.user_kernel_width), np.float32)
         return Users(np.array([""], object), Interactions.none(1, len(self.catalogue)), labels, kernel)
+
+    @cached_property
+    def visitor(self) -> Users:
+        """Returns the blank user, with a state."""
+        return self.with_states(self.blank_user())
 
     def informative(self, users: Users) -> Users:
         """Returns the users without their ratings of items that the model has learnt nothing about."""

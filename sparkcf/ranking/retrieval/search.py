@@ -1,11 +1,13 @@
 """Which items are scored: a pool of the most popular, and further ones for a query whose rules need them."""
 
 from collections.abc import Hashable
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints
+from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.numerics.sparse import kept_entries
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.rules.rules import Caps, Rules
@@ -14,12 +16,13 @@ from sparkcf.ranking.rules.rules import Caps, Rules
 # With fewer, a narrow rule would leave the list little to choose from but popularity.
 _FEWEST_ADMITTED = 2000
 _MOST_REMEMBERED = 4096
+_ITEMS_PER_TIER = 16_384
 
 
 class Search:
-    """The items to score for one request. The pool has `width` items, and is the whole catalogue if that fits.
+    """The items to score for one call. The pool has `width` items, and is the whole catalogue if that fits.
 
-    It remembers what the rules admit by their groups' numbers, so it must not be used again with other rules.
+    It remembers what the rules admit by their groups' numbers, so a call with other rules must start `afresh`.
     """
 
     def __init__(self, popularity: Floats, width: int, is_new: Bools | None = None) -> None:
@@ -29,8 +32,18 @@ class Search:
         self._remembered: dict[Hashable, Ints] = {}
         self._value_sizes: Ints | None = None
         self.pool = Pool.whole(item_count)
+        self._tiers: list[Ints] = []  # the catalogue in parts, from the most popular items to the new ones
         if width < item_count:
             self.pool = self.most_popular_pool(width)
+            order = np.argsort(np.where(self._is_new, np.inf, -popularity), kind="stable")
+            self._tiers = [np.sort(order[part]) for part in chunks(item_count, _ITEMS_PER_TIER)]
+
+    def afresh(self) -> "Search":
+        """Returns a search that has this one's pool, and remembers no rules."""
+        search = copy(self)
+        search._remembered = {}
+        search._value_sizes = None
+        return search
 
     def most_popular_pool(self, size: int, is_closed: bool = False) -> Pool:
         popular = self._most_popular(np.flatnonzero(~self._is_new), size)
@@ -58,13 +71,23 @@ class Search:
             return self._remembered[key]
 
         if shared.allowed:
-            items = min((table.row(0)[0] for table in shared.allowed), key=len)
+            items = _admitted(shared, min((table.row(0)[0] for table in shared.allowed), key=len))
         else:
-            items = np.arange(self.pool.item_count)
+            items = self._admitted_of_leading_tiers(shared, wanted)
         if len(self._remembered) > _MOST_REMEMBERED:
             self._remembered.clear()
-        self._remembered[key] = self._likeliest(_admitted(shared, items), wanted)
+        self._remembered[key] = self._likeliest(items, wanted)
         return self._remembered[key]
+
+    def _admitted_of_leading_tiers(self, rules: Rules, count: int) -> Ints:
+        """Returns the admitted items, in rising order, of as many tiers as it takes to find so many with a history."""
+        found = []
+        for tier in self._tiers:
+            found.append(_admitted(rules, tier))
+            count -= int((~self._is_new[found[-1]]).sum())
+            if count <= 0:
+                break
+        return np.sort(np.concatenate(found))
 
     def _without_small_rules(self, rules: Rules) -> tuple[Rules, int]:
         """Returns one query's rules without those that bar few items, and how many items those bar at most."""
@@ -91,7 +114,9 @@ class Search:
     def _most_popular(self, items: Ints, count: int) -> Ints:
         if len(items) <= count:
             return items
-        return items[np.argsort(-self._popularity[items], kind="stable")[:count]]
+        popularity = self._popularity[items]
+        contenders = np.flatnonzero(popularity >= np.partition(popularity, -count)[-count])
+        return items[contenders[np.argsort(-popularity[contenders], kind="stable")[:count]]]
 
 
 def admit_enough(ruled_scores: Floats, count: int) -> Bools:
