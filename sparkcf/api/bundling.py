@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -38,7 +38,7 @@ from sparkcf.scoring.output_gate import why_held_back
 from sparkcf.scoring.recommend import sample_of_users
 from sparkcf.scoring.rules import read_rules
 from sparkcf.scoring.rules.columns import names_a_group
-from sparkcf.scoring.rules.keys import users_columns
+from sparkcf.scoring.rules.keys import combinations, users_columns
 from sparkcf.scoring.rules.rule import DriverRules
 from sparkcf.scoring.rules.variants import find_variants
 from sparkcf.scoring.summary import ScoreCounter
@@ -86,12 +86,12 @@ def write_bundle(
         )
         bundle.write(local)
 
-        summary = _tried(local, bundle)
+        summary = _tried(local, bundle, _values_of_own_keys(rules))
         loss = None if force else why_held_back(output.summary(), summary, TOP_K)
         if loss:
             raise HeldBack(
                 f"the new bundle was held back, and {output.target} is as it was. It was tried on the lists of some "
-                f"users: {loss}. Check the rules. To replace it anyway, add --force."
+                f"users: {loss}. Check the rules. To replace it anyway, add --force (in Python, force=True)."
             )
         for file_name in (CONTENTS, USERS):
             (staged / file_name).upload(local / file_name)
@@ -166,11 +166,20 @@ def _batches_in(folder: Location) -> Iterator[pa.RecordBatch]:
             local.unlink()
 
 
-def _tried(folder: Path, bundle: Bundle) -> OutputSummary:
+def _values_of_own_keys(rules: DriverRules) -> list[dict[str, str]]:
+    """Returns attributes that requests might bring for the key columns that no user has."""
+    own = [name for name, field in rules.key_fields.items() if rules.is_own_key(field.name)]
+    tables = [replace(table, keys=table.keys.filter(own)) for table in rules.keyed]
+    of_own_keys = replace(rules, keyed=[table for table in tables if len(table.keys.columns)])
+    return combinations(of_own_keys).to_dict("records") or [{}]
+
+
+def _tried(folder: Path, bundle: Bundle, attributes: list[dict[str, str]]) -> OutputSummary:
     """Returns the summary of some users' lists, as the bundle's files give them."""
     recommender = Recommender(folder)
     users = list(islice(BundledUsers(folder, bundle, own_copy=False), _TRIED_USERS))
-    rows = sum(len(recommender.recommend(user, top_k=TOP_K)) for user in users)
+    lists = [recommender.recommend(user, attributes=own, top_k=TOP_K) for user, own in zip(users, cycle(attributes))]
+    rows = sum(map(len, lists))
     if not rows:
         log.warning("the rules leave no item for any of the users that the bundle was tried on.")
     return OutputSummary(

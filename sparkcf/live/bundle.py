@@ -89,7 +89,7 @@ class Bundle:
 
     @classmethod
     def _of(cls, plain: records.Plain) -> "Bundle":
-        objects = {
+        objects: records.Plain = {
             "rules": records.rules_from(plain["rules"]),
             "features": plain["features"] and records.features_from(plain["features"]),
             "variants": plain["variants"] and Variants(*plain["variants"]),

@@ -162,7 +162,7 @@ def _number(value: object, field: str) -> float:
 def _is_number(value: Any, largest: float = _LONGEST_DECIMAL) -> TypeGuard[float]:
     if not isinstance(value, int | float | np.integer | np.floating | Decimal) or isinstance(value, bool):
         return False
-    return bool(value == value and abs(value) <= largest)
+    return bool(value == value and -largest <= value <= largest)
 
 
 def _number_text(number: float) -> str:

@@ -30,6 +30,7 @@ from sparkcf.scoring.core.user_lists import user_lists
 
 Id: TypeAlias = int | str
 Listed: TypeAlias = list[dict[str, Any]]
+_Column: TypeAlias = pa.Array | np.ndarray
 
 _VISITOR = "visitor"  # the id of someone who has none; it is never looked up
 _WARMING_USERS = 3
@@ -95,11 +96,10 @@ class Recommender:
             self._numbers_counting_unknown(in_basket)
             block[BASKETS] = blocks.basket_table(user_id, in_basket)
             (rows,) = cart_lists(self._model, block, replace(self._bundle.of_items, top_k=top_k), rules, explain)
-        else:
-            block[FOR_USERS] = blocks.one_row(user=user_id)
-            (lists,) = user_lists(self._model, block, replace(self._bundle.of_users, top_k=top_k), rules, explain)
-            rows = lists.to_arrow()
-        return self._listed(rows, "item", explain)
+            return self._listed(rows["item"], rows["score"], rows["because"] if explain else None)
+        block[FOR_USERS] = blocks.one_row(user=user_id)
+        (found,) = user_lists(self._model, block, replace(self._bundle.of_users, top_k=top_k), rules, explain)
+        return self._listed(found.item_ids, found.lists.scores, found.because if explain else None)
 
     def similar(
         self,
@@ -124,7 +124,8 @@ class Recommender:
         rules = replace(rules, general=replace(rules.general, max_repeats=None))  # a page has no history
         keys = pd.DataFrame([[cells.get(name) for name in self._key_columns]], columns=self._key_columns, dtype=object)
         variants = self._bundle.variants if relation == ALIKE else None
-        return self._listed(item_lists(self._model, page, keys, relation, request, rules, variants), "similar")
+        rows = item_lists(self._model, page, keys, relation, request, rules, variants)
+        return self._listed(rows["similar"], rows["score"])
 
     def _known_events(self, events: object) -> list[fields.Event]:
         checked = fields.checked_events(events, self._items_are_numeric)
@@ -172,18 +173,17 @@ class Recommender:
             self.unknown_items += int((numbers == UNKNOWN).sum())
         return numbers
 
-    def _listed(self, rows: pa.RecordBatch, item_column: str, explain: bool = False) -> Listed:
-        columns = {
-            "item": self._as_trained(rows[item_column]),
-            "rank": rows["rank"].to_pylist(),
-            "score": rows["score"].to_pylist(),
-        }
-        if explain:
-            columns["because"] = self._as_trained(rows["because"])
-        return [dict(zip(columns, values)) for values in zip(*columns.values())]
+    def _listed(self, items: _Column, scores: _Column, because: _Column | None = None) -> Listed:
+        rows = [
+            {"item": item, "rank": rank, "score": score}
+            for rank, (item, score) in enumerate(zip(self._as_trained(items), scores.tolist()), 1)
+        ]
+        if because is None:
+            return rows
+        return [row | {"because": item} for row, item in zip(rows, self._as_trained(because))]
 
-    def _as_trained(self, ids: pa.Array) -> list[Id | None]:
-        return (ids.cast(pa.int64()) if self._items_are_numeric else ids).to_pylist()
+    def _as_trained(self, ids: _Column) -> list[Id | None]:
+        return [int(text) if text and self._items_are_numeric else text for text in ids.tolist()]
 
     def _warm_up(self) -> None:
         """Builds the tables that are made on first use, so that no request waits and forked workers share them."""

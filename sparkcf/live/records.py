@@ -1,6 +1,6 @@
 """Between what a bundle binds and the plain values that an archive holds."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -75,4 +75,4 @@ def plain_request(request: Request) -> Plain:
 
 
 def request_from(plain: Plain) -> Request:
-    return Request(**plain | {"rank_by": RankBy(plain["rank_by"])})
+    return replace(Request(**plain), rank_by=RankBy(plain["rank_by"]))

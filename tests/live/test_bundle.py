@@ -91,13 +91,18 @@ def test_a_bundle_replaces_only_a_bundle_and_only_if_it_gives_lists(cli, tmp_pat
     listed = yesterday.recommend(1)
     assert "--overwrite" in cli.refused(*flags)
 
-    pd.DataFrame({"item_id": [3]}).to_parquet(tmp_path / "stock")
+    pd.DataFrame({"item_id": range(400), "store": "north"}).to_parquet(tmp_path / "stock")
     flags += ["--overwrite", "--allow", tmp_path / "stock"]
+    assert "each request must give it" in cli(*flags).err
+
+    pd.DataFrame({"item_id": [3], "store": "north"}).to_parquet(tmp_path / "stock")
     held_back = cli.run(*flags)
-    assert held_back.status == 3 and "--force" in held_back.err and sparkcf.Recommender(folder).recommend(1) == listed
+    assert held_back.status == 3 and "--force" in held_back.err
+    assert sparkcf.Recommender(folder).recommend(1, attributes={"store": "north"}) == listed
 
     cli(*flags, "--force")
-    assert len(sparkcf.Recommender(folder).recommend()) == 1 and yesterday.recommend(1) == listed
+    assert len(sparkcf.Recommender(folder).recommend(attributes={"store": "north"})) == 1
+    assert yesterday.recommend(1) == listed
     assert sorted(each.name for each in tmp_path.iterdir()) == ["bundle", "stock"]
 
     (folder / "notes.txt").write_text("mine")

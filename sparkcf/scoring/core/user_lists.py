@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from sparkcf.core.arrays import Floats, Ints, Strings
 from sparkcf.core.numerics.compiled import compiling
+from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.models.scorer import BASES
+from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.reasons import reasons
 from sparkcf.ranking.request import Lists, Request
 from sparkcf.scoring.core.block import Block, wanted_users
@@ -20,15 +23,37 @@ from sparkcf.scoring.core.request import query_batches
 
 @dataclass(frozen=True)
 class UserLists:
-    """The lists of a batch of users. Each array has a value for each listed item."""
+    """The lists of a batch of users. Each array has a value for each listed item, and is made when it is asked for."""
 
     lists: Lists
-    user_ids: Strings
-    item_ids: Strings
-    predictions: Floats
-    basis: Ints  # positions in `BASES`
     because: pa.Array  # the id of the item in the user's history that explains it, or null
-    users_without_list: int  # for whom nothing is eligible
+    _pipeline: Pipeline
+    _users: Users
+    _compiles: bool
+
+    @cached_property
+    def user_ids(self) -> Strings:
+        return self._users.ids[self.lists.rows]
+
+    @cached_property
+    def item_ids(self) -> Strings:
+        return self._pipeline.scorer.item_ids[self.lists.items]
+
+    @cached_property
+    def basis(self) -> Ints:
+        """Returns positions in `BASES`."""
+        return self._pipeline.basis(self._users, self.lists.rows, self.lists.items)
+
+    @property
+    def predictions(self) -> Floats:
+        scorer = self._pipeline.scorer
+        with compiling(self._compiles):
+            return scorer.reported(scorer.predict(self._users, self.lists.rows, self.lists.items))
+
+    @property
+    def users_without_list(self) -> int:
+        """Returns for how many nothing is eligible."""
+        return len(self._users) - int((self.lists.ranks == 1).sum())
 
     def to_arrow(self) -> pa.RecordBatch:
         columns = {
@@ -55,21 +80,11 @@ def user_lists(
         users = everyone[batch]
         rules = everyones_rules[batch]
         lists = pipeline.top_items(users, request, rules)
-        with compiling(len(users) >= request.compiled_from):
-            predictions = scorer.predict(users, lists.rows, lists.items)
         because = pa.nulls(len(lists.items), pa.string())
         if explain:
             causes = reasons(pipeline, users, lists, request, rules)
             because = pa.array(scorer.item_ids[causes], pa.string(), mask=causes == UNKNOWN)
-        yield UserLists(
-            lists=lists,
-            user_ids=users.ids[lists.rows],
-            item_ids=scorer.item_ids[lists.items],
-            predictions=scorer.reported(predictions),
-            basis=pipeline.basis(users, lists.rows, lists.items),
-            because=because,
-            users_without_list=len(users) - int((lists.ranks == 1).sum()),
-        )
+        yield UserLists(lists, because, pipeline, users, len(users) >= request.compiled_from)
 
 
 def basis_names(basis: Ints) -> pa.Array:
