@@ -241,7 +241,7 @@ class Model:
         require_outside_versions("--output", target)
         output = FolderOutput(target, overwrite)
         with step(self._spark, "write the bundle"):
-            job = self._job(tables, ratings=ratings, events=events, users=users, items=items)
+            job = self._job(tables, executors_rank=False, ratings=ratings, events=events, users=users, items=items)
             of_users = job.request(bundling.TOP_K, rank_by, settings, include_seen)
             of_items = job.request(bundling.TOP_K, None, settings, include_seen)
             add_features(job, features, of_items)
@@ -262,11 +262,17 @@ class Model:
             raise InputError(published.objection)
         return published.version
 
-    def _job(self, tables: _Options | None = None, value_col: str | None = None, **late_rows: TableLike | None) -> Job:
+    def _job(
+        self,
+        tables: _Options | None = None,
+        value_col: str | None = None,
+        executors_rank: bool = True,
+        **late_rows: TableLike | None,
+    ) -> Job:
         reader = replace(self._reader, options={**self._reader.options, **table_options(tables)})
         if value_col:
             reader = replace(reader, names=replace(reader.names, value=value_col))
-        return Job(self._version, reader, self._counter, **late_rows)
+        return Job(self._version, reader, self._counter, executors_rank, **late_rows)
 
 
 def load(path: str, version: str | None = None, *, spark: SparkSession | None = None) -> Model:

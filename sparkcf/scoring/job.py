@@ -75,9 +75,18 @@ class Job:
     """The driver's half of one call that scores."""
 
     def __init__(
-        self, version: ModelVersion, reader: TableReader, counter: ScoreCounter | None = None, **late: TableLike | None
+        self,
+        version: ModelVersion,
+        reader: TableReader,
+        counter: ScoreCounter | None = None,
+        executors_rank: bool = True,
+        /,
+        **late: TableLike | None,
     ) -> None:
-        """Reads and checks the `late` tables, which arrived after training and are given by role."""
+        """Reads and checks the `late` tables, which arrived after training and are given by role.
+
+        Executors that rank nothing are spared the links, which are most of a model's size.
+        """
         self.version = version
         self.manifest = version.manifest
         self.stored = version.users
@@ -94,7 +103,9 @@ class Job:
 
         self.pipeline = ScoringModel.with_items(version.pipeline, prepared.new_items, prepared.schemas).pipeline
         self.scorer = self.pipeline.scorer
-        self.on_executors = ExecutorJob(version.shared, prepared.new_items, prepared.schemas, counter)
+        without_links = replace(version.pipeline, signals=None, baskets=None, pages=None)
+        trained = version.shared if executors_rank else self.backend.share(without_links)
+        self.on_executors = ExecutorJob(trained, prepared.new_items, prepared.schemas, counter)
 
     @cached_property
     def stored_items(self) -> pd.DataFrame | None:
