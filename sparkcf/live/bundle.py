@@ -76,7 +76,7 @@ class Bundle:
                 "`sparkcf bundle --model MODEL --output DIR` wrote."
             )
         with _reading(file):
-            tree = read_archive(file.read_bytes())  # which checks each array against its checksum
+            tree = read_archive(file)  # which checks each array against its checksum
             release = tree["release"]
             is_readable = tree["format"] == _FORMAT
         if is_readable:

@@ -3,6 +3,7 @@
 import io
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,8 @@ def write_archive(tree: Any) -> bytes:
     return buffer.getvalue()
 
 
-def read_archive(content: bytes) -> Any:
-    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+def read_archive(source: bytes | Path) -> Any:
+    with np.load(io.BytesIO(source) if isinstance(source, bytes) else source, allow_pickle=False) as arrays:
         return _rebuild(json.loads(arrays["index"].tobytes()), arrays)
 
 
