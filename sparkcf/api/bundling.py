@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyspark.sql import functions as F
 
 from sparkcf.backends.files import Location
 from sparkcf.backends.shard_tables import ShardTables
@@ -25,9 +26,11 @@ from sparkcf.io.names import squeeze
 from sparkcf.io.outputs.folder_output import FolderOutput
 from sparkcf.io.outputs.ownership import SUMMARY
 from sparkcf.io.outputs.replacement import OutputSummary, require_arrived
-from sparkcf.live.bundle import CONTENTS, USERS, Bundle, BundledUsers
+from sparkcf.io.table import TableOptions
+from sparkcf.live.bundle import CONTENTS, LOWER_CASE_IDS, USERS, Bundle, BundledUsers
 from sparkcf.live.paged_table import PAGES_SCHEMA, PageIndex, page_count, pages_of, write_pages
 from sparkcf.live.recommender import Recommender
+from sparkcf.live.spellings import ItemSpellings
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.core.block import LATE_EVENTS, LATE_RATINGS, LATE_USERS, STORED, Block
 from sparkcf.scoring.core.late_users import current_users
@@ -75,6 +78,7 @@ def write_bundle(
             bundled=time_trained(),
             pipeline=job.pipeline,
             item_type=item_type(job.manifest, job.scorer.item_ids),
+            item_spellings=ItemSpellings.of(job.scorer.item_ids),
             rules=rules.bound(job),
             features=features.value if features else None,
             variants=find_variants(job),
@@ -113,7 +117,11 @@ def _read_rules(job: Job, values: Mapping[str, Any]) -> DriverRules:
 
 def _write_tables(job: Job, rules: DriverRules, scratch: Location, file: BinaryIO) -> dict[str, PageIndex]:
     """Appends the pages of every table that is by user. The executors make them, and the driver holds few at a time."""
-    shards = job.shard(rules.frames)
+    frames = dict(rules.frames)
+    has_text_ids = job.manifest["data"]["narrowest_user_type"] == "string"
+    if has_text_ids and not job.reader.options.get("users", TableOptions()).exact_ids:
+        frames[LOWER_CASE_IDS] = job.known_ids.frame("user").dropna().select(F.lower("id").alias("lower"), "id")
+    shards = job.shard(frames)
     count = page_count(job.manifest["data"]["users"], shards.count)
     blank_keys = None
     if job.late.keys() & _FOLDED_IN:

@@ -16,7 +16,7 @@ from sparkcf.core.kinds import kind_name, known_weight
 from sparkcf.core.limits import MOST_KINDS, MOST_RATINGS_PER_SHARD
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.task import EVENTS, RATINGS, RepeatPolicy, Task
-from sparkcf.dataset.cleaning.events import EventSchema, require_plain_kinds
+from sparkcf.dataset.cleaning.events import EventSchema, require_plain_kinds, trained_kinds
 from sparkcf.dataset.cleaning.ratings import RatingSchema
 from sparkcf.dataset.columns.attributes import attribute_rows, kernel_rows
 from sparkcf.dataset.columns.ids import id_values
@@ -269,11 +269,11 @@ def later_event_rows(table: InteractionTable, manifest: Mapping[str, Any]) -> tu
     """Returns late or test events and their schema. A kind that the model has met is read as in training."""
     frame, schema = event_rows(table, manifest["settings"].get("kinds", {}))
     if table.names.event:
-        trained = manifest["data"].get("events") or {}
-        met = {*trained.get("kinds", ()), *trained.get("no_interest", ())}
         spellings = [row[0] for row in frame.select("kind").dropna().distinct().head(MOST_KINDS)]
         left_out = {kind_name(spelt) for spelt in spellings if known_weight(spelt) is not None}
-        require_plain_kinds(left_out - met, schema, "Leave those rows out, or say which when you train the model")
+        require_plain_kinds(
+            left_out - trained_kinds(manifest), schema, "Leave those rows out, or say which when you train the model"
+        )
     return frame, schema
 
 

@@ -18,6 +18,7 @@ from sparkcf import __version__
 from sparkcf.errors import InputError
 from sparkcf.live import records
 from sparkcf.live.paged_table import DamagedPage, PagedTable, PageIndex
+from sparkcf.live.spellings import ItemSpellings
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
 from sparkcf.scoring.core.block import STORED
@@ -32,6 +33,7 @@ from sparkcf.store.manifest import Manifest
 
 CONTENTS = "bundle.npz"
 USERS = "users.bin"
+LOWER_CASE_IDS = "lower case ids"  # a table beside a block's: each user's id in lower case, and then as it is
 _FORMAT = 1
 _REMEDY = "Copy the whole folder again, or make it again with `sparkcf bundle`."
 
@@ -42,6 +44,7 @@ class Bundle:
     bundled: str  # when it was made
     pipeline: Pipeline  # with the new items
     item_type: str  # Spark's, as the batch commands write the ids
+    item_spellings: ItemSpellings
     rules: BoundRules
     features: CurrentFeatures | None
     variants: Variants | None
@@ -58,6 +61,7 @@ class Bundle:
 
     def write(self, folder: Path) -> None:
         plain = vars(self) | {
+            "item_spellings": list(self.item_spellings),
             "rules": records.plain_rules(self.rules),
             "features": self.features and records.plain_features(self.features),
             "variants": self.variants and [self.variants.products, self.variants.members],
@@ -90,6 +94,7 @@ class Bundle:
     @classmethod
     def _of(cls, plain: records.Plain) -> "Bundle":
         objects: records.Plain = {
+            "item_spellings": ItemSpellings(*plain["item_spellings"]),
             "rules": records.rules_from(plain["rules"]),
             "features": plain["features"] and records.features_from(plain["features"]),
             "variants": plain["variants"] and Variants(*plain["variants"]),
@@ -120,11 +125,18 @@ class BundledUsers:
 
     def rows_of(self, user: str) -> dict[str, pa.Table]:
         """Returns the user's rows in each table that has any, as a block holds them."""
+        found = {name: self._rows(name, user) for name in self._tables if name != LOWER_CASE_IDS}
+        return {name: rows for name, rows in found.items() if rows is not None}
+
+    def has_in_another_case(self, user: str) -> bool:
+        alike = self._rows(LOWER_CASE_IDS, user.lower()) if LOWER_CASE_IDS in self._tables else None
+        return alike is not None and user not in alike["id"].to_pylist()
+
+    def _rows(self, table: str, key: str) -> pa.Table | None:
         try:
-            found = {name: table.rows_of(user) for name, table in self._tables.items()}
+            return self._tables[table].rows_of(key)
         except DamagedPage:
             raise _damaged(self._path) from None
-        return {name: rows for name, rows in found.items() if rows is not None}
 
     def __iter__(self) -> Iterator[str]:
         with _reading(self._path):

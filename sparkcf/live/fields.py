@@ -11,6 +11,7 @@ from numbers import Integral
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
+import pandas as pd
 
 from sparkcf.core.limits import LARGEST_RATING
 from sparkcf.errors import InputError, unknown_name
@@ -56,7 +57,7 @@ def checked_events(events: object, items_are_numeric: bool) -> list[Event]:
 
 
 def checked_attributes(attributes: object) -> dict[str, str]:
-    """Returns the values as a table's cells, by squeezed name. None leaves the stored value as it is."""
+    """Returns the values as a table's cells, by squeezed name. None or NaN leaves the stored value as it is."""
     if attributes is None:
         return {}
     if not isinstance(attributes, Mapping):
@@ -65,7 +66,8 @@ def checked_attributes(attributes: object) -> dict[str, str]:
     for name in _members(attributes.keys(), "attributes", MOST_ATTRIBUTES):
         field = f"attributes.{_text(name, 'a name in attributes')[:40]}"
         value = attributes[name]
-        if value is not None:
+        is_missing = value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value))
+        if not is_missing:
             is_set = isinstance(value, Iterable) and not isinstance(value, str)
             members = _members(value, field, MOST_ATTRIBUTES) if is_set else [value]
             cells[squeeze(str(name))] = BAR.join(_cell(member, field) for member in members)
@@ -125,7 +127,7 @@ def _seconds(value: object, field: str) -> float:
 def _members(values: object, field: str, most: int) -> list[object]:
     if values is None:
         return []
-    if not isinstance(values, Iterable) or isinstance(values, str | bytes | Mapping):
+    if not isinstance(values, Iterable) or isinstance(values, str | bytes | Mapping | pd.DataFrame):
         raise _wrong(field, values, "a list")
     members = list(islice(values, most + 1))
     if len(members) > most:
@@ -139,8 +141,6 @@ def _cell(value: object, field: str) -> str:
         return str(value).lower()
     if isinstance(value, date):
         return str(value)
-    if isinstance(value, float) and math.isnan(value):
-        return ""
     if _is_number(value):
         return _number_text(value)
     return _text(value, field)

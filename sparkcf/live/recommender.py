@@ -1,7 +1,6 @@
 """The batch commands' lists, for one request at a time."""
 
 import os
-import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -12,15 +11,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sparkcf.core.arrays import Ints
-from sparkcf.core.interactions import Interactions
+from sparkcf.core.kinds import is_plain, kind_name, known_weight
 from sparkcf.core.task import EVENTS
 from sparkcf.core.vocabulary import UNKNOWN
+from sparkcf.dataset.cleaning.events import trained_kinds
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.live import blocks, fields
 from sparkcf.live.bundle import Bundle, BundledUsers
+from sparkcf.live.item_lookup import ItemLookup
 from sparkcf.live.limits import MOST_EVENTS, MOST_IDS
-from sparkcf.ranking.rules.rules import ItemSets
+from sparkcf.live.spellings import KeySpellings
 from sparkcf.scoring.core.block import BASKETS, FOR_USERS, LATE_KEYS
 from sparkcf.scoring.core.bound_rules import BoundRules
 from sparkcf.scoring.core.cart_lists import cart_lists
@@ -49,18 +49,27 @@ class Recommender:
         self._users = BundledUsers(self._folder, self._bundle, own_copy)
         self._model = self._bundle.model
         self._catalogue = self._model.scorer.catalogue
+        self._items = ItemLookup(self._catalogue, self._bundle.item_spellings)
         self._learnt_attributes = [attribute.name for attribute in self._model.scorer.user_encoding.attributes]
         self._key_columns = key_columns(self._bundle.rules.keyed)
+        self._key_spellings = {name: KeySpellings(name, self._bundle.rules.keyed) for name in self._key_columns}
+        self._trained_kinds = {
+            *trained_kinds(self._bundle.manifest),
+            *self._bundle.manifest["settings"].get("kinds", {}),
+        }
         self._items_are_numeric = _is_numeric(self._bundle.item_type)
         self._users_are_numeric = _is_numeric(self._bundle.manifest["data"]["narrowest_user_type"])
-        self._counting = threading.Lock()
         self.version: str = self._bundle.manifest.get("version", "")  # the model's
         self.bundled = self._bundle.bundled  # when the bundle was made
-        self.unknown_items = 0  # so far, in events and baskets and as pages
         self._warm_up()
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return Recommender, (self._folder,)
+
+    @property
+    def unknown_items(self) -> int:
+        """Returns how many ids it has passed over, in events and baskets and as pages."""
+        return self._items.unknown_count
 
     def recommend(
         self,
@@ -87,14 +96,14 @@ class Recommender:
         rules = self._rules(allow, deny)
         known_events = self._known_events(events)
 
-        block = {} if user is None else self._users.rows_of(user_id)
+        block = {} if user is None else self._rows_of(user_id)
         block |= blocks.event_tables(user_id, known_events)
         block |= blocks.attribute_tables(
             user_id, cells, self._learnt_attributes, self._key_columns, block.get(LATE_KEYS)
         )
         if in_basket:
-            self._numbers_counting_unknown(in_basket)
-            block[BASKETS] = blocks.basket_table(user_id, in_basket)
+            items = self._items.counting_unknown(in_basket)
+            block[BASKETS] = blocks.basket_table(user_id, self._catalogue.ids[items[items != UNKNOWN]].tolist())
             (rows,) = cart_lists(self._model, block, replace(self._bundle.of_items, top_k=top_k), rules, explain)
             return self._listed(rows["item"], rows["score"], rows["because"] if explain else None)
         block[FOR_USERS] = blocks.one_row(user=user_id)
@@ -118,7 +127,7 @@ class Recommender:
         relation = fields.checked_choice(relation, "relation", (ALIKE, TOGETHER))
         cells = self._attributes(attributes)
         rules = self._rules(allow, deny)
-        page = self._numbers_counting_unknown([fields.id_text(item, "item", self._items_are_numeric)])
+        page = self._items.counting_unknown([fields.id_text(item, "item", self._items_are_numeric)])
         if page[0] == UNKNOWN:
             return []
         rules = replace(rules, general=replace(rules.general, max_repeats=None))  # a page has no history
@@ -126,6 +135,15 @@ class Recommender:
         variants = self._bundle.variants if relation == ALIKE else None
         rows = item_lists(self._model, page, keys, relation, request, rules, variants)
         return self._listed(rows["similar"], rows["score"])
+
+    def _rows_of(self, user: str) -> dict[str, pa.Table]:
+        rows = self._users.rows_of(user)
+        if not rows and self._users.has_in_another_case(user):
+            raise InputError(
+                "user is unknown, but differs from a known one only by letter case. Spell it as the log does. "
+                "If they are two, bundle with --set users.exact_ids=true."
+            )
+        return rows
 
     def _known_events(self, events: object) -> list[fields.Event]:
         checked = fields.checked_events(events, self._items_are_numeric)
@@ -135,8 +153,19 @@ class Recommender:
                 raise InputError(f"events[{place}] has a rating, but this model learnt from events. Leave it out.")
             if event.rating is not None and scorer.scale.is_far(np.array([event.rating])).any():
                 raise InputError(f"events[{place}].rating is {event.rating:g}, but the scale is {scorer.scale}.")
-        numbers = self._numbers_counting_unknown([event.item for event in checked])
-        return [event for event, number in zip(checked, numbers) if number != UNKNOWN]
+            if event.kind is not None and self._is_unclear(event.kind):
+                raise InputError(
+                    f'events[{place}].event is "{event.kind[:60]}", which may or may not show interest. '
+                    "Leave such events out, or say which with the setting kinds when you train the model."
+                )
+        numbers = self._items.counting_unknown([event.item for event in checked])
+        ids = self._catalogue.ids
+        return [event._replace(item=ids[number]) for event, number in zip(checked, numbers) if number != UNKNOWN]
+
+    def _is_unclear(self, spelt: str) -> bool:
+        """Says whether a new kind's name only hints that it is a dislike, or shows no interest."""
+        name = kind_name(spelt)
+        return name not in self._trained_kinds and known_weight(spelt) is not None and not is_plain(name)
 
     def _attributes(self, attributes: object) -> dict[str, str]:
         """Refuses a name that nothing reads only if a rule's column is missing, since it may be that one misspelt."""
@@ -145,6 +174,8 @@ class Recommender:
         unknown = sorted(cells.keys() - known)
         if unknown and not cells.keys() >= set(self._key_columns):
             raise unknown_name("name in attributes,", unknown[0][:40], known)
+        for name in cells.keys() & self._key_spellings.keys():
+            self._key_spellings[name].require_same(cells[name])
         return cells
 
     def _rules(self, allow: object, deny: object) -> BoundRules:
@@ -152,26 +183,11 @@ class Recommender:
         general = rules.general
         if allow is not None:
             allowed = fields.id_texts(allow, "allow", MOST_IDS, self._items_are_numeric)
-            general = replace(general, allowed=(self._item_set(allowed),))
+            general = replace(general, allowed=(self._items.allowed(allowed),))
         denied = fields.id_texts(deny, "deny", MOST_IDS, self._items_are_numeric)
         if denied:
-            general = replace(general, denied=(self._item_set(denied),))
+            general = replace(general, denied=(self._items.denied(denied),))
         return replace(rules, general=general)
-
-    def _item_set(self, ids: list[str]) -> ItemSets:
-        numbers = self._numbers(ids)
-        items = np.unique(numbers[numbers != UNKNOWN])
-        pairs = Interactions.events(np.array([0, len(items)], np.int32), items, len(self._catalogue))
-        return ItemSets.per_query(pairs.pattern())
-
-    def _numbers(self, ids: list[str]) -> Ints:
-        return self._catalogue.numbers(np.array(ids, object)) if ids else np.zeros(0, int)
-
-    def _numbers_counting_unknown(self, ids: list[str]) -> Ints:
-        numbers = self._numbers(ids)
-        with self._counting:
-            self.unknown_items += int((numbers == UNKNOWN).sum())
-        return numbers
 
     def _listed(self, items: _Column, scores: _Column, because: _Column | None = None) -> Listed:
         rows = [

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -94,6 +95,8 @@ def test_every_spelling_of_an_id_or_a_time_gives_one_list(live):
         ({"basket": [[1]]}, "basket"),
         ({"allow": range(10**12)}, f"allow has over {MOST_IDS:,}"),
         ({"deny": [None]}, "deny"),
+        ({"deny": pd.DataFrame({"item_id": [1]})}, "deny is a DataFrame"),
+        ({"events": [{"item": 1, "event": "not_interested_click"}]}, r"events\[0\].event"),
         ({"attributes": ["north"]}, "attributes"),
         ({"attributes": {"stroe": "north"}}, 'attributes, "stroe". Did you mean "store"'),
         ({"top_k": 0}, "top_k"),

@@ -114,6 +114,13 @@ def test_a_store_that_lost_its_zeros_is_refused_beside_one_that_matches(model):
 
 
 @pytest.mark.cluster
+def test_a_value_with_other_signs_than_a_users_is_refused(model, users):
+    deny = pd.DataFrame({"item_id": [1, 2], "allergy": ["Tree Nuts", "milk"]})
+    with pytest.raises(sparkcf.InputError, match='"Tree Nuts" where a user or a basket has "tree_nuts"'):
+        model.recommend(deny=deny, users=users.assign(allergy="milk|tree_nuts"))
+
+
+@pytest.mark.cluster
 def test_a_column_of_users_that_went_blank_lifts_no_bar(model, users):
     deny = pd.DataFrame({"item_id": [1, 2], "allergy": ["nuts", "milk"]})
     assert lacking(model, deny=deny, users=users.assign(allergy=None)) == [[1, 2], [2], [], [1], [2], []]

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -115,6 +115,12 @@ def require_few_kinds(count: int, schema: EventSchema) -> None:
             "for kinds of event, such as view and purchase. Name another column with --event-col, or "
             f"--set {schema.role}.ignore={schema.kind_column}"
         )
+
+
+def trained_kinds(manifest: Mapping[str, Any]) -> set[str]:
+    """Returns the kinds that a model's training met, with those that it left out."""
+    trained = manifest["data"].get("events") or {}
+    return {*trained.get("kinds", ()), *trained.get("no_interest", ())}
 
 
 def require_plain_kinds(names: Iterable[str], schema: EventSchema, remedy: str = "Say which") -> None:

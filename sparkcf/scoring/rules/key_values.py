@@ -29,6 +29,7 @@ from sparkcf.scoring.rules.rule import DriverRules
 
 _COMPARED_VALUES = 1_000_000
 _LONGEST_CODE = 20
+_BETWEEN_WORDS = r"\b[-.\s]+\b|_+"
 
 
 def matched_to_users(
@@ -124,10 +125,12 @@ def _with_a_row_per_member(keys: pd.DataFrame, name: str, users_cells: Ints) -> 
 
 
 def _require_same_spelling(table: Table, column: str, named: pd.Series, had: Ints) -> None:
-    """Refuses a value that has lost or gained digits. Only hashes are stored, so every count of zeros is tried."""
+    """Refuses a value with other zeros or signs than a user's. Only hashes are stored, so each spelling is tried."""
     texts = pd.Series(key_texts(named), named.to_numpy(), dtype=object)
     numbers = texts[texts.str.fullmatch(r"\d+")].str.lstrip("0")
-    others = pd.concat([numbers.str.zfill(width) for width in range(1, _LONGEST_CODE + 1)])
+    with_zeros = [numbers.str.zfill(width) for width in range(1, _LONGEST_CODE + 1)]
+    with_signs = [texts.str.replace(_BETWEEN_WORDS, sign, regex=True) for sign in ("", " ", "_", "-")]
+    others = pd.concat([*with_zeros, *with_signs])
     twins = others[_are_among(others, had) & ~others.isin(texts)]
     rounded = texts[texts.str.fullmatch(r"\d([.,]\d+)?e\+\d+") & ~_are_among(texts, had)]
     if len(twins):
