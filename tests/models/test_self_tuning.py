@@ -42,7 +42,7 @@ def test_a_concave_penalty_that_overfits_ends_at_its_best_iterate():
 
 
 def test_a_low_rank_that_was_found_early_and_overfits_ends_at_its_best_iterate_since():
-    fit = fit_locally("spectral", low_rank(0.7)[0], **QUICK | {"rank": 24, "seed": 2}).fit
+    fit = fit_locally("spectral", low_rank(0.7)[0], **QUICK | {"rank": 24}).fit
     errors = [epoch["validation_rmse"] for epoch in fit.history]
     assert fit.predictor.item_vectors().shape[1] < 12
     assert fit.validation == min(errors[9:]) < errors[-1] / 1.005
