@@ -102,8 +102,8 @@ class _Supervisor:
 
     def _note_deaths(self, who: str, count: int) -> None:
         if count and not self._is_stopping:
-            log.warning(f"{who} died, and is being replaced.")
             self._publish(replace(self._status, restarts=self._status.restarts + count))
+            log.warning(f"{who} died, and is being replaced.")
 
     def _look_for_bundle(self) -> None:
         """Tries each state of the folder once, when two looks agree, so as to pass over one that is being replaced."""
@@ -120,8 +120,8 @@ class _Supervisor:
             self._recommender = Recommender(self._bundle, own_copy=True)
         except Exception as error:  # whatever is wrong with the new bundle, the old one still works
             reason = str(error) if isinstance(error, InputError) else repr(error)
-            log.warning(f"still serving version {status.version}, as the new bundle was refused: {reason}")
             self._publish(replace(status, refusal=reason, refused_bundles=status.refused_bundles + 1))
+            log.warning(f"still serving version {status.version}, as the new bundle was refused: {reason}")
             return
         version = self._recommender.version
         bundled = self._recommender.bundled
