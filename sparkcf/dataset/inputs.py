@@ -12,11 +12,11 @@ from pyspark.sql import functions as F
 
 from sparkcf.backends.backend import Backend
 from sparkcf.backends.session import backend_of
-from sparkcf.core.kinds import kind_name, known_weight
+from sparkcf.core.kinds import kind_name
 from sparkcf.core.limits import MOST_KINDS, MOST_RATINGS_PER_SHARD
 from sparkcf.core.setting_groups import DataSettings
 from sparkcf.core.task import EVENTS, RATINGS, RepeatPolicy, Task
-from sparkcf.dataset.cleaning.events import EventSchema, require_plain_kinds, trained_kinds
+from sparkcf.dataset.cleaning.events import EventSchema, is_unclear_new_kind, require_plain_kinds
 from sparkcf.dataset.cleaning.ratings import RatingSchema
 from sparkcf.dataset.columns.attributes import attribute_rows, kernel_rows
 from sparkcf.dataset.columns.ids import id_values
@@ -270,10 +270,8 @@ def later_event_rows(table: InteractionTable, manifest: Mapping[str, Any]) -> tu
     frame, schema = event_rows(table, manifest["settings"].get("kinds", {}))
     if table.names.event:
         spellings = [row[0] for row in frame.select("kind").dropna().distinct().head(MOST_KINDS)]
-        left_out = {kind_name(spelt) for spelt in spellings if known_weight(spelt) is not None}
-        require_plain_kinds(
-            left_out - trained_kinds(manifest), schema, "Leave those rows out, or say which when you train the model"
-        )
+        unclear = {kind_name(spelt) for spelt in spellings if is_unclear_new_kind(spelt, manifest)}
+        require_plain_kinds(unclear, schema, "Leave those rows out, or say which when you train the model")
     return frame, schema
 
 

@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sparkcf.core.kinds import is_plain, kind_name, known_weight
 from sparkcf.core.task import EVENTS
 from sparkcf.core.vocabulary import UNKNOWN
-from sparkcf.dataset.cleaning.events import trained_kinds
+from sparkcf.dataset.cleaning.events import is_unclear_new_kind
 from sparkcf.errors import InputError, unknown_name
 from sparkcf.live import blocks, fields
 from sparkcf.live.bundle import Bundle, BundledUsers
@@ -53,10 +52,6 @@ class Recommender:
         self._learnt_attributes = [attribute.name for attribute in self._model.scorer.user_encoding.attributes]
         self._key_columns = key_columns(self._bundle.rules.keyed)
         self._key_spellings = {name: KeySpellings(name, self._bundle.rules.keyed) for name in self._key_columns}
-        self._trained_kinds = {
-            *trained_kinds(self._bundle.manifest),
-            *self._bundle.manifest["settings"].get("kinds", {}),
-        }
         self._items_are_numeric = _is_numeric(self._bundle.item_type)
         self._users_are_numeric = _is_numeric(self._bundle.manifest["data"]["narrowest_user_type"])
         self.version: str = self._bundle.manifest.get("version", "")  # the model's
@@ -153,7 +148,7 @@ class Recommender:
                 raise InputError(f"events[{place}] has a rating, but this model learnt from events. Leave it out.")
             if event.rating is not None and scorer.scale.is_far(np.array([event.rating])).any():
                 raise InputError(f"events[{place}].rating is {event.rating:g}, but the scale is {scorer.scale}.")
-            if event.kind is not None and self._is_unclear(event.kind):
+            if event.kind is not None and is_unclear_new_kind(event.kind, self._bundle.manifest):
                 raise InputError(
                     f'events[{place}].event is "{event.kind[:60]}", which may or may not show interest. '
                     "Leave such events out, or say which with the setting kinds when you train the model."
@@ -161,11 +156,6 @@ class Recommender:
         numbers = self._items.counting_unknown([event.item for event in checked])
         ids = self._catalogue.ids
         return [event._replace(item=ids[number]) for event, number in zip(checked, numbers) if number != UNKNOWN]
-
-    def _is_unclear(self, spelt: str) -> bool:
-        """Says whether a new kind's name only hints that it is a dislike, or shows no interest."""
-        name = kind_name(spelt)
-        return name not in self._trained_kinds and known_weight(spelt) is not None and not is_plain(name)
 
     def _attributes(self, attributes: object) -> dict[str, str]:
         """Refuses a name that nothing reads only if a rule's column is missing, since it may be that one misspelt."""

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparkcf
+from benchmarks.live.load import flip_a_byte
 from sparkcf import InputError
 from sparkcf.backends.shard_tables import split, unpack
 from sparkcf.live import bundle as bundle_module
@@ -25,12 +26,6 @@ from tests.support import ROOT
 @pytest.fixture
 def copy(bundle, tmp_path):
     return shutil.copytree(bundle, tmp_path / "bundle")
-
-
-def flip_middle_byte(file):
-    content = bytearray(file.read_bytes())
-    content[len(content) // 2] ^= 0xFF
-    file.write_bytes(content)
 
 
 @given(st.lists(st.text("abé", max_size=2), min_size=1), st.integers(0, 40), st.integers(1, 3))
@@ -56,7 +51,7 @@ def test_it_opens_where_spark_and_numba_cannot_be_imported(bundle, live):
 
 @pytest.mark.parametrize("name", [CONTENTS, USERS])
 @pytest.mark.parametrize(
-    "damage", [flip_middle_byte, lambda file: file.write_bytes(file.read_bytes()[:-99]), lambda file: file.unlink()]
+    "damage", [flip_a_byte, lambda file: file.write_bytes(file.read_bytes()[:-99]), lambda file: file.unlink()]
 )
 def test_a_damaged_file_is_named(copy, name, damage):
     before = stamp(copy)

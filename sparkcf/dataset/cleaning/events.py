@@ -117,10 +117,12 @@ def require_few_kinds(count: int, schema: EventSchema) -> None:
         )
 
 
-def trained_kinds(manifest: Mapping[str, Any]) -> set[str]:
-    """Returns the kinds that a model's training met, with those that it left out."""
+def is_unclear_new_kind(spelt: str, manifest: Mapping[str, Any]) -> bool:
+    """Says whether a kind that the model has not met only hints that it is a dislike, or shows no interest."""
+    name = kind_name(spelt)
     trained = manifest["data"].get("events") or {}
-    return {*trained.get("kinds", ()), *trained.get("no_interest", ())}
+    met = {*trained.get("kinds", ()), *trained.get("no_interest", ()), *manifest["settings"].get("kinds", {})}
+    return name not in met and known_weight(spelt) is not None and not is_plain(name)
 
 
 def require_plain_kinds(names: Iterable[str], schema: EventSchema, remedy: str = "Say which") -> None:

@@ -44,12 +44,11 @@ def current_users(block: Block, scorer: Scorer, schemas: Schemas, wanted: String
     changed_rows = np.flatnonzero(changed.numbers(wanted) != UNKNOWN)
     if not len(changed_rows):
         return users
-    all_changed = len(changed_rows) == len(users)
-    updated = _with_late_history(users if all_changed else users[changed_rows], ratings, events, scorer)
+    updated = _with_late_history(users[changed_rows], ratings, events, scorer)
     if described is not None:
         updated = _with_late_attributes(updated, described, scorer.user_encoding)
     updated = scorer.with_states(updated)
-    if all_changed:
+    if len(updated) == len(users):
         return updated
     order = np.arange(len(users))
     order[changed_rows] = len(users) + np.arange(len(updated))
