@@ -26,6 +26,10 @@ class Failure(Exception):
         self.status = status
 
 
+class _OtherFile(InputError):
+    """The path holds something that we did not write."""
+
+
 class StatusFile:
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -60,9 +64,20 @@ class StatusFile:
         if not self._path:
             return
         content = self._content(status, message)
-        if self._write_without_spark and not is_alive():
-            self._write_without_spark(content)
+        if not self._write_without_spark:
+            self._write(content)
             return
+        try:
+            if is_alive():
+                self._write(content)
+                return
+        except _OtherFile:
+            raise
+        except Exception:  # a JVM that is ending may still answer, and then die with the file cut short
+            pass
+        self._write_without_spark(content)
+
+    def _write(self, content: bytes) -> None:
         try:
             file = location(self._call.spark, self._path)
         except Exception:
@@ -89,7 +104,7 @@ def unparsed_call(argv: list[str]) -> Call:
 
 def _require_ours(file: Location) -> None:
     if file.exists() and (file.is_folder() or not _is_status(file.head(_LONGEST))):
-        raise InputError(f"{file} already exists and is not a status file. Choose another {_FLAG}.")
+        raise _OtherFile(f"{file} already exists and is not a status file. Choose another {_FLAG}.")
 
 
 def _is_status(content: bytes) -> bool:

@@ -5,6 +5,7 @@ from contextlib import redirect_stdout
 
 import pytest
 
+from sparkcf.backends.classic.hadoop import HadoopLocation
 from sparkcf.cli import main, versions
 from tests.support import manifests
 
@@ -38,6 +39,20 @@ def test_an_earlier_success_does_not_stand_while_a_run_is_going(ending, served, 
     monkeypatch.setattr(versions, "inspect_folder", fail)
     failed = ending("inspect", "--model", served("bias"))
     assert failed["status"] == 1 and "saw None" in failed["message"]
+
+
+def test_a_status_that_the_jvm_leaves_cut_short_is_written_without_it(ending, served, tmp_path, monkeypatch):
+    def die_while_writing(*_):
+        (tmp_path / "status.json").write_bytes(b"")
+        raise ConnectionResetError
+
+    def fail(*_):
+        monkeypatch.setattr(HadoopLocation, "upload", die_while_writing)
+        raise RuntimeError("no room")
+
+    model = served("bias")
+    monkeypatch.setattr(versions, "inspect_folder", fail)
+    assert "no room" in ending("inspect", "--model", model)["message"]
 
 
 def test_a_status_file_replaces_no_other_file_and_stays_out_of_the_output(cli, served, tmp_path):
