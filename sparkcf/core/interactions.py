@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
+from sparkcf.core.numerics.sorting import stable_argsort
 from sparkcf.core.numerics.sparse import kept_pointers, row_entries, row_numbers, row_pointers
 
 NO_KIND = 255
@@ -50,13 +51,12 @@ class Interactions:
     def ordered(cls, rows: Ints, items: Ints, shape: tuple[int, int], arrays: PairArrays) -> "Interactions":
         """Builds the interactions from entries in any order. A pair's entries are sorted by their values."""
         pairs = rows.astype(np.int64) * shape[1] + items
-        order = np.argsort(pairs)
-        repeats = np.diff(pairs[order]) == 0
-        tied = np.flatnonzero(np.r_[repeats, False] | np.r_[False, repeats])
+        order = stable_argsort(pairs)
+        values = [arrays[name] for name in PAIR_ARRAYS if name in arrays]
+        tied = _in_unsorted_pairs(pairs[order], order, values)
         if len(tied):
             chosen = order[tied]
-            values = [arrays[name][chosen] for name in PAIR_ARRAYS if name in arrays]
-            order[tied] = chosen[np.lexsort([*values[::-1], pairs[chosen]])]
+            order[tied] = chosen[np.lexsort([*(each[chosen] for each in values[::-1]), pairs[chosen]])]
         return cls.of(rows[order], items[order], shape, {name: values[order] for name, values in arrays.items()})
 
     @classmethod
@@ -191,6 +191,20 @@ class Interactions:
     def _with_pairs(self, indptr: Ints, pairs: slice | Ints | Bools) -> "Interactions":
         arrays = {name: values[pairs] for name, values in self.arrays.items()}
         return Interactions(indptr, self.items[pairs], self.item_count, **arrays)
+
+
+def _in_unsorted_pairs(pairs: Ints, order: Ints, values: list[NDArray[Any]]) -> Ints:
+    """Returns the places in `order` of the pairs in which a value falls. In a log that is sorted by time, few do."""
+    is_repeat = pairs[1:] == pairs[:-1]
+    places = np.flatnonzero(is_repeat)
+    falls = np.zeros(len(places), bool)
+    for each in values:
+        earlier, later = each[order[places]], each[order[places + 1]]
+        falls |= ~(earlier <= later) & (later == later)  # NaN sorts last
+    numbers = np.r_[0, np.cumsum(~is_repeat)]
+    is_unsorted = np.zeros(numbers[-1] + 1, bool)
+    is_unsorted[numbers[places[falls]]] = True
+    return np.flatnonzero(is_unsorted[numbers])
 
 
 def joined_arrays(blocks: Sequence[Interactions]) -> PairArrays:

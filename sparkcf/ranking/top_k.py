@@ -5,6 +5,7 @@ import numpy as np
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.ranking.request import Lists
 
+LARGEST_ITEM = 2**31 - 1
 _LOWEST = np.finfo(np.float32).min
 
 
@@ -52,6 +53,16 @@ def cells_from(matrix: Floats, thresholds: Floats) -> tuple[Ints, Ints]:
     thresholds = np.maximum(thresholds, _LOWEST).astype(matrix.dtype)
     cells = np.flatnonzero(matrix >= thresholds[:, None])
     return np.divmod(cells, matrix.shape[1])
+
+
+def unpacked_keys(keys: Ints) -> tuple[Ints, Floats]:
+    """Returns the items and the scores of integers that sort as (score, earlier item). A score of 0 has item 0.
+
+    A positive float's bits sort as it does. They stand above those of `LARGEST_ITEM` less the item.
+    """
+    scores = (keys >> 32).astype(np.int32).view(np.float32)
+    items = LARGEST_ITEM - (keys & LARGEST_ITEM)
+    return np.where(scores > 0, items, 0).astype(np.int32), scores
 
 
 def _sorted_as_integers(rows: Ints, items: Ints, scores: Floats, item_bits: int) -> tuple[Ints, Ints, Floats]:

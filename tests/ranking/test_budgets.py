@@ -12,11 +12,11 @@ from sparkcf.ranking.rankers.rating import best_rated_items
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.retrieval import search
 from sparkcf.ranking.rules.rules import Rules
-from sparkcf.ranking.training import holdout_model
+from sparkcf.ranking.training import holdout_model, search_width
 from sparkcf.training import models
 from tests.ranking.test_learnt import FRAMES, TEST, learnt
 from tests.ranking.test_warm_start import QUICK
-from tests.support import OF_A_BILLION_ROWS, best_users, generated, hits, local_lists, sittings
+from tests.support import OF_A_BILLION_ROWS, best_users, generated, hits, local_lists, shop_log, sittings
 
 
 @pytest.mark.parametrize("name", ["spectral", "lcrbm"])
@@ -61,6 +61,21 @@ def test_the_common_items_are_enough_for_nearly_the_same_lists():
     found, exact = (local_lists(model, exact=each)[["user_id", "item_id"]] for each in (False, True))
     assert model.pipeline.signals.pool_size <= len(model.pipeline.scorer.catalogue) / 2
     assert len(found.merge(exact)) > 0.97 * len(exact)
+
+
+@pytest.mark.parametrize(("kept_share", "is_narrow"), [(0.8, True), (1.01, False)])
+def test_links_lead_beyond_a_narrow_pool_if_that_keeps_the_lists(kept_share, is_narrow, monkeypatch):
+    monkeypatch.setattr(search_width, "_KEPT_SHARE", kept_share)
+    model = fit_locally("spectral", shop_log(500, 260)[0], budgets=replace(OF_A_BILLION_ROWS, fewest_searched_items=20))
+    signals = model.pipeline.signals
+    assert signals.links_leave_pool == bool(signals.pool_size) == is_narrow
+    found, exact = (local_lists(model, exact=each)[["user_id", "item_id"]] for each in (False, True))
+    assert len(found.merge(exact)) > 0.8 * len(exact)
+    if is_narrow:
+        common = model.pipeline.scorer.item_ids[np.argsort(-signals.pool_priority, kind="stable")[: signals.pool_size]]
+        assert not found["item_id"].isin(common).all()
+        whole = local_lists(model, 1000, model.users[:40])
+        assert whole.groupby("user_id", sort=False).size().tolist() == (260 - model.users[:40].counts).tolist()
 
 
 @pytest.mark.parametrize("name", ["spectral", "lcrbm"])

@@ -17,9 +17,12 @@ from sparkcf.evaluation.in_process import fit_locally
 from sparkcf.models.predictor import paired_dots
 from sparkcf.models.rbm.machine import rating_distribution
 from sparkcf.models.rbm.units import level_basis
+from sparkcf.ranking.queries import Sequences
 from sparkcf.ranking.retrieval.pool import Pool
-from sparkcf.ranking.retrieval.weighted_sum import add_scaled, add_votes
+from sparkcf.ranking.retrieval.weighted_sum import add_scaled, add_votes, leading_votes
+from sparkcf.ranking.signals.data import SequenceShard
 from sparkcf.ranking.signals.links import Links
+from sparkcf.ranking.signals.regression import _gram_times
 from sparkcf.ranking.top_k import best_per_row
 from tests.ranking.test_signal_contract import ITEMS, fitted, some_candidates
 from tests.support import local_lists, shop_log
@@ -74,6 +77,30 @@ def test_the_first_stage_adds_up_to_the_same_bits(seed, rows):
     fast, plain = both(added)
     np.testing.assert_equal(fast, plain)
     np.testing.assert_allclose((scores * plain[1]).max(1)[1:], 4, rtol=1e-6)
+
+
+@given(seed=st.integers(0, 99), count=st.sampled_from([1, 7, ITEMS]))
+def test_the_leading_votes_are_those_of_a_full_sort(seed, count):
+    rng = np.random.default_rng(seed)
+    tables = [rng.choice(np.float32([-1, 0, 0, 0, 1, 2]), (5, ITEMS)) for _ in range(2)]
+    bonuses, factors = rng.choice(np.float32([0, 0.5, 1]), (2, ITEMS))
+    scores = np.where(sum(tables) != 0, (sum(tables) + bonuses) * factors, 0)
+    best = np.argsort(-scores, kind="stable")[:, :count]
+    rows, places = np.nonzero(np.take_along_axis(scores, best, 1) > 0)
+    items = best[rows, places]
+    for found in both(lambda: leading_votes(list(map(sp.csr_matrix, tables)), bonuses, factors, count)):
+        np.testing.assert_equal(tuple(found), (rows, items, places + 1, scores[rows, items]))
+
+
+@given(seed=st.integers(0, 99), links=st.sampled_from([1, 9]))
+def test_the_regressions_products_agree(seed, links):
+    rng, pairs = np.random.default_rng(seed), fitted()[1].pairs
+    shard = SequenceShard(0, Sequences(pairs, np.zeros(len(pairs.items))), rng.random(len(pairs)))
+    targets = rng.integers(0, ITEMS, (ITEMS, links), np.int32)
+    for weights in (None, rng.normal(size=targets.shape).astype(np.float32)):
+        (fast, _), (plain, _) = both(partial(_gram_times, shard, 0.8, targets, weights))
+        assert plain.any()
+        np.testing.assert_allclose(fast, plain, atol=1e-4)
 
 
 @given(seed=st.integers(0, 99), hidden=st.sampled_from([3, 200]), size=st.sampled_from([0.1, 3.0]))

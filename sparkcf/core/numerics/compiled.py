@@ -59,6 +59,19 @@ def exponential(x: np.float32) -> np.float32:
     return y * y
 
 
+def replace_least(heap: np.ndarray, key: np.int64) -> None:
+    """Puts the key in the place of a heap's least, which comes first, and lets it sink to where it belongs."""
+    place, child = 0, 1
+    while child < len(heap):
+        if child + 1 < len(heap):
+            child += heap[child + 1] < heap[child]
+        if heap[child] >= key:
+            break
+        heap[place] = heap[child]
+        place, child = child, 2 * child + 1
+    heap[place] = key
+
+
 @cache
 def imported_numba() -> Any:
     try:
@@ -66,6 +79,7 @@ def imported_numba() -> Any:
     except (ImportError, OSError):  # also of a numba that is too old for this numpy, or whose LLVM does not load
         return None
     numba.extending.register_jitable(fastmath={"contract"})(exponential)
+    numba.extending.register_jitable(replace_least)
     return numba
 
 

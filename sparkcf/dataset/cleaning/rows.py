@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkcf.backends.shard_tables import factorize
 from sparkcf.core.arrays import Bools, Ints, Strings
@@ -82,7 +83,7 @@ class CodedIds(NamedTuple):
 def sorted_ids(codes: Ints, ids: Strings) -> tuple[Ints, Strings]:
     """Returns new codes, and the ids that they name in sorted order. An id that no code names is dropped."""
     used = np.flatnonzero(np.bincount(codes, minlength=len(ids)))
-    order = used[np.argsort(ids[used])]
+    order = used[pc.sort_indices(pa.array(ids[used], pa.large_string())).to_numpy()]  # many times numpy's speed
     place = np.zeros(len(ids), np.int32)
     place[order] = np.arange(len(order))
     return place[codes], ids[order]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.numerics.compiled import replace_least
 
 
 def add_scaled(
@@ -56,3 +57,33 @@ def add_votes(
             values[entry] = vote * np.float32(column < 0)
         for entry in range(seen_indptr[row], seen_indptr[row + 1]):
             is_seen[seen[entry]] = 0
+
+
+def leading_votes(
+    indptr: Ints,
+    targets: Ints,
+    votes: Floats,
+    bonuses: Floats,
+    factors: Floats,
+    sums: Floats,
+    bits: Ints,
+    keys: Ints,
+) -> None:
+    """Fills each row of `keys` with a query's best items, as `signals.loops.strongest_links` does.
+
+    `indptr` has a row for each table of votes. `sums` is scratch that comes as zeros, and `bits` is the same memory.
+    """
+    for row in range(len(keys)):
+        for bounds in indptr:
+            for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+                sums[np.uint32(targets[entry])] += votes[entry]
+        heap = keys[row]
+        for bounds in indptr:
+            for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+                item = np.uint32(targets[entry])
+                has_votes = sums[item] != 0
+                sums[item] = (sums[item] + bonuses[item]) * factors[item]
+                key = np.int64(bits[item] * has_votes) << 32 | (2**31 - 1 - np.int64(item))
+                sums[item] = 0
+                if key > heap[0]:
+                    replace_least(heap, key)

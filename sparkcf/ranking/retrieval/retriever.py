@@ -1,7 +1,8 @@
 """The first stage: a weighted sum of the signals and the trend, whose leading items are the candidates.
 
 Every item of the search's pool is scored. Outside the pool, only the items that a history links to are. Where
-training found that lists need only the most popular of the pool, the candidates come from just those.
+training found that lists need only the most popular of the pool, the candidates come from just those, and perhaps
+from links to any other.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,22 +15,21 @@ import scipy.sparse as sp
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.batches import chunks
-from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.core.users import Users
 from sparkcf.models.scorer import Scorer
 from sparkcf.ranking.candidates import CANDIDATES, Candidates
 from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.rankers.exposure import ExposureRanker
-from sparkcf.ranking.request import Lists, Request
+from sparkcf.ranking.request import NO_LISTS, Lists, Request
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.retrieval.search import Search
-from sparkcf.ranking.retrieval.weighted_sum import add_scaled, add_votes
+from sparkcf.ranking.retrieval.weighted_sum import add_scaled, add_votes, leading_votes
 from sparkcf.ranking.shop_features.candidates import with_given_pairs
 from sparkcf.ranking.signals.attributes import TEXT
 from sparkcf.ranking.signals.next_item import NextItem
 from sparkcf.ranking.signals.signal import Signal
 from sparkcf.ranking.signals.signal_set import EXPOSURE, MODEL, Signals
-from sparkcf.ranking.top_k import best_per_row, leading_cells, merged_best
+from sparkcf.ranking.top_k import leading_cells, merged_best
 
 _WEIGHTS = {EXPOSURE: 1.0, MODEL: 4.0}  # every other signal weighs 1
 # Where text is read, a new item with none is scored by more signals, and would outrank those that have one.
@@ -92,10 +92,11 @@ class Retriever:
         width = request.search_width(searched_items, len(scorer.catalogue))
         self.search = Search(signals.pool_priority * long_tail, width, is_new_and_described)
         self._may_be_candidate = signals.can_be_reranked if for_reranker else np.ones_like(is_new_and_described)
+        self._factors_of_candidates = self._factors * self._may_be_candidate
         self._pool = self.search.pool.among(self._may_be_candidate)
         self._narrow_pool = None
         if signals.pool_size and not request.exact and not request.long_tail:
-            narrow = self.search.most_popular_pool(signals.pool_size, is_closed=True)
+            narrow = self.search.most_popular_pool(signals.pool_size, is_closed=not signals.links_leave_pool)
             self._narrow_pool = narrow.among(self._may_be_candidate)
 
     def blocks(self, users: Users, include_seen: bool) -> Iterator[Retrieved]:
@@ -144,17 +145,9 @@ class Retriever:
     ) -> tuple[Candidates, Floats]:
         """Returns the items outside the pool that have the most votes in these tables, and their whole scores."""
         item_count = self._pool.item_count
-        for table in tables:
-            table.eliminate_zeros()
-            table.data *= self._may_be_candidate[table.indices]
-            table.eliminate_zeros()
-        if not any(table.nnz for table in tables):
+        best = leading_votes(tables, self._bonuses, self._factors_of_candidates, CANDIDATES) if tables else NO_LISTS
+        if not len(best.rows):
             return Candidates.none(len(queries), item_count), np.zeros((len(queries), 0), np.float32)
-
-        votes: Sparse = sum(tables[1:], tables[0])
-        items = votes.indices
-        by_votes = (votes.data + self._bonuses[items]) * self._factors[items]
-        best = best_per_row(row_numbers(votes.indptr), items, by_votes, CANDIDATES)
         linked = Candidates.of(best, len(queries), item_count)
         by_others = sum(scales * signal.retrieval_scores(queries, linked) for signal, scales in dense_signals)
         return linked, linked.placed(best) + by_others * self._factors[linked.items]

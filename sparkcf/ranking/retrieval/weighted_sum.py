@@ -5,8 +5,11 @@ import numpy as np
 from sparkcf.core.arrays import Floats, Sparse
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.compiled import compiled, laid_out
+from sparkcf.core.numerics.sparse import row_numbers
+from sparkcf.ranking.request import Lists
 from sparkcf.ranking.retrieval import loops
 from sparkcf.ranking.retrieval.pool import Pool
+from sparkcf.ranking.top_k import best_per_row, unpacked_keys
 
 _LEAST_DIVISOR = np.float32(1e-9)
 
@@ -50,3 +53,24 @@ def add_votes(votes: Sparse, total: Floats, weight: float, seen: Interactions, p
         is_pooled = columns >= 0
         total[row][columns[is_pooled]] += values[is_pooled]
         values[is_pooled] = 0
+
+
+def leading_votes(tables: list[Sparse], bonuses: Floats, factors: Floats, count: int) -> Lists:
+    """Returns each query's best items with a vote, by (their votes + bonus) * factor. A score of 0 is left out."""
+    if loop := compiled(loops.leading_votes, exact=True):
+        starts = np.cumsum([0, *(table.nnz for table in tables)])
+        indptr = np.array([table.indptr + start for table, start in zip(tables, starts)], np.int64)
+        targets = np.concatenate([table.indices for table in tables], dtype=np.int32)
+        votes = np.concatenate([table.data for table in tables], dtype=np.float32)
+        sums = np.zeros(len(factors), np.float32)
+        keys = np.full((tables[0].shape[0], count), 2**32 - 1)  # which only a positive score exceeds
+        loop(indptr, targets, votes, *laid_out(np.float32, bonuses, factors), sums, sums.view(np.int32), keys)
+        items, scores = unpacked_keys(np.sort(keys)[:, ::-1])
+        rows, places = np.nonzero(scores > 0)
+        return Lists(rows, items[rows, places], places + 1, scores[rows, places])
+    for table in tables:
+        table.eliminate_zeros()
+    summed: Sparse = sum(tables[1:], tables[0])
+    scores = (summed.data + bonuses[summed.indices]) * factors[summed.indices]
+    best = best_per_row(row_numbers(summed.indptr), summed.indices, scores, count)
+    return best.take(best.scores > 0)

@@ -11,6 +11,7 @@ from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.numerics.compiled import compiled, laid_out
 from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.ranking.signals import loops
+from sparkcf.ranking.top_k import LARGEST_ITEM, unpacked_keys
 
 _ANCHORS_PER_RUN = 20_000
 # A vote falls with the distance, so entries further away would add cost and little else.
@@ -19,7 +20,6 @@ _BACKWARD_WEIGHT = 0.3  # of a vote for what came before the anchor, where what 
 _LAGS = np.arange(-_WINDOW, _WINDOW + 1)
 # The vote at each lag, in three rows: for an entry that came before the anchor, at the same time, or after it.
 _BY_LAG = np.outer(np.linspace(_BACKWARD_WEIGHT, 1, 3), (_LAGS != 0) / np.maximum(abs(_LAGS), 1)).astype(np.float32)
-_LARGEST_ITEM = 2**31 - 1
 
 
 class Groups(NamedTuple):
@@ -45,10 +45,7 @@ class Anchors(NamedTuple):
 def strongest_links(
     groups: Groups, anchors: Anchors, weight_column: int | None, target_scales: Floats, width: int
 ) -> tuple[Ints, Floats]:
-    """Returns each item's targets, besides itself, and their weights. Ties go to the earlier target.
-
-    A link is held as one integer, with its weight's bits above its target's. A positive float's bits sort as it does.
-    """
+    """Returns each item's targets, besides itself, and their weights. Ties go to the earlier target."""
     keys = np.zeros((len(anchors.items), width), np.int64)
     if loop := compiled(loops.strongest_links, exact=True):
         _fill_by_loop(keys, loop, groups, anchors, weight_column, target_scales)
@@ -57,9 +54,7 @@ def strongest_links(
     else:
         _fill(keys, _votes_in_group(groups, anchors, weight_column, len(target_scales)), anchors.items, target_scales)
     keys.sort()
-    weights = (keys >> 32).astype(np.int32).view(np.float32)
-    targets = _LARGEST_ITEM - (keys & _LARGEST_ITEM)
-    return np.where(weights > 0, targets, 0).astype(np.int32), weights
+    return unpacked_keys(keys)
 
 
 def _fill(keys: Ints, runs: Iterator[Sparse], sources: Ints, target_scales: Floats) -> None:
@@ -68,7 +63,7 @@ def _fill(keys: Ints, runs: Iterator[Sparse], sources: Ints, target_scales: Floa
     for votes in runs:
         is_itself = votes.indices == sources[row + row_numbers(votes.indptr)]
         weights = np.where(is_itself, np.float32(0), votes.data * target_scales[votes.indices])
-        found = weights.view(np.int32).astype(np.int64) << 32 | (_LARGEST_ITEM - votes.indices)
+        found = weights.view(np.int32).astype(np.int64) << 32 | (LARGEST_ITEM - votes.indices)
         for start, stop in pairwise(votes.indptr.tolist()):
             if stop - start > width:
                 found[start:stop].partition(stop - start - width)

@@ -1,9 +1,9 @@
-"""The signals' loops to compile. `cooccurrence`, `links` and `next_item` have their plain versions."""
+"""The signals' loops to compile. `cooccurrence`, `links`, `regression` and `next_item` have their plain versions."""
 
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints
-from sparkcf.core.numerics.compiled import exponential
+from sparkcf.core.numerics.compiled import exponential, replace_least
 
 
 def strongest_links(
@@ -27,7 +27,6 @@ def strongest_links(
     Each anchor of that item votes for the entries from `firsts` to before `lasts`. A vote is the anchor's weight, or
     `by_lag`'s if that has rows. `sums` is scratch that comes as zeros, and `bits` is the same memory.
     """
-    width = keys.shape[1]
     window = by_lag.shape[1] // 2
     for row in range(len(own)):
         count = 0  # of the items in `touched`
@@ -56,16 +55,8 @@ def strongest_links(
             sums[item] *= column_scale[item]
             key = np.int64(bits[item]) << 32 | (2**31 - 1 - np.int64(item))
             sums[item] = 0
-            if key > heap[0] and item != own[row]:  # it replaces the least, and sinks to its place
-                place, child = 0, 1
-                while child < width:
-                    if child + 1 < width and heap[child + 1] < heap[child]:
-                        child += 1
-                    if heap[child] >= key:
-                        break
-                    heap[place] = heap[child]
-                    place, child = child, 2 * child + 1
-                heap[place] = key
+            if key > heap[0] and item != own[row]:
+                replace_least(heap, key)
 
 
 def votes(
@@ -143,6 +134,32 @@ def votes_by_view(
                     sums[row, view, place] += weight * views[entry, view]
         for slot in range(candidates.shape[1]):
             slots[candidates[row, slot]] = 0
+
+
+def gram_times(
+    indptr: Ints, items: Ints, user_weights: Floats, targets: Ints, weights: Floats, fitted: Floats, total: Floats
+) -> None:
+    """Adds G W at the links to `total`, or G if `weights` has no rows. `fitted` is scratch that comes as zeros."""
+    for user in range(len(user_weights)):
+        seen = items[indptr[user] : indptr[user + 1]]
+        for item in seen:
+            if not len(weights):
+                fitted[item] = 1
+                continue
+            for link in range(targets.shape[1]):
+                fitted[np.uint32(targets[np.uint32(item), link])] += weights[np.uint32(item), link]
+        for item in seen:
+            sums, linked = total[item], targets[item]
+            for link in range(len(linked)):
+                sums[link] += user_weights[user] * fitted[np.uint32(linked[link])]
+        if not len(weights):
+            fitted[seen] = 0
+        elif 10 * len(seen) * targets.shape[1] > len(fitted):
+            fitted[:] = 0
+        else:
+            for item in seen:
+                for target in targets[item]:
+                    fitted[np.uint32(target)] = 0
 
 
 def clipped_exponentials(values: Floats, low: np.float32, high: np.float32) -> None:

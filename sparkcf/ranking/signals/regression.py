@@ -5,7 +5,9 @@ import numpy as np
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.numerics.batches import chunks
+from sparkcf.core.numerics.compiled import compiled, laid_out
 from sparkcf.core.numerics.sparse import scatter_add
+from sparkcf.ranking.signals import loops
 from sparkcf.ranking.signals.data import SequenceShard, SignalData
 from sparkcf.ranking.signals.links import Links
 from sparkcf.ranking.signals.neighbours import fit_neighbours
@@ -67,9 +69,17 @@ def _gram_times(
     latest = shard.sequences.pairs.kept(shard.sequences.is_latest)
     pairs = latest[np.flatnonzero(shard.draws < user_share)].leading(head)
     rows = pairs.rows
-    user_weights = np.maximum(pairs.counts, 1).astype(np.float32)[rows] ** -0.5
+    by_user = np.maximum(pairs.counts, 1).astype(np.float32) ** -0.5
+    user_weights = by_user[rows]
+    diagonal = np.bincount(pairs.items, user_weights, head)
 
     total = np.zeros(targets.shape, np.float32)
+    if loop := compiled(loops.gram_times, exact=True):
+        table = np.zeros((0, 0), np.float32) if weights is None else weights
+        indptr, items, targets = laid_out(np.int32, pairs.indptr, pairs.items, targets)
+        loop(indptr, items, by_user, targets, *laid_out(np.float32, table, np.zeros(head)), total)
+        return total, diagonal
+
     users_per_block = max(_CELLS_PER_BLOCK // head + 1, _FEWEST_USERS_PER_BLOCK)
     fitted = np.zeros((users_per_block * head, 1), np.float32)  # X W for one block of users, flat
     for part in chunks(len(pairs), users_per_block):
@@ -88,4 +98,4 @@ def _gram_times(
             fitted.ravel()[written] = 0
         else:
             fitted.fill(0)
-    return total, np.bincount(pairs.items, user_weights, head)
+    return total, diagonal

@@ -36,7 +36,7 @@ _LEAST_DEGREE = 0.03
 
 @stored(
     "signals",
-    "weighing personal trend follows_time uses_model degrees common_items shop_features",
+    "weighing personal trend follows_time uses_model degrees common_items shop_features links_leave_pool",
     weighing="weighting",
     common_items="pool_size",
 )
@@ -50,6 +50,7 @@ class Signals(PicklesOnlyFields):
     degrees: Floats | None = None  # (columns, items), from `degrees_of`
     pool_size: int | None = None  # the candidates come from so many of the most popular items, if that was enough
     shop_features: ShopFeatures = NO_SHOP_FEATURES
+    links_leave_pool: bool = False  # whether candidates also come from the items beyond those that a history links to
 
     def all_signals(self, exposure: ExposureRanker, scorer: Scorer) -> dict[str, Signal]:
         """Returns the fitted signals, and the two that the pipeline holds anyway: the exposure and the RBM."""

@@ -147,8 +147,8 @@ def _measure(shard: UserShard, validation: ListValidation) -> list[ValidatedUser
 def _measure_and_gather_examples(shard: UserShard, validation: ListValidation) -> dict[tuple[int, int], ValidatedUsers]:
     """Returns blocks by shard and number. Arrays in dicts and tuples travel apart, so no JVM holds them as one."""
     pipeline = validation.pipeline
-    assert pipeline.signals is not None
-    ranker = TwoStageRanker(pipeline.signals, pipeline.exposure, None, pipeline.searched_items)
+    ranker = pipeline.ranker(RankBy.RETRIEVAL)  # which keeps its retriever for the task's next shard
+    assert isinstance(ranker, TwoStageRanker)
     retriever = ranker.retriever(pipeline.scorer, validation.request, for_reranker=True)
     users, wanted = _pasts_and_futures(shard.users, validation, _MOST_USERS_FOR_EXAMPLES)
     still_needed = validation.examples // validation.shards + 1
