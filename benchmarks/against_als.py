@@ -18,10 +18,12 @@ import pyarrow.parquet as pq
 
 from benchmarks.jobs.als_lists import judged, ndcg, ndcg_of_als, search_implicit_als
 from benchmarks.processes import ROOT, Run, has_ratings, newest_manifest, run_python, submit, table, table_flags
+from sparkcf.core.clock import DAY
 
 ALS_JOB = "benchmarks/jobs/als_job.py"
 ROWS_PER_FILE = 1_250_000
-Runs = dict[tuple[str, str], list[Run]]  # by model and job
+Jobs = dict[tuple[str, str], list[Any]]  # the words of each, by model and job
+Runs = dict[tuple[str, str], list[Run]]
 MODELS: dict[str, list[object]] = {
     "spectral-fast": ["spectral", "--config", ROOT / "conf" / "spectral-fast.toml"],
     "spectral": ["spectral"],
@@ -60,31 +62,50 @@ def held_out_rmse(data: Path, model: Path, memory: str) -> float:
     return float(np.sqrt(np.mean((rows["prediction"] - rows["rating"]) ** 2)))
 
 
-def race(
-    data: Path, als: dict[str, Any], models: list[str], repeats: int, memory: str, work: Path, lists: bool
-) -> Runs:
-    jobs: dict[tuple[str, str], list[Any]] = {
-        ("als", "train"): [ALS_JOB, "train", table(data, "train"), work / "als", json.dumps(als)]
-    }
-    for name in models:
-        jobs[name, "train"] = ["jobs/train.py", *model_flags(name, als), *table_flags(data), "--output", work / name]
-    if lists:
-        jobs["als", "top 10"] = [ALS_JOB, "recommend", work / "als", work / "als-lists"]
-        for name in models:
-            jobs[name, "top 10"] = [
-                "jobs/score.py",
-                "--model",
-                work / name,
-                "--output",
-                work / f"{name}-lists",
-                "--overwrite",
-            ]
+def write_log(rows: pd.DataFrame, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    arrow = pa.Table.from_pandas(rows, preserve_index=False)
+    pq.write_to_dataset(arrow, folder, max_rows_per_file=ROWS_PER_FILE, row_group_size=ROWS_PER_FILE)
+
+
+def training_jobs(data: Path, als: dict[str, Any], given: argparse.Namespace, work: Path) -> Jobs:
+    """With `--last-day`, our cold run leaves that day out and a warm night adds it. ALS always has every row."""
+    jobs: Jobs = {("als", "train"): [ALS_JOB, "train", table(data, "train"), work / "als", json.dumps(als)]}
+    has_night = given.last_day and not has_ratings(data)
+    tables = cold_tables = table_flags(data)
+    if has_night:
+        log = pd.read_parquet(table(data, "train"))
+        write_log(log[log["timestamp"] <= log["timestamp"].max() - DAY], work / "yesterday")
+        cold_tables = ["--events", work / "yesterday", *tables[2:]]
+    for name in given.models:
+        command = ["jobs/train.py", *model_flags(name, als), "--output", work / name]
+        jobs[name, "train"] = [*command, *cold_tables]
+        if has_night:
+            jobs[name, "warm night"] = [*command, *tables, "--warm-start"]
+    return jobs
+
+
+def listing_jobs(data: Path, given: argparse.Namespace, work: Path) -> Jobs:
+    some = work / "twentieth.parquet"
+    users = pd.read_parquet(table(data, "train"), columns=["user_id"]).drop_duplicates()
+    users.sample(frac=1 / 20, random_state=0).to_parquet(some, index=False)
+    of_als = [ALS_JOB, "recommend", work / "als", work / "als-lists"]
+    jobs: Jobs = {} if given.no_als_top_10 else {("als", "top 10"): of_als}
+    jobs["als", "a twentieth"] = [*of_als, some]
+    for name in given.models:
+        command = ["jobs/score.py", "--model", work / name, "--overwrite", "--output"]
+        jobs[name, "top 10"] = [*command, work / f"{name}-lists"]
+        jobs[name, "a twentieth"] = [*command, work / f"{name}-some-lists", "--for-users", some]
+    return jobs
+
+
+def race(jobs: Jobs, repeats: int, memory: str, work: Path) -> Runs:
     runs = defaultdict(list)
     for _, ((name, job), words) in product(range(repeats), jobs.items()):
         if job == "train":  # so that no run has an earlier version to compare with
             shutil.rmtree(work / name, ignore_errors=True)
         runs[name, job].append(submit(*words, memory=memory))
-        print(f"{name} {job}: {runs[name, job][-1].seconds:.1f} s", flush=True)
+        print(f"{name} {job}: {runs[name, job][-1].seconds:.1f} s, {runs[name, job][-1].peak_gb:.1f} GB", flush=True)
     return runs
 
 
@@ -104,14 +125,7 @@ def warm_row(data: Path, name: str, nights: int, memory: str, work: Path) -> dic
     """Each night adds 1% of the log, in the order of time, and the last has it all."""
     log, model, seconds = pd.read_parquet(table(data, "train")), work / f"{name}-warm", []
     for night in range(nights + 1):
-        shutil.rmtree(work / "tonight", ignore_errors=True)
-        rows = log[log["timestamp"] <= log["timestamp"].quantile(1 - (nights - night) / 100)]
-        pq.write_to_dataset(
-            pa.Table.from_pandas(rows, preserve_index=False),
-            work / "tonight",
-            max_rows_per_file=ROWS_PER_FILE,
-            row_group_size=ROWS_PER_FILE,
-        )
+        write_log(log[log["timestamp"] <= log["timestamp"].quantile(1 - (nights - night) / 100)], work / "tonight")
         flags = [
             "--events",
             work / "tonight",
@@ -143,7 +157,10 @@ def accuracy(data: Path, name: str, memory: str, work: Path) -> dict[str, float]
 
 def results(data: Path, als: dict[str, Any], given: argparse.Namespace, work: Path) -> pd.DataFrame:
     is_log, rows = not has_ratings(data), defaultdict[str, dict[str, float]](dict)
-    runs = race(data, als, given.models, given.repeats, given.memory, work, is_log or not given.no_lists)
+    jobs = training_jobs(data, als, given, work)
+    if is_log or not given.no_lists:
+        jobs |= listing_jobs(data, given, work)
+    runs = race(jobs, given.repeats, given.memory, work)
     for (name, job), mine in runs.items():
         peak = max(median(run.peak_gb for run in mine), rows[name].get("peak GB", 0))
         rows[name] |= {job: median(run.seconds for run in mine), "peak GB": peak}
@@ -157,8 +174,10 @@ def results(data: Path, als: dict[str, Any], given: argparse.Namespace, work: Pa
     figures = pd.DataFrame(rows).T
     if "top 10" in figures:
         figures["both"] = figures["train"] + figures["top 10"]
-    costs = figures.filter(["train", "top 10", "both", "peak GB"])
-    return figures.join((costs / costs.loc["als"]).add_suffix(", over ALS"))
+    costs = figures.filter(["train", "top 10", "both", "a twentieth", "peak GB"])
+    over_training = figures.filter(["warm night", "top 10"]) / figures.loc["als", "train"]
+    ratios = [(costs / costs.loc["als"]).add_suffix(", over ALS"), over_training.add_suffix(", over ALS's training")]
+    return figures.join(ratios)
 
 
 def main(given: argparse.Namespace) -> None:
@@ -186,5 +205,7 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--nights", type=int, default=0, help="of warm starts, on a log with times")
     parser.add_argument("--no-lists", action="store_true", help="on ratings, only train")
+    parser.add_argument("--last-day", action="store_true", help="leave it out of a log, and add it by a warm night")
+    parser.add_argument("--no-als-top-10", action="store_true", help="for everyone, which is slow on many items")
     parser.add_argument("--memory", default="4g", help="of the JVM, for both")
     main(parser.parse_args())

@@ -1,6 +1,6 @@
 """The peer: Spark's ALS, as its users would write it.
 
-spark-submit als_job.py train RATINGS MODEL PARAMS_AS_JSON | recommend MODEL OUTPUT | judge MODEL TEST
+spark-submit als_job.py train RATINGS MODEL PARAMS_AS_JSON | recommend MODEL OUTPUT [USERS] | judge MODEL TEST
     | search RATINGS TEST GRID_AS_JSON
 """
 
@@ -10,8 +10,10 @@ import time
 from typing import Any
 
 from pyspark.ml.recommendation import ALS, ALSModel
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+
+from sparkcf.backends.classic.launch import launch
 
 
 def fit(
@@ -40,16 +42,20 @@ def search(ratings: DataFrame, test: DataFrame, grid: list[dict[str, Any]]) -> N
         print(json.dumps({"params": params, "rmse": rmse(model, test), "seconds": seconds}), flush=True)
 
 
-def main(action: str, source: str, target: str, params: str = "{}") -> None:
-    spark = SparkSession.builder.config("spark.log.level", "ERROR").getOrCreate()
+def main(action: str, source: str, target: str, detail: str = "") -> None:
+    spark = launch("ALS", verbose=False, catalog=False)  # with every setting of the JVM and Spark that sparkcf has
     if action == "train":
-        fit(spark.read.parquet(source), **json.loads(params)).write().overwrite().save(target)
+        fit(spark.read.parquet(source), **json.loads(detail)).write().overwrite().save(target)
     elif action == "recommend":
-        ALSModel.load(source).recommendForAllUsers(10).write.mode("overwrite").parquet(target)
+        model = ALSModel.load(source)
+        lists = (
+            model.recommendForUserSubset(spark.read.parquet(detail), 10) if detail else model.recommendForAllUsers(10)
+        )
+        lists.write.mode("overwrite").parquet(target)
     elif action == "judge":
         print("RMSE", rmse(ALSModel.load(source), spark.read.parquet(target)))
     else:
-        search(spark.read.parquet(source), spark.read.parquet(target), json.loads(params))
+        search(spark.read.parquet(source), spark.read.parquet(target), json.loads(detail))
     spark.stop()
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from pyspark.ml.recommendation import ALSModel
 
 from benchmarks import protocol
@@ -12,6 +13,10 @@ from benchmarks.jobs.als_job import fit
 from benchmarks.processes import table
 from benchmarks.protocol import PAIR, to_find
 from sparkcf.backends import session
+from sparkcf.core.numerics.batches import chunks
+from sparkcf.ranking.top_k import best_per_row, leading_cells
+
+_USERS_PER_BLOCK = 64
 
 
 def judged(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -28,13 +33,20 @@ def ndcg(lists: pd.DataFrame, wanted: pd.DataFrame) -> float:
 def unseen_lists(model: ALSModel, seen: pd.DataFrame) -> pd.DataFrame:
     """ALS's own lists hold seen items. Leaving them out helps it, and is not timed."""
     users, items = (pd.Series(dict(map(tuple, side.collect()))) for side in (model.userFactors, model.itemFactors))
-    factors, lists = np.stack(items).astype(np.float32), []
-    for user, mine in seen.groupby("user_id")["item_id"]:
-        scores = factors @ np.asarray(users[user], np.float32)
-        scores[items.index.get_indexer(mine)] = -np.inf
-        best = np.argpartition(-scores, 10)[:10]
-        lists += [(user, item, rank) for rank, item in enumerate(items.index[best[np.argsort(-scores[best])]], 1)]
-    return pd.DataFrame(lists, columns=[*PAIR, "rank"])
+    item_factors = np.stack(items).astype(np.float32)
+    user_numbers, user_ids = pd.factorize(seen["user_id"])
+    user_factors = np.stack(users[user_ids]).astype(np.float32)
+    cells = user_numbers, items.index.get_indexer(seen["item_id"])
+    was_seen = sp.csr_matrix((np.ones(len(seen), bool), cells), (len(user_ids), len(items)))
+    lists = []
+    for part in chunks(len(user_ids), _USERS_PER_BLOCK):
+        scores = user_factors[part] @ item_factors.T
+        scores[was_seen[part].nonzero()] = -np.inf
+        rows, columns = leading_cells(scores, 10)
+        best = best_per_row(rows, columns, scores[rows, columns], 10)
+        ids = {"user_id": user_ids[part][best.rows], "item_id": items.index[best.items]}
+        lists.append(pd.DataFrame({**ids, "rank": best.ranks}))
+    return pd.concat(lists)
 
 
 def ndcg_of_als(data: Path, model: Path) -> float:
