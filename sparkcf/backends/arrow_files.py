@@ -133,6 +133,10 @@ class ArrowLocation(Location):
     def parquet_schema(self) -> pq.ParquetSchema:
         return self._footer().schema
 
+    def read(self) -> bytes:
+        with self._opened() as stream:
+            return stream.read()
+
     def sha256(self) -> str:
         digest = hashlib.sha256()
         with self._opened() as stream:

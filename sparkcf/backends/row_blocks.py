@@ -61,14 +61,11 @@ class _PackingPickler(cloudpickle.CloudPickler):
 class Parcel:
     """A value on its way, which arrives as the value itself. Rounded tables compress well, unlike in Spark's lz4."""
 
-    def __init__(self, value: object, crosses_network: bool = True) -> None:
+    def __init__(self, value: object) -> None:
         self._value = value
-        self._crosses_network = crosses_network
 
     def __reduce__(self) -> tuple[Any, ...]:
         data = pickled(self._value)
-        if not self._crosses_network:
-            return pickle.loads, (data,)
         return _decompressed, (pa.compress(data, "zstd", asbytes=True), len(data))
 
 

@@ -38,7 +38,10 @@ class Budgets:
     # These are the conditional RBM's.
     row_width: int
     drawn_items: int  # which stand for the catalogue in a mini-batch's softmax
-    rbm_cases: int  # next-item examples that a training may have, however wide the machine is
+    rbm_products: float  # of two numbers, in all the forward passes. A training's time follows them.
+    rbm_cases: int  # next-item examples that a training may have, however many products those take
+    rbm_cases_per_round: int  # each round costs a broadcast and a merge, while too few let the workers drift apart
+    rbm_catch_up_rounds: int
     rbm_workers: int
     rbm_trial_share: float  # the share of a cold training that runs before the RBM must show a lead
     rbm_replay: float  # a warm night goes over all the earlier rows again at 1, and only catches up at 0
@@ -54,7 +57,9 @@ class Budgets:
 
     @classmethod
     def of(cls, sizes: Sizes) -> "Budgets":
-        rbm_cases = max(20 * sizes.head_items, sizes.pairs // 8)
+        rbm_cases = round(_ramp(sizes.rows, (3_000_000, 20), (10_000_000, 10)) * sizes.head_items)
+        rbm_cases = max(rbm_cases, sizes.pairs // 12)
+        svd_cells = _ramp(sizes.rows, (3_000_000, 16_000_000), (10_000_000, 6_000_000))
         # This bounds what a query costs. Nearly all that a wider search lists is in this pool, or is linked to.
         searched_items = 24_576
         return cls(
@@ -68,13 +73,17 @@ class Budgets:
             # Matrix products are quickest on multiples of 8.
             row_width=8 * round(_ramp(sizes.head_items, (15_000, 96), (30_000, 64)) / 8),
             drawn_items=int(np.clip(sizes.head_items // 10, 512, 1024)),
+            # On large logs the other signals know so much that a longer training hardly improves the served lists.
+            rbm_products=_ramp(sizes.rows, (3_000_000, 3.2e11), (10_000_000, 1e11)),
             rbm_cases=rbm_cases,
+            rbm_cases_per_round=max(60_000, 2 * sizes.head_items),
+            rbm_catch_up_rounds=round(_ramp(sizes.rows, (3_000_000, 3), (10_000_000, 1))),
             # A worker needs about a million cases to be worth its copy of the weights.
             rbm_workers=max(2, rbm_cases // 1_000_000),
             rbm_trial_share=_ramp(sizes.rows, (1_000_000, 1), (3_000_000, 0.3)),
             rbm_replay=_ramp(sizes.rows, (1_000_000, 1), (3_000_000, 0)),
             # The SVD costs the driver and the network its rank times the catalogue.
-            svd_rank=min(256, 16_000_000 // max(sizes.head_items, 1)),
+            svd_rank=min(256, int(svd_cells // max(sizes.head_items, 1))),
             svd_rounds=round(_ramp(sizes.rows, (1_000_000, 4), (3_000_000, 2))),
             # A step of the regression costs a hundred times the pairs.
             regression_pairs=max(1_000_000, 50 * sizes.head_items),

@@ -83,11 +83,12 @@ class Holdout:
 
 def to_find(history: Interactions, held: Bools, reached: Bools, repeats: bool) -> Sparse:
     """Returns (users, items), with a 1 for each held-out item that a list made from the user's past could hit."""
-    past = history.kept(~held)
     future = history.kept(held & reached).distinct()
+    past = history.kept(~held & np.repeat(future.counts > 0, history.counts))
     findable = np.repeat(past.counts > 0, future.counts)
-    if not repeats:
-        findable &= ~np.isin(future.keys, past.kept(np.repeat(future.counts > 0, past.counts)).keys)
+    if not repeats:  # the keys are sorted, and the last one stands for none
+        past_keys = np.r_[past.keys, -1]
+        findable &= past_keys[np.searchsorted(past_keys[:-1], future.keys)] != future.keys
     return sp.csr_matrix(future.kept(findable).pattern())
 
 

@@ -12,6 +12,7 @@ from sparkcf.core.goal import Goal
 from sparkcf.core.holdout import mixed
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.batches import is_every_row
+from sparkcf.core.numerics.sorting import order_by_time
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import hash_ids
@@ -34,10 +35,13 @@ class Sequences:
     def of(cls, history: Interactions, user_hashes: Ints) -> tuple["Sequences", Ints]:
         """Returns the sequences, and the place that each of their pairs has in `history.distinct()`."""
         pairs = history.distinct()
-        baskets, sizes = _baskets_latest_first(history, pairs)
-        hashes = mixed(np.repeat(user_hashes, pairs.counts), pairs.items.astype(np.uint64), 0)
+        order, sizes = _baskets_latest_first(history, pairs)
+        is_tied = np.repeat(sizes > 1, sizes)
+        tied = order[is_tied]
+        hashes = mixed(user_hashes[pairs.rows[tied]], pairs.items[tied].astype(np.uint64), 0)
         tie_breaks = (hashes >> np.uint64(32)).astype(np.int64)
-        order = np.argsort(baskets.astype(np.int64) << 32 | tie_breaks)
+        baskets = np.repeat(np.arange(len(sizes), dtype=np.int64), sizes)[is_tied]
+        order[is_tied] = tied[np.argsort(baskets << 32 | tie_breaks)]
         basket_middles = np.cumsum(sizes) - (sizes + 1) / 2
         back = np.repeat(basket_middles, sizes) - np.repeat(pairs.indptr[:-1], pairs.counts)
         return cls(replace(pairs, items=pairs.items[order]), back.astype(np.float32)), order
@@ -52,15 +56,16 @@ class Sequences:
 
 
 def _baskets_latest_first(history: Interactions, pairs: Interactions) -> tuple[Ints, Ints]:
-    """Returns each pair's basket, numbered by user and then from the latest back, and each basket's size."""
-    keys = pairs.rows.astype(np.int64)
+    """Returns the pairs' order by user and then from the latest back, and the size of each basket in that order."""
+    rows = pairs.rows
+    times = np.zeros(len(rows))
     if history.times is not None:
         times = np.fmax.reduceat(history.times, np.flatnonzero(history.opens_pair))
         times = np.nan_to_num(times, nan=-np.inf)
-        _, places_in_time = np.unique(-times, return_inverse=True)
-        keys = keys * len(times) + places_in_time
-    _, baskets, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    return baskets, sizes
+    order = order_by_time(rows, -times)
+    times = times[order]
+    opens_basket = (times != np.roll(times, 1)) | (np.diff(rows, prepend=-1) != 0)
+    return order, np.diff(np.flatnonzero(opens_basket), append=len(rows))
 
 
 @dataclass(frozen=True)

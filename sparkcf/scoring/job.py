@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sparkcf.backends.backend import Batches, MakeTable, Shards, Shared
 from sparkcf.backends.session import backend_of
@@ -25,7 +26,7 @@ from sparkcf.io.roles import SIDES, TableRole
 from sparkcf.io.table import Table
 from sparkcf.ranking.pipeline import Pipeline
 from sparkcf.ranking.request import Request
-from sparkcf.scoring.core.block import STORED, Block
+from sparkcf.scoring.core.block import FOR_USERS, STORED, Block
 from sparkcf.scoring.core.model import ScoringModel
 from sparkcf.scoring.core.request import make_request
 from sparkcf.scoring.core.shop_features import CurrentFeatures
@@ -124,7 +125,11 @@ class Job:
     def shard(self, frames: Mapping[str, DataFrame]) -> Shards[ShardTables]:
         """Returns blocks of the stored users, their late rows and these frames. Their number changes no score."""
         count = max(self.manifest["data"]["shards"], min(self.backend.parallelism, _MOST_SHARDS_FOR_CORES))
-        return self.backend.shard({STORED: self.stored, **self.late, **frames}, count)
+        stored = self.stored
+        if FOR_USERS in frames:  # Spark sends a small table to the others, whose rows then need not be shuffled
+            wanted = frames[FOR_USERS].select(F.col("user").cast("string"))
+            stored = stored.join(wanted, "user", "left_semi")
+        return self.backend.shard({STORED: stored, **self.late, **frames}, count)
 
     def table(self, make: MakeTable, function: Batches, schema: str) -> DataFrame:
         """Returns `make(function, schema)`, for a function that reports to the counter."""

@@ -12,13 +12,13 @@ from pyspark.sql import DataFrame, SparkSession
 from sparkcf.backends.arrow_files import ArrowLocation, is_volume
 from sparkcf.backends.backend import Accumulator, R, Shards, Shared, SparkBackend, T
 from sparkcf.backends.classic import cluster, compatibility
+from sparkcf.backends.classic.broadcasts import Broadcast
 from sparkcf.backends.classic.hadoop import HadoopLocation
 from sparkcf.backends.classic.job_progress import showing_tasks
 from sparkcf.backends.classic.shards import SparkShards
 from sparkcf.backends.files import Location
 from sparkcf.backends.frames import pieces_by_shard
 from sparkcf.backends.heap import Capacity
-from sparkcf.backends.row_blocks import Parcel
 from sparkcf.backends.scratch import Scratch
 from sparkcf.backends.settings import setting_for_now
 from sparkcf.backends.shard_tables import ShardTables
@@ -63,7 +63,7 @@ class ClassicBackend(SparkBackend):
         return cluster.capacity(self._context)
 
     def share(self, value: T) -> Shared[T]:
-        return _Broadcast(self._context, value)
+        return Broadcast(self._context, value)
 
     def accumulator(self) -> Accumulator[Any]:
         return _KeyedAccumulator(self._context)
@@ -78,19 +78,6 @@ class ClassicBackend(SparkBackend):
             rows = pieces_by_shard(frames, count).rdd
         pieces = rows.map(lambda row: (row[0], (row[1], row[2])))
         return SparkShards.gather(self, self._spark, pieces, ShardTables.of, count)
-
-
-class _Broadcast(Shared[T]):
-    def __init__(self, context: SparkContext, value: T) -> None:
-        # Spark's own plain pickle could not carry a class from the user's script or notebook.
-        self._broadcast: Any = context.broadcast(Parcel(value, not cluster.is_local(context.master)))
-
-    @property
-    def value(self) -> T:
-        return self._broadcast.value
-
-    def destroy(self) -> None:
-        self._broadcast.destroy()
 
 
 class _KeyedAccumulator(Accumulator[T]):

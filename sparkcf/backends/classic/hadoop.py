@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
+from sparkcf.backends.arrow_files import ArrowLocation
 from sparkcf.backends.failures import JAVA_ERRORS, explained
 from sparkcf.backends.files import Location, copy_permissions, is_hidden
 from sparkcf.errors import InputError
@@ -179,7 +180,17 @@ class HadoopLocation(Location):
         options = self._class("parquet.HadoopReadOptions").builder(self._conf).build()
         return closing(self._class("parquet.hadoop.ParquetFileReader").open(file, options))
 
+    @cached_property
+    def _without_jvm(self) -> ArrowLocation | None:
+        """Returns a local file as Python reads it, which spares a large model several copies."""
+        return ArrowLocation(self.spark, f"file:{self.local_path}") if self.local_path else None
+
+    def read(self) -> bytes:
+        return self._without_jvm.read() if self._without_jvm else super().read()
+
     def sha256(self) -> str:
+        if self._without_jvm:
+            return self._without_jvm.sha256()
         with self._reading(), closing(self._system.open(self._path)) as stream:
             return self._class("commons.codec.digest.DigestUtils").sha256Hex(stream)
 

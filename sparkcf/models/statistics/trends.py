@@ -125,10 +125,10 @@ def _repeat_sums(history: Interactions) -> Floats:
 
 def _first_times(history: Interactions) -> Floats:
     """Returns the time of each item's first row, or NaN if it has none."""
-    times = np.full(history.item_count, np.nan)
-    if history.times is not None:
-        np.fmin.at(times, history.items, history.times)
-    return times
+    times = np.full(history.item_count, np.inf)
+    if history.times is not None:  # numpy has no quick `at` for `fmin`
+        np.minimum.at(times, history.items, np.where(np.isnan(history.times), np.inf, history.times))
+    return np.where(np.isinf(times), np.nan, times)
 
 
 def _counts(history: Interactions, clock: Clock) -> Floats:

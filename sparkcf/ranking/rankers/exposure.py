@@ -1,8 +1,9 @@
 """Ranking by exposure x P(good): how likely a user is to see an item, by a truncated SVD, and to rate it well."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -111,6 +112,10 @@ class ExposureRanker(BoundedRanker):
 
         return highest
 
+    def tiles(self, scorer: Scorer) -> Sequence[Any]:
+        in_order = item_tiles(len(self.popularity))
+        return self._tiles_by_length if len(in_order) > 1 else in_order
+
     def scores(
         self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
     ) -> Floats:
@@ -122,6 +127,13 @@ class ExposureRanker(BoundedRanker):
     @cached_property
     def _least_of_head(self) -> float:
         return float(max(self.popularity[: len(self.item_factors)].min(), 1e-12))
+
+    @cached_property
+    def _tiles_by_length(self) -> list[Ints]:
+        """Returns tiles from the longest factors down. The first are small, since most lists need no others."""
+        order = np.argsort(-self._factor_lengths, kind="stable")
+        first, *others = (order[tile] for tile in item_tiles(len(order)))
+        return [np.sort(tile) for tile in (*np.split(first, [len(first) // 8, len(first) // 2]), *others)]
 
     @cached_property
     def _factor_lengths(self) -> Floats:

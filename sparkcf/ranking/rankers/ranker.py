@@ -46,6 +46,10 @@ class BoundedRanker(Ranker):
     def tile_ceilings(self, scorer: Scorer, users: Users, request: Request) -> Callable[[slice], Floats]:
         """Returns a far cheaper function from a tile to each user's highest possible ceiling in it."""
 
+    def tiles(self, scorer: Scorer) -> Sequence[Any]:
+        """Returns the catalogue in parts, each a slice or some items in rising order."""
+        return item_tiles(len(scorer.catalogue))
+
     def scores(
         self, scorer: Scorer, users: Users, request: Request, rows: Ints, items: Ints, ceilings: Floats
     ) -> Floats:
@@ -60,7 +64,7 @@ class BoundedRanker(Ranker):
     def best(self, scorer: Scorer, block: Users, request: Request, rows: Ints, rules: Rules, count: int) -> Lists:
         """Returns the lists of these rows of the block."""
         users = block if len(rows) == len(block) else block[rows]
-        return self.best_among(item_tiles(len(scorer.catalogue)), scorer, users, request, rules, count)
+        return self.best_among(self.tiles(scorer), scorer, users, request, rules, count)
 
     def best_among(
         self, tiles: Sequence[Any], scorer: Scorer, users: Users, request: Request, rules: Rules, count: int

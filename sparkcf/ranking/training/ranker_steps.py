@@ -5,7 +5,8 @@
 3. Choose the order to serve: the reranker, or a simpler one that beats it.
 4. Fit the signals that were kept again, on every row.
 
-A warm start validates the previous version's reranker in place of step 2, and keeps it while it leads.
+If most of the held-out rows came after the previous version, a warm start takes that version's signals for step 1.
+Otherwise it validates that version's reranker in place of step 2, and keeps it while it leads.
 """
 
 import logging
@@ -80,14 +81,28 @@ class RankerTraining:
 
     def run(self, warm: WarmStart | None) -> LearntRanker:
         previous = PreviousRanker.of(warm, self.dataset, self._weighting)
-        kept = self._keep_previous(previous) if previous else None
-        return kept or self._learn()
+        learnt = None
+        if previous:
+            unseen = previous.unseen_holdout(self.dataset)
+            learnt = self._learn_again(previous, unseen) if unseen else self._keep_previous(previous)
+        return learnt or self._with_every_row(self._choose(None))
 
-    def _learn(self) -> LearntRanker:
+    def _learn_again(self, previous: PreviousRanker, unseen: Holdout) -> LearntRanker | None:
+        """Returns a reranker of the previous signals that is learnt on tonight's rows, or None if it does not lead.
+
+        A log whose holdout is new every night moves so fast that the previous reranker is out of date.
+        """
+        tonight = replace(self, dataset=replace(self.dataset, holdout=unseen))
+        choice = tonight._choose(previous)
+        return tonight._with_every_row(choice) if choice.reranker else None
+
+    def _choose(self, previous: PreviousRanker | None) -> _Choice:
         log.debug("Learning the ranker on the held-out rows")
         model = self.before_holdout()
         trends = self._trends
-        choice = remembered_phase("reranker", lambda: self._fit_on_past(model, trends))
+        return remembered_phase("reranker", lambda: self._fit_on_past(model, trends, previous))
+
+    def _with_every_row(self, choice: _Choice) -> LearntRanker:
         report(choice.findings)
         if choice.reranker:
             report_features(self.dataset.features, choice.findings)
@@ -96,20 +111,23 @@ class RankerTraining:
         if choice.findings["serves"] in (RankBy.RERANKER, RankBy.RETRIEVAL):
             uses_model = MODEL not in choice.findings["dropped"]
             signals = self._fit_on_every_row(self._names_to_serve(choice), uses_model, choice.starts, choice.final)
-        trending = fit_trending_among_peers(self.dataset, trends.served)
+        trending = fit_trending_among_peers(self.dataset, self._trends.served)
         return LearntRanker(signals, choice.reranker, trending, choice.findings)
 
-    def _fit_on_past(self, model: ModelBeforeHoldout | None, trends: Trends) -> _Choice:
-        """Runs the first three steps."""
+    def _fit_on_past(
+        self, model: ModelBeforeHoldout | None, trends: Trends, previous: PreviousRanker | None
+    ) -> _Choice:
+        """Runs the first three steps. With `previous`, the signals are just those that it has."""
         dataset = self.dataset
         blocks: list[ValidatedUsers] = []
         starts: dict[str, Signal] = {}
         final: dict[str, Signal] = {}
         if model and dataset.holdout.rule != "none":
-            fitted = fit_signals(dataset, SIGNALS, dataset.holdout, model.counts, earlier={})
+            names = previous.signal_names if previous else list(SIGNALS)
+            fitted = self._fit_missing(names, previous.counted_signals if previous else {}, model)
             log.debug(f"Fitted the ranker's signals without the held-out rows: {', '.join(fitted)}")
             for period, trend in periods_of(dataset.with_states(model.states), trends):
-                signals = self._signal_set(fitted, fitted, model.spectrum, trend, uses_model=True)
+                signals = self._signal_set(fitted, names, model.spectrum, trend, not previous or previous.uses_model)
                 pipeline = pipeline_before_holdout(period, model, trend, signals)
                 blocks += gather_examples(period, pipeline, trend, len(trends.by_period))
 
@@ -123,8 +141,18 @@ class RankerTraining:
         if_too_few_users = RankBy.RETRIEVAL if has_more_than_ratings else RankBy.EXPOSURE
         least_gain = dataset.budgets.least_signal_gain
         always_kept = self._declared_signals + ([] if dataset.budgets.drops_links else [NEIGHBOURS, TRANSITIONS])
+        if previous:  # a signal that a warm night dropped could not come back
+            always_kept += [*previous.signal_names, MODEL]
         findings, reranker = fit_and_choose(blocks, if_too_few_users, dataset.holdout.seed, least_gain, always_kept)
+        if previous:
+            findings["gains"] = previous.findings["gains"] | findings["gains"]
+            findings["dropped"] += previous.findings["dropped"]
         return _Choice(findings, reranker, starts, final)
+
+    def _fit_missing(self, names: list[str], fitted: dict[str, Signal], model: ModelBeforeHoldout) -> dict[str, Signal]:
+        """Returns `fitted`, and the other named signals as they would be without the held-out rows."""
+        missing = {*names, NEIGHBOURS} - fitted.keys()
+        return fitted | fit_signals(self.dataset, missing, self.dataset.holdout, model.counts, earlier={})
 
     def _names_to_serve(self, choice: _Choice) -> list[str]:
         if choice.reranker:
@@ -152,21 +180,12 @@ class RankerTraining:
         if not model:
             return None
         dataset = self.dataset
-        trends = self._trends
-        fitted: dict[str, Signal] = {}
-        if unseen := previous.unseen_holdout(dataset):
-            # The previous version's own links never saw these rows, which saves counting them again.
-            fitted = previous.counted_signals
-            if unseen != dataset.holdout:
-                dataset = replace(dataset, holdout=unseen)
-                trends = fit_trends(dataset)
-        missing = {*previous.signal_names, NEIGHBOURS} - fitted.keys()
-        fitted = fitted | fit_signals(dataset, missing, dataset.holdout, model.counts, earlier={})
+        fitted = self._fit_missing(previous.signal_names, {}, model)
         if any(name not in fitted for name in previous.signal_names):
             return None
 
         blocks: list[ValidatedUsers] = []
-        for period, trend in periods_of(dataset, trends):
+        for period, trend in periods_of(dataset, self._trends):
             signals = self._signal_set(fitted, previous.signal_names, model.spectrum, trend, previous.uses_model)
             pipeline = pipeline_before_holdout(period, model, trend, signals, previous.reranker)
             blocks += measure_orders(period, pipeline, trend, [RankBy.RERANKER, RankBy.EXPOSURE])

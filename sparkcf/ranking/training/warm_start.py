@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from sparkcf.core.holdout import Holdout
+from sparkcf.core.task import EVENTS
 from sparkcf.dataset.dataset import Dataset
 from sparkcf.models.lineage import WarmStart
 from sparkcf.ranking.pipeline import Pipeline
@@ -59,9 +60,12 @@ class PreviousRanker:
         return cls(reranker, warm.findings, list(signals.personal), signals.uses_model, counted, latest)
 
     def unseen_holdout(self, dataset: Dataset) -> Holdout | None:
-        """Returns the part of today's holdout that came after the served version's rows, if that is most of it."""
+        """Returns the part of today's holdout that came after the served version's rows, if that is most of it.
+
+        On ratings there is none, since learning from it would take a second fit of the model.
+        """
         holdout = dataset.holdout
-        if holdout.rule != "period" or self.latest is None:
+        if dataset.task is not EVENTS or holdout.rule != "period" or self.latest is None:
             return None
         middle = (holdout.since + dataset.clock.now) / 2
         if self.latest > middle:

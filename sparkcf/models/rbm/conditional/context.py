@@ -8,6 +8,7 @@ import numpy as np
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.goal import Goal
 from sparkcf.core.interactions import Interactions
+from sparkcf.core.numerics.sorting import order_by_time
 from sparkcf.core.stored import stored
 
 # Each sum's weights fall by one of these with every later basket.
@@ -32,9 +33,7 @@ class Ordered(NamedTuple):
         rows = history.rows
         count = len(history.items)
         times = np.zeros(count) if history.times is None else np.nan_to_num(history.times, nan=-np.inf)
-        moments = rows.astype(np.complex128)  # these sort by both parts, five times sooner than `lexsort` would
-        moments.imag = times
-        entries = np.argsort(moments, kind="stable")
+        entries = order_by_time(rows, times)
         entries = entries[np.arange(count) >= history.indptr[1:][rows] - LONGEST]
         rows = rows[entries]
         times = times[entries]
@@ -46,7 +45,8 @@ class Ordered(NamedTuple):
     @property
     def lags(self) -> Ints:
         """Returns how many of the user's baskets came after each event."""
-        return self.steps[np.searchsorted(self.rows, self.rows, "right") - 1] - self.steps
+        counts = np.bincount(self.rows)
+        return np.repeat(self.steps[np.cumsum(counts) - 1], counts) - self.steps
 
 
 @stored("rbm.context", "kinds large_amount")

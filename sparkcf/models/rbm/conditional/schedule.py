@@ -11,9 +11,6 @@ from sparkcf.models.rbm.conditional.worker import Schedule
 from sparkcf.models.rbm.settings import RbmSettings
 
 _PASSES = 7  # over the cases, if the budget allows
-_ENOUGH_PRODUCTS = 3.2e11  # of two numbers, in all the forward passes. A training's time follows them.
-# Each round costs a broadcast and a merge, while too few let the workers' weights drift apart.
-_CASES_PER_ROUND = 60_000
 _FEWEST_ROUNDS = 3
 _MOST_ROUNDS = 16
 _FEWEST_STEPS = 300  # of each worker
@@ -29,7 +26,6 @@ _WARM_RATE = 0.5
 
 # These are for catching up with later rows, beside about as many of the earlier ones.
 _CATCH_UP_PASSES = 3
-_CATCH_UP_ROUNDS = 3
 _CATCH_UP_RATE = 0.25
 
 
@@ -37,7 +33,7 @@ def most_cases(weights: Weights, budgets: Budgets) -> float:
     """Returns how many cases a whole training may have."""
     width = weights.own.shape[1]
     products_per_case = weights.by_context.size + 3 * weights.coupling.size + budgets.drawn_items * width
-    return max(_ENOUGH_PRODUCTS / products_per_case, budgets.rbm_cases)
+    return max(budgets.rbm_products / products_per_case, budgets.rbm_cases)
 
 
 def whole_training(
@@ -58,7 +54,7 @@ def whole_training(
     if is_warm:
         cases *= _WARM_WORK
         rate *= _WARM_RATE
-    rounds = int(np.clip(cases // _CASES_PER_ROUND, _FEWEST_ROUNDS, _MOST_ROUNDS))
+    rounds = int(np.clip(cases // dataset.budgets.rbm_cases_per_round, _FEWEST_ROUNDS, _MOST_ROUNDS))
     if settings.epochs < rounds:
         cases *= settings.epochs / rounds
         rounds = settings.epochs
@@ -93,10 +89,10 @@ def stages(whole: Schedule, trial_share: float) -> list[Schedule]:
     ]
 
 
-def catching_up(whole: Schedule, counts: Counts, most: float, stream: int) -> Schedule:
+def catching_up(whole: Schedule, counts: Counts, most: float, budgets: Budgets, stream: int) -> Schedule:
     """Returns the schedule of a short training on later rows. `stream` gives it random draws of its own."""
     return whole._replace(
-        rounds=_CATCH_UP_ROUNDS,
+        rounds=budgets.rbm_catch_up_rounds,
         passes=min(_CATCH_UP_PASSES, most / 10 / max(counts.cases, 1)),
         rate=_CATCH_UP_RATE * whole.rate,
         seed=(whole.seed[0], stream),

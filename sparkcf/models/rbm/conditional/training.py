@@ -19,7 +19,7 @@ from sparkcf.models.rbm.conditional import schedule
 from sparkcf.models.rbm.conditional.context import Context
 from sparkcf.models.rbm.conditional.ensemble import MEMBER_WIDTH, member_count
 from sparkcf.models.rbm.conditional.machine import ConditionalRbm, Weights, item_labels
-from sparkcf.models.rbm.conditional.replicas import Counts, Replica, Source, replicas_of
+from sparkcf.models.rbm.conditional.replicas import Replica, Source, replicas_of
 from sparkcf.models.rbm.conditional.start import ConditionalWarmStart, Names, initial_ensemble, initial_weights
 from sparkcf.models.rbm.conditional.worker import Learner, RoundSums, Schedule, train_on_replica
 from sparkcf.models.rbm.settings import RbmSettings
@@ -82,7 +82,8 @@ def fit_conditional_rbm(
         whole = whole_of(is_warm=False)
         stages = schedule.stages(whole, budgets.rbm_trial_share)
         if resumed:
-            whole, stages = _warm_schedules(whole, whole_of(is_warm=True), counts, most_cases, replay)
+            only_new_rows = schedule.catching_up(whole, counts, most_cases, budgets, stream=2)
+            whole, stages = _warm_schedules(whole, only_new_rows, whole_of(is_warm=True), replay)
         log.debug(f"The conditional RBM has {workers} workers, and the settings give {whole}")
         average_labels = (counts.label_sums / max(counts.users, 1)).astype(np.float32)
         predictor_of = partial(ConditionalRbm.of, labels=labels, context=context, average_labels=average_labels)
@@ -95,7 +96,7 @@ def fit_conditional_rbm(
     if dataset.holds_out_much:
         all_rows = past_rows._replace(clock=dataset.clock, earlier_rows_weight=earlier_rows_weight, since=None)
         with replicas_of(dataset, all_rows, workers, labels, totals.counts) as (replicas, all_popularity, all_counts):
-            stage = schedule.catching_up(whole, all_counts, most_cases, stream=1)
+            stage = schedule.catching_up(whole, all_counts, most_cases, budgets, stream=1)
             *_, learner = _rounds(replicas, trained.learner, stage, settings, budgets)
         final = predictor_of(learner.weights, priors=all_popularity.latest)
     return Fit(
@@ -110,13 +111,12 @@ def fit_conditional_rbm(
 
 
 def _warm_schedules(
-    cold: Schedule, replaying: Schedule, counts: Counts, most_cases: float, replay: float
+    cold: Schedule, only_new_rows: Schedule, replaying: Schedule, replay: float
 ) -> tuple[Schedule, list[Schedule]]:
     """Returns the schedule that the last catching up follows from, and a warm night's one stage.
 
     By `replay`, that stage lies between catching up with only the new rows and going over all of them again.
     """
-    only_new_rows = schedule.catching_up(cold, counts, most_cases, stream=2)
     return schedule.between(cold, replaying, replay), [schedule.between(only_new_rows, replaying, replay)]
 
 
