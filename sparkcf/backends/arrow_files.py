@@ -199,8 +199,13 @@ class ArrowLocation(Location):
         with self._explaining():
             return self._system.get_file_info(fs.FileSelector(self._path, allow_not_found=True, recursive=recursive))
 
-    def _opened(self) -> pa.NativeFile:
-        return self._system.open_input_stream(self._path, None)
+    @contextmanager
+    def _opened(self) -> Iterator[pa.NativeFile]:
+        try:
+            with self._system.open_input_stream(self._path, None) as stream:
+                yield stream
+        except OSError as error:
+            raise type(error)(f"cannot read {self}: {error}") from None
 
     def _footer(self) -> pq.FileMetaData:
         with self._explaining():

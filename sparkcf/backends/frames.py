@@ -1,6 +1,7 @@
 """Between DataFrames and Arrow, on any backend."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial, reduce
 from typing import Any
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.taskcontext import TaskContext
 
+from sparkcf.backends.settings import setting_for_now
 from sparkcf.backends.shard_tables import joined, pack, split, unpack
 
 
@@ -15,6 +17,16 @@ def partition_number() -> int:
     """Returns the partition of the task that calls this."""
     context: Any = TaskContext.get()
     return context.partitionId()
+
+
+def batches_by_rows(*frames: DataFrame) -> AbstractContextManager[None]:
+    """Inside, only their rows bound the frames' batches. Spark 4 otherwise measures a batch after every row.
+
+    That doubles the JVM's work, but is needed where a cell may be large.
+    """
+    if any("binary" in dict(frame.dtypes).values() for frame in frames):
+        return nullcontext()
+    return setting_for_now(frames[0].sparkSession, "spark.sql.execution.arrow.maxBytesPerBatch", str(2**31 - 1))
 
 
 def collect(frame: DataFrame) -> pa.Table | None:

@@ -13,6 +13,7 @@ from sparkcf.core.holdout import mixed
 from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.batches import is_every_row
 from sparkcf.core.numerics.sorting import order_by_time
+from sparkcf.core.numerics.sparse import row_entries
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Users
 from sparkcf.core.vocabulary import hash_ids
@@ -87,10 +88,10 @@ class Queries:
     def __len__(self) -> int:
         return len(self.pairs)
 
-    def __getitem__(self, rows: slice) -> "Queries":
+    def __getitem__(self, rows: slice | Ints) -> "Queries":
         if is_every_row(rows, len(self)):
             return self
-        entries = slice(self.pairs.indptr[rows.start], self.pairs.indptr[rows.stop])
+        _, entries = row_entries(self.pairs.indptr, rows)
         owners = None if self.owners is None else self.owners[rows]
         return Queries(self.pairs[rows], self.views[entries], self.own[entries], self.is_latest[entries], owners)
 

@@ -16,7 +16,7 @@ def best_per_row(rows: Ints, items: Ints, scores: Floats, top_k: int) -> Lists:
     if scores.dtype == np.float32 and row_bits + item_bits < 32:
         rows, items, scores = _sorted_as_integers(rows, items, scores, item_bits)
     else:
-        order = np.lexsort((items, -scores, rows))
+        order = _order_by_row_and_score(rows, items, scores)
         rows, items, scores = rows[order], items[order], scores[order]
     lists = Lists(rows, items, ranks_within(rows), scores)
     return lists.take(lists.ranks <= top_k)
@@ -55,6 +55,11 @@ def cells_from(matrix: Floats, thresholds: Floats) -> tuple[Ints, Ints]:
     return np.divmod(cells, matrix.shape[1])
 
 
+def packed_keys(items: Ints, scores: Floats) -> Ints:
+    """Returns what `unpacked_keys` takes. Compiled loops do the same by `compiled.packed_key`."""
+    return scores.view(np.int32).astype(np.int64) << 32 | (LARGEST_ITEM - items)
+
+
 def unpacked_keys(keys: Ints) -> tuple[Ints, Floats]:
     """Returns the items and the scores of integers that sort as (score, earlier item). A score of 0 has item 0.
 
@@ -65,11 +70,29 @@ def unpacked_keys(keys: Ints) -> tuple[Ints, Floats]:
     return np.where(scores > 0, items, 0).astype(np.int32), scores
 
 
+def _order_by_row_and_score(rows: Ints, items: Ints, scores: Floats) -> Ints:
+    """Returns the order by row, falling score and item. Only what ties in single precision needs a slow sort."""
+    with np.errstate(over="ignore"):
+        keys = _keys(rows, scores.astype(np.float32))
+    order = np.argsort(keys)
+    keys = keys[order]
+    ties = np.flatnonzero(keys[1:] == keys[:-1])
+    is_tied = np.zeros(len(keys), bool)
+    is_tied[ties] = is_tied[ties + 1] = True
+    tied = order[is_tied]
+    order[is_tied] = tied[np.lexsort((items[tied], -scores[tied], rows[tied]))]
+    return order
+
+
+def _keys(rows: Ints, scores: Floats) -> Ints:
+    """Returns integers that sort by row and then by falling score."""
+    score_bits = (scores + np.float32(0)).view(np.uint32)  # adding 0 turns -0 into 0
+    return rows.astype(np.int64) << 32 | _falling(score_bits)
+
+
 def _sorted_as_integers(rows: Ints, items: Ints, scores: Floats, item_bits: int) -> tuple[Ints, Ints, Floats]:
     """Sorts by row, falling score and item, with each entry packed into one integer. It is many times sooner."""
-    score_bits = (scores + np.float32(0)).view(np.uint32)  # adding 0 turns -0 into 0
-    keys = rows.astype(np.int64) << 32 | _falling(score_bits)
-    keys = keys << item_bits | items
+    keys = _keys(rows, scores) << item_bits | items
     keys.sort()
     items = keys & (2**item_bits - 1)
     keys = keys >> item_bits

@@ -13,13 +13,13 @@ from sparkcf.backends.backend import Shards
 from sparkcf.backends.shard_tables import ShardTables
 from sparkcf.core.arrays import Floats, Ints
 from sparkcf.core.limits import MOST_AUDIENCE_ROWS, MOST_ITEMS
-from sparkcf.core.users import Users
+from sparkcf.core.users import Users, stacked
 from sparkcf.core.vocabulary import UNKNOWN
 from sparkcf.dataset.columns.ids import id_values
 from sparkcf.errors import InputError
 from sparkcf.io.table import Table
 from sparkcf.ranking.audiences.allotment import UserLimits, allot
-from sparkcf.ranking.audiences.best_users import active_users, activities, best_users
+from sparkcf.ranking.audiences.best_users import active_users, activities, best_users, score_floors
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules.rules import ItemSets
 from sparkcf.scoring import ids
@@ -31,6 +31,7 @@ from sparkcf.scoring.rules.rule import DriverRules, ExecutorRules
 
 _SCHEMA = "item string, user string, rank int, score double, prediction double, basis string"
 _COLUMNS = ["item", "user", "rank", "score", "prediction", "basis"]
+_ACTIVE_PER_LEADER = 10  # of the active users, the leading tenth sets the scores that the others must beat
 _DEPTH_FACTOR = 4  # how many times more candidates an audience gets than it needs, or than it had
 
 
@@ -82,11 +83,40 @@ def audience(job: Job, items: Ints, request: Request, rules: DriverRules, max_pe
 def _best(shards: Shards[ShardTables], task: _Task) -> Shards[pd.DataFrame]:
     """Returns blocks of items with their best users. Each shard sends its own best to the item's block."""
     active_from = 0.0
+    floors = None
     if not task.is_exact:
         count = active_users(task.request.top_k)
         highest = shards.reduce(partial(_highest, count), partial(_highest_activities, task, count))
-        active_from = float(highest[0]) if len(highest) == count else 0.0
-    return shards.map(partial(_candidates, task, active_from)).shuffle(partial(_leading, task.request.top_k))
+        if len(highest) == count:
+            active_from = float(highest[0])
+            floors = _floors(shards, task, float(highest[-count // _ACTIVE_PER_LEADER]))
+    return shards.map(partial(_candidates, task, active_from), floors).shuffle(partial(_leading, task.request.top_k))
+
+
+def _floors(shards: Shards[ShardTables], task: _Task, leading_from: float) -> Floats:
+    """Returns the scores that the most active users alone would fill the audiences with. Few others beat those."""
+    leaders = stacked(shards.aggregate(partial(_leaders, task, leading_from)))
+    floors = np.empty(len(task.items), np.float32)
+    for block, of_block in shards.aggregate(partial(_floors_of_block, task), leaders).items():
+        floors[block :: task.blocks] = of_block
+    return floors
+
+
+def _leaders(task: _Task, leading_from: float, shard: ShardTables) -> list[Users]:
+    users = _users(task, shard)
+    if not users:
+        return []
+    leading = np.flatnonzero(activities(users, task.job.pipeline.scorer) >= leading_from)
+    return [users[leading[: active_users(task.request.top_k) // _ACTIVE_PER_LEADER]]]  # any number may be tied
+
+
+def _floors_of_block(task: _Task, shard: ShardTables, leaders: Users) -> dict[int, Floats]:
+    items = task.items[shard.index :: task.blocks]
+    if not len(items):
+        return {}
+    pipeline = task.job.pipeline
+    rules = task.rules.value.of_users(leaders.ids, {}, pipeline.scorer.catalogue)  # none of them is by user or group
+    return {shard.index: score_floors(pipeline, leaders, items, task.request, rules)}
 
 
 def _users(task: _Task, shard: ShardTables) -> Users | None:
@@ -106,7 +136,9 @@ def _highest_activities(task: _Task, count: int, shard: ShardTables) -> Floats:
     return _highest(count, activities(users, task.job.pipeline.scorer))
 
 
-def _candidates(task: _Task, active_from: float, shard: ShardTables) -> Iterable[tuple[int, pd.DataFrame]]:
+def _candidates(
+    task: _Task, active_from: float, shard: ShardTables, floors: Floats | None
+) -> Iterable[tuple[int, pd.DataFrame]]:
     """Yields the shard's best users for each item, with the number of the item's block."""
     users = _users(task, shard)
     if not users or not len(task.items):
@@ -116,7 +148,7 @@ def _candidates(task: _Task, active_from: float, shard: ShardTables) -> Iterable
     users = users[np.argsort(users.ids)]  # so that ties go to the same users in every shard count
     rules = task.rules.value.of_users(users.ids, shard.tables, scorer.catalogue)
     had = ItemSets.per_query(users.history.pattern())
-    for positions, rows, _, scores in best_users(pipeline, users, task.items, task.request, rules, active_from):
+    for positions, rows, _, scores in best_users(pipeline, users, task.items, task.request, rules, active_from, floors):
         items = task.items[positions]
         predictions = scorer.reported(scorer.predict(users, rows, items))
         basis = pipeline.basis(users, rows, items)

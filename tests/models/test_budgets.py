@@ -83,13 +83,11 @@ def test_noisy_ratings_keep_every_factor_and_the_trace_norm():
 @pytest.mark.parametrize("has_order", [True, False])
 def test_the_conditional_rbm_goes_on_only_where_the_order_tells(has_order, monkeypatch):
     monkeypatch.setattr(schedule, "_MOST_ROUNDS", 10)
-    monkeypatch.setattr(schedule, "_CASES_PER_ROUND", 1)
+    budgets = replace(OF_A_BILLION_ROWS, rbm_cases_per_round=1)
     events = WALKS
     if not has_order:
         events = CAMPS.events.assign(timestamp=np.random.default_rng(0).permutation(len(CAMPS.events)))
-    model = fit_locally(
-        "lcrbm", Frames(events=events), budgets=OF_A_BILLION_ROWS, hidden=8, row_width=24, ranker="exposure"
-    )
+    model = fit_locally("lcrbm", Frames(events=events), budgets=budgets, hidden=8, row_width=24, ranker="exposure")
     assert len(model.fit.history) == (10 if has_order else 3)
 
 
@@ -100,5 +98,5 @@ def test_a_warm_night_catches_up_and_keeps_its_row_width(replay):
     first = fit_locally("lcrbm", earlier, hidden=8, ranker="exposure")
     budgets = replace(OF_A_BILLION_ROWS, rbm_replay=replay)
     second = fit_locally("lcrbm", frames, first.fit.warm, budgets=budgets, hidden=8, ranker="exposure")
-    assert second.fit.resumed and len(second.fit.history) == 3
+    assert second.fit.resumed and len(second.fit.history) == (2 if replay else 1)
     assert second.fit.predictor.table.shape[1] == first.fit.predictor.table.shape[1] != OF_A_BILLION_ROWS.row_width

@@ -11,7 +11,7 @@ from sparkcf.ranking.audiences import best_users as audience
 from sparkcf.ranking.rankers.rating import best_rated_items
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.retrieval import search
-from sparkcf.ranking.rules.rules import Rules
+from sparkcf.ranking.rules.rules import NO_RULES, Rules
 from sparkcf.ranking.training import holdout_model, search_width
 from sparkcf.training import models
 from tests.ranking.test_learnt import FRAMES, TEST, learnt
@@ -116,3 +116,7 @@ def test_a_rare_items_audience_comes_from_the_active_users_and_those_who_link_to
     np.testing.assert_allclose(found, every.loc[found.index], rtol=1e-3)
     by_active_alone = np.mean(activity[exact.index.get_level_values(1)] >= least)
     assert len(found) == len(exact) and found.index.isin(exact.index).mean() > max(by_active_alone, least_kept)
+
+    floors = audience.score_floors(pipeline, users[np.argsort(-activity)[:12]], items, request, NO_RULES)
+    assert np.isfinite(floors).mean() > 0.5
+    pd.testing.assert_series_equal(pairs(request, active_from=least, floors=floors), found)

@@ -13,6 +13,7 @@ from sparkcf.ranking.rankers import ranker as tiles
 from sparkcf.ranking.rankers.exposure import ExposureRanker
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.rules.rules import ItemSets, Rules
+from sparkcf.ranking.top_k import best_per_row
 from tests.support import generated
 
 CASES = {"spectral": {}, "lcrbm": {}, "blend": {"epochs": 20}, "popularity": {}, "spectral:tail": {"min_evidence": 12}}
@@ -85,3 +86,10 @@ def test_the_long_tail_setting_lowers_the_lists_popularity():
 )
 def test_what_is_good_follows_from_the_scale(levels, given, threshold):
     assert Scale.of(min(levels), max(levels), np.mean(levels), 1, np.array(levels)).good_from(given) == threshold
+
+
+@given(seed=st.integers(0, 999), spread=st.sampled_from([1, 1e-10]), scale=st.sampled_from([1, -1e-200, 1e200]))
+def test_scores_that_tie_only_in_single_precision_keep_their_order(seed, spread, scale):
+    rng = np.random.default_rng(seed)
+    rows, items, scores = rng.integers(0, 4, 60), rng.permutation(60), scale * (1 + spread * rng.integers(-9, 9, 60))
+    assert best_per_row(rows, items, scores, 60).items.tolist() == items[np.lexsort((items, -scores, rows))].tolist()

@@ -1,4 +1,4 @@
-"""A warm start keeps the reranker, and judges it with the served links."""
+"""A warm start learns the reranker again if the held-out rows are mostly new, and otherwise keeps it."""
 
 from dataclasses import replace
 from functools import cache
@@ -41,7 +41,7 @@ def keeps_reranker(model, earlier):
 def test_the_lists_are_as_good_as_a_cold_starts(name, budgets):
     earlier, wanted = cold(name, 0.92), hits(local_lists(cold(name, 1)), TEST)
     model = night(name, 1, earlier, budgets=budgets)
-    assert model.fit.resumed and keeps_reranker(model, earlier) and model.validation > model.baseline
+    assert model.fit.resumed and model.validation > model.baseline
     found, yesterdays = (hits(local_lists(each), TEST) for each in (model, earlier))
     assert found > 0.93 * wanted and found > 1.05 * yesterdays
 
@@ -50,7 +50,7 @@ def test_the_lists_are_as_good_as_a_cold_starts(name, budgets):
 def test_it_is_judged_with_links_that_never_saw_the_rows_to_find(share, monkeypatch):
     earlier = cold("spectral", share)
     trials = validations(monkeypatch)
-    assert keeps_reranker(night("spectral", 1, earlier), earlier)
+    assert keeps_reranker(night("spectral", 1, earlier), earlier) == (share == 0.995)
     ((name, links), *_), (trial,) = (
         [each for each in trials[0].pipeline.signals.personal.items() if isinstance(each[1], Links)],
         trials,
@@ -70,17 +70,25 @@ def test_a_launch_is_judged_as_it_is_served(share, monkeypatch):
     model = fit_locally("spectral", frames, start_from(earlier))
     (trial,), numbers = trials, model.pipeline.scorer.catalogue.numbers(unsold["item_id"].astype(str).to_numpy())
     judged, served = trial.pipeline.signals, model.pipeline.signals
-    assert keeps_reranker(model, earlier) and not judged.can_be_reranked[numbers].any()
+    assert keeps_reranker(model, earlier) == (share == 0.995) and not judged.can_be_reranked[numbers].any()
     np.testing.assert_array_equal(judged.degrees[:, numbers], served.degrees[:, numbers])
 
 
 def test_it_is_learnt_afresh_when_its_features_change_or_it_no_longer_leads():
-    earlier = cold("spectral", 0.92)
+    earlier = cold("spectral", 0.995)
     assert not keeps_reranker(night("spectral", 1, earlier, goal="purchase"), earlier)
     reranker = earlier.pipeline.reranker
     backwards = replace(reranker, linear=-reranker.linear, outputs=-reranker.outputs)
     model = night("spectral", 1, worse := replace(earlier, pipeline=replace(earlier.pipeline, reranker=backwards)))
     assert model.fit.resumed and not keeps_reranker(model, worse) and model.validation > model.baseline
+
+
+def test_learning_it_again_neither_drops_a_signal_nor_brings_one_back():
+    earlier = cold("spectral", 0.92)
+    model = night("spectral", 1, earlier, budgets=replace(OF_A_BILLION_ROWS, least_signal_gain=10))
+    assert model.ranker["serves"] == "reranker" and not keeps_reranker(model, earlier)
+    assert earlier.ranker["dropped"] and model.ranker["dropped"] == earlier.ranker["dropped"]
+    assert list(model.pipeline.signals.personal) == list(earlier.pipeline.signals.personal)
 
 
 def test_ratings_keep_theirs_too():

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,10 @@ from sparkcf.backends.classic.hadoop import HadoopLocation
 from sparkcf.backends.classic.job_progress import showing_tasks
 from sparkcf.backends.classic.shards import SparkShards
 from sparkcf.backends.files import Location
-from sparkcf.backends.frames import pieces_by_shard
+from sparkcf.backends.frames import batches_by_rows, pieces_by_shard
 from sparkcf.backends.heap import Capacity
 from sparkcf.backends.scratch import Scratch
-from sparkcf.backends.settings import setting_for_now
 from sparkcf.backends.shard_tables import ShardTables
-
-_BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 
 
 class ClassicBackend(SparkBackend):
@@ -72,9 +69,7 @@ class ClassicBackend(SparkBackend):
         return self._context.parallelize(values, len(values)).map(function).collect()
 
     def shard(self, frames: Mapping[str, DataFrame], count: int) -> Shards[ShardTables]:
-        has_blobs = any("binary" in dict(frame.dtypes).values() for frame in frames.values())
-        # Spark 4 otherwise measures the batch after every row, which doubles the JVM's work.
-        with nullcontext() if has_blobs else setting_for_now(self._spark, _BATCH_BYTES, str(2**31 - 1)):
+        with batches_by_rows(*frames.values()):
             rows = pieces_by_shard(frames, count).rdd
         pieces = rows.map(lambda row: (row[0], (row[1], row[2])))
         return SparkShards.gather(self, self._spark, pieces, ShardTables.of, count)

@@ -183,7 +183,7 @@ class HadoopLocation(Location):
     @cached_property
     def _without_jvm(self) -> ArrowLocation | None:
         """Returns a local file as Python reads it, which spares a large model several copies."""
-        return ArrowLocation(self.spark, f"file:{self.local_path}") if self.local_path else None
+        return ArrowLocation(self.spark, self.local_path) if self.local_path else None
 
     def read(self) -> bytes:
         return self._without_jvm.read() if self._without_jvm else super().read()

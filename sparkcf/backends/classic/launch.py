@@ -25,6 +25,7 @@ _COMMAND_LINE_DEFAULTS = {
     "spark.sql.legacy.javaCharsets": "true",  # Spark 4 otherwise refuses windows-1252
     "spark.rdd.compress": "false",  # cached shards are read in every round
     "spark.python.sql.dataFrameDebugging.enabled": "false",
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(4 << 20),  # larger ones swell the heap, and are no quicker
     # DataFrame tasks set this. With the same environment, RDD tasks share their Python workers.
     "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",
 }

@@ -59,6 +59,11 @@ def exponential(x: np.float32) -> np.float32:
     return y * y
 
 
+def packed_key(item: np.uint32, score_bits: np.int32) -> np.int64:
+    """Returns an integer that sorts as (score, earlier item), for a score that is not negative."""
+    return np.int64(score_bits) << 32 | (2**31 - 1 - np.int64(item))
+
+
 def replace_least(heap: np.ndarray, key: np.int64) -> None:
     """Puts the key in the place of a heap's least, which comes first, and lets it sink to where it belongs."""
     place, child = 0, 1
@@ -79,6 +84,7 @@ def imported_numba() -> Any:
     except (ImportError, OSError):  # also of a numba that is too old for this numpy, or whose LLVM does not load
         return None
     numba.extending.register_jitable(fastmath={"contract"})(exponential)
+    numba.extending.register_jitable(packed_key)
     numba.extending.register_jitable(replace_least)
     return numba
 

@@ -40,17 +40,23 @@ class Affinity:
         """Returns a function that gives (queries, positions)."""
         pool = Pool(self._items[positions], self._item_count)
         links = self._scaled_links(positions)
-        factors = self._exposure.factors_of(pool.items)
         scales = self._scales[:, positions]
+        factors = self._exposure.factors_of(pool.items) * scales[0, :, None]
 
         def affinities(queries: Queries) -> Floats:
-            queries = _all_latest(queries)
-            total = np.maximum(self._vectors(queries) @ factors.T, 0) * scales[0]
+            total = self._vectors(queries) @ factors.T
+            np.maximum(total, 0, out=total)
             for signal, scale in zip(self._dense, scales[1:]):
-                total += np.maximum(signal.retrieve(queries, pool), 0) * scale
+                scores = signal.retrieve(queries, pool)
+                np.maximum(scores, 0, out=scores)
+                scores *= scale
+                total += scores
             if links:
-                total += _votes(queries, links).toarray()
-            return total / _weights(queries)[:, None] + _LEAST_AFFINITY
+                votes = _votes(queries, links)
+                total[row_numbers(votes.indptr), votes.indices] += votes.data
+            total /= _weights(queries)[:, None]
+            total += _LEAST_AFFINITY
+            return total
 
         return affinities
 
@@ -60,7 +66,6 @@ class Affinity:
         links = self._scaled_links(positions)
 
         def affinities(queries: Queries) -> tuple[Ints, Ints, Floats]:
-            queries = _all_latest(queries)
             votes = _votes(queries, links) if links else sp.csr_matrix((1, 1), dtype=np.float32)
             best = best_per_row(row_numbers(votes.indptr), positions[votes.indices], votes.data, CANDIDATES)
             items = self._items[best.items]
@@ -107,10 +112,6 @@ def _votes(queries: Queries, links: list[Sparse]) -> Sparse:
 
 def _weights(queries: Queries) -> Floats:
     return np.maximum(np.bincount(queries.rows, np.abs(queries.overall), len(queries)), 1e-9).astype(np.float32)
-
-
-def _all_latest(queries: Queries) -> Queries:
-    return replace(queries, is_latest=np.ones_like(queries.is_latest))
 
 
 def _average_history(popularity: Floats) -> Queries:

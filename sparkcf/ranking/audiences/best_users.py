@@ -1,6 +1,7 @@
 """The users who are likeliest to take an item: how active each is, times how well the item suits their history."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,13 +18,14 @@ from sparkcf.ranking.queries import PLAIN_HISTORY
 from sparkcf.ranking.request import NO_LISTS, Lists, Request
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.rules.rules import NO_RULES, Rules
-from sparkcf.ranking.top_k import cells_from, leading_cells, merged_best
+from sparkcf.ranking.top_k import leading_cells, merged_best
 
 _ITEMS_PER_BLOCK = 8192
 _USERS_PER_BLOCK = 512
 _ROWS_PER_BLOCK = 500_000
 _HALVINGS = 1  # of a row's weight in the activity, over the log's span; a shorter memory finds fewer buyers
 _LEAST_ACTIVITY = 0.01
+_ROUNDING = 1e-4  # a score may differ by this share when its user is in another block
 # Activity multiplies every score, so a rare item's audience is mostly very active users, or those who link to it.
 _FEWEST_ACTIVE_USERS = 5000
 _ACTIVE_USERS_PER_ROW = 100
@@ -40,13 +42,21 @@ def active_users(top_k: int) -> int:
 
 
 def best_users(
-    pipeline: Pipeline, users: Users, items: Ints, request: Request, rules: Rules = NO_RULES, active_from: float = 0
+    pipeline: Pipeline,
+    users: Users,
+    items: Ints,
+    request: Request,
+    rules: Rules = NO_RULES,
+    active_from: float = 0,
+    floors: Floats | None = None,
 ) -> Iterator[Lists]:
     """Yields audiences in blocks. Their rows are positions among `items`, which rise, and their items are users.
 
     Everyone is scored for the `searched_items` most popular. A rarer item is scored for the users who are at least as
-    active as `active_from`, and for those who link to it most.
+    active as `active_from`, and for those who link to it most. `floors` has for each item a score that
+    other users are known to fill its audience with, so that no lower one need be found.
     """
+    floors = np.full(len(items), -np.inf) if floors is None else floors
     affinity = Affinity(pipeline, items)
     rules = rules.for_users(users, request.include_seen)
     everyone = _UserGroup(pipeline, users, rules, request)
@@ -59,7 +69,7 @@ def best_users(
 
     common = np.flatnonzero(~is_rare)
     for part in chunks(len(common), items_per_block):
-        yield everyone.best(affinity, common[part], items).renumbered(common[part])
+        yield everyone.best(affinity, common[part], items, floors).renumbered(common[part])
     if not is_rare.any():
         return
 
@@ -68,14 +78,23 @@ def best_users(
     rare = np.flatnonzero(is_rare)
     for part in chunks(len(rare), items_per_block):
         positions = rare[part]
-        best = of_active.best(affinity, positions, items)
+        best = of_active.best(affinity, positions, items, floors)
         others = linked[positions].tocoo()
-        may_enter = others.data >= _to_reach(best, len(positions), request.top_k)[others.row]
+        may_enter = others.data >= _to_reach(best, floors[positions], request.top_k)[others.row]
         rows = others.row[may_enter]
         other_users = others.col[may_enter]
         scores = others.data[may_enter] * everyone.chance(other_users, items[positions][rows])
         entries = [(best.rows, active[best.items], best.scores), (rows, other_users, scores)]
         yield merged_best(entries, request.top_k).renumbered(positions)
+
+
+def score_floors(pipeline: Pipeline, users: Users, items: Ints, request: Request, rules: Rules) -> Floats:
+    """Returns for each item a score that these users fill its audience with, or minus infinity if they are too few."""
+    floors = np.full(len(items), -np.inf, np.float32)
+    for lists in best_users(pipeline, users, items, request, rules):
+        last = lists.take(lists.ranks == request.top_k)
+        floors[last.rows] = last.scores * (1 - _ROUNDING)
+    return floors
 
 
 class _UserGroup:
@@ -87,31 +106,35 @@ class _UserGroup:
         self._rules = rules
         self._request = request
         weighting = pipeline.signals.weighting if pipeline.signals else PLAIN_HISTORY
-        self._queries = weighting.of_users(users, pipeline.scorer)
+        queries = weighting.of_users(users, pipeline.scorer)
+        queries = replace(queries, is_latest=np.ones_like(queries.is_latest))  # the whole history counts
+        # Each block keeps its users' vectors from one block of items to the next.
+        self._blocks = [(part, queries[part]) for part in chunks(len(users), _USERS_PER_BLOCK)]
         self.activity = activities(users, pipeline.scorer)
 
     def chance(self, rows: Ints, items: Ints, part: slice | None = None) -> Floats:
         users = self._users if part is None else self._users[part]
         return self._scorer.chance_above(users, rows, items, self._request.good_from).astype(np.float64)
 
-    def best(self, affinity: Affinity, positions: Ints, items: Ints) -> Lists:
+    def best(self, affinity: Affinity, positions: Ints, items: Ints, floors: Floats) -> Lists:
         """Returns the audiences of the items at these positions, among all these users."""
         pool = Pool(items[positions], len(self._scorer.catalogue))
         affinities = affinity.of_items(positions)
         best = NO_LISTS
-        for part in chunks(len(self._users), _USERS_PER_BLOCK):
-            ceilings = affinities(self._queries[part]) * self.activity[part, None]
+        for part, queries in self._blocks:
+            ceilings = affinities(queries)
+            ceilings *= self.activity[part, None]
             self._rules[part].apply(ceilings, pool)
             chance = partial(self.chance, part=part)
-            best = _improved(best, ceilings.T.copy(), chance, items[positions], part.start, self._request.top_k)
+            best = _improved(best, ceilings, chance, pool.numbers, floors[positions], part.start, self._request.top_k)
         return best
 
     def linked(self, affinity: Affinity, is_rare: Bools, items: Ints, is_chosen: Bools) -> Sparse:
         """Returns the chosen users' ceilings for the rare items that they link to most, as (positions, users)."""
         of_linked = affinity.of_linked(is_rare)
         blocks = []
-        for part in chunks(len(self._users), _USERS_PER_BLOCK):
-            rows, positions, affinities = of_linked(self._queries[part])
+        for part, queries in self._blocks:
+            rows, positions, affinities = of_linked(queries)
             rules = self._rules[part]
             boosts = rules.factors(rows, items[positions]).astype(np.float32)
             ceilings = affinities * self.activity[part][rows] * boosts
@@ -122,20 +145,33 @@ class _UserGroup:
 
 
 def _improved(
-    best: Lists, ceilings: Floats, chance: Callable[[Ints, Ints], Floats], items: Ints, first_user: int, top_k: int
+    best: Lists,
+    ceilings: Floats,
+    chance: Callable[[Ints, Ints], Floats],
+    items: Ints,
+    floors: Floats,
+    first_user: int,
+    top_k: int,
 ) -> Lists:
-    """Returns the audiences with one more block of users. Only those whose ceilings could enter are scored exactly."""
+    """Returns the audiences with one more block of users. Only those whose ceilings could enter are scored exactly.
+
+    ceilings: (users, items).
+    """
 
     def with_cells(best: Lists, rows: Ints, users: Ints) -> Lists:
-        scores = ceilings[rows, users] * chance(users, items[rows])
-        ceilings[rows, users] = -np.inf
+        scores = ceilings[users, rows] * chance(users, items[rows])
+        ceilings[users, rows] = -np.inf
         return merged_best([(best.rows, best.items, best.scores), (rows, users + first_user, scores)], top_k)
 
-    if np.isinf(_to_reach(best, len(items), top_k)).any():
-        best = with_cells(best, *leading_cells(ceilings, 2 * top_k))
-    return with_cells(best, *cells_from(ceilings, _to_reach(best, len(items), top_k)))
+    unfilled = np.flatnonzero(np.isinf(_to_reach(best, floors, top_k)))
+    if len(unfilled):
+        rows, users = leading_cells(ceilings.T[unfilled], 2 * top_k)
+        best = with_cells(best, unfilled[rows], users)
+    to_reach = np.maximum(_to_reach(best, floors, top_k), 0).astype(ceilings.dtype)  # a barred cell is below 0
+    users, rows = np.divmod(np.flatnonzero(ceilings >= to_reach), len(items))
+    return with_cells(best, rows, users)
 
 
-def _to_reach(best: Lists, items: int, top_k: int) -> Floats:
+def _to_reach(best: Lists, floors: Floats, top_k: int) -> Floats:
     """Returns the score that enters each audience, less a little for rounding."""
-    return best.scores_at(top_k, items) * (1 - 1e-6)
+    return np.maximum(best.scores_at(top_k, len(floors)) * (1 - 1e-6), floors)

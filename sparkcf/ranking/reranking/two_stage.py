@@ -18,7 +18,6 @@ from sparkcf.ranking.rankers.ranker import Ranker
 from sparkcf.ranking.request import Request
 from sparkcf.ranking.reranking.reranker import Reranker, softmax_shares
 from sparkcf.ranking.retrieval.lazy_ranking import LazyRanking
-from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.retrieval.retriever import Retrieved, Retriever
 from sparkcf.ranking.retrieval.search import Search
 from sparkcf.ranking.rules.rules import Ranking
@@ -96,30 +95,27 @@ class TwoStageRanker(Ranker):
             # A stored reranker that reads no degrees has new items among its candidates, and would favour them.
             shares[self.signals.is_new[candidates.items]] = -np.inf
 
-        others = _OtherItems(retriever, block, just_below, block.lists.last_scores(len(logits)))
+        others = _OtherItems(block, just_below, block.lists.last_scores(len(logits)))
         items = np.hstack([candidates.items, block.linked.items])
         scores = np.hstack([shares, others.linked_scores()])
-        return LazyRanking(items, scores, just_below, search, others.pool_scores)
+        return LazyRanking(items, scores, just_below, search, partial(retriever.scores, block), others.below_candidates)
 
 
 @dataclass(frozen=True)
 class _OtherItems:
     """Scores for the items that are not candidates, which keep the first stage's order below every candidate."""
 
-    retriever: Retriever
     block: Retrieved
     ceilings: Floats  # per user, a score just below the candidates'
     last_retrieved: Floats  # per user, the first stage's score for the last candidate
-
-    def pool_scores(self, rows: Ints, pool: Pool) -> Floats:
-        return self._below_candidates(rows, self.retriever.scores(self.block, rows, pool))
 
     def linked_scores(self) -> Floats:
         """Returns scores for the linked items that did not become candidates. No pool's scores have their votes."""
         linked = self.block.linked
         is_other = linked.filled & ~self.block.candidates.holds(linked.items)
-        return np.where(is_other, self._below_candidates(slice(None), self.block.linked_scores), -np.inf)
+        rows = np.arange(len(is_other))[:, None]
+        return np.where(is_other, self.below_candidates(rows, self.block.linked_scores), -np.inf)
 
-    def _below_candidates(self, rows: Ints | slice, first_stage_scores: Floats) -> Floats:
-        gaps = _RETRIEVAL_TO_LOGIT * (first_stage_scores - self.last_retrieved[rows, None])
-        return self.ceilings[rows, None] * expit(np.maximum(gaps, -80))
+    def below_candidates(self, rows: Ints, first_stage_scores: Floats) -> Floats:
+        gaps = _RETRIEVAL_TO_LOGIT * (first_stage_scores - self.last_retrieved[rows])
+        return self.ceilings[rows] * expit(np.maximum(gaps, -80))

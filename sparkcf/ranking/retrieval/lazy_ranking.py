@@ -22,6 +22,8 @@ class LazyRanking:
     ceilings: Floats  # per query: no item outside the shortlist scores above it
     search: Search
     score_others: Callable[[Ints, Pool], Floats]  # gives a new matrix of some queries' scores for a pool
+    # Given queries and those scores, it puts them on the shortlist's scale. It keeps their order, so it can wait.
+    rescale: Callable[[Ints, Floats], Floats] = lambda _, scores: scores
 
     def __call__(self, rows: Ints, rules: Rules, count: int) -> Lists:
         best = self._best_shortlisted(rows, rules, count)
@@ -33,7 +35,10 @@ class LazyRanking:
         entries = [(best.rows, best.items, best.scores)]
         for pool, scores in self._searched(rows[unsettled], rules[unsettled], count):
             queries, columns = leading_cells(scores, count)
-            entries.append((unsettled[queries], pool.at(columns), scores[queries, columns]))
+            leading = scores[queries, columns]
+            if not rules.boosts:
+                leading = self.rescale(rows[unsettled[queries]], leading)
+            entries.append((unsettled[queries], pool.at(columns), leading))
         return merged_best(entries, count)
 
     def _best_shortlisted(self, rows: Ints, rules: Rules, count: int) -> Lists:
@@ -64,7 +69,7 @@ class LazyRanking:
 
         # One pass scores them all, but a query keeps only its own, so that its list does not depend on the others'.
         items = np.concatenate(wanted)
-        further = Pool(np.unique(items), pool.item_count)
+        further = Pool(np.flatnonzero(np.bincount(items)), pool.item_count)
         own_cells = further.cells(np.repeat(needy, counts), items)
         everyones = self._scores_of_others(rows, rules, further)
         own = np.full_like(everyones, -np.inf)
@@ -72,8 +77,13 @@ class LazyRanking:
         return [(pool, scores), (further, own)]
 
     def _scores_of_others(self, rows: Ints, rules: Rules, pool: Pool) -> Floats:
-        """Returns (rows, pool) under the rules, with minus infinity for the items that are shortlisted already."""
+        """Returns (rows, pool) under the rules, with minus infinity for the items that are shortlisted already.
+
+        Boosts multiply the rescaled scores, so only with those is every cell rescaled here.
+        """
         scores = self.score_others(rows, pool)
+        if rules.boosts:
+            scores = self.rescale(rows[:, None], scores)
         rules.apply(scores, pool)
         queries, slots = np.nonzero(self.scores[rows] > -np.inf)
         scores[pool.cells(queries, self.items[rows[queries], slots])] = -np.inf

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparkcf.core.arrays import Floats, Ints
-from sparkcf.core.numerics.compiled import replace_least
+from sparkcf.core.numerics.compiled import packed_key, replace_least
 
 
 def add_scaled(
@@ -83,7 +83,7 @@ def leading_votes(
                 item = np.uint32(targets[entry])
                 has_votes = sums[item] != 0
                 sums[item] = (sums[item] + bonuses[item]) * factors[item]
-                key = np.int64(bits[item] * has_votes) << 32 | (2**31 - 1 - np.int64(item))
+                key = packed_key(item, bits[item] * has_votes)
                 sums[item] = 0
                 if key > heap[0]:
                     replace_least(heap, key)

@@ -6,7 +6,7 @@ from links to any other.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ from sparkcf.ranking.top_k import leading_cells, merged_best
 _WEIGHTS = {EXPOSURE: 1.0, MODEL: 4.0}  # every other signal weighs 1
 # Where text is read, a new item with none is scored by more signals, and would outrank those that have one.
 _DISCOUNT_WITHOUT_WORDS = 0.1
+_LINKED_BESIDE_NARROW_POOL = 64  # scoring an item outside the pool costs as much as hundreds inside it
 _CELLS_PER_BLOCK = 3_000_000  # so that a block's scores stay in the processor's cache
 _MOST_QUERIES_PER_BLOCK = 256
 
@@ -43,6 +44,33 @@ class ScaledSignal(NamedTuple):
     scales: Floats  # (queries, 1): what its scores are multiplied by in the sum
 
 
+class PoolScores(NamedTuple):
+    """The weighted sum, for some queries and every item of a pool."""
+
+    queries: Queries
+    total: Floats  # (queries, pool)
+    dense_signals: list[ScaledSignal]  # those that score every item, and not only the linked ones
+    votes: list[Sparse]  # of the other signals, for the items outside the pool
+
+
+class _WholePool:
+    """One block's scores for the search's whole pool. They are computed for just the queries that need them."""
+
+    def __init__(self, queries: Queries, score: Callable[[Queries], PoolScores], scores: PoolScores | None) -> None:
+        self._queries = queries
+        self._score = score
+        self._scores = scores
+        self._places = np.arange(len(queries)) if scores else np.full(len(queries), -1)
+
+    def __call__(self, rows: Ints) -> tuple[PoolScores, Ints]:
+        """Returns scores that hold these queries', and their rows there."""
+        if not self._scores or (self._places[rows] < 0).any():
+            self._scores = self._score(self._queries[rows])
+            self._places[:] = -1
+            self._places[rows] = np.arange(len(rows))
+        return self._scores, self._places[rows]
+
+
 class Retrieved(NamedTuple):
     """The first stage's result for one block of users."""
 
@@ -50,11 +78,9 @@ class Retrieved(NamedTuple):
     queries: Queries
     lists: Lists  # the candidates, in the first stage's order
     candidates: Candidates
-    pool_scores: Floats  # (users, pool)
     linked: Candidates  # the best items outside the pool that the history links to
     linked_scores: Floats
-    dense_signals: list[ScaledSignal]  # those that score every item, and not only the linked ones
-    from_whole_pool: "Callable[[], Retrieved] | None" = None  # if this is from only the most popular of it
+    whole_pool: _WholePool
 
 
 def query_blocks(queries: int, pool: Pool) -> Iterator[slice]:
@@ -102,15 +128,26 @@ class Retriever:
     def blocks(self, users: Users, include_seen: bool) -> Iterator[Retrieved]:
         queries = self._signals.weighting.of_users(users, self._scorer)
         for part in query_blocks(len(users), self._narrow_pool or self._pool):
-            from_whole_pool = partial(self._retrieve, part, queries[part], self._pool, include_seen)
-            if self._narrow_pool:
-                block = self._retrieve(part, queries[part], self._narrow_pool, include_seen)
-                yield block._replace(from_whole_pool=cache(from_whole_pool))
-            else:
-                yield from_whole_pool()
+            yield self._retrieve(part, queries[part], include_seen)
 
-    def _retrieve(self, part: slice, queries: Queries, pool: Pool, include_seen: bool) -> Retrieved:
-        seen = Interactions.none(*queries.pairs.shape) if include_seen else queries.pairs
+    def _retrieve(self, part: slice, queries: Queries, include_seen: bool) -> Retrieved:
+        pool = self._narrow_pool or self._pool
+        scores = self._pool_scores(pool, include_seen, queries)
+        linked, linked_scores = self._linked(scores, _LINKED_BESIDE_NARROW_POOL if self._narrow_pool else CANDIDATES)
+        rows, columns = leading_cells(scores.total, CANDIDATES)
+        of_pool = rows, pool.at(columns), scores.total[rows, columns]
+        of_links = np.nonzero(linked.filled)[0], linked.items[linked.filled], linked_scores[linked.filled]
+        lists = merged_best([of_pool, of_links], CANDIDATES)
+        candidates = Candidates.of(lists, len(queries), pool.item_count)
+        if self._signals.shop_features.has_pairs:
+            seen = _left_out(queries, include_seen)
+            candidates = with_given_pairs(candidates, queries.users.features, seen, self._may_be_candidate)
+        score_whole_pool = partial(self._pool_scores, self._pool, include_seen)
+        whole_pool = _WholePool(queries, score_whole_pool, None if self._narrow_pool else scores)
+        return Retrieved(part, queries, lists, candidates, linked, linked_scores, whole_pool)
+
+    def _pool_scores(self, pool: Pool, include_seen: bool, queries: Queries) -> PoolScores:
+        seen = _left_out(queries, include_seen)
         seen_cells = pool.cells(seen.rows, seen.items)
 
         bonuses, factors = pool.prepared(self._signals, lambda items: (self._bonuses[items], self._factors[items]))
@@ -129,26 +166,16 @@ class Retriever:
             add_votes(votes, total, weight, seen, pool)
         total *= factors
         total[seen_cells] = -np.inf
+        return PoolScores(queries, total, dense_signals, [votes for votes, _ in weighted_votes])
 
-        linked, linked_scores = self._linked(queries, [votes for votes, _ in weighted_votes], dense_signals)
-        rows, columns = leading_cells(total, CANDIDATES)
-        of_pool = rows, pool.at(columns), total[rows, columns]
-        of_links = np.nonzero(linked.filled)[0], linked.items[linked.filled], linked_scores[linked.filled]
-        lists = merged_best([of_pool, of_links], CANDIDATES)
-        candidates = Candidates.of(lists, len(queries), pool.item_count)
-        if self._signals.shop_features.has_pairs:
-            candidates = with_given_pairs(candidates, queries.users.features, seen, self._may_be_candidate)
-        return Retrieved(part, queries, lists, candidates, total, linked, linked_scores, dense_signals)
-
-    def _linked(
-        self, queries: Queries, tables: list[Sparse], dense_signals: list[ScaledSignal]
-    ) -> tuple[Candidates, Floats]:
-        """Returns the items outside the pool that have the most votes in these tables, and their whole scores."""
+    def _linked(self, scores: PoolScores, count: int) -> tuple[Candidates, Floats]:
+        """Returns the items outside the pool that have the most votes, and their whole scores."""
+        queries, _, dense_signals, tables = scores
         item_count = self._pool.item_count
-        best = leading_votes(tables, self._bonuses, self._factors_of_candidates, CANDIDATES) if tables else NO_LISTS
+        best = leading_votes(tables, self._bonuses, self._factors_of_candidates, count) if tables else NO_LISTS
         if not len(best.rows):
             return Candidates.none(len(queries), item_count), np.zeros((len(queries), 0), np.float32)
-        linked = Candidates.of(best, len(queries), item_count)
+        linked = Candidates.of(best, len(queries), item_count, count)
         by_others = sum(scales * signal.retrieval_scores(queries, linked) for signal, scales in dense_signals)
         return linked, linked.placed(best) + by_others * self._factors[linked.items]
 
@@ -157,19 +184,18 @@ class Retriever:
 
         An item that the first stage did not score gets no votes from links here. `block.linked` has the best of those.
         """
-        if block.from_whole_pool:
-            block = block.from_whole_pool()
+        whole, rows = block.whole_pool(rows)
         unscored, new_with_words = pool.prepared(self, lambda _: self._left_to_score(pool))
-        scores = block.pool_scores[rows]
+        scores = whole.total[rows]
         if pool.items is not self._pool.items:
             scores = scores.take(self._pool.columns(pool.numbers), 1, mode="clip")
         if len(unscored):
-            scores[:, pool.columns(unscored.numbers)] = self._sum(block, block.dense_signals, unscored)[rows]
+            scores[:, pool.columns(unscored.numbers)] = self._sum(whole.queries, whole.dense_signals, unscored)[rows]
         if len(new_with_words):
             # Beside a text, coarse attributes such as a price only blur the order of new items.
             text = self._signals.personal[TEXT]
-            readers = [each for each in block.dense_signals if each.signal is text or isinstance(each.signal, NextItem)]
-            scores[:, pool.columns(new_with_words.numbers)] = self._sum(block, readers, new_with_words)[rows]
+            readers = [each for each in whole.dense_signals if each.signal is text or isinstance(each.signal, NextItem)]
+            scores[:, pool.columns(new_with_words.numbers)] = self._sum(whole.queries, readers, new_with_words)[rows]
         if TEXT in self._signals.personal:
             lacks_words = self._signals.is_new[pool.items] & ~self._signals.has_words[pool.items]
             scores[:, lacks_words] *= _DISCOUNT_WITHOUT_WORDS
@@ -183,6 +209,10 @@ class Retriever:
     def _is_left_out(self) -> Bools:
         return (self._pool.every_column < 0) & ~self._signals.is_new_with_words
 
-    def _sum(self, block: Retrieved, signals: list[ScaledSignal], pool: Pool) -> Floats:
-        total = sum(scales * signal.retrieve(block.queries, pool) for signal, scales in signals)
+    def _sum(self, queries: Queries, signals: list[ScaledSignal], pool: Pool) -> Floats:
+        total = sum(scales * signal.retrieve(queries, pool) for signal, scales in signals)
         return (total + self._bonuses[pool.items]) * self._factors[pool.items]
+
+
+def _left_out(queries: Queries, include_seen: bool) -> Interactions:
+    return Interactions.none(*queries.pairs.shape) if include_seen else queries.pairs

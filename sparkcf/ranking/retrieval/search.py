@@ -8,7 +8,6 @@ import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints
 from sparkcf.core.numerics.batches import chunks
-from sparkcf.core.numerics.sparse import kept_entries
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.rules.rules import Caps, Rules
 
@@ -50,14 +49,17 @@ class Search:
         return Pool(np.sort(popular), len(self._popularity), is_closed)
 
     def beyond_pool(self, rules: Rules, count: int, has_enough: bool) -> Ints:
-        """Returns the further items to score for one query: the boosted ones, and more if the pool has too few."""
+        """Returns the further items to score for one query: the boosted ones, and more if the pool has too few.
+
+        An item may come twice.
+        """
         found = [np.zeros(0, int)]
         if not has_enough:
             found.append(self._likeliest_admitted(rules, count))
         for table in rules.boosts:
             items, factors = table.row(0)
             found.append(self._likeliest(_admitted(rules, items[factors > 1]), _FEWEST_ADMITTED))
-        items = np.unique(np.concatenate(found))
+        items = np.concatenate(found)
         return items[self.pool.columns(items) < 0]
 
     def _likeliest_admitted(self, rules: Rules, count: int) -> Ints:
@@ -65,7 +67,7 @@ class Search:
         shared, barred = self._without_small_rules(rules)
         wanted = max(_FEWEST_ADMITTED, 1 << (barred + count).bit_length())
         groups = [table.groups[0] for table in (*shared.allowed, *shared.denied)]
-        full_values = [] if shared.full is None else shared.full.indices.tolist()
+        full_values = [] if shared.full is None else np.flatnonzero(shared.full).tolist()
         key = (wanted, tuple(groups), tuple(full_values))
         if key in self._remembered and all(table.is_shared for table in shared.allowed):
             return self._remembered[key]
@@ -94,10 +96,10 @@ class Search:
         barred = sum(int(table.counts[0]) for table in rules.denied if not table.is_shared)
         shared = replace(rules, denied=tuple(table for table in rules.denied if table.is_shared))
         if rules.caps and rules.full is not None:
-            sizes = self._items_per_value(rules.caps)[rules.full.indices]
+            sizes = self._items_per_value(rules.caps)
             is_large = sizes > _FEWEST_ADMITTED
-            shared = replace(shared, full=kept_entries(rules.full, is_large))
-            barred += int(sizes[~is_large].sum())
+            shared = replace(shared, full=rules.full & is_large)
+            barred += int(sizes[rules.full[0] & ~is_large].sum())
         return shared, barred
 
     def _items_per_value(self, caps: Caps) -> Ints:

@@ -56,7 +56,7 @@ def add_votes(votes: Sparse, total: Floats, weight: float, seen: Interactions, p
 
 
 def leading_votes(tables: list[Sparse], bonuses: Floats, factors: Floats, count: int) -> Lists:
-    """Returns each query's best items with a vote, by (their votes + bonus) * factor. A score of 0 is left out."""
+    """Returns each query's best items with a vote, by (their votes + bonus) * factor. Only positive scores count."""
     if loop := compiled(loops.leading_votes, exact=True):
         starts = np.cumsum([0, *(table.nnz for table in tables)])
         indptr = np.array([table.indptr + start for table, start in zip(tables, starts)], np.int64)
@@ -72,5 +72,5 @@ def leading_votes(tables: list[Sparse], bonuses: Floats, factors: Floats, count:
         table.eliminate_zeros()
     summed: Sparse = sum(tables[1:], tables[0])
     scores = (summed.data + bonuses[summed.indices]) * factors[summed.indices]
-    best = best_per_row(row_numbers(summed.indptr), summed.indices, scores, count)
-    return best.take(best.scores > 0)
+    kept = np.flatnonzero(scores > 0)
+    return best_per_row(row_numbers(summed.indptr)[kept], summed.indices[kept], scores[kept], count)

@@ -127,7 +127,7 @@ class Rules:
     caps: Caps | None = None
     max_repeats: int | None = None
     reserves: Reserves | None = None
-    full: Sparse = None  # (queries, values): the caps that a list has reached
+    full: Bools | None = None  # (queries, values): the caps that a list has reached
     page_items: Ints | None = None  # per query: the item whose page shows the list, which counts towards the caps
 
     def __getitem__(self, rows: slice | Ints) -> "Rules":
@@ -163,7 +163,7 @@ class Rules:
         if self.caps and self.full is not None:
             members = chosen_rows(self.caps.members, items)
             pairs = row_numbers(members.indptr)
-            is_full = self.full.toarray()[rows[pairs], members.indices] != 0
+            is_full = self.full[rows[pairs], members.indices]
             admitted[pairs[is_full]] = False
         return admitted
 
@@ -197,9 +197,9 @@ class Rules:
             scores[:] = -np.inf
             scores[cells] = allowed
         if self.caps and self.full is not None:
-            values = np.unique(self.full.indices)
-            full_caps = self.caps.members[pool.items][:, values] @ self.full[:, values].toarray().T
-            scores[full_caps.T > 0] = -np.inf
+            values = np.flatnonzero(self.full.any(0))
+            is_barred = self.caps.members[pool.items][:, values] @ self.full[:, values].T > 0
+            np.putmask(scores, is_barred.T, -np.inf)
         for table in self.denied:
             cells, _ = table.within(pool)
             scores[cells] = -np.inf

@@ -147,7 +147,7 @@ class _GreedySelection:
         if rules.caps:
             is_full = self._per_value >= rules.caps.limits
             if is_full.any():
-                rules = replace(rules, full=sp.csr_matrix(is_full))
+                rules = replace(rules, full=is_full)
         return rules
 
     def _take(self, offered: Lists, wanted_lengths: Ints) -> Lists:

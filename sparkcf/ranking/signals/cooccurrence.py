@@ -11,7 +11,7 @@ from sparkcf.core.arrays import Floats, Ints, Sparse
 from sparkcf.core.numerics.compiled import compiled, laid_out
 from sparkcf.core.numerics.sparse import row_numbers
 from sparkcf.ranking.signals import loops
-from sparkcf.ranking.top_k import LARGEST_ITEM, unpacked_keys
+from sparkcf.ranking.top_k import packed_keys, unpacked_keys
 
 _ANCHORS_PER_RUN = 20_000
 # A vote falls with the distance, so entries further away would add cost and little else.
@@ -63,7 +63,7 @@ def _fill(keys: Ints, runs: Iterator[Sparse], sources: Ints, target_scales: Floa
     for votes in runs:
         is_itself = votes.indices == sources[row + row_numbers(votes.indptr)]
         weights = np.where(is_itself, np.float32(0), votes.data * target_scales[votes.indices])
-        found = weights.view(np.int32).astype(np.int64) << 32 | (LARGEST_ITEM - votes.indices)
+        found = packed_keys(votes.indices, weights)
         for start, stop in pairwise(votes.indptr.tolist()):
             if stop - start > width:
                 found[start:stop].partition(stop - start - width)

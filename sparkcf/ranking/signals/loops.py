@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparkcf.core.arrays import Bools, Floats, Ints
-from sparkcf.core.numerics.compiled import exponential, replace_least
+from sparkcf.core.numerics.compiled import exponential, packed_key, replace_least
 
 
 def strongest_links(
@@ -53,7 +53,7 @@ def strongest_links(
         for number in range(len(sums) if is_dense else count):
             item = np.uint32(number if is_dense else touched[number])
             sums[item] *= column_scale[item]
-            key = np.int64(bits[item]) << 32 | (2**31 - 1 - np.int64(item))
+            key = packed_key(item, bits[item])
             sums[item] = 0
             if key > heap[0] and item != own[row]:
                 replace_least(heap, key)

@@ -4,6 +4,7 @@ import numpy as np
 
 from sparkcf.backends.backend import Shards
 from sparkcf.core.arrays import Floats, Ints
+from sparkcf.core.interactions import Interactions
 from sparkcf.core.numerics.batches import chunks
 from sparkcf.core.numerics.compiled import compiled, laid_out
 from sparkcf.core.numerics.sparse import scatter_add
@@ -68,18 +69,24 @@ def _gram_times(
     head = len(targets)
     latest = shard.sequences.pairs.kept(shard.sequences.is_latest)
     pairs = latest[np.flatnonzero(shard.draws < user_share)].leading(head)
-    rows = pairs.rows
     by_user = np.maximum(pairs.counts, 1).astype(np.float32) ** -0.5
-    user_weights = by_user[rows]
-    diagonal = np.bincount(pairs.items, user_weights, head)
+    diagonal = np.bincount(pairs.items, by_user[pairs.rows], head)
 
     total = np.zeros(targets.shape, np.float32)
     if loop := compiled(loops.gram_times, exact=True):
         table = np.zeros((0, 0), np.float32) if weights is None else weights
         indptr, items, targets = laid_out(np.int32, pairs.indptr, pairs.items, targets)
         loop(indptr, items, by_user, targets, *laid_out(np.float32, table, np.zeros(head)), total)
-        return total, diagonal
+    else:
+        _add_gram_times(pairs, by_user, targets, weights, total)
+    return total, diagonal
 
+
+def _add_gram_times(pairs: Interactions, by_user: Floats, targets: Ints, weights: Floats | None, total: Floats) -> None:
+    """The plain version of `loops.gram_times`."""
+    head = len(targets)
+    rows = pairs.rows
+    user_weights = by_user[rows]
     users_per_block = max(_CELLS_PER_BLOCK // head + 1, _FEWEST_USERS_PER_BLOCK)
     fitted = np.zeros((users_per_block * head, 1), np.float32)  # X W for one block of users, flat
     for part in chunks(len(pairs), users_per_block):
@@ -98,4 +105,3 @@ def _gram_times(
             fitted.ravel()[written] = 0
         else:
             fitted.fill(0)
-    return total, diagonal

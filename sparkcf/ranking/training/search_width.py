@@ -13,7 +13,7 @@ from sparkcf.ranking.request import Lists, Request
 
 _SAMPLED_USERS = 600  # enough to show how far down the popular items the lists reach
 _LISTED_SHARE = 0.995  # of the sample's top 10, which the pool must hold twice over
-_KEPT_SHARE = 0.97  # of that top 10, which a pool must keep if links lead beyond it
+_KEPT_SHARE = 0.96  # of that top 10, which a pool must keep if links lead beyond it
 
 
 def with_narrower_search(pipeline: Pipeline, dataset: Dataset) -> Pipeline:

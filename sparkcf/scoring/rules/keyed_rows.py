@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 
+from sparkcf.backends.frames import batches_by_rows
 from sparkcf.backends.shard_tables import factorize, joined
 from sparkcf.core.arrays import Ints, Sparse, Strings
 from sparkcf.core.vocabulary import UNKNOWN
@@ -36,7 +37,8 @@ def gather(job: Job, table: UserTable, rows: DataFrame, keys: list[str]) -> Gath
     `rows` has the key columns, then item, and perhaps value. A row with no item only makes its group exist.
     """
     numbered = partial(_pieces, replace(job.on_executors, counter=None), table, len(keys))
-    pieces = rows.mapInArrow(numbered, "groups string, unknown string, cells binary").collect()
+    with batches_by_rows(rows):
+        pieces = rows.mapInArrow(numbered, "groups string, unknown string, cells binary").collect()
     if not pieces:
         return None
     # Each piece has numbered its own groups, so they are numbered again, among all.

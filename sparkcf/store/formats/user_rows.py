@@ -19,7 +19,7 @@ from sparkcf.models.scorer import Scorer
 _PER_PAIR = {"ratings": "<f4", "times": "<f8", "kinds": "u1", "amounts": "<f4", "values": "<f4"}
 _ARRAYS = ("items", *_PER_PAIR, "label_units", "label_values", "kernel", "state", "dislikes", "keys")
 SCHEMA = "user string, " + ", ".join(f"{name} binary" for name in _ARRAYS)
-_USERS_PER_BATCH = 20_000
+_USERS_PER_BATCH = 2000  # the JVM makes several copies of a batch, and is slow to allocate large ones
 
 
 def rows_of_shard(shard: UserShard, scorer: Scorer, compiles: bool = False) -> Iterator[pa.RecordBatch]:
