@@ -126,6 +126,7 @@ def train_version(
         if not version:
             with resuming(_checkpoints(resume_in, inputs, warm_version) if resume_in else None):
                 version = fit_version(name, reader.spark, dataset, settings, warm)
+        del warm  # it holds the served model, and the gate needs the memory
         if dataset.feature_shards is not None and not version.pipeline.reranker:
             log.warning(f"the features are unused: only a reranker reads them, and this {name} model serves none.")
         manifest: Manifest = {**version.manifest, "fingerprint": inputs}

@@ -41,8 +41,10 @@ class Links(Signal):
         """Returns one table with all their links, in which each table's strongest weigh the same."""
         if len(tables) == 1:
             return tables[0]
-        weights = [each.weights / (each.weights.max(1).mean() + np.float32(1e-9)) for each in tables]
-        return cls(np.hstack([each.targets for each in tables]), np.hstack(weights))
+        weights = np.hstack([each.weights for each in tables])
+        scales = [each.weights.max(1).mean() + np.float32(1e-9) for each in tables]
+        weights /= np.repeat(scales, [each.weights.shape[1] for each in tables]).astype(weights.dtype)
+        return cls(np.hstack([each.targets for each in tables]), weights)
 
     def retrieve(self, queries: Queries, pool: Pool) -> Floats | Sparse:
         return self._votes_in_pool(queries, pool) if pool.is_closed else self._votes(queries, pool)

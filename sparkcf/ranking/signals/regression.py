@@ -46,11 +46,13 @@ def fit_regression(shards: Shards[SequenceShard], neighbours: Links, user_share:
     weights = np.zeros_like(residual)
     direction = residual / (diagonal + ridge)
     residual_size = dot_by_target(residual, direction)
-    for _ in range(_STEPS):
+    for steps_left in reversed(range(_STEPS)):
         product, _ = shards.aggregate(_gram_times, user_share, targets, direction)
         product = product * is_link + ridge * direction
         step = (residual_size / dot_by_target(direction, product))[targets]
         weights += step * direction
+        if not steps_left:
+            break
         residual -= step * product
         preconditioned = residual / (diagonal + ridge)
         new_size = dot_by_target(residual, preconditioned)

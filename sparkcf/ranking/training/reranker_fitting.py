@@ -54,7 +54,7 @@ def fit_reranker(
     evidence = evidence_for_features(examples, linear, columns)
     always_kept.update(evidence.interacting)
     hits = float(examples.targets.sum())
-    least_rises = {SVD: _LEAST_SVD_GAIN * hits, **evidence.least_rises}
+    least_rises = {SVD: max(_LEAST_SVD_GAIN, 2 * least_gain) * hits, **evidence.least_rises}
     start, gains, dropped = eliminate_signals(linear, columns, hits, least_gain, always_kept, least_rises)
     is_used = ~np.isin(columns, dropped)
     examples = _without(dropped, examples, sources)
