@@ -133,7 +133,9 @@ def _sums(
         everyone = job.users(shard.tables)
     if "among" in given:
         lister = lister._replace(judged_ids=_user_ids(shard.tables.get("among")))
-    shown = Shown.of(lister.top_items(everyone, request), pipeline)
+    lists = lister.top_items(everyone, request)
+    shown = Shown.of(lists, pipeline)
+    lister = lister.remembering(everyone, request, lists)
     if not len(test.user_ids):
         return None, shown
     users = job.users(shard.tables, test.user_ids)

@@ -32,6 +32,19 @@ class Lister(NamedTuple):
     item_ids: Strings  # the catalogue's, and then any others that the lists hold
     judged_ids: Strings | None = None  # the only users to judge
 
+    def remembering(self, known: Users, made_for: Request, lists: Lists) -> "Lister":
+        """Returns a lister that does not make these users' lists again for the same request."""
+
+        def top_items(users: Users, request: Request) -> Lists:
+            if request != made_for:
+                return self.top_items(users, request)
+            rows = Vocabulary(users.ids).numbers(known.ids)
+            found = lists.take(rows[lists.rows] != UNKNOWN).renumbered(rows)
+            others = np.setdiff1d(np.arange(len(users)), rows)
+            return Lists.joined([found, self.top_items(users[others], request).renumbered(others)]).sorted_by_row()
+
+        return self._replace(top_items=top_items)
+
 
 class Outcomes(NamedTuple):
     """Each array has a row of counts and then rows of sums, with a column per group."""

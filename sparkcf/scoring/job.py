@@ -38,6 +38,7 @@ from sparkcf.store.version import ModelVersion
 
 QUERIES_PER_BLOCK = 50_000  # of users or baskets that need no shuffle, and so are read as they come
 _MOST_SHARDS_FOR_CORES = 64  # a large cluster alone is no reason for more
+_FEW_USERS = 100_000  # whose ids can go to every task
 _SAMPLED_ITEM_IDS = 1000  # enough to show whether the model's ids end in .0
 
 
@@ -70,6 +71,14 @@ def column_names(manifest: Manifest, given: ColumnNames) -> ColumnNames:
     decimal = tuple(side for side in SIDES if is_decimal(manifest["columns"][side]["type"]))
     own_ids = tuple(manifest["data"].get("id_columns", {}).items())
     return ColumnNames(**trained | given.named(), binding=False, decimal=decimal, own_ids=own_ids)
+
+
+def _if_few(users: DataFrame) -> DataFrame | None:
+    """Returns a copy of a few ids, as text. The table itself might give other rows each time that it is read."""
+    rows = users.select(F.col("user").cast("string")).limit(_FEW_USERS + 1).collect()
+    if not 0 < len(rows) <= _FEW_USERS:
+        return None
+    return users.sparkSession.createDataFrame(pd.DataFrame(rows, columns=["user"]))
 
 
 class Job:
@@ -125,11 +134,12 @@ class Job:
     def shard(self, frames: Mapping[str, DataFrame]) -> Shards[ShardTables]:
         """Returns blocks of the stored users, their late rows and these frames. Their number changes no score."""
         count = max(self.manifest["data"]["shards"], min(self.backend.parallelism, _MOST_SHARDS_FOR_CORES))
-        stored = self.stored
-        if FOR_USERS in frames:  # Spark sends a small table to the others, whose rows then need not be shuffled
-            wanted = frames[FOR_USERS].select(F.col("user").cast("string"))
-            stored = stored.join(wanted, "user", "left_semi")
-        return self.backend.shard({STORED: stored, **self.late, **frames}, count)
+        tables = {STORED: self.stored, **self.late, **frames}
+        few = _if_few(frames[FOR_USERS]) if FOR_USERS in frames else None
+        if few is not None:  # only their stored rows are then shuffled
+            tables[FOR_USERS] = few
+            tables[STORED] = self.stored.join(few.hint("broadcast"), "user", "left_semi")
+        return self.backend.shard(tables, count)
 
     def table(self, make: MakeTable, function: Batches, schema: str) -> DataFrame:
         """Returns `make(function, schema)`, for a function that reports to the counter."""

@@ -1,10 +1,13 @@
 import ast
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyspark import SparkFiles
 
 from sparkcf.backends.classic.backend import ClassicBackend
 from sparkcf.backends.classic.shards import SparkShards
@@ -69,3 +72,20 @@ def test_only_the_backends_touch_sparks_context():
         for word in str(getattr(node, field, "")).split(".")
     }
     assert ("ml.py", "sparkSession") in used and not {(file, word) for file, word in used if word in marks}
+
+
+def test_local_workers_map_shared_arrays_and_cannot_change_them_for_others(spark):
+    def spoil(_):
+        tables = shared.value
+        total = float(tables["large"].sum() + tables["columns"][1].sum() + tables["small"].sum())
+        tables["large"][:] = 0
+        return total
+
+    backend, folder = ClassicBackend(spark), Path(SparkFiles.getRootDirectory())
+    before, large = set(folder.iterdir()), np.arange(100_001.0)
+    shared = backend.share({"large": large, "columns": np.asfortranarray([large, 2 * large]), "small": np.ones(3)})
+    (file,) = set(folder.iterdir()) - before
+    assert backend.run_tasks(spoil, [0]) == [3 * large.sum() + 3]
+    np.testing.assert_array_equal(shared.value["large"], large)
+    shared.destroy()
+    assert not file.exists()

@@ -20,6 +20,7 @@ from sparkcf.models.rbm.units import level_basis
 from sparkcf.ranking.queries import Sequences
 from sparkcf.ranking.retrieval.pool import Pool
 from sparkcf.ranking.retrieval.weighted_sum import add_scaled, add_votes, leading_votes
+from sparkcf.ranking.signals.attributes import _add_product
 from sparkcf.ranking.signals.data import SequenceShard
 from sparkcf.ranking.signals.links import Links
 from sparkcf.ranking.signals.regression import _gram_times
@@ -149,3 +150,17 @@ def test_the_log_says_when_executors_lack_numba(has_numba, monkeypatch, caplog):
         monkeypatch.setattr(loops, "_compiled", lambda *_: None)
     fit_locally("spectral", shop_log(100, 60)[0], compiled=True, ranker="exposure")
     assert ("lack numba" in caplog.text) is not has_numba
+
+
+@given(seed=st.integers(0, 99))
+def test_the_sparse_product_is_added_alike(seed):
+    left, right = (sp.random(*shape, 0.4, "csr", np.float32, seed) for shape in ((5, 7), (7, 11)))
+
+    def added():
+        total = np.ones((5, 11), np.float32)
+        _add_product(left, right, total)
+        return total
+
+    fast, plain = both(added)
+    np.testing.assert_array_equal(fast, plain)
+    np.testing.assert_allclose(plain, 1 + left.toarray() @ right.toarray(), rtol=1e-5)

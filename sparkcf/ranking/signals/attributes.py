@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from sparkcf.core.arrays import Bools, Floats, Ints, Sparse
 from sparkcf.core.caching import PicklesOnlyFields
+from sparkcf.core.numerics.compiled import compiled, laid_out
 from sparkcf.core.numerics.sparse import CsrArrays, chosen_rows, kept_pointers, product, row_numbers, scatter_add
 from sparkcf.core.stored import stored
 from sparkcf.core.users import Items
@@ -17,6 +18,7 @@ from sparkcf.models.predictor import extended, numbered
 from sparkcf.ranking.candidates import Candidates
 from sparkcf.ranking.queries import Queries
 from sparkcf.ranking.retrieval.pool import Pool
+from sparkcf.ranking.signals import loops
 from sparkcf.ranking.signals.data import SignalData
 from sparkcf.ranking.signals.signal import Signal
 
@@ -74,8 +76,7 @@ class Attributes(Signal, PicklesOnlyFields):
         of_common[row_numbers(profiles.indptr), places[profiles.indices]] = profiles.data
         scores = of_common[:, :-1] @ common
         if rare.nnz:
-            by_rare = profiles @ rare
-            scores[row_numbers(by_rare.indptr), by_rare.indices] += by_rare.data
+            _add_product(profiles, rare, scores)
         return scores
 
     def retrieval_factors(self, items: Ints) -> Floats:
@@ -119,6 +120,15 @@ class Attributes(Signal, PicklesOnlyFields):
         width = len(self.rarity)
         columns = chosen.indices + (rows * width).astype(np.int32)[row_numbers(chosen.indptr)]
         return chosen._replace(indices=columns)
+
+
+def _add_product(left: Sparse, right: Sparse, total: Floats) -> None:
+    if loop := compiled(loops.add_product, exact=True):
+        layouts = laid_out(np.int32, left.indptr, left.indices, right.indptr, right.indices)
+        loop(*layouts, left.data, right.data, np.zeros(total.shape[1], total.dtype), total)
+        return
+    summed = left @ right
+    total[row_numbers(summed.indptr), summed.indices] += summed.data
 
 
 def fit_attributes(data: SignalData) -> Attributes | None:

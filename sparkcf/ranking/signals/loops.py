@@ -1,4 +1,4 @@
-"""The signals' loops to compile. `cooccurrence`, `links`, `regression` and `next_item` have their plain versions."""
+"""The signals' loops to compile. The modules that call them have their plain versions."""
 
 import numpy as np
 
@@ -160,6 +160,27 @@ def gram_times(
             for item in seen:
                 for target in targets[item]:
                     fitted[np.uint32(target)] = 0
+
+
+def add_product(
+    left_indptr: Ints,
+    left_columns: Ints,
+    right_indptr: Ints,
+    right_columns: Ints,
+    left: Floats,
+    right: Floats,
+    sums: Floats,
+    total: Floats,
+) -> None:
+    """Adds the product of two CSR matrices to `total`. `sums` is scratch that comes as zeros."""
+    for row in range(len(total)):
+        for entry in range(left_indptr[row], left_indptr[row + 1]):
+            inner = left_columns[entry]
+            for other in range(np.uint64(right_indptr[inner]), np.uint64(right_indptr[inner + 1])):
+                sums[np.uint32(right_columns[other])] += left[entry] * right[other]
+        for column in range(len(sums)):
+            total[row, column] += sums[column]
+            sums[column] = 0
 
 
 def clipped_exponentials(values: Floats, low: np.float32, high: np.float32) -> None:

@@ -23,7 +23,7 @@ from sparkcf.ranking.request import Request
 from sparkcf.store.manifest import Manifest
 
 BY_VALUE = "value"  # as a choice of --rank-by, it weighs the model's default order
-_USERS_WORTH_COMPILING = 2000  # in one batch; the plain loops give the same lists
+_USERS_WORTH_COMPILING = 500  # in one batch; the plain loops give the same lists
 _ROWS_PER_BATCH = 200_000  # of lists, which bounds the memory that a batch takes
 
 
