@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkcf.evaluation.in_process import fit_locally
+from sparkcf.evaluation.in_process import Frames, fit_locally
 from sparkcf.ranking.signals.links import Links
 from sparkcf.ranking.training.warm_start import PipelineStart
 from sparkcf.store.formats import codec
@@ -89,6 +89,23 @@ def test_learning_it_again_neither_drops_a_signal_nor_brings_one_back():
     assert model.ranker["serves"] == "reranker" and not keeps_reranker(model, earlier)
     assert earlier.ranker["dropped"] and model.ranker["dropped"] == earlier.ranker["dropped"]
     assert list(model.pipeline.signals.personal) == list(earlier.pipeline.signals.personal)
+
+
+@pytest.mark.parametrize("gains_tail", [True, False])
+def test_a_night_on_which_the_tail_comes_or_goes_serves_what_its_reranker_learnt_from(gains_tail):
+    events = EVENTS[EVENTS.groupby("item_id")["user_id"].transform("nunique") > 9]
+    past = events[: int(0.92 * len(events))]
+    events = events[events["item_id"].map(past.groupby("item_id")["user_id"].nunique()) > 1]
+    past = events[events["timestamp"] <= past["timestamp"].max()]
+    rare = past[-1:].assign(item_id=5000)
+    logs = (past, pd.concat([events, rare])) if gains_tail else (pd.concat([past, rare]), events)
+    earlier = fit_locally("spectral", Frames(events=logs[0]), min_evidence=2)
+    model = fit_locally("spectral", Frames(events=logs[1]), start_from(earlier), min_evidence=2)
+    has_tails = [
+        len(each.pipeline.exposure.item_factors) < len(each.pipeline.scorer.catalogue) for each in (earlier, model)
+    ]
+    assert has_tails == [not gains_tail, gains_tail] and model.fit.resumed and model.ranker["serves"] == "reranker"
+    assert hits(local_lists(model), TEST) > hits(local_lists(earlier), TEST)
 
 
 def test_ratings_keep_theirs_too():

@@ -69,6 +69,7 @@ class _Choice(NamedTuple):
 
     findings: RankerFindings
     reranker: Reranker | None
+    offered: list[str]  # the signals that the reranker could choose among
     starts: dict[str, Signal]  # signals for the last step to start from
     final: dict[str, Signal]  # signals that the last step need not fit again
 
@@ -88,13 +89,17 @@ class RankerTraining:
         return learnt or self._with_every_row(self._choose(None))
 
     def _learn_again(self, previous: PreviousRanker, unseen: Holdout) -> LearntRanker | None:
-        """Returns a reranker of the previous signals that is learnt on tonight's rows, or None if it does not lead.
+        """Returns a reranker of the previous signals that is learnt on tonight's rows, or None if it will not do.
 
         A log whose holdout is new every night moves so fast that the previous reranker is out of date.
         """
         tonight = replace(self, dataset=replace(self.dataset, holdout=unseen))
         choice = tonight._choose(previous)
-        return tonight._with_every_row(choice) if choice.reranker else None
+        if not choice.reranker:
+            return None
+        learnt = tonight._with_every_row(choice)
+        # Tonight's rows may not give every one of those signals, as when the catalogue has lost its tail.
+        return learnt if learnt.signals and list(learnt.signals.personal) == choice.offered else None
 
     def _choose(self, previous: PreviousRanker | None) -> _Choice:
         log.debug("Learning the ranker on the held-out rows")
@@ -122,12 +127,14 @@ class RankerTraining:
         blocks: list[ValidatedUsers] = []
         starts: dict[str, Signal] = {}
         final: dict[str, Signal] = {}
+        offered: list[str] = []
         if model and dataset.holdout.rule != "none":
             names = previous.signal_names if previous else list(SIGNALS)
             fitted = self._fit_missing(names, previous.counted_signals if previous else {}, model)
             log.debug(f"Fitted the ranker's signals without the held-out rows: {', '.join(fitted)}")
+            offered = [name for name in names if name in fitted]
             for period, trend in periods_of(dataset.with_states(model.states), trends):
-                signals = self._signal_set(fitted, names, model.spectrum, trend, not previous or previous.uses_model)
+                signals = self._signal_set(fitted, offered, model.spectrum, trend, not previous or previous.uses_model)
                 pipeline = pipeline_before_holdout(period, model, trend, signals)
                 blocks += gather_examples(period, pipeline, trend, len(trends.by_period))
 
@@ -147,7 +154,7 @@ class RankerTraining:
         if previous:
             findings["gains"] = previous.findings["gains"] | findings["gains"]
             findings["dropped"] += previous.findings["dropped"]
-        return _Choice(findings, reranker, starts, final)
+        return _Choice(findings, reranker, offered, starts, final)
 
     def _fit_missing(self, names: list[str], fitted: dict[str, Signal], model: ModelBeforeHoldout) -> dict[str, Signal]:
         """Returns `fitted`, and the other named signals as they would be without the held-out rows."""
@@ -156,7 +163,7 @@ class RankerTraining:
 
     def _names_to_serve(self, choice: _Choice) -> list[str]:
         if choice.reranker:
-            return [name for name in SIGNALS if name not in choice.findings["dropped"]]
+            return [name for name in choice.offered if name not in choice.findings["dropped"]]
         # With no evidence, the two signals that often add nothing are left out.
         return [name for name in SIGNALS if name not in (REGRESSION, TEXT) or name in self._declared_signals]
 
