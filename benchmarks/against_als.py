@@ -5,6 +5,7 @@ import json
 import shutil
 import tempfile
 from collections import defaultdict
+from functools import partial
 from importlib.util import find_spec
 from itertools import product, zip_longest
 from pathlib import Path
@@ -109,15 +110,20 @@ def race(jobs: Jobs, repeats: int, memory: str, work: Path) -> Runs:
     return runs
 
 
-def implicit_row(data: Path, als: dict[str, Any], repeats: int, work: Path) -> dict[str, float]:
-    words = table(data, "train"), work / "implicit-lists", json.dumps(als)
-    runs = [run_python("benchmarks/jobs/implicit_job.py", *words) for _ in range(repeats)]
+def implicit_row(data: Path, als: dict[str, Any], given: argparse.Namespace, work: Path) -> dict[str, float]:
+    """With `--no-als-top-10`, the runs list for a twentieth of the users, and one more for those who are judged."""
+    lists = work / "implicit-lists"
+    run_for = partial(run_python, "benchmarks/jobs/implicit_job.py", table(data, "train"), lists, json.dumps(als))
+    job, users = ("a twentieth", work / "twentieth.parquet") if given.no_als_top_10 else ("top 10", "")
+    runs = [run_for(users) for _ in range(given.repeats)]
+    if users:
+        run_for(table(data, "test"))
     training = median(float(run.output.split("trained after ")[1].split()[0]) for run in runs)
     return {
         "train": training,
-        "top 10": median(run.seconds for run in runs) - training,
+        job: median(run.seconds for run in runs) - training,
         "peak GB": median(run.peak_gb for run in runs),
-        "nDCG@10": ndcg(pd.read_parquet(words[1]), judged(data)[1]),
+        "nDCG@10": ndcg(pd.read_parquet(lists), judged(data)[1]),
     }
 
 
@@ -167,7 +173,7 @@ def results(data: Path, als: dict[str, Any], given: argparse.Namespace, work: Pa
     for name in rows:
         rows[name] |= accuracy(data, name, given.memory, work)
     if is_log and find_spec("implicit"):
-        rows["implicit"] = implicit_row(data, als, given.repeats, work)
+        rows["implicit"] = implicit_row(data, als, given, work)
     for name in given.models if is_log and given.nights else ():
         warm = warm_row(data, name, given.nights, given.memory, work)
         rows[f"{name}, warm"] = warm | {"train, over cold": warm["train"] / rows[name]["train"]}

@@ -1,6 +1,6 @@
 """Another peer: the ALS of the `implicit` package, in one process.
 
-python implicit_job.py EVENTS LISTS PARAMS_AS_JSON
+python implicit_job.py EVENTS LISTS PARAMS_AS_JSON [USERS]
 """
 
 import json
@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from implicit.als import AlternatingLeastSquares
 
 
-def main(events: str, lists: str, params: str) -> None:
+def main(events: str, lists: str, params: str, wanted: str = "") -> None:
     began, chosen, rows = time.monotonic(), json.loads(params), pd.read_parquet(events, columns=["user_id", "item_id"])
     (users, user_ids), (items, item_ids) = (pd.factorize(rows[name]) for name in rows)
     counts = sp.csr_matrix((np.ones(len(rows), np.float32), (users, items)))
@@ -22,9 +22,12 @@ def main(events: str, lists: str, params: str) -> None:
     )
     model.fit(counts, show_progress=False)
     print(f"trained after {time.monotonic() - began:.1f} s")
-    best = model.recommend(np.arange(len(user_ids)), counts, 10)[0]
+    listed = np.arange(len(user_ids))
+    if wanted:
+        listed = listed[user_ids.isin(pd.read_parquet(wanted)["user_id"])]
+    best = model.recommend(listed, counts[listed], 10)[0]
     columns = {
-        "user_id": user_ids.repeat(10),
+        "user_id": user_ids[listed].repeat(10),
         "item_id": item_ids[best.ravel()],
         "rank": np.tile(np.arange(1, 11), len(best)),
     }

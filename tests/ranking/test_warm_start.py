@@ -91,6 +91,7 @@ def test_learning_it_again_neither_drops_a_signal_nor_brings_one_back():
     assert list(model.pipeline.signals.personal) == list(earlier.pipeline.signals.personal)
 
 
+@pytest.mark.cluster
 @pytest.mark.parametrize("gains_tail", [True, False])
 def test_a_night_on_which_the_tail_comes_or_goes_serves_what_its_reranker_learnt_from(gains_tail):
     events = EVENTS[EVENTS.groupby("item_id")["user_id"].transform("nunique") > 9]
