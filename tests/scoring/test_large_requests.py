@@ -18,7 +18,8 @@ ITEMS = 60
 @pytest.fixture(scope="module")
 def model(spark):
     """It has more users than an audience counts as active, and more items than are searched for everyone."""
-    events = shop_log(8000, ITEMS, 8)[0].events
+    logs = [shop_log(3500, ITEMS, per_user)[0].events for per_user in (7, 8)]
+    events = pd.concat([logs[0], logs[1].assign(user_id=logs[1]["user_id"] + 3500)])
     version = sparkcf.train("spectral", events=events, ranker="exposure", rank=4, shards=3)._version
     return sparkcf.Model(replace(version, pipeline=replace(version.pipeline, searched_items=20)))
 
