@@ -1,4 +1,4 @@
-"""Time the top 10 with a stock for each of 500 stores and with a cap, and bought together, against the plain top 10.
+"""Time a stock for each of 500 stores, a cap, audiences and bought together, against the plain top 10.
 
 python -m benchmarks.rules FOLDER, from benchmarks.prepare --million-events
 """
@@ -53,16 +53,9 @@ def main(data: Path, folder: Path) -> None:
     for name, flags in (("stock by store", ["--allow", folder / "stock"]), ("a cap", ["--cap", "genres=1"])):
         seconds, found = timed("score", *flags)
         print(f"{name}: {seconds:.0f} s, or {seconds / plain:.2f}; {found.get(10, 0):,} lists of ten", flush=True)
-    # Starting Spark and loading the model take as long for one user, so that is not scaled up with the users.
-    pd.DataFrame({"user_id": [0]}).to_parquet(folder / "one")
-    start, (seconds, found) = (
-        timed("score", "--for-users", folder / "one")[0],
-        timed("similar", "--relation", "together"),
-    )
-    as_many = start + (plain - start) * found[1] / ranks[1]
-    print(
-        f"bought together: {seconds:.0f} s for {found[1]:,} items, or {seconds / as_many:.2f} of as many users' top 10"
-    )
+    for job, flags in (("audience", ["--for-items", data / "items"]), ("similar", ["--relation", "together"])):
+        seconds, found = timed(job, *flags)
+        print(f"{job}: {seconds:.0f} s, or {seconds / plain:.2f}, for {found[1]:,} items", flush=True)
 
 
 if __name__ == "__main__":
