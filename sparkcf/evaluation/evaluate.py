@@ -135,11 +135,12 @@ def _sums(
         lister = lister._replace(judged_ids=_user_ids(shard.tables.get("among")))
     lists = lister.top_items(everyone, request)
     shown = Shown.of(lists, pipeline)
-    lister = lister.remembering(everyone, request, lists)
     if not len(test.user_ids):
         return None, shown
     users = job.users(shard.tables, test.user_ids)
     cutoffs = list(dict.fromkeys([request.top_k, 10]))
+    if request.top_k == max(cutoffs):
+        lister = lister.remembering(everyone, lists)
     return measure(lister, users, test, replace(request, top_k=max(cutoffs)), cutoffs), shown
 
 

@@ -32,12 +32,10 @@ class Lister(NamedTuple):
     item_ids: Strings  # the catalogue's, and then any others that the lists hold
     judged_ids: Strings | None = None  # the only users to judge
 
-    def remembering(self, known: Users, made_for: Request, lists: Lists) -> "Lister":
-        """Returns a lister that does not make these users' lists again for the same request."""
+    def remembering(self, known: Users, lists: Lists) -> "Lister":
+        """Returns a lister that has these users' lists already. It must be asked with their request."""
 
         def top_items(users: Users, request: Request) -> Lists:
-            if request != made_for:
-                return self.top_items(users, request)
             rows = Vocabulary(users.ids).numbers(known.ids)
             found = lists.take(rows[lists.rows] != UNKNOWN).renumbered(rows)
             others = np.setdiff1d(np.arange(len(users)), rows)
